@@ -1,0 +1,72 @@
+# Every setting of the pipeline. Edit it here, or try one with `dvc exp run -S model.hidden=128`.
+#
+# A run takes each setting from the first of these places that has it:
+#   1. model.hidden and train.epochs, when they are not null;
+#   2. its own entry under `runs`, which may hold any key of `model` and `train`;
+#   3. the rest of `model` and `train`.
+
+corpus:
+  source: pipeline/sources/ontogum.yaml  # a file in pipeline/sources, or your own folder or file
+  on_error: fail                # at a broken document: fail, or skip it and list it in the report
+  drop_unannotated_files: true  # leave out files without a single mention (never in CoNLL-2012)
+  dev_share: 0.1                # share of documents for dev, when the corpus names no splits
+  test_share: 0.1               # the same for test
+  split_seed: 1                 # seed of that split
+
+mentions:                       # applied in this order
+  drop_singletons: true         # drop entities with a single annotated mention
+  drop_cross_sentence: true     # drop mentions that cross a sentence boundary
+  overlap: outermost            # which of overlapping mentions stays: outermost or innermost
+  max_length: 25                # drop longer mentions; also the longest that EntityNLM predicts
+
+vocab:
+  min_count: 5                  # a word seen less often in training is <unk>
+  lowercase: true               # lower-case every word
+  fold_numbers: true            # every number is <num>
+
+model:
+  hidden: null                  # LSTM and embedding size of all runs; null: each run's own
+  dropout: 0.2                  # on the LSTM's output
+
+train:
+  epochs: null                  # most epochs of all runs; null: each run's own
+  patience: 3                   # stop after this many epochs without a better dev perplexity
+  learning_rate: 0.005          # of Adam
+  clip_norm: 0.5                # largest gradient norm
+  batch_size: 8                 # documents read side by side
+  window: 64                    # tokens of each document per update
+  mention_weight: 1.0           # loss weight of the yes/no decision
+  choice_weight: 1.0            # loss weight of the choice of entity
+  length_weight: 1.0            # loss weight of the mention length
+  device: auto                  # cpu, cuda, or auto for CUDA where there is one
+  threads: null                 # CPU threads; null: PyTorch's choice
+  processes: 1                  # data-parallel processes on this machine, which share each batch
+
+seeds: [1]                      # every run is trained once per seed
+
+runs:                           # `kind` names a file in pipeline/models
+  rnn_small: {kind: rnn, hidden: 64, epochs: 12}
+  rnn_large: {kind: rnn, hidden: 512, epochs: 3}
+  yanglm: {kind: yanglm, hidden: 64, epochs: 20}
+  entitynlm:
+    kind: entitynlm
+    hidden: 128
+    epochs: 22
+    new_entity_noise: 0.01      # sigma of the noise on a new entity's vector, in training
+    distance_buckets: 12        # log2 buckets of the distance feature; the last is open-ended
+  setlm: {kind: setlm, hidden: 48, epochs: 16}
+
+evaluate:
+  split: test                   # the split that is scored and reported; use dev for tuning
+  particles: 64                 # of the filter behind the marginal perplexity
+  resample_below: 0.5           # resample when the effective share of particles falls below this
+  filter_seeds: [1, 2, 3]       # the first gives the reported figure; the rest show its spread
+  fewer_particles: [1, 4, 16]   # also tried, with the first seed, to show convergence
+  device: auto                  # cpu, cuda, or auto for CUDA where there is one
+  threads: null                 # CPU threads; null: PyTorch's choice
+
+report:
+  resamples: 2000               # bootstrap samples of documents
+  confidence: 0.95              # of every interval
+  seed: 1                       # of the bootstrap
+  calibration_bins: 10          # equal-width bins of the calibration curve

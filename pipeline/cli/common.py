@@ -1,0 +1,37 @@
+"""What several commands share."""
+
+import re
+from typing import TYPE_CHECKING
+
+import click
+
+from pipeline import layout
+
+if TYPE_CHECKING:
+    from pipeline.config import Params
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def terminal_safe(text: str) -> str:
+    """A corpus may hold escape codes; they are shown, not obeyed."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str, err: bool = False) -> None:
+    click.echo(terminal_safe(text), err=err)
+
+
+def project_params() -> "Params":
+    from pipeline.config import load_params
+
+    return load_params(layout.PARAMS)
+
+
+def params_anywhere() -> "Params":
+    """The project's params, or outside a project those that a new one starts with."""
+    from pipeline.config import load_params
+    from pipeline.project import template_folder
+
+    in_project = layout.PARAMS.exists() and layout.PARAMS.with_name("pipeline").is_dir()
+    return load_params(layout.PARAMS if in_project else template_folder() / layout.PARAMS)

@@ -1,0 +1,101 @@
+"""One command per stage of dvc.yaml. They run in the project's folder, with or without DVC."""
+
+from pathlib import Path
+
+import click
+
+from pipeline import layout
+from pipeline.cli.common import project_params, say
+
+_seed = click.argument("seed", type=click.IntRange(0, 2**32 - 1))
+
+
+@click.command()
+@click.option("--cache-only", is_flag=True, help="Only fill the cache; exit 69 if that fails.")
+def fetch(cache_only: bool) -> None:
+    """Find or fetch the corpus that corpus.source names."""
+    from pipeline.corpus.fetch import fetch_corpus, fill_cache
+
+    source = Path(project_params().corpus.source)
+    if cache_only:
+        fill_cache(source)
+    else:
+        manifest = fetch_corpus(source, layout.SOURCE)
+        say(f"{manifest.name}: {len(manifest.files):,} file(s)")
+
+
+@click.command()
+def parse() -> None:
+    """Read the corpus into Parquet tables."""
+    from pipeline.corpus.inspection import count_table
+    from pipeline.corpus.parse import parse_corpus
+
+    params = project_params()
+    about = parse_corpus(
+        layout.SOURCE, params.corpus, params.mentions, layout.CORPUS, layout.CORPUS_REPORT
+    )
+    say("\n".join([*count_table(about["splits"]), *about["notes"]]))
+    for fault in about["skipped"]:
+        say(f"Skipped {fault}", err=True)
+
+
+@click.command()
+def vocab() -> None:
+    """Build the vocabulary from the training split."""
+    from pipeline.corpus.ontonotes import compare_vocabulary
+    from pipeline.corpus.vocabulary import build_vocabulary
+    from pipeline.files import read_json
+
+    vocabulary = build_vocabulary(layout.CORPUS, project_params().vocab)
+    vocabulary.save(layout.VOCABULARY)
+    say(f"Vocabulary: {len(vocabulary):,} entries")
+    if read_json(layout.CORPUS / "about.json")["resembles_ontonotes"]:
+        say(compare_vocabulary(len(vocabulary)))
+
+
+@click.command()
+def configure() -> None:
+    """Check all settings and print those in force for each run."""
+    from pipeline.training.configure import configure_runs, describe_run
+
+    params = project_params()
+    for run in configure_runs(params, layout.RUNS):
+        say(describe_run(run, params))
+
+
+@click.command()
+@click.argument("run")
+@_seed
+def train(run: str, seed: int) -> None:
+    """Train RUN with SEED, resuming if it was interrupted."""
+    from pipeline.training import runtime, team
+    from pipeline.training.configure import load_run
+    from pipeline.training.loop import train_run
+
+    settings = load_run(layout.run_file(run))
+    if settings.train.processes > 1 and not team.under_torchrun():
+        team.launch_team(settings.train.processes, ["train", run, str(seed)])
+        return
+    runtime.tune_process(settings.train.threads)
+    out = layout.model_folder(run, seed)
+    with team.join_team(runtime.choose_device(settings.train.device, "train.device")) as members:
+        train_run(settings, seed, layout.CORPUS, layout.VOCABULARY, out, layout.CHECKPOINTS, members)
+
+
+@click.command()
+@click.argument("run")
+@_seed
+def evaluate(run: str, seed: int) -> None:
+    """Score RUN with SEED under the four protocols."""
+    from pipeline.evaluation.evaluate import evaluate_model
+    from pipeline.training import runtime
+    from pipeline.training.model_folder import load_model_folder
+
+    params = project_params().evaluate
+    runtime.tune_process(params.threads)
+    device = runtime.choose_device(params.device, "evaluate.device")
+    trained = load_model_folder(layout.model_folder(run, seed), device)
+    evaluate_model(trained, layout.CORPUS, params, layout.scores_folder(run, seed))
+
+
+COMMANDS = (fetch, parse, vocab, configure, train, evaluate)

@@ -1,0 +1,29 @@
+"""Commands that are not stages."""
+
+import json
+from pathlib import Path
+
+import click
+
+from pipeline.cli.common import params_anywhere, say
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print the documents as JSON.")
+@click.option("--stats", is_flag=True, help="Print the counts alone; with --json, the totals.")
+@click.option("--allow-masked", is_flag=True, help="Read skeleton files, whose words are masked.")
+def inspect(path: Path, as_json: bool, stats: bool, allow_masked: bool) -> None:
+    """Show what the pipeline would read from PATH, a corpus file or folder."""
+    from pipeline.corpus.inspection import Inspection
+
+    inspection = Inspection(path, params_anywhere(), allow_masked)
+    if as_json:
+        click.echo(json.dumps(inspection.totals() if stats else {"documents": inspection.documents()}))
+    else:
+        say("\n".join(inspection.description(with_sample=not stats)))
+    for fault in inspection.collector.skipped:
+        say(f"Skipped {fault}", err=True)
+
+
+COMMANDS = (inspect,)

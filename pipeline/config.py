@@ -1,0 +1,203 @@
+"""params.yaml as typed, validated settings. No setting has a default here."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from pipeline.errors import UserError, quoted
+
+
+def _distinct(values: list[int]) -> list[int]:
+    if len(set(values)) < len(values):
+        raise ValueError("each value may appear only once")
+    return values
+
+
+def _run_name(name: str) -> str:
+    # A run's name becomes part of a stage name, a path and a shell command.
+    if not re.fullmatch(r"[A-Za-z]\w*(-\w+)*", name, re.ASCII):
+        raise ValueError("a run's name starts with a letter and holds letters, digits, _ and -")
+    return name
+
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+class Section(BaseModel):
+    """A group of settings that refuses unknown keys and values of the wrong type."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class CorpusParams(Section):
+    source: Annotated[str, Field(min_length=1)]
+    on_error: Literal["fail", "skip"]
+    drop_unannotated_files: bool
+    dev_share: Share
+    test_share: Share
+    split_seed: Seed
+
+    @model_validator(mode="after")
+    def _leave_room_for_training(self) -> Self:
+        if self.dev_share + self.test_share >= 1:
+            raise ValueError("dev_share and test_share must add up to less than 1")
+        return self
+
+
+class MentionParams(Section):
+    drop_singletons: bool
+    drop_cross_sentence: bool
+    overlap: Literal["outermost", "innermost"]
+    max_length: PositiveInt
+
+
+class VocabParams(Section):
+    min_count: PositiveInt
+    lowercase: bool
+    fold_numbers: bool
+
+
+class ModelParams(Section):
+    hidden: PositiveInt | None
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+
+
+class TrainParams(Section):
+    epochs: PositiveInt | None
+    patience: PositiveInt
+    learning_rate: PositiveFloat
+    clip_norm: PositiveFloat
+    batch_size: PositiveInt
+    window: PositiveInt
+    mention_weight: NonNegativeFloat
+    choice_weight: NonNegativeFloat
+    length_weight: NonNegativeFloat
+    device: Device
+    threads: PositiveInt | None
+    processes: PositiveInt
+
+
+class EvaluateParams(Section):
+    split: Literal["dev", "test"]
+    particles: PositiveInt
+    resample_below: Annotated[float, Field(ge=0, le=1)]
+    filter_seeds: Seeds
+    fewer_particles: Annotated[list[PositiveInt], AfterValidator(_distinct)]
+    device: Device
+    threads: PositiveInt | None
+
+
+class ReportParams(Section):
+    resamples: Annotated[int, Field(ge=100)]
+    confidence: Share
+    seed: Seed
+    calibration_bins: Annotated[int, Field(ge=2)]
+
+
+class Params(Section):
+    corpus: CorpusParams
+    mentions: MentionParams
+    vocab: VocabParams
+    model: ModelParams
+    train: TrainParams
+    seeds: Seeds
+    # The valid keys of an entry depend on its kind, so `configure` checks them.
+    runs: Annotated[
+        dict[Annotated[str, AfterValidator(_run_name)], dict[str, Any]], Field(min_length=1)
+    ]
+    evaluate: EvaluateParams
+    report: ReportParams
+
+
+class ModelSettings(ModelParams):
+    """What it takes to build one run's model, besides the vocabulary's size."""
+
+    hidden: PositiveInt
+    kind: str
+    options: dict[str, Any]  # the settings that only this kind has
+    max_mention_length: PositiveInt
+
+
+class TrainSettings(TrainParams):
+    epochs: PositiveInt
+
+
+class RunSettings(Section):
+    """Everything that is in force for one run."""
+
+    name: str
+    model: ModelSettings
+    train: TrainSettings
+    code_digest: str  # of the model's source, so that editing it retrains this run alone
+
+
+SectionT = TypeVar("SectionT", bound=BaseModel)
+
+
+def read_yaml(path: Path) -> Any:
+    """Read YAML 1.2 as DVC does: PyYAML would take the `1e-05` that `-S` writes for a string."""
+    try:
+        return YAML(typ="safe", pure=True).load(path.read_bytes())
+    except FileNotFoundError:
+        raise UserError(f"{path} does not exist. Run this in the project's folder.") from None
+    except YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
+
+
+def load_params(path: Path) -> Params:
+    return validate(Params, read_yaml(path), str(path))
+
+
+def validate(schema: type[SectionT], values: object, file: str, prefix: str = "") -> SectionT:
+    """Check `values`, or fail with one line per wrong key. `prefix` leads each key's name."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        raise UserError(
+            "\n".join(f"{file}: {problem}" for problem in _problems(schema, error, prefix))
+        ) from None
+
+
+def _problems(schema: type[BaseModel], error: ValidationError, prefix: str) -> Iterator[str]:
+    for problem in error.errors():
+        location = [str(part) for part in problem["loc"] if part != "[key]"]
+        key = prefix + ".".join(location) or "the file"
+        if problem["type"] == "extra_forbidden":
+            valid = ", ".join(_section_at(schema, location[:-1]).model_fields)
+            yield f"{key} is not a setting. Valid here: {valid}."
+        elif problem["type"] == "missing":
+            yield f"{key} is missing."
+        elif problem["type"] == "model_type":
+            yield f"{key} should hold keys and values, not {quoted(problem['input'])}."
+        else:
+            rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            yield f"{key} is {quoted(problem['input'])}: {rule}."
+
+
+def _section_at(schema: type[BaseModel], location: list[str]) -> type[BaseModel]:
+    for part in location:
+        if part in schema.model_fields:  # else an index into a list
+            annotation: Any = schema.model_fields[part].annotation
+            schema = next(
+                candidate
+                for candidate in (*get_args(annotation), annotation)
+                if isinstance(candidate, type) and issubclass(candidate, BaseModel)
+            )
+    return schema

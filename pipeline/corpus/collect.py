@@ -1,0 +1,140 @@
+"""Reading all files of a corpus: each document once, with its mentions ruled on and counted."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.config import MentionParams
+from pipeline.corpus.counts import count_document
+from pipeline.corpus.discovery import Selection, SourceFile
+from pipeline.corpus.document import Document
+from pipeline.corpus.readers import detect_format, read_file, unknown_format
+from pipeline.corpus.rules import RuledMention, apply_rules
+from pipeline.errors import InputError, quoted
+
+_MOST_SKIPPED_IN_A_FILE = 10_000
+
+
+@dataclass
+class Entry:
+    """What is remembered of a document once its words have been passed on."""
+
+    name: str
+    file: str
+    line: int
+    genre: str | None
+    split: str | None
+    fingerprint: bytes
+    counts: Counter[str]
+    dropped: str | None = None
+
+
+class Collector:
+    """Iterate once over `documents()`; the attributes then describe what was read."""
+
+    def __init__(
+        self, selection: Selection, rules: MentionParams, skip_broken: bool, allow_masked: bool
+    ) -> None:
+        self.selection = selection
+        self.entries: list[Entry] = []
+        self.formats: Counter[str] = Counter()
+        self.skipped: list[str] = []
+        self.notes = list(selection.notes)
+        self._rules, self._skip_broken, self._allow_masked = rules, skip_broken, allow_masked
+        self._by_identity: dict[str | bytes, list[Entry]] = {}
+        # A lone split name, as in "the_great_train_robbery.conll", is no division into splits.
+        self.named_splits = len({file.split for file in selection.files} - {None}) > 1
+
+    def documents(self) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
+        repeats, has_layer = 0, False
+        for file in self.selection.files:
+            for index, document in enumerate(self._read(file)):
+                has_layer = has_layer or document.has_coreference_layer
+                mentions = apply_rules(document, self._rules)
+                entry = self._entry(file, index, document, mentions)
+                if self._is_repeat(entry, document):
+                    repeats += 1
+                    continue
+                self.entries.append(entry)
+                yield entry, document, mentions
+        if repeats:
+            self.notes.append(f"Read {repeats:,} repeated document(s) only once.")
+        if not has_layer:
+            raise self._nothing_read()
+
+    def _nothing_read(self) -> InputError:
+        files = self.selection.files
+        place = self.selection.root / files[0].name if len(files) == 1 else self.selection.root
+        if self.entries:
+            cause = "there is no coreference: no word has an `Entity=` annotation"
+            return InputError(place, None, cause, "Give a CorefUD file, not a plain treebank.")
+        if self.skipped:
+            return InputError(place, None, "every document is broken", f"First: {self.skipped[0]}.")
+        return InputError(place, None, "there is no document with words", "Check the path.")
+
+    def _read(self, file: SourceFile) -> Iterator[Document]:
+        path = self.selection.root / file.name
+        skipped_before = len(self.skipped)
+        for item in self._documents_or_faults(path):
+            if isinstance(item, Document):
+                yield item
+            elif self._skip_broken and len(self.skipped) - skipped_before < _MOST_SKIPPED_IN_A_FILE:
+                place = f"{file.name}:{item.line}" if item.line else file.name
+                self.skipped.append(f"{_printable(place)}: {item.cause}")
+            else:
+                hint = "" if self._skip_broken else " `corpus.on_error: skip` leaves it out."
+                raise InputError(path, item.line, item.cause, item.way_out + hint)
+
+    def _documents_or_faults(self, path: Path) -> Iterator[Document | InputError]:
+        try:
+            form = detect_format(path)
+            if form is None:
+                raise unknown_format(path)
+            self.formats[form] += 1
+            yield from read_file(path, form, self._allow_masked)
+        except InputError as error:
+            cause = f"{error.cause}; the rest of the file is left out" if self._skip_broken else error.cause
+            yield InputError(path, error.line, cause, error.way_out)
+
+    def _entry(
+        self, file: SourceFile, index: int, document: Document, mentions: list[RuledMention]
+    ) -> Entry:
+        # The scripts that make jsonlines from CoNLL-2012 drop the slash of these two tokens.
+        text = "\n".join(document.words).replace("/.", ".").replace("/?", "?")
+        file_name = _printable(file.name)
+        return Entry(
+            name=document.name or (f"{file_name}#{index + 1}" if index else file_name),
+            file=file_name,
+            line=document.line,
+            genre=document.genre,
+            split=file.split if self.named_splits else None,
+            fingerprint=hashlib.sha256(text.encode()).digest(),
+            counts=count_document(document, mentions),
+        )
+
+    def _is_repeat(self, entry: Entry, document: Document) -> bool:
+        """A document is known by the name that its file declares, else by its text."""
+        twins = self._by_identity.setdefault(document.name or entry.fingerprint, [])
+        other = next((twin for twin in twins if twin.split), None)
+        if other and entry.split and other.split != entry.split:
+            raise InputError(
+                self.selection.root / entry.file,
+                entry.line,
+                f"the document {quoted(entry.name)} is in two splits: {entry.split} here and "
+                f"{other.split} at {other.file}:{other.line}",
+                "Remove one of them, or rename one if they are different documents.",
+            )
+        for twin in twins:
+            if twin.fingerprint == entry.fingerprint:
+                twin.split = twin.split or entry.split
+                return True
+        twins.append(entry)
+        return False
+
+
+def _printable(name: str) -> str:
+    """A file's name need not be UTF-8, and the tables must be."""
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,137 @@
+"""Which files of a user's folder are the corpus, and which split their names put them in."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipeline.corpus.readers import detect_format, unknown_format
+from pipeline.corpus.readers.text import read_head
+from pipeline.errors import InputError, UserError
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "development", "valid", "validation"), "dev"),
+    "test": "test",
+}
+_CORPUS_SUFFIX = re.compile(r"[._](conllu?|skel|jsonl|jsonlines)(\.gz)?$", re.IGNORECASE)
+_NEVER_CORPUS = re.compile(r"^\.|^__MACOSX$|^readme|^licen[cs]e|(~|\.bak|\.orig)$", re.IGNORECASE)
+_RELEASE_NAME = re.compile(r"\.(v\d+_)?(gold|auto)\w*_(conll|skel)(\.gz)?$")
+_LANGUAGES = {"english", "chinese", "arabic"}
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str  # relative to the corpus's root, with forward slashes
+    split: str | None
+
+
+@dataclass
+class Selection:
+    root: Path
+    files: list[SourceFile]
+    notes: list[str] = field(default_factory=list)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[a-z]+", text.lower())
+
+
+def _is_other_language(name: Path) -> bool:
+    return bool(_LANGUAGES.intersection([*name.parts, *name.name.split(".")]) - {"english"})
+
+
+# The CoNLL-2012 release holds each document several times. Each rule in turn leaves out
+# the files that it matches, unless that would leave none.
+_RELEASE_RULES: tuple[tuple[str, Callable[[Path], bool]], ...] = (
+    ("in other languages", _is_other_language),
+    ("not named *_conll or *_skel", lambda name: not _RELEASE_NAME.search(name.name)),
+    ("skeletons", lambda name: "_skel" in name.name),
+    ("automatically annotated", lambda name: bool(re.search(r"[._]auto\w*_conll", name.name))),
+    ("of other versions than v4", lambda name: ".v4_" not in name.name),
+)
+
+
+def select_files(source: Path) -> Selection:
+    """The corpus files at or below `source`, in a fixed order."""
+    if source.is_file():
+        if detect_format(source) is None:
+            raise unknown_format(source)
+        return Selection(source.parent, [SourceFile(source.name, split_of(Path(source.name)))])
+    if not source.is_dir():
+        hint = " `~` is not expanded here: give the full path." if str(source)[0] == "~" else ""
+        raise UserError(f"{source}: there is no such file or folder.{hint}")
+
+    found = [path.relative_to(source) for path in _walk(source, set())]
+    names, notes = _prefer_english_gold(source, found)
+    corpus_names = [name for name in names if _is_corpus(source / name)]
+    if not corpus_names:
+        raise InputError(
+            source,
+            None,
+            "the folder holds no coreference corpus",
+            "Give CoNLL-2012, LitBank, GUM three-column, CorefUD CoNLL-U or jsonlines files, "
+            "with archives unpacked.",
+        )
+    if strays := sorted(set(names) - set(corpus_names)):
+        notes.append(f"Ignored {len(strays):,} empty or non-corpus file(s), such as {strays[0]}.")
+    files = [SourceFile(name.as_posix(), split_of(name)) for name in corpus_names]
+    return Selection(source, files, notes)
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:  # a loop of links
+        return
+    visited.add(folder.resolve())
+    for path in sorted(folder.iterdir(), key=os.fsencode):
+        if _NEVER_CORPUS.search(path.name) and (path.name[0] == "." or not _claims_corpus(path)):
+            continue
+        if path.is_dir():
+            yield from _walk(path, visited)
+        elif path.is_file() or _claims_corpus(path):
+            yield path
+
+
+def _claims_corpus(path: Path) -> bool:
+    return bool(_CORPUS_SUFFIX.search(path.name))
+
+
+def _is_corpus(path: Path) -> bool:
+    """A file named like a corpus file counts even if it is broken, so that its fault is told."""
+    try:
+        return bool(read_head(path).strip() if _claims_corpus(path) else detect_format(path))
+    except InputError:
+        return _claims_corpus(path)
+
+
+def _prefer_english_gold(root: Path, names: list[Path]) -> tuple[list[Path], list[str]]:
+    is_release = any(_RELEASE_NAME.search(name.name) for name in names)
+    if not is_release and not any(".english." in name.name for name in names):
+        return names, []
+    # Skeletons do not make a release of a folder whose words are in other files.
+    has_words = [name for name in names if "_skel" not in name.name and _claims_corpus(root / name)]
+    rules = _RELEASE_RULES if is_release else _RELEASE_RULES[:1]
+    if has_words and not any(_RELEASE_NAME.search(name.name) for name in has_words):
+        rules = (_RELEASE_RULES[0], _RELEASE_RULES[2])
+    left_out = []
+    for reason, matches in rules:
+        rest = [name for name in names if not matches(name)]
+        if len(rest) < len(names) and any(map(_claims_corpus, rest)):
+            left_out.append(f"{len(names) - len(rest):,} {reason}")
+            names = rest
+    picked = [name for name in names if _claims_corpus(name)] or names
+    note = f"Picked {len(picked):,} file(s), such as {picked[0].as_posix()}."
+    return names, [f"{note} Left out: {', '.join(left_out)}." if left_out else note]
+
+
+def split_of(name: Path) -> str | None:
+    """A folder that is named for a split decides, then a word in the file's or a folder's name."""
+    folders = name.parts[-2::-1]
+    for folder in folders:
+        if folder.lower() in _SPLIT_WORDS:
+            return _SPLIT_WORDS[folder.lower()]
+    for part in (name.name, *folders):
+        if splits := [_SPLIT_WORDS[word] for word in _words(part) if word in _SPLIT_WORDS]:
+            return splits[-1]
+    return None

@@ -1,0 +1,38 @@
+"""A document as every reader returns it, before any mention rule."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+SPLITS = ("train", "dev", "test")
+
+
+class Mention(NamedTuple):
+    """Words `first` to `last` of the document, both included.
+
+    A mention made only of empty nodes has no words: its `last` is `first - 1`.
+    """
+
+    first: int
+    last: int
+    label: str  # the entity's id in the file, local to the document
+    discontinuous: bool = False
+
+
+@dataclass
+class Document:
+    name: str | None  # None where the file declares none
+    line: int  # where it starts in its file
+    words: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)  # part of speech per word; "" where unknown
+    sentence_starts: list[int] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    genre: str | None = None
+    has_coreference_layer: bool = True
+
+    def clusters(self) -> list[list[list[int]]]:
+        """The `[first, last]` spans of each entity, sorted."""
+        spans: dict[str, list[list[int]]] = {}
+        for first, last, label, _ in sorted(self.mentions):
+            if first <= last:
+                spans.setdefault(label, []).append([first, last])
+        return sorted(spans.values())

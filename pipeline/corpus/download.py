@@ -1,0 +1,137 @@
+"""Getting a published corpus into the user's cache: from a mirror, else from its origin."""
+
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from platformdirs import user_cache_path
+
+from pipeline.corpus.sources import PublishedSource, Repository
+from pipeline.errors import CorpusUnavailableError
+from pipeline.files import atomic_folder, tree_digest
+
+log = logging.getLogger(__name__)
+
+_ANSWER_SECONDS = 8
+_TRANSFER_SECONDS = 1800
+
+
+class _NotHereError(Exception):
+    """One place does not have the corpus; the next may."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ENTITYLM_CACHE") or user_cache_path("entitylm")).expanduser()
+
+
+def mirror_folder() -> Path:
+    # Experiments run in a temporary copy; DVC_ROOT names the project that they came from.
+    project = Path(os.environ.get("DVC_ROOT", "."))
+    return (project / Path(os.environ.get("ENTITYLM_MIRROR") or "../shared/corpora").expanduser())
+
+
+def cached_corpus(source: PublishedSource) -> Path:
+    """The folder in the user's cache that holds the corpus, with its digest checked."""
+    cached = cache_folder() / source.digest
+    try:
+        _check(source, cached)
+        return cached
+    except _NotHereError as reason:
+        reasons = [f"cache {cache_folder()}: {reason}"]
+    places: dict[str, Callable[[Repository, Path], None]] = {
+        f"mirror {mirror_folder()}": partial(_from_mirror, mirror_folder()),
+        "origin": _from_origin,
+    }
+    for place, get in places.items():
+        try:
+            with atomic_folder(cached) as draft:
+                for repository in source.repositories:
+                    get(repository, draft / repository.folder)
+                _check(source, draft)
+        except _NotHereError as reason:
+            reasons.append(f"{place}: {reason}")
+        else:
+            log.info("Took %s from the %s.", source.name, place)
+            return cached
+    folders = " and ".join(f"{repository.folder}/" for repository in source.repositories)
+    raise CorpusUnavailableError(
+        "\n".join(
+            [
+                f"{source.name} cannot be had.",
+                *(f"  {reason}" for reason in reasons),
+                "Ways out:",
+                "  connect to the network and try again;",
+                f"  set ENTITYLM_MIRROR to a folder that holds {folders};",
+                "  use your own corpus: dvc exp run -S corpus.source=/path/to/corpus",
+                "  use the synthetic one: dvc exp run -S corpus.source=pipeline/sources/stories.yaml",
+            ]
+        )
+    )
+
+
+def _check(source: PublishedSource, root: Path) -> None:
+    files = source.files_in(root)
+    if not files:
+        raise _NotHereError("not there")
+    digest = tree_digest(root, files)
+    if digest != source.digest:
+        raise _NotHereError(f"its {len(files)} files have the digest {digest}, not {source.digest}")
+
+
+def copy_files(files: list[Path], root: Path, target: Path) -> None:
+    for path in files:
+        copy = target / path.relative_to(root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+
+
+def _from_mirror(mirror: Path, repository: Repository, target: Path) -> None:
+    folder = mirror / repository.folder
+    copy_files(repository.files_in(folder), folder, target)
+
+
+def _from_origin(repository: Repository, target: Path) -> None:
+    """A sparse, shallow checkout: hosts refuse many single-file downloads."""
+    origin = repository.origin
+    origin = str(Path(origin).resolve()) if Path(origin).exists() else origin
+    patterns = [f"/{PurePosixPath(repository.root, pattern)}" for pattern in repository.include]
+    with tempfile.TemporaryDirectory() as scratch:
+        git = partial(_git, Path(scratch), origin)
+        git("init", "--quiet")
+        git("remote", "add", "--", "origin", origin)
+        # A dead network would keep `fetch` waiting for minutes.
+        git("ls-remote", "origin", "HEAD", seconds=_ANSWER_SECONDS)
+        log.info("Fetching %s", origin)
+        git("sparse-checkout", "set", "--no-cone", *patterns)
+        git("fetch", "--quiet", "--depth=1", "--filter=blob:none", "origin", repository.commit)
+        git("checkout", "--quiet", repository.commit)
+        root = Path(scratch, repository.root)
+        copy_files(repository.files_in(root), root, target)
+
+
+def _git(folder: Path, origin: str, *arguments: str, seconds: int = _TRANSFER_SECONDS) -> None:
+    command = ["git", "-c", "core.autocrlf=false", "-c", "core.eol=lf", *arguments]
+    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set when a git hook runs DVC
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    try:
+        subprocess.run(
+            command,
+            cwd=folder,
+            env={**environment, "GIT_TERMINAL_PROMPT": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=seconds,
+            check=True,
+        )
+    except FileNotFoundError:
+        raise _NotHereError("git is not installed") from None
+    except subprocess.TimeoutExpired:
+        raise _NotHereError(f"{origin} gave no answer in {seconds} seconds") from None
+    except subprocess.CalledProcessError as error:
+        first_line = error.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise _NotHereError(f"{origin}: {first_line}") from None

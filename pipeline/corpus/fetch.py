@@ -1,0 +1,56 @@
+"""The fetch stage: whatever `corpus.source` names becomes a manifest of files."""
+
+from pathlib import Path
+
+from pipeline.corpus.discovery import select_files
+from pipeline.corpus.download import cached_corpus, copy_files
+from pipeline.corpus.manifest import Manifest
+from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
+from pipeline.corpus.stories import write_stories
+from pipeline.files import atomic_folder, tree_digest
+
+
+def fetch_corpus(source: Path, out: Path) -> Manifest:
+    with atomic_folder(out) as draft:
+        manifest = _known_corpus(source, draft) if is_source_file(source) else _own_corpus(source)
+        manifest.save(draft)
+    return manifest
+
+
+def fill_cache(source: Path) -> None:
+    """Do the part of fetching that may need a network, and write nothing in the project."""
+    if is_source_file(source) and isinstance(known := load_source(source), PublishedSource):
+        cached_corpus(known)
+
+
+def _known_corpus(path: Path, folder: Path) -> Manifest:
+    source = load_source(path)
+    if isinstance(source, PublishedSource):
+        cached = cached_corpus(source)
+        copy_files(source.files_in(cached), cached, folder)
+        files = source.split_files(folder)
+    else:
+        files = write_stories(source.stories, folder)
+    return Manifest(
+        name=source.name,
+        credit=source.credit,
+        synthetic=not isinstance(source, PublishedSource),
+        copied=True,
+        digest=tree_digest(folder, (folder / file.name for file in files)),
+        files=files,
+        notes=[],
+    )
+
+
+def _own_corpus(path: Path) -> Manifest:
+    selection = select_files(path)
+    paths = (selection.root / file.name for file in selection.files)
+    return Manifest(
+        name=path.resolve().name,
+        credit="",
+        synthetic=False,
+        copied=False,
+        digest=tree_digest(selection.root, (path for path in paths if path.is_file())),
+        files=selection.files,
+        notes=selection.notes,
+    )

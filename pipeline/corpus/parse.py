@@ -1,0 +1,89 @@
+"""The parse stage: corpus files to tables of documents, tokens and mentions."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import pairwise, repeat
+from pathlib import Path
+from typing import Any
+
+from pipeline.config import CorpusParams, MentionParams
+from pipeline.corpus import ontonotes, splits, tables
+from pipeline.corpus.collect import Collector, Entry
+from pipeline.corpus.counts import summarise
+from pipeline.corpus.document import SPLITS, Document
+from pipeline.corpus.manifest import Manifest
+from pipeline.corpus.rules import RuledMention
+from pipeline.files import atomic_folder, write_json
+
+
+def parse_corpus(
+    source_folder: Path, corpus: CorpusParams, rules: MentionParams, out: Path, report: Path
+) -> dict[str, Any]:
+    """Write the tables to `out` and the counts to `report`. Return what about.json says."""
+    manifest = Manifest.load(source_folder)
+    source = Path(corpus.source)
+    selection = manifest.selection(source_folder, source)
+    collector = Collector(selection, rules, corpus.on_error == "skip", allow_masked=False)
+    with atomic_folder(out) as draft:
+        _write_tokens_and_mentions(collector, draft)
+        entries, notes = collector.entries, collector.notes
+        found = splits.documents_per_split(entries)
+        is_papers_corpus = found == ontonotes.OFFICIAL_DOCUMENTS
+        is_ontonotes = is_papers_corpus or ontonotes.resembles(entry.file for entry in entries)
+        if is_ontonotes:
+            notes.append(ontonotes.compare_documents(found))
+        if corpus.drop_unannotated_files:
+            notes += splits.drop_unannotated_files(entries)
+        notes += splits.settle_splits(entries, collector.named_splits, corpus)
+        splits.check_splits(source, entries, collector.named_splits)
+        _write_documents(entries, draft)
+        about = {
+            "format_version": tables.FORMAT_VERSION,
+            "name": "OntoNotes (CoNLL-2012)" if is_papers_corpus else manifest.name,
+            "credit": manifest.credit,
+            "synthetic": manifest.synthetic,
+            "resembles_ontonotes": is_ontonotes,
+            "is_papers_corpus": is_papers_corpus,
+            "notes": notes,
+            "skipped": collector.skipped,
+            "splits": {split: summarise(splits.totals(entries, split)) for split in SPLITS},
+        }
+        write_json(draft / "about.json", about)
+    write_json(report, about["splits"])
+    return about
+
+
+def _sentence_numbers(document: Document) -> Iterator[int]:
+    bounds = pairwise([*document.sentence_starts, len(document.words)])
+    for number, (start, end) in enumerate(bounds):
+        yield from repeat(number, end - start)
+
+
+def _write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
+    with (
+        closing(tables.TableWriter(folder / "tokens.parquet", tables.TOKENS)) as token_rows,
+        closing(tables.TableWriter(folder / "mentions.parquet", tables.MENTIONS)) as mention_rows,
+    ):
+        for number, (_, document, mentions) in enumerate(collector.documents()):
+            size = len(document.words)
+            token_rows.extend(
+                {
+                    "document": repeat(number, size),
+                    "sentence": _sentence_numbers(document),
+                    "position": range(size),
+                    "word": document.words,
+                    "tag": document.tags,
+                }
+            )
+            if mentions:
+                columns = dict(zip(RuledMention._fields, zip(*mentions, strict=True), strict=True))
+                mention_rows.extend({"document": repeat(number, len(mentions)), **columns})
+
+
+def _write_documents(entries: list[Entry], folder: Path) -> None:
+    columns: dict[str, Any] = {"document": range(len(entries))}
+    for name in ("name", "split", "genre", "file", "dropped"):
+        columns[name] = [getattr(entry, name) for entry in entries]
+    for name in ("words", "sentences"):
+        columns[name] = [entry.counts[name] for entry in entries]
+    tables.write_table(folder / "documents.parquet", columns, tables.DOCUMENTS)

@@ -1,0 +1,98 @@
+"""One file to documents, whatever its format. The content decides, not the name."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from pipeline.corpus.document import Document, Mention
+from pipeline.corpus.readers import conll, conllu, jsonlines
+from pipeline.corpus.readers.text import read_head
+from pipeline.errors import InputError
+
+_READERS = {"conll": conll.documents, "conllu": conllu.documents, "jsonlines": jsonlines.documents}
+_LINE = re.compile(r"^[ \t]*+([^\n]+)", re.MULTILINE)
+_COREFERENCE_CELL = re.compile(r"[-_]?|\([^*]*|[^*]*\)")
+_ONTONOTES_GENRE = re.compile(r"(bc|bn|mz|nw|pt|tc|wb)/")
+_EMPTY_DOCUMENTS_IN_A_ROW = 10_000
+
+
+def detect_format(path: Path) -> str | None:
+    """`conll`, `conllu` or `jsonlines`; None if the file is no coreference corpus."""
+    for match in islice(_LINE.finditer(head := read_head(path)), 10_000):
+        line = match[1]
+        if conll.BEGIN.match(line):
+            return "conll"
+        if conllu.NEWDOC.match(line):
+            return "conllu"
+        if line.startswith("{"):
+            return "jsonlines" if '"sentences"' in head or '"clusters"' in head else None
+        if not line.startswith("#"):
+            return _format_of_row(line)
+    return None
+
+
+def _format_of_row(line: str) -> str | None:
+    if re.match(r"[01]([-.]\d+)?[ \t]", line) and conllu.columns(line):
+        return "conllu"
+    row = conll.wide_row(line) or conll.narrow_row(line)
+    return "conll" if row and _COREFERENCE_CELL.fullmatch(row[2]) else None
+
+
+def unknown_format(path: Path) -> InputError:
+    head = read_head(path)
+    if not head.strip():
+        cause = "the file is empty, or opens with a megabyte of blank lines"
+    elif head.lstrip().startswith("-DOCSTART-"):
+        cause = "this CoNLL-2003 named-entity file has no coreference column"
+    else:
+        cause = "the file has no coreference in a known format"
+    way_out = "Give CoNLL-2012, LitBank, GUM three-column, CorefUD CoNLL-U or jsonlines files."
+    return InputError(path, None, cause, way_out)
+
+
+def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Document | InputError]:
+    """Yield each document, or the fault that breaks it. A fault of the whole file is raised."""
+    empty = 0
+    for parse in _READERS[form](path):
+        try:
+            document = parse()
+        except InputError as error:
+            yield error
+            continue
+        if not document.words:
+            empty += 1
+            if empty > _EMPTY_DOCUMENTS_IN_A_ROW:
+                cause = f"over {_EMPTY_DOCUMENTS_IN_A_ROW:,} documents in a row have no words"
+                raise InputError(path, document.line, cause, "Check that this is a corpus file.")
+            continue
+        empty = 0
+        document.mentions = _each_once(document.mentions)
+        if genre := _ONTONOTES_GENRE.match(document.name or ""):
+            document.genre = genre[1]
+        yield document if allow_masked else _masking(path, document.words) or document
+
+
+def _each_once(mentions: list[Mention]) -> list[Mention]:
+    """A span repeated in one entity counts once. Mentions without words have no span to repeat."""
+    with_words = {mention[:3]: mention for mention in mentions if mention.first <= mention.last}
+    return [*with_words.values(), *(each for each in mentions if each.first > each.last)]
+
+
+def _masking(path: Path, words: list[str]) -> InputError | None:
+    if all(word == "[WORD]" for word in words):
+        return InputError(
+            path,
+            None,
+            "this is a skeleton file: every word is masked as [WORD]",
+            "The words come with OntoNotes 5.0 (LDC2013T19): fill them in with the CoNLL-2012 "
+            "task's skeleton2conll.sh. `inspect --allow-masked` reads the annotation alone.",
+        )
+    if len(words) > 1 and any(words) and not any(word.strip("_") for word in words):
+        return InputError(
+            path,
+            None,
+            "the text is redacted: every word is masked with underscores",
+            "Restore the words as the corpus's makers describe, or leave the file out.",
+        )
+    return None

@@ -1,0 +1,89 @@
+"""Pairing the brackets that open and close mentions, for both column formats."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from pipeline.corpus.document import Mention
+from pipeline.corpus.readers import limits
+from pipeline.corpus.readers.text import too_long
+from pipeline.errors import InputError, quoted
+
+# `(id`, `(id)` or `id)`, with or without a pipe before the next.
+_BRACKET = re.compile(r"(\(?)([^()|*]+)(\)?)\|?")
+_PART = re.compile(r"([^\[]+)\[(\d{1,9})/\d{1,9}\]")
+_REPAIR = "Repair the brackets on that line."
+
+
+class Brackets:
+    """Reads one document's brackets left to right, with a stack per entity id."""
+
+    def __init__(self, path: Path, label_of: Callable[[str], str] = str) -> None:
+        self._path = path
+        self._label_of = label_of
+        self._open: dict[str, list[tuple[int, int]]] = {}  # label: (first word, line)
+        self._open_count = 0
+        self._mentions: list[Mention] = []
+        self._latest_in_parts: dict[str, int] = {}  # label: index into _mentions
+
+    def read(self, cell: str, first: int, last: int, line: int) -> None:
+        """Mentions that `cell` opens start at word `first`; those it closes end at `last`."""
+        position = 0
+        while position < len(cell):
+            match = _BRACKET.match(cell, position)
+            if match is None or not (match[1] or match[3]):
+                raise InputError(
+                    self._path,
+                    line,
+                    f"{quoted(cell)} is not a coreference annotation such as (3, (3) or 3)",
+                    "Check that the line is whole and that the file has a coreference column.",
+                )
+            position = match.end()
+            label = self._label_of(match[2])
+            if match[1]:
+                self._push(label, first, line)
+            if match[3]:
+                self._pop(label, last, line)
+
+    def _push(self, label: str, first: int, line: int) -> None:
+        self._open.setdefault(label, []).append((first, line))
+        self._open_count += 1
+        if self._open_count > limits.MAX_OPEN_MENTIONS:
+            cause = f"mentions are nested deeper than the limit of {limits.MAX_OPEN_MENTIONS:,}"
+            raise InputError(self._path, line, cause, "Look for mentions that are never closed.")
+
+    def _pop(self, label: str, last: int, line: int) -> None:
+        if not self._open.get(label):
+            cause = f"a mention of entity {quoted(label)} is closed but was never opened"
+            if self._open_count:
+                cause += f" (entity {quoted(self._earliest_open()[1])} is still open)"
+            raise InputError(self._path, line, cause, _REPAIR)
+        first, _ = self._open[label].pop()
+        self._open_count -= 1
+        if part := _PART.fullmatch(label):
+            self._add_part(part[1], int(part[2]), first, last)
+        else:
+            self._mentions.append(Mention(first, last, label))
+        if len(self._mentions) > limits.MAX_DOCUMENT_LINES:
+            raise too_long(self._path, line)
+
+    def _add_part(self, label: str, number: int, first: int, last: int) -> None:
+        """A discontinuous mention runs from its first word to its last."""
+        if number == 1 or label not in self._latest_in_parts:
+            self._latest_in_parts[label] = len(self._mentions)
+            self._mentions.append(Mention(first, last, label, discontinuous=True))
+        elif first <= last:
+            index = self._latest_in_parts[label]
+            earlier = self._mentions[index]
+            first = earlier.first if earlier.first <= earlier.last else first
+            self._mentions[index] = earlier._replace(first=first, last=last)
+
+    def _earliest_open(self) -> tuple[int, str]:
+        return min((stack[0][1], label) for label, stack in self._open.items() if stack)
+
+    def finish(self) -> list[Mention]:
+        if self._open_count:
+            line, label = self._earliest_open()
+            cause = f"a mention of entity {quoted(label)} is opened and never closed"
+            raise InputError(self._path, line, cause, _REPAIR)
+        return self._mentions

@@ -1,0 +1,95 @@
+"""CoNLL-2012, LitBank and GUM's three-column files: one word a line, coreference last.
+
+CoNLL-2012 and LitBank: document, part, word number, word, tag, ..., coreference.
+GUM: word number, word, coreference. A blank line ends a sentence.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from pipeline.corpus.document import Document
+from pipeline.corpus.readers.brackets import Brackets
+from pipeline.corpus.readers.text import read_blocks, split_on_blanks
+from pipeline.errors import InputError, quoted
+
+BEGIN = re.compile(r"^[ \t]*+#[ \t]*+begin document(.*)", re.MULTILINE)
+_END = re.compile(r"#[ \t]*end document")
+_NAME_AND_PART = re.compile(r"\((.*)\)(?:;\s*part\s+(\d{1,9}))?")
+_NO_VALUE = frozenset(("", "-", "_"))
+
+Row = tuple[str, str, str]  # word, tag, coreference
+
+
+def documents(path: Path) -> Iterator[Callable[[], Document]]:
+    for line, text in read_blocks(path, BEGIN):
+        yield partial(_parse, path, line, text)
+
+
+def wide_row(line: str) -> Row | None:
+    fields = line.rstrip(" \t").split("\t")
+    if len(fields) < 5 or not fields[2].isdigit() or " " in fields[-1]:
+        fields = split_on_blanks(line)
+        if len(fields) < 5 or not fields[2].isdigit():
+            return None
+    tag = fields[4].strip(" ") if len(fields) > 5 else ""
+    return fields[3].strip(" "), "" if tag in _NO_VALUE else tag, fields[-1]
+
+
+def narrow_row(line: str) -> Row | None:
+    fields = line.split("\t")
+    if len(fields) < 3:
+        fields = line.strip(" \t").replace("\t", " ").split(" ")
+        if len(fields) < 3:
+            return None
+        fields = [fields[0], " ".join(fields[1:-1]), fields[-1]]
+    if not fields[0].strip(" ").isdigit() or "".join(fields[3:]).strip(" "):
+        return None
+    return fields[1].strip(" "), "", fields[2].strip(" ")
+
+
+def _name(header: str) -> str | None:
+    """`(bc/cnn/00/x); part 001` is `bc/cnn/00/x_1`, as jsonlines files name it."""
+    match = _NAME_AND_PART.fullmatch(header)
+    if match is None:
+        return header or None
+    return (match[1] if match[2] is None else f"{match[1]}_{int(match[2])}") if match[1] else None
+
+
+def _parse(path: Path, start: int, text: str) -> Document:
+    header = BEGIN.match(text)
+    document = Document(_name(header[1].strip()) if header else None, start)
+    words, tags, brackets = document.words, document.tags, Brackets(path)
+    read_row = None
+    in_sentence = ended = False
+    for number, line in enumerate(text.split("\n"), start):
+        content = line.lstrip(" \t")
+        if not content:
+            in_sentence = False
+            continue
+        if content[0] == "#":
+            ended = ended or bool(_END.match(content))
+            continue
+        if ended:
+            cause = "this line follows `#end document`"
+            raise InputError(path, number, cause, "Add the missing `#begin document` line.")
+        read_row = read_row or (wide_row if wide_row(line) else narrow_row)
+        row = read_row(line)
+        if row is None:
+            raise InputError(
+                path,
+                number,
+                f"{quoted(line)} does not have the columns of a word",
+                "Expected are `document part number word ... coreference` throughout, "
+                "or `number word coreference`.",
+            )
+        if not in_sentence:
+            document.sentence_starts.append(len(words))
+            in_sentence = True
+        if row[2] not in _NO_VALUE:
+            brackets.read(row[2], len(words), len(words), number)
+        words.append(row[0])
+        tags.append(row[1])
+    document.mentions = brackets.finish()
+    return document

@@ -1,0 +1,88 @@
+"""CoNLL-U with `Entity=` in its last column, as in CorefUD and GUM.
+
+Multiword ranges (`1-2`) and empty nodes (`1.1`) are not words.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from pipeline.corpus.document import Document
+from pipeline.corpus.readers.brackets import Brackets
+from pipeline.corpus.readers.text import read_blocks, split_on_blanks
+from pipeline.errors import InputError, quoted
+
+NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc\b(?:[ \t]*+id)?[ \t]*+=?(.*)", re.MULTILINE)
+_ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
+_GENRE = re.compile(r"#[ \t]*+meta::genre[ \t]*+=[ \t]*+(\S+)")
+_ENTITY = re.compile(r"(?:^|\|)Entity=([^|]*)")
+_EMPTY_NODE = re.compile(r"\d+\.\d+")
+_RANGE = re.compile(r"\d+-\d+")
+
+
+def documents(path: Path) -> Iterator[Callable[[], Document]]:
+    id_field = None  # a file may declare its fields once for all its documents
+    for line, text in read_blocks(path, NEWDOC):
+        if declared := _ENTITY_FIELDS.search(text):
+            names = declared[1].split("-")
+            id_field = next((i for i, name in enumerate(names) if name in ("eid", "GRP")), 0)
+        yield partial(_parse, path, line, text, id_field)
+
+
+def columns(line: str) -> list[str] | None:
+    """The ten columns of a line, or None if it has another shape."""
+    fields = line.rstrip(" \t").split("\t")
+    if len(fields) == 10:
+        return fields
+    fields = split_on_blanks(line)
+    # Without tabs, only the last column can hold spaces and still be told apart.
+    if len(fields) < 10 or not (fields[6].isdigit() or fields[6] == "_"):
+        return None
+    return [*fields[:9], " ".join(fields[9:])]
+
+
+def _label(id_field: int, bracket: str) -> str:
+    fields = bracket.split("-")
+    return fields[id_field] if id_field < len(fields) else bracket
+
+
+def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
+    header, genre = NEWDOC.match(text), _GENRE.search(text)
+    document = Document((header[1].strip() or None) if header else None, start)
+    document.genre = genre[1] if genre else None
+    words, tags = document.words, document.tags
+    brackets = Brackets(path, partial(_label, id_field or 0))
+    in_sentence = False
+    for number, raw in enumerate(text.split("\n"), start):
+        line = raw.lstrip(" \t")
+        if not line:
+            in_sentence = False
+            continue
+        if line[0] == "#":
+            continue
+        fields = columns(line)
+        if fields is None:
+            raise _not_a_row(path, number, line)
+        first, node = len(words), fields[0].rstrip(" ")
+        if node.isdigit():
+            if not in_sentence:
+                document.sentence_starts.append(first)
+                in_sentence = True
+            words.append(fields[1].strip(" "))
+            tags.append("" if fields[3] == "_" else fields[3])
+        elif _RANGE.fullmatch(node):
+            continue
+        elif not _EMPTY_NODE.fullmatch(node):
+            raise _not_a_row(path, number, line)
+        if "Entity=" in fields[9] and (entity := _ENTITY.search(fields[9].strip(" "))):
+            # Attributes may hold a star, which the bracket reader takes for a wrong column.
+            brackets.read(entity[1].replace("*", "%2A"), first, len(words) - 1, number)
+    document.mentions = brackets.finish()
+    document.has_coreference_layer = id_field is not None or bool(document.mentions)
+    return document
+
+
+def _not_a_row(path: Path, number: int, line: str) -> InputError:
+    cause = f"{quoted(line)} is not a CoNLL-U row"
+    return InputError(path, number, cause, "Expected are an id and nine more tab-separated columns.")

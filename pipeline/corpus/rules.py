@@ -1,0 +1,61 @@
+"""Which mentions the models see. Their output never overlaps, so a token has one entity at most."""
+
+from bisect import bisect_right
+from collections import Counter
+from typing import NamedTuple
+
+from pipeline.config import MentionParams
+from pipeline.corpus.document import Document
+
+REASONS = ("no_words", "singleton", "cross_sentence", "overlap", "too_long")
+
+
+class RuledMention(NamedTuple):
+    entity: int  # numbered by first annotated mention
+    label: str
+    first: int
+    last: int
+    discontinuous: bool
+    dropped: str | None  # one of REASONS
+
+
+def apply_rules(document: Document, params: MentionParams) -> list[RuledMention]:
+    """Every mention in text order, outer before inner, with the first rule that drops it."""
+    mentions = sorted(document.mentions, key=lambda mention: (mention.first, -mention.last))
+    entities: dict[str, int] = {}
+    for mention in mentions:
+        entities.setdefault(mention.label, len(entities))
+    mentions.sort(key=lambda mention: (mention.first, -mention.last, entities[mention.label]))
+    sizes = Counter(label for first, last, label, _ in mentions if first <= last)
+    starts = document.sentence_starts
+    boundaries = [
+        bisect_right(starts, last) - bisect_right(starts, first) for first, last, _, _ in mentions
+    ]
+
+    dropped: list[str | None] = [None] * len(mentions)
+    for index, (first, last, label, _) in enumerate(mentions):
+        if first > last:
+            dropped[index] = "no_words"
+        elif params.drop_singletons and sizes[label] == 1:
+            dropped[index] = "singleton"
+        elif params.drop_cross_sentence and boundaries[index]:
+            dropped[index] = "cross_sentence"
+
+    candidates = [index for index, reason in enumerate(dropped) if reason is None]
+    if params.overlap == "innermost":
+        candidates.sort(key=lambda index: (mentions[index].last, -mentions[index].first))
+    taken_up_to = -1
+    for index in candidates:
+        first, last, _, _ = mentions[index]
+        if first <= taken_up_to:
+            dropped[index] = "overlap"
+            continue
+        taken_up_to = last
+        # A model reads an end-of-sentence token at each boundary inside the mention.
+        if last - first + 1 + boundaries[index] > params.max_length:
+            dropped[index] = "too_long"
+
+    return [
+        RuledMention(entities[label], label, first, last, discontinuous, reason)
+        for (first, last, label, discontinuous), reason in zip(mentions, dropped, strict=True)
+    ]

@@ -1,0 +1,104 @@
+"""Putting documents into train, dev and test, and leaving out those that should not be used."""
+
+import hashlib
+from collections import Counter
+from pathlib import Path
+
+from pipeline.config import CorpusParams
+from pipeline.corpus import ontonotes
+from pipeline.corpus.collect import Entry
+from pipeline.corpus.document import SPLITS
+from pipeline.errors import InputError
+
+
+def documents_per_split(entries: list[Entry]) -> dict[str, int]:
+    return dict(Counter(entry.split for entry in entries if entry.split))
+
+
+def totals(entries: list[Entry], split: str | None = None) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for entry in entries:
+        if split in (None, entry.split):
+            counts.update(entry.counts)
+    return counts
+
+
+def drop_unannotated_files(entries: list[Entry]) -> list[str]:
+    """Training on a file without a coreference layer would teach that nothing is an entity."""
+    counts = documents_per_split(entries)
+    if counts == ontonotes.OFFICIAL_DOCUMENTS or ontonotes.is_release(e.file for e in entries):
+        return []
+    annotated = {entry.file for entry in entries if entry.counts["mentions"]}
+    unannotated = [entry for entry in entries if entry.file not in annotated]
+    for entry in unannotated:
+        entry.split, entry.dropped = None, "unannotated_file"
+    if not unannotated:
+        return []
+    return [
+        f"Left out {len({entry.file for entry in unannotated}):,} file(s) without a single mention "
+        f"({len(unannotated):,} document(s)); see corpus.drop_unannotated_files."
+    ]
+
+
+def settle_splits(entries: list[Entry], named: bool, params: CorpusParams) -> list[str]:
+    """Give each document in use its split, and say what a user would not expect."""
+    in_use = [entry for entry in entries if not entry.dropped]
+    notes = _drop_unplaced(in_use) if named else _split_by_seed(in_use, params)
+    splits_of_text: dict[bytes, set[str]] = {}
+    for entry in in_use:
+        if entry.split:
+            splits_of_text.setdefault(entry.fingerprint, set()).add(entry.split)
+    if shared := sum(len(splits) > 1 for splits in splits_of_text.values()):
+        notes.append(f"{shared:,} text(s) occur in more than one split, under different names.")
+    return notes
+
+
+def _drop_unplaced(entries: list[Entry]) -> list[str]:
+    unplaced = [entry for entry in entries if entry.split is None]
+    for entry in unplaced:
+        entry.dropped = "no_split"
+    if not unplaced:
+        return []
+    return [
+        f"Left out {len(unplaced):,} document(s) whose file is in no split, such as "
+        f"{unplaced[0].file}."
+    ]
+
+
+def _split_by_seed(entries: list[Entry], params: CorpusParams) -> list[str]:
+    # Ordering by a hash of the text makes the split independent of file names and order.
+    salt = str(params.split_seed).encode()
+    shuffled = sorted(entries, key=lambda entry: hashlib.sha256(salt + entry.fingerprint).digest())
+    dev = max(1, round(len(entries) * params.dev_share))
+    test = max(1, round(len(entries) * params.test_share))
+    train = max(1, len(entries) - dev - test)
+    for index, entry in enumerate(shuffled):
+        entry.split = "train" if index < train else "dev" if index < train + dev else "test"
+    return [
+        "The files are not named for splits, so documents were split at random with "
+        f"corpus.split_seed {params.split_seed}."
+    ]
+
+
+def check_splits(source: Path, entries: list[Entry], named: bool) -> None:
+    if not totals(entries)["mentions"]:
+        cause = "there is no coreference: no document has a mention"
+        raise InputError(source, None, cause, "Give a corpus with coreference annotation.")
+    for split in SPLITS:
+        counts = totals(entries, split)
+        if not counts["documents"]:
+            way_out = (
+                "Each of train, dev and test needs a file or folder of that name with annotated "
+                "documents. Without such names, the documents are split at random."
+                if named
+                else "A corpus needs at least three annotated documents."
+            )
+            raise InputError(source, None, f"the {split} split is empty", way_out)
+        if not counts["mentions_kept"]:
+            raise InputError(
+                source,
+                None,
+                f"the {split} split has no mention that the rules keep "
+                f"({counts['mentions']:,} annotated)",
+                "Check its annotation with `inspect`, and the `mentions` settings.",
+            )

@@ -1,0 +1,1 @@
+"""Scoring a trained model under each protocol, into one row per token."""

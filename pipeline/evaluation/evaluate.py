@@ -1,0 +1,110 @@
+"""The evaluate stage: a model's scores on one split, as two Parquet tables."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config import EvaluateParams
+from pipeline.corpus import tables
+from pipeline.corpus.encoding import EncodedDocument, load_split
+from pipeline.corpus.vocabulary import END, UNKNOWN
+from pipeline.evaluation.greedy import score_greedy
+from pipeline.evaluation.marginal import FilterSettings, score_marginal
+from pipeline.files import atomic_folder
+from pipeline.metrics import perplexity
+from pipeline.models.core.language_model import LanguageModel
+from pipeline.training.gold import score_gold
+from pipeline.training.model_folder import TrainedModel
+
+log = logging.getLogger(__name__)
+
+# A model's table has those of these columns that it can fill.
+TOKEN_COLUMNS = {
+    **dict.fromkeys(("document", "token", "sentence", "position"), pa.int32()),
+    **dict.fromkeys(("is_end", "unknown"), pa.bool_()),
+    **dict.fromkeys(("entity", "referent", "length", "offset"), pa.int32()),
+    **dict.fromkeys(("nll_gold", "nll_greedy", "nll_joint", "nll_marginal"), pa.float32()),
+    "says_mention": pa.bool_(),
+    **dict.fromkeys(("choice", "referent_rank", "predicted_length", "greedy_referent"), pa.int32()),
+    **dict.fromkeys(("p_mention", "p_referent", "referent_entropy"), pa.float32()),
+    **dict.fromkeys(("p_mention_marginal", "effective_particles"), pa.float32()),
+}
+FILTER_RUNS = tables.schema(
+    particles=pa.int32(),
+    filter_seed=pa.int64(),
+    document=pa.int32(),
+    tokens=pa.int32(),
+    nll=pa.float64(),  # summed over the document's tokens
+    effective_particles=pa.float64(),  # likewise
+)
+
+
+def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, out: Path) -> None:
+    model = trained.model
+    documents = load_split(corpus, params.split, trained.vocabulary)
+    rows = score_gold(model, documents) | _text_columns(documents)
+    filter_runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
+    if model.has_entities:
+        rows |= score_greedy(model, documents)
+        for index, settings in enumerate(_filter_plan(params)):
+            scores = _filter(model, documents, settings, filter_runs)
+            if index == 0:
+                rows |= scores
+    else:
+        rows |= {"nll_greedy": rows["nll_gold"], "nll_marginal": rows["nll_gold"]}
+
+    columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in rows}
+    with atomic_folder(out) as draft:
+        tables.write_table(draft / "tokens.parquet", rows, tables.schema(**columns))
+        tables.write_table(draft / "filter.parquet", filter_runs, FILTER_RUNS)
+    log.info("%s on %s: %s", out.name, params.split, _perplexities(rows))
+
+
+def _text_columns(documents: Sequence[EncodedDocument]) -> dict[str, np.ndarray]:
+    """An end-of-sentence token has the sentence and position of the word before it."""
+    tokens = np.concatenate([document.tokens for document in documents])
+    ends = [document.tokens == END for document in documents]
+    return {
+        "sentence": np.concatenate([np.cumsum(is_end) - is_end for is_end in ends]),
+        "position": np.concatenate([np.cumsum(~is_end) - 1 for is_end in ends]),
+        "is_end": tokens == END,
+        "unknown": tokens == UNKNOWN,
+    }
+
+
+def _filter_plan(params: EvaluateParams) -> list[FilterSettings]:
+    """The reported run first, then those that show its spread and its convergence."""
+    pairs = [(params.particles, seed) for seed in params.filter_seeds]
+    fewer = [count for count in params.fewer_particles if count < params.particles]
+    pairs += [(count, params.filter_seeds[0]) for count in fewer]
+    return [FilterSettings(count, params.resample_below, seed) for count, seed in pairs]
+
+
+def _filter(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    settings: FilterSettings,
+    runs: dict[str, list[Any]],
+) -> dict[str, np.ndarray]:
+    """Run the filter and append its sums per document to `runs`."""
+    scores = score_marginal(model, documents, settings)
+    sizes = [len(document) for document in documents]
+    starts = np.cumsum(sizes) - sizes
+    runs["particles"] += [settings.particles] * len(documents)
+    runs["filter_seed"] += [settings.seed] * len(documents)
+    runs["document"] += [document.number for document in documents]
+    runs["tokens"] += sizes
+    for name, column in (("nll", "nll_marginal"), ("effective_particles", "effective_particles")):
+        runs[name] += np.add.reduceat(scores[column].astype(np.float64), starts).tolist()
+    result = perplexity(scores["nll_marginal"]).value()
+    log.info("filter seed %d, %d particles: %.2f", settings.seed, settings.particles, result)
+    return scores
+
+
+def _perplexities(rows: Mapping[str, np.ndarray]) -> str:
+    protocols = ("gold", "greedy", "joint", "marginal")
+    return "  ".join(f"{name} {perplexity(rows[f'nll_{name}']).value():.2f}" for name in protocols)

@@ -1,0 +1,98 @@
+"""The `marginal` protocol: p(words), with the decisions summed out by a particle filter.
+
+Particles share the LSTM's states and differ only in entity memory. The product of the
+per-token estimates is unbiased for p(words), so the perplexity errs high.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.corpus.encoding import NONE, EncodedDocument
+from pipeline.evaluation.stepping import Step, walk
+from pipeline.models.core.language_model import Context, LanguageModel
+from pipeline.models.core.memory import Memory
+
+# Particle i uses (u + i * stride) mod 1 for a draw, with one u per token and purpose. Each is
+# uniform, which keeps the estimate unbiased, and together they cover the range more evenly
+# than independent draws. These are the strides of the R3 low-discrepancy sequence.
+_STRIDES = tuple(1.2207440846057596**-power for power in (1, 2, 3))
+
+
+@dataclass(frozen=True)
+class FilterSettings:
+    particles: int
+    resample_below: float  # share of the particles
+    seed: int
+
+
+def score_marginal(
+    model: LanguageModel, documents: Sequence[EncodedDocument], settings: FilterSettings
+) -> dict[str, np.ndarray]:
+    """Per token, given the earlier words alone: its loss, p(mention), and the sample's size."""
+    return walk(
+        model, documents, settings.particles, lambda group: ParticleFilter(model, group, settings)
+    )
+
+
+def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
+    """Invert the distributions [..., C] at `uniform` [..., K]; never an impossible outcome."""
+    cumulative = log_probs.exp().cumsum(-1)
+    below_one = 1 - torch.finfo(cumulative.dtype).eps
+    thresholds = uniform.to(cumulative.dtype).clamp_max(below_one) * cumulative[..., -1:]
+    return torch.searchsorted(cumulative, thresholds, right=True)
+
+
+class ParticleFilter:
+    def __init__(
+        self, model: LanguageModel, documents: list[EncodedDocument], settings: FilterSettings
+    ) -> None:
+        self._model, self._settings = model, settings
+        # Each document has its own generator and draws four numbers a token, so its scores
+        # depend neither on later text, nor on other documents, nor on its name.
+        length = max(map(len, documents))
+        generators = (np.random.default_rng([settings.seed, each.tokens[0]]) for each in documents)
+        uniforms = np.stack([generator.random((length, 4)) for generator in generators], axis=1)
+        self._uniforms = torch.from_numpy(uniforms).to(model.device)  # [token, B, 4]
+        self._index = torch.arange(settings.particles, device=model.device)
+        self._offsets = self._uniforms.new_tensor(_STRIDES)[:, None, None] * self._index
+        self._even = -math.log(settings.particles)
+        self.log_weights = self._uniforms.new_full((len(documents), settings.particles), self._even)
+
+    def __call__(self, context: Context, memory: Memory, words: Tensor, token: int) -> Step:
+        model, lanes = self._model, len(words)
+        uniforms = self._uniforms[token, :lanes].T[..., None]
+        for_referent, for_length, for_mention = (uniforms[:3] + self._offsets) % 1
+
+        # Draw an entity and a length from the model, and sum over yes and no exactly.
+        decisions = model.decisions(context, memory)
+        referent = draw(decisions.referent, for_referent[..., None])[..., 0]
+        lengths = model.length_log_probs(context, memory, referent)
+        length = draw(lengths, for_length[..., None])[..., 0] + 1
+        either = torch.stack([torch.full_like(referent, NONE), referent], dim=2)
+        word = model.word_log_probs(context, memory, either, words)
+        with_no, with_yes = decisions.log_no + word[..., 0], decisions.log_yes + word[..., 1]
+
+        before = self.log_weights[:lanes]
+        after = before + torch.logaddexp(with_no, with_yes)
+        log_prob = after.logsumexp(1)
+        after = after - log_prob[:, None]
+        effective = (-(2 * after).logsumexp(1)).exp()
+        outputs = {
+            "nll_marginal": -log_prob.float(),
+            "p_mention_marginal": (before + decisions.log_yes).logsumexp(1).exp().float(),
+            "effective_particles": effective.float(),
+        }
+
+        # Resampling comes before the yes/no draw, so that copies of a particle can part ways.
+        thin = effective[:, None] < self._settings.resample_below * self._settings.particles
+        systematic = (self._index + uniforms[3]) / self._settings.particles
+        parents = torch.where(thin, draw(after, systematic), self._index)
+        self.log_weights = torch.where(thin, self._even, after)
+        is_mention = for_mention < (with_yes - with_no).sigmoid().gather(1, parents)
+        referent = torch.where(is_mention, referent.gather(1, parents), NONE)
+        return Step(memory.hypotheses(parents), referent, length.gather(1, parents), outputs)

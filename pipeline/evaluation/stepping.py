@@ -1,0 +1,81 @@
+"""Walking documents token by token on a model's step view."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.corpus.encoding import EncodedDocument
+from pipeline.models.core.language_model import Context, LanguageModel
+from pipeline.models.core.memory import Memory
+
+_HYPOTHESES_AT_ONCE = 4096
+_MOST_LANES = 64
+
+
+@dataclass(frozen=True)
+class Step:
+    """What a policy made of one token."""
+
+    memory: Memory  # before the token; a policy may have rearranged its hypotheses
+    referent: Tensor  # [B, N]
+    length: Tensor  # [B, N]
+    outputs: dict[str, Tensor]  # each [B]
+
+
+class Policy(Protocol):
+    def __call__(self, context: Context, memory: Memory, words: Tensor, token: int) -> Step:
+        """Score and label `words` [B]. Lanes whose documents have ended drop off the end."""
+
+
+@torch.inference_mode()
+def walk(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    hypotheses: int,
+    make_policy: Callable[[list[EncodedDocument]], Policy],
+) -> dict[str, np.ndarray]:
+    """The policy's outputs, with a row per token in the order of `documents`."""
+    model.eval()
+    order = sorted(range(len(documents)), key=lambda index: -len(documents[index]))
+    lanes = min(_MOST_LANES, max(1, _HYPOTHESES_AT_ONCE // hypotheses))
+    results: dict[int, dict[str, np.ndarray]] = {}
+    for start in range(0, len(order), lanes):
+        indices = order[start : start + lanes]
+        group = [documents[index] for index in indices]
+        outputs = _walk_together(model, group, hypotheses, make_policy(group))
+        for lane, index in enumerate(indices):
+            size = len(documents[index])
+            results[index] = {name: values[:size, lane] for name, values in outputs.items()}
+    return {
+        name: np.concatenate([results[index][name] for index in range(len(documents))])
+        for name in results[0]
+    }
+
+
+def _walk_together(
+    model: LanguageModel, longest_first: list[EncodedDocument], hypotheses: int, policy: Policy
+) -> dict[str, np.ndarray]:
+    """Each output as [token, lane]."""
+    tokens = torch.nn.utils.rnn.pad_sequence(
+        [torch.from_numpy(document.tokens).long() for document in longest_first]
+    ).to(model.device)
+    lanes = len(longest_first)
+    context, memory = model.start(lanes, hypotheses)
+    outputs: dict[str, Tensor] = {}
+    for token in range(len(tokens)):
+        while len(longest_first[lanes - 1]) <= token:
+            lanes -= 1
+            context, memory = context.lanes(slice(lanes)), memory.lanes(slice(lanes))
+        words = tokens[token, :lanes]
+        step = policy(context, memory, words, token)
+        context = model.read(context, words[:, None])
+        memory = model.remember(context, step.memory, step.referent, step.length)
+        for name, values in step.outputs.items():
+            if name not in outputs:
+                outputs[name] = values.new_zeros(tokens.shape)
+            outputs[name][token, :lanes] = values
+    return {name: values.cpu().numpy() for name, values in outputs.items()}

@@ -1,0 +1,87 @@
+"""Writing outputs whole or not at all, and hashing inputs."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import UserError
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a path beside `path` that takes its place if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield draft
+        if draft.is_dir():
+            _remove(path)
+        draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `path` if the block succeeds."""
+    with atomic_file(path) as draft:
+        _remove(draft)
+        draft.mkdir()
+        yield draft
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(require(path).read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Make it again with `dvc repro`.") from None
+
+
+def require(path: Path) -> Path:
+    """`path`, which an earlier stage should have written."""
+    if not path.exists():
+        raise UserError(f"{path} is missing. `dvc repro` makes it, or `dvc checkout` restores it.")
+    return path
+
+
+def check_format(path: Path, found: object, supported: int) -> None:
+    if not isinstance(found, int):
+        raise UserError(f"{path} has no format version, so this pipeline did not write it.")
+    if found > supported:
+        raise UserError(
+            f"{path} has format version {found}, and this release reads up to {supported}. "
+            "Upgrade entitylm to open it."
+        )
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def tree_digest(root: Path, paths: Iterable[Path]) -> str:
+    """SHA-256 of the files' contents and of their names below `root`."""
+    names = sorted(path.relative_to(root).as_posix() for path in paths)
+    listing = "".join(f"{file_digest(root / name)}  {name}\n" for name in names)
+    return hashlib.sha256(os.fsencode(listing)).hexdigest()

@@ -1,0 +1,27 @@
+"""Where each stage keeps its outputs, relative to the project. dvc.yaml names the same paths."""
+
+from pathlib import Path
+
+PARAMS = Path("params.yaml")
+SOURCE = Path("data/source")
+CORPUS = Path("data/corpus")
+VOCABULARY = Path("data/vocabulary.json")
+RUNS = Path("data/runs")
+MODELS = Path("data/models")
+SCORES = Path("data/scores")
+VIEWER = Path("data/viewer.html")
+CHECKPOINTS = Path(".checkpoints")
+REPORTS = Path("reports")
+CORPUS_REPORT = REPORTS / "corpus.json"
+
+
+def run_file(run: str) -> Path:
+    return RUNS / f"{run}.json"
+
+
+def model_folder(run: str, seed: int) -> Path:
+    return MODELS / f"{run}-{seed}"
+
+
+def scores_folder(run: str, seed: int) -> Path:
+    return SCORES / f"{run}-{seed}"

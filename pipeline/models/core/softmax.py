@@ -1,0 +1,87 @@
+"""The word softmax, which is most of the cost of every model.
+
+The output layer, its loss and its gradients are computed together, a block of rows at a
+time, so that the logits are used while they are still in the processor's cache.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_CPU_BLOCK_LOGITS = 2**20
+_CPU_LEAST_ROWS = 256  # fewer rows do not repay a pass over the weights
+_GPU_BLOCK_LOGITS = 2**27
+_ROW_STEP = 32  # oneDNN compiles a kernel per shape, so shapes are kept few
+_HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, without autograd. oneDNN beats MKL at it on AMD processors."""
+    if _HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32:
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return functional.linear(rows, weight, bias)
+
+
+def _blocks(features: Tensor, vocabulary_size: int) -> Iterator[slice]:
+    logits = _CPU_BLOCK_LOGITS if features.is_cpu else _GPU_BLOCK_LOGITS
+    size = max(_CPU_LEAST_ROWS, logits // vocabulary_size // _CPU_LEAST_ROWS * _CPU_LEAST_ROWS)
+    return (slice(start, start + size) for start in range(0, len(features), size))
+
+
+class _BlockedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, counts: Tensor
+    ) -> Tensor:
+        targets, counts = targets[:, None], counts[:, None]
+        counted = (features * counts).T
+        feature_grads, target_probs = [], []
+        weight_grad, bias_grad = None, torch.zeros_like(bias)
+        for rows in _blocks(features, len(weight)):
+            probs = linear(features[rows], weight, bias)
+            torch.softmax(probs, dim=1, out=probs)
+            target_probs.append(probs.gather(1, targets[rows]))
+            logit_grad = probs.scatter_(1, targets[rows], target_probs[-1] - 1)
+            feature_grads.append(linear(logit_grad, weight.T))
+            product = linear(counted[:, rows], logit_grad.T)
+            weight_grad = product if weight_grad is None else weight_grad.add_(product)
+            bias_grad.addmv_(logit_grad.T, counts[rows, 0])
+        ctx.save_for_backward(torch.cat(feature_grads).mul_(counts), weight_grad, bias_grad)
+        # The floor keeps a hopeless token from making the sum infinite; gradients are exact.
+        floor = torch.finfo(features.dtype).tiny
+        return -(torch.cat(target_probs).clamp_min_(floor).log_() * counts).sum()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        feature_grad, weight_grad, bias_grad = ctx.saved_tensors
+        return feature_grad * grads[0], weight_grad.T * grads[0], bias_grad * grads[0], None, None
+
+
+class WordSoftmax(nn.Linear):
+    """softmax(W features + b) over the vocabulary."""
+
+    def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
+        """Negative log-likelihood of `targets` [...] given `features` [..., H], summed where `real`."""
+        counts = real.flatten().to(features.dtype)
+        return _BlockedLoss.apply(
+            features.flatten(0, -2), self.weight, self.bias, targets.flatten(), counts
+        )
+
+    @torch.no_grad()
+    def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:
+        """For `features` [R, H]: log p of `words` [R] as [R], or with None of all as [R, V]."""
+        parts = []
+        for rows in _blocks(features, self.out_features):
+            block = features[rows]
+            padded = functional.pad(block, (0, 0, 0, -len(block) % _ROW_STEP))
+            scores = linear(padded, self.weight, self.bias)[: len(block)]
+            torch.log_softmax(scores, dim=1, out=scores)
+            parts.append(scores if words is None else scores.gather(1, words[rows, None])[:, 0])
+        return torch.cat(parts)

@@ -1,0 +1,21 @@
+"""A batch of windows: the next T tokens of each of B documents, with their gold decisions."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Window:
+    """Tensors are [B, T] unless noted. Padding is 0, which is NONE for a referent."""
+
+    inputs: Tensor  # the token before each target
+    input_entity: Tensor  # the referent of the entity that the input token belongs to
+    targets: Tensor
+    referent: Tensor  # of the target
+    length: Tensor  # tokens left in the target's mention, the target included
+    continues: Tensor  # whether the target is a later token of its mention
+    real: Tensor  # False on padding
+    fresh: Tensor  # [B] whether the lane starts a document here
+    previous_lane: Tensor  # [B] which lane of the window before this one it continues
+    referents: int  # how many the fullest memory holds by the window's end, NONE and NEW included

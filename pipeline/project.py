@@ -1,0 +1,71 @@
+"""Writing a ready project: the code, its settings, and git and DVC set up."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from pipeline.errors import UserError
+
+_PACKAGE = Path(__file__).parent
+# pyproject.toml puts the same files into the wheel, under pipeline/template.
+PROJECT_FILES = (
+    ".dvc/.gitignore",
+    ".dvc/config",
+    ".dvcignore",
+    ".gitattributes",
+    ".gitignore",
+    "dvc.yaml",
+    "params.yaml",
+)
+
+
+def template_folder() -> Path:
+    installed = _PACKAGE / "template"
+    return installed if installed.is_dir() else _PACKAGE.parent
+
+
+def init_project(folder: Path, source: str | None = None) -> None:
+    """`source`, if given, becomes the project's `corpus.source`."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not an empty folder. Give a new or an empty one.")
+    if shutil.which("git") is None:
+        raise UserError("git is not installed, and DVC needs it.")
+    ignored = shutil.ignore_patterns("__pycache__", "template")
+    shutil.copytree(_PACKAGE, folder / "pipeline", ignore=ignored)
+    for name in PROJECT_FILES:
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(template_folder() / name, folder / name)
+    if source is not None:
+        _set_source(folder / "params.yaml", source)
+    _commit_all(folder)
+
+
+def _set_source(params_file: Path, source: str) -> None:
+    yaml = YAML()  # keeps comments
+    yaml.width = sys.maxsize
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    params = yaml.load(params_file)
+    is_known = (params_file.parent / source).is_file() and source.startswith("pipeline/")
+    params["corpus"]["source"] = source if is_known else str(Path(source).expanduser().resolve())
+    yaml.dump(params, params_file)
+
+
+def _commit_all(folder: Path) -> None:
+    """`dvc exp run` needs a commit to start from."""
+
+    def git(*arguments: str) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+
+    results = [git("init", "--quiet")]
+    # DVC commits each experiment, which fails on a machine where git has no identity.
+    for key, fallback in (("user.name", "entitylm"), ("user.email", "entitylm@localhost")):
+        if not git("config", key).stdout.strip():
+            results.append(git("config", key, fallback))
+    results += [git("add", "--all"), git("commit", "--quiet", "-m", "Start an entitylm project")]
+    if failed := next((result for result in results if result.returncode), None):
+        raise UserError(f"The files are in {folder}, but git failed: {failed.stderr.strip()}")

@@ -1,0 +1,1 @@
+"""From run settings and encoded documents to a model folder."""

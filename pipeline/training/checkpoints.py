@@ -1,0 +1,89 @@
+"""Where training stood after its latest epoch, so that a kill loses one epoch at most."""
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+import pipeline
+from pipeline.config import RunSettings
+from pipeline.files import atomic_file, file_digest, tree_digest
+from pipeline.training.team import Team
+from pipeline.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+# What the train stage runs besides the model's own file; a test holds it equal to dvc.yaml.
+TRAINING_CODE = (
+    "corpus/encoding.py",
+    "corpus/tables.py",
+    "corpus/vocabulary.py",
+    "metrics.py",
+    "models/core",
+    "training",
+)
+
+
+@dataclass
+class Progress:
+    history: list[dict[str, float]]  # a row per finished epoch
+    best_weights: dict[str, Tensor]
+
+
+def training_key(run: RunSettings, seed: int, data: list[Path], team: Team) -> str:
+    """A hash of all that decides the trained bytes: settings, data, code and arithmetic."""
+    package = Path(pipeline.__file__).parent
+    places = [package / name for name in TRAINING_CODE]
+    code = [file for place in places for file in (place.glob("*.py") if place.is_dir() else [place])]
+    facts = (
+        run.model_dump(),
+        seed,
+        [file_digest(path) for path in data],
+        tree_digest(package, code),
+        (torch.__version__, torch.get_num_threads(), team.device.type, team.size),
+    )
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+
+
+def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
+    tensors = {f"model/{name}": value for name, value in trainer.model.state_dict().items()}
+    for kind, values in trainer.moments.items():
+        tensors |= {f"adam/{kind}/{index}": value for index, value in enumerate(values)}
+    return tensors
+
+
+def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
+    best = {f"best/{name}": value for name, value in progress.best_weights.items()}
+    tensors = {name: value.cpu() for name, value in (_live_tensors(trainer) | best).items()}
+    with atomic_file(path) as draft:
+        draft.write_bytes(save(tensors, {"history": json.dumps(progress.history)}))
+
+
+def restore_checkpoint(path: Path, trainer: Trainer, team: Team) -> Progress:
+    """Put `trainer` where the leader's checkpoint left off. Without one, nothing changes."""
+    saved = team.from_leader(_read(path) if team.leads else None)
+    if saved is None:
+        return Progress([], {})
+    tensors, history = saved
+    for name, value in _live_tensors(trainer).items():
+        value.copy_(tensors[name])
+    return Progress(history, {name: tensors[f"best/{name}"] for name in trainer.model.state_dict()})
+
+
+def _read(path: Path) -> tuple[dict[str, Tensor], list[dict[str, float]]] | None:
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+            return tensors, json.loads(file.metadata()["history"])
+    except SafetensorError:
+        log.warning("%s is damaged, so training starts over.", path)
+        return None

@@ -1,0 +1,94 @@
+"""Scoring with the gold decisions: one row per token. Each epoch and `evaluate` use it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pipeline.corpus.encoding import NONE, EncodedDocument, Labels
+from pipeline.models.core.language_model import GoldDecisions, LanguageModel
+from pipeline.models.core.memory import at
+from pipeline.models.core.window import Window
+from pipeline.training.batches import WindowMaker, schedule
+
+
+@torch.inference_mode()
+def score_gold(
+    model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
+) -> dict[str, np.ndarray]:
+    """Columns with a row per token, in the order of `documents`.
+
+    `lanes` and `window` set the speed, not the scores.
+    """
+    model.eval()
+    parts: list[list[dict[str, np.ndarray]]] = [[] for _ in documents]
+    finished: dict[int, dict[str, np.ndarray]] = {}
+    maker, carry = WindowMaker(documents, window, model.device), None
+    for pieces in schedule([len(document) for document in documents], lanes, window):
+        batch = maker.make(pieces)
+        scores = model(batch, carry)
+        carry, nll = scores.carry, model.word_nll(scores, batch)
+        columns = {"nll_gold": nll, "nll_joint": nll}
+        if gold := scores.decisions:
+            columns["nll_joint"] = nll + gold.mention_nll + gold.choice_nll + gold.length_nll
+            columns |= _decision_columns(gold, batch, model.has_lengths)
+        arrays = {name: column.cpu().numpy() for name, column in columns.items()}
+        for row, (_, index, start, stop) in enumerate(pieces):
+            parts[index].append({name: array[row, : stop - start] for name, array in arrays.items()})
+            if stop == len(documents[index]):
+                finished[index] = _document_rows(documents[index], _joined(parts[index]))
+                parts[index] = []
+    return _joined([finished[index] for index in range(len(documents))])
+
+
+def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) -> dict[str, Tensor]:
+    choices = gold.free.referent
+    log_true = at(choices, window.referent)
+    columns = {
+        "p_mention": gold.free.log_yes.exp(),
+        "says_mention": gold.free.says_yes,
+        "choice": choices.argmax(2),
+        "p_referent": log_true.exp(),
+        "referent_rank": ((choices > log_true[..., None]).sum(2) + 1) * (window.referent != NONE),
+        "referent_entropy": torch.special.entr(choices.exp()).sum(2),
+    }
+    if has_lengths:
+        columns["predicted_length"] = gold.lengths.argmax(2) + 1
+        at_least = gold.lengths.flip(2).logcumsumexp(2).flip(2)
+        columns["p_going_on"] = functional.pad((at_least[..., 1:] - at_least[..., :-1]).exp(), (0, 1))
+    return columns
+
+
+def _document_rows(document: EncodedDocument, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    labels, token = document.labels(), np.arange(len(document))
+    if "predicted_length" in rows:
+        _follow_predicted_lengths(rows, labels)
+    return {"document": np.full(len(token), document.number), "token": token, **labels._asdict(), **rows}
+
+
+def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> None:
+    """Inside a gold mention, a model with a length variable answers by the length it expected."""
+    later, inside = labels.offset > 0, labels.referent != NONE
+    start = np.arange(len(later)) - labels.offset
+    expected = rows["predicted_length"][start]
+    rows["says_mention"] = np.where(later, labels.offset < expected, rows["says_mention"])
+    rows["predicted_length"] = np.where(inside & ~later, expected, 0)
+
+    # After k tokens of a mention, either it goes on, p(L > k | L >= k), or another one starts.
+    going_on = rows.pop("p_going_on")[start, labels.offset] * inside
+    going_on = np.concatenate([[0], going_on[:-1]]).astype(going_on.dtype)
+    rows["p_mention"] = going_on + (1 - going_on) * rows["p_mention"]
+
+    for name, certain in (
+        ("choice", labels.referent),
+        ("p_referent", 1),
+        ("referent_rank", 1),
+        ("referent_entropy", 0),
+    ):
+        rows[name] = np.where(later, certain, rows[name])

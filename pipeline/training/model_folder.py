@@ -1,0 +1,72 @@
+"""A trained model on disk: a folder that needs nothing beside it."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+
+from pipeline.config import RunSettings, validate
+from pipeline.corpus.vocabulary import Vocabulary
+from pipeline.errors import UserError
+from pipeline.files import atomic_folder, check_format, read_json, write_json
+from pipeline.models.core.kinds import build_model
+from pipeline.models.core.language_model import LanguageModel
+
+FORMAT_VERSION = 1
+_FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    model: LanguageModel
+    vocabulary: Vocabulary
+    run: RunSettings
+
+
+def save_model(
+    folder: Path, trained: TrainedModel, seed: int, history: list[dict[str, float]], best_epoch: int
+) -> None:
+    model, settings = trained.model, trained.run.model
+    about = {
+        "format_version": FORMAT_VERSION,
+        "title": model.title.format(kind=settings.kind, hidden=settings.hidden),
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "seed": seed,
+        "best_epoch": best_epoch,
+        "run": trained.run.model_dump(),
+    }
+    with atomic_folder(folder) as draft:
+        write_json(draft / "model.json", about)
+        trained.vocabulary.save(draft / "vocabulary.json")
+        weights = {name: value.cpu() for name, value in model.state_dict().items()}
+        (draft / "weights.safetensors").write_bytes(save(weights))
+        with (draft / "history.csv").open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, history[0], lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(history)
+
+
+def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
+    if missing := [name for name in _FILES if not (folder / name).is_file()]:
+        fault = f"lacks {', '.join(missing)}" if folder.is_dir() else "is not a folder"
+        raise UserError(f"{folder} {fault}. `dvc repro` writes models to data/models/RUN-SEED.")
+    path = folder / "model.json"
+    about = read_json(path)
+    about = about if isinstance(about, dict) else {}
+    check_format(path, about.get("format_version"), FORMAT_VERSION)
+    run = validate(RunSettings, about.get("run"), str(path), "run.")
+    vocabulary = Vocabulary.load(folder / "vocabulary.json")
+    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+        model = build_model(run.model, len(vocabulary))
+    try:
+        model.load_state_dict(load((folder / "weights.safetensors").read_bytes()))
+    except (SafetensorError, RuntimeError) as error:
+        cause = str(error).strip().splitlines()[-1].strip()
+        raise UserError(
+            f"{folder / 'weights.safetensors'} is damaged or belongs to another model ({cause}). "
+            "Copy the folder again, or restore it with `dvc checkout`."
+        ) from None
+    return TrainedModel(model.to(device).eval(), vocabulary, run)

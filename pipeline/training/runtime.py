@@ -1,0 +1,30 @@
+"""Setting up PyTorch for a stage: its device and its threads."""
+
+import ctypes
+import platform
+
+import torch
+
+from pipeline.errors import UserError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def choose_device(setting: str, key: str) -> torch.device:
+    if setting == "cuda" and not torch.cuda.is_available():
+        raise UserError(f"{key} is cuda, but PyTorch finds no CUDA device. Use cpu or auto.")
+    return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def tune_process(threads: int | None) -> None:
+    """Settings for the whole process, so only commands call this."""
+    # Tiny probabilities and Adam's moments turn denormal, which is slow on many processors.
+    # Worker threads inherit the flag, so it is set before they start.
+    torch.set_flush_denormal(True)
+    if threads is not None:
+        torch.set_num_threads(threads)
+    if platform.libc_ver()[0] == "glibc":
+        # By default glibc returns each block of logits to the kernel and faults it in again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

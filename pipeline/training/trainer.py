@@ -1,0 +1,82 @@
+"""One update after another: the loss, the gradients and Adam."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from pipeline.config import TrainSettings
+from pipeline.corpus.encoding import EncodedDocument
+from pipeline.models.core.language_model import Carry, LanguageModel
+from pipeline.models.core.window import Window
+from pipeline.training.batches import WindowMaker, schedule
+from pipeline.training.team import Team
+
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's, which the paper keeps
+
+
+class Trainer:
+    def __init__(self, model: LanguageModel, settings: TrainSettings, team: Team) -> None:
+        self.model, self._settings, self._team = model, settings, team
+        self._parameters = list(model.parameters())
+        self.moments = {
+            "mean": [torch.zeros_like(each) for each in self._parameters],
+            "square": [torch.zeros_like(each) for each in self._parameters],
+            "steps": [each.new_zeros(()) for each in self._parameters],
+        }
+
+    def updates(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
+        """Train on the documents in order. Each update yields its tokens and this member's word loss."""
+        for tokens, word_loss in self.gradients(documents):
+            self._apply_gradients()
+            yield tokens, word_loss
+
+    def gradients(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
+        """Like `updates`, but leaves each step's gradients on the model, unapplied."""
+        settings, team = self._settings, self._team
+        self.model.train()
+        maker, carry = WindowMaker(documents, settings.window, team.device), None
+        sizes = [len(document) for document in documents]
+        for pieces in schedule(sizes, settings.batch_size, settings.window):
+            tokens = sum(piece.stop - piece.start for piece in pieces)
+            word_loss = torch.zeros((), device=team.device)
+            for parameter in self._parameters:
+                parameter.grad = None
+            if own := [piece for piece in pieces if piece.lane % team.size == team.rank]:
+                loss, word_loss, carry = self._loss(maker.make(own), carry)
+                # Dividing by the whole team's tokens makes the summed gradients those of one process.
+                (loss / tokens).backward()
+            team.add_up_gradients(self._parameters)
+            yield tokens, word_loss.detach()
+
+    def _loss(self, window: Window, carry: Carry | None) -> tuple[Tensor, Tensor, Carry]:
+        scores = self.model(window, carry)
+        loss = word_loss = self.model.word_loss(scores, window)
+        if gold := scores.decisions:
+            loss = loss + self._settings.mention_weight * gold.mention_nll.sum()
+            loss = loss + self._settings.choice_weight * gold.choice_nll.sum()
+            loss = loss + self._settings.length_weight * gold.length_nll.sum()
+        return loss, word_loss, scores.carry
+
+    @torch.no_grad()
+    def _apply_gradients(self) -> None:
+        # The functional form spares each stage the two seconds in which torch.optim.Adam
+        # imports the compiler, and its `grad_scale` clips within the same pass.
+        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+        excess = torch.nn.utils.get_total_norm(grads) / self._settings.clip_norm
+        adam(
+            [*self._parameters],
+            grads,
+            self.moments["mean"],
+            self.moments["square"],
+            [],
+            self.moments["steps"],
+            fused=True,
+            grad_scale=excess.clamp_min(1),
+            amsgrad=False,
+            lr=self._settings.learning_rate,
+            weight_decay=0,
+            maximize=False,
+            **_ADAM,
+        )
