@@ -79,7 +79,9 @@ def train(run: str, seed: int) -> None:
     runtime.tune_process(settings.train.threads)
     out = layout.model_folder(run, seed)
     with team.join_team(runtime.choose_device(settings.train.device, "train.device")) as members:
-        train_run(settings, seed, layout.CORPUS, layout.VOCABULARY, out, layout.CHECKPOINTS, members)
+        train_run(
+            settings, seed, layout.CORPUS, layout.VOCABULARY, out, layout.CHECKPOINTS, members
+        )
 
 
 @click.command()

@@ -96,7 +96,11 @@ class Collector:
             self.formats[form] += 1
             yield from read_file(path, form, self._allow_masked)
         except InputError as error:
-            cause = f"{error.cause}; the rest of the file is left out" if self._skip_broken else error.cause
+            cause = (
+                f"{error.cause}; the rest of the file is left out"
+                if self._skip_broken
+                else error.cause
+            )
             yield InputError(path, error.line, cause, error.way_out)
 
     def _entry(

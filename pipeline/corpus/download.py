@@ -32,7 +32,7 @@ def cache_folder() -> Path:
 def mirror_folder() -> Path:
     # Experiments run in a temporary copy; DVC_ROOT names the project that they came from.
     project = Path(os.environ.get("DVC_ROOT", "."))
-    return (project / Path(os.environ.get("ENTITYLM_MIRROR") or "../shared/corpora").expanduser())
+    return project / Path(os.environ.get("ENTITYLM_MIRROR") or "../shared/corpora").expanduser()
 
 
 def cached_corpus(source: PublishedSource) -> Path:

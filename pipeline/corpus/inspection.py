@@ -1,6 +1,6 @@
 """A look at a corpus before any stage runs: what would be read, and how."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -74,10 +74,12 @@ class Inspection:
 
     def _columns(self) -> dict[str, dict[str, float]]:
         entries = self.collector.entries
-        return {split or "all": summarise(splits.totals(entries, split)) for split in (*SPLITS, None)}
+        return {
+            split or "all": summarise(splits.totals(entries, split)) for split in (*SPLITS, None)
+        }
 
 
-def count_table(columns: dict[str, dict[str, float]]) -> list[str]:
+def count_table(columns: Mapping[str, Mapping[str, float]]) -> list[str]:
     """Aligned lines: one per count, with a column per split."""
     lines = [" " * 24 + "".join(f"{name:>12}" for name in columns)]
     for count in next(iter(columns.values())):

@@ -25,7 +25,9 @@ def compare_documents(found: Mapping[str, int]) -> str:
         for split, official in OFFICIAL_DOCUMENTS.items()
     )
     verdict = "so this is" if found == OFFICIAL_DOCUMENTS else "so this does not count as"
-    return f"Documents against the official CoNLL-2012 counts: {splits}, {verdict} the paper's corpus."
+    return (
+        f"Documents against the official CoNLL-2012 counts: {splits}, {verdict} the paper's corpus."
+    )
 
 
 def compare_vocabulary(size: int) -> str:

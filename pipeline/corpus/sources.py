@@ -57,7 +57,9 @@ class PublishedSource(Section):
         for split, place in self.splits.items():
             for name in _listed_names(root, place):
                 if split_of.setdefault(name, split) != split:
-                    raise UserError(f"{place}: {name} is in two splits, {split_of[name]} and {split}.")
+                    raise UserError(
+                        f"{place}: {name} is in two splits, {split_of[name]} and {split}."
+                    )
         lists = {root / place.partition("#")[0] for place in self.splits.values()}
         return [
             SourceFile(path.relative_to(root).as_posix(), split_of.get(path.stem))
@@ -105,7 +107,9 @@ def is_source_file(path: Path) -> bool:
 
 def load_source(path: Path) -> PublishedSource | StorySource:
     if not path.is_file():
-        known = ", ".join(f"pipeline/sources/{p.name}" for p in sorted(KNOWN_SOURCES.glob("*.yaml")))
+        known = ", ".join(
+            f"pipeline/sources/{p.name}" for p in sorted(KNOWN_SOURCES.glob("*.yaml"))
+        )
         raise UserError(f"corpus.source: {path} does not exist. Known corpora: {known}.")
     values = read_yaml(path)
     if isinstance(values, dict) and "stories" in values:

@@ -12,7 +12,9 @@ from pipeline.models.core.language_model import Context, LanguageModel
 from pipeline.models.core.memory import Memory
 
 
-def score_greedy(model: LanguageModel, documents: Sequence[EncodedDocument]) -> dict[str, np.ndarray]:
+def score_greedy(
+    model: LanguageModel, documents: Sequence[EncodedDocument]
+) -> dict[str, np.ndarray]:
     def guess(context: Context, memory: Memory, words: Tensor, token: int) -> Step:
         decisions = model.decisions(context, memory)
         referent = torch.where(decisions.says_yes, decisions.referent.argmax(2), NONE)

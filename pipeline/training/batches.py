@@ -63,7 +63,7 @@ class WindowMaker:
     def __init__(self, documents: Sequence[EncodedDocument], window: int, device: torch.device):
         self._documents, self._window, self._device = documents, window, device
         self._tables: dict[int, np.ndarray] = {}
-        self._previous_rows: dict[int, int] = {}
+        self._lanes: list[int] = []
 
     def make(self, pieces: list[Piece]) -> Window:
         for piece in pieces:
@@ -72,12 +72,13 @@ class WindowMaker:
         batch = np.zeros((8, len(pieces), self._window), dtype=np.int64)
         for row, (lane, _, start, stop) in enumerate(pieces):
             batch[:, row, : stop - start] = self._tables[lane][:, start:stop]
-        per_lane = [[piece.start, self._previous_rows.get(piece.lane, 0)] for piece in pieces]
-        self._previous_rows = {piece.lane: row for row, piece in enumerate(pieces)}
+        before, self._lanes = self._lanes, [piece.lane for piece in pieces]
+        previous_lane = None
+        if len(before) > len(pieces):
+            previous_lane = torch.tensor(list(map(before.index, self._lanes)), device=self._device)
 
         tensors = torch.from_numpy(batch[:-1]).to(self._device)
         inputs, input_entity, targets, referent, length, offset, real = tensors
-        start, previous_lane = torch.tensor(per_lane, device=self._device).T
         return Window(
             inputs=inputs,
             input_entity=input_entity,
@@ -86,7 +87,7 @@ class WindowMaker:
             length=length,
             continues=offset > 0,
             real=real > 0,
-            fresh=start == 0,
+            fresh=inputs[:, 0] == START,
             previous_lane=previous_lane,
             referents=int(batch[-1].max()),
         )

@@ -40,7 +40,9 @@ def training_key(run: RunSettings, seed: int, data: list[Path], team: Team) -> s
     """A hash of all that decides the trained bytes: settings, data, code and arithmetic."""
     package = Path(pipeline.__file__).parent
     places = [package / name for name in TRAINING_CODE]
-    code = [file for place in places for file in (place.glob("*.py") if place.is_dir() else [place])]
+    code = [
+        file for place in places for file in (place.glob("*.py") if place.is_dir() else [place])
+    ]
     facts = (
         run.model_dump(),
         seed,

@@ -14,7 +14,7 @@ from pipeline.config import (
     TrainSettings,
     validate,
 )
-from pipeline.errors import UserError
+from pipeline.errors import UserError, quoted
 from pipeline.files import atomic_folder, read_json, tree_digest, write_json
 from pipeline.models.core.kinds import MODELS_FOLDER, model_class
 from pipeline.training.runtime import choose_device
@@ -37,6 +37,8 @@ def load_run(path: Path) -> RunSettings:
 
 def resolve_run(params: Params, name: str) -> RunSettings:
     """Apply the order of precedence that params.yaml states at its top."""
+    if name not in params.runs:
+        raise UserError(f"{quoted(name)} is not a run. Valid: {', '.join(params.runs)}.")
     entry = params.runs[name]
     try:
         kind = model_class(entry.get("kind"))

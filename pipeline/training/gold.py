@@ -36,7 +36,9 @@ def score_gold(
             columns |= _decision_columns(gold, batch, model.has_lengths)
         arrays = {name: column.cpu().numpy() for name, column in columns.items()}
         for row, (_, index, start, stop) in enumerate(pieces):
-            parts[index].append({name: array[row, : stop - start] for name, array in arrays.items()})
+            parts[index].append(
+                {name: array[row, : stop - start] for name, array in arrays.items()}
+            )
             if stop == len(documents[index]):
                 finished[index] = _document_rows(documents[index], _joined(parts[index]))
                 parts[index] = []
@@ -61,7 +63,9 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
     if has_lengths:
         columns["predicted_length"] = gold.lengths.argmax(2) + 1
         at_least = gold.lengths.flip(2).logcumsumexp(2).flip(2)
-        columns["p_going_on"] = functional.pad((at_least[..., 1:] - at_least[..., :-1]).exp(), (0, 1))
+        columns["p_going_on"] = functional.pad(
+            (at_least[..., 1:] - at_least[..., :-1]).exp(), (0, 1)
+        )
     return columns
 
 
@@ -69,7 +73,12 @@ def _document_rows(document: EncodedDocument, rows: dict[str, np.ndarray]) -> di
     labels, token = document.labels(), np.arange(len(document))
     if "predicted_length" in rows:
         _follow_predicted_lengths(rows, labels)
-    return {"document": np.full(len(token), document.number), "token": token, **labels._asdict(), **rows}
+    return {
+        "document": np.full(len(token), document.number),
+        "token": token,
+        **labels._asdict(),
+        **rows,
+    }
 
 
 def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> None:

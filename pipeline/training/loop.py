@@ -61,7 +61,9 @@ def train_run(
         history.append(team.from_leader({key: round(value, 6) for key, value in row.items()}))
         _check_finite(history[-1]["dev_ppl"], run, epoch)
         if best_epoch(history) == epoch:
-            progress.best_weights = {key: value.clone() for key, value in model.state_dict().items()}
+            progress.best_weights = {
+                key: value.clone() for key, value in model.state_dict().items()
+            }
         if team.leads:
             checkpoints.save_checkpoint(checkpoint, trainer, progress)
             shown = "  ".join(f"{key} {row[key]:#.4g}" for key in _LOGGED if key in row)

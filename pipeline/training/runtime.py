@@ -16,15 +16,19 @@ def choose_device(setting: str, key: str) -> torch.device:
     return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def tune_process(threads: int | None) -> None:
-    """Settings for the whole process, so only commands call this."""
+def tune_arithmetic(threads: int | None) -> None:
     # Tiny probabilities and Adam's moments turn denormal, which is slow on many processors.
     # Worker threads inherit the flag, so it is set before they start.
     torch.set_flush_denormal(True)
     if threads is not None:
         torch.set_num_threads(threads)
+
+
+def tune_process(threads: int | None) -> None:
+    """Settings for the whole process, so only commands call this."""
+    tune_arithmetic(threads)
     if platform.libc_ver()[0] == "glibc":
-        # By default glibc returns each block of logits to the kernel and faults it in again.
+        # By default glibc returns large blocks to the kernel and faults them in again each step.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -85,4 +85,6 @@ def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
 
 def _not_a_row(path: Path, number: int, line: str) -> InputError:
     cause = f"{quoted(line)} is not a CoNLL-U row"
-    return InputError(path, number, cause, "Expected are an id and nine more tab-separated columns.")
+    return InputError(
+        path, number, cause, "Expected are an id and nine more tab-separated columns."
+    )

@@ -48,7 +48,11 @@ def _record(text: str) -> dict[str, Any]:
     except RecursionError:
         raise _MalformedError("the JSON is nested too deeply") from None
     except ValueError as error:
-        cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+        cause = (
+            f"{error.msg}, column {error.colno}"
+            if isinstance(error, json.JSONDecodeError)
+            else error
+        )
         raise _MalformedError(f"the line is not valid JSON ({cause})") from None
     if not isinstance(record, dict):
         raise _MalformedError("the line is not a JSON object")
@@ -80,7 +84,9 @@ def _document(record: dict[str, Any], line: int) -> Document:
     if _is_list_of(tags, list):
         tags = list(chain.from_iterable(record["pos"]))
     usable = tags and _is_list_of(tags, str) and "".join(tags).isascii()
-    document.tags = tags if tags and usable and len(tags) == len(document.words) else [""] * len(document.words)
+    document.tags = (
+        tags if tags and usable and len(tags) == len(document.words) else [""] * len(document.words)
+    )
     return document
 
 

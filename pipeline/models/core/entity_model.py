@@ -55,7 +55,7 @@ class EntityModel(LanguageModel, ABC):
     ) -> tuple[Tensor, GoldDecisions, Memory]:
         states, referent = context.states, window.referent
         own_vectors = self.own_vectors(len(states))
-        memory = memory.lanes(window.previous_lane) if memory else Memory.empty(own_vectors, 1)
+        memory = memory or Memory.empty(own_vectors, 1)
         before = memory.vectors_before(window, own_vectors)
         written = self.written_in_window(states, before, window.input_entity)
         memory = memory.replay(window, before, written)
@@ -64,11 +64,13 @@ class EntityModel(LanguageModel, ABC):
         lengths = self.decide_length(states, memory, referent)
         decided = window.real & ~window.continues if self.has_lengths else window.real
         chosen = decided & (referent != NONE)
-        length = (window.length - 1).clamp(0, lengths.shape[2] - 1)
+        length_nll = lengths[..., 0]  # all 0 where the only length is 1
+        if self.has_lengths:
+            length_nll = -at(lengths, (window.length - 1).clamp_min(0)).where(chosen, 0)
         gold = GoldDecisions(
             mention_nll=-torch.where(chosen, free.log_yes, free.log_no).where(decided, 0),
             choice_nll=-at(free.referent, referent).where(chosen, 0),
-            length_nll=-at(lengths, length).where(chosen, 0),
+            length_nll=length_nll,
             free=free,
             lengths=lengths,
         )
@@ -104,12 +106,18 @@ class EntityModel(LanguageModel, ABC):
         needed = torch.zeros_like(memory.written_at).scatter_(1, rows, 1)
         lane, row = needed.nonzero(as_tuple=True)
         places = (needed.flatten().cumsum(0) - 1).view(needed.shape).gather(1, rows)
-        features = self.word_features(context.states[lane, 0], memory.vectors[lane, row], row == NONE)
+        features = self.word_features(
+            context.states[lane, 0], memory.vectors[lane, row], row == NONE
+        )
         log_probs = self.output.log_probs(features, None if words is None else words[lane])
         return log_probs[places.view(referents.shape)]
 
-    def remember(self, context: Context, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
-        return memory.step(referent, length, *self.written_in_step(context.states, memory, referent))
+    def remember(
+        self, context: Context, memory: Memory, referent: Tensor, length: Tensor
+    ) -> Memory:
+        return memory.step(
+            referent, length, *self.written_in_step(context.states, memory, referent)
+        )
 
 
 def _certain_where(condition: Tensor, outcome: Tensor, log_probs: Tensor) -> Tensor:

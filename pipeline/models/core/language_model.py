@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from pipeline.config import ModelSettings, Section
 from pipeline.corpus.encoding import FIRST_ENTITY, NEW
 from pipeline.corpus.vocabulary import START
+from pipeline.models.core.layers import Dropout
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.window import Window
@@ -52,6 +53,9 @@ class Carry:
     context: Context
     memory: Memory | None
 
+    def lanes(self, index: Tensor) -> Self:
+        return type(self)(self.context.lanes(index), self.memory and self.memory.lanes(index))
+
 
 @dataclass(frozen=True)
 class GoldDecisions:
@@ -82,7 +86,7 @@ class LanguageModel(nn.Module):
         self.settings = settings
         self.embedding = nn.Embedding(vocabulary_size, settings.hidden)
         self.lstm = nn.LSTM(settings.hidden, settings.hidden, batch_first=True)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.output = WordSoftmax(settings.hidden, vocabulary_size)
 
     @property
@@ -106,13 +110,15 @@ class LanguageModel(nn.Module):
         if carry is None:
             context = self._blank_context(len(window.inputs))
         else:
-            old = ~window.fresh[:, None]
-            context = carry.context.lanes(window.previous_lane)
+            carry = carry if window.previous_lane is None else carry.lanes(window.previous_lane)
+            context, old = carry.context, ~window.fresh[:, None]
             context = Context(context.states, context.hidden * old, context.cell * old)
         context = self.read(context, window.inputs)
         features, decisions, memory = self._follow_gold(context, carry and carry.memory, window)
         ending = (context.states[:, -1:], context.hidden, context.cell)
-        return WindowScores(features, decisions, Carry(Context(*map(Tensor.detach, ending)), memory))
+        return WindowScores(
+            features, decisions, Carry(Context(*map(Tensor.detach, ending)), memory)
+        )
 
     def _follow_gold(
         self, context: Context, memory: Memory | None, window: Window
@@ -163,6 +169,8 @@ class LanguageModel(nn.Module):
         log_probs = self.output.log_probs(context.states[:, 0], words)[:, None, None]
         return log_probs.expand(*referents.shape, *log_probs.shape[3:])
 
-    def remember(self, context: Context, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
+    def remember(
+        self, context: Context, memory: Memory, referent: Tensor, length: Tensor
+    ) -> Memory:
         """The memory after a token with these decisions [B, N], which `context` has just read."""
         return memory

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_CPU_BLOCK_LOGITS = 2**20
+_CPU_BLOCK_LOGITS = 2**21
 _CPU_LEAST_ROWS = 256  # fewer rows do not repay a pass over the weights
 _GPU_BLOCK_LOGITS = 2**27
 _ROW_STEP = 32  # oneDNN compiles a kernel per shape, so shapes are kept few
@@ -41,27 +41,28 @@ class _BlockedLoss(torch.autograd.Function):
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, counts: Tensor
     ) -> Tensor:
         targets, counts = targets[:, None], counts[:, None]
-        counted = (features * counts).T
-        feature_grads, target_probs = [], []
-        weight_grad, bias_grad = None, torch.zeros_like(bias)
+        # With a column of ones, one product gives the gradients of both weight and bias.
+        counted = torch.cat([features * counts, counts], dim=1)
+        feature_grads, target_probs, layer_grad = [], [], None
         for rows in _blocks(features, len(weight)):
             probs = linear(features[rows], weight, bias)
             torch.softmax(probs, dim=1, out=probs)
             target_probs.append(probs.gather(1, targets[rows]))
             logit_grad = probs.scatter_(1, targets[rows], target_probs[-1] - 1)
             feature_grads.append(linear(logit_grad, weight.T))
-            product = linear(counted[:, rows], logit_grad.T)
-            weight_grad = product if weight_grad is None else weight_grad.add_(product)
-            bias_grad.addmv_(logit_grad.T, counts[rows, 0])
-        ctx.save_for_backward(torch.cat(feature_grads).mul_(counts), weight_grad, bias_grad)
+            product = linear(counted[rows].T, logit_grad.T)  # [H + 1, V]
+            layer_grad = product if layer_grad is None else layer_grad.add_(product)
+        ctx.save_for_backward(torch.cat(feature_grads).mul_(counts), layer_grad)
         # The floor keeps a hopeless token from making the sum infinite; gradients are exact.
         floor = torch.finfo(features.dtype).tiny
         return -(torch.cat(target_probs).clamp_min_(floor).log_() * counts).sum()
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        feature_grad, weight_grad, bias_grad = ctx.saved_tensors
-        return feature_grad * grads[0], weight_grad.T * grads[0], bias_grad * grads[0], None, None
+        (feature_grad, layer_grad), scale = ctx.saved_tensors, grads[0]
+        weight_grad = layer_grad[:-1].T
+        weight_grad = torch.mul(weight_grad, scale, out=layer_grad.new_empty(weight_grad.shape))
+        return feature_grad * scale, weight_grad, layer_grad[-1] * scale, None, None
 
 
 class WordSoftmax(nn.Linear):

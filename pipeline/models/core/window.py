@@ -17,5 +17,5 @@ class Window:
     continues: Tensor  # whether the target is a later token of its mention
     real: Tensor  # False on padding
     fresh: Tensor  # [B] whether the lane starts a document here
-    previous_lane: Tensor  # [B] which lane of the window before this one it continues
+    previous_lane: Tensor | None  # [B] each lane's place in the window before; None if the same
     referents: int  # how many the fullest memory holds by the window's end, NONE and NEW included

@@ -1,0 +1,105 @@
+# Each stage lists the code and the params that it uses, so a change re-runs only what it affects.
+stages:
+  fetch:
+    desc: Find or fetch the corpus, and check its digest
+    cmd: python -m pipeline fetch
+    deps:
+      - ${corpus.source}
+      - pipeline/corpus/discovery.py
+      - pipeline/corpus/download.py
+      - pipeline/corpus/fetch.py
+      - pipeline/corpus/manifest.py
+      - pipeline/corpus/readers
+      - pipeline/corpus/sources.py
+      - pipeline/corpus/stories.py
+    outs:
+      - data/source
+
+  parse:
+    desc: Read it into tables of documents, tokens and mentions
+    cmd: python -m pipeline parse
+    deps:
+      - data/source
+      - pipeline/corpus/collect.py
+      - pipeline/corpus/counts.py
+      - pipeline/corpus/document.py
+      - pipeline/corpus/manifest.py
+      - pipeline/corpus/ontonotes.py
+      - pipeline/corpus/parse.py
+      - pipeline/corpus/readers
+      - pipeline/corpus/rules.py
+      - pipeline/corpus/splits.py
+      - pipeline/corpus/tables.py
+    params:
+      - corpus
+      - mentions
+    outs:
+      - data/corpus
+    metrics:
+      - reports/corpus.json:
+          cache: false
+
+  vocab:
+    desc: Build the vocabulary from the training split
+    cmd: python -m pipeline vocab
+    deps:
+      - data/corpus
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
+    params:
+      - vocab
+    outs:
+      - data/vocabulary.json
+
+  configure:
+    desc: Check all settings, and write those in force for each run to a file of its own
+    cmd: python -m pipeline configure
+    deps:
+      - pipeline/config.py
+      - pipeline/models
+      - pipeline/training/configure.py
+    params:
+      - params.yaml:
+    outs:
+      - data/runs
+
+  train:
+    matrix:
+      run: ${runs}
+      seed: ${seeds}
+    cmd: python -m pipeline train ${item.run} ${item.seed}
+    deps:
+      - data/corpus/documents.parquet
+      - data/corpus/mentions.parquet
+      - data/corpus/tokens.parquet
+      - data/runs/${item.run}.json  # holds the run's settings and a digest of its model's file
+      - data/vocabulary.json
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
+      - pipeline/metrics.py
+      - pipeline/models/core
+      - pipeline/training
+    outs:
+      - data/models/${item.run}-${item.seed}
+
+  evaluate:
+    matrix:
+      run: ${runs}
+      seed: ${seeds}
+    cmd: python -m pipeline evaluate ${item.run} ${item.seed}
+    deps:
+      - data/corpus/documents.parquet
+      - data/corpus/mentions.parquet
+      - data/corpus/tokens.parquet
+      - data/models/${item.run}-${item.seed}
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
+      - pipeline/evaluation
+      - pipeline/models/core
+      - pipeline/training
+    params:
+      - evaluate
+    outs:
+      - data/scores/${item.run}-${item.seed}

@@ -1,0 +1,102 @@
+"""Training speed against a stock model, a per-token loop, and the machine's limit."""
+
+import time
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+import torch
+
+from pipeline.bench import rivals
+from pipeline.bench.isolation import peak_memory_mb
+from pipeline.bench.workload import random_documents
+from pipeline.config import RunSettings
+from pipeline.corpus.encoding import EncodedDocument
+from pipeline.models.core.kinds import build_model
+from pipeline.models.core.softmax import linear
+from pipeline.training.runtime import choose_device, tune_arithmetic
+from pipeline.training.team import Team
+from pipeline.training.trainer import Trainer
+
+_DOCUMENTS = 177  # an epoch of OntoGUM, with the idle lanes at its end
+_PRODUCT_SIZE = 2048
+
+
+def our_updates(
+    run: RunSettings,
+    documents: Sequence[EncodedDocument],
+    vocabulary_size: int,
+    device: torch.device,
+) -> Iterator[int]:
+    model = build_model(run.model, vocabulary_size).to(device)
+    trainer = Trainer(model, run.train, Team(0, 1, device))
+    while True:
+        yield from (tokens for tokens, _ in trainer.updates(documents))
+
+
+def _products(through_linear: bool, device: torch.device) -> Iterator[int]:
+    """Operations of a square float32 product, by torch.mm or by the word softmax's routine."""
+    size = _PRODUCT_SIZE * (4 if device.type == "cuda" else 1)
+    left, right, result = torch.randn(3, size, size, device=device)
+    while True:
+        # Freeing a large result would change how glibc serves the other contenders.
+        if through_linear:
+            for rows in left.chunk(4):
+                linear(rows, right)
+        else:
+            torch.mm(left, right, out=result)
+        yield 2 * size**3
+
+
+def rate(work: Iterator[int], seconds: float, device: torch.device) -> float:
+    """Units of `work` a second, over at least one item and at least `seconds`."""
+    done, start = 0, time.perf_counter()
+    while not done or time.perf_counter() - start < seconds:
+        done += next(work)
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    return done / (time.perf_counter() - start)
+
+
+def measure_run(
+    run: RunSettings, vocabulary_size: int, rounds: int, seconds: float
+) -> dict[str, float]:
+    """The contenders take turns, and each ratio is the median over rounds."""
+    tune_arithmetic(run.train.threads)  # not the allocator: the stock model would not be stock
+    device = choose_device(run.train.device, "train.device")
+    torch.manual_seed(0)
+    documents = random_documents(_DOCUMENTS, vocabulary_size, run.model.max_mention_length)
+    setting = (run, documents, vocabulary_size, device)
+    ours = our_updates(*setting)
+    rate(ours, 2 * seconds, device)
+    memory = peak_memory_mb()  # before the rivals add theirs
+
+    contenders = {
+        "stock": rivals.stock_updates(*setting),
+        "ours": ours,
+        "torch_mm": _products(False, device),
+        "linear": _products(True, device),
+    }
+    for work in contenders.values():
+        rate(work, seconds / 2, device)
+    timings = [
+        {name: rate(work, seconds, device) for name, work in contenders.items()}
+        for _ in range(rounds)
+    ]
+    per_token = rivals.per_token_updates(*setting)
+    next(per_token)
+    speed = median(timing["ours"] for timing in timings)
+
+    hidden = run.model.hidden
+    operations = 6 * (hidden * vocabulary_size + 8 * hidden**2)
+
+    def ours_over(*names: str) -> float:
+        return median(timing["ours"] / max(timing[name] for name in names) for timing in timings)
+
+    return {
+        "tokens_per_second": round(speed),
+        "share_of_limit": round(operations * ours_over("torch_mm"), 3),
+        "share_of_best_product": round(operations * ours_over("torch_mm", "linear"), 3),
+        "vs_stock": round(ours_over("stock"), 2),
+        "vs_per_token": round(speed / rate(per_token, seconds, device), 1),
+        "peak_memory_mb": memory,
+    }
