@@ -103,3 +103,89 @@ stages:
       - evaluate
     outs:
       - data/scores/${item.run}-${item.seed}
+
+  tables:
+    desc: Tables, intervals and verdicts
+    cmd: python -m pipeline tables
+    deps:
+      - data/corpus
+      - data/models
+      - data/scores
+      - data/vocabulary.json
+      - pipeline/metrics.py
+      - pipeline/report
+    params:
+      - params.yaml:
+    outs:
+      - reports/tables:
+          cache: false
+    metrics:
+      - reports/metrics.json:
+          cache: false
+
+  plots:
+    desc: Figures, and the curves for `dvc plots`
+    cmd: python -m pipeline plots
+    deps:
+      - data/corpus
+      - data/models
+      - data/scores
+      - data/vocabulary.json
+      - pipeline/metrics.py
+      - pipeline/report
+    params:
+      - evaluate.split
+      - report
+      - runs
+      - seeds
+    outs:
+      - reports/curves:
+          cache: false
+      - reports/figures:
+          cache: false
+
+  viewer:
+    desc: The scored documents token by token; it holds corpus text, so git ignores it
+    cmd: python -m pipeline viewer
+    deps:
+      - data/corpus
+      - data/models
+      - data/scores
+      - data/vocabulary.json
+      - pipeline/metrics.py
+      - pipeline/report
+    params:
+      - evaluate.split
+      - runs
+      - seeds
+    outs:
+      - data/viewer.html
+
+  page:
+    desc: The report as one page
+    cmd: python -m pipeline page
+    deps:
+      - data/corpus
+      - data/models
+      - data/scores
+      - data/vocabulary.json
+      - pipeline/metrics.py
+      - pipeline/report
+      - reports/figures
+    params:
+      - params.yaml:
+    outs:
+      - reports/README.md:
+          cache: false
+      - reports/index.html:
+          cache: false
+
+plots:
+  - reports/curves/perplexity:
+      x: epoch
+      y: [train_ppl, dev_ppl]
+      y_label: perplexity (gold)
+  - reports/curves/decisions:
+      x: epoch
+      y: [dev_precision, dev_recall, dev_f1, dev_choice_accuracy, dev_choice_first]
+      y_label: score on dev

@@ -100,4 +100,43 @@ def evaluate(run: str, seed: int) -> None:
     evaluate_model(trained, layout.CORPUS, params, layout.scores_folder(run, seed))
 
 
-COMMANDS = (fetch, parse, vocab, configure, train, evaluate)
+@click.command()
+def tables() -> None:
+    """Write the tables and reports/metrics.json."""
+    from pipeline.report.formats import to_markdown
+    from pipeline.report.results import load_results
+    from pipeline.report.tables import write_tables
+
+    say(to_markdown(write_tables(load_results(project_params()), layout.REPORTS)["protocols"]))
+
+
+@click.command()
+def plots() -> None:
+    """Draw the figures, and write the curves for `dvc plots`."""
+    from pipeline.report.plots import write_plots
+    from pipeline.report.results import load_results
+
+    write_plots(load_results(project_params()), layout.REPORTS)
+
+
+@click.command()
+def page() -> None:
+    """Gather tables and figures into reports/index.html and reports/README.md."""
+    from pipeline.report.page import write_pages
+    from pipeline.report.results import load_results
+
+    write_pages(load_results(project_params()), layout.REPORTS)
+    say(f"The report is in {layout.REPORTS / 'index.html'}")
+
+
+@click.command()
+def viewer() -> None:
+    """Write a page that shows the scored documents token by token."""
+    from pipeline.report.results import load_results
+    from pipeline.report.viewer import write_viewer
+
+    write_viewer(load_results(project_params()), layout.VIEWER)
+    say(f"The viewer is in {layout.VIEWER}")
+
+
+COMMANDS = (fetch, parse, vocab, configure, train, evaluate, tables, plots, page, viewer)

@@ -12,8 +12,8 @@ from pipeline.corpus.discovery import SourceFile
 from pipeline.corpus.document import SPLITS
 from pipeline.corpus.sources import StoryRecipe
 
-_ONSETS = "Al Bran Cor Dun El Fen Gar Hal Is Jor Kel Lor Mar Nor Or Per Quil Ros Sel Tam".split()
-_ENDINGS = "a en ia o wick ette us yn by is".split()
+_ONSETS = ["Al", "Bran", "Cor", "Dun", "El", "Fen", "Gar", "Hal", "Is", "Jor", "Kel", "Lor", "Mar", "Nor", "Or", "Per", "Quil", "Ros", "Sel", "Tam"]
+_ENDINGS = ["a", "en", "ia", "o", "wick", "ette", "us", "yn", "by", "is"]
 _PREDICATES = (
     "slept/VBD",
     "laughed/VBD",

@@ -1,0 +1,1 @@
+"""The figures. Each function takes the measures and returns a matplotlib Figure."""

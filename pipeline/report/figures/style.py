@@ -1,0 +1,72 @@
+"""One look for all figures: sized for a paper, with one colour and marker per run."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from pipeline.report.bootstrap import Estimate
+from pipeline.report.results import Results, RunResult
+
+RC: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # a $ in a corpus's name is a $
+}
+INK = "#333333"
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+_PAPER_LOOKS = {
+    "rnn_small": ("#56B4E9", "o"),
+    "rnn_large": ("#0072B2", "s"),
+    "yanglm": ("#D55E00", "^"),
+    "entitynlm": ("#009E73", "D"),
+    "setlm": ("#CC79A7", "v"),
+}
+_OTHER_COLOURS = ("#E69F00", "#332288", "#999933", "#882255", "#777777", "#000000")
+_OTHER_MARKERS = "PX<>*"
+
+
+def look(results: Results, run: RunResult) -> dict[str, Any]:
+    """Keyword arguments for `plot`."""
+    others = (name for name in results.runs if name not in _PAPER_LOOKS)
+    spare = zip(cycle(_OTHER_COLOURS), cycle(_OTHER_MARKERS))
+    colour, marker = (_PAPER_LOOKS | dict(zip(others, spare, strict=False)))[run.name]
+    return {"color": colour, "marker": marker}
+
+
+def panels(
+    results: Results,
+    columns: int,
+    rows: int = 1,
+    height: float = 2.7,
+    setting: str = "",
+    **shared: Any,
+) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as a page's text, which says what it was measured on."""
+    figure = Figure(figsize=(6.8, height), layout="constrained")
+    figure.suptitle(setting or results.setting, x=0.995, ha="right", fontsize=7.5, color="#666666")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+
+
+def legend(figure: Figure, results: Results, runs: Sequence[RunResult], *extra: Line2D) -> None:
+    handles = [*(Line2D([], [], label=run.title, **look(results, run)) for run in runs), *extra]
+    figure.legend(handles=handles, loc="outside lower center", ncols=min(len(handles), 5))
+
+
+def error_bar(estimate: Estimate, scale: float = 1) -> np.ndarray:
+    """For `xerr` or `yerr`."""
+    low, high = estimate.interval() or (estimate.value, estimate.value)
+    return np.maximum([[estimate.value - low], [high - estimate.value]], 0) * scale

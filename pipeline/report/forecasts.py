@@ -1,0 +1,58 @@
+"""The yes/no decision as a probability: precision against recall, and calibration.
+
+Arrays over resamples have the split as it is in row 0.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.metrics import Rows, in_mention, starts_mention
+from pipeline.report.bootstrap import Bootstrap
+
+_THRESHOLDS = 1000  # fixed, so that counts add up over documents
+
+
+def scopes(rows: Rows) -> dict[str, np.ndarray]:
+    """Which tokens are judged: all, or all but the later tokens of mentions."""
+    return {
+        "all": np.ones(len(rows["token"]), dtype=bool),
+        "first": starts_mention(rows) | ~in_mention(rows),
+    }
+
+
+@dataclass(frozen=True)
+class Forecast:
+    precision: np.ndarray  # [1 + resample, threshold], from the strictest threshold down
+    recall: np.ndarray
+    tokens: np.ndarray  # [1 + resample, bin]
+    expected: np.ndarray  # summed p(mention) per bin
+    observed: np.ndarray  # mention tokens per bin
+
+    def average_precision(self) -> np.ndarray:
+        gains = np.diff(self.recall, prepend=0, axis=1)
+        return (gains * np.nan_to_num(self.precision)).sum(axis=1)
+
+    def calibration_error(self) -> np.ndarray:
+        """The token-weighted mean gap between forecast and outcome over the bins."""
+        return np.abs(self.expected - self.observed).sum(axis=1) / self.tokens.sum(axis=1)
+
+
+def _bin_of(probability: np.ndarray, bins: int) -> np.ndarray:
+    return np.minimum((probability.astype(np.float64) * bins).astype(int), bins - 1)
+
+
+def forecast(rows: Rows, among: np.ndarray, bootstrap: Bootstrap, bins: int) -> Forecast:
+    probability, positive = rows["p_mention"], in_mention(rows) & among
+    strictness = _THRESHOLDS - 1 - _bin_of(probability, _THRESHOLDS)
+    hits = bootstrap.sums(positive, strictness, _THRESHOLDS).cumsum(axis=1)
+    calls = bootstrap.sums(among, strictness, _THRESHOLDS).cumsum(axis=1)
+    bin_of = _bin_of(probability, bins)
+    with np.errstate(invalid="ignore"):
+        return Forecast(
+            precision=hits / calls,
+            recall=hits / hits[:, -1:],
+            tokens=bootstrap.sums(among, bin_of, bins),
+            expected=bootstrap.sums(probability * among, bin_of, bins),
+            observed=bootstrap.sums(positive, bin_of, bins),
+        )

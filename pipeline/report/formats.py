@@ -1,0 +1,127 @@
+"""Tables as Markdown, CSV and LaTeX. Whatever a user named or wrote stays text in each."""
+
+import csv
+import io
+import re
+
+from pipeline.report.table import Cell, Number, Table
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LATEX = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        **{character: f"{{{character}}}" for character in "[]*"},  # `\\` would take them as options
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': "''",
+        "±": r"$\pm$",
+    }
+)
+_LATIN_END = 0x100  # pdfLaTeX sets letters below this without further packages
+_WIDE_TEXT = 24  # a text column with longer lines wraps
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _CONTROL.sub(" ", text)).translate(_ENTITIES)
+
+
+def markdown_body(table: Table) -> str:
+    def cell_text(cell: Cell) -> str:
+        if isinstance(cell, str):
+            return "<br>".join(map(markdown_text, cell.split("\n")))
+        return "" if cell is None else str(cell)
+
+    rules = ["--:" if table.is_numeric(index) else ":--" for index in range(len(table.columns))]
+    lines = [map(cell_text, table.columns), rules, *(map(cell_text, row) for row in table.rows)]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"{grid}\n\n{markdown_text(' '.join(table.notes))}".rstrip()
+
+
+def to_markdown(table: Table) -> str:
+    return f"**{markdown_text(table.title)}**\n\n{markdown_body(table)}\n"
+
+
+def _csv_text(text: str) -> str:
+    """A leading quote keeps a spreadsheet from running the text as a formula."""
+    text = _CONTROL.sub(" ", text.replace("\n", "; "))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def to_csv(table: Table) -> str:
+    """Intervals and spreads get columns of their own. A last column repeats the notes."""
+    columns: dict[str, list[str]] = {}
+    for index, name in enumerate(table.columns):
+        cells = [row[index] for row in table.rows]
+        columns[name] = [
+            cell.value if isinstance(cell, Number) else _csv_text(cell or "") for cell in cells
+        ]
+        for part in ("low", "high", "seed_sd"):
+            values = [getattr(cell, part) if isinstance(cell, Number) else "" for cell in cells]
+            if any(values):
+                columns[f"{name} {part.replace('_', ' ')}"] = values
+    columns["Notes"] = [
+        "" if index else _csv_text(" ".join(table.notes)) for index in range(len(table.rows))
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([map(_csv_text, columns), *zip(*columns.values(), strict=True)])
+    return text.getvalue()
+
+
+def latex_text(text: str) -> str:
+    escaped = _CONTROL.sub(" ", text).translate(_LATEX)
+    # Other scripts would stop pdfLaTeX, so they are spelled as code points.
+    return "".join(
+        character
+        if character.isascii() or (ord(character) < _LATIN_END and character not in "ÐðÞþ«»")
+        else f"U+{ord(character):04X}"
+        for character in escaped
+    )
+
+
+def _latex_cell(cell: Cell) -> str:
+    if isinstance(cell, Number):
+        interval = f" {{\\scriptsize {latex_text(cell.uncertainty)}}}" if cell.uncertainty else ""
+        return f"${cell.value}${interval}"
+    return r"\newline ".join(map(latex_text, (cell or "").split("\n")))
+
+
+def _latex_column(table: Table, index: int) -> str:
+    if table.is_numeric(index):
+        return "r"
+    cells = [cell for row in table.rows if isinstance(cell := row[index], str)]
+    widest = max(len(line) for cell in cells for line in cell.split("\n"))
+    if widest <= _WIDE_TEXT and not any("\n" in cell for cell in cells):
+        return "l"
+    return f">{{\\raggedright\\arraybackslash}}p{{{min(widest, 48) * 0.55:.1f}em}}"
+
+
+def to_latex(table: Table) -> str:
+    columns = "".join(_latex_column(table, index) for index in range(len(table.columns)))
+    header, *body = (
+        " & ".join(map(_latex_cell, row)) + r" \\" for row in (table.columns, *table.rows)
+    )
+    title = re.sub(r"^Table \d+: ", "", table.title)  # LaTeX numbers its tables itself
+    lines = [
+        r"% Needs \usepackage{array,booktabs,graphicx}",
+        r"\begin{table}",
+        r"\centering\small",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        rf"\caption{{{latex_text(' '.join([f'{title}.', *table.notes]))}}}",
+        rf"\label{{tab:{table.name}}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,78 @@
+"""Every named figure of every run, with its uncertainty."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from pipeline import metrics
+from pipeline.metrics import Ratio, Rows
+from pipeline.report.bootstrap import Bootstrap, Estimate
+from pipeline.report.results import Results, RunResult
+
+# The names of reports/metrics.json, with their decimals.
+_SUMMARY = {
+    **dict.fromkeys(("ppl_all", "ppl_entity", "ppl_other"), 2),
+    "ppl_ratio": 3,
+    **dict.fromkeys(("ppl_greedy", "ppl_joint", "ppl_marginal"), 2),
+    **dict.fromkeys(("precision", "recall", "f1", "choice_accuracy", "choice_first"), 3),
+    "mean_length": 2,
+    "length_accuracy": 3,
+    "length_error": 2,
+}
+
+
+def perplexity_name(protocol: str, part: str = "all") -> str:
+    """`part` is all, entity, other or ratio."""
+    if protocol == "gold":
+        return f"ppl_{part}"
+    return f"ppl_{protocol}" if part == "all" else f"ppl_{protocol}_{part}"
+
+
+def _ratios(rows: Rows) -> dict[str, Ratio]:
+    ratios, inside = metrics.paper_metrics(rows), metrics.in_mention(rows)
+    for protocol in ("greedy", "marginal"):
+        for part, among in (("all", None), ("entity", inside), ("other", ~inside)):
+            ratios[perplexity_name(protocol, part)] = metrics.perplexity(
+                rows[f"nll_{protocol}"], among
+            )
+    return ratios
+
+
+class Measures:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.bootstrap = Bootstrap(results.gold["document"], results.params.report)
+        self._named = {name: self._measure(run) for name, run in results.runs.items()}
+
+    def __getitem__(self, run: str) -> dict[str, Estimate]:
+        return self._named[run]
+
+    def of(self, run: RunResult, ratio: Callable[[Rows], Ratio]) -> Estimate:
+        return self.bootstrap.estimate([ratio(seed.rows) for seed in run.seeds])
+
+    @cached_property
+    def gold_length(self) -> Estimate:
+        gold = self.results.gold
+        return self.bootstrap.estimate([metrics.mean(gold["length"], metrics.starts_mention(gold))])
+
+    def _measure(self, run: RunResult) -> dict[str, Estimate]:
+        per_seed = [_ratios(seed.rows) for seed in run.seeds]
+        named = {
+            name: self.bootstrap.estimate([each[name] for each in per_seed]) for name in per_seed[0]
+        }
+        for protocol in ("gold", "greedy", "marginal"):
+            whole, entity = (named[perplexity_name(protocol, part)] for part in ("all", "entity"))
+            named[perplexity_name(protocol, "ratio")] = whole / entity
+        return named
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        """reports/metrics.json. A mean over nothing, such as precision without a "yes", is 0."""
+        return {
+            run: {
+                name: round(float(np.nan_to_num(named[name].value)), decimals)
+                for name, decimals in _SUMMARY.items()
+                if name in named
+            }
+            for run, named in self._named.items()
+        }

@@ -1,0 +1,53 @@
+"""The plots stage: figures as PNG and PDF, and the curves that `dvc plots` draws."""
+
+from pathlib import Path
+
+import matplotlib.style
+
+from pipeline.files import atomic_folder, write_text
+from pipeline.report.figures import fair, paper, training
+from pipeline.report.figures.style import RC
+from pipeline.report.measures import Measures
+from pipeline.report.results import Results
+
+_FOR_ANY_RUNS = (fair.protocols, paper.table1, training.learning_curves, training.mention_lengths)
+_FOR_ENTITY_RUNS = (
+    paper.table3,
+    paper.table4,
+    training.decision_trends,
+    fair.convergence,
+    fair.precision_recall,
+    fair.calibration,
+)
+_DECISION_CURVES = [
+    "dev_precision",
+    "dev_recall",
+    "dev_f1",
+    "dev_choice_accuracy",
+    "dev_choice_first",
+]
+
+
+def write_plots(results: Results, reports: Path) -> None:
+    measures = Measures(results)
+    # "default" first, so that a user's matplotlibrc does not change the bytes.
+    with atomic_folder(reports / "figures") as draft, matplotlib.style.context(["default", RC]):
+        for draw in (*_FOR_ANY_RUNS, *(_FOR_ENTITY_RUNS if results.entity_runs else ())):
+            figure = draw(measures)
+            figure.savefig(draft / f"{draw.__name__}.png", dpi=170, metadata={"Software": None})
+            figure.savefig(draft / f"{draw.__name__}.pdf", metadata={"CreationDate": None})
+    _write_curves(results, reports / "curves")
+
+
+def _write_curves(results: Results, folder: Path) -> None:
+    """DVC draws each file of a folder with the same columns, hence two folders."""
+    with atomic_folder(folder) as draft:
+        for run in results.runs.values():
+            curves = {"perplexity": ["train_ppl", "dev_ppl"]}
+            if run.has_entities:
+                curves["decisions"] = _DECISION_CURVES
+            for seed in run.seeds:
+                for kind, columns in curves.items():
+                    table = seed.history[["epoch", *columns]].fillna(0).round(4)
+                    path = draft / kind / f"{run.name}-{seed.seed}.csv"
+                    write_text(path, table.to_csv(index=False, lineterminator="\n"))

@@ -1,0 +1,31 @@
+"""Figures published by Kunz and Hardmeier (2019), on OntoNotes 5.0. None of them is ours."""
+
+TITLES = {
+    "rnn_small": "RNN-64",
+    "rnn_large": "RNN-512",
+    "yanglm": "YangLM",
+    "entitynlm": "EntityNLM",
+    "setlm": "SetLM",
+}
+HIDDEN = {"rnn_small": 64, "rnn_large": 512, "yanglm": 64, "entitynlm": 128, "setlm": 48}
+GOLD_LENGTH = 2.25
+JI_ET_AL_PERPLEXITY = 132  # EntityNLM as Ji et al. (2017) report it, without gold labels
+
+_PERPLEXITIES = ("ppl_all", "ppl_entity", "ppl_other", "ppl_ratio")
+_DECISIONS = ("precision", "recall", "f1", "choice_accuracy", "mean_length")
+_LENGTHS = ("length_accuracy", "length_error")
+_ROWS: dict[str, tuple[float, ...]] = {
+    "rnn_small": (121, 177, 114, 0.68),
+    "rnn_large": (96, 126, 88, 0.76),
+    "yanglm": (107, 132, 101, 0.81, 0.609, 0.302, 0.403, 0.658, 1.43),
+    "entitynlm": (131, 154, 127, 0.85, 0.390, 0.539, 0.453, 0.678, 1.53, 0.594, 2.85),
+    "setlm": (114, 154, 108, 0.74, 0.410, 0.581, 0.481, 0.651, 1.78),
+}
+FIGURES = {
+    run: dict(zip((*_PERPLEXITIES, *_DECISIONS, *_LENGTHS), row, strict=False))
+    for run, row in _ROWS.items()
+}
+
+
+def figure(run: str, name: str) -> float | None:
+    return FIGURES.get(run, {}).get(name)

@@ -1,0 +1,125 @@
+"""Reading what the earlier stages wrote, for the runs and seeds in params.yaml."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline import layout
+from pipeline.config import Params
+from pipeline.corpus.tables import read_table
+from pipeline.errors import UserError
+from pipeline.files import read_json, require
+from pipeline.metrics import Rows
+
+PROTOCOLS = ("gold", "greedy", "joint", "marginal")
+
+
+@dataclass(frozen=True)
+class SeedResult:
+    seed: int
+    rows: Rows
+    filter_runs: pd.DataFrame
+    history: pd.DataFrame
+    best_epoch: int
+
+
+@dataclass(frozen=True)
+class RunResult:
+    name: str
+    title: str
+    parameters: int
+    settings: dict[str, Any]
+    seeds: list[SeedResult]
+
+    @property
+    def has_entities(self) -> bool:
+        return "says_mention" in self.seeds[0].rows
+
+    @property
+    def has_lengths(self) -> bool:
+        return "predicted_length" in self.seeds[0].rows
+
+
+@dataclass(frozen=True)
+class Results:
+    params: Params
+    corpus: dict[str, Any]  # about.json
+    corpus_folder: Path
+    vocabulary_size: int
+    runs: dict[str, RunResult]
+
+    @property
+    def gold(self) -> Rows:
+        """For the columns that describe the text and its annotation, which all runs share."""
+        return next(iter(self.runs.values())).seeds[0].rows
+
+    @property
+    def entity_runs(self) -> list[RunResult]:
+        return [run for run in self.runs.values() if run.has_entities]
+
+    def corpus_table(self, name: str) -> pd.DataFrame:
+        """The rows of documents, tokens or mentions that belong to the scored split."""
+        table = read_table(self.corpus_folder / f"{name}.parquet")
+        scored = np.isin(table["document"].to_numpy(), self.gold["document"])
+        return table.filter(scored).to_pandas()
+
+    def at_tokens(self, per_word: pd.DataFrame, column: str) -> np.ndarray:
+        """A column of the tokens table, with an entry per scored token; "" at sentence ends."""
+        values = np.full(len(self.gold["is_end"]), "", dtype=object)
+        values[~self.gold["is_end"]] = per_word[column].to_numpy()
+        return values
+
+    @property
+    def setting(self) -> str:
+        """What was scored, for captions."""
+        synthetic = " (synthetic)" if self.corpus["synthetic"] else ""
+        return f"{self.corpus['name']}{synthetic}, {self.params.evaluate.split} split"
+
+
+def load_results(params: Params, project: Path = Path()) -> Results:
+    runs = {name: _load_run(project, name, params.seeds) for name in params.runs}
+    titles = Counter(run.title for run in runs.values())
+    for name, run in runs.items():
+        if titles[run.title] > 1:
+            runs[name] = replace(run, title=f"{run.title} ({name})")
+    corpus = project / layout.CORPUS
+    vocabulary = read_json(project / layout.VOCABULARY)["tokens"]
+    results = Results(params, read_json(corpus / "about.json"), corpus, len(vocabulary), runs)
+    _check_same_text(results)
+    return results
+
+
+def _load_run(project: Path, name: str, seeds: list[int]) -> RunResult:
+    per_seed = []
+    for seed in seeds:
+        model = project / layout.model_folder(name, seed)
+        scores = project / layout.scores_folder(name, seed)
+        about, tokens = read_json(model / "model.json"), read_table(scores / "tokens.parquet")
+        per_seed.append(
+            SeedResult(
+                seed=seed,
+                rows={column: tokens[column].to_numpy() for column in tokens.column_names},
+                filter_runs=read_table(scores / "filter.parquet").to_pandas(),
+                history=pd.read_csv(require(model / "history.csv")),
+                best_epoch=about["best_epoch"],
+            )
+        )
+    return RunResult(name, about["title"], about["parameters"], about["run"], per_seed)
+
+
+def _check_same_text(results: Results) -> None:
+    """Paired statistics are wrong unless every run scored the split's very tokens."""
+    documents = read_table(results.corpus_folder / "documents.parquet").to_pandas()
+    scored = documents[documents["split"] == results.params.evaluate.split]
+    expected = np.repeat(scored["document"].to_numpy(), scored["words"] + scored["sentences"])
+    for run in results.runs.values():
+        for seed in run.seeds:
+            if not np.array_equal(seed.rows["document"], expected):
+                raise UserError(
+                    f"{layout.scores_folder(run.name, seed.seed)} was scored on another corpus "
+                    "or split. `dvc repro` brings it up to date."
+                )

@@ -1,0 +1,44 @@
+"""The tables stage: every table in three formats, and reports/metrics.json."""
+
+from pathlib import Path
+
+from pipeline.files import atomic_folder, write_json, write_text
+from pipeline.report import error_tables, fair_tables, formats, setup_tables
+from pipeline.report.measures import Measures
+from pipeline.report.paper_tables import paper_tables
+from pipeline.report.results import Results
+from pipeline.report.table import Table
+from pipeline.report.verdicts import verdicts_table
+
+_FORMATS = {"md": formats.to_markdown, "csv": formats.to_csv, "tex": formats.to_latex}
+
+
+def all_tables(measures: Measures) -> dict[str, Table]:
+    """Those that have rows, by name."""
+    results = measures.results
+    tables = [
+        verdicts_table(measures),
+        *paper_tables(measures),
+        fair_tables.protocols_table(measures),
+        fair_tables.differences_table(measures),
+        fair_tables.convergence_table(measures),
+        error_tables.yes_no_table(measures),
+        error_tables.choice_baselines_table(measures),
+        *error_tables.breakdown_tables(measures),
+        setup_tables.corpus_table(results),
+        setup_tables.skipped_table(results),
+        setup_tables.runs_table(results),
+        setup_tables.settings_table(results),
+    ]
+    return {table.name: table for table in tables if table.rows}
+
+
+def write_tables(results: Results, reports: Path) -> dict[str, Table]:
+    measures = Measures(results)
+    tables = all_tables(measures)
+    with atomic_folder(reports / "tables") as draft:
+        for name, table in tables.items():
+            for suffix, render in _FORMATS.items():
+                write_text(draft / f"{name}.{suffix}", render(table))
+    write_json(reports / "metrics.json", measures.summary())
+    return tables

@@ -1,0 +1,39 @@
+"""The viewer stage: the scored documents, token by token. It holds corpus text, so git ignores it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.files import write_text
+from pipeline.report.page import templates
+from pipeline.report.results import Results, RunResult
+
+_DECISIONS = ("says_mention", "choice", "greedy_referent")
+
+
+def write_viewer(results: Results, out: Path) -> None:
+    gold, documents = results.gold, results.corpus_table("documents")
+    data = {
+        "documents": documents["name"].tolist(),
+        "bounds": [*np.flatnonzero(gold["token"] == 0).tolist(), len(gold["token"])],
+        "words": results.at_tokens(results.corpus_table("tokens"), "word").tolist(),
+        **{
+            name: gold[name].astype(int).tolist()
+            for name in ("is_end", "unknown", "entity", "referent", "offset", "length")
+        },
+        "runs": [_run_data(run) for run in results.runs.values()],
+    }
+    page = templates().get_template("viewer.html")
+    write_text(out, page.render(setting=results.setting, seed=results.params.seeds[0], data=data))
+
+
+def _run_data(run: RunResult) -> dict[str, Any]:
+    rows = run.seeds[0].rows
+    data: dict[str, Any] = {"title": run.title}
+    for protocol in ("marginal", "gold", "greedy"):
+        data[protocol] = (rows[f"nll_{protocol}"].astype(float) / np.log(2)).round(1).tolist()
+    if run.has_entities:
+        data["p_mention"] = rows["p_mention"].astype(float).round(2).tolist()
+        data |= {name: rows[name].astype(int).tolist() for name in _DECISIONS}
+    return data
