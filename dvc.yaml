@@ -104,10 +104,35 @@ stages:
     outs:
       - data/scores/${item.run}-${item.seed}
 
+  continuations:
+    desc: The thesis's generation task, which continues development passages
+    cmd: python -m pipeline continuations
+    deps:
+      - data/corpus
+      - data/models
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
+      - pipeline/evaluation
+      - pipeline/models/core
+      - pipeline/training
+      - pipeline/use/continuations.py
+      - pipeline/use/notation.py
+      - pipeline/use/sampling.py
+    params:
+      - evaluate.device
+      - evaluate.threads
+      - generation
+      - runs
+      - seeds
+    outs:
+      - data/continuations.parquet
+
   tables:
     desc: Tables, intervals and verdicts
     cmd: python -m pipeline tables
     deps:
+      - data/continuations.parquet
       - data/corpus
       - data/models
       - data/scores
@@ -148,6 +173,7 @@ stages:
     desc: The scored documents token by token; it holds corpus text, so git ignores it
     cmd: python -m pipeline viewer
     deps:
+      - data/continuations.parquet
       - data/corpus
       - data/models
       - data/scores
@@ -165,6 +191,7 @@ stages:
     desc: The report as one page
     cmd: python -m pipeline page
     deps:
+      - data/continuations.parquet
       - data/corpus
       - data/models
       - data/scores

@@ -27,6 +27,7 @@ vocab:
 model:
   hidden: null                  # LSTM and embedding size of all runs; null: each run's own
   dropout: 0.2                  # on the LSTM's output
+  embedding_range: 0.1          # word embeddings start uniform between minus and plus this
 
 train:
   epochs: null                  # most epochs of all runs; null: each run's own
@@ -53,6 +54,7 @@ runs:                           # `kind` names a file in pipeline/models
     hidden: 128
     epochs: 22
     new_entity_noise: 0.01      # sigma of the noise on a new entity's vector, in training
+    entity_weight_std: 0.5      # initial scale of the entity's weights in the word layer
     distance_buckets: 12        # log2 buckets of the distance feature; the last is open-ended
   setlm: {kind: setlm, hidden: 48, epochs: 16}
 
@@ -64,6 +66,14 @@ evaluate:
   fewer_particles: [1, 4, 16]   # also tried, with the first seed, to show convergence
   device: auto                  # cpu, cuda, or auto for CUDA where there is one
   threads: null                 # CPU threads; null: PyTorch's choice
+
+generation:                     # the thesis's task of continuing a passage, on the dev split
+  passages: 50                  # each is cut just before a mention
+  min_words: 100                # of a passage
+  max_words: 150                # of a passage
+  length: 30                    # words to generate
+  temperature: 1.0              # of words and decisions; 0 takes the likeliest
+  seed: 1                       # of the cuts and the samples
 
 report:
   resamples: 2000               # bootstrap samples of documents

@@ -1,1 +1,36 @@
 """Entity language models, fairly compared: a reproduction of Kunz and Hardmeier (2019)."""
+
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from pipeline.api import (
+        Corpus,
+        generate,
+        load_model,
+        read_corpus,
+        score,
+        score_mentions,
+        to_text,
+    )
+
+__all__ = [
+    "Corpus",
+    "UserError",
+    "generate",
+    "load_model",
+    "read_corpus",
+    "score",
+    "score_mentions",
+    "to_text",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that commands do not wait for pandas.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from pipeline import api
+
+    return getattr(api, name)

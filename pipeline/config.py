@@ -77,6 +77,7 @@ class VocabParams(Section):
 class ModelParams(Section):
     hidden: PositiveInt | None
     dropout: Annotated[float, Field(ge=0, lt=1)]
+    embedding_range: PositiveFloat
 
 
 class TrainParams(Section):
@@ -104,6 +105,21 @@ class EvaluateParams(Section):
     threads: PositiveInt | None
 
 
+class GenerationParams(Section):
+    passages: PositiveInt
+    min_words: PositiveInt
+    max_words: PositiveInt
+    length: PositiveInt
+    temperature: NonNegativeFloat
+    seed: Seed
+
+    @model_validator(mode="after")
+    def _leave_room_for_a_cut(self) -> Self:
+        if self.min_words > self.max_words:
+            raise ValueError("min_words must not exceed max_words")
+        return self
+
+
 class ReportParams(Section):
     resamples: Annotated[int, Field(ge=100)]
     confidence: Share
@@ -123,6 +139,7 @@ class Params(Section):
         dict[Annotated[str, AfterValidator(_run_name)], dict[str, Any]], Field(min_length=1)
     ]
     evaluate: EvaluateParams
+    generation: GenerationParams
     report: ReportParams
 
 
@@ -145,6 +162,7 @@ class RunSettings(Section):
     name: str
     model: ModelSettings
     train: TrainSettings
+    mentions: MentionParams
     code_digest: str  # of the model's source, so that editing it retrains this run alone
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pipeline.corpus.encoding import NONE
 
@@ -24,7 +25,7 @@ class Ratio(NamedTuple):
         sums = (np.sum(part, dtype=np.float64) for part in (self.numerator, self.denominator))
         return float(self.of_sums(*sums))
 
-    def of_sums(self, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    def of_sums(self, numerator: ArrayLike, denominator: ArrayLike) -> np.ndarray:
         """NaN where there is nothing to average."""
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             mean = np.divide(numerator, denominator)
@@ -84,3 +85,14 @@ def starts_run(rows: Rows) -> np.ndarray:
     """Where a run of "yes" begins: the mentions of a model that has no length variable."""
     says = rows["says_mention"]
     return says & ~(np.roll(says, 1) & (rows["token"] > 0))
+
+
+def distances(rows: Rows) -> np.ndarray:
+    """At each mention token, the tokens since its entity's last one; 0 if there was none."""
+    result = np.zeros(len(rows["token"]), dtype=int)
+    latest: dict[tuple[int, int], int] = {}
+    for index in np.flatnonzero(in_mention(rows)).tolist():
+        entity = rows["document"][index], rows["entity"][index]
+        result[index] = index - latest.get(entity, index)
+        latest[entity] = index
+    return result

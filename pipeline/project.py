@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from pipeline import layout
+from pipeline.config import Params, load_params
 from pipeline.errors import UserError
 
 _PACKAGE = Path(__file__).parent
@@ -25,6 +27,12 @@ PROJECT_FILES = (
 def template_folder() -> Path:
     installed = _PACKAGE / "template"
     return installed if installed.is_dir() else _PACKAGE.parent
+
+
+def params_anywhere() -> Params:
+    """The project's params in its folder; elsewhere, those that a new project starts with."""
+    in_project = layout.PARAMS.exists() and Path("pipeline/sources").is_dir()
+    return load_params(layout.PARAMS if in_project else template_folder() / layout.PARAMS)
 
 
 def init_project(folder: Path, source: str | None = None) -> None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+import numpy as np
 import torch
 
 from pipeline.bench import rivals
@@ -13,6 +14,7 @@ from pipeline.config import RunSettings
 from pipeline.corpus.encoding import EncodedDocument
 from pipeline.models.core.kinds import build_model
 from pipeline.models.core.softmax import linear
+from pipeline.training.batches import shuffled_order
 from pipeline.training.runtime import choose_device, tune_arithmetic
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
@@ -29,8 +31,10 @@ def our_updates(
 ) -> Iterator[int]:
     model = build_model(run.model, vocabulary_size).to(device)
     trainer = Trainer(model, run.train, Team(0, 1, device))
+    sizes, generator = [len(document) for document in documents], np.random.default_rng(0)
     while True:
-        yield from (tokens for tokens, _ in trainer.updates(documents))
+        order = shuffled_order(sizes, run.train.batch_size, run.train.window, generator)
+        yield from (tokens for tokens, _ in trainer.updates([documents[index] for index in order]))
 
 
 def _products(through_linear: bool, device: torch.device) -> Iterator[int]:

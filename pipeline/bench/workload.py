@@ -13,12 +13,17 @@ _NEW_ENTITY_SHARE = 0.25
 
 
 def random_document(
-    generator: np.random.Generator, number: int, size: int, vocabulary_size: int, longest: int
+    generator: np.random.Generator,
+    number: int,
+    size: int,
+    vocabulary_size: int,
+    longest: int,
+    mentions_per_token: float = _MENTIONS_PER_TOKEN,
 ) -> EncodedDocument:
     """Zipfian words, and mentions of at most `longest` tokens that favour recent entities."""
     weights = 1 / np.arange(1, vocabulary_size - END + 1)
     tokens = END + generator.choice(len(weights), size, p=weights / weights.sum())
-    mean_gap = 1 / _MENTIONS_PER_TOKEN - _MEAN_MENTION_LENGTH
+    mean_gap = 1 / mentions_per_token - _MEAN_MENTION_LENGTH
     mentions: list[tuple[int, int, int]] = []
     last = -1
     while True:

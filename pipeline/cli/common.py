@@ -26,12 +26,3 @@ def project_params() -> "Params":
     from pipeline.config import load_params
 
     return load_params(layout.PARAMS)
-
-
-def params_anywhere() -> "Params":
-    """The project's params, or outside a project those that a new one starts with."""
-    from pipeline.config import load_params
-    from pipeline.project import template_folder
-
-    in_project = layout.PARAMS.exists() and layout.PARAMS.with_name("pipeline").is_dir()
-    return load_params(layout.PARAMS if in_project else template_folder() / layout.PARAMS)

@@ -101,6 +101,24 @@ def evaluate(run: str, seed: int) -> None:
 
 
 @click.command()
+def continuations() -> None:
+    """Continue development passages with each entity model."""
+    from pipeline.training import runtime
+    from pipeline.training.model_folder import load_model_folder
+    from pipeline.use.continuations import write_continuations
+
+    params = project_params()
+    runtime.tune_process(params.evaluate.threads)
+    device = runtime.choose_device(params.evaluate.device, "evaluate.device")
+    models = (
+        (load_model_folder(layout.model_folder(run, seed), device), seed)
+        for run in params.runs
+        for seed in params.seeds
+    )
+    write_continuations(models, layout.CORPUS, params.generation, layout.CONTINUATIONS)
+
+
+@click.command()
 def tables() -> None:
     """Write the tables and reports/metrics.json."""
     from pipeline.report.formats import to_markdown
@@ -139,4 +157,16 @@ def viewer() -> None:
     say(f"The viewer is in {layout.VIEWER}")
 
 
-COMMANDS = (fetch, parse, vocab, configure, train, evaluate, tables, plots, page, viewer)
+COMMANDS = (
+    fetch,
+    parse,
+    vocab,
+    configure,
+    train,
+    evaluate,
+    continuations,
+    tables,
+    plots,
+    page,
+    viewer,
+)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.common import params_anywhere, say
+from pipeline.cli.common import say
 
 
 @click.command()
@@ -17,6 +17,7 @@ from pipeline.cli.common import params_anywhere, say
 def inspect(path: Path, as_json: bool, stats: bool, allow_masked: bool) -> None:
     """Show what the pipeline would read from PATH, a corpus file or folder."""
     from pipeline.corpus.inspection import Inspection
+    from pipeline.project import params_anywhere
 
     inspection = Inspection(path, params_anywhere(), allow_masked)
     if as_json:
@@ -77,6 +78,7 @@ def bench(
     """Time training against stock PyTorch and against the machine's limit."""
     from pipeline.bench.isolation import in_fresh_process
     from pipeline.bench.speed import measure_run
+    from pipeline.project import params_anywhere
     from pipeline.training.configure import resolve_run
 
     params = params_anywhere()

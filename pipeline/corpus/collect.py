@@ -48,7 +48,9 @@ class Collector:
         # A lone split name, as in "the_great_train_robbery.conll", is no division into splits.
         self.named_splits = len({file.split for file in selection.files} - {None}) > 1
 
-    def documents(self) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
+    def documents(
+        self, need_coreference: bool = True
+    ) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
         repeats, has_layer = 0, False
         for file in self.selection.files:
             for index, document in enumerate(self._read(file)):
@@ -62,7 +64,7 @@ class Collector:
                 yield entry, document, mentions
         if repeats:
             self.notes.append(f"Read {repeats:,} repeated document(s) only once.")
-        if not has_layer:
+        if not self.entries or (need_coreference and not has_layer):
             raise self._nothing_read()
 
     def _nothing_read(self) -> InputError:

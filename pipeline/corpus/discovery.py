@@ -59,13 +59,10 @@ def select_files(source: Path) -> Selection:
         if detect_format(source) is None:
             raise unknown_format(source)
         return Selection(source.parent, [SourceFile(source.name, split_of(Path(source.name)))])
-    if not source.is_dir():
-        hint = " `~` is not expanded here: give the full path." if str(source)[0] == "~" else ""
-        raise UserError(f"{source}: there is no such file or folder.{hint}")
 
-    found = [path.relative_to(source) for path in _walk(source, set())]
+    found = [path.relative_to(source) for path in visible_files(source)]
     names, notes = _prefer_english_gold(source, found)
-    corpus_names = [name for name in names if _is_corpus(source / name)]
+    corpus_names = [name for name in names if looks_like_corpus(source / name)]
     if not corpus_names:
         raise InputError(
             source,
@@ -78,6 +75,16 @@ def select_files(source: Path) -> Selection:
         notes.append(f"Ignored {len(strays):,} empty or non-corpus file(s), such as {strays[0]}.")
     files = [SourceFile(name.as_posix(), split_of(name)) for name in corpus_names]
     return Selection(source, files, notes)
+
+
+def visible_files(source: Path) -> list[Path]:
+    """`source` if it is a file, else the files below it that could hold text."""
+    if source.is_file():
+        return [source]
+    if not source.is_dir():
+        hint = " `~` is not expanded here: give the full path." if str(source)[0] == "~" else ""
+        raise UserError(f"{source}: there is no such file or folder.{hint}")
+    return list(_walk(source, set()))
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -97,7 +104,7 @@ def _claims_corpus(path: Path) -> bool:
     return bool(_CORPUS_SUFFIX.search(path.name))
 
 
-def _is_corpus(path: Path) -> bool:
+def looks_like_corpus(path: Path) -> bool:
     """A file named like a corpus file counts even if it is broken, so that its fault is told."""
     try:
         return bool(read_head(path).strip() if _claims_corpus(path) else detect_format(path))

@@ -1,6 +1,8 @@
 """A document as every reader returns it, before any mention rule."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 SPLITS = ("train", "dev", "test")
@@ -28,6 +30,11 @@ class Document:
     mentions: list[Mention] = field(default_factory=list)
     genre: str | None = None
     has_coreference_layer: bool = True
+
+    def sentence_numbers(self) -> Iterator[int]:
+        """Each word's sentence, counted from 0."""
+        for number, (start, end) in enumerate(pairwise([*self.sentence_starts, len(self.words)])):
+            yield from repeat(number, end - start)
 
     def clusters(self) -> list[list[list[int]]]:
         """The `[first, last]` spans of each entity, sorted."""

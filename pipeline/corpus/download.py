@@ -68,7 +68,7 @@ def cached_corpus(source: PublishedSource) -> Path:
                 "  connect to the network and try again;",
                 f"  set ENTITYLM_MIRROR to a folder that holds {folders};",
                 "  use your own corpus: dvc exp run -S corpus.source=/path/to/corpus",
-                "  use the synthetic one: dvc exp run -S corpus.source=pipeline/sources/stories.yaml",
+                "  use synthetic text: dvc exp run -S corpus.source=pipeline/sources/stories.yaml",
             ]
         )
     )

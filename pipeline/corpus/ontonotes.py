@@ -25,10 +25,8 @@ def compare_documents(found: Mapping[str, int]) -> str:
         for split, official in OFFICIAL_DOCUMENTS.items()
     )
     verdict = "so this is" if found == OFFICIAL_DOCUMENTS else "so this does not count as"
-    return (
-        f"Documents against the official CoNLL-2012 counts: {splits}, {verdict} the paper's corpus."
-    )
+    return f"Documents against CoNLL-2012's: {splits}, {verdict} the paper's corpus."
 
 
 def compare_vocabulary(size: int) -> str:
-    return f"The paper's vocabulary has {PAPER_VOCABULARY:,} entries ({size - PAPER_VOCABULARY:+,} here)."
+    return f"The paper's has {PAPER_VOCABULARY:,} entries ({size - PAPER_VOCABULARY:+,} here)."

@@ -1,8 +1,7 @@
 """The parse stage: corpus files to tables of documents, tokens and mentions."""
 
-from collections.abc import Iterator
 from contextlib import closing
-from itertools import pairwise, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import ontonotes, splits, tables
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import summarise
-from pipeline.corpus.document import SPLITS, Document
+from pipeline.corpus.document import SPLITS
 from pipeline.corpus.manifest import Manifest
 from pipeline.corpus.rules import RuledMention
 from pipeline.files import atomic_folder, write_json
@@ -53,12 +52,6 @@ def parse_corpus(
     return about
 
 
-def _sentence_numbers(document: Document) -> Iterator[int]:
-    bounds = pairwise([*document.sentence_starts, len(document.words)])
-    for number, (start, end) in enumerate(bounds):
-        yield from repeat(number, end - start)
-
-
 def _write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
     with (
         closing(tables.TableWriter(folder / "tokens.parquet", tables.TOKENS)) as token_rows,
@@ -69,7 +62,7 @@ def _write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
             token_rows.extend(
                 {
                     "document": repeat(number, size),
-                    "sentence": _sentence_numbers(document),
+                    "sentence": document.sentence_numbers(),
                     "position": range(size),
                     "word": document.words,
                     "tag": document.tags,

@@ -12,8 +12,8 @@ from pipeline.corpus.discovery import SourceFile
 from pipeline.corpus.document import SPLITS
 from pipeline.corpus.sources import StoryRecipe
 
-_ONSETS = ["Al", "Bran", "Cor", "Dun", "El", "Fen", "Gar", "Hal", "Is", "Jor", "Kel", "Lor", "Mar", "Nor", "Or", "Per", "Quil", "Ros", "Sel", "Tam"]
-_ENDINGS = ["a", "en", "ia", "o", "wick", "ette", "us", "yn", "by", "is"]
+_ONSETS = "Al Bran Cor Dun El Fen Gar Hal Is Jor Kel Lor Mar Nor Or Per Quil Ros Sel Tam"
+_ENDINGS = "a en ia o wick ette us yn by is"
 _PREDICATES = (
     "slept/VBD",
     "laughed/VBD",
@@ -28,7 +28,9 @@ _PREDICATES = (
 
 def write_stories(recipe: StoryRecipe, folder: Path) -> list[SourceFile]:
     """Write one CoNLL-2012 file per split."""
-    names = [onset + ending for ending in _ENDINGS for onset in _ONSETS][: recipe.names]
+    names = [onset + ending for ending in _ENDINGS.split() for onset in _ONSETS.split()][
+        : recipe.names
+    ]
     for split in SPLITS:
         generator = random.Random(f"{recipe.seed}-{split}")
         with (folder / f"{split}.conll").open("w", encoding="utf-8", newline="") as file:

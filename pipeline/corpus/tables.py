@@ -12,12 +12,13 @@ from pipeline.files import check_format, require
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"entitylm.format_version"
+VERSION_METADATA = {_VERSION_KEY: str(FORMAT_VERSION).encode()}
 _ROWS_PER_GROUP = 200_000
 
 
 def schema(**columns: pa.DataType) -> pa.Schema:
     """A schema that carries the format version."""
-    return pa.schema(columns.items(), metadata={_VERSION_KEY: str(FORMAT_VERSION)})
+    return pa.schema(columns.items(), metadata=VERSION_METADATA)
 
 
 DOCUMENTS = schema(

@@ -21,6 +21,6 @@ def score_greedy(
         length = model.length_log_probs(context, memory, referent).argmax(2) + 1
         log_prob = model.word_log_probs(context, memory, referent[..., None], words)
         outputs = {"nll_greedy": -log_prob[:, 0, 0], "greedy_referent": referent[:, 0]}
-        return Step(memory, referent, length, outputs)
+        return Step(memory, words, referent, length, outputs)
 
     return walk(model, documents, 1, lambda _: guess)

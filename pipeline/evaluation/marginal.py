@@ -17,11 +17,6 @@ from pipeline.evaluation.stepping import Step, walk
 from pipeline.models.core.language_model import Context, LanguageModel
 from pipeline.models.core.memory import Memory
 
-# Particle i uses (u + i * stride) mod 1 for a draw, with one u per token and purpose. Each is
-# uniform, which keeps the estimate unbiased, and together they cover the range more evenly
-# than independent draws. These are the strides of the R3 low-discrepancy sequence.
-_STRIDES = tuple(1.2207440846057596**-power for power in (1, 2, 3))
-
 
 @dataclass(frozen=True)
 class FilterSettings:
@@ -52,21 +47,31 @@ class ParticleFilter:
         self, model: LanguageModel, documents: list[EncodedDocument], settings: FilterSettings
     ) -> None:
         self._model, self._settings = model, settings
-        # Each document has its own generator and draws four numbers a token, so its scores
-        # depend neither on later text, nor on other documents, nor on its name.
-        length = max(map(len, documents))
-        generators = (np.random.default_rng([settings.seed, each.tokens[0]]) for each in documents)
-        uniforms = np.stack([generator.random((length, 4)) for generator in generators], axis=1)
-        self._uniforms = torch.from_numpy(uniforms).to(model.device)  # [token, B, 4]
+        # Each document has its own generator and draws as many numbers at every token, so its
+        # scores depend neither on later text, nor on other documents, nor on its name.
+        self._generators = [
+            np.random.default_rng([settings.seed, each.tokens[0]]) for each in documents
+        ]
         self._index = torch.arange(settings.particles, device=model.device)
-        self._offsets = self._uniforms.new_tensor(_STRIDES)[:, None, None] * self._index
         self._even = -math.log(settings.particles)
-        self.log_weights = self._uniforms.new_full((len(documents), settings.particles), self._even)
+        shape = (len(documents), settings.particles)
+        self.log_weights = torch.full(shape, self._even, dtype=torch.float64, device=model.device)
+
+    def _uniforms(self, lanes: int) -> Tensor:
+        """[4, B, N]: for the referent, the length, yes or no, and resampling.
+
+        Each set is an evenly spaced grid with a random shift, which has less variance than
+        independent draws. The first three are dealt to the particles in random order.
+        """
+        particles = self._settings.particles
+        raw = np.stack([each.random((4, particles + 1)) for each in self._generators[:lanes]], 1)
+        places = raw[..., 1:].argsort(axis=2)
+        places[3] = np.arange(particles)
+        return torch.from_numpy((places + raw[..., :1]) / particles).to(self._index.device)
 
     def __call__(self, context: Context, memory: Memory, words: Tensor, token: int) -> Step:
         model, lanes = self._model, len(words)
-        uniforms = self._uniforms[token, :lanes].T[..., None]
-        for_referent, for_length, for_mention = (uniforms[:3] + self._offsets) % 1
+        for_referent, for_length, for_mention, for_parent = self._uniforms(lanes)
 
         # Draw an entity and a length from the model, and sum over yes and no exactly.
         decisions = model.decisions(context, memory)
@@ -90,9 +95,8 @@ class ParticleFilter:
 
         # Resampling comes before the yes/no draw, so that copies of a particle can part ways.
         thin = effective[:, None] < self._settings.resample_below * self._settings.particles
-        systematic = (self._index + uniforms[3]) / self._settings.particles
-        parents = torch.where(thin, draw(after, systematic), self._index)
+        parents = torch.where(thin, draw(after, for_parent), self._index)
         self.log_weights = torch.where(thin, self._even, after)
         is_mention = for_mention < (with_yes - with_no).sigmoid().gather(1, parents)
         referent = torch.where(is_mention, referent.gather(1, parents), NONE)
-        return Step(memory.hypotheses(parents), referent, length.gather(1, parents), outputs)
+        return Step(memory.hypotheses(parents), words, referent, length.gather(1, parents), outputs)

@@ -21,6 +21,7 @@ class Step:
     """What a policy made of one token."""
 
     memory: Memory  # before the token; a policy may have rearranged its hypotheses
+    words: Tensor  # [B] the words to read: the given ones, unless the policy draws its own
     referent: Tensor  # [B, N]
     length: Tensor  # [B, N]
     outputs: dict[str, Tensor]  # each [B]
@@ -70,9 +71,8 @@ def _walk_together(
         while len(longest_first[lanes - 1]) <= token:
             lanes -= 1
             context, memory = context.lanes(slice(lanes)), memory.lanes(slice(lanes))
-        words = tokens[token, :lanes]
-        step = policy(context, memory, words, token)
-        context = model.read(context, words[:, None])
+        step = policy(context, memory, tokens[token, :lanes], token)
+        context = model.read(context, step.words[:, None])
         memory = model.remember(context, step.memory, step.referent, step.length)
         for name, values in step.outputs.items():
             if name not in outputs:

@@ -5,7 +5,7 @@ then nothing more until the mention ends. Every word sees the entity that was me
 """
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -23,6 +23,7 @@ class Model(EntityModel):
 
     class Options(Section):
         new_entity_noise: NonNegativeFloat
+        entity_weight_std: PositiveFloat
         distance_buckets: PositiveInt
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
@@ -37,6 +38,9 @@ class Model(EntityModel):
         self.length_from_entity = nn.Linear(size, settings.max_mention_length, bias=False)
         self.update = GatedUpdate(size)
         self.entity_to_word = nn.Linear(size, size, bias=False)
+        # Entity vectors have unit length. With PyTorch's small initial weights they hardly reach
+        # the words, and the gate learns to stay shut before the memory is of any use.
+        nn.init.normal_(self.entity_to_word.weight, std=self.options.entity_weight_std)
 
     def own_vectors(self, lanes: int) -> Tensor:
         new = self.r[1:].expand(lanes, -1, -1)  # eq. 4.16, with one draw per lane and window

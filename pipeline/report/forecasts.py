@@ -35,7 +35,8 @@ class Forecast:
 
     def calibration_error(self) -> np.ndarray:
         """The token-weighted mean gap between forecast and outcome over the bins."""
-        return np.abs(self.expected - self.observed).sum(axis=1) / self.tokens.sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            return np.abs(self.expected - self.observed).sum(axis=1) / self.tokens.sum(axis=1)
 
 
 def _bin_of(probability: np.ndarray, bins: int) -> np.ndarray:

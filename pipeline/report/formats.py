@@ -105,7 +105,7 @@ def _latex_column(table: Table, index: int) -> str:
 def to_latex(table: Table) -> str:
     columns = "".join(_latex_column(table, index) for index in range(len(table.columns)))
     header, *body = (
-        " & ".join(map(_latex_cell, row)) + r" \\" for row in (table.columns, *table.rows)
+        " & ".join(map(_latex_cell, row)) + r" \\" for row in [[*table.columns], *table.rows]
     )
     title = re.sub(r"^Table \d+: ", "", table.title)  # LaTeX numbers its tables itself
     lines = [

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.corpus.encoding import NEW
-from pipeline.metrics import Rows, in_mention, starts_mention
+from pipeline.metrics import Rows, distances, in_mention, starts_mention
 from pipeline.report.results import Results
 
 # Universal Dependencies tags, then Penn Treebank ones.
@@ -23,22 +23,11 @@ def mention_form(tags: Sequence[str]) -> str:
     return "name" if _NAME_TAGS.intersection(tags) and _NOUN_TAGS.isdisjoint(tags) else "other"
 
 
-def distances(rows: Rows) -> np.ndarray:
-    """At each mention token, the tokens since its entity's last one; 0 if there was none."""
-    result = np.zeros(len(rows["token"]), dtype=int)
-    latest: dict[tuple[int, int], int] = {}
-    for index in np.flatnonzero(in_mention(rows)):
-        entity = rows["document"][index], rows["entity"][index]
-        result[index] = index - latest.get(entity, index)
-        latest[entity] = index
-    return result
-
-
 def token_groups(results: Results) -> dict[tuple[str, str], np.ndarray]:
     """A mask per (aspect, group). Genres cover all their tokens; the rest, those of mentions."""
     gold = results.gold
     inside, start = in_mention(gold), np.arange(len(gold["token"])) - gold["offset"]
-    groups = {}
+    groups: dict[tuple[str, str], np.ndarray] = {}
 
     tags = results.at_tokens(results.corpus_table("tokens"), "tag")
     if (_PRONOUN_TAGS | _NAME_TAGS).intersection(tags):

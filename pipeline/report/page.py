@@ -20,7 +20,7 @@ _CAPTIONS = {
     "table3": "Table 3 as a chart.",
     "table4": "Table 4 as a chart.",
     "mention_lengths": "Mention lengths, after figure 6.1 of the thesis.",
-    "precision_recall": "Precision against recall of the yes/no decision. Markers: the model's own yes.",
+    "precision_recall": "Yes/no precision against recall. Markers show each model's own yes.",
     "calibration": "Calibration of p(mention). Bins with few tokens are left out.",
     "learning_curves": "Learning curves.",
     "decision_trends": "Decision metrics over epochs, after figure 7.1 of the thesis.",
@@ -30,7 +30,7 @@ _SECTIONS = {
     "Verdicts": ("verdicts", "", ""),
     "Fair perplexity": ("protocols convergence", "protocols convergence", "differences"),
     "The paper's tables": (
-        "table1 table2 table3 table4 lengths",
+        "table1 table2 table3 table4 lengths generation",
         "table1 table3 table4 mention_lengths",
         "",
     ),
@@ -97,6 +97,6 @@ def write_pages(results: Results, reports: Path) -> None:
     environment = templates()
     for name in ("index.html", "README.md"):
         page = environment.get_template(name).render(
-            corpus=results.corpus["name"], lead=lead, sections=sections
+            corpus=results.corpus_label, lead=lead, sections=sections
         )
         write_text(reports / name, page)

@@ -9,6 +9,7 @@ TITLES = {
 }
 HIDDEN = {"rnn_small": 64, "rnn_large": 512, "yanglm": 64, "entitynlm": 128, "setlm": 48}
 GOLD_LENGTH = 2.25
+GENERATION = {"yanglm": (17, 13), "entitynlm": (15, 10)}  # thesis 7.3: starts, right entity
 JI_ET_AL_PERPLEXITY = 132  # EntityNLM as Ji et al. (2017) report it, without gold labels
 
 _PERPLEXITIES = ("ppl_all", "ppl_entity", "ppl_other", "ppl_ratio")

@@ -48,9 +48,17 @@ class RunResult:
 class Results:
     params: Params
     corpus: dict[str, Any]  # about.json
-    corpus_folder: Path
+    project: Path
     vocabulary_size: int
     runs: dict[str, RunResult]
+
+    @property
+    def corpus_folder(self) -> Path:
+        return self.project / layout.CORPUS
+
+    @property
+    def continuations(self) -> pd.DataFrame:
+        return read_table(self.project / layout.CONTINUATIONS).to_pandas()
 
     @property
     def gold(self) -> Rows:
@@ -74,10 +82,13 @@ class Results:
         return values
 
     @property
+    def corpus_label(self) -> str:
+        return self.corpus["name"] + (" (synthetic)" if self.corpus["synthetic"] else "")
+
+    @property
     def setting(self) -> str:
         """What was scored, for captions."""
-        synthetic = " (synthetic)" if self.corpus["synthetic"] else ""
-        return f"{self.corpus['name']}{synthetic}, {self.params.evaluate.split} split"
+        return f"{self.corpus_label}, {self.params.evaluate.split} split"
 
 
 def load_results(params: Params, project: Path = Path()) -> Results:
@@ -88,7 +99,7 @@ def load_results(params: Params, project: Path = Path()) -> Results:
             runs[name] = replace(run, title=f"{run.title} ({name})")
     corpus = project / layout.CORPUS
     vocabulary = read_json(project / layout.VOCABULARY)["tokens"]
-    results = Results(params, read_json(corpus / "about.json"), corpus, len(vocabulary), runs)
+    results = Results(params, read_json(corpus / "about.json"), project, len(vocabulary), runs)
     _check_same_text(results)
     return results
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipeline.files import atomic_folder, write_json, write_text
 from pipeline.report import error_tables, fair_tables, formats, setup_tables
+from pipeline.report.generation_table import generation_table
 from pipeline.report.measures import Measures
 from pipeline.report.paper_tables import paper_tables
 from pipeline.report.results import Results
@@ -19,6 +20,7 @@ def all_tables(measures: Measures) -> dict[str, Table]:
     tables = [
         verdicts_table(measures),
         *paper_tables(measures),
+        generation_table(results),
         fair_tables.protocols_table(measures),
         fair_tables.differences_table(measures),
         fair_tables.convergence_table(measures),

@@ -81,12 +81,11 @@ def verdicts_table(measures: Measures) -> Table:
     testable = [claim for claim in CLAIMS if runs.issuperset((*claim.subjects, *claim.others))]
     seeds = len(results.params.seeds)
     notes = [
-        f"{results.setting}. Brackets: {results.params.report.confidence * 100:g}% paired bootstrap intervals over documents"
-        + (
-            f", widened by the spread over {seeds} seeds."
-            if seeds > 1
-            else ". With one seed, they leave out the luck of training."
-        ),
+        f"{results.setting}. Brackets: {results.params.report.confidence * 100:g}% paired "
+        "bootstrap intervals over documents.",
+        f"They are widened by the spread over {seeds} seeds."
+        if seeds > 1
+        else "With one seed, they leave out the luck of training.",
         "A claim holds if every interval lies on its side of zero, and is reversed if any lies "
         "on the other side.",
         comparability_note(results),
@@ -109,9 +108,10 @@ def _rows(claim: Claim, measures: Measures) -> Iterator[list[Cell]]:
             - (measures.gold_length if other == _GOLD else measures[other][name])
             for run, other in pairs
         ]
+        shown = (measured(each, style, with_seeds=True) or "undefined" for each in differences)
         ours = "\n".join(
-            f"{title(run)} - {title(other)}: {measured(difference, style, with_seeds=True) or 'undefined'}"
-            for (run, other), difference in zip(pairs, differences, strict=True)
+            f"{title(run)} - {title(other)}: {number}"
+            for (run, other), number in zip(pairs, shown, strict=True)
         )
         yield [claim.text, label, judge(differences, claim.sign), ours, _published_evidence(claim)]
 

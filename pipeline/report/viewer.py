@@ -1,4 +1,4 @@
-"""The viewer stage: the scored documents, token by token. It holds corpus text, so git ignores it."""
+"""The viewer stage: documents token by token. It holds corpus text, so git ignores it."""
 
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,12 @@ def write_viewer(results: Results, out: Path) -> None:
         "runs": [_run_data(run) for run in results.runs.values()],
     }
     page = templates().get_template("viewer.html")
-    write_text(out, page.render(setting=results.setting, seed=results.params.seeds[0], data=data))
+    seed, samples = results.params.seeds[0], results.continuations
+    samples["title"] = [results.runs[name].title for name in samples["run"]]
+    passages = [
+        rows.to_dict("records") for _, rows in samples[samples["seed"] == seed].groupby("passage")
+    ]
+    write_text(out, page.render(setting=results.setting, seed=seed, data=data, passages=passages))
 
 
 def _run_data(run: RunResult) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Cutting documents into windows. A lane takes the next document as soon as its own ends."""
 
+import heapq
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +14,10 @@ from pipeline.models.core.window import Window
 
 
 class Piece(NamedTuple):
-    """Tokens `start` up to `stop` of the document at `index`."""
+    """Tokens `start` up to `stop` of a document, which is given by its place in the list."""
 
     lane: int
-    index: int
+    document: int
     start: int
     stop: int
 
@@ -37,6 +39,28 @@ def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[Pie
                 positions[lane] = following, 0
             else:
                 del positions[lane]
+
+
+def shuffled_order(
+    sizes: Sequence[int], lanes: int, window: int, generator: np.random.Generator
+) -> list[int]:
+    """A random order of the documents in which all lanes run dry at about the same step.
+
+    After a plain shuffle an epoch ends with many updates on one or two documents, just before
+    the model is scored.
+    """
+    steps = [-(-size // window) for size in sizes]
+    shares: list[tuple[int, int, list[int]]] = [(0, lane, []) for lane in range(lanes)]
+    for index in sorted(generator.permutation(len(sizes)).tolist(), key=lambda i: -steps[i]):
+        load, lane, share = shares[0]  # the longest document goes to the emptiest lane
+        share.append(index)
+        heapq.heapreplace(shares, (load + steps[index], lane, share))
+    starts = []
+    for _, lane, share in shares:
+        generator.shuffle(share)
+        times = accumulate((steps[index] for index in share), initial=0)
+        starts += [(time, lane, index) for time, index in zip(times, share, strict=False)]
+    return [index for _, _, index in sorted(starts)]
 
 
 def _token_table(document: EncodedDocument) -> np.ndarray:
@@ -68,7 +92,7 @@ class WindowMaker:
     def make(self, pieces: list[Piece]) -> Window:
         for piece in pieces:
             if piece.start == 0:
-                self._tables[piece.lane] = _token_table(self._documents[piece.index])
+                self._tables[piece.lane] = _token_table(self._documents[piece.document])
         batch = np.zeros((8, len(pieces), self._window), dtype=np.int64)
         for row, (lane, _, start, stop) in enumerate(pieces):
             batch[:, row, : stop - start] = self._tables[lane][:, start:stop]

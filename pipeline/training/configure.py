@@ -72,7 +72,11 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     )
     digest = tree_digest(MODELS_FOLDER, _model_sources(model.kind))
     return RunSettings(
-        name=name, model=model, train=TrainSettings(**part(TrainSettings)), code_digest=digest
+        name=name,
+        model=model,
+        train=TrainSettings(**part(TrainSettings)),
+        mentions=params.mentions,
+        code_digest=digest,
     )
 
 

@@ -17,6 +17,7 @@ from pipeline.errors import UserError
 from pipeline.metrics import paper_metrics
 from pipeline.models.core.kinds import build_model
 from pipeline.training import checkpoints
+from pipeline.training.batches import shuffled_order
 from pipeline.training.gold import score_gold
 from pipeline.training.model_folder import TrainedModel, save_model
 from pipeline.training.team import Team
@@ -91,9 +92,11 @@ def _train_epoch(
 ) -> float:
     """Return the words' perplexity. An epoch seeds itself, so a resumed run repeats it exactly."""
     generator = np.random.default_rng([seed, epoch])
-    shuffled = [documents[index] for index in generator.permutation(len(documents))]
+    sizes = [len(document) for document in documents]
+    order = shuffled_order(sizes, run.train.batch_size, run.train.window, generator)
+    shuffled = [documents[index] for index in order]
     torch.manual_seed(int(generator.integers(2**62)) + team.rank)
-    total = sum(map(len, documents))
+    total = sum(sizes)
     loss = torch.zeros((), dtype=torch.float64, device=team.device)
     with tqdm(
         desc=f"{run.name}-{seed} epoch {epoch}/{run.train.epochs}",

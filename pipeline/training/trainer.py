@@ -1,6 +1,7 @@
 """One update after another: the loss, the gradients and Adam."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,7 @@ from pipeline.models.core.window import Window
 from pipeline.training.batches import WindowMaker, schedule
 from pipeline.training.team import Team
 
-_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's, which the paper keeps
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's
 
 
 class Trainer:
@@ -27,7 +28,7 @@ class Trainer:
         }
 
     def updates(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
-        """Train on the documents in order. Each update yields its tokens and this member's word loss."""
+        """Train on the documents in order. Yield each update's tokens and this member's loss."""
         for tokens, word_loss in self.gradients(documents):
             self._apply_gradients()
             yield tokens, word_loss
@@ -45,7 +46,7 @@ class Trainer:
                 parameter.grad = None
             if own := [piece for piece in pieces if piece.lane % team.size == team.rank]:
                 loss, word_loss, carry = self._loss(maker.make(own), carry)
-                # Dividing by the whole team's tokens makes the summed gradients those of one process.
+                # Divided by the whole team's tokens, the gradients add up to one process's.
                 (loss / tokens).backward()
             team.add_up_gradients(self._parameters)
             yield tokens, word_loss.detach()

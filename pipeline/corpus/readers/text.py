@@ -79,7 +79,8 @@ def _decoded_chunks(path: Path) -> Iterator[str]:
 
 def read_chunks(path: Path) -> Iterator[tuple[int, str]]:
     """Yield (line number, whole lines that each end in a newline)."""
-    line, unfinished, unfinished_size = 1, [], 0
+    line, unfinished_size = 1, 0
+    unfinished: list[str] = []
     for text in _decoded_chunks(path):
         end = text.rfind("\n") + 1
         unfinished_size += text.find("\n") if end else len(text)

@@ -39,7 +39,7 @@ class EntityModel(LanguageModel, ABC):
         return states.new_zeros(*referent.shape, 1)
 
     def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """[B, T, H]: the vector of `entity` [B, T] once each token is read; `before` is [B, C, H]."""
+        """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H]."""
         return states
 
     def written_in_step(

@@ -85,6 +85,7 @@ class LanguageModel(nn.Module):
         super().__init__()
         self.settings = settings
         self.embedding = nn.Embedding(vocabulary_size, settings.hidden)
+        nn.init.uniform_(self.embedding.weight, -settings.embedding_range, settings.embedding_range)
         self.lstm = nn.LSTM(settings.hidden, settings.hidden, batch_first=True)
         self.dropout = Dropout(settings.dropout)
         self.output = WordSoftmax(settings.hidden, vocabulary_size)
@@ -114,7 +115,9 @@ class LanguageModel(nn.Module):
             context, old = carry.context, ~window.fresh[:, None]
             context = Context(context.states, context.hidden * old, context.cell * old)
         context = self.read(context, window.inputs)
-        features, decisions, memory = self._follow_gold(context, carry and carry.memory, window)
+        features, decisions, memory = self._follow_gold(
+            context, carry.memory if carry else None, window
+        )
         ending = (context.states[:, -1:], context.hidden, context.cell)
         return WindowScores(
             features, decisions, Carry(Context(*map(Tensor.detach, ending)), memory)

@@ -69,7 +69,7 @@ class WordSoftmax(nn.Linear):
     """softmax(W features + b) over the vocabulary."""
 
     def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
-        """Negative log-likelihood of `targets` [...] given `features` [..., H], summed where `real`."""
+        """-log p(`targets` [...] | `features` [..., H]), summed where `real`."""
         counts = real.flatten().to(features.dtype)
         return _BlockedLoss.apply(
             features.flatten(0, -2), self.weight, self.bias, targets.flatten(), counts

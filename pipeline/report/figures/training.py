@@ -29,7 +29,7 @@ def _by_epoch(
 ) -> Figure:
     """A panel per column of the history. A ring marks the epoch that was kept."""
     results = measures.results
-    setting = results.setting.replace(f"{results.params.evaluate.split} split", splits)
+    setting = f"{results.corpus_label}, {splits}"
     figure, axes = panels(
         results,
         len(titles) // rows,
@@ -76,8 +76,7 @@ def _shares(lengths: np.ndarray) -> np.ndarray:
 def mention_lengths(measures: Measures) -> Figure:
     """After figure 6.1 of the thesis, with the models' own mentions beside it."""
     results, gold = measures.results, measures.results.gold
-    setting = results.setting.rpartition(",")[0]
-    figure, (training, predicted) = panels(results, 2, setting=setting)
+    figure, (training, predicted) = panels(results, 2, setting=results.corpus_label)
 
     table = read_table(results.corpus_folder / "mentions.parquet").drop_columns("label").to_pandas()
     in_training = table["document"].isin(split_documents(results.corpus_folder, "train"))

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+READY := .venv/.ready
+SCRATCH := .scratch/stories
+UNAVAILABLE := 69
+
+.PHONY: all setup test lint check-lock stories dvc-ready
+
+## Run the pipeline. Only if the corpus cannot be had, show it working on synthetic stories.
+all: dvc-ready
+	@dvc status --quiet fetch || python -m pipeline fetch --cache-only; status=$$?; \
+	if [ $$status -eq 0 ]; then dvc repro; \
+	elif [ $$status -eq $(UNAVAILABLE) ]; then \
+		echo "Running on synthetic stories instead, in $(SCRATCH)." >&2; \
+		$(MAKE) --no-print-directory stories; \
+	else exit $$status; fi
+
+setup: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --requirement requirements.txt
+	.venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Without git, as in an unpacked archive, DVC has to be told so.
+dvc-ready: $(READY)
+	@if [ ! -e .git ]; then .venv/bin/dvc config --local core.no_scm true; \
+	elif grep -qs no_scm .dvc/config.local; then .venv/bin/dvc config --local --unset core.no_scm; fi
+
+## The whole pipeline on synthetic stories, in a copy that git ignores.
+stories: $(READY)
+	rm -rf $(SCRATCH)
+	.venv/bin/python -m pipeline init $(SCRATCH) --source pipeline/sources/stories.yaml
+	cd $(SCRATCH) && dvc repro
+	@echo "This report is on synthetic text: $(SCRATCH)/reports/index.html. reports/ is unchanged." >&2
+
+test: $(READY)
+	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(READY)
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+
+## Fail if dvc.lock was not made from the code and params as they stand.
+check-lock: dvc-ready
+	.venv/bin/python .ci/check_lock.py

@@ -1,0 +1,145 @@
+"""The continuations stage: the generation task of the thesis (sections 6.2.3 and 7.3).
+
+Development passages are cut just before a mention, and each entity model continues them.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, takewhile, zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config import GenerationParams
+from pipeline.corpus import tables
+from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument, load_split
+from pipeline.corpus.vocabulary import END, UNKNOWN
+from pipeline.files import atomic_file
+from pipeline.training.model_folder import TrainedModel
+from pipeline.use.notation import Token, format_marks
+from pipeline.use.sampling import Drawn, SamplingSettings, continue_prompts
+
+CONTINUATIONS = tables.schema(
+    run=pa.string(),
+    seed=pa.int64(),
+    passage=pa.int32(),
+    document=pa.int32(),
+    original_is_known=pa.bool_(),  # the mention that was cut off is of an earlier entity
+    starts=pa.bool_(),  # each of these four implies the one before
+    known=pa.bool_(),
+    right=pa.bool_(),
+    same_form=pa.bool_(),
+    prompt=pa.string(),
+    original=pa.string(),
+    continuation=pa.string(),
+)
+
+
+class Passage(NamedTuple):
+    document: EncodedDocument
+    mention: int  # the one before which it is cut
+
+
+def choose_passages(
+    documents: Sequence[EncodedDocument], params: GenerationParams
+) -> list[Passage]:
+    """Every document gives one before any gives a second."""
+    generator = np.random.default_rng(params.seed)
+    options = []
+    for index in generator.permutation(len(documents)):
+        document = documents[index]
+        is_word = document.tokens != END
+        words_before = (np.cumsum(is_word) - is_word)[document.mentions[:, 0]]
+        fitting = np.flatnonzero(
+            (words_before >= params.min_words) & (words_before <= params.max_words)
+        )
+        options.append([Passage(document, mention) for mention in generator.permutation(fitting)])
+    return list(filter(None, chain.from_iterable(zip_longest(*options))))[: params.passages]
+
+
+def write_continuations(
+    models: Iterator[tuple[TrainedModel, int]], corpus: Path, params: GenerationParams, out: Path
+) -> None:
+    """`models` yields each model with its training seed."""
+    rows: list[dict[str, Any]] = []
+    for trained, seed in models:
+        if trained.model.has_entities:
+            passages = choose_passages(load_split(corpus, "dev", trained.vocabulary), params)
+            labels = {"run": trained.run.name, "seed": seed}
+            rows += [labels | row for row in _continue(trained, passages, params)]
+    with atomic_file(out) as draft:
+        columns = {name: [row[name] for row in rows] for name in CONTINUATIONS.names}
+        tables.write_table(draft, columns, CONTINUATIONS)
+
+
+def _continue(
+    trained: TrainedModel, passages: list[Passage], params: GenerationParams
+) -> Iterator[dict[str, Any]]:
+    prompts = [
+        EncodedDocument(
+            number, document.tokens[: document.mentions[mention, 0]], document.mentions[:mention]
+        )
+        for number, (document, mention) in enumerate(passages)
+    ]
+    settings = SamplingSettings(params.length, params.temperature, params.seed)
+    samples = continue_prompts(trained.model, prompts, settings) if prompts else []
+    for number, ((document, mention), sample) in enumerate(zip(passages, samples, strict=True)):
+        first, last, _ = document.mentions[mention]
+        prompt, original = (
+            _as_annotated(document, 0, first),
+            _as_annotated(document, first, last + 1),
+        )
+        yield {
+            "passage": number,
+            "document": document.number,
+            **judge_start(sample, original),
+            "prompt": _shown(prompt, trained),
+            "original": _shown(original, trained),
+            "continuation": _shown(sample, trained),
+        }
+
+
+def judge_start(sample: list[Drawn], original: list[Drawn]) -> dict[str, bool]:
+    """The sample's first token against the mention that stood there."""
+    head, truth = sample[0], original[0]
+    starts = head.starts_mention and head.sentence == truth.sentence
+    known = starts and not head.is_new
+    right = known and not truth.is_new and head.entity == truth.entity
+    rest = takewhile(lambda word: word.entity != NONE and not word.starts_mention, sample[1:])
+    words = [drawn.word for drawn in (head, *rest)]
+    return {
+        "original_is_known": not truth.is_new,
+        "starts": starts,
+        "known": known,
+        "right": right,
+        "same_form": right and words == [drawn.word for drawn in original] and UNKNOWN not in words,
+    }
+
+
+def _as_annotated(document: EncodedDocument, start: int, stop: int) -> list[Drawn]:
+    labels, sentences = document.labels(), np.cumsum(document.tokens == END)
+    return [
+        Drawn(
+            word=int(document.tokens[token]),
+            sentence=int(sentences[token]),
+            entity=int(labels.entity[token]),
+            is_new=bool(labels.referent[token] == NEW),
+            starts_mention=bool(labels.entity[token] != NONE and labels.offset[token] == 0),
+        )
+        for token in range(start, stop)
+        if document.tokens[token] != END
+    ]
+
+
+def _shown(words: list[Drawn], trained: TrainedModel) -> str:
+    """As the model sees them, with entities numbered from 1."""
+    return format_marks(
+        Token(
+            trained.vocabulary.tokens[word],
+            sentence,
+            None if entity == NONE else entity - FIRST_ENTITY + 1,
+            starts_mention,
+        )
+        for word, sentence, entity, _, starts_mention in words
+    )

@@ -1,0 +1,98 @@
+"""A user's input, plain or annotated, as documents that a model can read."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.config import MentionParams
+from pipeline.corpus.collect import Collector
+from pipeline.corpus.discovery import looks_like_corpus, select_files, visible_files
+from pipeline.corpus.document import Document
+from pipeline.corpus.encoding import EncodedDocument, encode_document
+from pipeline.corpus.readers.text import read_chunks
+from pipeline.corpus.rules import RuledMention
+from pipeline.corpus.vocabulary import Vocabulary
+from pipeline.errors import InputError
+from pipeline.use.plain_text import Word, respell, split_lines, split_text
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Text:
+    name: str
+    document: Document
+    mentions: list[RuledMention] | None  # None for plain text
+
+    @property
+    def kept(self) -> list[RuledMention]:
+        return [mention for mention in self.mentions or () if mention.dropped is None]
+
+    def encode(self, number: int, vocabulary: Vocabulary, respelled: bool) -> EncodedDocument:
+        words = self.document.words
+        ids = vocabulary.encode(respell(words, vocabulary) if respelled else words)
+        spans = [(mention.first, mention.last, mention.entity) for mention in self.kept]
+        sentences = np.fromiter(self.document.sentence_numbers(), dtype=np.int32)
+        return encode_document(
+            number, ids, sentences, np.array(spans, dtype=np.int32).reshape(-1, 3)
+        )
+
+
+def word_columns(texts: list[Text]) -> dict[str, list[str] | list[int]]:
+    documents = [text.document for text in texts]
+    return {
+        "document": [text.name for text in texts for _ in text.document.words],
+        "sentence": [number for each in documents for number in each.sentence_numbers()],
+        "position": [position for each in documents for position in range(len(each.words))],
+        "word": [word for each in documents for word in each.words],
+    }
+
+
+def document_of(sentences: list[list[Word]]) -> Document:
+    words = [word.text for sentence in sentences for word in sentence]
+    starts = [0, *accumulate(map(len, sentences))][:-1]
+    return Document(None, 1, words, [""] * len(words), starts)
+
+
+def plain_text(name: str, text: str, vocabulary: Vocabulary, tokenized: bool) -> Text:
+    sentences = split_lines(text) if tokenized else split_text(text, vocabulary)
+    return Text(name, document_of(sentences), None)
+
+
+def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
+    collector = Collector(select_files(path), rules, skip_broken=False, allow_masked=False)
+    collector.named_splits = False  # splits play no part here, so no clash between them does
+    for entry, document, mentions in collector.documents(need_coreference=False):
+        yield Text(entry.name, document, mentions)
+    for note in collector.notes:
+        log.info("%s", note)
+
+
+def read_texts(
+    path: Path, vocabulary: Vocabulary, rules: MentionParams, tokenized: bool
+) -> list[Text]:
+    """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
+    files = visible_files(path)
+    if any(map(looks_like_corpus, files)):
+        return list(annotated_texts(path, rules))
+    if path.is_dir():
+        files = [file for file in files if file.name.lower().endswith((".txt", ".txt.gz"))]
+    root = path if path.is_dir() else path.parent
+    texts = [
+        plain_text(file.relative_to(root).as_posix(), _read_plain(file), vocabulary, tokenized)
+        for file in files
+    ]
+    if not any(text.document.words for text in texts):
+        raise InputError(path, None, "there are no words to score", "Give a text or a corpus.")
+    return [text for text in texts if text.document.words]
+
+
+def _read_plain(path: Path) -> str:
+    text = "".join(chunk for _, chunk in read_chunks(path))
+    if "\0" in text:
+        raise InputError(path, None, "this is not a text file", "Save it as plain text.")
+    return text

@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ["OMP_NUM_THREADS"] = "1"  # test files run side by side; set before torch loads
+os.environ["DVC_NO_ANALYTICS"] = "1"
+pytest.register_assert_rewrite("tests.helpers")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_from_the_user(tmp_path_factory):
+    """No test sees the user's corpus cache, mirror or git settings."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "gitconfig").write_text("[user]\nname = test\nemail = test@localhost\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ENTITYLM_CACHE", str(home / "cache"))
+        patch.setenv("ENTITYLM_MIRROR", str(home / "mirror"))
+        patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
+        patch.setenv("DVC_SITE_CACHE_DIR", str(home / "dvc"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def finished_project(tmp_path_factory):
+    """Every stage, run on a few stories with two seeds. Tests must not change it."""
+    from tests.helpers import run_all_stages, tiny_project
+
+    changes = {
+        "seeds": [1, 2],
+        "runs.rnn_large.hidden": 96,
+        "train.batch_size": 2,
+        "train.epochs": 4,
+    }
+    return run_all_stages(tiny_project(tmp_path_factory.mktemp("finished"), changes))

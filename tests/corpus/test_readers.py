@@ -1,0 +1,254 @@
+import gzip
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.corpus.inspection import Inspection
+from pipeline.corpus.readers import limits, text
+from pipeline.errors import InputError
+from tests.corpus.writers import WRITERS, conll2012, conllu, gum, jsonlines, story, write
+from tests.helpers import cli, params_with
+
+CASES = Path(__file__).with_name("cases")
+EXPECTED = json.loads((CASES / "expected.json").read_text())
+PARAMS = params_with({"corpus.on_error": "fail"})
+TRICKY = [
+    "NA",
+    "null",
+    "#",
+    "#begin",
+    "#end",
+    "-",
+    "_",
+    "|",
+    "(1)",
+    "*",
+    "12",
+    "{",
+    "a\u00a0b",
+    "x\u2028y",
+    "语言",
+    '"',
+]
+each_writer = pytest.mark.parametrize("writer", WRITERS)
+
+
+def read(path):
+    keys = ("tokens", "sentences", "clusters")
+    return [
+        {key: each[key] for key in keys} for each in Inspection(path, PARAMS, False).documents()
+    ]
+
+
+def as_read(document):
+    sentences, clusters = document
+    tokens = [word for sentence in sentences for word in sentence]
+    return {
+        "tokens": tokens,
+        "sentences": len(sentences),
+        "clusters": sorted(map(sorted, clusters)),
+    }
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_cases(tmp_path, name):
+    expected = EXPECTED[name]
+    result = cli(tmp_path, "inspect", CASES / name, "--json", fails="refuse" in expected)
+    if "refuse" in expected:
+        assert (
+            f"{name}:{expected['line']}: " if expected["line"] else f"{name}: "
+        ) in result.stderr
+        assert not result.stdout
+    else:
+        for found, wanted in zip(
+            json.loads(result.stdout)["documents"], expected["documents"], strict=True
+        ):
+            assert {key: found[key] for key in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("empty_nodes_zero_mentions.conllu", "dropped_no_words"),
+        ("discontinuous_mention.conllu", "mentions_discontinuous"),
+    ],
+)
+def test_unusual_mentions_are_counted(tmp_path, name, count):
+    assert (
+        json.loads(cli(tmp_path, "inspect", CASES / name, "--stats", "--json").stdout)[count] == 1
+    )
+
+
+def test_a_skeleton_is_refused_with_the_way_to_its_words_unless_allowed(tmp_path):
+    skeleton = CASES / "refuse_skeleton_words.conll"
+    assert "LDC2013T19" in cli(tmp_path, "inspect", skeleton, fails=True).stderr
+    assert "[[WORD] [WORD]]1" in cli(tmp_path, "inspect", skeleton, "--allow-masked").stdout
+
+
+VARIANTS = {
+    "bom and crlf": lambda source: source.replace("\n", "\r\n").encode("utf-8-sig"),
+    "cr": lambda source: source.replace("\n", "\r").encode(),
+    "utf-16": lambda source: source.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda source: source.encode("utf-16-be"),
+    "gzip": lambda source: gzip.compress(source.encode()),
+    "spaces": lambda source: source.replace("\t", "   ").encode(),
+    "tabs": lambda source: source.replace("  ", "\t").encode(),
+    "trailing blanks": lambda source: source.replace("\n", " \t\n").encode(),
+    "trimmed lines": lambda source: source.replace("\t\n", "\n").encode(),
+    "blank lines around": lambda source: f"\n \n{source}\n\n".encode(),
+    "no last newline": lambda source: source.rstrip("\n").encode(),
+}
+
+
+@each_writer
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_how_a_file_was_saved_changes_nothing(tmp_path, monkeypatch, writer, variant):
+    documents = [([TRICKY, ["Zoë", "left"]], [[[0, 2], [16, 16]]]), story(1)]
+    path = write(
+        tmp_path / "corpus",
+        VARIANTS[variant]("".join(writer(f"d{i}", d) for i, d in enumerate(documents))),
+    )
+    monkeypatch.setattr(text, "_CHUNK_BYTES", 257)  # chunks end inside lines and characters
+    assert read(path) == list(map(as_read, documents))
+
+
+@st.composite
+def documents(draw):
+    word = st.sampled_from(TRICKY) | st.text(
+        st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=5
+    )
+    sentences = draw(st.lists(st.lists(word, min_size=1, max_size=6), min_size=1, max_size=4))
+    sentences[0].append("end")  # not all underscores
+    offset = st.integers(0, sum(map(len, sentences)) - 1)
+    clusters = []
+    for spans in draw(
+        st.lists(st.sets(st.tuples(offset, offset), min_size=1, max_size=4), max_size=4)
+    ):
+        cluster = []
+        for first, last in sorted({tuple(sorted(span)) for span in spans}):
+            # Brackets cannot say that two mentions of one entity cross.
+            if not any(start < first <= end < last for start, end in cluster):
+                cluster.append([first, last])
+        clusters.append(cluster)
+    return sentences, clusters
+
+
+@each_writer
+@given(written=st.lists(documents(), min_size=1, max_size=3))
+def test_random_documents_are_read_back_unchanged(tmp_path_factory, writer, written):
+    source = "".join(writer(f"d{index}", document) for index, document in enumerate(written))
+    assert read(write(tmp_path_factory.getbasetemp() / "random", source)) == list(
+        map(as_read, written)
+    )
+
+
+SCRAPS = [
+    b"(",
+    b")",
+    b"|",
+    b"\t",
+    b"\n",
+    b" ",
+    b"#",
+    b"[",
+    b"]",
+    b'"',
+    b"-1",
+    b"9" * 30,
+    b"\xff",
+    b"\0",
+    b"null",
+    b"[1/2]",
+    b".",
+]
+edits = st.lists(
+    st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from([b"", *SCRAPS])),
+    min_size=1,
+    max_size=4,
+)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in EXPECTED if name.endswith(("u", "l")) and "refuse" not in name]
+)
+@given(edits=edits, zipped=st.booleans())
+def test_a_mutated_file_is_read_or_refused_but_never_crashes(tmp_path_factory, name, edits, zipped):
+    data = (CASES / name).read_bytes()
+    data = gzip.compress(data, mtime=0) if zipped and len(edits) == 1 else data
+    for place, length, scrap in edits:
+        at = int(place * len(data))
+        data = data[:at] + scrap + data[at + length :]
+    path = write(tmp_path_factory.getbasetemp() / "mutated", data)
+    with suppress(InputError):
+        assert list(Inspection(path, PARAMS, False).description(with_sample=True))
+        for document in read(path):
+            spans = [span for cluster in document["clusters"] for span in cluster]
+            assert all(0 <= first <= last < len(document["tokens"]) for first, last in spans)
+
+
+GOOD_LINE = jsonlines("a", story(0))
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        (
+            GOOD_LINE + jsonlines("b", ([["x"]], [[[0, 1]]])),
+            "bad:2: the span [0, 1] is out of range",
+        ),
+        (GOOD_LINE + "\n" + '{"sentences": [["x"]]}', "bad:3: there is no coreference"),
+        (GOOD_LINE + '{"sentences": [[1]], "clusters": []}', "bad:2: `sentences` is not"),
+        (GOOD_LINE + '{"sentences": [["\\ud800"]], "clusters": []}', "bad:2: a word holds half"),
+        (GOOD_LINE + GOOD_LINE[:40], "bad:2: the line is not valid JSON"),
+        (GOOD_LINE + "[" * 100_000, "bad:2: the JSON is nested too deeply"),
+        (
+            conll2012("a", ([["x", "Zoë"]], [])).encode("latin-1"),
+            "bad:3: byte 0xeb is not valid UTF-8",
+        ),
+        (gzip.compress(GOOD_LINE.encode())[:-12], "bad: the gzip data is damaged"),
+        (conll2012("a", story(0)).replace("  -\n", "\n"), "bad:4: '*' is not a coreference"),
+        (conll2012("a", story(0)) + "a 0 0 x -\n", "bad:14: this line follows `#end document`"),
+        (
+            conllu("a", ([["x"]], [])).replace("global.Entity", "note"),
+            "bad: there is no coreference",
+        ),
+        (
+            gum("a", story(0)).replace("(1\n", "(1" * 1001 + "\n"),
+            "bad:2: mentions are nested deeper",
+        ),
+        ("", "bad: the file is empty"),
+        ("Just some prose.\n", "bad: the file has no coreference in a known format"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) and value.startswith("bad") else "",
+)
+def test_bad_input_gets_one_message_with_its_place(tmp_path, content, told):
+    write(tmp_path / "bad", content)
+    message = cli(tmp_path, "inspect", "bad", fails=True).stderr
+    assert told in message
+    assert message.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "filler", "told"),
+    [
+        ("MAX_LINE_CHARACTERS", b"x", "line is longer"),
+        ("MAX_DOCUMENT_LINES", b"\n", "document is over"),
+        ("MAX_DOCUMENT_CHARACTERS", b"# comment\n", "document is over"),
+    ],
+)
+def test_limits_stop_reading_before_the_end_of_a_gzip_file(
+    tmp_path, monkeypatch, limit, filler, told
+):
+    monkeypatch.setattr(limits, limit, 1000)
+    cut_off = gzip.compress(b"#begin document\n" + filler * 4_000_000)[:-8]  # an error if reached
+    with pytest.raises(InputError, match=told):
+        read(write(tmp_path / "large", cut_off))
+
+
+def test_escape_codes_in_a_corpus_do_not_reach_the_terminal(tmp_path):
+    write(tmp_path / "a", jsonlines("a", ([["\x1b[2Jx", "y"]], [[[0, 0], [1, 1]]])))
+    assert "[\\x1b[2Jx]1" in cli(tmp_path, "inspect", "a").stdout

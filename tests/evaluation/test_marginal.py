@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline.corpus.encoding import NEW, NONE
+from pipeline.evaluation.marginal import FilterSettings, draw, score_marginal
+from pipeline.training.gold import score_gold
+from tests.helpers import ENTITY_MODELS, MODELS, small_documents, small_model
+
+entity_models = pytest.mark.parametrize("name", ENTITY_MODELS)
+
+
+@torch.no_grad()
+def exact_probability(model, words, state=None):
+    """p(words), summed over every sequence of decisions."""
+    if not words:
+        return 1.0
+    context, memory = state or model.start(1, 1)
+    decisions, word = model.decisions(context, memory), torch.tensor([words[0]])
+    outcomes = [(NONE, 1, decisions.log_no.item())]
+    for referent in range(NEW, memory.known.item()):
+        lengths = model.length_log_probs(context, memory, torch.tensor([[referent]]))[0, 0]
+        chosen = (decisions.log_yes + decisions.referent[..., referent]).item()
+        outcomes += [(referent, k + 1, chosen + log_p) for k, log_p in enumerate(lengths.tolist())]
+    total, after = 0.0, model.read(context, word[:, None])
+    for referent, length, log_p in outcomes:
+        if log_p > -np.inf:
+            referent, length = torch.tensor([[referent]]), torch.tensor([[length]])
+            log_p += model.word_log_probs(context, memory, referent[..., None], word).item()
+            remembered = model.remember(after, memory, referent, length)
+            total += np.exp(log_p) * exact_probability(model, words[1:], (after, remembered))
+    return total
+
+
+@entity_models
+def test_many_particles_reach_the_exact_next_word_probabilities(name):
+    model, (document,) = small_model(name), small_documents(5)
+    words = document.tokens.tolist()
+    exact = -np.diff(np.log([exact_probability(model, words[:size]) for size in range(6)]))
+    losses = score_marginal(model, [document], FilterSettings(20_000, 0.9, 1))["nll_marginal"]
+    np.testing.assert_allclose(losses, exact, atol=0.01)
+    assert score_gold(model, [document])["nll_joint"].sum() > exact.sum()
+
+
+@entity_models
+@pytest.mark.parametrize(("particles", "resample_below"), [(1, 0.5), (3, 1.0)])
+def test_the_estimate_of_p_words_is_unbiased(name, particles, resample_below):
+    model, (document,) = small_model(name), small_documents(4)
+    estimates = [
+        np.exp(
+            -score_marginal(model, [document], FilterSettings(particles, resample_below, seed))[
+                "nll_marginal"
+            ].sum()
+        )
+        for seed in range(400)
+    ]
+    ratios = np.array(estimates) / exact_probability(model, document.tokens.tolist())
+    standard_error = ratios.std() / len(ratios) ** 0.5
+    assert 0 < standard_error < 0.05  # else the next line could not fail
+    assert abs(ratios.mean() - 1) < 3.5 * standard_error
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_score_depends_on_neither_later_text_nor_other_documents_nor_labels(name):
+    model, documents, settings = (
+        small_model(name),
+        small_documents(50, 70, 9),
+        FilterSettings(6, 0.5, 3),
+    )
+    together = score_marginal(model, documents, settings)
+    prefix = replace(
+        documents[0], number=9, tokens=documents[0].tokens[:30], mentions=documents[2].mentions
+    )
+    for column, values in score_marginal(model, [prefix], settings).items():
+        np.testing.assert_allclose(values, together[column][:30], rtol=1e-6)
+
+
+def test_for_a_plain_model_it_equals_gold():
+    model, documents = small_model("rnn_small"), small_documents(20, 8)
+    rows = score_marginal(model, documents, FilterSettings(4, 0.5, 1))
+    np.testing.assert_allclose(
+        rows["nll_marginal"], score_gold(model, documents)["nll_gold"], rtol=1e-6
+    )
+    np.testing.assert_allclose(rows["effective_particles"], 4)
+
+
+def test_a_draw_is_never_impossible():
+    log_probs = torch.tensor([0, 0.3, 0, 0.7, 0]).log()
+    uniforms = torch.tensor([0, 0.29, 0.31, 1 - 1e-12], dtype=torch.float64)
+    assert draw(log_probs, uniforms).tolist() == [1, 1, 3, 3]

@@ -1,0 +1,143 @@
+"""Small projects, models and documents that many tests need."""
+
+import os
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import torch
+from click.testing import CliRunner
+from ruamel.yaml import YAML
+
+from pipeline.bench.workload import random_document
+from pipeline.cli import main
+from pipeline.config import Params, read_yaml, validate
+from pipeline.models.core.kinds import build_model, model_class
+from pipeline.training.configure import resolve_run
+
+ROOT = Path(__file__).parents[1]
+RUNS = read_yaml(ROOT / "params.yaml")["runs"]
+# One run of each kind, so that a new model is tested as soon as params.yaml has it.
+MODELS = list({entry["kind"]: name for name, entry in reversed(RUNS.items())}.values())[::-1]
+ENTITY_MODELS = [name for name in MODELS if model_class(RUNS[name]["kind"]).has_entities]
+VOCABULARY_SIZE, HIDDEN, LONGEST = 11, 7, 3
+
+TINY_STORIES = """
+name: Tiny stories
+credit: Generated.
+stories: {seed: 1, train: 24, dev: 4, test: 4, names: 8, characters: 3, sentences: 8}
+"""
+QUICK = {
+    "train.epochs": 2,
+    "train.device": "cpu",
+    "evaluate.device": "cpu",
+    "evaluate.particles": 8,
+    "evaluate.fewer_particles": [1],
+    "evaluate.filter_seeds": [1, 2],
+    "generation.passages": 6,
+    "generation.min_words": 8,
+    "generation.max_words": 20,
+    "generation.length": 5,
+    "report.resamples": 100,
+}
+
+
+def param_values(changes=None):
+    """params.yaml with `changes`, and without the overrides that an experiment may have left."""
+    values = read_yaml(ROOT / "params.yaml")
+    for key, value in {
+        "model.hidden": None,
+        "train.epochs": None,
+        "seeds": [1],
+        **(changes or {}),
+    }.items():
+        *sections, last = key.split(".")
+        place = values
+        for section in sections:
+            place = place[section]
+        place[last] = value
+    return values
+
+
+def params_with(changes=None):
+    return validate(Params, param_values(changes), "params.yaml")
+
+
+def write_params(folder, changes=None):
+    YAML().dump(param_values(changes), folder / "params.yaml")
+
+
+def tiny_project(folder, changes=None):
+    """A folder in which the stage commands run on a few stories."""
+    folder.mkdir(exist_ok=True)
+    (folder / "tiny.yaml").write_text(TINY_STORIES)
+    write_params(folder, {"corpus.source": "tiny.yaml", **QUICK, **(changes or {})})
+    return folder
+
+
+def cli(folder, *arguments, fails=False):
+    """Run a command in this process. A traceback always fails the test."""
+    with chdir(folder):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result
+
+
+def prepare(folder):
+    for stage in ("fetch", "parse", "vocab", "configure"):
+        cli(folder, stage)
+    return folder
+
+
+def run_all_stages(folder):
+    prepare(folder)
+    params = read_yaml(folder / "params.yaml")
+    for stage in ("train", "evaluate"):
+        for run in params["runs"]:
+            for seed in params["seeds"]:
+                cli(folder, stage, run, seed)
+    for stage in ("continuations", "tables", "plots", "viewer", "page"):
+        cli(folder, stage)
+    return folder
+
+
+def environment(**extra):
+    """For a subprocess: this interpreter's `python` and `dvc` come first."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return {**os.environ, "PATH": path, **extra}
+
+
+def shell(folder, *command, fails=False, **extra):
+    result = subprocess.run(
+        list(map(str, command)),
+        cwd=folder,
+        env=environment(**extra),
+        capture_output=True,
+        text=True,
+    )
+    assert bool(result.returncode) == fails, result.stdout + result.stderr
+    return result
+
+
+def small_run(name, changes=None):
+    changes = {"model.hidden": HIDDEN, "mentions.max_length": LONGEST, **(changes or {})}
+    return resolve_run(params_with(changes), name)
+
+
+def small_model(name, changes=None):
+    """In double precision, with weights large enough for every input to matter."""
+    torch.manual_seed(0)
+    model = build_model(small_run(name, changes).model, VOCABULARY_SIZE).double().eval()
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.7)
+    return model
+
+
+def small_documents(*sizes):
+    generator = np.random.default_rng(0)
+    return [
+        random_document(generator, number, size, VOCABULARY_SIZE, LONGEST, 0.3)
+        for number, size in enumerate(sizes)
+    ]

@@ -1,0 +1,191 @@
+"""What every model in params.yaml must satisfy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
+from pipeline.evaluation.greedy import score_greedy
+from pipeline.training.gold import score_gold
+from pipeline.training.team import Team
+from pipeline.training.trainer import Trainer
+from tests.helpers import (
+    ENTITY_MODELS,
+    MODELS,
+    VOCABULARY_SIZE,
+    small_documents,
+    small_model,
+    small_run,
+)
+
+all_models = pytest.mark.parametrize("name", MODELS)
+entity_models = pytest.mark.parametrize("name", ENTITY_MODELS)
+NO_MENTIONS = np.zeros((0, 3), dtype=np.int32)
+
+
+def gold_steps(model, document):
+    """Yield the step view before each token, with that token's word and gold decisions."""
+    context, memory = model.start(1, 1)
+    labels = document.labels()
+    for word, referent, length in zip(document.tokens, labels.referent, labels.length, strict=True):
+        referent = torch.tensor([[referent if model.has_entities else NONE]])
+        length = torch.tensor([[max(length, 1) if model.has_lengths else 1]])
+        yield context, memory, int(word), referent, length
+        context = model.read(context, torch.tensor([[int(word)]]))
+        memory = model.remember(context, memory, referent, length)
+
+
+@all_models
+@torch.no_grad()
+def test_the_window_view_equals_the_step_view(name):
+    model, (document,) = small_model(name), small_documents(60)
+    words, joints = [], []
+    for context, memory, word, referent, length in gold_steps(model, document):
+        decisions = model.decisions(context, memory)
+        decided = decisions.log_no
+        if referent != NONE:
+            lengths = model.length_log_probs(context, memory, referent)
+            decided = (
+                decisions.log_yes
+                + decisions.referent[..., referent.item()]
+                + lengths[..., length.item() - 1]
+            )
+        log_prob = model.word_log_probs(context, memory, referent[..., None], torch.tensor([word]))
+        words.append(-log_prob.item())
+        joints.append(-(log_prob + decided).item())
+    rows = score_gold(model, [document], window=13)
+    np.testing.assert_allclose(rows["nll_gold"], words, atol=1e-10)
+    np.testing.assert_allclose(rows["nll_joint"], joints, atol=1e-10)
+
+
+@all_models
+@torch.no_grad()
+def test_distributions_sum_to_one(name):
+    model, (document,) = small_model(name), small_documents(30)
+    for context, memory, word, referent, _ in gold_steps(model, document):
+        decisions = model.decisions(context, memory)
+        every_word = model.word_log_probs(context, memory, referent[..., None], None)
+        assert every_word.shape == (1, 1, 1, VOCABULARY_SIZE)
+        for log_probs in (
+            torch.cat([decisions.log_no, decisions.log_yes]),
+            decisions.referent,
+            model.length_log_probs(context, memory, referent),
+            every_word,
+        ):
+            assert log_probs.exp().sum().item() == pytest.approx(1)
+        assert decisions.referent[..., NONE] == -torch.inf
+        one_word = model.word_log_probs(context, memory, referent[..., None], torch.tensor([word]))
+        assert one_word.item() == pytest.approx(every_word[..., word].item())
+
+
+@all_models
+@pytest.mark.parametrize("change", ["words", "labels"])
+def test_later_tokens_leave_earlier_scores_alone(name, change):
+    model, (document,) = small_model(name), small_documents(50)
+    middle = len(document.mentions) // 2
+    cut = document.mentions[middle, 0]
+    if change == "words":
+        later = np.where(document.tokens[cut:] == 4, 5, 4)
+        other = replace(document, tokens=np.concatenate([document.tokens[:cut], later]))
+    else:
+        other = replace(document, mentions=document.mentions[:middle])
+    before, after = (score_gold(model, [each]) for each in (document, other))
+    for column in ("nll_gold", "nll_joint"):
+        np.testing.assert_allclose(before[column][:cut], after[column][:cut], atol=1e-12)
+    if model.has_entities:  # the forecasts for the changed token itself may not see it either
+        for column in ("p_mention", "choice"):
+            np.testing.assert_allclose(
+                before[column][: cut + 1], after[column][: cut + 1], atol=1e-12
+            )
+    if model.has_entities or change == "words":
+        assert before["nll_joint"][cut] != after["nll_joint"][cut]
+
+
+@all_models
+def test_greedy_scores_ignore_the_labels(name):
+    model, documents = small_model(name), small_documents(40, 25)
+    unlabelled = [replace(document, mentions=NO_MENTIONS) for document in documents]
+    with_labels, without = (
+        score_greedy(model, each)["nll_greedy"] for each in (documents, unlabelled)
+    )
+    np.testing.assert_array_equal(with_labels, without)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ENTITY_MODELS if not small_model(name).has_lengths]
+)
+def test_greedy_equals_gold_on_the_models_own_decisions(name):
+    model, (document,) = small_model(name), small_documents(80)
+    greedy, known, mentions = score_greedy(model, [document]), FIRST_ENTITY, []
+    for token, referent in enumerate(greedy["greedy_referent"]):
+        if referent != NONE:
+            mentions.append((token, token, known if referent == NEW else referent))
+            known += referent == NEW
+    assert mentions
+    gold = score_gold(model, [replace(document, mentions=np.array(mentions))])
+    np.testing.assert_allclose(greedy["nll_greedy"], gold["nll_gold"], atol=1e-10)
+
+
+@all_models
+@pytest.mark.parametrize(("lanes", "window"), [(2, 1), (3, 5), (8, 200)])
+def test_scores_depend_on_neither_window_length_nor_batch_mates(name, lanes, window):
+    model, documents = small_model(name), small_documents(37, 2, 61, 20, 9)
+    documents.append(EncodedDocument(5, documents[0].tokens, NO_MENTIONS))
+    together = score_gold(model, documents, lanes, window)
+    alone = [score_gold(model, [document]) for document in documents]
+    for column, values in together.items():
+        expected = np.concatenate([rows[column] for rows in alone])
+        np.testing.assert_allclose(values.astype(float), expected, atol=1e-10, err_msg=column)
+
+
+@all_models
+def test_greedy_scores_do_not_depend_on_batch_mates(name):
+    model, documents = small_model(name), small_documents(12, 45, 30)
+    alone = [score_greedy(model, [document])["nll_greedy"] for document in documents]
+    np.testing.assert_allclose(
+        score_greedy(model, documents)["nll_greedy"], np.concatenate(alone), atol=1e-10
+    )
+
+
+@entity_models
+@torch.no_grad()
+def test_an_entitys_vector_changes_the_word_distribution(name):
+    model, (document,) = small_model(name), small_documents(30)
+    context, memory, _, _, _ = list(gold_steps(model, document))[-1]
+    referent, vectors = torch.tensor([[[FIRST_ENTITY]]]), memory.vectors.clone()
+    vectors[0, memory.slots[0, 0, FIRST_ENTITY]] += 0.5
+    before = model.word_log_probs(context, memory, referent, None)
+    after = model.word_log_probs(context, replace(memory, vectors=vectors), referent, None)
+    assert (before - after).abs().max() > 1e-3
+
+
+@entity_models
+@torch.no_grad()
+def test_a_step_leaves_the_memory_that_it_was_given_alone(name):
+    model, (document,) = small_model(name), small_documents(20)
+    steps = gold_steps(model, document)
+    seen = [
+        (context, memory, model.decisions(context, memory).referent)
+        for context, memory, *_ in steps
+    ]
+    for context, memory, referents in seen:
+        assert torch.equal(model.decisions(context, memory).referent, referents)
+
+
+@all_models
+def test_training_follows_the_gradient_of_the_joint_likelihood(name):
+    changes = {"model.dropout": 0.0, "train.window": 40, "runs.entitynlm.new_entity_noise": 0.0}
+    model, documents = small_model(name, changes), small_documents(40, 23)
+    trainer = Trainer(model, small_run(name, changes).train, Team(0, 1, torch.device("cpu")))
+    next(trainer.gradients(documents))
+    for label, parameter in model.named_parameters():
+        direction, step, losses = torch.randn_like(parameter), 1e-6, []
+        for move in (step, -2 * step):
+            parameter.data += move * direction
+            losses.append(score_gold(model, documents)["nll_joint"].mean())
+        parameter.data += step * direction
+        slope = (losses[0] - losses[1]) / (2 * step)
+        assert slope != 0, label
+        assert (parameter.grad * direction).sum().item() == pytest.approx(slope, abs=1e-7), label

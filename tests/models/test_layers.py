@@ -1,0 +1,50 @@
+import pytest
+import torch
+from torch.nn import functional
+
+from pipeline.models.core import softmax
+from pipeline.models.core.layers import Dropout
+from tests.helpers import ENTITY_MODELS, small_model
+
+
+@pytest.mark.parametrize("onednn", [softmax._HAS_ONEDNN, False])
+@pytest.mark.parametrize(("rows", "vocabulary", "size"), [(1, 5, 1), (37, 101, 13), (350, 9001, 6)])
+def test_the_blocked_loss_has_the_value_and_gradients_of_the_stock_one(
+    monkeypatch, onednn, rows, vocabulary, size
+):
+    monkeypatch.setattr(softmax, "_HAS_ONEDNN", onednn)
+    torch.manual_seed(0)
+    layer = softmax.WordSoftmax(size, vocabulary)
+    features = torch.randn(2, rows, size, requires_grad=True)
+    targets, real = torch.randint(vocabulary, (2, rows)), torch.rand(2, rows) < 0.8
+    inputs = (features, layer.weight, layer.bias)
+
+    ours = layer.loss(features, targets, real) / 7
+    stock = functional.cross_entropy(layer(features)[real], targets[real], reduction="sum") / 7
+    torch.testing.assert_close(ours, stock)
+    torch.testing.assert_close(
+        torch.autograd.grad(ours, inputs), torch.autograd.grad(stock, inputs)
+    )
+    flat = features.flatten(0, 1)
+    torch.testing.assert_close(layer.log_probs(flat, None), layer(flat).log_softmax(1))
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    values, dropout = torch.ones(333, 301), Dropout(0.2)
+    dropped = dropout(values)
+    assert set(dropped.unique().tolist()) == {0, 1.25}
+    for lane in range(4):  # each quarter of a draw
+        assert dropped.flatten()[lane::4].mean().item() == pytest.approx(1, abs=0.02)
+    assert torch.equal(dropout.eval()(values), values)
+
+
+@pytest.mark.parametrize("name", ENTITY_MODELS)
+@torch.no_grad()
+def test_memory_grows_with_the_entities_and_not_with_the_text(name):
+    model = small_model(name)
+    context, memory = model.start(1, 1)
+    for step in range(200):
+        referent = torch.tensor([[1 if step < 3 else 2 + step % 3]])
+        memory = model.remember(context, memory, referent, torch.ones_like(referent))
+        assert memory.vectors.shape[1] < 16

@@ -1,0 +1,177 @@
+import csv
+import io
+import json
+import re
+import shutil
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.report import formats
+from pipeline.report.table import Number, Table
+from tests.corpus.writers import jsonlines, write
+from tests.helpers import cli, run_all_stages, shell, tiny_project
+
+HOSTILE = "=1+1 </script><script>alert(1)</script> | *a* _b_ [c](d) $\\input{x} & 100% ~^# 语"
+
+
+def read_csv(project, name):
+    return pd.read_csv(project / f"reports/tables/{name}.csv")
+
+
+def test_metrics_are_means_over_seeds_of_the_token_rows(finished_project):
+    metrics = json.loads((finished_project / "reports/metrics.json").read_text())
+    for run, figures in metrics.items():
+        seeds = [
+            pd.read_parquet(finished_project / f"data/scores/{run}-{seed}/tokens.parquet")
+            for seed in (1, 2)
+        ]
+        for name, column in (
+            ("all", "gold"),
+            ("greedy", "greedy"),
+            ("joint", "joint"),
+            ("marginal", "marginal"),
+        ):
+            expected = np.mean([np.exp(rows[f"nll_{column}"].mean()) for rows in seeds])
+            assert figures[f"ppl_{name}"] == pytest.approx(expected, abs=0.006)
+        assert ("f1" in figures) == ("says_mention" in seeds[0])
+    plain = metrics["rnn_small"]
+    assert plain["ppl_all"] == plain["ppl_greedy"] == plain["ppl_joint"] == plain["ppl_marginal"]
+    corpus = json.loads((finished_project / "reports/corpus.json").read_text())["test"]
+    assert len(seeds[0]) == corpus["words"] + corpus["sentences"]
+
+
+def test_table_1_has_setlm_twice_and_the_published_figures_beside_ours(finished_project):
+    table = read_csv(finished_project, "table1").set_index(["Model", "Decisions"])
+    metrics = json.loads((finished_project / "reports/metrics.json").read_text())["setlm"]
+    assert table.loc["SetLM", "All"].to_dict() == {
+        "gold": metrics["ppl_all"],
+        "greedy": metrics["ppl_greedy"],
+    }
+    assert table.loc[("YangLM", "gold"), "Published all"] == 107
+    ours = table.dropna(subset="All")
+    assert ((ours["All low"] <= ours["All"]) & (ours["All"] <= ours["All high"])).all()
+    assert ours["All seed sd"].notna().all()
+
+
+def test_every_claim_is_judged_and_agrees_with_its_intervals(finished_project):
+    verdicts = read_csv(finished_project, "verdicts")
+    assert (verdicts["Claim"].nunique(), len(verdicts)) == (8, 13)
+    for row in verdicts[verdicts["Measure"].str.contains("perplexity")].itertuples():
+        bounds = np.array(re.findall(r"\[(\S+), (\S+)\]", row[4]), dtype=float)
+        if (bounds != 0).all():
+            expected = (
+                "reversed"
+                if (bounds[:, 0] > 0).any()
+                else "holds"
+                if (bounds < 0).all()
+                else "not resolved"
+            )
+            assert row.Verdict == expected
+
+
+def test_reports_say_that_the_stories_are_synthetic(finished_project):
+    reports = finished_project / "reports"
+    results = [
+        path for path in (reports / "tables").iterdir() if path.stem not in ("runs", "settings")
+    ]
+    for path in (reports / "index.html", reports / "README.md", *results):
+        assert "synthetic" in path.read_text(), path
+
+
+def test_the_pages_need_nothing_from_outside_and_start_with_the_verdicts(finished_project):
+    reports = finished_project / "reports"
+    html, markdown = ((reports / name).read_text() for name in ("index.html", "README.md"))
+    assert all(
+        link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', html)
+    )
+    assert re.findall(r'<table id="(\w+)"', html)[0] == "verdicts"
+    assert set(re.findall(r'<table id="(\w+)"', html)) == {
+        path.stem for path in (reports / "tables").iterdir()
+    }
+    figures = {f"figures/{path.name}" for path in (reports / "figures").glob("*.png")}
+    assert set(re.findall(r"\((figures/\S+)\)", markdown)) == figures
+    assert html.count("<img") == len(figures) == 10
+
+
+def test_scores_of_another_split_are_refused(finished_project, tmp_path):
+    project = shutil.copytree(finished_project, tmp_path / "copy")
+    tiny_project(project, {"evaluate.split": "dev"})
+    assert "another corpus or split" in cli(project, "tables", fails=True).stderr
+
+
+class _Elements(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, _):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+@pytest.fixture(scope="module")
+def hostile_project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    name = HOSTILE.replace("/", "")
+    sentences = [["secretword", HOSTILE, "secretword"] * 5]
+    lines = (jsonlines(f"{HOSTILE}{n}", (sentences, [[[0, 0], [n + 8, n + 8]]])) for n in range(6))
+    write(folder / name / "all.jsonl", "".join(lines))
+    write(folder / name / f"{name}.jsonl", '{"sentences": 1}')
+    runs = {
+        "a_b": {"kind": "yanglm", "hidden": 4, "epochs": 1},
+        "c": {"kind": "yanglm", "hidden": 5, "epochs": 1},
+    }
+    return run_all_stages(
+        tiny_project(folder, {"corpus.source": name, "corpus.on_error": "skip", "runs": runs})
+    )
+
+
+def test_users_text_stays_text_in_the_pages(hostile_project):
+    page = _Elements((hostile_project / "reports/index.html").read_text())
+    assert "script" not in page.tags
+    assert f"Entity language models on {HOSTILE.replace('/', '')}" in page.text
+    assert "<script" not in (hostile_project / "reports/README.md").read_text()
+    viewer = _Elements((hostile_project / "data/viewer.html").read_text())
+    assert viewer.tags.count("script") == 2
+    assert (
+        HOSTILE in json.loads(next(text for text in viewer.text if text.startswith("{")))["words"]
+    )
+
+
+def test_skipped_documents_are_listed_and_no_corpus_text_is_in_the_reports(hostile_project):
+    assert "no coreference" in read_csv(hostile_project, "skipped").iloc[0, 0]
+    for path in (hostile_project / "reports").rglob("*.*"):
+        assert b"secretword" not in path.read_bytes(), path
+
+
+def test_users_text_stays_text_in_each_table_format():
+    table = Table("t", HOSTILE, ["Name", "Value"], [[HOSTILE, Number("-1.5", "-2", "1")]])
+    header, row = csv.reader(io.StringIO(formats.to_csv(table)))
+    assert (header[:4], row[:4]) == (
+        ["Name", "Value", "Value low", "Value high"],
+        [f"'{HOSTILE}", "-1.5", "-2", "1"],
+    )
+    line = formats.to_markdown(table).splitlines()[4]
+    assert len(re.findall(r"(?<!\\)\|", line)) == 3
+    assert r"\*a\* \_b\_ \[c\](d)" in line
+    assert r"\$\textbackslash{}input\{x\} \& 100\%" in formats.to_latex(table)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_tables_compile(finished_project, hostile_project, tmp_path):
+    files = [
+        path
+        for project in (finished_project, hostile_project)
+        for path in project.glob("reports/tables/*.tex")
+    ]
+    body = "\\clearpage\n".join(path.read_text() for path in files)
+    preamble = r"\documentclass{article}\usepackage{array,booktabs,graphicx}"
+    write(tmp_path / "all.tex", f"{preamble}\\begin{{document}}\n{body}\\end{{document}}")
+    shell(tmp_path, "pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex")
+    assert (tmp_path / "all.pdf").stat().st_size

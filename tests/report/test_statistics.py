@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from pipeline import metrics
+from pipeline.corpus.encoding import EncodedDocument
+from pipeline.report.bootstrap import Bootstrap, Estimate
+from pipeline.report.forecasts import forecast
+from pipeline.report.groups import baseline_choices, mention_form
+from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
+from tests.helpers import params_with
+
+REPORT = params_with({"report.resamples": 4000, "report.confidence": 0.95}).report
+
+
+def test_the_interval_is_scipys_over_documents_not_tokens():
+    generator = np.random.default_rng(0)
+    sizes, levels = generator.integers(5, 50, 40), generator.normal(4, 0.3, 40)
+    losses = metrics.perplexity(np.repeat(levels, sizes))
+    ours = Bootstrap(np.repeat(np.arange(40), sizes), REPORT).estimate([losses])
+    theirs = stats.bootstrap(
+        (levels, sizes),
+        lambda level, size: np.exp(np.average(level, weights=size)),
+        paired=True,
+        method="percentile",
+        random_state=generator,
+    )
+    assert ours.value == pytest.approx(losses.value())
+    assert ours.interval() == pytest.approx(tuple(theirs.confidence_interval), rel=0.006)
+
+
+def test_pairing_resolves_a_small_steady_difference():
+    losses, bootstrap = np.random.default_rng(0).normal(4, 1, 30), Bootstrap(np.arange(30), REPORT)
+    better, worse = (bootstrap.estimate([metrics.perplexity(losses + gap)]) for gap in (0, 0.01))
+    assert better.interval()[1] > worse.interval()[0]
+    assert (judge([better - worse], -1), judge([better - worse], 1)) == (HOLDS, REVERSED)
+
+
+def test_one_document_gives_no_interval():
+    only_first = metrics.mean(np.ones(4), np.array([True, True, False, False]))
+    estimate = Bootstrap(np.array([0, 0, 1, 2]), REPORT).estimate([only_first])
+    assert (estimate.value, estimate.interval()) == (1, None)
+    assert judge([estimate], 1) == NOT_RESOLVED
+
+
+def around(*seeds):
+    return Estimate(np.array(seeds)[:, None] + np.array([0, *np.linspace(-1, 1, 201)]), 0.95)
+
+
+def test_the_spread_over_seeds_is_carried_into_a_verdict():
+    steady, scattered = around(2, 2, 2), around(1, 2, 3)
+    assert steady.interval() == pytest.approx(scattered.interval()) == (1.05, 2.95)
+    assert scattered.seed_sd == 1
+    margin = np.hypot(0.95, 4.303 / 3**0.5)  # t with two degrees of freedom
+    assert scattered.interval_with_seeds() == pytest.approx((2 - margin, 2 + margin), abs=1e-3)
+    assert (judge([steady], 1), judge([scattered], 1)) == (HOLDS, NOT_RESOLVED)
+
+
+def test_a_claim_needs_all_its_comparisons():
+    assert judge([around(2), around(0.5)], 1) == NOT_RESOLVED
+    assert judge([around(2), around(0.5), around(-2)], 1) == REVERSED
+
+
+def test_average_precision_and_calibration_on_paper():
+    rows = {"p_mention": np.array([0.9, 0.8, 0.7, 0.1, 1.0]), "referent": np.array([1, 0, 2, 0, 0])}
+    found = forecast(rows, np.arange(5) < 4, Bootstrap(np.arange(5), REPORT), bins=2)
+    assert found.average_precision()[0] == pytest.approx((1 + 2 / 3) / 2)
+    assert found.calibration_error()[0] == pytest.approx((0.4 + 0.1) / 4)
+
+
+def test_baseline_choices_on_paper():
+    # One-token mentions of A A B B' (two tokens) C A, then a second document.
+    spans = np.array([[0, 0, 0], [1, 1, 0], [2, 3, 1], [4, 4, 2], [5, 5, 0]])
+    labels = [
+        EncodedDocument(0, np.zeros(size), each).labels()
+        for size, each in ((6, spans), (1, spans[:1]))
+    ]
+    rows = {
+        name: np.concatenate([getattr(each, name) for each in labels]) for name in labels[0]._fields
+    }
+    choices = baseline_choices(rows | {"document": np.array([0] * 6 + [1]), "token": np.arange(7)})
+    assert choices["always new"].tolist() == [1] * 7
+    assert choices["most recent"].tolist() == [1, 2, 2, 3, 3, 4, 1]
+    assert choices["most frequent"].tolist() == [1, 2, 2, 2, 2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("tags", "form"),
+    [
+        ("PRP$", "pronoun"),
+        ("PRON NOUN", "other"),
+        ("NNP POS", "name"),
+        ("PROPN PART NOUN", "other"),
+    ],
+)
+def test_mention_form(tags, form):
+    assert mention_form(tags.split()) == form

@@ -1,0 +1,136 @@
+"""DVC's behaviour, run for real on a few stories."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+
+from pipeline.config import read_yaml
+from pipeline.project import init_project
+from pipeline.training.checkpoints import TRAINING_CODE
+from tests.helpers import ROOT, RUNS, shell, tiny_project
+
+PAPER_RUNS = {
+    name: RUNS[name] for name in ("rnn_small", "rnn_large", "yanglm", "entitynlm", "setlm")
+}
+
+
+def stages_run(result):
+    return set(re.findall(r"Running stage '([^']+)'", result.stdout))
+
+
+def trained(result):
+    return {
+        stage[len("train@") : -len("-1")]
+        for stage in stages_run(result)
+        if stage.startswith("train@")
+    }
+
+
+def commit(folder, message):
+    shell(folder, "git", "add", "--all")
+    shell(folder, "git", "commit", "-m", message)
+
+
+def append(path, text="\n# edited\n"):
+    path.write_text(path.read_text() + text)
+
+
+@pytest.fixture(scope="module")
+def committed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dvc") / "project"
+    init_project(folder)
+    tiny_project(folder, {"runs": PAPER_RUNS, "train.epochs": 1, "runs.entitynlm.hidden": 128})
+    assert trained(shell(folder, "dvc", "repro")) == set(PAPER_RUNS)
+    commit(folder, "Run")
+    return folder
+
+
+@pytest.fixture
+def project(committed, tmp_path):
+    return shutil.copytree(committed, tmp_path / "project")
+
+
+def test_a_second_repro_runs_nothing_and_git_holds_no_data(project):
+    assert not stages_run(shell(project, "dvc", "repro"))
+    assert not shell(project, "git", "status", "--short").stdout
+    assert not shell(project, "git", "ls-files", "data").stdout
+
+
+def test_a_new_size_retrains_four_runs_and_a_fresh_clone_can_compare_them(project, tmp_path):
+    result = shell(project, "dvc", "exp", "run", "-S", "model.hidden=128")
+    assert trained(result) == set(PAPER_RUNS) - {"entitynlm"}
+    assert not stages_run(result) & {"fetch", "parse", "vocab", "evaluate@entitynlm-1"}
+    commit(project, "Try 128")
+
+    shell(tmp_path, "git", "clone", project, "clone")
+    changed = json.loads(
+        shell(tmp_path / "clone", "dvc", "metrics", "diff", "HEAD~1", "--json").stdout
+    )
+    assert list(changed) == ["reports/metrics.json"]
+    assert {name.split(".")[0] for name in changed["reports/metrics.json"]} == trained(result)
+    plots = json.loads(shell(tmp_path / "clone", "dvc", "plots", "diff", "HEAD~1", "--json").stdout)
+    assert not plots.get("errors")
+    assert {"HEAD~1", "workspace"} == set(
+        plots["data"]["reports/curves/decisions/setlm-1.csv"][0]["revisions"]
+    )
+
+
+def test_editing_a_model_retrains_it_alone_and_to_the_same_bytes(project):
+    weights = project / "data/models/setlm-1/weights.safetensors"
+    before = weights.read_bytes()
+    append(project / "pipeline/models/setlm.py")
+    assert trained(shell(project, "dvc", "repro")) == {"setlm"}
+    assert weights.read_bytes() == before
+    assert not shell(project, "git", "status", "--short", "reports").stdout
+
+
+def stale_stages(project):
+    return set(json.loads(shell(project, "dvc", "status", "--json").stdout))
+
+
+def test_editing_report_code_touches_only_the_report(project):
+    append(project / "pipeline/report/paper_tables.py")
+    assert stale_stages(project) == {"tables", "plots", "viewer", "page"}
+
+
+def test_filter_settings_rerun_evaluation_and_no_training_in_a_temporary_copy(project):
+    result = shell(
+        project, "dvc", "exp", "run", "--temp", "-S", "evaluate.particles=3", "evaluate@yanglm-1"
+    )
+    assert stages_run(result) == {"configure", "evaluate@yanglm-1"}
+    assert "3 particles" in result.stderr
+    assert not shell(project, "git", "status", "--short").stdout
+
+
+def test_after_bad_input_checkout_restores_the_last_outputs(project):
+    tokens = project / "data/corpus/tokens.parquet"
+    before = tokens.read_bytes()
+    (project / "broken.conll").write_text("#begin document\n0\tAnn\t(1\n")
+    result = shell(project, "dvc", "exp", "run", "-S", "corpus.source=broken.conll", fails=True)
+    assert "broken.conll:2: a mention" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not trained(result)
+    shell(project, "dvc", "checkout")
+    assert tokens.read_bytes() == before
+
+
+def test_the_lock_check_passes_in_a_fresh_clone_until_code_or_params_change(project, tmp_path):
+    shell(tmp_path, "git", "clone", project, "clone")
+    clone, check = tmp_path / "clone", (sys.executable, ROOT / ".ci/check_lock.py")
+    shell(clone, *check)
+    append(clone / "pipeline/models/rnn.py")
+    params = clone / "params.yaml"
+    params.write_text(params.read_text().replace("resamples: 100", "resamples: 101"))
+    message = shell(clone, *check, fails=True).stderr
+    assert "configure: pipeline/models" in message
+    assert "plots: params.yaml" in message
+
+
+def test_checkpoints_are_keyed_by_the_code_that_dvc_watches():
+    deps = read_yaml(ROOT / "dvc.yaml")["stages"]["train"]["deps"]
+    assert [dep.removeprefix("pipeline/") for dep in deps if dep.startswith("pipeline/")] == list(
+        TRAINING_CODE
+    )

@@ -1,0 +1,127 @@
+import errno
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from pipeline.corpus.encoding import load_split
+from pipeline.metrics import paper_metrics
+from pipeline.training import checkpoints, loop
+from pipeline.training.gold import score_gold
+from pipeline.training.model_folder import load_model_folder
+from tests.helpers import ROOT, cli, environment, prepare, tiny_project
+
+SETTINGS = {"train.epochs": 4, "model.hidden": 16, "train.batch_size": 4, "train.window": 16}
+# Sends the process a signal just before the nth call of a function, at a repeatable point.
+KILLED_RUN = """
+import os, pathlib, sys
+from pipeline.cli import main
+from pipeline.training import loop, trainer
+owner, name, nth, number = eval(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+original, calls = getattr(owner, name), []
+def dying(*arguments):
+    calls.append(1)
+    if len(calls) == nth:
+        os.kill(os.getpid(), number)
+    return original(*arguments)
+setattr(owner, name, dying)
+main(["train", "entitynlm", "1"])
+"""
+
+
+def project(folder, changes=None):
+    return prepare(tiny_project(folder, SETTINGS | (changes or {})))
+
+
+def model_bytes(folder):
+    return {path.name: path.read_bytes() for path in (folder / "data/models/entitynlm-1").iterdir()}
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = project(tmp_path_factory.mktemp("unbroken"))
+    cli(folder, "train", "entitynlm", 1)
+    return model_bytes(folder)
+
+
+@pytest.mark.parametrize(
+    ("owner", "function", "nth", "how", "resumes_after"),
+    [
+        ("trainer.Trainer", "_apply_gradients", 3, signal.SIGKILL, 0),
+        ("trainer.Trainer", "_apply_gradients", 45, signal.SIGINT, 2),
+        ("pathlib.Path", "replace", 2, signal.SIGKILL, 1),  # a checkpoint is written, not in place
+        ("loop", "save_model", 1, signal.SIGKILL, 4),
+    ],
+)
+def test_a_killed_run_resumes_to_the_same_bytes(
+    tmp_path, unbroken, owner, function, nth, how, resumes_after
+):
+    command = [sys.executable, "-c", KILLED_RUN, owner, function, str(nth), str(int(how))]
+    killed = subprocess.run(command, cwd=project(tmp_path), env=environment(PYTHONPATH=str(ROOT)))
+    assert killed.returncode != 0
+    assert not (tmp_path / "data/models").exists()
+    log = cli(tmp_path, "train", "entitynlm", 1).stderr
+    assert log.count("train_ppl") == 4 - resumes_after
+    assert model_bytes(tmp_path) == unbroken
+    assert not list((tmp_path / ".checkpoints").iterdir())
+
+
+def fill_the_disk_at_the_third_checkpoint(folder):
+    write_bytes, calls = Path.write_bytes, []
+
+    def half_written(path, data):
+        calls.append(path)
+        if len(calls) == 3:
+            write_bytes(path, data[: len(data) // 2])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write_bytes(path, data)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "write_bytes", half_written)
+        assert "No space left" in cli(folder, "train", "entitynlm", 1, fails=True).stderr
+
+
+def test_a_full_disk_loses_one_epoch(tmp_path, unbroken):
+    fill_the_disk_at_the_third_checkpoint(project(tmp_path))
+    assert "resumes after epoch 2" in cli(tmp_path, "train", "entitynlm", 1).stderr
+    assert model_bytes(tmp_path) == unbroken
+
+
+@pytest.mark.parametrize("change", ["setting", "data", "code", "damage"])
+def test_a_checkpoint_serves_only_the_run_that_wrote_it(tmp_path, monkeypatch, change):
+    fill_the_disk_at_the_third_checkpoint(project(tmp_path))
+    if change == "setting":
+        project(tmp_path, {"train.clip_norm": 0.4})
+    elif change == "data":
+        project(tmp_path, {"vocab.lowercase": False})
+    elif change == "code":
+        monkeypatch.setattr(checkpoints, "TRAINING_CODE", checkpoints.TRAINING_CODE[1:])
+    else:
+        next((tmp_path / ".checkpoints").rglob("*.safetensors")).write_bytes(b"damaged")
+    assert cli(tmp_path, "train", "entitynlm", 1).stderr.count("train_ppl") == 4
+
+
+def test_a_diverging_run_stops_and_names_the_learning_rate(tmp_path):
+    project(tmp_path, {"train.learning_rate": 1e30})
+    assert "train.learning_rate (1e+30)" in cli(tmp_path, "train", "yanglm", 1, fails=True).stderr
+    assert not (tmp_path / "data/models").exists()
+
+
+def test_the_best_epoch_is_kept_and_patience_ends_the_run(tmp_path):
+    project(tmp_path, {"train.epochs": 60, "train.patience": 2, "train.learning_rate": 0.1})
+    cli(tmp_path, "train", "setlm", 1)
+    folder = tmp_path / "data/models/setlm-1"
+    history = pd.read_csv(folder / "history.csv")
+    best = json.loads((folder / "model.json").read_text())["best_epoch"]
+    assert best == history["dev_ppl"].idxmin() + 1 == len(history) - 2
+    trained = load_model_folder(folder, torch.device("cpu"))
+    rows = score_gold(
+        trained.model, load_split(tmp_path / "data/corpus", "dev", trained.vocabulary)
+    )
+    assert paper_metrics(rows)["ppl_all"].value() == pytest.approx(history["dev_ppl"].min())
+    assert loop.best_epoch([]) == 0

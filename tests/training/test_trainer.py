@@ -1,0 +1,151 @@
+import copy
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from pipeline.bench.speed import measure_run
+from pipeline.evaluation.marginal import FilterSettings, score_marginal
+from pipeline.training.gold import score_gold
+from pipeline.training.model_folder import load_model_folder
+from pipeline.training.team import Team, join_team
+from pipeline.training.trainer import Trainer
+from tests.helpers import (
+    MODELS,
+    ROOT,
+    cli,
+    environment,
+    prepare,
+    shell,
+    small_documents,
+    small_model,
+    small_run,
+    tiny_project,
+)
+
+CPU = torch.device("cpu")
+NO_NOISE = {"model.dropout": 0.0, "runs.entitynlm.new_entity_noise": 0.0}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.mark.parametrize("clip_norm", [0.05, 1000.0])
+def test_updates_equal_those_of_stock_clipping_and_adam(clip_norm):
+    changes = NO_NOISE | {"train.window": 8, "train.clip_norm": clip_norm}
+    ours, settings = small_model("yanglm", changes).float(), small_run("yanglm", changes).train
+    stock, documents = copy.deepcopy(ours), small_documents(40, 30)
+    assert len(list(Trainer(ours, settings, Team(0, 1, CPU)).updates(documents))) == 5
+    optimizer = torch.optim.Adam(stock.parameters(), lr=settings.learning_rate)
+    for _ in Trainer(stock, settings, Team(0, 1, CPU)).gradients(documents):
+        torch.nn.utils.clip_grad_norm_(stock.parameters(), clip_norm)
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), stock.state_dict())
+
+
+def gradients_of_each_step(team):
+    """Three lanes for two members, and a last document that leaves one of them idle."""
+    changes = NO_NOISE | {"train.window": 8, "train.batch_size": 3}
+    model = small_model("entitynlm", changes)
+    trainer = Trainer(model, small_run("entitynlm", changes).train, team)
+    return {
+        f"{step}/{name}": parameter.grad.clone()
+        if parameter.grad is not None
+        else torch.zeros_like(parameter)
+        for step, _ in enumerate(trainer.gradients(small_documents(20, 5, 31, 11, 50)))
+        for name, parameter in model.named_parameters()
+    }
+
+
+def run_on_two_nodes(folders, *command):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nnodes=2",
+        "--master-addr=127.0.0.1",
+    ]
+    nodes = [
+        subprocess.Popen(
+            [*torchrun, f"--master-port={port}", f"--node-rank={rank}", *command],
+            cwd=folder,
+            env=environment(PYTHONPATH=str(ROOT)),
+        )
+        for rank, folder in enumerate(folders)
+    ]
+    try:
+        assert [node.wait(180) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+
+
+def test_two_nodes_give_the_gradients_of_one_process(tmp_path):
+    run_on_two_nodes([tmp_path, tmp_path], __file__)
+    expected = gradients_of_each_step(Team(0, 1, CPU))
+    for rank in range(2):
+        torch.testing.assert_close(load_file(tmp_path / f"{rank}.safetensors"), expected)
+
+
+def history(folder):
+    return pd.read_csv(folder / "data/models/setlm-1/history.csv")[["train_ppl", "dev_ppl"]]
+
+
+def test_teams_train_the_same_model_and_only_the_leader_writes(tmp_path):
+    changes = NO_NOISE | {"train.batch_size": 3}
+    alone, leader, follower = (prepare(tiny_project(tmp_path / name, changes)) for name in "abc")
+    cli(alone, "train", "setlm", 1)
+    run_on_two_nodes([leader, follower], "-m", "pipeline", "train", "setlm", "1")
+    np.testing.assert_allclose(history(leader), history(alone), rtol=1e-3)
+    assert not (follower / "data/models").exists()
+    assert not (follower / ".checkpoints").exists()
+
+    local = prepare(tiny_project(tmp_path / "local", changes | {"train.processes": 2}))
+    shell(local, sys.executable, "-m", "pipeline", "train", "setlm", 1, PYTHONPATH=str(ROOT))
+    assert history(local).equals(history(leader))
+
+
+def test_the_benchmark_reports_each_figure():
+    figures = json.loads(json.dumps(measure_run(small_run("setlm"), 20, rounds=1, seconds=0)))
+    assert {
+        "tokens_per_second",
+        "share_of_limit",
+        "vs_stock",
+        "vs_per_token",
+        "peak_memory_mb",
+    } <= set(figures)
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", MODELS)
+def test_cuda_gives_the_scores_of_the_cpu(name):
+    model, documents = small_model(name), small_documents(50, 21)
+    results = [
+        score_gold(model.to(device), documents)
+        | score_marginal(model, documents, FilterSettings(8, 0.5, 1))
+        for device in ("cpu", "cuda")
+    ]
+    for column in ("nll_gold", "nll_joint", "nll_marginal"):
+        np.testing.assert_allclose(results[0][column], results[1][column], rtol=1e-5)
+
+
+@needs_cuda
+@pytest.mark.parametrize(("trained_on", "loaded_on"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_model_moves_between_devices(tmp_path, trained_on, loaded_on):
+    cli(prepare(tiny_project(tmp_path, {"train.device": trained_on})), "train", "entitynlm", 1)
+    trained = load_model_folder(tmp_path / "data/models/entitynlm-1", torch.device(loaded_on))
+    assert trained.model.device.type == loaded_on
+    assert np.isfinite(score_gold(trained.model, small_documents(20))["nll_joint"]).all()
+
+
+if __name__ == "__main__":  # one node of the gradient test
+    with join_team(CPU) as members:
+        save_file(gradients_of_each_step(members), Path(f"{members.rank}.safetensors"))
