@@ -22,6 +22,9 @@ RUNS = read_yaml(ROOT / "params.yaml")["runs"]
 # One run of each kind, so that a new model is tested as soon as params.yaml has it.
 MODELS = list({entry["kind"]: name for name, entry in reversed(RUNS.items())}.values())[::-1]
 ENTITY_MODELS = [name for name in MODELS if model_class(RUNS[name]["kind"]).has_entities]
+NO_NOISE = {"model.dropout": 0.0}
+if "entitynlm" in RUNS:
+    NO_NOISE["runs.entitynlm.new_entity_noise"] = 0.0
 VOCABULARY_SIZE, HIDDEN, LONGEST = 11, 7, 3
 
 TINY_STORIES = """

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli import stages, tools, use
+from pipeline.cli import bench, stages, tools, use
 from pipeline.cli.common import terminal_safe
 from pipeline.errors import UserError
 
@@ -30,7 +30,9 @@ class _Commands(click.Group):
             raise click.ClickException(terminal_safe(str(error))) from None
 
 
-@click.group(cls=_Commands, commands=[*stages.COMMANDS, *use.COMMANDS, *tools.COMMANDS])
+@click.group(
+    cls=_Commands, commands=[*stages.COMMANDS, *use.COMMANDS, *tools.COMMANDS, *bench.COMMANDS]
+)
 def main() -> None:
     """Entity language models, fairly compared. `dvc repro` runs the stages in order."""
     logger = logging.getLogger("pipeline")

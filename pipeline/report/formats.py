@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 
 from pipeline.report.table import Cell, Number, Table
 
@@ -104,9 +105,8 @@ def _latex_column(table: Table, index: int) -> str:
 
 def to_latex(table: Table) -> str:
     columns = "".join(_latex_column(table, index) for index in range(len(table.columns)))
-    header, *body = (
-        " & ".join(map(_latex_cell, row)) + r" \\" for row in [[*table.columns], *table.rows]
-    )
+    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
+    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
     title = re.sub(r"^Table \d+: ", "", table.title)  # LaTeX numbers its tables itself
     lines = [
         r"% Needs \usepackage{array,booktabs,graphicx}",

@@ -14,6 +14,7 @@ from pipeline.training.trainer import Trainer
 from tests.helpers import (
     ENTITY_MODELS,
     MODELS,
+    NO_NOISE,
     VOCABULARY_SIZE,
     small_documents,
     small_model,
@@ -176,7 +177,7 @@ def test_a_step_leaves_the_memory_that_it_was_given_alone(name):
 
 @all_models
 def test_training_follows_the_gradient_of_the_joint_likelihood(name):
-    changes = {"model.dropout": 0.0, "train.window": 40, "runs.entitynlm.new_entity_noise": 0.0}
+    changes = NO_NOISE | {"train.window": 40}
     model, documents = small_model(name, changes), small_documents(40, 23)
     trainer = Trainer(model, small_run(name, changes).train, Team(0, 1, torch.device("cpu")))
     next(trainer.gradients(documents))

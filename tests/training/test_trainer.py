@@ -19,6 +19,7 @@ from pipeline.training.team import Team, join_team
 from pipeline.training.trainer import Trainer
 from tests.helpers import (
     MODELS,
+    NO_NOISE,
     ROOT,
     cli,
     environment,
@@ -31,7 +32,6 @@ from tests.helpers import (
 )
 
 CPU = torch.device("cpu")
-NO_NOISE = {"model.dropout": 0.0, "runs.entitynlm.new_entity_noise": 0.0}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 

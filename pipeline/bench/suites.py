@@ -1,0 +1,50 @@
+"""The benchmarks as a user runs them: each measurement in a process of its own."""
+
+import tempfile
+from pathlib import Path
+
+from pipeline import layout
+from pipeline.bench import growth, parsing, speed
+from pipeline.bench.isolation import in_fresh_process
+from pipeline.config import Params
+from pipeline.evaluation.marginal import FilterSettings
+from pipeline.training.configure import resolve_run
+
+Figures = dict[str, dict[str, float]]
+
+
+def training_speed(
+    params: Params, names: tuple[str, ...], vocabulary: int, rounds: int, seconds: float
+) -> Figures:
+    runs = [resolve_run(params, name) for name in names or params.runs]
+    return {
+        run.name: in_fresh_process(speed.measure_run, run, vocabulary, rounds, seconds)
+        for run in runs
+    }
+
+
+def corpus_growth(params: Params, name: str, words: int) -> Figures:
+    """Parse each format at `words`. Parse CoNLL-2012 at ten times that too, and train on both."""
+    run, figures = resolve_run(params, name), {}
+    for form, scale in (*((form, 1) for form in parsing.WRITERS), ("conll", 10)):
+        with tempfile.TemporaryDirectory() as scratch:
+            project, source = Path(scratch), Path(scratch, "corpus")
+            parsing.write_corpus(source, form, words * scale)
+            figures[f"parse_{form}_x{scale}"] = in_fresh_process(
+                parsing.measure_parsing, source, project, params
+            )
+            if form == "conll":
+                figures[f"train_x{scale}"] = in_fresh_process(
+                    growth.measure_corpus, run, project / layout.CORPUS, params.vocab
+                )
+    return figures
+
+
+def novel_growth(params: Params, name: str, tokens: int, particles: int) -> Figures:
+    run, evaluate = resolve_run(params, name), params.evaluate
+    settings = FilterSettings(particles, evaluate.resample_below, evaluate.filter_seeds[0])
+    sizes = {"a_tenth": tokens // 10, "novel": tokens}
+    return {
+        label: in_fresh_process(growth.measure_novel, run, size, settings)
+        for label, size in sizes.items()
+    }

@@ -1,0 +1,62 @@
+"""The benchmark commands."""
+
+import json
+
+import click
+
+from pipeline.cli.common import say
+
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_one_run = click.option("--run", default="entitynlm", show_default=True, help="The run to train.")
+
+
+def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
+    lines = (
+        f"{name:<20}" + "  ".join(f"{key} {value:,}" for key, value in values.items())
+        for name, values in figures.items()
+    )
+    say(json.dumps(figures, indent=2) if as_json else "\n".join(lines))
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--run", "runs", multiple=True, help="Only this run; may be repeated.")
+@click.option("--vocabulary", type=click.IntRange(8), default=3618, help="The paper's is 11539.")
+@click.option("--rounds", type=click.IntRange(1), default=11, help="Turns of each contender.")
+@click.option("--seconds", type=click.FloatRange(0), default=0.4, help="Length of a turn.")
+@_as_json
+def bench(
+    runs: tuple[str, ...], vocabulary: int, rounds: int, seconds: float, as_json: bool
+) -> None:
+    """Time training against stock PyTorch and against the machine's limit."""
+    from pipeline.bench.suites import training_speed
+    from pipeline.project import params_anywhere
+
+    _show(training_speed(params_anywhere(), runs, vocabulary, rounds, seconds), as_json)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--words", type=click.IntRange(10_000), default=1_600_000, help="The smaller size.")
+@_one_run
+@_as_json
+def bench_corpus(words: int, run: str, as_json: bool) -> None:
+    """Time parsing and training at the size of OntoNotes and at ten times that."""
+    from pipeline.bench.suites import corpus_growth
+    from pipeline.project import params_anywhere
+
+    _show(corpus_growth(params_anywhere(), run, words), as_json)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--tokens", type=click.IntRange(100), default=210_000, help="The novel's length.")
+@click.option("--particles", type=click.IntRange(1), default=4, help="For `marginal`.")
+@_one_run
+@_as_json
+def bench_novel(tokens: int, particles: int, run: str, as_json: bool) -> None:
+    """Time training and scoring on one document with thousands of entities."""
+    from pipeline.bench.suites import novel_growth
+    from pipeline.project import params_anywhere
+
+    _show(novel_growth(params_anywhere(), run, tokens, particles), as_json)
+
+
+COMMANDS = (bench, bench_corpus, bench_novel)

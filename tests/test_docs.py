@@ -1,0 +1,65 @@
+"""The examples in docs/ run as they are written."""
+
+import json
+import re
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from pipeline.project import init_project
+from tests.helpers import ROOT, shell, tiny_project
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+def test_using_a_model(finished_project, tmp_path, monkeypatch, capsys):
+    shutil.copytree(finished_project / "data/models", tmp_path / "data/models")
+    script = 'entitylm() { python -m pipeline "$@"; }\n' + "".join(blocks("using.md", "sh"))
+    printed = shell(tmp_path, "bash", "-ec", script, PYTHONPATH=str(ROOT)).stdout
+    assert "Mary did n't see John .\n" in printed
+    assert "[Mary]1 met [the mayor]2 ." in printed
+    page = (ROOT / "docs/using.md").read_text()
+    assert all(f"`{column}`" in page for column in pd.read_csv(tmp_path / "words.csv"))
+
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks("using.md", "python"), {})
+    assert "[Mary]1 said that" in capsys.readouterr().out
+
+
+def test_adding_a_model(tmp_path):
+    init_project(tmp_path)
+    (tmp_path / "pipeline/models/recency.py").write_text(*blocks("adding-a-model.md", "python"))
+    tiny_project(tmp_path, {"runs": YAML(typ="safe").load(*blocks("adding-a-model.md", "yaml"))})
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    program = """
+import pathlib, sys, pytest
+from tests.helpers import run_all_stages
+run_all_stages(pathlib.Path())
+sys.exit(pytest.main(["tests/models/test_all_models.py"]))
+"""
+    shell(tmp_path, sys.executable, "-c", program)
+    figures = json.loads((tmp_path / "reports/metrics.json").read_text())["recency"]
+    assert {"ppl_all", "ppl_greedy", "ppl_joint", "ppl_marginal", "f1"} <= set(figures)
+    for table in ("table1", "table2", "table3", "table4", "protocols", "convergence", "generation"):
+        assert "RecencyLM" in (tmp_path / f"reports/tables/{table}.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        if "reports" in path.parts:  # absent while the pipeline runs
+            continue
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
