@@ -1,4 +1,5 @@
-# Each stage lists the code and the params that it uses, so a change re-runs only what it affects.
+# Each stage lists the code and the params that decide its outputs, so a change re-runs only what it
+# affects. Code that only parses arguments or moves files is left out.
 stages:
   fetch:
     desc: Find or fetch the corpus, and check its digest
@@ -38,6 +39,7 @@ stages:
     metrics:
       - reports/corpus.json:
           cache: false
+          persist: true  # `dvc checkout` could not bring it back after bad input
 
   vocab:
     desc: Build the vocabulary from the training split
@@ -137,6 +139,7 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
+      - pipeline/corpus/distance.py
       - pipeline/metrics.py
       - pipeline/report
     params:
@@ -156,6 +159,7 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
+      - pipeline/corpus/distance.py
       - pipeline/metrics.py
       - pipeline/report
     params:
@@ -178,6 +182,7 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
+      - pipeline/corpus/distance.py
       - pipeline/metrics.py
       - pipeline/report
     params:
@@ -196,6 +201,7 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
+      - pipeline/corpus/distance.py
       - pipeline/metrics.py
       - pipeline/report
       - reports/figures

@@ -80,7 +80,7 @@ def score_mentions(model: "TrainedModel", corpus: str | PathLike[str]) -> pd.Dat
     """A row per kept mention of a corpus file or folder: how predictable its referent was."""
     from pipeline.use.scoring import mention_table
 
-    return mention_table(model, _texts(model, Path(corpus), tokenized=True))
+    return mention_table(model, _texts(model, Path(corpus), tokenized=False))
 
 
 def generate(

@@ -97,7 +97,7 @@ class TrainParams(Section):
 
 class EvaluateParams(Section):
     split: Literal["dev", "test"]
-    particles: PositiveInt
+    particles: Annotated[int, Field(gt=0, le=100_000)]
     resample_below: Annotated[float, Field(ge=0, le=1)]
     filter_seeds: Seeds
     fewer_particles: Annotated[list[PositiveInt], AfterValidator(_distinct)]
@@ -109,7 +109,7 @@ class GenerationParams(Section):
     passages: PositiveInt
     min_words: PositiveInt
     max_words: PositiveInt
-    length: PositiveInt
+    length: Annotated[int, Field(gt=0, le=100_000)]
     temperature: NonNegativeFloat
     seed: Seed
 

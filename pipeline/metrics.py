@@ -85,14 +85,3 @@ def starts_run(rows: Rows) -> np.ndarray:
     """Where a run of "yes" begins: the mentions of a model that has no length variable."""
     says = rows["says_mention"]
     return says & ~(np.roll(says, 1) & (rows["token"] > 0))
-
-
-def distances(rows: Rows) -> np.ndarray:
-    """At each mention token, the tokens since its entity's last one; 0 if there was none."""
-    result = np.zeros(len(rows["token"]), dtype=int)
-    latest: dict[tuple[int, int], int] = {}
-    for index in np.flatnonzero(in_mention(rows)).tolist():
-        entity = rows["document"][index], rows["entity"][index]
-        result[index] = index - latest.get(entity, index)
-        latest[entity] = index
-    return result

@@ -41,14 +41,28 @@ def init_project(folder: Path, source: str | None = None) -> None:
         raise UserError(f"{folder} is not an empty folder. Give a new or an empty one.")
     if shutil.which("git") is None:
         raise UserError("git is not installed, and DVC needs it.")
+    source = source and _as_setting(source)
     ignored = shutil.ignore_patterns("__pycache__", "template")
     shutil.copytree(_PACKAGE, folder / "pipeline", ignore=ignored)
     for name in PROJECT_FILES:
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(template_folder() / name, folder / name)
-    if source is not None:
+    if source:
         _set_source(folder / "params.yaml", source)
     _commit_all(folder)
+
+
+def _as_setting(source: str) -> str:
+    """A known corpus by its name or its file; else a path that holds from any folder."""
+    known = {path.stem: f"pipeline/sources/{path.name}" for path in _PACKAGE.glob("sources/*.yaml")}
+    path = Path(source).expanduser()
+    if source in known.values() or (source in known and not path.exists()):
+        return known.get(source, source)
+    if not path.exists():
+        raise UserError(
+            f"{source} does not exist. Give a path, or one of {', '.join(sorted(known))}."
+        )
+    return str(path.resolve())
 
 
 def _set_source(params_file: Path, source: str) -> None:
@@ -58,8 +72,7 @@ def _set_source(params_file: Path, source: str) -> None:
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     params = yaml.load(params_file)
-    is_known = (params_file.parent / source).is_file() and source.startswith("pipeline/")
-    params["corpus"]["source"] = source if is_known else str(Path(source).expanduser().resolve())
+    params["corpus"]["source"] = source
     yaml.dump(params, params_file)
 
 

@@ -115,6 +115,7 @@ def test_after_bad_input_checkout_restores_the_last_outputs(project):
     assert not trained(result)
     shell(project, "dvc", "checkout")
     assert tokens.read_bytes() == before
+    assert not shell(project, "git", "status", "--short", "reports").stdout
 
 
 def test_the_lock_check_passes_in_a_fresh_clone_until_code_or_params_change(project, tmp_path):

@@ -38,7 +38,8 @@ def test_init_refuses_a_folder_that_is_not_empty(tmp_path):
 
 
 def test_init_can_set_the_corpus_and_keeps_the_comments(tmp_path):
-    cli(tmp_path, "init", "new", "--source", "pipeline/sources/stories.yaml")
+    cli(tmp_path, "init", "new", "--source", "stories")
+    assert "litbank" in cli(tmp_path, "init", "other", "--source", "nowhere", fails=True).stderr
     params = (tmp_path / "new/params.yaml").read_text()
     assert "source: pipeline/sources/stories.yaml" in params
     assert params.count("#") == (ROOT / "params.yaml").read_text().count("#")

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from pipeline.corpus.distance import distances
 from pipeline.corpus.encoding import EncodedDocument
-from pipeline.metrics import distances, paper_metrics
+from pipeline.metrics import paper_metrics
 from pipeline.training.gold import _follow_predicted_lengths
 
 # Tokens 1-3 mention one entity, token 5 a second, and token 6 the first again.

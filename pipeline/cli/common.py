@@ -10,6 +10,7 @@ from pipeline import layout
 if TYPE_CHECKING:
     from pipeline.config import Params
 
+SEED = click.IntRange(0, 2**32 - 1)
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

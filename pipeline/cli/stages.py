@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from pipeline import layout
-from pipeline.cli.common import project_params, say
+from pipeline.cli.common import SEED, project_params, say
 
-_seed = click.argument("seed", type=click.IntRange(0, 2**32 - 1))
+_seed = click.argument("seed", type=SEED)
 
 
 @click.command()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.common import say, terminal_safe
+from pipeline.cli.common import SEED, say, terminal_safe
 
 _path = click.Path(path_type=Path)
 
@@ -21,7 +21,7 @@ _path = click.Path(path_type=Path)
     "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
 )
 @click.option("--particles", type=click.IntRange(1), help="Default: evaluate.particles.")
-@click.option("--seed", type=click.IntRange(0), help="Default: the first of evaluate.filter_seeds.")
+@click.option("--seed", type=SEED, help="Default: the first of evaluate.filter_seeds.")
 @click.option("--force", is_flag=True, help="Overwrite files that exist.")
 def score(
     model: Path,
@@ -68,7 +68,7 @@ def score(
     type=click.FloatRange(0),
     help="0 takes the likeliest. Default: generation.temperature.",
 )
-@click.option("--seed", type=click.IntRange(0), help="Default: generation.seed.")
+@click.option("--seed", type=SEED, help="Default: generation.seed.")
 def generate(
     model: Path, prompt: str, length: int | None, temperature: float | None, seed: int | None
 ) -> None:

@@ -16,6 +16,7 @@ from pipeline.corpus.rules import RuledMention, apply_rules
 from pipeline.errors import InputError, quoted
 
 _MOST_SKIPPED_IN_A_FILE = 10_000
+_MOST_NAMESAKES = 20  # compared with a document: some tools give all documents one name
 
 
 @dataclass
@@ -27,7 +28,8 @@ class Entry:
     line: int
     genre: str | None
     split: str | None
-    fingerprint: bytes
+    fingerprint: bytes  # of its words
+    annotation: int  # a hash of its length and its mentions' spans
     counts: Counter[str]
     dropped: str | None = None
 
@@ -36,8 +38,15 @@ class Collector:
     """Iterate once over `documents()`; the attributes then describe what was read."""
 
     def __init__(
-        self, selection: Selection, rules: MentionParams, skip_broken: bool, allow_masked: bool
+        self,
+        selection: Selection,
+        rules: MentionParams,
+        skip_broken: bool,
+        allow_masked: bool,
+        for_training: bool = True,
     ) -> None:
+        """Unless `for_training`, repeated documents stay and coreference is optional."""
+        self._for_training = for_training
         self.selection = selection
         self.entries: list[Entry] = []
         self.formats: Counter[str] = Counter()
@@ -45,26 +54,30 @@ class Collector:
         self.notes = list(selection.notes)
         self._rules, self._skip_broken, self._allow_masked = rules, skip_broken, allow_masked
         self._by_identity: dict[str | bytes, list[Entry]] = {}
-        # A lone split name, as in "the_great_train_robbery.conll", is no division into splits.
-        self.named_splits = len({file.split for file in selection.files} - {None}) > 1
+        # A few names such as "the_great_train_robbery.conll" are no division into splits.
+        named = [file.split for file in selection.files if file.split]
+        self.named_splits = len(set(named)) > 1 and 2 * len(named) >= len(selection.files)
 
-    def documents(
-        self, need_coreference: bool = True
-    ) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
+    def documents(self) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
         repeats, has_layer = 0, False
         for file in self.selection.files:
             for index, document in enumerate(self._read(file)):
                 has_layer = has_layer or document.has_coreference_layer
                 mentions = apply_rules(document, self._rules)
                 entry = self._entry(file, index, document, mentions)
-                if self._is_repeat(entry, document):
+                if self._for_training and self._is_repeat(entry, document):
                     repeats += 1
                     continue
                 self.entries.append(entry)
                 yield entry, document, mentions
         if repeats:
             self.notes.append(f"Read {repeats:,} repeated document(s) only once.")
-        if not self.entries or (need_coreference and not has_layer):
+        if namesakes := sum(len(twins) - 1 for twins in self._by_identity.values()):
+            self.notes.append(
+                f"{namesakes:,} document(s) share a name or a text with another but differ "
+                "from it; all are read."
+            )
+        if not self.entries or (self._for_training and not has_layer):
             raise self._nothing_read()
 
     def _nothing_read(self) -> InputError:
@@ -87,7 +100,8 @@ class Collector:
                 place = f"{file.name}:{item.line}" if item.line else file.name
                 self.skipped.append(f"{_printable(place)}: {item.cause}")
             else:
-                hint = "" if self._skip_broken else " `corpus.on_error: skip` leaves it out."
+                could_skip = self._for_training and item.line and not self._skip_broken
+                hint = " `corpus.on_error: skip` leaves it out." if could_skip else ""
                 raise InputError(path, item.line, item.cause, item.way_out + hint)
 
     def _documents_or_faults(self, path: Path) -> Iterator[Document | InputError]:
@@ -118,13 +132,14 @@ class Collector:
             genre=document.genre,
             split=file.split if self.named_splits else None,
             fingerprint=hashlib.sha256(text.encode()).digest(),
+            annotation=hash((len(document.words), frozenset(m[:2] for m in document.mentions))),
             counts=count_document(document, mentions),
         )
 
     def _is_repeat(self, entry: Entry, document: Document) -> bool:
         """A document is known by the name that its file declares, else by its text."""
         twins = self._by_identity.setdefault(document.name or entry.fingerprint, [])
-        other = next((twin for twin in twins if twin.split), None)
+        other = next((twin for twin in twins[:_MOST_NAMESAKES] if twin.split), None)
         if other and entry.split and other.split != entry.split:
             raise InputError(
                 self.selection.root / entry.file,
@@ -133,10 +148,22 @@ class Collector:
                 f"{other.split} at {other.file}:{other.line}",
                 "Remove one of them, or rename one if they are different documents.",
             )
-        for twin in twins:
-            if twin.fingerprint == entry.fingerprint:
+        for twin in twins[:_MOST_NAMESAKES]:
+            same_text, elsewhere = twin.fingerprint == entry.fingerprint, twin.file != entry.file
+            # Copies in other formats may spell a few words differently.
+            if twin.annotation == entry.annotation and (
+                same_text or (elsewhere and document.mentions)
+            ):
                 twin.split = twin.split or entry.split
                 return True
+            if same_text and elsewhere:
+                raise InputError(
+                    self.selection.root / entry.file,
+                    entry.line,
+                    f"the document {quoted(entry.name)} is also at {twin.file}:{twin.line}, "
+                    "with other mentions",
+                    "Keep the file with the gold annotation, and move the other out.",
+                )
         twins.append(entry)
         return False
 

@@ -12,11 +12,13 @@ from pipeline.errors import InputError, UserError
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "valid", "validation"), "dev"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     "test": "test",
 }
 _CORPUS_SUFFIX = re.compile(r"[._](conllu?|skel|jsonl|jsonlines)(\.gz)?$", re.IGNORECASE)
-_NEVER_CORPUS = re.compile(r"^\.|^__MACOSX$|^readme|^licen[cs]e|(~|\.bak|\.orig)$", re.IGNORECASE)
+_NEVER_CORPUS = re.compile(
+    r"^\.|^__MACOSX$|^(readme|licen[cs]e)(\.\w+)?$|(~|\.bak|\.orig)$", re.IGNORECASE
+)
 _RELEASE_NAME = re.compile(r"\.(v\d+_)?(gold|auto)\w*_(conll|skel)(\.gz)?$")
 _LANGUAGES = {"english", "chinese", "arabic"}
 
@@ -46,10 +48,10 @@ def _is_other_language(name: Path) -> bool:
 # the files that it matches, unless that would leave none.
 _RELEASE_RULES: tuple[tuple[str, Callable[[Path], bool]], ...] = (
     ("in other languages", _is_other_language),
-    ("not named *_conll or *_skel", lambda name: not _RELEASE_NAME.search(name.name)),
+    ("not named like corpus files", lambda name: not _CORPUS_SUFFIX.search(name.name)),
     ("skeletons", lambda name: "_skel" in name.name),
     ("automatically annotated", lambda name: bool(re.search(r"[._]auto\w*_conll", name.name))),
-    ("of other versions than v4", lambda name: ".v4_" not in name.name),
+    ("of later versions", lambda name: bool(re.search(r"\.v(?!4_)\d+_", name.name))),
 )
 
 
@@ -92,7 +94,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
         return
     visited.add(folder.resolve())
     for path in sorted(folder.iterdir(), key=os.fsencode):
-        if _NEVER_CORPUS.search(path.name) and (path.name[0] == "." or not _claims_corpus(path)):
+        if _NEVER_CORPUS.search(path.name):
             continue
         if path.is_dir():
             yield from _walk(path, visited)
@@ -116,11 +118,7 @@ def _prefer_english_gold(root: Path, names: list[Path]) -> tuple[list[Path], lis
     is_release = any(_RELEASE_NAME.search(name.name) for name in names)
     if not is_release and not any(".english." in name.name for name in names):
         return names, []
-    # Skeletons do not make a release of a folder whose words are in other files.
-    has_words = [name for name in names if "_skel" not in name.name and _claims_corpus(root / name)]
     rules = _RELEASE_RULES if is_release else _RELEASE_RULES[:1]
-    if has_words and not any(_RELEASE_NAME.search(name.name) for name in has_words):
-        rules = (_RELEASE_RULES[0], _RELEASE_RULES[2])
     left_out = []
     for reason, matches in rules:
         rest = [name for name in names if not matches(name)]

@@ -7,6 +7,7 @@ from pipeline.corpus.download import cached_corpus, copy_files
 from pipeline.corpus.manifest import Manifest
 from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.corpus.stories import write_stories
+from pipeline.errors import InputError
 from pipeline.files import atomic_folder, tree_digest
 
 
@@ -44,6 +45,12 @@ def _known_corpus(path: Path, folder: Path) -> Manifest:
 
 def _own_corpus(path: Path) -> Manifest:
     selection = select_files(path)
+    folders = {folder for file in selection.files for folder in Path(file.name).parents[:-1]}
+    if links := sorted(folder for folder in folders if (path / folder).is_symlink()):
+        cause = "this is a link to a folder, behind which DVC would not notice changes"
+        raise InputError(
+            path / links[0], None, cause, "Copy the folder, or link its files (`cp -rs`)."
+        )
     paths = (selection.root / file.name for file in selection.files)
     return Manifest(
         name=path.resolve().name,

@@ -10,6 +10,8 @@ from pipeline.corpus.collect import Entry
 from pipeline.corpus.document import SPLITS
 from pipeline.errors import InputError
 
+_MANY_BARE = 0.2
+
 
 def documents_per_split(entries: list[Entry]) -> dict[str, int]:
     return dict(Counter(entry.split for entry in entries if entry.split))
@@ -44,6 +46,12 @@ def settle_splits(entries: list[Entry], named: bool, params: CorpusParams) -> li
     """Give each document in use its split, and say what a user would not expect."""
     in_use = [entry for entry in entries if not entry.dropped]
     notes = _drop_unplaced(in_use) if named else _split_by_seed(in_use, params)
+    bare = sum(not entry.counts["mentions"] for entry in in_use if entry.split)
+    if bare > _MANY_BARE * len(in_use):
+        notes.append(
+            f"{bare:,} of {len(in_use):,} documents have no mention. If they were never "
+            "annotated, remove them: they teach that nothing is an entity."
+        )
     splits_of_text: dict[bytes, set[str]] = {}
     for entry in in_use:
         if entry.split:
@@ -75,8 +83,8 @@ def _split_by_seed(entries: list[Entry], params: CorpusParams) -> list[str]:
     for index, entry in enumerate(shuffled):
         entry.split = "train" if index < train else "dev" if index < train + dev else "test"
     return [
-        "The files are not named for splits, so documents were split at random with "
-        f"corpus.split_seed {params.split_seed}."
+        "File names do not divide the corpus into train, dev and test, so its documents were "
+        f"split at random with corpus.split_seed {params.split_seed}."
     ]
 
 
@@ -89,7 +97,7 @@ def check_splits(source: Path, entries: list[Entry], named: bool) -> None:
         if not counts["documents"]:
             way_out = (
                 "Each of train, dev and test needs a file or folder of that name with annotated "
-                "documents. Without such names, the documents are split at random."
+                "documents. Or give the training file alone, to have it split at random."
                 if named
                 else "A corpus needs at least three annotated documents."
             )

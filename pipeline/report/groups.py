@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pipeline.corpus.distance import distances
 from pipeline.corpus.encoding import NEW
-from pipeline.metrics import Rows, distances, in_mention, starts_mention
+from pipeline.metrics import Rows, in_mention, starts_mention
 from pipeline.report.results import Results
 
 # Universal Dependencies tags, then Penn Treebank ones.

@@ -77,7 +77,11 @@ def judge(differences: Sequence[Estimate], sign: int) -> str:
 
 def verdicts_table(measures: Measures) -> Table:
     results = measures.results
-    runs = {*results.runs, _GOLD}
+    kinds = {name: run.settings["model"]["kind"] for name, run in results.runs.items()}
+    runs = {
+        _GOLD,
+        *(name for name, kind in kinds.items() if kind == ("rnn" if name in _RNNS else name)),
+    }
     testable = [claim for claim in CLAIMS if runs.issuperset((*claim.subjects, *claim.others))]
     seeds = len(results.params.seeds)
     notes = [

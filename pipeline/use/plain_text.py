@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.corpus.vocabulary import UNKNOWN, Vocabulary
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
 _PARAGRAPH = re.compile(r"\S(?:[^\n]++|\n(?![^\S\n]*+\n))*+")
 _COMMON_TOKENS = 150  # a corpus that splits at hyphens has "-" among these
-_OPENERS = frozenset("\"'([{\u201c\u2018\u00ab")
 _CLOSING_QUOTES = frozenset("\"'\u201d\u2019\u00bb")
 # Corpora spell these marks differently. Within a group, any known one will do.
 _SPELLINGS = (
@@ -43,6 +43,7 @@ def _english(split_hyphens: bool) -> "Language":
     if not split_hyphens:
         rules = [str(rule).replace(HYPHENS, "--|\u2014") for rule in nlp.Defaults.infixes or ()]
         nlp.tokenizer.infix_finditer = compile_infix_regex(rules).finditer  # type: ignore[union-attr]
+    nlp.tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])  # type: ignore[union-attr]
     nlp.add_pipe("sentencizer")
     return nlp
 
@@ -50,10 +51,11 @@ def _english(split_hyphens: bool) -> "Language":
 def split_text(text: str, vocabulary: Vocabulary) -> list[list[Word]]:
     """A blank line always ends a sentence; a single line break is a space."""
     nlp = _english("-" in vocabulary.tokens[:_COMMON_TOKENS])
+    terminators = set(nlp.get_pipe("sentencizer").punct_chars)  # type: ignore[attr-defined]
     sentences: list[list[Word]] = []
     for paragraph in _PARAGRAPH.finditer(text):
         spans = nlp(paragraph[0]).sents
-        sentences += _mended([_words(span, paragraph.start()) for span in spans])
+        sentences += _mended([_words(span, paragraph.start()) for span in spans], terminators)
     return sentences
 
 
@@ -61,24 +63,32 @@ def _words(span: "Span", offset: int) -> list[Word]:
     return [Word(token.text, offset + token.idx) for token in span if not token.is_space]
 
 
-def _mended(sentences: list[list[Word]]) -> Iterator[list[Word]]:
-    """The sentencizer ends a sentence after all punctuation, even the next one's opening quote."""
-    current: list[Word] = []
-    for sentence in filter(None, sentences):
-        while current and _opens(current[-1], sentence[0]):
-            sentence.insert(0, current.pop())
+def _mended(sentences: list[list[Word]], terminators: set[str]) -> Iterator[list[Word]]:
+    """The sentencizer ends a sentence after all punctuation, even a dash that opens the next."""
+    opening: list[Word] = []
+    for sentence, following in pairwise([*filter(None, sentences), []]):
+        end = next(
+            (i + 1 for i, word in enumerate(sentence) if word.text in terminators), len(sentence)
+        )
+        while end < len(sentence) and _touch(sentence[end - 1], sentence[end]):
+            end += 1
         # As in: "Stop!" she said.
-        runs_on = current and current[-1].text in _CLOSING_QUOTES and sentence[0].text.islower()
-        if current and not runs_on:
-            yield current
-            current = []
-        current += sentence
-    if current:
-        yield current
+        if (
+            sentence[-1].text in _CLOSING_QUOTES
+            and end == len(sentence)
+            and following
+            and following[0].text.islower()
+        ):
+            opening += sentence
+        else:
+            yield opening + sentence[:end]
+            opening = sentence[end:]
+    if opening:
+        yield opening
 
 
-def _opens(word: Word, following: Word) -> bool:
-    return word.text in _OPENERS and word.start + len(word.text) == following.start
+def _touch(left: Word, right: Word) -> bool:
+    return left.start + len(left.text) == right.start
 
 
 def split_lines(text: str) -> list[list[Word]]:

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pipeline.corpus.distance import distances
 from pipeline.corpus.encoding import NEW, EncodedDocument
 from pipeline.corpus.vocabulary import END, UNKNOWN
 from pipeline.errors import UserError
 from pipeline.evaluation.marginal import FilterSettings, score_marginal
-from pipeline.metrics import distances, starts_mention
+from pipeline.metrics import starts_mention
 from pipeline.training.gold import score_gold
 from pipeline.training.model_folder import TrainedModel
 from pipeline.use.texts import Text, word_columns

@@ -1,6 +1,7 @@
 """A user's input, plain or annotated, as documents that a model can read."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -64,10 +65,15 @@ def plain_text(name: str, text: str, vocabulary: Vocabulary, tokenized: bool) ->
 
 
 def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
-    collector = Collector(select_files(path), rules, skip_broken=False, allow_masked=False)
-    collector.named_splits = False  # splits play no part here, so no clash between them does
-    for entry, document, mentions in collector.documents(need_coreference=False):
-        yield Text(entry.name, document, mentions)
+    """Every document, repeats included, under names that tell them apart."""
+    collector = Collector(
+        select_files(path), rules, skip_broken=False, allow_masked=False, for_training=False
+    )
+    seen: Counter[str] = Counter()
+    for entry, document, mentions in collector.documents():
+        seen[entry.name] += 1
+        name = entry.name if seen[entry.name] == 1 else f"{entry.name} ({seen[entry.name]})"
+        yield Text(name, document, mentions)
     for note in collector.notes:
         log.info("%s", note)
 
@@ -77,18 +83,26 @@ def read_texts(
 ) -> list[Text]:
     """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
     files = visible_files(path)
-    if any(map(looks_like_corpus, files)):
+    if not tokenized and any(map(looks_like_corpus, files)):
         return list(annotated_texts(path, rules))
-    if path.is_dir():
-        files = [file for file in files if file.name.lower().endswith((".txt", ".txt.gz"))]
-    root = path if path.is_dir() else path.parent
-    texts = [
-        plain_text(file.relative_to(root).as_posix(), _read_plain(file), vocabulary, tokenized)
-        for file in files
-    ]
-    if not any(text.document.words for text in texts):
+    root, texts, passed_over = path if path.is_dir() else path.parent, [], []
+    for file in files:
+        is_text = file == path or file.name.lower().endswith((".txt", ".txt.gz"))
+        name = file.relative_to(root).as_posix()
+        text = plain_text(name, _read_plain(file) if is_text else "", vocabulary, tokenized)
+        if text.document.words:
+            texts.append(text)
+        else:
+            passed_over.append(name)
+    if not texts:
         raise InputError(path, None, "there are no words to score", "Give a text or a corpus.")
-    return [text for text in texts if text.document.words]
+    if passed_over:
+        log.warning(
+            "Passed over %d file(s) that are empty or not .txt, such as %r.",
+            len(passed_over),
+            passed_over[0],
+        )
+    return texts
 
 
 def _read_plain(path: Path) -> str:

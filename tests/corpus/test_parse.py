@@ -96,7 +96,11 @@ def test_only_the_official_counts_make_it_the_papers_corpus(tmp_path):
 
 def test_twins_in_two_formats_are_read_once(tmp_path):
     write_splits(tmp_path / "corpus", "{split}.english.conll")
-    write_splits(tmp_path / "corpus", "{split}.english.jsonlines", jsonlines)
+    write_splits(
+        tmp_path / "corpus",
+        "{split}.english.jsonlines",
+        lambda *given: jsonlines(*given).replace("cat", "[UNK]"),
+    )
     assert counts(parse(tmp_path)) == [1, 1, 1]
 
 
@@ -115,9 +119,10 @@ def test_files_without_mentions_are_left_out_under_a_setting(tmp_path):
 
 
 def test_without_split_names_the_split_is_seeded_and_said(tmp_path):
+    titles = {0: "train_robbery", 1: "turing_test", 2: "child_development"}
     for number in range(20):
         write(
-            tmp_path / f"corpus/{number or 'train_robbery'}.conll",
+            tmp_path / f"corpus/{titles.get(number, number)}.conll",
             conll2012(f"d{number}", story(number)),
         )
     splits = []
@@ -135,6 +140,11 @@ def test_without_split_names_the_split_is_seeded_and_said(tmp_path):
     ("name", "content", "told"),
     [
         ("valid.jsonl", jsonlines("train", story("train")), "'train_0' is in two splits"),
+        (
+            "dev.blind.conll",
+            conll2012("dev", (story("dev")[0], [])),
+            "also at dev.blind.conll:1, with other",
+        ),
         ("dev.conll", "", "the dev split is empty"),
         ("test.conll", conll2012("t", ([["a", "b"]], [[[0, 0]]])), "the test split has no mention"),
         ("test.conll", conll2012("t", story(0)).replace("(2)", "(2"), "test.conll:11: a mention"),
@@ -158,6 +168,14 @@ def test_broken_documents_can_be_skipped_and_are_listed(tmp_path):
     assert about["skipped"] == [
         "train_2.conll:11: a mention of entity '2' is opened and never closed"
     ]
+
+
+def test_a_linked_folder_is_refused_because_dvc_would_miss_its_changes(tmp_path):
+    write_splits(tmp_path / "elsewhere")
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/link").symlink_to(tmp_path / "elsewhere")
+    tiny_project(tmp_path, {"corpus.source": "corpus"})
+    assert "link to a folder" in cli(tmp_path, "fetch", fails=True).stderr
 
 
 def test_editing_a_file_changes_what_fetch_writes(tmp_path):

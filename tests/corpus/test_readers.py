@@ -166,7 +166,7 @@ SCRAPS = [
     b".",
 ]
 edits = st.lists(
-    st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from([b"", *SCRAPS])),
+    st.tuples(st.integers(0, 1000), st.integers(0, 12), st.sampled_from([b"", *SCRAPS])),
     min_size=1,
     max_size=4,
 )
@@ -180,7 +180,7 @@ def test_a_mutated_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
     data = (CASES / name).read_bytes()
     data = gzip.compress(data, mtime=0) if zipped and len(edits) == 1 else data
     for place, length, scrap in edits:
-        at = int(place * len(data))
+        at = place * len(data) // 1000
         data = data[:at] + scrap + data[at + length :]
     path = write(tmp_path_factory.getbasetemp() / "mutated", data)
     with suppress(InputError):
@@ -247,6 +247,19 @@ def test_limits_stop_reading_before_the_end_of_a_gzip_file(
     cut_off = gzip.compress(b"#begin document\n" + filler * 4_000_000)[:-8]  # an error if reached
     with pytest.raises(InputError, match=told):
         read(write(tmp_path / "large", cut_off))
+
+
+@pytest.mark.parametrize("writer", [conll2012, gum, conllu])
+def test_a_file_without_headers_is_one_document(tmp_path, writer):
+    rows = [line for line in writer("a", story(0)).splitlines(True) if line[0] != "#"]
+    assert read(write(tmp_path / "bare", "".join(rows))) == [as_read(story(0))]
+
+
+def test_spaces_inside_tab_separated_cells(tmp_path):
+    path = write(tmp_path / "a", "#begin document\na\t0\t0\tSan Jose\tNNP\t(1) (2)\n")
+    assert read(path) == [
+        {"tokens": ["San Jose"], "sentences": 1, "clusters": [[[0, 0]], [[0, 0]]]}
+    ]
 
 
 def test_escape_codes_in_a_corpus_do_not_reach_the_terminal(tmp_path):

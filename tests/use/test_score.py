@@ -88,6 +88,7 @@ def test_mention_rows_on_paper(model, tmp_path):
             'He left. "Stop!" she said. (Mr. Lee did.) Why?',
             'He left . / " Stop ! " she said . / ( Mr. Lee did . ) / Why ?',
         ),
+        ("So am I. -- Are you? ... Yes!? No", "So am I . / -- Are you ? / ... Yes ! ? / No"),
         ("A title\n \nOne well-known\nline", "A title / One well-known line"),
     ],
 )
@@ -133,6 +134,25 @@ def test_text_that_is_already_split_is_taken_as_it_is(model, tmp_path):
         cli(tmp_path, "score", model, "in.txt", "--tokenized").stdout
         == "don't - =1+1\nNA \\x1b[2J\n"
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["In May 2020 Ala left (slowly)", "1 Start (draft)\n2 End (v2)", "1\tAla slept\t\n2\tNo\t\n"],
+)
+def test_prose_is_not_taken_for_a_corpus(model, tmp_path, text):
+    assert "".join(score(tmp_path, model, text).stdout.split()) == "".join(text.split())
+
+
+def test_items_with_one_text_and_two_readings_are_both_scored(model, tmp_path):
+    readings = (
+        jsonlines("item", ([["Ala", "Cora", "she"]], [[[first, first], [2, 2]]]))
+        for first in (0, 1)
+    )
+    found = pipeline.score_mentions(
+        pipeline.load_model(model), write(tmp_path / "a.jsonl", "".join(readings))
+    )
+    assert found["document"].tolist() == ["item_0"] * 2 + ["item_0 (2)"] * 2
 
 
 def test_a_folder_of_texts_gives_a_document_each(model, tmp_path):

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.readers import conll, conllu, jsonlines
-from pipeline.corpus.readers.text import read_head
+from pipeline.corpus.readers.text import read_head, split_on_blanks
 from pipeline.errors import InputError
 
 _READERS = {"conll": conll.documents, "conllu": conllu.documents, "jsonlines": jsonlines.documents}
 _LINE = re.compile(r"^[ \t]*+([^\n]+)", re.MULTILINE)
-_COREFERENCE_CELL = re.compile(r"[-_]?|\([^*]*|[^*]*\)")
+_COREFERENCE_CELL = re.compile(r"[-_]?|(?=[^*]*\d)(\([^*]*|[^*]*\))")
 _ONTONOTES_GENRE = re.compile(r"(bc|bn|mz|nw|pt|tc|wb)/")
+_ROWS_TO_JUDGE = 3
 _EMPTY_DOCUMENTS_IN_A_ROW = 10_000
 
 
@@ -28,15 +29,24 @@ def detect_format(path: Path) -> str | None:
         if line.startswith("{"):
             return "jsonlines" if '"sentences"' in head or '"clusters"' in head else None
         if not line.startswith("#"):
-            return _format_of_row(line)
+            return _format_of_rows(head[match.start() :])
     return None
 
 
-def _format_of_row(line: str) -> str | None:
-    if re.match(r"[01]([-.]\d+)?[ \t]", line) and conllu.columns(line):
-        return "conllu"
-    row = conll.wide_row(line) or conll.narrow_row(line)
-    return "conll" if row and _COREFERENCE_CELL.fullmatch(row[2]) else None
+def _format_of_rows(text: str) -> str | None:
+    """Without a header, one line proves little: the first few must be numbered words."""
+    lines = [match[1] for match in islice(_LINE.finditer(text), _ROWS_TO_JUDGE)]
+    lines = [line for line in lines if not line.startswith("#")]
+    if all(re.match(r"\d+([-.]\d+)?[ \t]", line) and conllu.columns(line) for line in lines):
+        is_table = "\t" in lines[0] or "_" in lines[0].split()
+        return "conllu" if is_table else None
+    for read_row, column in ((conll.wide_row, 2), (conll.narrow_row, 0)):
+        rows = [row for line in lines if (row := read_row(line))]
+        if len(rows) == len(lines) > 1 and split_on_blanks(lines[0])[column] in ("0", "1"):
+            cells = [cell for _, _, cell in rows]
+            if any(cells) and all(map(_COREFERENCE_CELL.fullmatch, cells)):
+                return "conll"
+    return None
 
 
 def unknown_format(path: Path) -> InputError:
@@ -70,7 +80,7 @@ def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Doc
         document.mentions = _each_once(document.mentions)
         if genre := _ONTONOTES_GENRE.match(document.name or ""):
             document.genre = genre[1]
-        yield document if allow_masked else _masking(path, document.words) or document
+        yield document if allow_masked else _masking(path, document) or document
 
 
 def _each_once(mentions: list[Mention]) -> list[Mention]:
@@ -79,12 +89,13 @@ def _each_once(mentions: list[Mention]) -> list[Mention]:
     return [*with_words.values(), *(each for each in mentions if each.first > each.last)]
 
 
-def _masking(path: Path, words: list[str]) -> InputError | None:
+def _masking(path: Path, document: Document) -> InputError | None:
+    words, which = document.words, f"the document at line {document.line}"
     if all(word == "[WORD]" for word in words):
         return InputError(
             path,
             None,
-            "this is a skeleton file: every word is masked as [WORD]",
+            f"this is a skeleton: every word of {which} is masked as [WORD]",
             "The words come with OntoNotes 5.0 (LDC2013T19): fill them in with the CoNLL-2012 "
             "task's skeleton2conll.sh. `inspect --allow-masked` reads the annotation alone.",
         )
@@ -92,7 +103,7 @@ def _masking(path: Path, words: list[str]) -> InputError | None:
         return InputError(
             path,
             None,
-            "the text is redacted: every word is masked with underscores",
+            f"the text is redacted: every word of {which} is masked with underscores",
             "Restore the words as the corpus's makers describe, or leave the file out.",
         )
     return None

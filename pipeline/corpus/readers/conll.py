@@ -17,6 +17,7 @@ from pipeline.errors import InputError, quoted
 BEGIN = re.compile(r"^[ \t]*+#[ \t]*+begin document(.*)", re.MULTILINE)
 _END = re.compile(r"#[ \t]*end document")
 _NAME_AND_PART = re.compile(r"\((.*)\)(?:;\s*part\s+(\d{1,9}))?")
+_MENTIONS = re.compile(r"\([()|\d]+|[()|\d]+\)")
 _NO_VALUE = frozenset(("", "-", "_"))
 
 Row = tuple[str, str, str]  # word, tag, coreference
@@ -29,10 +30,13 @@ def documents(path: Path) -> Iterator[Callable[[], Document]]:
 
 def wide_row(line: str) -> Row | None:
     fields = line.rstrip(" \t").split("\t")
-    if len(fields) < 5 or not fields[2].isdigit() or " " in fields[-1]:
+    if len(fields) < 5 or not fields[2].isdigit():
         fields = split_on_blanks(line)
         if len(fields) < 5 or not fields[2].isdigit():
             return None
+    elif " " in fields[-1]:  # the last columns are divided by spaces, or two mentions are
+        parts = split_on_blanks(fields[-1])
+        fields[-1:] = ["|".join(parts)] if all(map(_MENTIONS.fullmatch, parts)) else parts
     tag = fields[4].strip(" ") if len(fields) > 5 else ""
     return fields[3].strip(" "), "" if tag in _NO_VALUE else tag, fields[-1]
 
