@@ -1,5 +1,6 @@
 """Uncertainty: a bootstrap over documents, and the spread over training seeds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -22,9 +23,16 @@ class Estimate:
 
     values: np.ndarray  # [seed, 1 + resample]; column 0 is the split as it is
     confidence: float
+    may_be_high_by: float = 0  # a known bias, such as that of too few particles
+    may_be_low_by: float = 0
 
     def __sub__(self, other: Self) -> Self:
-        return type(self)(self.values - other.values, self.confidence)
+        return type(self)(
+            self.values - other.values,
+            self.confidence,
+            self.may_be_high_by + other.may_be_low_by,
+            self.may_be_low_by + other.may_be_high_by,
+        )
 
     def __truediv__(self, other: Self) -> Self:
         return type(self)(self.values / other.values, self.confidence)
@@ -51,15 +59,17 @@ class Estimate:
         low, high = np.nanquantile(samples, [tail, 1 - tail])
         return float(low), float(high)
 
-    def interval_with_seeds(self) -> tuple[float, float] | None:
-        """`interval`, each side widened in quadrature by the t interval over seeds."""
-        interval, spread = self.interval(), self.seed_sd
-        if interval is None or spread is None:
-            return interval
-        seeds = len(self._per_seed)
-        margin = special.stdtrit(seeds - 1, (1 + self.confidence) / 2) * spread / seeds**0.5
-        below, above = np.hypot(np.array(interval) - self.value, margin)
-        return self.value - float(below), self.value + float(above)
+    def cautious_interval(self) -> tuple[float, float] | None:
+        """`interval`, widened in quadrature by the t interval over seeds, and by any known bias."""
+        if (interval := self.interval()) is None:
+            return None
+        low, high = interval
+        if (spread := self.seed_sd) is not None:
+            seeds = len(self._per_seed)
+            margin = special.stdtrit(seeds - 1, (1 + self.confidence) / 2) * spread / seeds**0.5
+            low = self.value - math.hypot(self.value - low, margin)
+            high = self.value + math.hypot(high - self.value, margin)
+        return low - self.may_be_high_by, high + self.may_be_low_by
 
 
 class Bootstrap:

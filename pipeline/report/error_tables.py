@@ -25,7 +25,8 @@ def yes_no_table(measures: Measures) -> Table:
     columns = ["Model", "Tokens", "Base rate", "Precision", "Recall", "F1"]
     columns += ["Average precision", "Calibration error"]
     note = (
-        '"first" leaves out the later tokens of mentions. Precision, recall and F1 judge the '
+        '"first" keeps the tokens that do not follow a mention token, so that a mention could '
+        "only be starting. Precision, recall and F1 judge the "
         "model's own yes; the last two columns judge its probability at every threshold."
     )
     title = "The yes/no decision beyond one threshold (%)"

@@ -2,12 +2,9 @@
 
 from itertools import combinations
 
-import numpy as np
-import pandas as pd
-
-from pipeline.report.measures import Measures, perplexity_name
+from pipeline.report.measures import Measures, by_particles, perplexity_name
 from pipeline.report.notes import uncertainty_note, vocabulary_note
-from pipeline.report.results import PROTOCOLS, RunResult
+from pipeline.report.results import PROTOCOLS
 from pipeline.report.table import PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 
 DIFFERENCE = PERPLEXITY._replace(signed=True)
@@ -51,21 +48,6 @@ def differences_table(measures: Measures) -> Table:
     return Table("differences", "Paired differences in perplexity", columns, rows, notes)
 
 
-def convergence(run: RunResult) -> pd.DataFrame:
-    """By particles: the first filter seed's figures, and the spread over filter seeds.
-
-    Each is a mean over training seeds.
-    """
-    per_seed = []
-    for seed in run.seeds:
-        sums = seed.filter_runs.groupby(["particles", "filter_seed"], sort=False).sum()
-        perplexities = np.exp(sums["nll"] / sums["tokens"]).groupby("particles")
-        effective = (sums["effective_particles"] / sums["tokens"]).groupby("particles")
-        columns = {"ppl": perplexities.first(), "sd": perplexities.std(), "ess": effective.first()}
-        per_seed.append(pd.DataFrame(columns))
-    return pd.concat(per_seed).groupby("particles").mean()
-
-
 def convergence_table(measures: Measures) -> Table:
     results = measures.results
     rows: list[list[Cell]] = [
@@ -77,7 +59,7 @@ def convergence_table(measures: Measures) -> Table:
             plain(sd, Style(3)),
         ]
         for run in results.entity_runs
-        for particles, ppl, sd, ess in convergence(run).itertuples()
+        for particles, ppl, sd, ess in by_particles(run).itertuples()
     ]
     columns = ["Model", "Particles", "marginal", "Effective particles", "SD over filter seeds"]
     note = (

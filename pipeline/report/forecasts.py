@@ -7,18 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.metrics import Rows, in_mention, starts_mention
+from pipeline.metrics import Rows, in_mention
 from pipeline.report.bootstrap import Bootstrap
 
 _THRESHOLDS = 1000  # fixed, so that counts add up over documents
 
 
 def scopes(rows: Rows) -> dict[str, np.ndarray]:
-    """Which tokens are judged: all, or all but the later tokens of mentions."""
-    return {
-        "all": np.ones(len(rows["token"]), dtype=bool),
-        "first": starts_mention(rows) | ~in_mention(rows),
-    }
+    """Which tokens are judged: all, or those where a mention could only be starting.
+
+    The second is chosen by the token before. Leaving out the later tokens of mentions would
+    choose by the outcome, and make a calibrated model look overconfident.
+    """
+    follows_mention = np.roll(in_mention(rows), 1) & (rows["token"] > 0)
+    return {"all": np.ones_like(follows_mention), "first": ~follows_mention}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from collections.abc import Sequence
 
 from pipeline.report.table import Cell, Number, Table
@@ -25,7 +26,7 @@ _LATEX = str.maketrans(
     }
 )
 _LATIN_END = 0x100  # pdfLaTeX sets letters below this without further packages
-_WIDE_TEXT = 24  # a text column with longer lines wraps
+_LATEX_TEXT_WIDTH, _LATEX_HEADING_WIDTH = 18, 11  # characters
 
 
 def markdown_text(text: str) -> str:
@@ -86,30 +87,36 @@ def latex_text(text: str) -> str:
     )
 
 
-def _latex_cell(cell: Cell) -> str:
+def _stacked(lines: Sequence[str], align: str, anchor: str) -> str:
+    """Several lines in one cell keep a table narrow enough to read."""
+    if len(lines) < 2:
+        return "".join(lines)
+    body = r"\\".join(lines)
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{align}@{{}}}}{body}\end{{tabular}}"
+
+
+def _latex_cell(cell: Cell, align: str) -> str:
     if isinstance(cell, Number):
-        interval = f" {{\\scriptsize {latex_text(cell.uncertainty)}}}" if cell.uncertainty else ""
-        return f"${cell.value}${interval}"
-    return r"\newline ".join(map(latex_text, (cell or "").split("\n")))
+        value = cell.grouped.replace(",", "{,}")
+        interval = [rf"{{\scriptsize {latex_text(cell.uncertainty)}}}"] if cell.uncertainty else []
+        return _stacked([f"${value}$", *interval], align, "t")
+    text = cell or ""
+    lines = text.split("\n") if "\n" in text else textwrap.wrap(text, _LATEX_TEXT_WIDTH)
+    return _stacked(list(map(latex_text, lines)), align, "t")
 
 
-def _latex_column(table: Table, index: int) -> str:
-    if table.is_numeric(index):
-        return "r"
-    cells = [cell for row in table.rows if isinstance(cell := row[index], str)]
-    widest = max(len(line) for cell in cells for line in cell.split("\n"))
-    if widest <= _WIDE_TEXT and not any("\n" in cell for cell in cells):
-        return "l"
-    return f">{{\\raggedright\\arraybackslash}}p{{{min(widest, 48) * 0.55:.1f}em}}"
+def _latex_heading(text: str, align: str) -> str:
+    lines = textwrap.wrap(text, _LATEX_HEADING_WIDTH, break_long_words=False)
+    return _stacked(list(map(latex_text, lines)), align, "b")
 
 
 def to_latex(table: Table) -> str:
-    columns = "".join(_latex_column(table, index) for index in range(len(table.columns)))
-    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
-    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
+    columns = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
+    header = " & ".join(map(_latex_heading, table.columns, columns)) + r" \\"
+    body = (" & ".join(map(_latex_cell, row, columns)) + r" \\" for row in table.rows)
     title = re.sub(r"^Table \d+: ", "", table.title)  # LaTeX numbers its tables itself
     lines = [
-        r"% Needs \usepackage{array,booktabs,graphicx}",
+        r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
         r"\centering\small",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

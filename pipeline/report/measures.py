@@ -1,9 +1,11 @@
 """Every named figure of every run, with its uncertainty."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from pipeline import metrics
 from pipeline.metrics import Ratio, Rows
@@ -39,6 +41,21 @@ def _ratios(rows: Rows) -> dict[str, Ratio]:
     return ratios
 
 
+def by_particles(run: RunResult) -> pd.DataFrame:
+    """By particles: the first filter seed's figures, and the spread over filter seeds.
+
+    Each is a mean over training seeds.
+    """
+    per_seed = []
+    for seed in run.seeds:
+        sums = seed.filter_runs.groupby(["particles", "filter_seed"], sort=False).sum()
+        perplexities = np.exp(sums["nll"] / sums["tokens"]).groupby("particles")
+        effective = (sums["effective_particles"] / sums["tokens"]).groupby("particles")
+        columns = {"ppl": perplexities.first(), "sd": perplexities.std(), "ess": effective.first()}
+        per_seed.append(pd.DataFrame(columns))
+    return pd.concat(per_seed).groupby("particles").mean()
+
+
 class Measures:
     def __init__(self, results: Results) -> None:
         self.results = results
@@ -64,6 +81,10 @@ class Measures:
         for protocol in ("gold", "greedy", "marginal"):
             whole, entity = (named[perplexity_name(protocol, part)] for part in ("all", "entity"))
             named[perplexity_name(protocol, "ratio")] = whole / entity
+        if run.has_entities and len(ladder := by_particles(run)["ppl"]) > 1:
+            # What the last step in particles gained stands in for what more of them would.
+            gain = max(0.0, ladder.iloc[-2] - ladder.iloc[-1])
+            named["ppl_marginal"] = replace(named["ppl_marginal"], may_be_high_by=gain)
         return named
 
     def summary(self) -> dict[str, dict[str, float]]:

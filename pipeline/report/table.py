@@ -30,12 +30,17 @@ class Number:
     seed_sd: str = ""
 
     @property
+    def grouped(self) -> str:
+        """The value, with commas in a large count."""
+        return f"{int(self.value):,}" if self.value.isdigit() else self.value
+
+    @property
     def uncertainty(self) -> str:
         interval = f"[{self.low}, {self.high}]" if self.low else ""
         return f"{interval} ±{self.seed_sd}".strip() if self.seed_sd else interval
 
     def __str__(self) -> str:
-        return f"{self.value} {self.uncertainty}".strip()
+        return f"{self.grouped} {self.uncertainty}".strip()
 
 
 Cell = str | Number | None  # text may have several lines
@@ -45,13 +50,13 @@ def plain(value: float | None, style: Style) -> Number | None:
     return None if value is None or math.isnan(value) else Number(style.show(value))
 
 
-def measured(estimate: Estimate | None, style: Style, with_seeds: bool = False) -> Number | None:
-    """With `with_seeds`, the spread over seeds goes into the interval, not beside it."""
+def measured(estimate: Estimate | None, style: Style, cautious: bool = False) -> Number | None:
+    """With `cautious`, the spread over seeds goes into the interval, not beside it."""
     if estimate is None or math.isnan(estimate.value):
         return None
-    interval = estimate.interval_with_seeds() if with_seeds else estimate.interval()
+    interval = estimate.cautious_interval() if cautious else estimate.interval()
     low, high = map(style.show, interval) if interval else ("", "")
-    spread = None if with_seeds else estimate.seed_sd
+    spread = None if cautious else estimate.seed_sd
     shown_spread = "" if spread is None else style._replace(signed=False).show(spread)
     return Number(style.show(estimate.value), low, high, shown_spread)
 

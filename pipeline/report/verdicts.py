@@ -67,7 +67,7 @@ CLAIMS = (
 
 def judge(differences: Sequence[Estimate], sign: int) -> str:
     """A claim needs all its comparisons, so one that is clearly the other way reverses it."""
-    intervals = [difference.interval_with_seeds() or (0, 0) for difference in differences]
+    intervals = [difference.cautious_interval() or (0, 0) for difference in differences]
     if any(max(sign * low, sign * high) < 0 for low, high in intervals):
         return REVERSED
     if all(min(sign * low, sign * high) > 0 for low, high in intervals):
@@ -90,6 +90,8 @@ def verdicts_table(measures: Measures) -> Table:
         f"They are widened by the spread over {seeds} seeds."
         if seeds > 1
         else "With one seed, they leave out the luck of training.",
+        "For marginal perplexity they also allow for the filter erring high, by as much as its "
+        "last step in particles gained. The published perplexities are all with labels.",
         "A claim holds if every interval lies on its side of zero, and is reversed if any lies "
         "on the other side.",
         comparability_note(results),
@@ -112,7 +114,7 @@ def _rows(claim: Claim, measures: Measures) -> Iterator[list[Cell]]:
             - (measures.gold_length if other == _GOLD else measures[other][name])
             for run, other in pairs
         ]
-        shown = (measured(each, style, with_seeds=True) or "undefined" for each in differences)
+        shown = (measured(each, style, cautious=True) or "undefined" for each in differences)
         ours = "\n".join(
             f"{title(run)} - {title(other)}: {number}"
             for (run, other), number in zip(pairs, shown, strict=True)

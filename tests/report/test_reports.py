@@ -171,7 +171,7 @@ def test_the_latex_tables_compile(finished_project, hostile_project, tmp_path):
         for path in project.glob("reports/tables/*.tex")
     ]
     body = "\\clearpage\n".join(path.read_text() for path in files)
-    preamble = r"\documentclass{article}\usepackage{array,booktabs,graphicx}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     write(tmp_path / "all.tex", f"{preamble}\\begin{{document}}\n{body}\\end{{document}}")
     shell(tmp_path, "pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex")
     assert (tmp_path / "all.pdf").stat().st_size

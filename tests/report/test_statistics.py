@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,7 +7,7 @@ from scipy import stats
 from pipeline import metrics
 from pipeline.corpus.encoding import EncodedDocument
 from pipeline.report.bootstrap import Bootstrap, Estimate
-from pipeline.report.forecasts import forecast
+from pipeline.report.forecasts import forecast, scopes
 from pipeline.report.groups import baseline_choices, mention_form
 from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
 from tests.helpers import params_with
@@ -52,8 +54,20 @@ def test_the_spread_over_seeds_is_carried_into_a_verdict():
     assert steady.interval() == pytest.approx(scattered.interval()) == (1.05, 2.95)
     assert scattered.seed_sd == 1
     margin = np.hypot(0.95, 4.303 / 3**0.5)  # t with two degrees of freedom
-    assert scattered.interval_with_seeds() == pytest.approx((2 - margin, 2 + margin), abs=1e-3)
+    assert scattered.cautious_interval() == pytest.approx((2 - margin, 2 + margin), abs=1e-3)
     assert (judge([steady], 1), judge([scattered], 1)) == (HOLDS, NOT_RESOLVED)
+
+
+def test_a_gap_that_more_particles_might_close_is_not_resolved():
+    filtered, plain = replace(around(1.5), may_be_high_by=0.7), Estimate(np.zeros((1, 202)), 0.95)
+    assert judge([around(1.5) - plain], -1) == REVERSED
+    assert judge([filtered - plain], -1) == judge([plain - filtered], 1) == NOT_RESOLVED
+    assert judge([replace(around(-1.5), may_be_high_by=0.7) - plain], -1) == HOLDS
+
+
+def test_the_first_token_scope_is_chosen_by_the_token_before():
+    rows = {"referent": np.array([0, 1, 2, 0, 2, 1]), "token": np.array([0, 1, 2, 3, 4, 0])}
+    assert scopes(rows)["first"].tolist() == [True, True, False, False, True, True]
 
 
 def test_a_claim_needs_all_its_comparisons():

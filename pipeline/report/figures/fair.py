@@ -8,13 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pipeline import metrics
-from pipeline.report import fair_tables
 from pipeline.report.figures.style import INK, error_bar, legend, look, panels
 from pipeline.report.forecasts import Forecast, forecast, scopes
-from pipeline.report.measures import Measures, perplexity_name
+from pipeline.report.measures import Measures, by_particles, perplexity_name
 from pipeline.report.results import RunResult
 
-_SCOPE_TITLES = {"all": "All tokens", "first": "Without the later tokens of mentions"}
+_SCOPE_TITLES = {"all": "All tokens", "first": "First tokens: no mention in progress"}
 _FEWEST_TOKENS_IN_A_BIN = 20
 
 
@@ -45,7 +44,7 @@ def convergence(measures: Measures) -> Figure:
     results = measures.results
     figure, (perplexity, effective) = panels(results, 2)
     for run in results.entity_runs:
-        table = fair_tables.convergence(run)
+        table = by_particles(run)
         perplexity.errorbar(table.index, table["ppl"], table["sd"].fillna(0), **look(results, run))
         effective.plot(table.index, 100 * table["ess"] / table.index, **look(results, run))
     plain = [run for run in results.runs.values() if not run.has_entities]

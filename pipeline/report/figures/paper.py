@@ -33,9 +33,7 @@ def _bar(axis: Axes, measures: Measures, row: int, run: RunResult, name: str, sc
 def _chart(measures: Measures, rows: list[tuple[RunResult, str]], names: dict[str, str]) -> Figure:
     """A panel per entry of `names`, which maps a title to a metric's name under `gold`."""
     results = measures.results
-    figure, axes = panels(
-        results, len(names), height=1.3 + 0.3 * len(rows), sharey=True, sharex=True
-    )
+    figure, axes = panels(results, len(names), height=1.3 + 0.3 * len(rows), sharey=True)
     for axis, (title, name) in zip(axes, names.items(), strict=True):
         is_perplexity = name.startswith("ppl_")
         scale = 1 if is_perplexity else 100
