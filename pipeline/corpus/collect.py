@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.config import MentionParams
+from pipeline.corpus import ontonotes
 from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import Selection, SourceFile
 from pipeline.corpus.document import Document
@@ -56,7 +57,11 @@ class Collector:
         self._by_identity: dict[str | bytes, list[Entry]] = {}
         # A few names such as "the_great_train_robbery.conll" are no division into splits.
         named = [file.split for file in selection.files if file.split]
-        self.named_splits = len(set(named)) > 1 and 2 * len(named) >= len(selection.files)
+        # Part of OntoNotes, such as its test set alone, must not be split again.
+        is_official = len(named) > 1 and ontonotes.resembles(file.name for file in selection.files)
+        self.named_splits = (len(set(named)) > 1 or is_official) and 2 * len(named) >= len(
+            selection.files
+        )
 
     def documents(self) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
         repeats, has_layer = 0, False

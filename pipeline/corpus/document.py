@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
 SPLITS = ("train", "dev", "test")
@@ -33,8 +33,8 @@ class Document:
 
     def sentence_numbers(self) -> Iterator[int]:
         """Each word's sentence, counted from 0."""
-        for number, (start, end) in enumerate(pairwise([*self.sentence_starts, len(self.words)])):
-            yield from repeat(number, end - start)
+        bounds = enumerate(pairwise([*self.sentence_starts, len(self.words)]))
+        return chain.from_iterable(repeat(number, end - start) for number, (start, end) in bounds)
 
     def clusters(self) -> list[list[list[int]]]:
         """The `[first, last]` spans of each entity, sorted."""

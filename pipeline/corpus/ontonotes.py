@@ -20,6 +20,8 @@ def resembles(file_names: Iterable[str]) -> bool:
 
 
 def compare_documents(found: Mapping[str, int]) -> str:
+    if not found:
+        return "Without CoNLL-2012's three splits, this does not count as the paper's corpus."
     splits = ", ".join(
         f"{split} {found.get(split, 0):,} of {official:,} ({found.get(split, 0) - official:+,})"
         for split, official in OFFICIAL_DOCUMENTS.items()

@@ -94,6 +94,15 @@ def test_only_the_official_counts_make_it_the_papers_corpus(tmp_path):
     assert counts(about) == list(ontonotes.OFFICIAL_DOCUMENTS.values())
 
 
+def test_the_ontonotes_test_set_alone_is_not_split_again(tmp_path):
+    for number in range(4):
+        write(
+            tmp_path / f"corpus/test/{number}.v4_gold_conll", conll2012(f"d{number}", story(number))
+        )
+    assert "test 4 of 348" in cli(tmp_path, "inspect", "corpus").stdout
+    assert "the train split is empty" in parse(tmp_path, fails=True)
+
+
 def test_twins_in_two_formats_are_read_once(tmp_path):
     write_splits(tmp_path / "corpus", "{split}.english.conll")
     write_splits(

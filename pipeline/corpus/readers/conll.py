@@ -29,6 +29,11 @@ def documents(path: Path) -> Iterator[Callable[[], Document]]:
 
 
 def wide_row(line: str) -> Row | None:
+    if "\t" not in line and line.isascii():  # the usual case, without splitting unused columns
+        fields = line.split(None, 5)
+        if len(fields) == 6 and fields[2].isdigit():
+            tag = fields[4]
+            return fields[3], "" if tag in _NO_VALUE else tag, line.rsplit(None, 1)[1]
     fields = line.rstrip(" \t").split("\t")
     if len(fields) < 5 or not fields[2].isdigit():
         fields = split_on_blanks(line)
