@@ -55,13 +55,7 @@ class Collector:
         self.notes = list(selection.notes)
         self._rules, self._skip_broken, self._allow_masked = rules, skip_broken, allow_masked
         self._by_identity: dict[str | bytes, list[Entry]] = {}
-        # A few names such as "the_great_train_robbery.conll" are no division into splits.
-        named = [file.split for file in selection.files if file.split]
-        # Part of OntoNotes, such as its test set alone, must not be split again.
-        is_official = len(named) > 1 and ontonotes.resembles(file.name for file in selection.files)
-        self.named_splits = (len(set(named)) > 1 or is_official) and 2 * len(named) >= len(
-            selection.files
-        )
+        self.named_splits = _names_splits(selection.files)
 
     def documents(self) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
         repeats, has_layer = 0, False
@@ -171,6 +165,15 @@ class Collector:
                 )
         twins.append(entry)
         return False
+
+
+def _names_splits(files: list[SourceFile]) -> bool:
+    named = [file.split for file in files if file.split]
+    if 2 * len(named) < len(files):  # a few names such as "the_great_train_robbery.conll"
+        return False
+    # Part of OntoNotes, such as its test set alone, must not be split again.
+    is_official = len(named) > 1 and ontonotes.resembles(file.name for file in files)
+    return is_official or len(set(named)) > 1
 
 
 def _printable(name: str) -> str:

@@ -63,7 +63,7 @@ def select_files(source: Path) -> Selection:
         return Selection(source.parent, [SourceFile(source.name, split_of(Path(source.name)))])
 
     found = [path.relative_to(source) for path in visible_files(source)]
-    names, notes = _prefer_english_gold(source, found)
+    names, notes = _prefer_english_gold(found)
     corpus_names = [name for name in names if looks_like_corpus(source / name)]
     if not corpus_names:
         raise InputError(
@@ -114,7 +114,7 @@ def looks_like_corpus(path: Path) -> bool:
         return _claims_corpus(path)
 
 
-def _prefer_english_gold(root: Path, names: list[Path]) -> tuple[list[Path], list[str]]:
+def _prefer_english_gold(names: list[Path]) -> tuple[list[Path], list[str]]:
     is_release = any(_RELEASE_NAME.search(name.name) for name in names)
     if not is_release and not any(".english." in name.name for name in names):
         return names, []

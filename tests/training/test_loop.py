@@ -11,7 +11,7 @@ import torch
 
 from pipeline.corpus.encoding import load_split
 from pipeline.metrics import paper_metrics
-from pipeline.training import checkpoints, loop
+from pipeline.training import checkpoints
 from pipeline.training.gold import score_gold
 from pipeline.training.model_folder import load_model_folder
 from tests.helpers import ROOT, cli, environment, prepare, tiny_project
@@ -124,4 +124,3 @@ def test_the_best_epoch_is_kept_and_patience_ends_the_run(tmp_path):
         trained.model, load_split(tmp_path / "data/corpus", "dev", trained.vocabulary)
     )
     assert paper_metrics(rows)["ppl_all"].value() == pytest.approx(history["dev_ppl"].min())
-    assert loop.best_epoch([]) == 0

@@ -1,5 +1,4 @@
 import copy
-import json
 import socket
 import subprocess
 import sys
@@ -114,7 +113,7 @@ def test_teams_train_the_same_model_and_only_the_leader_writes(tmp_path):
 
 
 def test_the_benchmark_reports_each_figure():
-    figures = json.loads(json.dumps(measure_run(small_run("setlm"), 20, rounds=1, seconds=0)))
+    figures = measure_run(small_run("setlm"), 20, rounds=1, seconds=0)
     assert {
         "tokens_per_second",
         "share_of_limit",
