@@ -42,21 +42,25 @@ stages:
           persist: true  # `dvc checkout` could not bring it back after bad input
 
   vocab:
-    desc: Build the vocabulary from the training split
+    desc: Build the vocabulary from the training split, and look up its pretrained vectors
     cmd: python -m pipeline vocab
     deps:
+      - ${vectors.file}
       - data/corpus
       - pipeline/corpus/tables.py
+      - pipeline/corpus/vectors.py
       - pipeline/corpus/vocabulary.py
     params:
       - vocab
     outs:
+      - data/vectors.parquet
       - data/vocabulary.json
 
   configure:
     desc: Check all settings, and write those in force for each run to a file of its own
     cmd: python -m pipeline configure
     deps:
+      - data/vectors.parquet
       - pipeline/config.py
       - pipeline/models
       - pipeline/training/configure.py
@@ -74,10 +78,11 @@ stages:
       - data/corpus/documents.parquet
       - data/corpus/mentions.parquet
       - data/corpus/tokens.parquet
-      - data/runs/${item.run}.json  # holds the run's settings and a digest of its model's file
+      - data/runs/${item.run}.json  # its settings, and digests of its model's file and vectors
       - data/vocabulary.json
       - pipeline/corpus/encoding.py
       - pipeline/corpus/tables.py
+      - pipeline/corpus/vectors.py
       - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/models/core

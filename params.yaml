@@ -18,27 +18,40 @@ mentions:                       # applied in this order
   drop_cross_sentence: true     # drop mentions that cross a sentence boundary
   overlap: outermost            # which of overlapping mentions stays: outermost or innermost
   max_length: 25                # drop longer mentions; also the longest that EntityNLM predicts
+  one_word: false               # label only a mention's word that its entity's mentions use most
 
 vocab:
   min_count: 5                  # a word seen less often in training is <unk>
   lowercase: true               # lower-case every word
   fold_numbers: true            # every number is <num>
 
+vectors:                        # pretrained word vectors, in GloVe's or word2vec's text format
+  file: pipeline/sources/no-vectors.txt  # this file means none: DVC cannot depend on null
+
 model:
   hidden: null                  # LSTM and embedding size of all runs; null: each run's own
-  dropout: 0.2                  # on the LSTM's output
+  layers: 1                     # of the LSTM
+  dropout: 0.2                  # on the output of each LSTM layer
+  input_dropout: 0.0            # on the word embeddings
   embedding_range: 0.1          # word embeddings start uniform between minus and plus this
+  tie_embeddings: false         # the word softmax shares its weights with the embeddings
+  word_classes: null            # predict one of this many classes, then a word in it; null: no classes
+  distance_buckets: null        # log2 buckets of the distance feature in entity choice; null: none
 
 train:
   epochs: null                  # most epochs of all runs; null: each run's own
   patience: 3                   # stop after this many epochs without a better dev perplexity
   learning_rate: 0.005          # of Adam
+  weight_decay: 0.0             # decoupled, as in AdamW
   clip_norm: 0.5                # largest gradient norm
   batch_size: 8                 # documents read side by side
   window: 64                    # tokens of each document per update
   mention_weight: 1.0           # loss weight of the yes/no decision
+  yes_weight: 1.0               # further weight where the answer is yes; above 1, more mentions
   choice_weight: 1.0            # loss weight of the choice of entity
   length_weight: 1.0            # loss weight of the mention length
+  warm_start_epochs: 0          # an entity model starts from a plain LSTM trained up to this long
+  word_vectors: trained         # if vectors.file has any, they are trained, frozen or unused
   device: auto                  # cpu, cuda, or auto for CUDA where there is one
   threads: null                 # CPU threads; null: PyTorch's choice
   processes: 1                  # data-parallel processes on this machine, which share each batch
@@ -55,7 +68,10 @@ runs:                           # `kind` names a file in pipeline/models
     epochs: 22
     new_entity_noise: 0.01      # sigma of the noise on a new entity's vector, in training
     entity_weight_std: 0.5      # initial scale of the entity's weights in the word layer
-    distance_buckets: 12        # log2 buckets of the distance feature; the last is open-ended
+    distance_buckets: 12
+    predict_length: true        # false: no length variable, so it decides anew at each token
+    gated_update: true          # false: an entity's vector is its latest state, normalised
+    entity_outside_mentions: true  # false: words outside mentions see no entity
   setlm: {kind: setlm, hidden: 48, epochs: 16}
 
 evaluate:

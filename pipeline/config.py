@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -27,16 +28,18 @@ def _distinct(values: list[int]) -> list[int]:
     return values
 
 
-def _run_name(name: str) -> str:
-    # A run's name becomes part of a stage name, a path and a shell command.
+def _plain_name(name: str) -> str:
+    # It becomes part of a stage name, a path and a shell command.
     if not re.fullmatch(r"[A-Za-z]\w*(-\w+)*", name, re.ASCII):
-        raise ValueError("a run's name starts with a letter and holds letters, digits, _ and -")
+        raise ValueError("a name starts with a letter and holds letters, digits, _ and -")
     return name
 
 
+Name = Annotated[str, AfterValidator(_plain_name)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+DropRate = Annotated[float, Field(ge=0, lt=1)]
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -66,6 +69,7 @@ class MentionParams(Section):
     drop_cross_sentence: bool
     overlap: Literal["outermost", "innermost"]
     max_length: PositiveInt
+    one_word: bool
 
 
 class VocabParams(Section):
@@ -74,22 +78,39 @@ class VocabParams(Section):
     fold_numbers: bool
 
 
+class VectorParams(Section):
+    file: Annotated[str, Field(min_length=1)]
+
+    @property
+    def source(self) -> Path | None:
+        return None if self.file == "pipeline/sources/no-vectors.txt" else Path(self.file)
+
+
 class ModelParams(Section):
     hidden: PositiveInt | None
-    dropout: Annotated[float, Field(ge=0, lt=1)]
+    layers: PositiveInt
+    dropout: DropRate
+    input_dropout: DropRate
     embedding_range: PositiveFloat
+    tie_embeddings: bool
+    word_classes: Annotated[int, Field(ge=2)] | None
+    distance_buckets: PositiveInt | None
 
 
 class TrainParams(Section):
     epochs: PositiveInt | None
     patience: PositiveInt
     learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
     clip_norm: PositiveFloat
     batch_size: PositiveInt
     window: PositiveInt
     mention_weight: NonNegativeFloat
+    yes_weight: PositiveFloat
     choice_weight: NonNegativeFloat
     length_weight: NonNegativeFloat
+    warm_start_epochs: NonNegativeInt
+    word_vectors: Literal["trained", "frozen", "unused"]
     device: Device
     threads: PositiveInt | None
     processes: PositiveInt
@@ -131,13 +152,12 @@ class Params(Section):
     corpus: CorpusParams
     mentions: MentionParams
     vocab: VocabParams
+    vectors: VectorParams
     model: ModelParams
     train: TrainParams
     seeds: Seeds
     # The valid keys of an entry depend on its kind, so `configure` checks them.
-    runs: Annotated[
-        dict[Annotated[str, AfterValidator(_run_name)], dict[str, Any]], Field(min_length=1)
-    ]
+    runs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
     evaluate: EvaluateParams
     generation: GenerationParams
     report: ReportParams
@@ -164,6 +184,7 @@ class RunSettings(Section):
     train: TrainSettings
     mentions: MentionParams
     code_digest: str  # of the model's source, so that editing it retrains this run alone
+    vectors_digest: str | None  # of the word vectors that it starts from, if any
 
 
 SectionT = TypeVar("SectionT", bound=BaseModel)

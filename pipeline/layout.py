@@ -6,13 +6,16 @@ PARAMS = Path("params.yaml")
 SOURCE = Path("data/source")
 CORPUS = Path("data/corpus")
 VOCABULARY = Path("data/vocabulary.json")
+VECTORS = Path("data/vectors.parquet")
 RUNS = Path("data/runs")
 MODELS = Path("data/models")
 SCORES = Path("data/scores")
 CONTINUATIONS = Path("data/continuations.parquet")
 VIEWER = Path("data/viewer.html")
 CHECKPOINTS = Path(".checkpoints")
+STUDIES = Path("pipeline/studies")
 REPORTS = Path("reports")
+STUDY_REPORTS = REPORTS / "studies"
 CORPUS_REPORT = REPORTS / "corpus.json"
 
 

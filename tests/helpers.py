@@ -1,5 +1,6 @@
 """Small projects, models and documents that many tests need."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -18,11 +19,28 @@ from pipeline.models.core.kinds import build_model, model_class
 from pipeline.training.configure import resolve_run
 
 ROOT = Path(__file__).parents[1]
-RUNS = read_yaml(ROOT / "params.yaml")["runs"]
+_PARAMS = read_yaml(ROOT / "params.yaml")
+RUNS = _PARAMS["runs"]
 # One run of each kind, so that a new model is tested as soon as params.yaml has it.
 MODELS = list({entry["kind"]: name for name, entry in reversed(RUNS.items())}.values())[::-1]
 ENTITY_MODELS = [name for name in MODELS if model_class(RUNS[name]["kind"]).has_entities]
-NO_NOISE = {"model.dropout": 0.0}
+# The options that change a model. Each goes through the common tests under its own name.
+_VARIANTS = {
+    "tied": ("yanglm", {"model.tie_embeddings": True}),
+    "layers": ("entitynlm", {"model.layers": 2}),
+    "input_dropout": ("rnn_small", {"model.input_dropout": 0.3}),
+    "classes": ("entitynlm", {"model.word_classes": 3}),
+    "tied_classes": ("rnn_small", {"model.word_classes": 4, "model.tie_embeddings": True}),
+    "yanglm_distance": ("yanglm", {"model.distance_buckets": 4}),
+    "setlm_distance": ("setlm", {"model.distance_buckets": 4}),
+    "no_distance": ("entitynlm", {"runs.entitynlm.distance_buckets": None}),
+    "no_length": ("entitynlm", {"runs.entitynlm.predict_length": False}),
+    "no_gate": ("entitynlm", {"runs.entitynlm.gated_update": False}),
+    "no_entity_outside": ("entitynlm", {"runs.entitynlm.entity_outside_mentions": False}),
+}
+VARIANTS = {name: variant for name, variant in _VARIANTS.items() if variant[0] in RUNS}
+ENTITY_VARIANTS = [name for name, (run, _) in VARIANTS.items() if run in ENTITY_MODELS]
+NO_NOISE = {"model.dropout": 0.0, "model.input_dropout": 0.0}
 if "entitynlm" in RUNS:
     NO_NOISE["runs.entitynlm.new_entity_noise"] = 0.0
 VOCABULARY_SIZE, HIDDEN, LONGEST = 11, 7, 3
@@ -49,7 +67,7 @@ QUICK = {
 
 def param_values(changes=None):
     """params.yaml with `changes`, and without the overrides that an experiment may have left."""
-    values = read_yaml(ROOT / "params.yaml")
+    values = copy.deepcopy(_PARAMS)
     for key, value in {
         "model.hidden": None,
         "train.epochs": None,
@@ -125,7 +143,8 @@ def shell(folder, *command, fails=False, **extra):
 
 
 def small_run(name, changes=None):
-    changes = {"model.hidden": HIDDEN, "mentions.max_length": LONGEST, **(changes or {})}
+    name, own = VARIANTS.get(name, (name, {}))
+    changes = {"model.hidden": HIDDEN, "mentions.max_length": LONGEST, **own, **(changes or {})}
     return resolve_run(params_with(changes), name)
 
 

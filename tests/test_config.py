@@ -11,7 +11,7 @@ from tests.helpers import ROOT, RUNS, cli, params_with, write_params
 @pytest.mark.parametrize(
     ("key", "value", "told"),
     [
-        ("model.hiden", 3, ["model.hiden", "hidden, dropout"]),
+        ("model.hiden", 3, ["model.hiden", "hidden, layers"]),
         ("modle", {}, ["modle", "corpus, mentions"]),
         ("model.hidden", 0, ["model.hidden", "greater than 0"]),
         ("model.hidden", True, ["model.hidden", "integer"]),
@@ -20,7 +20,7 @@ from tests.helpers import ROOT, RUNS, cli, params_with, write_params
         ("corpus.on_error", "ignore", ["corpus.on_error", "'fail' or 'skip'"]),
         ("seeds", [1, 1], ["seeds", "only once"]),
         ("runs.yanglm.kind", "yang", ["runs.yanglm.kind", "entitynlm, rnn, setlm, yanglm"]),
-        ("runs.yanglm.distance_buckets", 3, ["runs.yanglm.distance_buckets", "learning_rate"]),
+        ("runs.yanglm.gated_update", True, ["runs.yanglm.gated_update", "learning_rate"]),
         ("runs.yanglm.hidden", -1, ["runs.yanglm.hidden", "greater than 0"]),
         ("runs.entitynlm.distance_buckets", 0, ["runs.entitynlm.distance_buckets"]),
         ("runs.extra", {"kind": "rnn", "hidden": 4}, ["runs.extra.epochs is missing"]),

@@ -41,14 +41,19 @@ def parse() -> None:
 
 @click.command()
 def vocab() -> None:
-    """Build the vocabulary from the training split."""
+    """Build the vocabulary from the training split, and look up its word vectors."""
     from pipeline.corpus.ontonotes import compare_vocabulary
-    from pipeline.corpus.vocabulary import build_vocabulary
+    from pipeline.corpus.vectors import extract_vectors
+    from pipeline.corpus.vocabulary import RESERVED, build_vocabulary
     from pipeline.files import read_json
 
-    vocabulary = build_vocabulary(layout.CORPUS, project_params().vocab)
+    params = project_params()
+    vocabulary = build_vocabulary(layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
     say(f"Vocabulary: {len(vocabulary):,} entries")
+    if covered := extract_vectors(params.vectors.source, vocabulary, layout.VECTORS):
+        words = len(vocabulary) - len(RESERVED)
+        say(f"Word vectors cover {covered:,} of its {words:,} words ({covered / words:.1%})")
     if read_json(layout.CORPUS / "about.json")["resembles_ontonotes"]:
         say(compare_vocabulary(len(vocabulary)))
 
@@ -59,7 +64,7 @@ def configure() -> None:
     from pipeline.training.configure import configure_runs, describe_run
 
     params = project_params()
-    for run in configure_runs(params, layout.RUNS):
+    for run in configure_runs(params, layout.VECTORS, layout.RUNS):
         say(describe_run(run, params))
 
 
@@ -70,7 +75,7 @@ def train(run: str, seed: int) -> None:
     """Train RUN with SEED, resuming if it was interrupted."""
     from pipeline.training import runtime, team
     from pipeline.training.configure import load_run
-    from pipeline.training.loop import train_run
+    from pipeline.training.loop import Inputs, train_run
 
     settings = load_run(layout.run_file(run))
     if settings.train.processes > 1 and not team.under_torchrun():
@@ -79,9 +84,8 @@ def train(run: str, seed: int) -> None:
     runtime.tune_process(settings.train.threads)
     out = layout.model_folder(run, seed)
     with team.join_team(runtime.choose_device(settings.train.device, "train.device")) as members:
-        train_run(
-            settings, seed, layout.CORPUS, layout.VOCABULARY, out, layout.CHECKPOINTS, members
-        )
+        inputs = Inputs(layout.CORPUS, layout.VOCABULARY, layout.VECTORS)
+        train_run(settings, seed, inputs, out, layout.CHECKPOINTS, members)
 
 
 @click.command()

@@ -55,7 +55,25 @@ def apply_rules(document: Document, params: MentionParams) -> list[RuledMention]
         if last - first + 1 + boundaries[index] > params.max_length:
             dropped[index] = "too_long"
 
-    return [
+    ruled = [
         RuledMention(entities[label], label, first, last, discontinuous, reason)
         for (first, last, label, discontinuous), reason in zip(mentions, dropped, strict=True)
     ]
+    return _reduced_to_one_word(ruled, document.words) if params.one_word else ruled
+
+
+def _reduced_to_one_word(mentions: list[RuledMention], words: list[str]) -> list[RuledMention]:
+    """Yang et al.'s rule (thesis 5.1). A tie goes to the later word, which is nearer the head."""
+    counts = Counter(
+        (mention.entity, word.lower())
+        for mention in mentions
+        if not mention.dropped
+        for word in words[mention.first : mention.last + 1]
+    )
+
+    def reduced(mention: RuledMention) -> RuledMention:
+        backwards = range(mention.last, mention.first - 1, -1)
+        place = max(backwards, key=lambda place: counts[mention.entity, words[place].lower()])
+        return mention._replace(first=place, last=place)
+
+    return [mention if mention.dropped else reduced(mention) for mention in mentions]

@@ -11,7 +11,7 @@ from pipeline.config import ModelSettings
 from pipeline.corpus.encoding import NEW, NONE
 from pipeline.models.core.entity_model import EntityModel
 from pipeline.models.core.language_model import Decisions
-from pipeline.models.core.layers import MentionWordLayer, learned_vectors
+from pipeline.models.core.layers import DistanceFeature, MentionWordLayer, learned_vectors
 from pipeline.models.core.memory import Memory
 
 
@@ -22,6 +22,7 @@ class Model(EntityModel):
         super().__init__(settings, vocabulary_size)
         self.none_and_new = learned_vectors(2, settings.hidden)
         self.attention = nn.Linear(settings.hidden, settings.hidden, bias=False)
+        self.distance = DistanceFeature(settings.distance_buckets)
         self.word_layer = MentionWordLayer(settings.hidden)
 
     def own_vectors(self, lanes: int) -> Tensor:
@@ -29,7 +30,8 @@ class Model(EntityModel):
 
     def decide(self, states: Tensor, memory: Memory) -> Decisions:
         similarity = memory.similarity(self.attention(states))
-        none, scores = similarity[..., NONE], memory.candidates(similarity, first=NEW)
+        none = similarity[..., NONE]
+        scores = memory.candidates(self.distance(similarity, memory), first=NEW)
         # The single softmax, split exactly into p(yes) and p(referent | yes).
         referent = scores.log_softmax(2)
         logit = scores[..., NEW] - referent[..., NEW] - none

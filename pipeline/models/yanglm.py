@@ -12,7 +12,7 @@ from pipeline.config import ModelSettings
 from pipeline.corpus.encoding import NEW
 from pipeline.models.core.entity_model import EntityModel
 from pipeline.models.core.language_model import Decisions
-from pipeline.models.core.layers import MentionWordLayer, learned_vectors
+from pipeline.models.core.layers import DistanceFeature, MentionWordLayer, learned_vectors
 from pipeline.models.core.memory import Memory
 
 
@@ -24,6 +24,7 @@ class Model(EntityModel):
         size = settings.hidden
         self.new = learned_vectors(1, size)
         self.attention = nn.Linear(size, size, bias=False)
+        self.distance = DistanceFeature(settings.distance_buckets)
         self.mention_from_state = nn.Linear(size, 1)
         self.mention_from_entities = nn.Linear(size, 1, bias=False)
         self.word_layer = MentionWordLayer(size)
@@ -33,7 +34,8 @@ class Model(EntityModel):
         return torch.cat([unused_none, self.new]).expand(lanes, -1, -1)
 
     def decide(self, states: Tensor, memory: Memory) -> Decisions:
-        scores = memory.candidates(memory.similarity(self.attention(states)), first=NEW)  # eq. 2
+        similarity = memory.similarity(self.attention(states))  # eq. 2
+        scores = memory.candidates(self.distance(similarity, memory), first=NEW)
         # Eq. 3-4 need only w.d, so the weighted sum is taken over scalars, not vectors.
         votes = memory.per_slot(self.mention_from_entities(memory.vectors).transpose(1, 2))
         logit = self.mention_from_state(states)[..., 0] + (scores.softmax(2) * votes).sum(2)

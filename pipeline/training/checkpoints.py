@@ -14,6 +14,7 @@ from torch import Tensor
 import pipeline
 from pipeline.config import RunSettings
 from pipeline.files import atomic_file, file_digest, tree_digest
+from pipeline.training.model_folder import for_saving
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 TRAINING_CODE = (
     "corpus/encoding.py",
     "corpus/tables.py",
+    "corpus/vectors.py",
     "corpus/vocabulary.py",
     "metrics.py",
     "models/core",
@@ -62,7 +64,7 @@ def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
 
 def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
     best = {f"best/{name}": value for name, value in progress.best_weights.items()}
-    tensors = {name: value.cpu() for name, value in (_live_tensors(trainer) | best).items()}
+    tensors = for_saving(_live_tensors(trainer) | best)
     with atomic_file(path) as draft:
         draft.write_bytes(save(tensors, {"history": json.dumps(progress.history)}))
 

@@ -14,14 +14,17 @@ from pipeline.config import (
     TrainSettings,
     validate,
 )
+from pipeline.corpus.vectors import load_vectors
 from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, read_json, tree_digest, write_json
+from pipeline.files import atomic_folder, file_digest, read_json, tree_digest, write_json
 from pipeline.models.core.kinds import MODELS_FOLDER, model_class
 from pipeline.training.runtime import choose_device
 
 
-def configure_runs(params: Params, out: Path) -> list[RunSettings]:
+def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
     runs = [resolve_run(params, name) for name in params.runs]
+    if params.vectors.source:
+        runs = [_with_vectors(run, params, vectors) for run in runs]
     choose_device(params.evaluate.device, "evaluate.device")
     for run in runs:
         choose_device(run.train.device, "train.device")
@@ -29,6 +32,19 @@ def configure_runs(params: Params, out: Path) -> list[RunSettings]:
         for run in runs:
             write_json(draft / f"{run.name}.json", run.model_dump())
     return runs
+
+
+def _with_vectors(run: RunSettings, params: Params, vectors: Path) -> RunSettings:
+    if run.train.word_vectors == "unused":
+        return run
+    size = load_vectors(vectors)[1].shape[1]
+    if size != run.model.hidden:
+        raise UserError(
+            f"{params.vectors.file} has vectors of dimension {size}, but {run.name} has hidden "
+            f"size {run.model.hidden}. Set model.hidden to {size}, or "
+            f"runs.{run.name}.word_vectors to unused."
+        )
+    return run.model_copy(update={"vectors_digest": file_digest(vectors)})
 
 
 def load_run(path: Path) -> RunSettings:
@@ -55,9 +71,12 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     )
     values = validate(schema, values, "params.yaml", f"runs.{name}.").model_dump()
 
-    # A weight for a decision that the model does not make must not retrain it.
+    # A setting that cannot affect a run must not retrain it.
     if not kind.has_entities:
-        values |= {"mention_weight": 0.0, "choice_weight": 0.0}
+        values |= {"mention_weight": 0.0, "yes_weight": 1.0, "choice_weight": 0.0}
+        values |= {"distance_buckets": None, "warm_start_epochs": 0}
+    if not params.vectors.source:
+        values |= {"word_vectors": "unused"}
     if not kind.has_lengths:
         values |= {"length_weight": 0.0}
 
@@ -77,6 +96,7 @@ def resolve_run(params: Params, name: str) -> RunSettings:
         train=TrainSettings(**part(TrainSettings)),
         mentions=params.mentions,
         code_digest=digest,
+        vectors_digest=None,
     )
 
 

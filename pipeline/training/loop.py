@@ -5,17 +5,20 @@ import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from pipeline.config import RunSettings
+from pipeline.config import ModelSettings, RunSettings
 from pipeline.corpus.encoding import EncodedDocument, load_split
+from pipeline.corpus.vectors import load_vectors
 from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
 from pipeline.metrics import paper_metrics
 from pipeline.models.core.kinds import build_model
+from pipeline.models.core.language_model import LanguageModel
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
 from pipeline.training.gold import score_gold
@@ -29,24 +32,64 @@ _UPDATES_BETWEEN_CHECKS = 50  # reading the loss makes a GPU wait
 _LOGGED = ("train_ppl", "dev_ppl", "dev_ppl_joint", "dev_f1", "dev_choice_accuracy")
 
 
+class Inputs(NamedTuple):
+    corpus: Path
+    vocabulary: Path
+    vectors: Path
+
+
 def train_run(
+    run: RunSettings, seed: int, inputs: Inputs, out: Path, checkpoint_root: Path, team: Team
+) -> None:
+    vocabulary = Vocabulary.load(inputs.vocabulary)
+    train, dev = (load_split(inputs.corpus, split, vocabulary) for split in ("train", "dev"))
+    data = [inputs.vocabulary, *sorted(inputs.corpus.glob("*.parquet"))]
+    key = checkpoints.training_key(run, seed, data, team)
+    folder = checkpoint_root / f"{run.name}-{seed}-{key}"
+
+    def new_model(settings: ModelSettings) -> LanguageModel:
+        torch.manual_seed(seed)
+        model = build_model(settings, len(vocabulary))
+        if run.vectors_digest:
+            ids, vectors = map(torch.from_numpy, load_vectors(inputs.vectors))
+            model.embedding.weight.data[ids] = vectors
+            model.embedding.requires_grad_(run.train.word_vectors == "trained")
+        return model.to(team.device)
+
+    model = new_model(run.model)
+    if run.train.warm_start_epochs:
+        plain_run = _plain_twin(run)
+        plain = new_model(plain_run.model)
+        _fit(plain, plain_run, seed, train, dev, folder / "warm-start.safetensors", team)
+        model.load_state_dict(plain.state_dict(), strict=False)
+    history = _fit(model, run, seed, train, dev, folder / "latest.safetensors", team)
+    if team.leads:
+        save_model(out, TrainedModel(model, vocabulary, run), seed, history, best_epoch(history))
+        shutil.rmtree(folder, ignore_errors=True)
+        log.info("%s-%d keeps epoch %d", run.name, seed, best_epoch(history))
+
+
+def _plain_twin(run: RunSettings) -> RunSettings:
+    """The plain LSTM that a warm start trains first."""
+    changes = {
+        "name": f"{run.name}-warm-start",
+        "model": run.model.model_copy(update={"kind": "rnn", "options": {}}),
+        "train": run.train.model_copy(update={"epochs": run.train.warm_start_epochs}),
+    }
+    return run.model_copy(update=changes)
+
+
+def _fit(
+    model: LanguageModel,
     run: RunSettings,
     seed: int,
-    corpus: Path,
-    vocabulary_file: Path,
-    out: Path,
-    checkpoint_root: Path,
+    train: Sequence[EncodedDocument],
+    dev: Sequence[EncodedDocument],
+    checkpoint: Path,
     team: Team,
-) -> None:
-    vocabulary = Vocabulary.load(vocabulary_file)
-    train, dev = (load_split(corpus, split, vocabulary) for split in ("train", "dev"))
-    torch.manual_seed(seed)
-    model = build_model(run.model, len(vocabulary)).to(team.device)
-    trainer = Trainer(model, run.train, team)
-
-    name, data = f"{run.name}-{seed}", [vocabulary_file, *sorted(corpus.glob("*.parquet"))]
-    folder = checkpoint_root / f"{name}-{checkpoints.training_key(run, seed, data, team)}"
-    checkpoint = folder / "latest.safetensors"
+) -> list[dict[str, float]]:
+    """Leave the best epoch's weights on `model`, and return a row per epoch."""
+    name, trainer = f"{run.name}-{seed}", Trainer(model, run.train, team)
     progress = checkpoints.restore_checkpoint(checkpoint, trainer, team)
     history = progress.history
     if history and team.leads:
@@ -70,11 +113,8 @@ def train_run(
             shown = "  ".join(f"{key} {row[key]:#.4g}" for key in _LOGGED if key in row)
             log.info("%s epoch %2d  %s", name, epoch, shown)
 
-    if team.leads:
-        model.load_state_dict(progress.best_weights)
-        save_model(out, TrainedModel(model, vocabulary, run), seed, history, best_epoch(history))
-        shutil.rmtree(folder, ignore_errors=True)
-        log.info("%s keeps epoch %d", name, best_epoch(history))
+    model.load_state_dict(progress.best_weights)
+    return history
 
 
 def best_epoch(history: list[dict[str, float]]) -> int:

@@ -26,6 +26,11 @@ class TrainedModel:
     run: RunSettings
 
 
+def for_saving(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Copies on the CPU: safetensors refuses tensors that share memory, as tied weights do."""
+    return {name: value.to("cpu", copy=True) for name, value in tensors.items()}
+
+
 def save_model(
     folder: Path, trained: TrainedModel, seed: int, history: list[dict[str, float]], best_epoch: int
 ) -> None:
@@ -41,8 +46,7 @@ def save_model(
     with atomic_folder(folder) as draft:
         write_json(draft / "model.json", about)
         trained.vocabulary.save(draft / "vocabulary.json")
-        weights = {name: value.cpu() for name, value in model.state_dict().items()}
-        (draft / "weights.safetensors").write_bytes(save(weights))
+        (draft / "weights.safetensors").write_bytes(save(for_saving(model.state_dict())))
         with (draft / "history.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, history[0], lineterminator="\n")
             writer.writeheader()

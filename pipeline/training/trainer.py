@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from pipeline.config import TrainSettings
-from pipeline.corpus.encoding import EncodedDocument
+from pipeline.corpus.encoding import NONE, EncodedDocument
 from pipeline.models.core.language_model import Carry, LanguageModel
 from pipeline.models.core.window import Window
 from pipeline.training.batches import WindowMaker, schedule
@@ -20,7 +20,7 @@ _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma an
 class Trainer:
     def __init__(self, model: LanguageModel, settings: TrainSettings, team: Team) -> None:
         self.model, self._settings, self._team = model, settings, team
-        self._parameters = list(model.parameters())
+        self._parameters = [each for each in model.parameters() if each.requires_grad]
         self.moments = {
             "mean": [torch.zeros_like(each) for each in self._parameters],
             "square": [torch.zeros_like(each) for each in self._parameters],
@@ -55,7 +55,10 @@ class Trainer:
         scores = self.model(window, carry)
         loss = word_loss = self.model.word_loss(scores, window)
         if gold := scores.decisions:
-            loss = loss + self._settings.mention_weight * gold.mention_nll.sum()
+            mention_nll = gold.mention_nll
+            if (weight := self._settings.yes_weight) != 1:
+                mention_nll = mention_nll.where(window.referent == NONE, weight * mention_nll)
+            loss = loss + self._settings.mention_weight * mention_nll.sum()
             loss = loss + self._settings.choice_weight * gold.choice_nll.sum()
             loss = loss + self._settings.length_weight * gold.length_nll.sum()
         return loss, word_loss, scores.carry
@@ -77,7 +80,8 @@ class Trainer:
             grad_scale=excess.clamp_min(1),
             amsgrad=False,
             lr=self._settings.learning_rate,
-            weight_decay=0,
+            weight_decay=self._settings.weight_decay,
+            decoupled_weight_decay=True,
             maximize=False,
             **_ADAM,
         )

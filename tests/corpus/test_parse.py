@@ -298,7 +298,16 @@ def test_mention_rules_apply_in_order(changes, expected):
         "drop_cross_sentence": True,
         "overlap": "outermost",
         "max_length": 3,
+        "one_word": False,
     }
     ruled = apply_rules(document, params_with({"mentions": settings | changes}).mentions)
     assert [mention.dropped for mention in ruled] == expected
     assert ruled[4].label == "a"  # of two equal spans, that of the entity mentioned first
+
+
+def test_one_word_labels_the_word_that_the_entitys_mentions_use_most():
+    words = ["Old", "Mary", "Smith", "met", "a", "dog", ".", "mary", "fed", "it"]
+    spans = [Mention(0, 2, "m"), Mention(4, 5, "d"), Mention(7, 7, "m"), Mention(9, 9, "d")]
+    document = Document("d", 1, words, [""] * 10, [0, 7], spans)
+    ruled = apply_rules(document, params_with({"mentions.one_word": True}).mentions)
+    assert [words[m.first : m.last + 1] for m in ruled] == [["Mary"], ["dog"], ["mary"], ["it"]]

@@ -7,7 +7,7 @@ import torch
 from pipeline.corpus.encoding import NEW, NONE
 from pipeline.evaluation.marginal import FilterSettings, draw, score_marginal
 from pipeline.training.gold import score_gold
-from tests.helpers import ENTITY_MODELS, MODELS, small_documents, small_model
+from tests.helpers import ENTITY_MODELS, ENTITY_VARIANTS, MODELS, small_documents, small_model
 
 entity_models = pytest.mark.parametrize("name", ENTITY_MODELS)
 
@@ -34,7 +34,7 @@ def exact_probability(model, words, state=None):
     return total
 
 
-@entity_models
+@pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS])
 def test_many_particles_reach_the_exact_next_word_probabilities(name):
     model, (document,) = small_model(name), small_documents(5)
     words = document.tokens.tolist()

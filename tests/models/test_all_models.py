@@ -1,4 +1,4 @@
-"""What every model in params.yaml must satisfy."""
+"""What every model in params.yaml, and every variant of one, must satisfy."""
 
 from dataclasses import replace
 
@@ -13,16 +13,18 @@ from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 from tests.helpers import (
     ENTITY_MODELS,
+    ENTITY_VARIANTS,
     MODELS,
     NO_NOISE,
+    VARIANTS,
     VOCABULARY_SIZE,
     small_documents,
     small_model,
     small_run,
 )
 
-all_models = pytest.mark.parametrize("name", MODELS)
-entity_models = pytest.mark.parametrize("name", ENTITY_MODELS)
+all_models = pytest.mark.parametrize("name", [*MODELS, *VARIANTS])
+entity_models = pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS])
 NO_MENTIONS = np.zeros((0, 3), dtype=np.int32)
 
 
@@ -115,7 +117,8 @@ def test_greedy_scores_ignore_the_labels(name):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ENTITY_MODELS if not small_model(name).has_lengths]
+    "name",
+    [name for name in (*ENTITY_MODELS, *ENTITY_VARIANTS) if not small_model(name).has_lengths],
 )
 def test_greedy_equals_gold_on_the_models_own_decisions(name):
     model, (document,) = small_model(name), small_documents(80)
@@ -188,5 +191,7 @@ def test_training_follows_the_gradient_of_the_joint_likelihood(name):
             losses.append(score_gold(model, documents)["nll_joint"].mean())
         parameter.data += step * direction
         slope = (losses[0] - losses[1]) / (2 * step)
-        assert slope != 0, label
-        assert (parameter.grad * direction).sum().item() == pytest.approx(slope, abs=1e-7), label
+        assert (slope != 0) == parameter.requires_grad, label
+        if parameter.requires_grad:
+            found = (parameter.grad * direction).sum().item()
+            assert found == pytest.approx(slope, abs=1e-7), label

@@ -34,13 +34,14 @@ CPU = torch.device("cpu")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
-@pytest.mark.parametrize("clip_norm", [0.05, 1000.0])
-def test_updates_equal_those_of_stock_clipping_and_adam(clip_norm):
-    changes = NO_NOISE | {"train.window": 8, "train.clip_norm": clip_norm}
+@pytest.mark.parametrize(("clip_norm", "decay"), [(0.05, 0.0), (1000.0, 0.0), (0.05, 0.5)])
+def test_updates_equal_those_of_stock_clipping_and_adam(clip_norm, decay):
+    changes = {"train.window": 8, "train.clip_norm": clip_norm, "train.weight_decay": decay}
+    changes |= NO_NOISE
     ours, settings = small_model("yanglm", changes).float(), small_run("yanglm", changes).train
     stock, documents = copy.deepcopy(ours), small_documents(40, 30)
     assert len(list(Trainer(ours, settings, Team(0, 1, CPU)).updates(documents))) == 5
-    optimizer = torch.optim.Adam(stock.parameters(), lr=settings.learning_rate)
+    optimizer = torch.optim.AdamW(stock.parameters(), settings.learning_rate, weight_decay=decay)
     for _ in Trainer(stock, settings, Team(0, 1, CPU)).gradients(documents):
         torch.nn.utils.clip_grad_norm_(stock.parameters(), clip_norm)
         optimizer.step()

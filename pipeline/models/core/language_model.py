@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from pipeline.config import ModelSettings, Section
 from pipeline.corpus.encoding import FIRST_ENTITY, NEW
 from pipeline.corpus.vocabulary import START
+from pipeline.models.core.class_softmax import ClassFactoredSoftmax
 from pipeline.models.core.layers import Dropout
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.softmax import WordSoftmax
@@ -79,16 +80,25 @@ class LanguageModel(nn.Module):
     Options: ClassVar[type[Section]] = Section  # the settings that only this kind has
     title: ClassVar[str] = "{kind}"  # its name in reports; may use {kind} and {hidden}
     has_entities: ClassVar[bool] = False
-    has_lengths: ClassVar[bool] = False  # whether it decides a mention's length at its start
+    has_lengths: bool = False  # whether it decides a mention's length at its start
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__()
         self.settings = settings
         self.embedding = nn.Embedding(vocabulary_size, settings.hidden)
         nn.init.uniform_(self.embedding.weight, -settings.embedding_range, settings.embedding_range)
-        self.lstm = nn.LSTM(settings.hidden, settings.hidden, batch_first=True)
+        size, layers = settings.hidden, settings.layers
+        between_layers = settings.dropout if layers > 1 else 0
+        self.input_dropout = Dropout(settings.input_dropout)
+        self.lstm = nn.LSTM(size, size, layers, batch_first=True, dropout=between_layers)
         self.dropout = Dropout(settings.dropout)
-        self.output = WordSoftmax(settings.hidden, vocabulary_size)
+        self.output = (
+            ClassFactoredSoftmax(size, vocabulary_size, settings.word_classes)
+            if settings.word_classes
+            else WordSoftmax(size, vocabulary_size)
+        )
+        if settings.tie_embeddings:
+            self.output.weight = self.embedding.weight
 
     @property
     def device(self) -> torch.device:
@@ -97,12 +107,12 @@ class LanguageModel(nn.Module):
     def read(self, context: Context, words: Tensor) -> Context:
         """Advance by `words` [B, T]."""
         state = context.hidden.contiguous(), context.cell.contiguous()
-        states, (hidden, cell) = self.lstm(self.embedding(words), state)
+        states, (hidden, cell) = self.lstm(self.input_dropout(self.embedding(words)), state)
         return Context(self.dropout(states.contiguous()), hidden, cell)
 
     def _blank_context(self, lanes: int) -> Context:
-        zeros = self.output.weight.new_zeros(1, lanes, self.settings.hidden)
-        return Context(zeros.transpose(0, 1), zeros, zeros)
+        zeros = self.output.weight.new_zeros(self.settings.layers, lanes, self.settings.hidden)
+        return Context(zeros[0, :, None], zeros, zeros)
 
     # Whole windows
 

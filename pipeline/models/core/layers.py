@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pipeline.corpus.encoding import NEW, NONE
 from pipeline.models.core.memory import Memory, at, distinct_rows, take_rows
@@ -33,22 +34,38 @@ class MentionWordLayer(nn.Module):
 
     def forward(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
         combined = self.combine(torch.cat([states, vectors], dim=-1)).tanh()
-        return torch.where(is_none[..., None], states, combined)
+        # At weights 0 and 1 this is `where`, which is several times slower on the CPU.
+        return torch.lerp(combined, states, is_none[..., None].to(states.dtype))
 
 
 class DistanceFeature(nn.Module):
-    """A learned score per log2 bucket of the tokens since an entity's last, and one for NEW."""
+    """A learned score per log2 bucket of the tokens since an entity's last, and one for NEW.
 
-    def __init__(self, buckets: int) -> None:
+    The last bucket is open-ended. With `buckets` None, the feature is off.
+    """
+
+    def __init__(self, buckets: int | None) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.zeros(buckets + 1))
+        self.weight = nn.Parameter(torch.zeros(buckets + 1)) if buckets else None
 
-    def forward(self, memory: Memory) -> Tensor:
-        """[B, N or 1, M], to add to scores over the pool."""
+    def forward(self, scores: Tensor, memory: Memory) -> Tensor:
+        """`scores` [B, N or 1, M] over the pool, with the feature added."""
+        if self.weight is None:
+            return scores
         exponent = torch.frexp(memory.distance().float()).exponent  # floor(log2) + 1, exactly
         bucket = exponent.clamp_max(len(self.weight) - 1).long()
         bucket[..., NEW] = 0
-        return self.weight.index_select(0, bucket.flatten()).view(bucket.shape)
+        return scores + self.weight.index_select(0, bucket.flatten()).view(bucket.shape)
+
+
+class LatestState(nn.Module):
+    """e <- normalise(h): `GatedUpdate` with the gate taken out."""
+
+    def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
+        return functional.normalize(states, dim=-1), torch.zeros_like(referent)
+
+    def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
+        return functional.normalize(states, dim=-1)
 
 
 class GatedUpdate(nn.Module):
