@@ -1,4 +1,4 @@
-"""Commands for getting started: a look at a corpus, and a new project."""
+"""Commands beside the stages: a look at a corpus, a new project, and studies."""
 
 import json
 from pathlib import Path
@@ -40,4 +40,23 @@ def init(folder: Path, source: str | None) -> None:
     say(f"Wrote a project to {folder}. Run `dvc repro` there.")
 
 
-COMMANDS = (inspect, init)
+@click.command()
+@click.argument("name")
+@click.option("--only", multiple=True, metavar="CONDITION", help="Run just this; may be repeated.")
+@click.option(
+    "--jobs", type=click.IntRange(1), default=2, show_default=True, help="Conditions at once."
+)
+@click.option("--list", "only_list", is_flag=True, help="Print the conditions and run nothing.")
+def study(name: str, only: tuple[str, ...], jobs: int, only_list: bool) -> None:
+    """Run the study NAME, from pipeline/studies or a YAML file, as DVC experiments."""
+    from pipeline.study.plan import load_study
+    from pipeline.study.report import run_study
+
+    planned = load_study(name)
+    if only_list:
+        say("\n".join(planned.conditions))
+    else:
+        say(f"The report is in {run_study(planned, only, jobs) / 'README.md'}")
+
+
+COMMANDS = (inspect, init, study)

@@ -6,7 +6,7 @@ import matplotlib.style
 
 from pipeline.files import atomic_folder, write_text
 from pipeline.report.figures import fair, paper, training
-from pipeline.report.figures.style import RC
+from pipeline.report.figures.style import RC, save_figure
 from pipeline.report.measures import Measures
 from pipeline.report.results import Results
 
@@ -33,9 +33,7 @@ def write_plots(results: Results, reports: Path) -> None:
     # "default" first, so that a user's matplotlibrc does not change the bytes.
     with atomic_folder(reports / "figures") as draft, matplotlib.style.context(["default", RC]):
         for draw in (*_FOR_ANY_RUNS, *(_FOR_ENTITY_RUNS if results.entity_runs else ())):
-            figure = draw(measures)
-            figure.savefig(draft / f"{draw.__name__}.png", dpi=170, metadata={"Software": None})
-            figure.savefig(draft / f"{draw.__name__}.pdf", metadata={"CreationDate": None})
+            save_figure(draw(measures), draft, draw.__name__)
     _write_curves(results, reports / "curves")
 
 

@@ -35,12 +35,16 @@ def all_tables(measures: Measures) -> dict[str, Table]:
     return {table.name: table for table in tables if table.rows}
 
 
+def save_table(table: Table, folder: Path) -> None:
+    for suffix, render in _FORMATS.items():
+        write_text(folder / f"{table.name}.{suffix}", render(table))
+
+
 def write_tables(results: Results, reports: Path) -> dict[str, Table]:
     measures = Measures(results)
     tables = all_tables(measures)
     with atomic_folder(reports / "tables") as draft:
-        for name, table in tables.items():
-            for suffix, render in _FORMATS.items():
-                write_text(draft / f"{name}.{suffix}", render(table))
+        for table in tables.values():
+            save_table(table, draft)
     write_json(reports / "metrics.json", measures.summary())
     return tables

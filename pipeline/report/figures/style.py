@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,14 @@ def panels(
     **shared: Any,
 ) -> tuple[Figure, list[Axes]]:
     """A figure as wide as a page's text, which says what it was measured on."""
+    return titled_panels(setting or results.setting, columns, rows, height, **shared)
+
+
+def titled_panels(
+    setting: str, columns: int, rows: int, height: float, **shared: Any
+) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(6.8, height), layout="constrained")
-    figure.suptitle(setting or results.setting, x=0.995, ha="right", fontsize=7.5, color="#666666")
+    figure.suptitle(setting, x=0.995, ha="right", fontsize=7.5, color="#666666")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
 
 
@@ -66,7 +73,15 @@ def legend(figure: Figure, results: Results, runs: Sequence[RunResult], *extra: 
     figure.legend(handles=handles, loc="outside lower center", ncols=min(len(handles), 5))
 
 
-def error_bar(estimate: Estimate, scale: float = 1) -> np.ndarray:
+def error_bar(estimate: Estimate, scale: float = 1, cautious: bool = False) -> np.ndarray:
     """For `xerr` or `yerr`."""
-    low, high = estimate.interval() or (estimate.value, estimate.value)
+    interval = estimate.cautious_interval() if cautious else estimate.interval()
+    low, high = interval or (estimate.value, estimate.value)
     return np.maximum([[estimate.value - low], [high - estimate.value]], 0) * scale
+
+
+def save_figure(figure: Figure, folder: Path, name: str) -> None:
+    """As PNG and PDF, without the metadata that would change from run to run."""
+    folder.mkdir(exist_ok=True)
+    figure.savefig(folder / f"{name}.png", dpi=170, metadata={"Software": None})
+    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

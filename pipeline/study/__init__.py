@@ -1,0 +1,1 @@
+"""Studies: several conditions, each a DVC experiment, gathered into one report."""

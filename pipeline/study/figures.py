@@ -1,0 +1,52 @@
+"""Figures across the conditions of a study."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from pipeline.report.figures.style import INK, error_bar, titled_panels
+from pipeline.study.outcomes import RunOutcome
+from pipeline.study.tables import Comparison, Outcomes
+
+_PANELS = {"ppl_all": "Shown the labels (gold)", "ppl_marginal": "Labels summed out (marginal)"}
+
+
+def differences(comparisons: list[Comparison], label: str, setting: str) -> Figure:
+    height = 1.1 + 0.2 * len(comparisons)
+    figure, axes = titled_panels(setting, 2, 1, height, sharex=True, sharey=True)
+    for axis, (name, title) in zip(axes, _PANELS.items(), strict=True):
+        axis.axvline(0, color=INK, linewidth=0.8)
+        for row, each in enumerate(comparisons):
+            gap = each.run.figures[name] - each.other.figures[name]
+            axis.errorbar(gap.value, row, xerr=error_bar(gap, cautious=True), **each.run.look, ms=5)
+        axis.set(title=title)
+        axis.grid(axis="y", visible=False)
+    figure.supxlabel(label, fontsize=9)
+    names = [f"{each.condition}: {each.run.title}" for each in comparisons]
+    axes[0].set_yticks(range(len(names)), names)
+    axes[0].set_ylim(len(names) - 0.4, -0.6)
+    return figure
+
+
+def size(outcomes: Outcomes, setting: str) -> Figure:
+    series: dict[str, list[RunOutcome]] = {}
+    for outcome in outcomes.values():
+        for name, run in outcome.runs.items():
+            series.setdefault(name, []).append(run)
+    figure, axes = titled_panels(setting, 2, 1, 2.9, sharex=True, sharey=True)
+    for axis, (metric, title) in zip(axes, _PANELS.items(), strict=True):
+        for runs in series.values():
+            runs.sort(key=lambda run: run.parameters)
+            points = [(run.parameters, run.figures[metric].value) for run in runs]
+            # RNN-32 to RNN-512 is "RNN".
+            label = runs[0].title.rstrip("0123456789").removesuffix("-")
+            axis.plot(*zip(*points, strict=True), label=label, **runs[0].look)
+        axis.set(title=title, xlabel="Parameters", xscale="log")
+        axis.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axis.xaxis.set_minor_formatter(lambda value, _: _at_two_and_five(value))
+    axes[0].set_ylabel("Perplexity")
+    figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=min(len(series), 5))
+    return figure
+
+
+def _at_two_and_five(value: float) -> str:
+    return EngFormatter(sep="").format_data(value) if f"{value:e}"[0] in "25" else ""

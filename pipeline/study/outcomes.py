@@ -1,0 +1,85 @@
+"""What a finished condition measured, read from DVC's cache."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dvc.api import DVCFileSystem
+
+from pipeline import layout
+from pipeline.config import Params
+from pipeline.errors import UserError
+from pipeline.report.bootstrap import Estimate
+from pipeline.report.figures.style import look
+from pipeline.report.measures import Measures
+from pipeline.report.notes import uncertainty_note
+from pipeline.report.results import load_results
+from pipeline.report.table import Table
+from pipeline.report.verdicts import verdicts_table
+from pipeline.study.experiments import Experiment
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    title: str
+    parameters: int
+    has_entities: bool
+    best_epochs: list[int]
+    dev_perplexity: float  # under `gold` at the best epoch, as the mean over seeds
+    figures: dict[str, Estimate]
+    look: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Without the per-token rows, so that a large grid fits in memory."""
+
+    experiment: Experiment
+    setting: str
+    note: str
+    runs: dict[str, RunOutcome]
+    summary: dict[str, dict[str, float]]
+    verdicts: Table
+
+
+def load_outcome(experiment: Experiment, params: Params) -> Outcome:
+    with tempfile.TemporaryDirectory() as scratch:
+        _copy_outputs(experiment, params, Path(scratch))
+        results = load_results(params, Path(scratch))
+    measures = Measures(results)
+    runs = {
+        name: RunOutcome(
+            title=run.title,
+            parameters=run.parameters,
+            has_entities=run.has_entities,
+            best_epochs=[seed.best_epoch for seed in run.seeds],
+            dev_perplexity=sum(s.history["dev_ppl"].min() for s in run.seeds) / len(run.seeds),
+            figures=measures[name],
+            look=look(results, run),
+        )
+        for name, run in results.runs.items()
+    }
+    note, verdicts = uncertainty_note(results), verdicts_table(measures)
+    return Outcome(experiment, results.setting, note, runs, measures.summary(), verdicts)
+
+
+def _copy_outputs(experiment: Experiment, params: Params, project: Path) -> None:
+    paths = [layout.VOCABULARY, layout.CORPUS / "about.json", layout.CORPUS / "documents.parquet"]
+    for run in params.runs:
+        for seed in params.seeds:
+            model, scores = layout.model_folder(run, seed), layout.scores_folder(run, seed)
+            paths += [model / "model.json", model / "history.csv"]
+            paths += [scores / "tokens.parquet", scores / "filter.parquet"]
+    files = DVCFileSystem(rev=experiment.revision)
+    try:
+        for path in paths:
+            (project / path).parent.mkdir(parents=True, exist_ok=True)
+            (project / path).write_bytes(files.read_bytes(path.as_posix()))
+    except FileNotFoundError:
+        raise UserError(
+            f"DVC's cache no longer has {path} of the experiment {experiment.name}. After "
+            f"`dvc exp remove {experiment.name}`, the study runs it again."
+        ) from None
+    finally:
+        files.close()

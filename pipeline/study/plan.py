@@ -1,0 +1,121 @@
+"""A study's YAML file, and the checked params of each of its conditions."""
+
+import copy
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pipeline import layout
+from pipeline.config import Name, Params, Section, read_yaml, validate
+from pipeline.errors import UserError, quoted
+from pipeline.training.configure import resolve_run
+
+Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` lists the runs to keep
+Part = Literal["verdicts", "against_plain", "size", "best"]
+
+
+class StudyFile(BaseModel):
+    model_config = Section.model_config
+
+    title: str
+    settings: Overrides = Field(default_factory=dict)
+    conditions: dict[Name, Overrides] = Field(default_factory=dict)
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    baseline: str | None = None
+    show: list[Part] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    overrides: Overrides
+    params: Params
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    file: StudyFile
+    project_params: dict[str, Any]
+    conditions: dict[str, Condition]
+
+
+def load_study(name: str) -> Study:
+    """`name` is that of a file in pipeline/studies, or the path of a YAML file."""
+    path = Path(name) if name.endswith((".yaml", ".yml")) else layout.STUDIES / f"{name}.yaml"
+    project_params = read_yaml(layout.PARAMS)
+    validate(Params, project_params, str(layout.PARAMS))
+    if not path.is_file():
+        known = ", ".join(sorted(each.stem for each in layout.STUDIES.glob("*.yaml")))
+        raise UserError(f"{quoted(name)} is not a study. Give a YAML file, or one of {known}.")
+    file = validate(StudyFile, read_yaml(path), str(path))
+    conditions = {}
+    for label, own in _expand(file, path).items():
+        overrides = file.settings | own
+        try:
+            conditions[label] = Condition(label, overrides, _apply(overrides, project_params))
+        except UserError as error:
+            raise UserError(f"{path}, condition {label}: {error}") from None
+    study = Study(path.stem, file, project_params, conditions)
+    _check_baseline(study, path)
+    return study
+
+
+def _expand(file: StudyFile, path: Path) -> dict[str, Overrides]:
+    """Each condition at each point of the grid."""
+    if not file.conditions and not file.grid:
+        raise UserError(f"{path} has neither conditions nor a grid.")
+    expanded = {}
+    for name, own in (file.conditions or {"": {}}).items():
+        for values in product(*file.grid.values()):
+            point = dict(zip(file.grid, values, strict=True))
+            parts = [f"{key.rpartition('.')[2]}-{value}" for key, value in point.items()]
+            label = "_".join(filter(None, [name, *parts]))
+            if label in expanded:
+                raise UserError(f"{path}: two conditions would be named {quoted(label)}.")
+            expanded[label] = own | point
+    return expanded
+
+
+def _apply(overrides: Overrides, project_params: dict[str, Any]) -> Params:
+    values = copy.deepcopy(project_params)
+    for key, value in overrides.items():
+        if key == "runs":
+            continue
+        *sections, last = key.split(".")
+        place: Any = values
+        for section in sections:
+            place = place.get(section) if isinstance(place, dict) else None
+        if not isinstance(place, dict):
+            raise UserError(f"{quoted(key)} is not a setting of params.yaml.")
+        if isinstance(value, dict) and last in place:
+            raise UserError(f"give the keys in {key} one by one, as {key}.KEY.")
+        place[last] = copy.deepcopy(value)
+    kept = overrides.get("runs", list(values["runs"]))
+    if not isinstance(kept, list) or any(run not in list(values["runs"]) for run in kept):
+        raise UserError(f"runs should be a list of some of {', '.join(values['runs'])}.")
+    values["runs"] = {run: entry for run, entry in values["runs"].items() if run in kept}
+    params = validate(Params, values, str(layout.PARAMS))
+    for run in params.runs:
+        resolve_run(params, run)
+    return params
+
+
+def _check_baseline(study: Study, path: Path) -> None:
+    if (name := study.file.baseline) is None:
+        return
+    if name not in study.conditions:
+        raise UserError(f"{path}: the baseline should be one of {', '.join(study.conditions)}.")
+
+    def pairing(params: Params) -> tuple[object, ...]:
+        return params.corpus, params.evaluate.split, params.seeds, params.report
+
+    for condition in study.conditions.values():
+        if pairing(condition.params) != pairing(study.conditions[name].params):
+            raise UserError(
+                f"{path}: {condition.name} cannot be paired with the baseline. They need the "
+                "same corpus, evaluate.split, seeds and report settings."
+            )

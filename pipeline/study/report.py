@@ -1,0 +1,108 @@
+"""Running a study, and writing reports/studies/NAME/."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from pipeline import layout
+from pipeline.errors import UserError, quoted
+from pipeline.files import atomic_folder, write_json, write_text
+from pipeline.report.figures.style import RC, save_figure
+from pipeline.report.formats import markdown_body, markdown_text
+from pipeline.report.table import Table
+from pipeline.report.tables import save_table
+from pipeline.study import figures, tables
+from pipeline.study.experiments import experiment_name, finished_experiment, run_unfinished
+from pipeline.study.outcomes import load_outcome
+from pipeline.study.plan import Study
+from pipeline.study.tables import Outcomes
+
+
+def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
+    """Run the conditions in `only`, or all. Report on every condition that is finished."""
+    for name in only:
+        if name not in study.conditions:
+            raise UserError(f"{quoted(name)} is not a condition. `--list` prints them.")
+    chosen = [each for name, each in study.conditions.items() if name in only or not only]
+    run_unfinished(study, chosen, jobs)
+    outcomes = {
+        name: load_outcome(experiment, condition.params)
+        for name, condition in study.conditions.items()
+        if (experiment := finished_experiment(experiment_name(study, condition)))
+    }
+    if not all(condition.name in outcomes for condition in chosen):
+        raise UserError("The code or the data changed while the study ran. Run it again.")
+    folder = layout.STUDY_REPORTS / study.name
+    write_report(study, outcomes, folder)
+    return folder
+
+
+def write_report(study: Study, outcomes: Outcomes, folder: Path) -> None:
+    page = [f"# {markdown_text(study.file.title)}", _lead(study, outcomes)]
+    with atomic_folder(folder) as draft, matplotlib.style.context(["default", RC]):
+        for table, figure in _sections(study, outcomes):
+            if not table.rows:
+                continue
+            save_table(table, draft / "tables")
+            page += [f"## {markdown_text(table.title)}", markdown_body(table)]
+            if figure:
+                save_figure(figure, draft / "figures", table.name)
+                page.append(f"![{markdown_text(table.title)}](figures/{table.name}.png)")
+        write_text(draft / "README.md", "\n\n".join(page) + "\n")
+        write_json(draft / "metrics.json", {name: each.summary for name, each in outcomes.items()})
+        write_json(draft / "settings.json", _provenance(study, outcomes))
+
+
+def _lead(study: Study, outcomes: Outcomes) -> str:
+    finished = f"{len(outcomes)} of {len(study.conditions)} conditions are finished. "
+    return (finished if len(outcomes) < len(study.conditions) else "") + (
+        "`python -m pipeline study` writes this page. [settings.json](settings.json) has the "
+        "commit and the settings behind each condition, and [tables/](tables) has each table as "
+        "Markdown, CSV and LaTeX."
+    )
+
+
+def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure | None]]:
+    show, baseline = study.file.show, study.file.baseline
+    setting = "; ".join(dict.fromkeys(outcome.setting for outcome in outcomes.values()))
+
+    def compared(
+        name: str, other: str, pairs: list[tables.Comparison]
+    ) -> tuple[Table, Figure | None]:
+        table = tables.comparison_table(name, f"Against {other}", pairs, setting)
+        label = f"Perplexity minus that of {other}"
+        return table, figures.differences(pairs, label, setting) if pairs else None
+
+    if "verdicts" in show:
+        yield tables.verdict_overview(outcomes), None
+    if "best" in show:
+        yield tables.best_table(outcomes), None
+    if baseline and baseline in outcomes:
+        pairs = tables.against_baseline(outcomes, baseline)
+        yield compared("against_baseline", f"the same run in {baseline}", pairs)
+    if "against_plain" in show:
+        pairs = tables.against_plain(outcomes)
+        yield compared("against_plain", "the condition's plain LSTM", pairs)
+    size = figures.size(outcomes, setting) if "size" in show else None
+    yield tables.results_table(outcomes), size
+    if "verdicts" in show:
+        for name, outcome in outcomes.items():
+            file_name = f"verdicts_{''.join(c if c.isalnum() else '_' for c in name)}"
+            yield replace(outcome.verdicts, name=file_name, title=f"The claims in {name}"), None
+
+
+def _provenance(study: Study, outcomes: Outcomes) -> dict[str, Any]:
+    conditions = {
+        name: {
+            "commit": outcome.experiment.commit,
+            "uncommitted_code": outcome.experiment.uncommitted_code,
+            "experiment": outcome.experiment.name,
+            "overrides": study.conditions[name].overrides,
+        }
+        for name, outcome in outcomes.items()
+    }
+    return {"conditions": conditions, "params": study.project_params}

@@ -1,0 +1,100 @@
+"""Studies, run for real as DVC experiments on a few stories."""
+
+import json
+import sys
+
+import pandas as pd
+import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.project import init_project
+from pipeline.study.experiments import _literal
+from tests.helpers import ROOT, cli, shell, tiny_project, write_params
+
+STUDY = """
+title: A <b>small</b> study
+settings: {runs: [rnn_small, setlm], model.hidden: 8}
+conditions:
+  base: {}
+  far: {runs: [setlm], runs.setlm.distance_buckets: 3}
+baseline: base
+show: [verdicts, against_plain, size, best]
+"""
+
+
+def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
+    init_project(tmp_path)
+    (tiny_project(tmp_path) / "small.yaml").write_text(STUDY)
+    shell(tmp_path, "git", "add", "--all")
+    shell(tmp_path, "git", "commit", "-m", "Add a study")
+    command = (sys.executable, "-m", "pipeline", "study", "small.yaml")
+    report = tmp_path / "reports/studies/small"
+
+    shell(tmp_path, *command, "--only", "base")
+    assert "1 of 2 conditions are finished" in (report / "README.md").read_text()
+    log = shell(tmp_path, *command).stderr
+    assert "far: train@setlm-1" in log
+    assert "base:" not in log
+    assert shell(tmp_path, "git", "status", "--short").stdout == "?? reports/\n"
+    assert [path.name for path in (tmp_path / "reports").iterdir()] == ["studies"]
+
+    metrics = json.loads((report / "metrics.json").read_text())
+    conditions = json.loads((report / "settings.json").read_text())["conditions"]
+    head = shell(tmp_path, "git", "rev-parse", "HEAD").stdout.strip()
+    for name, about in conditions.items():
+        assert (about["commit"], about["uncommitted_code"]) == (head, False)
+        reference = f"refs/exps/{head[:2]}/{head[2:]}/{about['experiment']}"
+        own = shell(tmp_path, "git", "show", f"{reference}:reports/metrics.json").stdout
+        assert metrics[name] == json.loads(own)
+    assert {name: list(runs) for name, runs in metrics.items()} == {
+        "base": ["rnn_small", "setlm"],
+        "far": ["setlm"],
+    }
+    (row,) = pd.read_csv(report / "tables/against_baseline.csv").to_dict("records")
+    gap = metrics["far"]["setlm"]["ppl_marginal"] - metrics["base"]["setlm"]["ppl_marginal"]
+    assert row["marginal low"] <= row["marginal"] == pytest.approx(gap, abs=0.016)
+    assert "<b>" not in (report / "README.md").read_text()
+    assert (report / "figures/results.png").exists()
+
+    (tmp_path / "tiny.yaml").write_text("stories: 3")
+    message = shell(tmp_path, *command, "--jobs", "1", fails=True).stderr
+    assert "Condition base failed" in message
+    assert "Traceback" not in message
+    assert json.loads((report / "metrics.json").read_text()) == metrics
+
+
+@pytest.mark.parametrize(
+    ("name", "conditions"),
+    [("replication", 2), ("hidden", 5), ("ablations", 14), ("paper-grid", 108)],
+)
+def test_the_shipped_studies_have_valid_settings(tmp_path, name, conditions):
+    write_params(tmp_path)
+    listed = cli(tmp_path, "study", ROOT / f"pipeline/studies/{name}.yaml", "--list").stdout
+    assert len(listed.split()) == conditions
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("", "neither conditions nor a grid"),
+        ("grid: {model.hiden: [8]}", "condition hiden-8: params.yaml: model.hiden is not"),
+        ("grid: {model.hidden.x.y: [8]}", "'model.hidden.x.y' is not a setting"),
+        ("grid: {model.hidden: [8, 8]}", "two conditions would be named 'hidden-8'"),
+        ("conditions: {a: {runs: [lstm]}}", "some of rnn_small"),
+        ("conditions: {a: {model: {hidden: 8}}}", "one by one"),
+        ("conditions: {a: {}}\nbaseline: b", "one of a"),
+        ("conditions: {a: {}, b: {seeds: [2]}}\nbaseline: a", "cannot be paired"),
+        ("condition: {}", "Valid here: title, settings"),
+    ],
+)
+def test_a_wrong_study_fails_before_it_runs(tmp_path, text, told):
+    write_params(tmp_path)
+    (tmp_path / "wrong.yaml").write_text(f"title: Wrong\n{text}")
+    assert told in cli(tmp_path, "study", "wrong.yaml", fails=True).stderr
+
+
+@given(st.text("a ,'\"\\[=:é") | st.lists(st.integers()) | st.none() | st.just(1e-05))
+def test_dvc_reads_an_override_as_the_value_that_was_meant(value):
+    assert OverridesParser.create().parse_override(f"key={_literal(value)}").value() == value
