@@ -12,7 +12,7 @@ from typing import Any
 from pipeline.errors import UserError
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -27,17 +27,17 @@ def atomic_file(path: Path) -> Iterator[Path]:
     try:
         yield draft
         if draft.is_dir():
-            _remove(path)
+            remove(path)
         draft.replace(path)
     finally:
-        _remove(draft)
+        remove(draft)
 
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `path` if the block succeeds."""
     with atomic_file(path) as draft:
-        _remove(draft)
+        remove(draft)
         draft.mkdir()
         yield draft
 

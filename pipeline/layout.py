@@ -14,6 +14,7 @@ CONTINUATIONS = Path("data/continuations.parquet")
 VIEWER = Path("data/viewer.html")
 CHECKPOINTS = Path(".checkpoints")
 STUDIES = Path("pipeline/studies")
+STUDY_COPIES = Path(".scratch/studies")
 REPORTS = Path("reports")
 STUDY_REPORTS = REPORTS / "studies"
 CORPUS_REPORT = REPORTS / "corpus.json"

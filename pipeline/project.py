@@ -76,17 +76,25 @@ def _set_source(params_file: Path, source: str) -> None:
     yaml.dump(params, params_file)
 
 
+def _git(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
+    return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+
+
+def ensure_git_identity(folder: Path) -> None:
+    """DVC commits each experiment, which fails on a machine where git has no identity."""
+    for key, fallback in (("user.name", "entitylm"), ("user.email", "entitylm@localhost")):
+        if not _git(folder, "config", key).stdout.strip():
+            _git(folder, "config", key, fallback)
+
+
 def _commit_all(folder: Path) -> None:
     """`dvc exp run` needs a commit to start from."""
 
-    def git(*arguments: str) -> "subprocess.CompletedProcess[str]":
-        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    def git(*arguments: str) -> None:
+        if (result := _git(folder, *arguments)).returncode:
+            raise UserError(f"The files are in {folder}, but git failed: {result.stderr.strip()}")
 
-    results = [git("init", "--quiet")]
-    # DVC commits each experiment, which fails on a machine where git has no identity.
-    for key, fallback in (("user.name", "entitylm"), ("user.email", "entitylm@localhost")):
-        if not git("config", key).stdout.strip():
-            results.append(git("config", key, fallback))
-    results += [git("add", "--all"), git("commit", "--quiet", "-m", "Start an entitylm project")]
-    if failed := next((result for result in results if result.returncode), None):
-        raise UserError(f"The files are in {folder}, but git failed: {failed.stderr.strip()}")
+    git("init", "--quiet")
+    ensure_git_identity(folder)
+    git("add", "--all")
+    git("commit", "--quiet", "-m", "Start an entitylm project")

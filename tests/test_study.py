@@ -1,17 +1,16 @@
 """Studies, run for real as DVC experiments on a few stories."""
 
 import json
+import os
+import signal
+import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pipeline.project import init_project
-from pipeline.study.experiments import _literal
-from tests.helpers import ROOT, cli, shell, tiny_project, write_params
+from tests.helpers import ROOT, cli, environment, shell, tiny_project, write_params
 
 STUDY = """
 title: A <b>small</b> study
@@ -32,11 +31,20 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     command = (sys.executable, "-m", "pipeline", "study", "small.yaml")
     report = tmp_path / "reports/studies/small"
 
-    shell(tmp_path, *command, "--only", "base")
-    assert "1 of 2 conditions are finished" in (report / "README.md").read_text()
+    with subprocess.Popen(
+        (*command, "--jobs", "1"),
+        cwd=tmp_path,
+        env=environment(),
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as killed:
+        assert any(line.startswith("base: evaluate@") for line in killed.stderr)
+        os.killpg(killed.pid, signal.SIGKILL)
     log = shell(tmp_path, *command).stderr
     assert "far: train@setlm-1" in log
-    assert "base:" not in log
+    assert "base: train" not in log
+    assert "0 of 2 condition(s) to run" in shell(tmp_path, *command).stderr
     assert shell(tmp_path, "git", "status", "--short").stdout == "?? reports/\n"
     assert [path.name for path in (tmp_path / "reports").iterdir()] == ["studies"]
 
@@ -57,6 +65,10 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     assert row["marginal low"] <= row["marginal"] == pytest.approx(gap, abs=0.016)
     assert "<b>" not in (report / "README.md").read_text()
     assert (report / "figures/results.png").exists()
+
+    shell(tmp_path, "git", "update-ref", "-d", reference)
+    assert "small-partial" in shell(tmp_path, *command, "--only", "base").stdout
+    assert "1 of 2 conditions" in (report.with_name("small-partial") / "README.md").read_text()
 
     (tmp_path / "tiny.yaml").write_text("stories: 3")
     message = shell(tmp_path, *command, "--jobs", "1", fails=True).stderr
@@ -85,7 +97,11 @@ def test_the_shipped_studies_have_valid_settings(tmp_path, name, conditions):
         ("conditions: {a: {runs: [lstm]}}", "some of rnn_small"),
         ("conditions: {a: {model: {hidden: 8}}}", "one by one"),
         ("conditions: {a: {}}\nbaseline: b", "one of a"),
-        ("conditions: {a: {}, b: {seeds: [2]}}\nbaseline: a", "cannot be paired"),
+        ("conditions: {a: {}, b: {seeds: [2]}}\nbaseline: a", "cannot be compared"),
+        ("grid: {vocab.min_count: [1, 2]}\nshow: [best]", "cannot be compared"),
+        ("settings: {model.hidden: 8}\ngrid: {runs.setlm.hidden: [1, 2]}", "same settings"),
+        ("conditions: {a: {runs: [setlm], runs.yanglm.dropuot: 0.5}}", "dropuot"),
+        ("grid: {model.hidden: [2020-13-45]}", "not valid YAML"),
         ("condition: {}", "Valid here: title, settings"),
     ],
 )
@@ -93,8 +109,3 @@ def test_a_wrong_study_fails_before_it_runs(tmp_path, text, told):
     write_params(tmp_path)
     (tmp_path / "wrong.yaml").write_text(f"title: Wrong\n{text}")
     assert told in cli(tmp_path, "study", "wrong.yaml", fails=True).stderr
-
-
-@given(st.text("a ,'\"\\[=:é") | st.lists(st.integers()) | st.none() | st.just(1e-05))
-def test_dvc_reads_an_override_as_the_value_that_was_meant(value):
-    assert OverridesParser.create().parse_override(f"key={_literal(value)}").value() == value

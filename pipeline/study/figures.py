@@ -16,8 +16,9 @@ def differences(comparisons: list[Comparison], label: str, setting: str) -> Figu
     for axis, (name, title) in zip(axes, _PANELS.items(), strict=True):
         axis.axvline(0, color=INK, linewidth=0.8)
         for row, each in enumerate(comparisons):
-            gap = each.run.figures[name] - each.other.figures[name]
-            axis.errorbar(gap.value, row, xerr=error_bar(gap, cautious=True), **each.run.look, ms=5)
+            if gap := each.difference(name):
+                interval = error_bar(gap, cautious=True)
+                axis.errorbar(gap.value, row, xerr=interval, **each.run.look, ms=5)
         axis.set(title=title)
         axis.grid(axis="y", visible=False)
     figure.supxlabel(label, fontsize=9)

@@ -8,7 +8,7 @@ from typing import Any
 from dvc.api import DVCFileSystem
 
 from pipeline import layout
-from pipeline.config import Params
+from pipeline.config import MentionParams, Params
 from pipeline.errors import UserError
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.figures.style import look
@@ -25,6 +25,7 @@ class RunOutcome:
     title: str
     parameters: int
     has_entities: bool
+    mentions: MentionParams
     best_epochs: list[int]
     dev_perplexity: float  # under `gold` at the best epoch, as the mean over seeds
     figures: dict[str, Estimate]
@@ -53,6 +54,7 @@ def load_outcome(experiment: Experiment, params: Params) -> Outcome:
             title=run.title,
             parameters=run.parameters,
             has_entities=run.has_entities,
+            mentions=params.mentions,
             best_epochs=[seed.best_epoch for seed in run.seeds],
             dev_perplexity=sum(s.history["dev_ppl"].min() for s in run.seeds) / len(run.seeds),
             figures=measures[name],

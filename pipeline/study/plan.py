@@ -22,7 +22,7 @@ class StudyFile(BaseModel):
 
     title: str
     settings: Overrides = Field(default_factory=dict)
-    conditions: dict[Name, Overrides] = Field(default_factory=dict)
+    conditions: dict[Name, Overrides | None] = Field(default_factory=dict)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     baseline: str | None = None
     show: list[Part] = Field(default_factory=list)
@@ -60,7 +60,8 @@ def load_study(name: str) -> Study:
         except UserError as error:
             raise UserError(f"{path}, condition {label}: {error}") from None
     study = Study(path.stem, file, project_params, conditions)
-    _check_baseline(study, path)
+    _check_distinct(study, path)
+    _check_comparable(study, path)
     return study
 
 
@@ -76,7 +77,7 @@ def _expand(file: StudyFile, path: Path) -> dict[str, Overrides]:
             label = "_".join(filter(None, [name, *parts]))
             if label in expanded:
                 raise UserError(f"{path}: two conditions would be named {quoted(label)}.")
-            expanded[label] = own | point
+            expanded[label] = (own or {}) | point
     return expanded
 
 
@@ -97,25 +98,42 @@ def _apply(overrides: Overrides, project_params: dict[str, Any]) -> Params:
     kept = overrides.get("runs", list(values["runs"]))
     if not isinstance(kept, list) or any(run not in list(values["runs"]) for run in kept):
         raise UserError(f"runs should be a list of some of {', '.join(values['runs'])}.")
-    values["runs"] = {run: entry for run, entry in values["runs"].items() if run in kept}
     params = validate(Params, values, str(layout.PARAMS))
     for run in params.runs:
         resolve_run(params, run)
-    return params
+    values["runs"] = {run: entry for run, entry in values["runs"].items() if run in kept}
+    return validate(Params, values, str(layout.PARAMS))
 
 
-def _check_baseline(study: Study, path: Path) -> None:
-    if (name := study.file.baseline) is None:
-        return
-    if name not in study.conditions:
+def _check_distinct(study: Study, path: Path) -> None:
+    """An override that another setting hides would pass for a null result."""
+    seen: dict[str, str] = {}
+    for name, condition in study.conditions.items():
+        params = condition.params
+        in_force = params.model_dump_json(exclude={"model", "train", "runs"})
+        in_force += "".join(resolve_run(params, run).model_dump_json() for run in params.runs)
+        if (twin := seen.setdefault(in_force, name)) != name:
+            raise UserError(
+                f"{path}: {twin} and {name} have the same settings in force. The top of "
+                "params.yaml says which setting wins."
+            )
+
+
+def _check_comparable(study: Study, path: Path) -> None:
+    """Perplexities on other text, or with other words unknown, cannot be compared."""
+    baseline = study.file.baseline
+    if baseline is not None and baseline not in study.conditions:
         raise UserError(f"{path}: the baseline should be one of {', '.join(study.conditions)}.")
+    if baseline is None and "best" not in study.file.show:
+        return
 
     def pairing(params: Params) -> tuple[object, ...]:
-        return params.corpus, params.evaluate.split, params.seeds, params.report
+        return params.corpus, params.vocab, params.evaluate.split, params.seeds, params.report
 
-    for condition in study.conditions.values():
-        if pairing(condition.params) != pairing(study.conditions[name].params):
+    first, *others = study.conditions.values()
+    for other in others:
+        if pairing(other.params) != pairing(first.params):
             raise UserError(
-                f"{path}: {condition.name} cannot be paired with the baseline. They need the "
-                "same corpus, evaluate.split, seeds and report settings."
+                f"{path}: {other.name} cannot be compared with {first.name}. A baseline or a best "
+                "condition needs the same corpus, vocab, evaluate.split, seeds and report settings."
             )

@@ -1,5 +1,6 @@
 """Running a study, and writing reports/studies/NAME/."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,33 +11,37 @@ from matplotlib.figure import Figure
 
 from pipeline import layout
 from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, write_json, write_text
+from pipeline.files import atomic_folder, read_json, write_json, write_text
 from pipeline.report.figures.style import RC, save_figure
 from pipeline.report.formats import markdown_body, markdown_text
 from pipeline.report.table import Table
 from pipeline.report.tables import save_table
 from pipeline.study import figures, tables
-from pipeline.study.experiments import experiment_name, finished_experiment, run_unfinished
+from pipeline.study.experiments import finished_experiment
 from pipeline.study.outcomes import load_outcome
 from pipeline.study.plan import Study
+from pipeline.study.runner import Runner
 from pipeline.study.tables import Outcomes
 
 
 def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
-    """Run the conditions in `only`, or all. Report on every condition that is finished."""
+    """Run all conditions, or `only` some and the baseline. Report on each that is finished."""
     for name in only:
         if name not in study.conditions:
             raise UserError(f"{quoted(name)} is not a condition. `--list` prints them.")
-    chosen = [each for name, each in study.conditions.items() if name in only or not only]
-    run_unfinished(study, chosen, jobs)
+    wanted = {*only, study.file.baseline} if only else study.conditions
+    with tempfile.TemporaryDirectory() as snapshot:
+        runner = Runner(study, Path(snapshot))
+        runner.run_unfinished([c for c in study.conditions.values() if c.name in wanted], jobs)
     outcomes = {
         name: load_outcome(experiment, condition.params)
         for name, condition in study.conditions.items()
-        if (experiment := finished_experiment(experiment_name(study, condition)))
+        if (experiment := finished_experiment(runner.names[name]))
     }
-    if not all(condition.name in outcomes for condition in chosen):
-        raise UserError("The code or the data changed while the study ran. Run it again.")
     folder = layout.STUDY_REPORTS / study.name
+    reported = read_json(folder / "metrics.json") if (folder / "metrics.json").exists() else {}
+    if (set(reported) & set(study.conditions)) - set(outcomes):
+        folder = folder.with_name(f"{study.name}-partial")  # the fuller report stays
     write_report(study, outcomes, folder)
     return folder
 

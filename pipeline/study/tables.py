@@ -20,8 +20,14 @@ class Comparison(NamedTuple):
     run: RunOutcome
     other: RunOutcome
 
+    @property
+    def has_same_labels(self) -> bool:
+        return self.run.mentions == self.other.mentions
+
     def difference(self, figure: str) -> Estimate | None:
         if figure not in self.run.figures or figure not in self.other.figures:
+            return None
+        if figure != "ppl_marginal" and not self.has_same_labels:
             return None
         return self.run.figures[figure] - self.other.figures[figure]
 
@@ -87,6 +93,8 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
         "over seeds where there are several and, for marginal, by the filter's possible bias.",
         "A perplexity difference below zero is a gain. The verdict is on marginal perplexity.",
     ]
+    if not all(each.has_same_labels for each in comparisons):
+        notes.append("Where the mention rules differ, only marginal perplexity can be compared.")
     columns = ["Condition", "Model", "Minus", "Verdict", *_PERPLEXITIES, *decisions]
     return Table(name, title, columns, rows, notes)
 

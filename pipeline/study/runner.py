@@ -1,0 +1,148 @@
+"""Running conditions, each in a private copy of the project that shares its DVC cache.
+
+`dvc exp run --temp` would not do: it stashes and edits the workspace while it starts, reads
+whatever is there at that moment, and deletes its checkpoints when it is stopped.
+"""
+
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+from dvc.repo import Repo
+from filelock import FileLock
+from ruamel.yaml import YAML
+
+from pipeline import layout
+from pipeline.corpus.download import mirror_folder
+from pipeline.errors import UserError
+from pipeline.files import remove
+from pipeline.project import ensure_git_identity
+from pipeline.study.experiments import (
+    experiment_name,
+    finished_experiment,
+    git,
+    travels_with_the_code,
+)
+from pipeline.study.plan import Condition, Study
+
+log = logging.getLogger(__name__)
+
+_LINES_OF_A_FAILURE = 15
+_CODE = ("pipeline", "dvc.yaml")
+
+
+class Runner:
+    """Keeps the code as it is now in the empty folder `snapshot`, so later edits do no harm."""
+
+    def __init__(self, study: Study, snapshot: Path) -> None:
+        self._commit, self._snapshot = git("rev-parse", "HEAD"), snapshot
+        _copy_code(Path(), snapshot)
+        with Repo() as project:
+            self._cache = project.cache.local_cache_dir
+        self._study = study
+        self.names = {name: self._name(each) for name, each in study.conditions.items()}
+
+    def _name(self, condition: Condition) -> str:
+        label = f"{self._study.name}-{condition.name}"
+        return experiment_name(label, condition.params, self._snapshot)
+
+    def run_unfinished(self, conditions: Sequence[Condition], jobs: int) -> None:
+        """After a failure, experiments that are under way finish and no other starts."""
+        waiting = [each for each in conditions if not finished_experiment(self.names[each.name])]
+        log.info(
+            "%s: %d of %d condition(s) to run", self._study.name, len(waiting), len(conditions)
+        )
+        stopped = threading.Event()
+
+        def run(condition: Condition) -> None:
+            try:
+                if not stopped.is_set():
+                    self._run(condition)
+            except BaseException:
+                stopped.set()
+                raise
+
+        with ThreadPoolExecutor(jobs) as pool:
+            try:
+                for future in as_completed([pool.submit(run, each) for each in waiting]):
+                    future.result()
+            finally:
+                stopped.set()
+
+    def _run(self, condition: Condition) -> None:
+        name = self.names[condition.name]
+        copy = (layout.STUDY_COPIES / name).resolve()
+        copy.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{copy}.lock"):  # another command may be at the same condition
+            if not finished_experiment(name):
+                self._prepare(copy, condition)
+                _run_experiment(copy / git("rev-parse", "--show-prefix"), name, condition.name)
+                if self._name(condition) != name:
+                    raise UserError(f"The data of {condition.name} changed while it ran.")
+                git("fetch", "--quiet", "--no-write-fetch-head", copy, "refs/exps/*:refs/exps/*")
+            remove(copy)
+        log.info("%s: finished", condition.name)
+
+    def _prepare(self, copy: Path, condition: Condition) -> None:
+        """Of an attempt that was stopped, only the checkpoints stay."""
+        project = copy / git("rev-parse", "--show-prefix")
+        for path in (copy / ".git", *project.glob("*")):
+            if path != project / layout.CHECKPOINTS:
+                remove(path)
+        git("init", "--quiet", copy)
+        git(
+            "-C",
+            copy,
+            "fetch",
+            "--update-shallow",
+            git("rev-parse", "--show-toplevel"),
+            self._commit,
+        )
+        git("-C", copy, "checkout", "--force", "--detach", self._commit)
+        ensure_git_identity(copy)
+        _copy_code(self._snapshot, project)
+        values = condition.params.model_dump()
+        for section, key in (("corpus", "source"), ("vectors", "file")):
+            if not travels_with_the_code(path := values[section][key]):
+                values[section][key] = str(Path(path).resolve())
+        YAML().dump(values, project / layout.PARAMS)
+        git("-C", project, "add", *_CODE, layout.PARAMS)
+        cache = [sys.executable, "-m", "dvc", "config", "--local", "cache.dir", self._cache]
+        if subprocess.run(cache, cwd=project, capture_output=True).returncode:
+            raise UserError("A study needs DVC to be set up. Commit .dvc/config first.")
+
+
+def _copy_code(source: Path, target: Path) -> None:
+    remove(target / "pipeline")
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(source / "pipeline", target / "pipeline", ignore=ignored)
+    shutil.copyfile(source / "dvc.yaml", target / "dvc.yaml")
+
+
+def _run_experiment(project: Path, name: str, label: str) -> None:
+    last_lines: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
+    with subprocess.Popen(
+        [sys.executable, "-m", "dvc", "exp", "run", "--name", name, "tables"],
+        cwd=project,
+        env={**os.environ, "ENTITYLM_MIRROR": str(mirror_folder().resolve())},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            last_lines.append(line)
+            if line.startswith(("Running stage 'train", "Running stage 'evaluate")):
+                log.info("%s: %s", label, line.split("'")[1])
+    if process.returncode:
+        raise UserError(
+            f"Condition {label} failed. The same command goes on from here. DVC said:\n"
+            + "".join(last_lines).rstrip()
+        )
