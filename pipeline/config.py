@@ -196,7 +196,7 @@ def read_yaml(path: Path) -> Any:
         return YAML(typ="safe", pure=True).load(path.read_bytes())
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Run this in the project's folder.") from None
-    except YAMLError as error:
+    except (YAMLError, ValueError) as error:  # the latter for a date that does not exist
         raise UserError(f"{path} is not valid YAML: {error}") from None
 
 

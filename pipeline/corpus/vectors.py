@@ -55,16 +55,25 @@ def _entries(source: Path) -> Iterator[tuple[int, str, list[bytes]]]:
     lines = _fields(source)
     if (first := next(lines, None)) is None:
         return
+    promised = count = 0
     if len(first[1]) == 2 and all(field.isdigit() for field in first[1]):
-        size = int(first[1][1])  # word2vec starts with the count and the dimension
+        promised, size = map(int, first[1])  # word2vec's header
     else:
         size, lines = len(first[1]) - 1, chain([first], lines)
+    if not size:
+        raise InputError(source, first[0], "no numbers follow the word after a space", _FORMAT)
     for line, fields in lines:
-        if not 0 < size < len(fields) or (len(fields) > size + 1 and _is_number(fields[-size - 1])):
+        count += 1
+        if len(fields) == size and _is_number(fields[0]):
+            continue  # the word is a blank
+        if len(fields) <= size or (len(fields) > size + 1 and _is_number(fields[-size - 1])):
             cause = f"this line has {len(fields) - 1} numbers, and the file began with {size}"
             raise InputError(source, line, cause, _FORMAT)
         # GloVe's largest file has words with spaces, and word2vec cuts words inside a letter.
         yield line, b" ".join(fields[:-size]).decode(errors="replace"), fields[-size:]
+    if count < promised:
+        cause = f"the header promises {promised:,} words, and the file has {count:,}"
+        raise InputError(source, first[0], cause, "Copy it again, or remove the header.")
 
 
 def _fields(source: Path) -> Iterator[tuple[int, list[bytes]]]:

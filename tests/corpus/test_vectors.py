@@ -7,7 +7,7 @@ from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
 
 VOCABULARY = Vocabulary(["the", "café", "null", "absent"], lowercase=True, fold_numbers=True)
-GLOVE = "The 9 9\nthe 1 -2e-1\nCafé 3 4\n. . . 0.5 0.5\n12 7 7\nnull 5 6\nthe 8 8\n"
+GLOVE = "The 9 9\nthe 1 -2e-1\nCafé 3 4\n. . . 0.5 0.5\n12 7 7\n  0.1 0.2\nnull 5 6\nthe 8 8\n"
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,8 @@ def test_a_word_takes_its_own_spelling_first_and_else_another_case(tmp_path, con
         (b"the 1 x\n", "in:1: a value is not a number"),
         (b"the 1 nan\n", "in:1: a value is NaN"),
         (b"the 1 1e99\n", "too large"),
+        (b"the,1,2\n", "no numbers follow"),
+        (b"9 2\nthe 1 2\n", "promises 9 words"),
         (b"other 1 2\n", "no word of the vocabulary"),
         (gzip.compress(b"the 1 2\n"), "unpacked"),
         ("the 1 2\n".encode("utf-16"), "UTF-8"),

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pipeline.models.core import softmax
+from pipeline.models.core import class_softmax, softmax
 from pipeline.models.core.layers import Dropout
 from tests.helpers import ENTITY_MODELS, small_model
 
@@ -27,6 +27,20 @@ def test_the_blocked_loss_has_the_value_and_gradients_of_the_stock_one(
     )
     flat = features.flatten(0, 1)
     torch.testing.assert_close(layer.log_probs(flat, None), layer(flat).log_softmax(1))
+
+
+@pytest.mark.parametrize("most_gathered", [0, 1000])
+def test_the_class_factored_loss_is_that_of_a_class_and_a_word_in_it(monkeypatch, most_gathered):
+    monkeypatch.setattr(class_softmax, "_MOST_GATHERED", most_gathered)
+    torch.manual_seed(0)
+    layer, features = class_softmax.ClassFactoredSoftmax(5, 11, 3), torch.randn(11, 5)
+    classes, scores = layer.to_class(features).log_softmax(1), layer(features)
+    within = torch.cat([part.log_softmax(1) for part in scores.split([4, 4, 3], dim=1)], dim=1)
+    words = torch.arange(11)
+    expected = -(classes[words, words // 4] + within.diagonal())[1:].sum()
+    ours, weights = layer.loss(features, words, words > 0), list(layer.parameters())
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, weights) for each in (ours, expected)))
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline.models.core.memory import take_rows
 from pipeline.models.core.softmax import WordSoftmax
 
 _ROWS_AT_ONCE = 512
+_MOST_GATHERED = 2**14  # weights copied per token; past this, scoring all classes costs less
 
 
 class ClassFactoredSoftmax(WordSoftmax):
@@ -26,8 +28,7 @@ class ClassFactoredSoftmax(WordSoftmax):
         if words is not None:
             blocks = zip(features.split(_ROWS_AT_ONCE), words.split(_ROWS_AT_ONCE), strict=True)
             return torch.cat([self._of_words(*block) for block in blocks])
-        weight, bias = self._by_class()
-        within = (torch.einsum("rh,csh->rcs", features, weight) + bias).log_softmax(2)
+        within = self._all_scores(features).log_softmax(2)
         joint = self.to_class(features).log_softmax(1)[..., None] + within
         return joint.flatten(1)[:, : self.out_features]
 
@@ -38,9 +39,16 @@ class ClassFactoredSoftmax(WordSoftmax):
         bias = functional.pad(self.bias, (0, spare), value=-torch.inf)
         return weight.unflatten(0, (-1, self.class_size)), bias.view(-1, self.class_size)
 
+    def _all_scores(self, features: Tensor) -> Tensor:
+        weight, bias = self._by_class()
+        return torch.einsum("rh,csh->rcs", features, weight) + bias
+
     def _of_words(self, features: Tensor, words: Tensor) -> Tensor:
         classes, places = words // self.class_size, words % self.class_size
-        weight, bias = (each.index_select(0, classes) for each in self._by_class())
-        within = torch.bmm(features[:, None], weight.transpose(1, 2))[:, 0] + bias
+        if self.class_size * self.in_features <= _MOST_GATHERED:
+            weight, bias = (each.index_select(0, classes) for each in self._by_class())
+            within = torch.bmm(features[:, None], weight.transpose(1, 2))[:, 0] + bias
+        else:
+            within = take_rows(self._all_scores(features), classes[:, None])[:, 0]
         class_nll = functional.cross_entropy(self.to_class(features), classes, reduction="none")
         return -class_nll - functional.cross_entropy(within, places, reduction="none")
