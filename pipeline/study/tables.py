@@ -91,11 +91,11 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
     notes = [
         f"{setting}. Brackets: paired bootstrap intervals over documents, widened by the spread "
         "over seeds where there are several and, for marginal, by the filter's possible bias.",
-        "A perplexity difference below zero is a gain. The verdict is on marginal perplexity.",
+        "A perplexity difference below zero is a gain.",
     ]
     if not all(each.has_same_labels for each in comparisons):
         notes.append("Where the mention rules differ, only marginal perplexity can be compared.")
-    columns = ["Condition", "Model", "Minus", "Verdict", *_PERPLEXITIES, *decisions]
+    columns = ["Condition", "Model", "Minus", "On marginal", *_PERPLEXITIES, *decisions]
     return Table(name, title, columns, rows, notes)
 
 
