@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from pipeline.project import init_project
-from tests.helpers import ROOT, shell, tiny_project
+from tests.helpers import ROOT, cli, shell, tiny_project
 
 
 def blocks(page, language):
@@ -31,6 +31,11 @@ def test_using_a_model(finished_project, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(*blocks("using.md", "python"), {})
     assert "[Mary]1 said that" in capsys.readouterr().out
+
+
+def test_writing_a_study(tmp_path):
+    (tiny_project(tmp_path) / "mine.yaml").write_text(*blocks("studies.md", "yaml"))
+    assert len(cli(tmp_path, "study", "mine.yaml", "--list").stdout.split()) == 4
 
 
 def test_adding_a_model(tmp_path):

@@ -94,6 +94,8 @@ def write_pages(results: Results, reports: Path) -> None:
         "A reproduction of Kunz and Hardmeier (2019), Entity Decisions in Neural Language "
         f"Modelling, scored on: {results.setting}. {notes.comparability_note(results)}"
     )
+    if len(results.params.seeds) == 1:
+        lead += " Each model was trained once, and another seed can change a verdict."
     environment = templates()
     for name in ("index.html", "README.md"):
         page = environment.get_template(name).render(
