@@ -36,7 +36,7 @@ stories: $(READY)
 	@echo "This report is on synthetic text: $(SCRATCH)/reports/index.html. reports/ is unchanged." >&2
 
 test: $(READY)
-	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	.venv/bin/ruff check

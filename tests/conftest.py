@@ -10,6 +10,13 @@ pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+SLOW_FILES = {"test_control.py", "test_docs.py", "test_dvc.py", "test_install.py", "test_study.py"}
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOW_FILES)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_from_the_user(tmp_path_factory):
