@@ -43,6 +43,7 @@ train:
   patience: 3                   # stop after this many epochs without a better dev perplexity
   learning_rate: 0.005          # of Adam
   weight_decay: 0.0             # decoupled, as in AdamW
+  average_updates: null         # score and keep the weights' moving average over this many updates
   clip_norm: 0.5                # largest gradient norm
   batch_size: 8                 # documents read side by side
   window: 64                    # tokens of each document per update

@@ -1,4 +1,7 @@
-"""params.yaml as typed, validated settings. No setting has a default here."""
+"""params.yaml as typed, validated settings.
+
+A setting has a default here only if model folders exist that were written without it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -102,6 +105,7 @@ class TrainParams(Section):
     patience: PositiveInt
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
+    average_updates: PositiveInt | None = None
     clip_norm: PositiveFloat
     batch_size: PositiveInt
     window: PositiveInt

@@ -20,6 +20,8 @@ from pipeline.files import atomic_folder, file_digest, read_json, tree_digest, w
 from pipeline.models.core.kinds import MODELS_FOLDER, model_class
 from pipeline.training.runtime import choose_device
 
+_NO_NETWORK = {"hidden": 1, "epochs": 1, "word_vectors": "unused", "processes": 1}
+
 
 def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
     runs = [resolve_run(params, name) for name in params.runs]
@@ -63,6 +65,8 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     shared = params.model.model_dump() | params.train.model_dump()
     overrides = {key: shared.pop(key) for key in ("hidden", "epochs")}
     values = shared | entry | {key: value for key, value in overrides.items() if value is not None}
+    if kind.is_counted:
+        values |= _NO_NETWORK
     schema = create_model(
         "Run",
         __base__=(TrainSettings, ModelParams, kind.Options),
@@ -118,6 +122,9 @@ def _model_sources(kind: str) -> set[Path]:
 def describe_run(run: RunSettings, params: Params) -> str:
     """One line. `-S` stays in params.yaml, so overrides that are in force are pointed out."""
     model, train = run.model, run.train
+    if model_class(model.kind).is_counted:
+        options = (f"{key} {value}" for key, value in model.options.items())
+        return f"{run.name}: {', '.join([model.kind, *options])}"
     hidden = f"{model.hidden}{' (from model.hidden)' if params.model.hidden else ''}"
     epochs = f"{train.epochs}{' (from train.epochs)' if params.train.epochs else ''}"
     return (

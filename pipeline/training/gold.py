@@ -1,6 +1,6 @@
 """Scoring with the gold decisions: one row per token. Each epoch and `evaluate` use it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,10 +8,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.corpus.encoding import NONE, EncodedDocument, Labels
-from pipeline.models.core.language_model import GoldDecisions, LanguageModel
+from pipeline.models.core.language_model import GoldDecisions, LanguageModel, WindowScores
 from pipeline.models.core.memory import at
 from pipeline.models.core.window import Window
-from pipeline.training.batches import WindowMaker, schedule
+from pipeline.training.batches import Piece, WindowMaker, schedule
+
+
+def read_windows(
+    model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
+) -> Iterator[tuple[list[Piece], Window, WindowScores]]:
+    """Pass the documents through the model's window view, without dropout."""
+    model.eval()
+    maker, carry = WindowMaker(documents, window, model.device), None
+    for pieces in schedule([len(document) for document in documents], lanes, window):
+        batch = maker.make(pieces)
+        scores = model(batch, carry)
+        carry = scores.carry
+        yield pieces, batch, scores
 
 
 @torch.inference_mode()
@@ -22,14 +35,10 @@ def score_gold(
 
     `lanes` and `window` set the speed, not the scores.
     """
-    model.eval()
     parts: list[list[dict[str, np.ndarray]]] = [[] for _ in documents]
     finished: dict[int, dict[str, np.ndarray]] = {}
-    maker, carry = WindowMaker(documents, window, model.device), None
-    for pieces in schedule([len(document) for document in documents], lanes, window):
-        batch = maker.make(pieces)
-        scores = model(batch, carry)
-        carry, nll = scores.carry, model.word_nll(scores, batch)
+    for pieces, batch, scores in read_windows(model, documents, lanes, window):
+        nll = model.word_nll(scores, batch)
         columns = {"nll_gold": nll, "nll_joint": nll}
         if gold := scores.decisions:
             columns["nll_joint"] = nll + gold.mention_nll + gold.choice_nll + gold.length_nll

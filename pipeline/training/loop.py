@@ -16,12 +16,12 @@ from pipeline.corpus.encoding import EncodedDocument, load_split
 from pipeline.corpus.vectors import load_vectors
 from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
-from pipeline.metrics import paper_metrics
+from pipeline.metrics import paper_metrics, perplexity
 from pipeline.models.core.kinds import build_model
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
-from pipeline.training.gold import score_gold
+from pipeline.training.gold import read_windows, score_gold
 from pipeline.training.model_folder import TrainedModel, save_model
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
@@ -62,8 +62,13 @@ def train_run(
         plain = new_model(plain_run.model)
         _fit(plain, plain_run, seed, train, dev, folder / "warm-start.safetensors", team)
         model.load_state_dict(plain.state_dict(), strict=False)
-    history = _fit(model, run, seed, train, dev, folder / "latest.safetensors", team)
+    if model.is_counted:
+        history = _count(model, train, dev)
+    else:
+        history = _fit(model, run, seed, train, dev, folder / "latest.safetensors", team)
     if team.leads:
+        with torch.no_grad():
+            model.calibrate((scores, window) for _, window, scores in read_windows(model, dev))
         save_model(out, TrainedModel(model, vocabulary, run), seed, history, best_epoch(history))
         shutil.rmtree(folder, ignore_errors=True)
         log.info("%s-%d keeps epoch %d", run.name, seed, best_epoch(history))
@@ -77,6 +82,25 @@ def _plain_twin(run: RunSettings) -> RunSettings:
         "train": run.train.model_copy(update={"epochs": run.train.warm_start_epochs}),
     }
     return run.model_copy(update=changes)
+
+
+def _count(
+    model: LanguageModel, train: Sequence[EncodedDocument], dev: Sequence[EncodedDocument]
+) -> list[dict[str, float]]:
+    """One pass over the training split, which the history gives as one epoch."""
+    model.count([document.tokens for document in train])
+    train_ppl = perplexity(score_gold(model, train)["nll_gold"]).value()
+    return [_rounded({"epoch": 1, "train_ppl": train_ppl} | _dev_metrics(model, dev))]
+
+
+def _dev_metrics(model: LanguageModel, dev: Sequence[EncodedDocument]) -> dict[str, float]:
+    metrics = paper_metrics(score_gold(model, dev))
+    row = {"dev_ppl": metrics.pop("ppl_all").value()}
+    return row | {f"dev_{metric}": ratio.value() for metric, ratio in metrics.items()}
+
+
+def _rounded(row: dict[str, float]) -> dict[str, float]:
+    return {key: round(value, 6) for key, value in row.items()}
 
 
 def _fit(
@@ -98,16 +122,15 @@ def _fit(
     while len(history) < min(run.train.epochs, best_epoch(history) + run.train.patience):
         epoch = len(history) + 1
         row = {"epoch": epoch, "train_ppl": _train_epoch(trainer, train, run, seed, epoch, team)}
-        if team.leads:
-            metrics = paper_metrics(score_gold(model, dev))
-            row["dev_ppl"] = metrics.pop("ppl_all").value()
-            row |= {f"dev_{metric}": ratio.value() for metric, ratio in metrics.items()}
-        history.append(team.from_leader({key: round(value, 6) for key, value in row.items()}))
-        _check_finite(history[-1]["dev_ppl"], run, epoch)
-        if best_epoch(history) == epoch:
-            progress.best_weights = {
-                key: value.clone() for key, value in model.state_dict().items()
-            }
+        with trainer.averaged():
+            if team.leads:
+                row |= _dev_metrics(model, dev)
+            history.append(team.from_leader(_rounded(row)))
+            _check_finite(history[-1]["dev_ppl"], run, epoch)
+            if best_epoch(history) == epoch:
+                progress.best_weights = {
+                    key: value.clone() for key, value in model.state_dict().items()
+                }
         if team.leads:
             checkpoints.save_checkpoint(checkpoint, trainer, progress)
             shown = "  ".join(f"{key} {row[key]:#.4g}" for key in _LOGGED if key in row)

@@ -37,8 +37,8 @@ def save_model(
     model, settings = trained.model, trained.run.model
     about = {
         "format_version": FORMAT_VERSION,
-        "title": model.title.format(kind=settings.kind, hidden=settings.hidden),
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "title": model.title.format(**settings.options, kind=settings.kind, hidden=settings.hidden),
+        "parameters": model.parameter_count(),
         "seed": seed,
         "best_epoch": best_epoch,
         "run": trained.run.model_dump(),

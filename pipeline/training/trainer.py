@@ -1,6 +1,7 @@
 """One update after another: the loss, the gradients and Adam."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -26,6 +27,26 @@ class Trainer:
             "square": [torch.zeros_like(each) for each in self._parameters],
             "steps": [each.new_zeros(()) for each in self._parameters],
         }
+        if settings.average_updates:
+            self.moments["average"] = [each.detach().clone() for each in self._parameters]
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Within the block the model has its averaged weights, if the settings ask for any."""
+        self._swap_with_average()
+        try:
+            yield
+        finally:
+            self._swap_with_average()
+
+    @torch.no_grad()
+    def _swap_with_average(self) -> None:
+        for weights, average in zip(
+            self._parameters, self.moments.get("average", ()), strict=False
+        ):
+            held = weights.clone()
+            weights.copy_(average)
+            average.copy_(held)
 
     def updates(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
         """Train on the documents in order. Yield each update's tokens and this member's loss."""
@@ -85,3 +106,7 @@ class Trainer:
             maximize=False,
             **_ADAM,
         )
+        if span := self._settings.average_updates:
+            share = 1 / self.moments["steps"][0].clamp_max(span)  # a plain mean at first
+            for average, weights in zip(self.moments["average"], self._parameters, strict=True):
+                average.lerp_(weights, share)

@@ -20,14 +20,14 @@ class ClassFactoredSoftmax(WordSoftmax):
         self.to_class = nn.Linear(size, -(-vocabulary_size // self.class_size))
 
     def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
-        log_probs = self._of_words(features.flatten(0, -2), targets.flatten())
+        log_probs = self.target_log_probs(features.flatten(0, -2), targets.flatten())
         return -(log_probs * real.flatten()).sum()
 
     @torch.no_grad()
     def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:
         if words is not None:
             blocks = zip(features.split(_ROWS_AT_ONCE), words.split(_ROWS_AT_ONCE), strict=True)
-            return torch.cat([self._of_words(*block) for block in blocks])
+            return torch.cat([self.target_log_probs(*block) for block in blocks])
         within = self._all_scores(features).log_softmax(2)
         joint = self.to_class(features).log_softmax(1)[..., None] + within
         return joint.flatten(1)[:, : self.out_features]
@@ -43,7 +43,7 @@ class ClassFactoredSoftmax(WordSoftmax):
         weight, bias = self._by_class()
         return torch.einsum("rh,csh->rcs", features, weight) + bias
 
-    def _of_words(self, features: Tensor, words: Tensor) -> Tensor:
+    def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
         classes, places = words // self.class_size, words % self.class_size
         if self.class_size * self.in_features <= _MOST_GATHERED:
             weight, bias = (each.index_select(0, classes) for each in self._by_class())

@@ -9,9 +9,11 @@ A model offers two views of one distribution:
 This class makes no decisions, so it is a plain language model. `EntityModel` adds them.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -78,8 +80,9 @@ class WindowScores:
 
 class LanguageModel(nn.Module):
     Options: ClassVar[type[Section]] = Section  # the settings that only this kind has
-    title: ClassVar[str] = "{kind}"  # its name in reports; may use {kind} and {hidden}
+    title: ClassVar[str] = "{kind}"  # its name in reports; may use {kind}, {hidden} and options
     has_entities: ClassVar[bool] = False
+    is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
     has_lengths: bool = False  # whether it decides a mention's length at its start
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
@@ -103,6 +106,16 @@ class LanguageModel(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.output.weight.device
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    def count(self, documents: Sequence[np.ndarray]) -> None:
+        """Fit a model that `is_counted` to the tokens of the training documents."""
+        raise NotImplementedError
+
+    def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
+        """After training, set on the development split what the training split would misjudge."""
 
     def read(self, context: Context, words: Tensor) -> Context:
         """Advance by `words` [B, T]."""

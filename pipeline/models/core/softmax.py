@@ -65,6 +65,28 @@ class _BlockedLoss(torch.autograd.Function):
         return feature_grad * scale, weight_grad, layer_grad[-1] * scale, None, None
 
 
+class _TargetLogProbs(torch.autograd.Function):
+    """In a mixture, a row's weight is unknown until the backward pass, so the logits are kept."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor
+    ) -> Tensor:
+        probs = linear(features, weight, bias)
+        torch.softmax(probs, dim=1, out=probs)
+        target_probs = probs.gather(1, targets[:, None])
+        probs.scatter_(1, targets[:, None], target_probs - 1)
+        ctx.save_for_backward(features, weight, probs)
+        return target_probs[:, 0].clamp_min(torch.finfo(features.dtype).tiny).log()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (features, weight, logit_grad), scale = ctx.saved_tensors, -grads[0][:, None]
+        layer_grad = linear(torch.cat([features * scale, scale], dim=1).T, logit_grad.T)
+        feature_grad = linear(logit_grad, weight.T).mul_(scale)
+        return feature_grad, layer_grad[:-1].T.contiguous(), layer_grad[-1], None
+
+
 class WordSoftmax(nn.Linear):
     """softmax(W features + b) over the vocabulary."""
 
@@ -74,6 +96,10 @@ class WordSoftmax(nn.Linear):
         return _BlockedLoss.apply(
             features.flatten(0, -2), self.weight, self.bias, targets.flatten(), counts
         )
+
+    def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
+        """log p(`words` [R] | `features` [R, H]), with gradients. `loss` is faster for a sum."""
+        return _TargetLogProbs.apply(features, self.weight, self.bias, words)
 
     @torch.no_grad()
     def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:
