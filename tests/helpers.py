@@ -15,15 +15,18 @@ from ruamel.yaml import YAML
 from pipeline.bench.workload import random_document
 from pipeline.cli import main
 from pipeline.config import Params, read_yaml, validate
+from pipeline.models._copying import CopyingModel
 from pipeline.models.core.kinds import build_model, model_class
+from pipeline.more_runs import more_runs
 from pipeline.training.configure import resolve_run
 
 ROOT = Path(__file__).parents[1]
 _PARAMS = read_yaml(ROOT / "params.yaml")
 RUNS = _PARAMS["runs"]
+ALL_RUNS = RUNS | more_runs() | RUNS
 # One run of each kind, so that a new model is tested as soon as params.yaml has it.
-MODELS = list({entry["kind"]: name for name, entry in reversed(RUNS.items())}.values())[::-1]
-ENTITY_MODELS = [name for name in MODELS if model_class(RUNS[name]["kind"]).has_entities]
+MODELS = list({entry["kind"]: name for name, entry in reversed(ALL_RUNS.items())}.values())[::-1]
+ENTITY_MODELS = [name for name in MODELS if model_class(ALL_RUNS[name]["kind"]).has_entities]
 # The options that change a model. Each goes through the common tests under its own name.
 _VARIANTS = {
     "tied": ("yanglm", {"model.tie_embeddings": True}),
@@ -43,7 +46,7 @@ ENTITY_VARIANTS = [name for name, (run, _) in VARIANTS.items() if run in ENTITY_
 NO_NOISE = {"model.dropout": 0.0, "model.input_dropout": 0.0}
 if "entitynlm" in RUNS:
     NO_NOISE["runs.entitynlm.new_entity_noise"] = 0.0
-VOCABULARY_SIZE, HIDDEN, LONGEST = 11, 7, 3
+VOCABULARY_SIZE, HIDDEN, LONGEST, SPAN = 11, 7, 3, 17
 
 TINY_STORIES = """
 name: Tiny stories
@@ -142,18 +145,35 @@ def shell(folder, *command, fails=False, **extra):
     return result
 
 
+def _small_entry(entry):
+    """With the shared settings of params.yaml, and spans that the small documents outrun."""
+    own = model_class(entry["kind"]).Options.model_fields
+    return {"kind": entry["kind"]} | {
+        key: SPAN if key.endswith("span") else value
+        for key, value in entry.items()
+        if key in own or key == "epochs"
+    }
+
+
 def small_run(name, changes=None):
     name, own = VARIANTS.get(name, (name, {}))
     changes = {"model.hidden": HIDDEN, "mentions.max_length": LONGEST, **own, **(changes or {})}
+    if name not in RUNS:
+        changes = {f"runs.{name}": _small_entry(ALL_RUNS[name])} | changes
     return resolve_run(params_with(changes), name)
 
 
-def small_model(name, changes=None):
+def small_model(name, changes=None, calibrated=True):
     """In double precision, with weights large enough for every input to matter."""
     torch.manual_seed(0)
     model = build_model(small_run(name, changes).model, VOCABULARY_SIZE).double().eval()
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.7)
+    if model.is_counted:
+        model.count([document.tokens for document in small_documents(90, 200, 150)[1:]])
+    if calibrated and isinstance(model, CopyingModel):
+        model.sharpness.fill_(0.6)
+        model.offset.fill_(-0.4)
     return model
 
 

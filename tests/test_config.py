@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.config import Params, RunSettings, Section, load_params
 from pipeline.training.configure import resolve_run
-from tests.helpers import ROOT, RUNS, cli, params_with, write_params
+from tests.helpers import MODELS, ROOT, cli, params_with, small_run, write_params
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from tests.helpers import ROOT, RUNS, cli, params_with, write_params
         ("train.device", "gpu", ["train.device", "'auto', 'cpu' or 'cuda'"]),
         ("corpus.on_error", "ignore", ["corpus.on_error", "'fail' or 'skip'"]),
         ("seeds", [1, 1], ["seeds", "only once"]),
-        ("runs.yanglm.kind", "yang", ["runs.yanglm.kind", "entitynlm, rnn, setlm, yanglm"]),
+        ("runs.yanglm.kind", "yang", ["runs.yanglm.kind", "entitynlm, ngram, pointer, rnn, "]),
         ("runs.yanglm.gated_update", True, ["runs.yanglm.gated_update", "learning_rate"]),
         ("runs.yanglm.hidden", -1, ["runs.yanglm.hidden", "greater than 0"]),
         ("runs.entitynlm.distance_buckets", 0, ["runs.entitynlm.distance_buckets"]),
@@ -65,13 +65,18 @@ def test_numbers_are_read_as_dvc_writes_them(tmp_path):
     assert load_params(file).train.learning_rate == 1e-5
 
 
-def test_no_setting_has_a_default_in_code():
-    for name in RUNS:
-        resolve_run(params_with(), name)  # imports each model's Options
+def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
+    for name in MODELS:
+        small_run(name)  # imports each model's Options
     sections = Section.__subclasses__()
     assert {Params, RunSettings} <= set(sections)
-    for section in sections:
-        assert all(field.is_required() for field in section.model_fields.values()), section
+    defaults = {
+        name: field.default
+        for section in sections
+        for name, field in section.model_fields.items()
+        if not field.is_required()
+    }
+    assert defaults == {"average_updates": None}
 
 
 def test_light_commands_and_modules_do_not_load_torch():

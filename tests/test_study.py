@@ -19,6 +19,7 @@ conditions:
   base: {}
   far: {runs: [setlm], runs.setlm.distance_buckets: 3}
 baseline: base
+contender: setlm
 show: [verdicts, against_plain, size, best]
 """
 
@@ -63,6 +64,9 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     (row,) = pd.read_csv(report / "tables/against_baseline.csv").to_dict("records")
     gap = metrics["far"]["setlm"]["ppl_marginal"] - metrics["base"]["setlm"]["ppl_marginal"]
     assert row["marginal low"] <= row["marginal"] == pytest.approx(gap, abs=0.016)
+    (row,) = pd.read_csv(report / "tables/contender.csv").to_dict("records")
+    ratio = metrics["base"]["setlm"]["ppl_marginal"] / metrics["base"]["rnn_small"]["ppl_marginal"]
+    assert row["Ratio, marginal"] == pytest.approx(ratio, abs=0.005)
     assert "<b>" not in (report / "README.md").read_text()
     assert (report / "figures/results.png").exists()
 
@@ -79,7 +83,7 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "conditions"),
-    [("replication", 2), ("hidden", 5), ("ablations", 14), ("paper-grid", 108)],
+    [("replication", 2), ("hidden", 5), ("ablations", 14), ("paper-grid", 108), ("best", 2)],
 )
 def test_the_shipped_studies_have_valid_settings(tmp_path, name, conditions):
     write_params(tmp_path)
@@ -97,6 +101,7 @@ def test_the_shipped_studies_have_valid_settings(tmp_path, name, conditions):
         ("conditions: {a: {runs: [lstm]}}", "some of rnn_small"),
         ("conditions: {a: {model: {hidden: 8}}}", "one by one"),
         ("conditions: {a: {}}\nbaseline: b", "one of a"),
+        ("conditions: {a: {runs: [ngram]}}\ncontender: setlm", "one of ngram."),
         ("conditions: {a: {}, b: {seeds: [2]}}\nbaseline: a", "cannot be compared"),
         ("grid: {vocab.min_count: [1, 2]}\nshow: [best]", "cannot be compared"),
         ("settings: {model.hidden: 8}\ngrid: {runs.setlm.hidden: [1, 2]}", "same settings"),

@@ -1,10 +1,11 @@
-"""Commands beside the stages: a look at a corpus, a new project, and studies."""
+"""Commands beside the stages: a look at a corpus, a new project, more runs, and studies."""
 
 import json
 from pathlib import Path
 
 import click
 
+from pipeline import layout
 from pipeline.cli.common import say
 
 
@@ -41,6 +42,19 @@ def init(folder: Path, source: str | None) -> None:
 
 
 @click.command()
+@click.argument("runs", nargs=-1, required=True)
+def add(runs: tuple[str, ...]) -> None:
+    """Add RUNS from pipeline/more_runs.yaml, such as entity_pointer, to params.yaml."""
+    from pipeline.more_runs import add_runs
+
+    added = add_runs(layout.PARAMS, runs)
+    for run in dict.fromkeys(runs):
+        say(f"Added {run}." if run in added else f"{layout.PARAMS} already has {run}.")
+    if added:
+        say("`dvc repro` trains what is new and updates the report.")
+
+
+@click.command()
 @click.argument("name")
 @click.option("--only", multiple=True, metavar="CONDITION", help="Run just this; may be repeated.")
 @click.option(
@@ -59,4 +73,4 @@ def study(name: str, only: tuple[str, ...], jobs: int, only_list: bool) -> None:
         say(f"The report is in {run_study(planned, only, jobs) / 'README.md'}")
 
 
-COMMANDS = (inspect, init, study)
+COMMANDS = (inspect, init, add, study)

@@ -1,12 +1,14 @@
 """The `marginal` protocol: p(words), with the decisions summed out by a particle filter.
 
 Particles share the LSTM's states and differ only in entity memory. The product of the
-per-token estimates is unbiased for p(words), so the perplexity errs high.
+per-token estimates is unbiased for p(words), so the perplexity errs high. A model that can
+sum its decisions out itself gives p(words) exactly, and the filter only forecasts its mentions.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -14,8 +16,16 @@ from torch import Tensor
 
 from pipeline.corpus.encoding import NONE, EncodedDocument
 from pipeline.evaluation.stepping import Step, walk
-from pipeline.models.core.language_model import Context, LanguageModel
+from pipeline.models.core.language_model import Context, LanguageModel, WindowScores
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.window import Window
+from pipeline.training.gold import read_windows
+
+
+@runtime_checkable
+class SumsOutItself(Protocol):
+    def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        """[B, T]: each word's exact loss, given the earlier words alone."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +39,24 @@ def score_marginal(
     model: LanguageModel, documents: Sequence[EncodedDocument], settings: FilterSettings
 ) -> dict[str, np.ndarray]:
     """Per token, given the earlier words alone: its loss, p(mention), and the sample's size."""
-    return walk(
+    rows = walk(
         model, documents, settings.particles, lambda group: ParticleFilter(model, group, settings)
     )
+    return rows | _exact_losses(model, documents)
+
+
+@torch.inference_mode()
+def _exact_losses(
+    model: LanguageModel, documents: Sequence[EncodedDocument]
+) -> dict[str, np.ndarray]:
+    if not isinstance(model, SumsOutItself):
+        return {}
+    losses = [np.empty(len(document), dtype=np.float32) for document in documents]
+    for pieces, window, scores in read_windows(model, documents):
+        found = model.marginal_nll(scores, window).cpu().numpy()
+        for row, (_, index, start, stop) in enumerate(pieces):
+            losses[index][start:stop] = found[row, : stop - start]
+    return {"nll_marginal": np.concatenate(losses)}
 
 
 def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:

@@ -35,9 +35,10 @@ def runs_table(results: Results) -> Table:
         model = dict(run.settings["model"])
         options = model.pop("options")
         best = ", ".join(str(seed.best_epoch) for seed in run.seeds)
-        per_run.append(
-            {"run": run.name, **model, **options, **run.settings["train"], "best epoch": best}
-        )
+        settings = {**model, **options, **run.settings["train"], "best epoch": best}
+        if model["kind"] == "ngram":  # it is counted, so no setting of a network applies
+            settings = {"kind": model["kind"], **options}
+        per_run.append({"run": run.name, **settings})
     keys = dict.fromkeys(key for settings in per_run for key in settings)
     rows = [[key, *(_cell(each[key]) if key in each else None for each in per_run)] for key in keys]
     columns = ["Setting", *(run.title for run in results.runs.values())]

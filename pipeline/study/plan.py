@@ -11,9 +11,10 @@ from pydantic import BaseModel, Field
 from pipeline import layout
 from pipeline.config import Name, Params, Section, read_yaml, validate
 from pipeline.errors import UserError, quoted
+from pipeline.more_runs import more_runs
 from pipeline.training.configure import resolve_run
 
-Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` lists the runs to keep
+Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` lists the runs to make
 Part = Literal["verdicts", "against_plain", "size", "best"]
 
 
@@ -25,6 +26,7 @@ class StudyFile(BaseModel):
     conditions: dict[Name, Overrides | None] = Field(default_factory=dict)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     baseline: str | None = None
+    contender: str | None = None
     show: list[Part] = Field(default_factory=list)
 
 
@@ -62,6 +64,9 @@ def load_study(name: str) -> Study:
     study = Study(path.stem, file, project_params, conditions)
     _check_distinct(study, path)
     _check_comparable(study, path)
+    runs = dict.fromkeys(run for each in conditions.values() for run in each.params.runs)
+    if file.contender is not None and file.contender not in runs:
+        raise UserError(f"{path}: the contender should be one of {', '.join(runs)}.")
     return study
 
 
@@ -83,6 +88,9 @@ def _expand(file: StudyFile, path: Path) -> dict[str, Overrides]:
 
 def _apply(overrides: Overrides, project_params: dict[str, Any]) -> Params:
     values = copy.deepcopy(project_params)
+    if isinstance(named := overrides.get("runs"), list):
+        more = {run: entry for run, entry in more_runs().items() if run in named}
+        values["runs"] |= more | values["runs"]
     for key, value in overrides.items():
         if key == "runs":
             continue
@@ -97,7 +105,8 @@ def _apply(overrides: Overrides, project_params: dict[str, Any]) -> Params:
         place[last] = copy.deepcopy(value)
     kept = overrides.get("runs", list(values["runs"]))
     if not isinstance(kept, list) or any(run not in list(values["runs"]) for run in kept):
-        raise UserError(f"runs should be a list of some of {', '.join(values['runs'])}.")
+        known = ", ".join(values["runs"] | more_runs())
+        raise UserError(f"runs should be a list of some of {known}.")
     params = validate(Params, values, str(layout.PARAMS))
     for run in params.runs:
         resolve_run(params, run)

@@ -86,6 +86,8 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
         yield tables.verdict_overview(outcomes), None
     if "best" in show:
         yield tables.best_table(outcomes), None
+    if study.file.contender:
+        yield tables.contender_table(outcomes, study.file.contender, setting), None
     if baseline and baseline in outcomes:
         pairs = tables.against_baseline(outcomes, baseline)
         yield compared("against_baseline", f"the same run in {baseline}", pairs)

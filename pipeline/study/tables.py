@@ -1,10 +1,11 @@
 """Tables across the conditions of a study."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.fair_tables import DIFFERENCE
-from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Table, measured, plain
+from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
 from pipeline.study.outcomes import Outcome, RunOutcome
 
@@ -12,6 +13,7 @@ Outcomes = dict[str, Outcome]
 
 _PERPLEXITIES = {"gold": "ppl_all", "marginal": "ppl_marginal"}
 _DECISIONS = {"Recall (%)": "recall", "F1 (%)": "f1", "Choice, first tokens (%)": "choice_first"}
+_RATIO = Style(3)
 _VERDICTS = {HOLDS: "better", REVERSED: "worse", NOT_RESOLVED: NOT_RESOLVED}
 
 
@@ -51,6 +53,30 @@ def against_plain(outcomes: Outcomes) -> list[Comparison]:
         if base := next((run for run in runs if not run.has_entities), None):
             comparisons += [Comparison(condition, run, base) for run in runs if run is not base]
     return comparisons
+
+
+def contender_table(outcomes: Outcomes, contender: str, setting: str) -> Table:
+    """One run beside each other one of its condition, the strongest first."""
+    pairs = [
+        Comparison(condition, outcome.runs[contender], other)
+        for condition, outcome in outcomes.items()
+        for other in sorted(outcome.runs.values(), key=lambda r: r.figures["ppl_marginal"].value)
+        if contender in outcome.runs and other is not outcome.runs[contender]
+    ]
+    table = comparison_table("contender", f"{contender} against each other run", pairs, setting)
+    rows = [
+        [
+            *row,
+            measured(
+                run.figures["ppl_marginal"] / other.figures["ppl_marginal"], _RATIO, cautious=True
+            ),
+        ]
+        for row, (_, run, other) in zip(table.rows, pairs, strict=True)
+    ]
+    note = "The ratio's interval leaves out the filter's bias."
+    return replace(
+        table, columns=[*table.columns, "Ratio, marginal"], rows=rows, notes=[*table.notes, note]
+    )
 
 
 def results_table(outcomes: Outcomes) -> Table:

@@ -9,7 +9,10 @@ from pipeline.evaluation.marginal import FilterSettings, draw, score_marginal
 from pipeline.training.gold import score_gold
 from tests.helpers import ENTITY_MODELS, ENTITY_VARIANTS, MODELS, small_documents, small_model
 
-entity_models = pytest.mark.parametrize("name", ENTITY_MODELS)
+# EntityPointer's estimate has no variance to test: tests/models/test_copying.py holds it exact.
+estimated_models = pytest.mark.parametrize(
+    "name", [n for n in ENTITY_MODELS if n != "entity_pointer"]
+)
 
 
 @torch.no_grad()
@@ -44,7 +47,7 @@ def test_many_particles_reach_the_exact_next_word_probabilities(name):
     assert score_gold(model, [document])["nll_joint"].sum() > exact.sum()
 
 
-@entity_models
+@estimated_models
 @pytest.mark.parametrize(("particles", "resample_below"), [(1, 0.5), (3, 1.0)])
 def test_the_estimate_of_p_words_is_unbiased(name, particles, resample_below):
     model, (document,) = small_model(name), small_documents(4)

@@ -8,7 +8,9 @@ import torch
 
 from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
 from pipeline.evaluation.greedy import score_greedy
-from pipeline.training.gold import score_gold
+from pipeline.models._copying import CopyingModel
+from pipeline.models._entity_tokens import EntityTokens
+from pipeline.training.gold import read_windows, score_gold
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 from tests.helpers import (
@@ -122,6 +124,8 @@ def test_greedy_scores_ignore_the_labels(name):
 )
 def test_greedy_equals_gold_on_the_models_own_decisions(name):
     model, (document,) = small_model(name), small_documents(80)
+    if isinstance(model, CopyingModel):  # its random weights would never start a mention
+        model.antecedent_controls.bias.data[1] -= 1.4
     greedy, known, mentions = score_greedy(model, [document]), FIRST_ENTITY, []
     for token, referent in enumerate(greedy["greedy_referent"]):
         if referent != NONE:
@@ -155,13 +159,18 @@ def test_greedy_scores_do_not_depend_on_batch_mates(name):
 
 @entity_models
 @torch.no_grad()
-def test_an_entitys_vector_changes_the_word_distribution(name):
+def test_what_memory_holds_of_an_entity_changes_the_word_distribution(name):
     model, (document,) = small_model(name), small_documents(30)
     context, memory, _, _, _ = list(gold_steps(model, document))[-1]
-    referent, vectors = torch.tensor([[[FIRST_ENTITY]]]), memory.vectors.clone()
-    vectors[0, memory.slots[0, 0, FIRST_ENTITY]] += 0.5
-    before = model.word_log_probs(context, memory, referent, None)
-    after = model.word_log_probs(context, replace(memory, vectors=vectors), referent, None)
+    if isinstance(memory, EntityTokens):  # the entity takes over the tokens outside mentions
+        changed = replace(memory, owners=memory.owners.clamp_min(FIRST_ENTITY))
+    else:
+        changed = replace(memory, vectors=memory.vectors.clone())
+        changed.vectors[0, memory.slots[0, 0, FIRST_ENTITY]] += 0.5
+    referent = torch.tensor([[[FIRST_ENTITY]]])
+    before, after = (
+        model.word_log_probs(context, each, referent, None) for each in (memory, changed)
+    )
     assert (before - after).abs().max() > 1e-3
 
 
@@ -178,17 +187,31 @@ def test_a_step_leaves_the_memory_that_it_was_given_alone(name):
         assert torch.equal(model.decisions(context, memory).referent, referents)
 
 
-@all_models
-def test_training_follows_the_gradient_of_the_joint_likelihood(name):
+def training_loss(model, documents):
+    """The joint loss. A copying model pays for its words with the decisions summed out."""
+    rows = score_gold(model, documents)
+    if not (model.has_entities and isinstance(model, CopyingModel)):
+        return rows["nll_joint"].mean()
+    words = sum(
+        model.marginal_nll(scores, window)[window.real].sum().item()
+        for _, window, scores in read_windows(model, documents)
+    )
+    return words / len(rows["token"]) + (rows["nll_joint"] - rows["nll_gold"]).mean()
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in (*MODELS, *VARIANTS) if not small_model(name).is_counted]
+)
+def test_training_follows_the_gradient_of_the_likelihood(name):
     changes = NO_NOISE | {"train.window": 40}
-    model, documents = small_model(name, changes), small_documents(40, 23)
+    model, documents = small_model(name, changes, calibrated=False), small_documents(40, 23)
     trainer = Trainer(model, small_run(name, changes).train, Team(0, 1, torch.device("cpu")))
     next(trainer.gradients(documents))
     for label, parameter in model.named_parameters():
         direction, step, losses = torch.randn_like(parameter), 1e-6, []
         for move in (step, -2 * step):
             parameter.data += move * direction
-            losses.append(score_gold(model, documents)["nll_joint"].mean())
+            losses.append(training_loss(model, documents))
         parameter.data += step * direction
         slope = (losses[0] - losses[1]) / (2 * step)
         assert (slope != 0) == parameter.requires_grad, label

@@ -17,6 +17,7 @@ from pipeline.training.model_folder import load_model_folder
 from tests.helpers import ROOT, cli, environment, prepare, tiny_project
 
 SETTINGS = {"train.epochs": 4, "model.hidden": 16, "train.batch_size": 4, "train.window": 16}
+SETTINGS["train.average_updates"] = 5  # the average, too, must survive a kill
 # Sends the process a signal just before the nth call of a function, at a repeatable point.
 KILLED_RUN = """
 import os, pathlib, sys

@@ -1,5 +1,7 @@
 """Options that act in training, through the stage commands."""
 
+import json
+
 import pandas as pd
 import pytest
 import torch
@@ -29,6 +31,15 @@ def test_a_variant_trains_to_a_model_of_its_own_that_loads(tmp_path, name):
         for each in (changes, {})
     )
     assert (variant["nll_joint"] != base["nll_joint"]).any()
+
+
+def test_a_model_folder_from_before_weight_averaging_loads(tmp_path):
+    train(tmp_path, "rnn_small", {"train.epochs": 1})
+    file = tmp_path / "data/models/rnn_small-1/model.json"
+    about = json.loads(file.read_text())
+    del about["run"]["train"]["average_updates"]
+    file.write_text(json.dumps(about))
+    assert load_model_folder(file.parent, torch.device("cpu")).run.train.average_updates is None
 
 
 def test_without_an_entity_outside_mentions_other_words_ignore_the_labels():

@@ -48,6 +48,17 @@ def test_updates_equal_those_of_stock_clipping_and_adam(clip_norm, decay):
     torch.testing.assert_close(ours.state_dict(), stock.state_dict())
 
 
+def test_the_average_is_a_mean_at_first_and_then_moves_and_leaves_training_alone():
+    changes = NO_NOISE | {"train.window": 8, "train.average_updates": 3}
+    model, settings = small_model("rnn_small", changes), small_run("rnn_small", changes).train
+    trainer, seen = Trainer(model, settings, Team(0, 1, CPU)), []
+    for _ in trainer.updates(small_documents(32)):
+        seen.append(model.output.bias.detach().clone())
+    with trainer.averaged():
+        torch.testing.assert_close(model.output.bias, sum(seen[:3]) / 3 * 2 / 3 + seen[3] / 3)
+    assert torch.equal(model.output.bias, seen[3])
+
+
 def gradients_of_each_step(team):
     """Three lanes for two members, and a last document that leaves one of them idle."""
     changes = NO_NOISE | {"train.window": 8, "train.batch_size": 3}

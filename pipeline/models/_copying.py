@@ -1,0 +1,198 @@
+"""Both views of a model that mixes its word softmax with copies of earlier words."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self, cast
+
+import torch
+from torch import Tensor
+
+from pipeline.config import ModelSettings
+from pipeline.models._history import History
+from pipeline.models.core.language_model import Carry, Context, LanguageModel, WindowScores
+from pipeline.models.core.memory import Memory
+from pipeline.models.core.window import Window
+
+# What `calibrate` tries.
+_SHARPNESSES = [2 ** (step / 4) for step in range(-16, 9)]
+_OFFSETS = [step / 4 for step in range(-48, 49)]
+
+
+@dataclass(frozen=True)
+class Recollection(Context):
+    history: History
+
+    def lanes(self, index: Tensor | slice) -> Self:
+        parts = self.states[index], self.hidden[:, index], self.cell[:, index]
+        return type(self)(*parts, self.history.lanes(index))
+
+
+class Attention(NamedTuple):
+    weights: Tensor  # [B, T, L] the softmax of the scores
+    strength: Tensor  # [B, T, 1] their log-sum-exp
+
+    @classmethod
+    def of(cls, scores: Tensor) -> Self:
+        weights, best = scores.softmax(2), scores.detach().max(2, keepdim=True).indices
+        # Any one weight gives the log-sum-exp, without a second pass of exponentials.
+        return cls(weights, scores.gather(2, best) - weights.gather(2, best).log())
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What the words so far say about the next one, at each of T tokens."""
+
+    states: Tensor  # [B, T, H]
+    history: History
+    scores: Tensor  # [B, T, L] of the places to copy from, before calibration
+    gate: Tensor  # [B, T, 1] the logit of copying, before calibration
+    weights: Tensor  # [B, T, L] the probability of each place, given a copy
+    share: Tensor  # [B, T, 1] the probability of a copy
+
+
+@dataclass(frozen=True)
+class CopyScores(WindowScores):
+    forecast: Forecast
+
+
+class Asked:
+    """The W words whose probabilities are wanted: `words` [B, T], or with None the vocabulary."""
+
+    def __init__(self, model: LanguageModel, forecast: Forecast, words: Tensor | None) -> None:
+        states, self._history = forecast.states.flatten(0, 1), forecast.history
+        if words is None:
+            log_probs, self.places = model.output.log_probs(states, None), None
+        else:
+            log_probs = model.output.target_log_probs(states, words.flatten())
+            self.places = self._history.holds(words).to(states.dtype)
+        self.from_vocabulary = log_probs.view(*forecast.states.shape[:2], -1).exp()  # [B, T, W]
+
+    def copied(self, weights: Tensor) -> Tensor:
+        """[B, T, W]: the sum of `weights` [B, T, L] over the places that hold each word."""
+        if self.places is None:
+            return self._history.by_word(weights, self.from_vocabulary.shape[2])
+        return (weights * self.places).sum(2, keepdim=True)
+
+
+def safe_log(probs: Tensor) -> Tensor:
+    """The floor keeps a hopeless token from making a sum infinite."""
+    return probs.clamp_min(torch.finfo(probs.dtype).tiny).log()
+
+
+class CopyingModel(LanguageModel, ABC):
+    """A model file defines `keys` and `copy_scores`, and has the option `span`."""
+
+    gate_sees_strength: ClassVar[bool]  # whether high scores make a copy likelier
+    sharpness: Tensor  # multiplies the scores
+    offset: Tensor  # is added to the gate
+
+    def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
+        super().__init__(settings, vocabulary_size)
+        self.register_buffer("sharpness", torch.ones(()))
+        self.register_buffer("offset", torch.zeros(()))
+
+    @abstractmethod
+    def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
+        """[B, T, K]: what is kept of `words` [B, T], given the states before and after each."""
+
+    @abstractmethod
+    def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
+        """The `scores` and the `gate` of a forecast."""
+
+    def uncopied(self, forecast: Forecast, asked: Asked) -> Tensor:
+        """[B, T, W]: p(word | no copy)."""
+        return asked.from_vocabulary
+
+    def forecast(self, context: Context) -> Forecast:
+        history = cast(Recollection, context).history
+        scores, gate = self.copy_scores(context.states, history)
+        # Training comes before calibration, so it can skip a pass over the scores.
+        sharpened = scores if self.training else scores * self.sharpness
+        weights, share = self._copying(sharpened, gate + self.offset)
+        return Forecast(context.states, history, scores, gate, weights, share)
+
+    def _copying(self, scores: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
+        weights, strength = Attention.of(scores)
+        return weights, (gate + strength if self.gate_sees_strength else gate).sigmoid()
+
+    def word_probs(self, forecast: Forecast, asked: Asked) -> Tensor:
+        """[B, T, W]: p(word), given the earlier words alone."""
+        return self.uncopied(forecast, asked).lerp(asked.copied(forecast.weights), forecast.share)
+
+    def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
+        """A grid search. The softmax fits the training text too well to show what copies gain."""
+        offsets = self.offset.new_tensor(_OFFSETS)
+        fit = offsets.new_zeros(len(_SHARPNESSES), len(offsets), dtype=torch.float64)
+        for scores, window in held_out:
+            forecast = cast(CopyScores, scores).forecast
+            asked = Asked(self, forecast, window.targets)
+            uncopied = self.uncopied(forecast, asked)
+            for row, sharpness in zip(fit, _SHARPNESSES, strict=True):
+                weights, shares = self._copying(
+                    forecast.scores * sharpness, forecast.gate + offsets
+                )
+                row += safe_log(uncopied.lerp(asked.copied(weights), shares))[window.real].sum(0)
+        best_row, best_column = divmod(int(fit.argmax()), len(offsets))
+        self.sharpness.fill_(_SHARPNESSES[best_row])
+        self.offset.fill_(_OFFSETS[best_column])
+
+    def _blank_context(self, lanes: int) -> Recollection:
+        blank, options = super()._blank_context(lanes), self.settings.options
+        states = blank.states[:, :0]
+        words = states.new_zeros(lanes, 0, dtype=torch.long)
+        keys = self.keys(states, words, states).detach()
+        span = options.get("training_span", 1) if self.training else options["span"]
+        return Recollection(
+            blank.states, blank.hidden, blank.cell, History(words, keys, keys, span)
+        )
+
+    def read(self, context: Context, words: Tensor) -> Recollection:
+        new = super().read(context, words)
+        before = torch.cat([context.states[:, -1:], new.states[:, :-1]], dim=1)
+        keys = self.keys(before, words, new.states)
+        history = cast(Recollection, context).history.extended(words, keys)
+        return Recollection(new.states, new.hidden, new.cell, history)
+
+    # Whole windows
+
+    def forward(self, window: Window, carry: Carry | None) -> CopyScores:
+        context, memory = self._blank_context(len(window.inputs)), None
+        if carry is not None:
+            carry = carry if window.previous_lane is None else carry.lanes(window.previous_lane)
+            last, memory, old = (
+                cast(Recollection, carry.context),
+                carry.memory,
+                ~window.fresh[:, None],
+            )
+            history = last.history.carried(window.fresh)
+            context = Recollection(last.states, last.hidden * old, last.cell * old, history)
+        context = self.read(context, window.inputs)
+        ending = replace(
+            context,
+            states=context.states[:, -1:].detach(),
+            hidden=context.hidden.detach(),
+            cell=context.cell.detach(),
+        )
+        return CopyScores(context.states, None, Carry(ending, memory), self.forecast(context))
+
+    def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        """[B, T], given the earlier words alone."""
+        forecast = cast(CopyScores, scores).forecast
+        return -safe_log(self.word_probs(forecast, Asked(self, forecast, window.targets)))[..., 0]
+
+    def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
+        return self.marginal_nll(scores, window).where(window.real, 0).sum()
+
+    def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        return self.marginal_nll(scores, window)
+
+    # One step
+
+    def word_log_probs(
+        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+    ) -> Tensor:
+        forecast = self.forecast(context)
+        asked = Asked(self, forecast, None if words is None else words[:, None])
+        log_probs = safe_log(self.word_probs(forecast, asked))[:, None].expand(*referents.shape, -1)
+        return log_probs if words is None else log_probs[..., 0]

@@ -1,0 +1,156 @@
+"""EntityPointer: `pointer.py`, with a second pointer that coreference teaches to find antecedents.
+
+A word that this pointer copies refers to what its source referred to. Any other word gets its
+referent from one softmax over {none, new, known entities}, in which an entity scores by the
+pointer's attention to its tokens and by how often and how lately it was mentioned. Labels thus
+follow from the source of a word and never steer it, so p(words) has the form of `pointer.py`'s,
+and no wrong decision can propagate. `word_loss` is that of the words with the decisions summed out.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pipeline.corpus.encoding import NEW, NONE
+from pipeline.models import pointer
+from pipeline.models._copying import Asked, CopyScores, Recollection, safe_log
+from pipeline.models._entity_tokens import SALIENCE_FEATURES, EntityTokens
+from pipeline.models.core.language_model import (
+    Carry,
+    Context,
+    Decisions,
+    GoldDecisions,
+    WindowScores,
+)
+from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.window import Window
+from pipeline.models.pointer import PointerForecast
+
+_LEAST_ATTENTION = 1e-4  # so that an entity beyond the span can return
+_KNOWN_START = -5  # so that the known entities together start about level with none and new
+_CONTROL_SCALE = 0.5
+
+
+class Referents(NamedTuple):
+    """Probabilities over referents, [B, N, C]."""
+
+    chosen: Tensor  # given that the second pointer does not copy
+    overall: Tensor
+
+
+@dataclass(frozen=True)
+class EntityScores(CopyScores):
+    memory: EntityTokens
+    referents: Referents
+
+
+class Model(pointer.Model):
+    title = "EntityPointer"
+    has_entities = True
+
+    def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> Referents:
+        controls = forecast.referent_controls
+        none, new, known, trust = controls[..., :-SALIENCE_FEATURES].split(1, dim=2)
+        weights, strength = forecast.antecedents
+        attended = memory.by_referent(weights)
+        salience = memory.salience(controls.dtype) * controls[..., None, -SALIENCE_FEATURES:]
+        scores = (1 + _CONTROL_SCALE * trust) * (attended + _LEAST_ATTENTION).log()
+        scores = scores + _CONTROL_SCALE * salience.sum(3) + (strength + known + _KNOWN_START)
+        slot = torch.arange(scores.shape[2], device=scores.device)
+        scores = torch.where(slot == NONE, none, torch.where(slot == NEW, new, scores))
+        chosen = scores.masked_fill(slot >= memory.known[..., None], -torch.inf).softmax(2)
+        return Referents(chosen, chosen.lerp(attended, _inherited(forecast)))
+
+    def _given_referents(
+        self,
+        forecast: PointerForecast,
+        memory: EntityTokens,
+        found: Referents,
+        referents: Tensor,
+        words: Tensor | None,
+    ) -> Tensor:
+        """[B, N, K, W]: log p(word | `referents` [B, N, K]), by Bayes' rule."""
+        asked, weights = Asked(self, forecast, words), forecast.antecedents.weights
+        if asked.places is None:
+            own = weights[:, :, None] * (memory.owners[:, :, None] == referents[..., None])
+            inherited = asked.copied(own.flatten(1, 2)).unflatten(1, referents.shape[1:])
+        else:
+            by_referent = memory.by_referent(weights * asked.places)
+            inherited = by_referent.gather(2, referents)[..., None]
+        softmax = (1 - forecast.antecedent_share) * asked.from_vocabulary
+        others = softmax.lerp(asked.copied(forecast.weights), forecast.share)
+        joint = found.chosen.gather(2, referents)[..., None] * others[:, :, None]
+        joint = joint + _inherited(forecast)[..., None] * inherited
+        return safe_log(joint) - safe_log(found.overall.gather(2, referents))[..., None]
+
+    # Whole windows
+
+    def forward(self, window: Window, carry: Carry | None) -> EntityScores:
+        scores = super().forward(window, carry)
+        forecast, lanes = cast(PointerForecast, scores.forecast), len(window.inputs)
+        before = scores.carry.memory or EntityTokens.of(Memory.empty(self.own_vectors(lanes), 1), 0)
+        memory = cast(EntityTokens, before).through(window, forecast.history.words.shape[1])
+        found = self._referents(forecast, memory)
+        free, chosen = _as_decisions(found.overall), window.real & (window.referent != NONE)
+        lengths = free.log_no.new_zeros(*chosen.shape, 1)
+        gold = GoldDecisions(
+            mention_nll=-torch.where(chosen, free.log_yes, free.log_no).where(window.real, 0),
+            choice_nll=-at(free.referent, window.referent).where(chosen, 0),
+            length_nll=lengths[..., 0],
+            free=free,
+            lengths=lengths,
+        )
+        carry = Carry(scores.carry.context, memory.carried())
+        return EntityScores(scores.features, gold, carry, forecast, memory, found)
+
+    def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        own, gold = cast(EntityScores, scores), window.referent[..., None]
+        forecast = cast(PointerForecast, own.forecast)
+        return -self._given_referents(forecast, own.memory, own.referents, gold, window.targets)[
+            ..., 0, 0
+        ]
+
+    # One step
+
+    def start(self, lanes: int, hypotheses: int) -> tuple[Context, Memory]:
+        context, empty = super().start(lanes, hypotheses)
+        return context, EntityTokens.of(empty, places=1)
+
+    def decisions(self, context: Context, memory: Memory) -> Decisions:
+        found = self._referents(self.forecast(context), cast(EntityTokens, memory))
+        return _as_decisions(found.overall)
+
+    def word_log_probs(
+        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+    ) -> Tensor:
+        forecast, owners = self.forecast(context), cast(EntityTokens, memory)
+        found = self._referents(forecast, owners)
+        if words is None:
+            return self._given_referents(forecast, owners, found, referents, None)
+        return self._given_referents(forecast, owners, found, referents, words[:, None])[..., 0]
+
+    def remember(
+        self, context: Context, memory: Memory, referent: Tensor, length: Tensor
+    ) -> Memory:
+        places = cast(Recollection, context).history.words.shape[1]
+        return cast(EntityTokens, memory).after_token(referent, places)
+
+
+def _inherited(forecast: PointerForecast) -> Tensor:
+    """[B, T, 1]: the probability that the word and its referent come from the second pointer."""
+    return (1 - forecast.share) * forecast.antecedent_share
+
+
+def _as_decisions(probs: Tensor) -> Decisions:
+    mentions = probs[..., NEW:]
+    yes = mentions.sum(2)
+    given_yes = (safe_log(mentions) - safe_log(yes)[..., None]).where(mentions > 0, -torch.inf)
+    return Decisions(
+        log_no=safe_log(probs[..., NONE]),
+        log_yes=safe_log(yes),
+        referent=functional.pad(given_yes, (1, 0), value=-torch.inf),
+        says_yes=yes > 0.5,
+    )

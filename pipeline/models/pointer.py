@@ -1,0 +1,102 @@
+"""An LSTM with two trained pointers into the document: EntityPointer without coreference.
+
+The next word is copied by the first pointer, else by the second, else it comes from the softmax.
+The first looks for earlier words in a like context, as in Merity et al. (2017). The second is
+the one that `entity_pointer.py` teaches to find antecedents. Here only the words train it.
+"""
+
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pipeline.config import ModelSettings, Section
+from pipeline.models._copying import Asked, Attention, CopyingModel, Forecast
+from pipeline.models._entity_tokens import SALIENCE_FEATURES
+from pipeline.models._history import History
+from pipeline.models.core.language_model import Context
+
+_QUERY_SCALE = 0.25
+_BIAS_SCALE = 5  # a lone number under Adam and weight decay would move too little without it
+_GATE_START = -7  # about minus the log of the number of places, so that no source starts out shut
+_NEAR_BUCKETS = 7
+_REFERENT_CONTROLS = 4 + SALIENCE_FEATURES
+
+
+class DistanceBias(nn.Module):
+    """A score per log2 bucket of short distances, and a power law that reaches past training's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.buckets = nn.Parameter(torch.zeros(_NEAR_BUCKETS))
+        self.slope = nn.Parameter(torch.tensor(0.1))
+
+    def forward(self, distance: Tensor) -> Tensor:
+        distance = distance.clamp_min(1).to(self.slope.dtype)
+        bucket = torch.frexp(distance).exponent.clamp_max(_NEAR_BUCKETS).long() - 1
+        near = self.buckets.index_select(0, bucket.flatten()).view(bucket.shape)
+        return _BIAS_SCALE * (near - self.slope * (distance / 2 ** (_NEAR_BUCKETS - 1)).log())
+
+
+@dataclass(frozen=True)
+class PointerForecast(Forecast):
+    antecedents: Attention  # the second pointer
+    antecedent_share: Tensor  # [B, T, 1] the probability that it copies, if the first does not
+    referent_controls: Tensor  # [B, T, R] for EntityPointer's decisions; no word depends on them
+
+
+class Model(CopyingModel):
+    title = "Pointer"
+    gate_sees_strength = True
+
+    class Options(Section):
+        span: PositiveInt
+        training_span: PositiveInt
+
+    def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
+        super().__init__(settings, vocabulary_size)
+        size = settings.hidden
+        self.copy_query, self.antecedent_query = (
+            nn.Linear(size, 2 * size),
+            nn.Linear(size, 2 * size),
+        )
+        self.copy_distance, self.antecedent_distance = DistanceBias(), DistanceBias()
+        self.burstiness = nn.Parameter(torch.zeros(vocabulary_size))
+        self.copy_controls = nn.Linear(size, 2)
+        self.antecedent_controls = nn.Linear(size, 1 + _REFERENT_CONTROLS)
+
+    def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
+        """The first pointer reads the first two parts, and the second the last two."""
+        return torch.cat([before, self.embedding(words), after], dim=2)
+
+    def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
+        steps, words = states.shape[1], history.words
+        gate, repeat = self.copy_controls(states).split(1, dim=2)
+        burstiness = _BIAS_SCALE * self.burstiness.index_select(0, words.flatten())
+        follows_same_word = functional.pad(history.holds(words[:, -steps:]), (1, -1))
+        scores = history.scores(_QUERY_SCALE * self.copy_query(states))
+        scores += self.copy_distance(history.distance(steps))
+        scores += burstiness.view(len(words), 1, -1)
+        return scores.addcmul_(follows_same_word.to(scores.dtype), repeat + 1), gate + _GATE_START
+
+    def forecast(self, context: Context) -> PointerForecast:
+        first = super().forecast(context)
+        states, history = first.states, first.history
+        scores = history.scores(_QUERY_SCALE * self.antecedent_query(states), states.shape[2])
+        scores += self.antecedent_distance(history.distance(states.shape[1]))
+        antecedents = Attention.of(scores)
+        gate, for_referents = self.antecedent_controls(states).tensor_split([1], dim=2)
+        return PointerForecast(
+            **vars(first),
+            antecedents=antecedents,
+            antecedent_share=(gate + antecedents.strength + _GATE_START).sigmoid(),
+            referent_controls=for_referents,
+        )
+
+    def uncopied(self, forecast: Forecast, asked: Asked) -> Tensor:
+        own = cast(PointerForecast, forecast)
+        copied = asked.copied(own.antecedents.weights)
+        return asked.from_vocabulary.lerp(copied, own.antecedent_share)

@@ -1,0 +1,39 @@
+"""An LSTM with a continuous cache (Grave et al. 2017).
+
+An earlier word is copied in proportion to exp(sharpness * h . h'), where h' is the state that
+came before it. The LSTM is trained without the cache, whose sharpness and fixed share are then
+set on the development split.
+"""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from pipeline.config import ModelSettings, Section
+from pipeline.corpus.vocabulary import START
+from pipeline.models._copying import CopyingModel
+from pipeline.models._history import History
+from pipeline.models.core.language_model import WindowScores
+from pipeline.models.core.window import Window
+
+
+class Model(CopyingModel):
+    title = "RNN-{hidden} with cache"
+    gate_sees_strength = False
+
+    class Options(Section):
+        span: PositiveInt
+
+    def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
+        super().__init__(settings, vocabulary_size)
+        self.offset.fill_(-torch.inf)
+
+    def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
+        return before
+
+    def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
+        is_empty = history.words[:, -states.shape[1] :, None] == START
+        return history.scores(states), states.new_zeros(()).where(~is_empty, -torch.inf)
+
+    def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
+        return self.output.loss(scores.features, window.targets, window.real)

@@ -1,0 +1,32 @@
+# Runs that `python -m pipeline add RUN` copies into params.yaml, and that a study can name.
+# docs/entity-pointer.md says how their settings were chosen.
+
+ngram: {kind: ngram, order: 5}
+
+rnn_tuned: &tuned
+  kind: rnn
+  hidden: 128
+  epochs: 12
+  tie_embeddings: true
+  dropout: 0.3
+  input_dropout: 0.3
+  learning_rate: 0.01
+  weight_decay: 0.1
+  average_updates: 500
+
+rnn_cache:
+  <<: *tuned
+  kind: rnn_cache
+  span: 1024            # earlier tokens that can be copied
+
+pointer: &pointer
+  <<: *tuned
+  kind: pointer
+  span: 1024
+  training_span: 320    # shorter in training, where attention would be most of the cost
+
+entity_pointer:
+  <<: *pointer
+  kind: entity_pointer
+  mention_weight: 0.3
+  choice_weight: 0.3

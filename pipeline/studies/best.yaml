@@ -1,0 +1,12 @@
+title: An entity model that needs no labels, against strong baselines
+settings:
+  runs: [ngram, rnn_large, rnn_tuned, rnn_cache, pointer, entity_pointer, yanglm, entitynlm, setlm]
+  seeds: [1, 2, 3]
+  train.threads: 1
+  evaluate.threads: 1
+  evaluate.filter_seeds: [1]
+  evaluate.fewer_particles: [16]
+conditions:
+  ontogum: {corpus.source: pipeline/sources/ontogum.yaml}
+  litbank: {corpus.source: pipeline/sources/litbank.yaml}
+contender: entity_pointer

@@ -1,0 +1,61 @@
+"""The runs that `add` offers, through every stage and command."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from pipeline.config import load_params
+from pipeline.more_runs import more_runs
+from tests.helpers import ROOT, cli, run_all_stages, tiny_project
+
+
+def test_adding_a_run_keeps_the_rest_of_the_file(tmp_path):
+    file = shutil.copy(ROOT / "params.yaml", tmp_path / "params.yaml")
+    before = file.read_text().splitlines()
+    cli(tmp_path, "add", "entity_pointer", "ngram", "ngram")
+    lines = iter(file.read_text().splitlines())
+    assert all(line in lines for line in before)  # in their order
+    assert load_params(file).runs["entity_pointer"] == more_runs()["entity_pointer"]
+
+    file.write_text(edited := file.read_text().replace("order: 5", "order: 3"))
+    assert "already has ngram" in cli(tmp_path, "add", "ngram").stdout
+    assert "Valid: ngram, rnn_tuned" in cli(tmp_path, "add", "pointer", "x", fails=True).stderr
+    assert file.read_text() == edited
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    changes = {"model.hidden": 16, "train.batch_size": 2, "train.epochs": 4}
+    folder = tiny_project(tmp_path_factory.mktemp("more"), changes | {"runs": more_runs()})
+    return run_all_stages(folder)
+
+
+def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):
+    figures = json.loads((project / "reports/metrics.json").read_text())
+    assert list(figures) == list(more_runs())
+    assert [run for run in figures if "f1" in figures[run]] == ["entity_pointer"]
+    for table in ("table3", "table4", "generation"):
+        assert "EntityPointer" in (project / f"reports/tables/{table}.md").read_text()
+    for run in ("pointer", "entity_pointer"):
+        assert figures[run]["ppl_marginal"] < 0.6 * figures["rnn_tuned"]["ppl_marginal"]
+
+
+def test_the_cache_is_added_to_the_very_lstm_of_rnn_tuned(project):
+    tuned, cached = (
+        pd.read_csv(project / f"data/models/{run}-1/history.csv")
+        for run in ("rnn_tuned", "rnn_cache")
+    )
+    pd.testing.assert_frame_equal(tuned, cached, rtol=1e-5)
+
+
+@pytest.mark.parametrize("run", more_runs())
+def test_a_run_scores_and_generates(project, tmp_path, run):
+    (tmp_path / "story.txt").write_text("Mary met John. She left.")
+    model = project / f"data/models/{run}-1"
+    cli(tmp_path, "score", model, "story.txt", "--out", "words.csv")
+    assert pd.read_csv(tmp_path / "words.csv")["surprisal"].between(0, 50).sum() == 7
+    printed = cli(tmp_path, "generate", model, "--prompt", "[Mary]1 met").stdout
+    assert printed.startswith("[Mary]1 met")
+    assert len(printed.split()) > 10
