@@ -3,17 +3,13 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from ruamel.yaml import YAML
 
 from pipeline import layout
 from pipeline.config import Params, load_params
 from pipeline.errors import UserError
-from pipeline.files import atomic_file
 
 _PACKAGE = Path(__file__).parent
 # pyproject.toml puts the same files into the wheel, under pipeline/template.
@@ -52,8 +48,7 @@ def init_project(folder: Path, source: str | None = None) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(template_folder() / name, folder / name)
     if source:
-        with editing_params(folder / layout.PARAMS) as params:
-            params["corpus"]["source"] = source
+        _set_source(folder / "params.yaml", source)
     _commit_all(folder)
 
 
@@ -70,19 +65,15 @@ def _as_setting(source: str) -> str:
     return str(path.resolve())
 
 
-@contextmanager
-def editing_params(params_file: Path) -> Iterator[Any]:
-    """Yield the file's values, and write them back with its comments and layout."""
-    yaml = YAML()
-    yaml.preserve_quotes = True
+def _set_source(params_file: Path, source: str) -> None:
+    yaml = YAML()  # keeps comments
     yaml.width = sys.maxsize
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     params = yaml.load(params_file)
-    yield params
-    with atomic_file(params_file) as draft:
-        yaml.dump(params, draft)
+    params["corpus"]["source"] = source
+    yaml.dump(params, params_file)
 
 
 def _git(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":

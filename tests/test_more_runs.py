@@ -1,7 +1,9 @@
 """The runs that `add` offers, through every stage and command."""
 
 import json
+import re
 import shutil
+from itertools import takewhile
 
 import pandas as pd
 import pytest
@@ -23,6 +25,40 @@ def test_adding_a_run_keeps_the_rest_of_the_file(tmp_path):
     assert "already has ngram" in cli(tmp_path, "add", "ngram").stdout
     assert "Valid: ngram, rnn_tuned" in cli(tmp_path, "add", "pointer", "x", fails=True).stderr
     assert file.read_text() == edited
+
+
+LAYOUTS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "wide": lambda text: re.sub(r"(?m)^ +", lambda indent: indent[0] * 2, text),
+    "comment": lambda text: text.replace("\nevaluate:", "\n# Scoring \u00e9\nevaluate:"),
+    "last": lambda text: re.sub(r"(?s)\nruns:.*?\n\n", "\n", text) + "runs:\n  a: {kind: rnn}",
+    "flow": lambda text: re.sub(r"(?s)\nruns:.*?\n\n", "\nruns: {a: {kind: rnn},}\n", text),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_adding_runs_only_inserts_text(tmp_path, layout):
+    before, real = LAYOUTS[layout]((ROOT / "params.yaml").read_text()), tmp_path / "real.yaml"
+    real.write_bytes(before.encode())
+    real.chmod(0o600)
+    (tmp_path / "params.yaml").symlink_to(real)
+    for run in ("pointer", "ngram"):
+        cli(tmp_path, "add", run)
+    assert list(load_params(real).runs)[-2:] == ["pointer", "ngram"]
+    after = real.read_bytes().decode()
+    kept = len(list(takewhile(bool, map(str.__eq__, before, after))))
+    assert after.endswith(before[kept:])
+    assert "# Scoring" not in before[:kept]
+    assert after.count("\r") in (0, after.count("\n"))
+    assert real.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_layout_that_cannot_be_extended_is_left_alone(tmp_path):
+    text = (ROOT / "params.yaml").read_text()
+    file = tmp_path / "params.yaml"
+    file.write_bytes(before := text.encode("utf-16"))
+    assert "order: 5" in cli(tmp_path, "add", "ngram", fails=True).stderr
+    assert file.read_bytes() == before
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +84,10 @@ def test_the_cache_is_added_to_the_very_lstm_of_rnn_tuned(project):
         for run in ("rnn_tuned", "rnn_cache")
     )
     pd.testing.assert_frame_equal(tuned, cached, rtol=1e-5)
+
+
+def test_a_counted_run_has_no_training_to_time(project):
+    assert "ngram is counted" in cli(project, "bench", "--run", "ngram", fails=True).stderr
 
 
 @pytest.mark.parametrize("run", more_runs())

@@ -6,17 +6,30 @@ from pathlib import Path
 from pipeline import layout
 from pipeline.bench import growth, parsing, speed
 from pipeline.bench.isolation import in_fresh_process
-from pipeline.config import Params
+from pipeline.config import Params, RunSettings
+from pipeline.errors import UserError
 from pipeline.evaluation.marginal import FilterSettings
+from pipeline.models.core.kinds import model_class
 from pipeline.training.configure import resolve_run
 
 Figures = dict[str, dict[str, float]]
 
 
+def _is_counted(run: RunSettings) -> bool:
+    return model_class(run.model.kind).is_counted
+
+
+def _trained_run(params: Params, name: str) -> RunSettings:
+    if _is_counted(run := resolve_run(params, name)):
+        raise UserError(f"{name} is counted, so it has no training steps to time.")
+    return run
+
+
 def training_speed(
     params: Params, names: tuple[str, ...], vocabulary: int, rounds: int, seconds: float
 ) -> Figures:
-    runs = [resolve_run(params, name) for name in names or params.runs]
+    trained = (name for name in params.runs if not _is_counted(resolve_run(params, name)))
+    runs = [_trained_run(params, name) for name in names or trained]
     return {
         run.name: in_fresh_process(speed.measure_run, run, vocabulary, rounds, seconds)
         for run in runs
@@ -25,7 +38,7 @@ def training_speed(
 
 def corpus_growth(params: Params, name: str, words: int) -> Figures:
     """Parse each format at `words`. Parse CoNLL-2012 at ten times that too, and train on both."""
-    run, figures = resolve_run(params, name), {}
+    run, figures = _trained_run(params, name), {}
     for form, scale in (*((form, 1) for form in parsing.WRITERS), ("conll", 10)):
         with tempfile.TemporaryDirectory() as scratch:
             project, source = Path(scratch), Path(scratch, "corpus")
@@ -41,7 +54,7 @@ def corpus_growth(params: Params, name: str, words: int) -> Figures:
 
 
 def novel_growth(params: Params, name: str, tokens: int, particles: int) -> Figures:
-    run, evaluate = resolve_run(params, name), params.evaluate
+    run, evaluate = _trained_run(params, name), params.evaluate
     settings = FilterSettings(particles, evaluate.resample_below, evaluate.filter_seeds[0])
     sizes = {"a_tenth": tokens // 10, "novel": tokens}
     return {

@@ -81,7 +81,7 @@ def safe_log(probs: Tensor) -> Tensor:
 
 
 class CopyingModel(LanguageModel, ABC):
-    """A model file defines `keys` and `copy_scores`, and has the option `span`."""
+    """A model file defines `span`, `keys` and `copy_scores`."""
 
     gate_sees_strength: ClassVar[bool]  # whether high scores make a copy likelier
     sharpness: Tensor  # multiplies the scores
@@ -91,6 +91,10 @@ class CopyingModel(LanguageModel, ABC):
         super().__init__(settings, vocabulary_size)
         self.register_buffer("sharpness", torch.ones(()))
         self.register_buffer("offset", torch.zeros(()))
+
+    @abstractmethod
+    def span(self) -> int:
+        """How many tokens a prediction sees, which may differ in training."""
 
     @abstractmethod
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
@@ -138,14 +142,12 @@ class CopyingModel(LanguageModel, ABC):
         self.offset.fill_(_OFFSETS[best_column])
 
     def _blank_context(self, lanes: int) -> Recollection:
-        blank, options = super()._blank_context(lanes), self.settings.options
+        blank = super()._blank_context(lanes)
         states = blank.states[:, :0]
         words = states.new_zeros(lanes, 0, dtype=torch.long)
         keys = self.keys(states, words, states).detach()
-        span = options.get("training_span", 1) if self.training else options["span"]
-        return Recollection(
-            blank.states, blank.hidden, blank.cell, History(words, keys, keys, span)
-        )
+        history = History(words, keys, keys, self.span())
+        return Recollection(blank.states, blank.hidden, blank.cell, history)
 
     def read(self, context: Context, words: Tensor) -> Recollection:
         new = super().read(context, words)
@@ -160,11 +162,8 @@ class CopyingModel(LanguageModel, ABC):
         context, memory = self._blank_context(len(window.inputs)), None
         if carry is not None:
             carry = carry if window.previous_lane is None else carry.lanes(window.previous_lane)
-            last, memory, old = (
-                cast(Recollection, carry.context),
-                carry.memory,
-                ~window.fresh[:, None],
-            )
+            last, memory = cast(Recollection, carry.context), carry.memory
+            old = ~window.fresh[:, None]
             history = last.history.carried(window.fresh)
             context = Recollection(last.states, last.hidden * old, last.cell * old, history)
         context = self.read(context, window.inputs)

@@ -4,7 +4,7 @@ A word that this pointer copies refers to what its source referred to. Any other
 referent from one softmax over {none, new, known entities}, in which an entity scores by the
 pointer's attention to its tokens and by how often and how lately it was mentioned. Labels thus
 follow from the source of a word and never steer it, so p(words) has the form of `pointer.py`'s,
-and no wrong decision can propagate. `word_loss` is that of the words with the decisions summed out.
+and no wrong decision can reach it. `word_loss` is that of the words with the decisions summed out.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ from pipeline.models.pointer import PointerForecast
 
 _LEAST_ATTENTION = 1e-4  # so that an entity beyond the span can return
 _KNOWN_START = -5  # so that the known entities together start about level with none and new
-_CONTROL_SCALE = 0.5
+_CONTROL_SCALE = 0.5  # damps the weights of the features, which multiply large logarithms
 
 
 class Referents(NamedTuple):

@@ -68,6 +68,9 @@ class Model(CopyingModel):
         self.copy_controls = nn.Linear(size, 2)
         self.antecedent_controls = nn.Linear(size, 1 + _REFERENT_CONTROLS)
 
+    def span(self) -> int:
+        return self.settings.options["training_span" if self.training else "span"]
+
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
         """The first pointer reads the first two parts, and the second the last two."""
         return torch.cat([before, self.embedding(words), after], dim=2)

@@ -28,6 +28,9 @@ class Model(CopyingModel):
         super().__init__(settings, vocabulary_size)
         self.offset.fill_(-torch.inf)
 
+    def span(self) -> int:
+        return 1 if self.training else self.settings.options["span"]  # training has no use for it
+
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
         return before
 

@@ -144,5 +144,8 @@ def best_table(outcomes: Outcomes) -> Table:
             [name, plain(len(tried), WHOLE), best, plain(tried[best].dev_perplexity, PERPLEXITY)]
         )
     columns = ["Run", "Conditions tried", "Best condition", "Development perplexity"]
-    note = "Chosen by gold perplexity on the development split, whichever split was scored."
+    note = (
+        "Chosen by gold perplexity on the development split, whichever split was scored. That is "
+        "before a model calibrates its copying, and so without a cache."
+    )
     return Table("best", "The best condition for each run", columns, rows, [note])
