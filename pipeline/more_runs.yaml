@@ -8,10 +8,10 @@ rnn_tuned: &tuned
   hidden: 128
   epochs: 12
   tie_embeddings: true
-  dropout: 0.3
-  input_dropout: 0.3
+  dropout: 0.2
+  input_dropout: 0.2
   learning_rate: 0.01
-  weight_decay: 0.1
+  weight_decay: 0.15
   average_updates: 500
 
 rnn_cache:
@@ -22,6 +22,10 @@ rnn_cache:
 pointer: &pointer
   <<: *tuned
   kind: pointer
+  dropout: 0.1
+  input_dropout: 0.25
+  learning_rate: 0.012
+  average_updates: 700
   span: 1024
   training_span: 320    # shorter in training, where attention would be most of the cost
 

@@ -8,7 +8,9 @@ from itertools import takewhile
 import pandas as pd
 import pytest
 
+from pipeline.bench.suites import training_speed
 from pipeline.config import load_params
+from pipeline.errors import UserError
 from pipeline.more_runs import more_runs
 from tests.helpers import ROOT, cli, run_all_stages, tiny_project
 
@@ -87,7 +89,8 @@ def test_the_cache_is_added_to_the_very_lstm_of_rnn_tuned(project):
 
 
 def test_a_counted_run_has_no_training_to_time(project):
-    assert "ngram is counted" in cli(project, "bench", "--run", "ngram", fails=True).stderr
+    with pytest.raises(UserError, match="ngram is counted"):
+        training_speed(load_params(project / "params.yaml"), ("ngram",), 20, 1, 0)
 
 
 @pytest.mark.parametrize("run", more_runs())
