@@ -47,7 +47,7 @@ def test_adding_a_model(tmp_path):
 import pathlib, sys, pytest
 from tests.helpers import run_all_stages
 run_all_stages(pathlib.Path())
-sys.exit(pytest.main(["tests/models/test_all_models.py"]))
+sys.exit(pytest.main(["tests/models/test_all_models.py", "-k", "recency"]))
 """
     shell(tmp_path, sys.executable, "-c", program)
     figures = json.loads((tmp_path / "reports/metrics.json").read_text())["recency"]

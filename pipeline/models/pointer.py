@@ -50,6 +50,7 @@ class PointerForecast(Forecast):
 
 class Model(CopyingModel):
     title = "Pointer"
+    is_entity_twin = True
     gate_sees_strength = True
 
     class Options(Section):

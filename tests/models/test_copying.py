@@ -10,7 +10,7 @@ from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE
 from pipeline.evaluation.marginal import FilterSettings, score_marginal
 from pipeline.more_runs import more_runs
 from pipeline.training.gold import read_windows, score_gold
-from tests.helpers import SPAN, small_documents, small_model
+from tests.helpers import SPAN, small_documents, small_model, small_run
 
 
 @torch.no_grad()
@@ -46,6 +46,8 @@ def test_the_twin_has_the_same_settings_but_for_the_supervision():
     ours, twin = more_runs()["entity_pointer"], more_runs()["pointer"]
     differing = {key for key in ours | twin if ours.get(key) != twin.get(key)}
     assert differing == {"kind", "mention_weight", "choice_weight"}
+    for name in ("entity_pointer", "pointer"):
+        assert small_run(name, {"train.warm_start_epochs": 2}).train.warm_start_epochs == 2
 
 
 @pytest.mark.parametrize("particles", [1, 5])

@@ -82,6 +82,7 @@ class LanguageModel(nn.Module):
     Options: ClassVar[type[Section]] = Section  # the settings that only this kind has
     title: ClassVar[str] = "{kind}"  # its name in reports; may use {kind}, {hidden} and options
     has_entities: ClassVar[bool] = False
+    is_entity_twin: ClassVar[bool] = False  # if so, it gets a warm start when entity models do
     is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
     has_lengths: bool = False  # whether it decides a mention's length at its start
 
