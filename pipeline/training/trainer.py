@@ -98,7 +98,7 @@ class Trainer:
             [],
             self.moments["steps"],
             fused=True,
-            grad_scale=excess.clamp_min(1),
+            grad_scale=excess.clamp_min(1).float(),
             amsgrad=False,
             lr=self._settings.learning_rate,
             weight_decay=self._settings.weight_decay,
