@@ -48,7 +48,7 @@ def init_project(folder: Path, source: str | None = None) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(template_folder() / name, folder / name)
     if source:
-        _set_source(folder / "params.yaml", source)
+        _set_source(folder / layout.PARAMS, source)
     _commit_all(folder)
 
 
