@@ -111,6 +111,7 @@ class TrainParams(Section):
     window: PositiveInt
     mention_weight: NonNegativeFloat
     yes_weight: PositiveFloat
+    missed_weight: PositiveFloat | None = None
     choice_weight: NonNegativeFloat
     length_weight: NonNegativeFloat
     warm_start_epochs: NonNegativeInt

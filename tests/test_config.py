@@ -76,7 +76,7 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
         for name, field in section.model_fields.items()
         if not field.is_required()
     }
-    assert defaults == {"average_updates": None}
+    assert defaults == {"average_updates": None, "missed_weight": None}
 
 
 def test_light_commands_and_modules_do_not_load_torch():

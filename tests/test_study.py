@@ -83,7 +83,14 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "conditions"),
-    [("replication", 2), ("hidden", 5), ("ablations", 14), ("paper-grid", 108), ("best", 2)],
+    [
+        ("replication", 2),
+        ("hidden", 5),
+        ("ablations", 14),
+        ("paper-grid", 108),
+        ("best", 2),
+        ("loss-weights", 1),
+    ],
 )
 def test_the_shipped_studies_have_valid_settings(tmp_path, name, conditions):
     write_params(tmp_path)

@@ -78,7 +78,7 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     # A setting that cannot affect a run must not retrain it.
     if not kind.has_entities:
         values |= {"mention_weight": 0.0, "yes_weight": 1.0, "choice_weight": 0.0}
-        values |= {"distance_buckets": None}
+        values |= {"missed_weight": None, "distance_buckets": None}
     if not (kind.has_entities or kind.is_entity_twin):
         values |= {"warm_start_epochs": 0}
     if not params.vectors.source:

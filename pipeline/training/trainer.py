@@ -79,6 +79,9 @@ class Trainer:
             mention_nll = gold.mention_nll
             if (weight := self._settings.yes_weight) != 1:
                 mention_nll = mention_nll.where(window.referent == NONE, weight * mention_nll)
+            if missed_weight := self._settings.missed_weight:
+                missed = (window.referent != NONE) & ~gold.free.says_yes
+                mention_nll = mention_nll.where(~missed, missed_weight * mention_nll)
             loss = loss + self._settings.mention_weight * mention_nll.sum()
             loss = loss + self._settings.choice_weight * gold.choice_nll.sum()
             loss = loss + self._settings.length_weight * gold.length_nll.sum()

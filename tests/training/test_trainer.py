@@ -59,6 +59,18 @@ def test_the_average_is_a_mean_at_first_and_then_moves_and_leaves_training_alone
     assert torch.equal(model.output.bias, seen[3])
 
 
+@pytest.mark.parametrize(("bias", "like_yes_weight"), [(-30, 6.0), (30, 1.0)])
+def test_the_missed_weight_counts_only_where_the_model_says_no(bias, like_yes_weight):
+    gradients = []
+    for weight in ({"train.missed_weight": 6.0}, {"train.yes_weight": like_yes_weight}):
+        model = small_model("yanglm", NO_NOISE)
+        model.mention_from_state.bias.data.fill_(bias)
+        trainer = Trainer(model, small_run("yanglm", weight).train, Team(0, 1, CPU))
+        next(trainer.gradients(small_documents(40)))
+        gradients.append(model.mention_from_state.bias.grad)
+    torch.testing.assert_close(*gradients, rtol=0, atol=0)
+
+
 def gradients_of_each_step(team):
     """Three lanes for two members, and a last document that leaves one of them idle."""
     changes = NO_NOISE | {"train.window": 8, "train.batch_size": 3}
