@@ -1,5 +1,6 @@
 # Each stage lists the code and the params that decide its outputs, so a change re-runs only what it
-# affects. Code that only parses arguments or moves files is left out.
+# affects. Code that only parses arguments or moves files is left out. A test holds each list against
+# the stage's imports. `train` lists no code: `configure` writes a digest of it into each run's file.
 stages:
   fetch:
     desc: Find or fetch the corpus, and check its digest
@@ -7,6 +8,7 @@ stages:
     deps:
       - ${corpus.source}
       - pipeline/corpus/discovery.py
+      - pipeline/corpus/document.py
       - pipeline/corpus/download.py
       - pipeline/corpus/fetch.py
       - pipeline/corpus/manifest.py
@@ -23,7 +25,9 @@ stages:
       - data/source
       - pipeline/corpus/collect.py
       - pipeline/corpus/counts.py
+      - pipeline/corpus/discovery.py
       - pipeline/corpus/document.py
+      - pipeline/corpus/inspection.py
       - pipeline/corpus/manifest.py
       - pipeline/corpus/ontonotes.py
       - pipeline/corpus/parse.py
@@ -47,6 +51,7 @@ stages:
     deps:
       - ${vectors.file}
       - data/corpus
+      - pipeline/corpus/ontonotes.py
       - pipeline/corpus/tables.py
       - pipeline/corpus/vectors.py
       - pipeline/corpus/vocabulary.py
@@ -60,10 +65,9 @@ stages:
     desc: Check all settings, and write those in force for each run to a file of its own
     cmd: python -m pipeline configure
     deps:
+      - data/corpus/mentions.parquet
       - data/vectors.parquet
-      - pipeline/config.py
-      - pipeline/models
-      - pipeline/training/configure.py
+      - pipeline  # a model may import any file
     params:
       - params.yaml:
     outs:
@@ -76,17 +80,9 @@ stages:
     cmd: python -m pipeline train ${item.run} ${item.seed}
     deps:
       - data/corpus/documents.parquet
-      - data/corpus/mentions.parquet
       - data/corpus/tokens.parquet
-      - data/runs/${item.run}.json  # its settings, and digests of its model's file and vectors
+      - data/runs/${item.run}.json  # its settings, and digests of its code, labels and vectors
       - data/vocabulary.json
-      - pipeline/corpus/encoding.py
-      - pipeline/corpus/tables.py
-      - pipeline/corpus/vectors.py
-      - pipeline/corpus/vocabulary.py
-      - pipeline/metrics.py
-      - pipeline/models/core
-      - pipeline/training
     outs:
       - data/models/${item.run}-${item.seed}
 
@@ -104,8 +100,18 @@ stages:
       - pipeline/corpus/tables.py
       - pipeline/corpus/vocabulary.py
       - pipeline/evaluation
-      - pipeline/models/core
-      - pipeline/training
+      - pipeline/metrics.py
+      - pipeline/models/core/class_softmax.py
+      - pipeline/models/core/kinds.py
+      - pipeline/models/core/language_model.py
+      - pipeline/models/core/layers.py
+      - pipeline/models/core/memory.py
+      - pipeline/models/core/softmax.py
+      - pipeline/models/core/window.py
+      - pipeline/training/batches.py
+      - pipeline/training/gold.py
+      - pipeline/training/model_folder.py
+      - pipeline/training/runtime.py
     params:
       - evaluate
     outs:
@@ -120,9 +126,19 @@ stages:
       - pipeline/corpus/encoding.py
       - pipeline/corpus/tables.py
       - pipeline/corpus/vocabulary.py
-      - pipeline/evaluation
-      - pipeline/models/core
-      - pipeline/training
+      - pipeline/evaluation/marginal.py
+      - pipeline/evaluation/stepping.py
+      - pipeline/models/core/class_softmax.py
+      - pipeline/models/core/kinds.py
+      - pipeline/models/core/language_model.py
+      - pipeline/models/core/layers.py
+      - pipeline/models/core/memory.py
+      - pipeline/models/core/softmax.py
+      - pipeline/models/core/window.py
+      - pipeline/training/batches.py
+      - pipeline/training/gold.py
+      - pipeline/training/model_folder.py
+      - pipeline/training/runtime.py
       - pipeline/use/continuations.py
       - pipeline/use/notation.py
       - pipeline/use/sampling.py
@@ -145,6 +161,9 @@ stages:
       - data/scores
       - data/vocabulary.json
       - pipeline/corpus/distance.py
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
     params:
@@ -164,7 +183,9 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
-      - pipeline/corpus/distance.py
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
     params:
@@ -188,6 +209,9 @@ stages:
       - data/scores
       - data/vocabulary.json
       - pipeline/corpus/distance.py
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
     params:
@@ -206,10 +230,13 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
+      - reports/figures
       - pipeline/corpus/distance.py
+      - pipeline/corpus/encoding.py
+      - pipeline/corpus/tables.py
+      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
-      - reports/figures
     params:
       - params.yaml:
     outs:

@@ -1,10 +1,10 @@
 """params.yaml as typed, validated settings.
 
-A setting has a default here only if model folders exist that were written without it.
+A setting has a default here only if a released params.yaml or model folder lacks it.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
@@ -23,6 +23,22 @@ from pydantic import (
 from ruamel.yaml import YAML, YAMLError
 
 from pipeline.errors import UserError, quoted
+from pipeline.files import read_json
+
+# Past these, a setting would exhaust any machine's memory. They do not bind a stored model.
+LIMITS = {
+    "hidden": 16_384,
+    "layers": 100,
+    "distance_buckets": 1_000,
+    "batch_size": 100_000,
+    "window": 100_000,
+    "max_length": 10_000,
+    "threads": 4_096,
+    "processes": 1_024,
+    "resamples": 100_000,
+    "calibration_bins": 1_000,
+}
+_LARGEST_COUNT = 2**62  # PyTorch's integers have 64 bits
 
 
 def _distinct(values: list[int]) -> list[int]:
@@ -188,8 +204,13 @@ class RunSettings(Section):
     model: ModelSettings
     train: TrainSettings
     mentions: MentionParams
-    code_digest: str  # of the model's source, so that editing it retrains this run alone
+    code_digest: str  # of all the code that its training imports
     vectors_digest: str | None  # of the word vectors that it starts from, if any
+    mentions_digest: str | None = None  # of the mention table, if it learns from that
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return validate(cls, read_json(path), str(path))
 
 
 SectionT = TypeVar("SectionT", bound=BaseModel)
@@ -206,7 +227,20 @@ def read_yaml(path: Path) -> Any:
 
 
 def load_params(path: Path) -> Params:
-    return validate(Params, read_yaml(path), str(path))
+    return checked_params(read_yaml(path), str(path))
+
+
+def checked_params(values: object, file: str) -> Params:
+    params = validate(Params, values, file)
+    for section, settings in params.model_dump(exclude={"runs", "seeds"}).items():
+        check_limits(settings, f"{section}.")
+    return params
+
+
+def check_limits(settings: Mapping[str, Any], prefix: str) -> None:
+    for key, value in settings.items():
+        if isinstance(value, int) and value > (limit := LIMITS.get(key, _LARGEST_COUNT)):
+            raise UserError(f"params.yaml: {prefix}{key} is {value}: the limit is {limit:,}.")
 
 
 def validate(schema: type[SectionT], values: object, file: str, prefix: str = "") -> SectionT:

@@ -3,11 +3,14 @@
 import hashlib
 import json
 import os
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from pipeline.errors import UserError
 
@@ -19,10 +22,20 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A killed process cannot clear up after itself."""
+    for draft in folder.glob(".*.*.partial"):
+        process = draft.name.split(".")[-2]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            with suppress(OSError):  # another process may be at it too
+                remove(draft)
+
+
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path beside `path` that takes its place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield draft
@@ -55,7 +68,15 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(require(path).read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Make it again with `dvc repro`.") from None
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, cause: object) -> UserError:
+    # Without --force, DVC keeps a file that differs from its cache.
+    return UserError(
+        f"{path} is damaged ({' '.join(str(cause).split())}). Copy it again or, if a stage wrote "
+        f"it, restore it with `dvc checkout --force {shlex.quote(str(path))}`."
+    )
 
 
 def require(path: Path) -> Path:
@@ -75,9 +96,9 @@ def check_format(path: Path, found: object, supported: int) -> None:
         )
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashlib.file_digest(stream, algorithm).hexdigest()
 
 
 def tree_digest(root: Path, paths: Iterable[Path]) -> str:

@@ -14,6 +14,7 @@ CONTINUATIONS = Path("data/continuations.parquet")
 VIEWER = Path("data/viewer.html")
 CHECKPOINTS = Path(".checkpoints")
 STUDIES = Path("pipeline/studies")
+QUOTED_VERDICTS = Path("pipeline/report/quoted_verdicts.json")
 STUDY_COPIES = Path(".scratch/studies")
 REPORTS = Path("reports")
 STUDY_REPORTS = REPORTS / "studies"

@@ -1,7 +1,6 @@
 """Writing a ready project: the code, its settings, and git and DVC set up."""
 
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from ruamel.yaml import YAML
 from pipeline import layout
 from pipeline.config import Params, load_params
 from pipeline.errors import UserError
+from pipeline.git import failure, run_git
 
 _PACKAGE = Path(__file__).parent
 # pyproject.toml puts the same files into the wheel, under pipeline/template.
@@ -76,23 +76,19 @@ def _set_source(params_file: Path, source: str) -> None:
     yaml.dump(params, params_file)
 
 
-def _git(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[str]":
-    return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
-
-
 def ensure_git_identity(folder: Path) -> None:
     """DVC commits each experiment, which fails on a machine where git has no identity."""
     for key, fallback in (("user.name", "entitylm"), ("user.email", "entitylm@localhost")):
-        if not _git(folder, "config", key).stdout.strip():
-            _git(folder, "config", key, fallback)
+        if not run_git(folder, "config", key).stdout.strip():
+            run_git(folder, "config", key, fallback)
 
 
 def _commit_all(folder: Path) -> None:
     """`dvc exp run` needs a commit to start from."""
 
     def git(*arguments: str) -> None:
-        if (result := _git(folder, *arguments)).returncode:
-            raise UserError(f"The files are in {folder}, but git failed: {result.stderr.strip()}")
+        if (result := run_git(folder, *arguments)).returncode:
+            raise UserError(f"The files are in {folder}, but git failed: {failure(result)}")
 
     git("init", "--quiet")
     ensure_git_identity(folder)

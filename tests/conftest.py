@@ -10,7 +10,14 @@ pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-SLOW_FILES = {"test_control.py", "test_docs.py", "test_dvc.py", "test_install.py", "test_study.py"}
+SLOW_FILES = {
+    "test_control.py",
+    "test_docs.py",
+    "test_dvc.py",
+    "test_install.py",
+    "test_study.py",
+    "test_released.py",
+}
 
 
 def pytest_collection_modifyitems(items):
@@ -31,14 +38,27 @@ def _isolated_from_the_user(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def awkward_git(tmp_path_factory, monkeypatch):
+    """Global hooks that fail, and SHA-256 for new repositories."""
+    home = tmp_path_factory.mktemp("awkward")
+    for name in ("pre-commit", "post-checkout", "reference-transaction"):
+        (home / name).write_text("#!/bin/sh\nexit 1\n")
+        (home / name).chmod(0o755)
+    (home / "config").write_text(f"[core]\nhooksPath = {home}\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "config"))
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+
+
 @pytest.fixture(scope="session")
 def finished_project(tmp_path_factory):
     """Every stage, run on a few stories with two seeds. Tests must not change it."""
-    from tests.helpers import run_all_stages, tiny_project
+    from tests.helpers import PAPER_RUNS, run_all_stages, tiny_project
 
     changes = {
+        "runs": PAPER_RUNS,
+        "runs.rnn_large.batch_size": 24,
         "seeds": [1, 2],
-        "runs.rnn_large.hidden": 96,
         "train.batch_size": 2,
         "train.epochs": 4,
     }

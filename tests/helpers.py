@@ -23,6 +23,7 @@ from pipeline.training.configure import resolve_run
 ROOT = Path(__file__).parents[1]
 _PARAMS = read_yaml(ROOT / "params.yaml")
 RUNS = _PARAMS["runs"]
+PAPER_RUNS = read_yaml(ROOT / "tests/released/e386e7e/params.yaml")["runs"]
 ALL_RUNS = RUNS | more_runs() | RUNS
 # One run of each kind, so that a new model is tested as soon as params.yaml has it.
 MODELS = list({entry["kind"]: name for name, entry in reversed(ALL_RUNS.items())}.values())[::-1]
@@ -68,21 +69,27 @@ QUICK = {
 }
 
 
-def param_values(changes=None):
-    """params.yaml with `changes`, and without the overrides that an experiment may have left."""
-    values = copy.deepcopy(_PARAMS)
-    for key, value in {
-        "model.hidden": None,
-        "train.epochs": None,
-        "seeds": [1],
-        **(changes or {}),
-    }.items():
+def changed(values, changes):
+    """A copy of `values` with `changes`, whose keys are dotted as for `-S`."""
+    values = copy.deepcopy(values)
+    for key, value in changes.items():
         *sections, last = key.split(".")
         place = values
         for section in sections:
             place = place[section]
-        place[last] = value
+        place[last] = copy.deepcopy(value)
     return values
+
+
+def param_values(changes=None):
+    """params.yaml with `changes`, and without the overrides that an experiment may have left."""
+    return changed(
+        _PARAMS, {"model.hidden": None, "train.epochs": None, "seeds": [1]} | (changes or {})
+    )
+
+
+def write_yaml(path, values):
+    YAML().dump(values, path)
 
 
 def params_with(changes=None):
@@ -90,7 +97,7 @@ def params_with(changes=None):
 
 
 def write_params(folder, changes=None):
-    YAML().dump(param_values(changes), folder / "params.yaml")
+    write_yaml(folder / "params.yaml", param_values(changes))
 
 
 def tiny_project(folder, changes=None):
@@ -115,14 +122,14 @@ def prepare(folder):
     return folder
 
 
-def run_all_stages(folder):
+def run_all_stages(folder, last=("continuations", "tables", "plots", "viewer", "page")):
     prepare(folder)
     params = read_yaml(folder / "params.yaml")
     for stage in ("train", "evaluate"):
         for run in params["runs"]:
             for seed in params["seeds"]:
                 cli(folder, stage, run, seed)
-    for stage in ("continuations", "tables", "plots", "viewer", "page"):
+    for stage in last:
         cli(folder, stage)
     return folder
 

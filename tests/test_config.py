@@ -1,11 +1,28 @@
+import json
+import os
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+import torch
 
+from pipeline import config
 from pipeline.config import Params, RunSettings, Section, load_params
-from pipeline.training.configure import resolve_run
-from tests.helpers import MODELS, ROOT, cli, params_with, small_run, write_params
+from pipeline.more_runs import more_runs
+from pipeline.training import configure
+from pipeline.training.configure import resolve_run, run_text
+from tests.helpers import (
+    PAPER_RUNS,
+    ROOT,
+    cli,
+    params_with,
+    prepare,
+    small_run,
+    tiny_project,
+    write_params,
+)
 
 
 @pytest.mark.parametrize(
@@ -18,8 +35,15 @@ from tests.helpers import MODELS, ROOT, cli, params_with, small_run, write_param
         ("train.learning_rate", float("nan"), ["train.learning_rate", "finite"]),
         ("train.device", "gpu", ["train.device", "'auto', 'cpu' or 'cuda'"]),
         ("corpus.on_error", "ignore", ["corpus.on_error", "'fail' or 'skip'"]),
+        ("model.hidden", 100_000, ["model.hidden", "limit is 16,384"]),
+        ("runs.setlm.window", 10**7, ["runs.setlm.window", "limit is 100,000"]),
+        ("train.window", 10**7, ["train.window", "limit"]),
+        ("train.average_updates", 10**30, ["train.average_updates", "limit"]),
+        ("mentions.max_length", 10**6, ["mentions.max_length", "limit"]),
+        ("report.resamples", 10**6, ["report.resamples", "limit"]),
+        ("seeds", 1, ["seeds", "list"]),
         ("seeds", [1, 1], ["seeds", "only once"]),
-        ("runs.yanglm.kind", "yang", ["runs.yanglm.kind", "entitynlm, ngram, pointer, rnn, "]),
+        ("runs.yanglm.kind", "yang", ["runs.yanglm.kind", "entitynlm, ", "setlm, "]),
         ("runs.yanglm.gated_update", True, ["runs.yanglm.gated_update", "learning_rate"]),
         ("runs.yanglm.hidden", -1, ["runs.yanglm.hidden", "greater than 0"]),
         ("runs.entitynlm.distance_buckets", 0, ["runs.entitynlm.distance_buckets"]),
@@ -42,20 +66,73 @@ def test_precedence():
     assert (overridden.model.hidden, overridden.train.epochs) == (9, 1)
 
 
+ENTITY_RUNS = {"yanglm", "entitynlm", "setlm", "entity_pointer"}
+NETWORKS = {"rnn_small", *ENTITY_RUNS}
+
+
 @pytest.mark.parametrize(
-    ("key", "affected"),
+    ("key", "value", "affected"),
     [
-        ("train.length_weight", {"entitynlm"}),
-        ("train.choice_weight", {"yanglm", "entitynlm", "setlm"}),
-        ("evaluate.resample_below", set()),
+        ("train.length_weight", 0.1, {"entitynlm"}),
+        ("train.choice_weight", 0.1, ENTITY_RUNS - {"entity_pointer"}),  # it has its own
+        ("train.missed_weight", 2.0, ENTITY_RUNS),
+        ("model.distance_buckets", 3, {"yanglm", "setlm"}),
+        ("mentions.max_length", 3, ENTITY_RUNS),
+        ("train.patience", 9, NETWORKS),
+        ("model.layers", 2, NETWORKS),
+        ("evaluate.resample_below", 0.1, set()),
     ],
 )
-def test_a_setting_changes_only_the_runs_that_use_it(key, affected):
-    before, after = params_with(), params_with({key: 0.123})
-    paper_runs = ("rnn_small", "yanglm", "entitynlm", "setlm")
-    assert {
-        run for run in paper_runs if resolve_run(before, run) != resolve_run(after, run)
-    } == affected
+def test_a_setting_changes_only_the_runs_that_use_it(key, value, affected):
+    runs = {"runs": PAPER_RUNS | more_runs(), "runs.no_length": PAPER_RUNS["entitynlm"]}
+    runs["runs.no_length.predict_length"] = False
+    before, after = params_with(runs), params_with(runs | {key: value})
+
+    def moves(run):
+        return resolve_run(before, run) != resolve_run(after, run)
+
+    assert set(filter(moves, {"ngram", *NETWORKS})) == affected
+    assert moves("no_length") == ("entitynlm" in affected and key != "train.length_weight")
+
+
+def test_an_optional_setting_is_in_a_runs_file_only_while_it_is_set():
+    unset, given = (
+        json.loads(run_text(small_run("setlm", {"train.missed_weight": weight})))["train"]
+        for weight in (None, 2.0)
+    )
+    assert given.items() - unset.items() == {("missed_weight", 2.0)}
+    assert "missed_weight" not in unset
+
+
+def test_more_processes_than_gpus_are_refused(tmp_path, monkeypatch):
+    prepare(tiny_project(tmp_path))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    tiny_project(tmp_path, {"train.device": "auto", "train.processes": 2})
+    assert "PyTorch finds 1" in cli(tmp_path, "configure", fails=True).stderr
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_running_out_of_memory_names_the_settings_to_lower(tmp_path, monkeypatch, library):
+    monkeypatch.setattr(configure, "resolve_run", lambda *_: library.empty(2**58))
+    assert "lower model.hidden" in cli(tiny_project(tmp_path), "configure", fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, "1000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "30000000000")]
+)
+def test_commands_keep_openmp_from_spinning_unless_the_user_decides(tmp_path, given, spins):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
+    result = subprocess.run(
+        [sys.executable, "-m", "pipeline", "evaluate", "none", "1"],
+        cwd=tiny_project(tmp_path),
+        env=inherited | given | {"OMP_DISPLAY_ENV": "VERBOSE", "PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    )
+    if "GOMP_SPINCOUNT" not in result.stderr:
+        pytest.skip("PyTorch does not use GNU's OpenMP here")
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", result.stderr)) == {spins}
 
 
 def test_numbers_are_read_as_dvc_writes_them(tmp_path):
@@ -66,9 +143,8 @@ def test_numbers_are_read_as_dvc_writes_them(tmp_path):
 
 
 def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
-    for name in MODELS:
-        small_run(name)  # imports each model's Options
-    sections = Section.__subclasses__()
+    sections = [each for each in vars(config).values() if isinstance(each, type(Section))]
+    sections = [each for each in sections if issubclass(each, Section)]
     assert {Params, RunSettings} <= set(sections)
     defaults = {
         name: field.default
@@ -76,7 +152,7 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
         for name, field in section.model_fields.items()
         if not field.is_required()
     }
-    assert defaults == {"average_updates": None, "missed_weight": None}
+    assert defaults == {"average_updates": None, "missed_weight": None, "mentions_digest": None}
 
 
 def test_light_commands_and_modules_do_not_load_torch():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
+from pipeline.more_runs import more_runs
 from pipeline.project import init_project
 from tests.helpers import ROOT, cli, shell, tiny_project
 
@@ -54,6 +55,18 @@ sys.exit(pytest.main(["tests/models/test_all_models.py", "-k", "recency"]))
     assert {"ppl_all", "ppl_greedy", "ppl_joint", "ppl_marginal", "f1"} <= set(figures)
     for table in ("table1", "table2", "table3", "table4", "protocols", "convergence", "generation"):
         assert "RecencyLM" in (tmp_path / f"reports/tables/{table}.md").read_text()
+
+
+def test_the_tests_of_settings_pass_after_a_user_has_added_runs(tmp_path):
+    init_project(tmp_path)
+    (tmp_path / "pipeline/models/recency.py").write_text(*blocks("adding-a-model.md", "python"))
+    cli(tmp_path, "add", *more_runs())
+    params = tmp_path / "params.yaml"
+    entry = blocks("adding-a-model.md", "yaml")[0]
+    params.write_text(params.read_text().replace("  rnn_small:", f"  {entry}  rnn_small:"))
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    files = ("tests/test_config.py", "tests/test_more_runs.py")
+    shell(tmp_path, sys.executable, "-m", "pytest", *files, "-k", "setting or adding or layout")
 
 
 @pytest.mark.parametrize(

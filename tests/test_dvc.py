@@ -7,14 +7,8 @@ import sys
 
 import pytest
 
-from pipeline.config import read_yaml
 from pipeline.project import init_project
-from pipeline.training.checkpoints import TRAINING_CODE
-from tests.helpers import ROOT, RUNS, shell, tiny_project
-
-PAPER_RUNS = {
-    name: RUNS[name] for name in ("rnn_small", "rnn_large", "yanglm", "entitynlm", "setlm")
-}
+from tests.helpers import PAPER_RUNS, ROOT, cli, shell, tiny_project
 
 
 def stages_run(result):
@@ -34,7 +28,7 @@ def commit(folder, message):
     shell(folder, "git", "commit", "-m", message)
 
 
-def append(path, text="\n# edited\n"):
+def append(path, text="\nEDITED = True\n"):
     path.write_text(path.read_text() + text)
 
 
@@ -93,7 +87,8 @@ def stale_stages(project):
 
 def test_editing_report_code_touches_only_the_report(project):
     append(project / "pipeline/report/paper_tables.py")
-    assert stale_stages(project) == {"tables", "plots", "viewer", "page"}
+    assert stale_stages(project) == {"configure", "tables", "plots", "viewer", "page"}
+    assert stages_run(shell(project, "dvc", "repro", "train")) == {"configure"}
 
 
 def test_filter_settings_rerun_evaluation_and_no_training_in_a_temporary_copy(project):
@@ -108,8 +103,9 @@ def test_filter_settings_rerun_evaluation_and_no_training_in_a_temporary_copy(pr
 def test_after_bad_input_checkout_restores_the_last_outputs(project):
     tokens = project / "data/corpus/tokens.parquet"
     before = tokens.read_bytes()
-    (project / "broken.conll").write_text("#begin document\n0\tAnn\t(1\n")
-    result = shell(project, "dvc", "exp", "run", "-S", "corpus.source=broken.conll", fails=True)
+    broken = project.parent / "broken.conll"
+    broken.write_text("#begin document\n0\tAnn\t(1\n")
+    result = shell(project, "dvc", "exp", "run", "-S", f"corpus.source={broken}", fails=True)
     assert "broken.conll:2: a mention" in result.stderr
     assert "Traceback" not in result.stderr
     assert not trained(result)
@@ -126,12 +122,30 @@ def test_the_lock_check_passes_in_a_fresh_clone_until_code_or_params_change(proj
     params = clone / "params.yaml"
     params.write_text(params.read_text().replace("resamples: 100", "resamples: 101"))
     message = shell(clone, *check, fails=True).stderr
-    assert "configure: pipeline/models" in message
+    assert "configure: pipeline" in message
     assert "plots: params.yaml" in message
 
 
-def test_checkpoints_are_keyed_by_the_code_that_dvc_watches():
-    deps = read_yaml(ROOT / "dvc.yaml")["stages"]["train"]["deps"]
-    assert [dep.removeprefix("pipeline/") for dep in deps if dep.startswith("pipeline/")] == list(
-        TRAINING_CODE
-    )
+def test_the_lock_check_fails_until_an_edited_model_is_trained(project):
+    append(project / "pipeline/models/setlm.py")
+    shell(project, "dvc", "repro", "configure")
+    message = shell(project, sys.executable, ROOT / ".ci/check_lock.py", fails=True).stderr
+    assert re.findall(r"train@\S+", message) == ["train@setlm-1:"]
+
+
+def test_an_experiment_stops_before_git_takes_a_users_corpus(project):
+    shutil.copytree(project / "data/source", project / "licensed")
+    result = shell(project, "dvc", "exp", "run", "-S", "corpus.source=licensed", fails=True)
+    assert "add the line /licensed to .gitignore" in result.stderr
+    assert "licensed" not in shell(project, "git", "log", "--all", "--name-only").stdout
+    assert not shell(project, "git", "ls-files", "licensed").stdout
+
+
+def test_the_advice_for_a_damaged_file_restores_it(project):
+    tokens = project / "data/corpus/tokens.parquet"
+    before = tokens.read_bytes()
+    tokens.write_bytes(before[:40] + bytes(40) + before[80:])
+    message = cli(project, "vocab", fails=True).stderr
+    assert "data/corpus/tokens.parquet is damaged" in message
+    shell(project, *re.search("`(dvc .*)`", message)[1].split())
+    assert tokens.read_bytes() == before

@@ -14,9 +14,12 @@ from pipeline.errors import UserError
 from pipeline.more_runs import more_runs
 from tests.helpers import ROOT, cli, run_all_stages, tiny_project
 
+# Not the project's own, to which its user may have added runs.
+PARAMS = ROOT / "tests/released/e386e7e/params.yaml"
+
 
 def test_adding_a_run_keeps_the_rest_of_the_file(tmp_path):
-    file = shutil.copy(ROOT / "params.yaml", tmp_path / "params.yaml")
+    file = shutil.copy(PARAMS, tmp_path / "params.yaml")
     before = file.read_text().splitlines()
     cli(tmp_path, "add", "entity_pointer", "ngram", "ngram")
     lines = iter(file.read_text().splitlines())
@@ -40,7 +43,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_adding_runs_only_inserts_text(tmp_path, layout):
-    before, real = LAYOUTS[layout]((ROOT / "params.yaml").read_text()), tmp_path / "real.yaml"
+    before, real = LAYOUTS[layout]((PARAMS).read_text()), tmp_path / "real.yaml"
     real.write_bytes(before.encode())
     real.chmod(0o600)
     (tmp_path / "params.yaml").symlink_to(real)
@@ -56,7 +59,7 @@ def test_adding_runs_only_inserts_text(tmp_path, layout):
 
 
 def test_a_layout_that_cannot_be_extended_is_left_alone(tmp_path):
-    text = (ROOT / "params.yaml").read_text()
+    text = (PARAMS).read_text()
     file = tmp_path / "params.yaml"
     file.write_bytes(before := text.encode("utf-16"))
     assert "order: 5" in cli(tmp_path, "add", "ngram", fails=True).stderr

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 from pipeline.project import init_project
+from pipeline.report import quoted_verdicts
+from pipeline.study.quoting import verdict_record
 from tests.helpers import ROOT, cli, environment, shell, tiny_project, write_params
 
 STUDY = """
@@ -42,7 +44,7 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     ) as killed:
         assert any(line.startswith("base: evaluate@") for line in killed.stderr)
         os.killpg(killed.pid, signal.SIGKILL)
-    log = shell(tmp_path, *command).stderr
+    log = shell(tmp_path, *command, PATH=os.defpath).stderr  # with no environment activated
     assert "far: train@setlm-1" in log
     assert "base: train" not in log
     assert "0 of 2 condition(s) to run" in shell(tmp_path, *command).stderr
@@ -63,6 +65,7 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     }
     (row,) = pd.read_csv(report / "tables/against_baseline.csv").to_dict("records")
     gap = metrics["far"]["setlm"]["ppl_marginal"] - metrics["base"]["setlm"]["ppl_marginal"]
+    assert row["On marginal"] == "too few seeds"
     assert row["marginal low"] <= row["marginal"] == pytest.approx(gap, abs=0.016)
     (row,) = pd.read_csv(report / "tables/contender.csv").to_dict("records")
     ratio = metrics["base"]["setlm"]["ppl_marginal"] / metrics["base"]["rnn_small"]["ppl_marginal"]
@@ -96,6 +99,12 @@ def test_the_shipped_studies_have_valid_settings(tmp_path, name, conditions):
     write_params(tmp_path)
     listed = cli(tmp_path, "study", ROOT / f"pipeline/studies/{name}.yaml", "--list").stdout
     assert len(listed.split()) == conditions
+
+
+def test_the_default_report_quotes_the_replication_study_as_it_is_committed():
+    assert json.loads(quoted_verdicts.FILE.read_text()) == verdict_record(
+        ROOT / "reports/studies/replication"
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ Commands import what they need when they run, so that `--help` and `inspect` nev
 """
 
 import logging
+import os
+import re
 import sys
 from typing import Any
 
@@ -12,6 +14,12 @@ import click
 from pipeline.cli import bench, stages, tools, use
 from pipeline.cli.common import terminal_safe
 from pipeline.errors import UserError
+
+_OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
+# By default an OpenMP thread spins for milliseconds before it sleeps, and beside one busy core
+# training then runs twenty times slower. A short spin, where GNU's runtime allows one, keeps an
+# idle machine's speed. OpenMP reads these when torch loads.
+_OPENMP_WAITING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
 
 
 class _Commands(click.Group):
@@ -24,6 +32,13 @@ class _Commands(click.Group):
         except UserError as error:
             click.echo(f"Error: {terminal_safe(str(error))}", err=True)
             ctx.exit(error.exit_code)
+        except (MemoryError, RuntimeError) as error:
+            if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+                raise
+            raise click.ClickException(
+                "There is not enough memory. Give a smaller input, or lower model.hidden, "
+                "train.window, train.batch_size, evaluate.particles or report.resamples."
+            ) from None
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
@@ -35,6 +50,8 @@ class _Commands(click.Group):
 )
 def main() -> None:
     """Entity language models, fairly compared. `dvc repro` runs the stages in order."""
+    if not _OPENMP_WAITING.keys() & os.environ.keys():
+        os.environ.update(_OPENMP_WAITING)
     logger = logging.getLogger("pipeline")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)

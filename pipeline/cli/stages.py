@@ -73,17 +73,19 @@ def configure() -> None:
 @_seed
 def train(run: str, seed: int) -> None:
     """Train RUN with SEED, resuming if it was interrupted."""
+    from pipeline.config import RunSettings
     from pipeline.training import runtime, team
-    from pipeline.training.configure import load_run
     from pipeline.training.loop import Inputs, train_run
 
-    settings = load_run(layout.run_file(run))
+    settings = RunSettings.load(layout.run_file(run))
+    device = runtime.choose_device(settings.train.device, "train.device")
     if settings.train.processes > 1 and not team.under_torchrun():
+        runtime.check_processes(settings.train.processes, device)
         team.launch_team(settings.train.processes, ["train", run, str(seed)])
         return
     runtime.tune_process(settings.train.threads)
     out = layout.model_folder(run, seed)
-    with team.join_team(runtime.choose_device(settings.train.device, "train.device")) as members:
+    with team.join_team(device) as members:
         inputs = Inputs(layout.CORPUS, layout.VOCABULARY, layout.VECTORS)
         train_run(settings, seed, inputs, out, layout.CHECKPOINTS, members)
 

@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 from pipeline.corpus.sources import PublishedSource, Repository
 from pipeline.errors import CorpusUnavailableError
 from pipeline.files import atomic_folder, tree_digest
+from pipeline.git import failure, run_git
 
 log = logging.getLogger(__name__)
 
@@ -115,23 +116,11 @@ def _from_origin(repository: Repository, target: Path) -> None:
 
 
 def _git(folder: Path, origin: str, *arguments: str, seconds: int = _TRANSFER_SECONDS) -> None:
-    command = ["git", "-c", "core.autocrlf=false", "-c", "core.eol=lf", *arguments]
-    inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set when a git hook runs DVC
-    environment = {name: value for name, value in os.environ.items() if name not in inherited}
     try:
-        subprocess.run(
-            command,
-            cwd=folder,
-            env={**environment, "GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=seconds,
-            check=True,
-        )
+        result = run_git(folder, *arguments, seconds=seconds)
     except FileNotFoundError:
         raise _NotHereError("git is not installed") from None
     except subprocess.TimeoutExpired:
         raise _NotHereError(f"{origin} gave no answer in {seconds} seconds") from None
-    except subprocess.CalledProcessError as error:
-        first_line = error.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise _NotHereError(f"{origin}: {first_line}") from None
+    if result.returncode:
+        raise _NotHereError(f"{origin}: {failure(result)}")

@@ -63,9 +63,8 @@ def encode_document(
 def _kept_mentions(corpus: Path) -> np.ndarray:
     """[mention, (document, first, last, entity)], ordered by document and position."""
     columns = ["document", "first", "last", "entity"]
-    file = tables.open_table(corpus / "mentions.parquet")
     parts = [np.empty((0, 4), dtype=np.int32)]
-    for batch in file.iter_batches(columns=[*columns, "dropped"]):
+    for batch in tables.read_groups(corpus / "mentions.parquet", [*columns, "dropped"]):
         kept = batch.filter(batch["dropped"].is_null())
         parts.append(np.column_stack([kept[name].to_numpy() for name in columns]))
     return np.asfortranarray(np.concatenate(parts))

@@ -9,6 +9,7 @@ from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.corpus.stories import write_stories
 from pipeline.errors import InputError
 from pipeline.files import atomic_folder, tree_digest
+from pipeline.git import refuse_if_git_would_take
 
 
 def fetch_corpus(source: Path, out: Path) -> Manifest:
@@ -44,6 +45,7 @@ def _known_corpus(path: Path, folder: Path) -> Manifest:
 
 
 def _own_corpus(path: Path) -> Manifest:
+    refuse_if_git_would_take(path, "corpus.source")
     selection = select_files(path)
     folders = {folder for file in selection.files for folder in Path(file.name).parents[:-1]}
     if links := sorted(folder for folder in folders if (path / folder).is_symlink()):

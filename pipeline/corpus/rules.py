@@ -19,8 +19,14 @@ class RuledMention(NamedTuple):
     dropped: str | None  # one of REASONS
 
 
-def apply_rules(document: Document, params: MentionParams) -> list[RuledMention]:
-    """Every mention in text order, outer before inner, with the first rule that drops it."""
+def apply_rules(
+    document: Document, params: MentionParams, look_ahead: bool = True
+) -> list[RuledMention]:
+    """Every mention in text order, outer before inner, with the first rule that drops it.
+
+    Two of the paper's rules read later text. Without `look_ahead`, singletons stay, and a
+    mention's one word is chosen by the mentions up to it.
+    """
     mentions = sorted(document.mentions, key=lambda mention: (mention.first, -mention.last))
     entities: dict[str, int] = {}
     for mention in mentions:
@@ -36,7 +42,7 @@ def apply_rules(document: Document, params: MentionParams) -> list[RuledMention]
     for index, (first, last, label, _) in enumerate(mentions):
         if first > last:
             dropped[index] = "no_words"
-        elif params.drop_singletons and sizes[label] == 1:
+        elif look_ahead and params.drop_singletons and sizes[label] == 1:
             dropped[index] = "singleton"
         elif params.drop_cross_sentence and boundaries[index]:
             dropped[index] = "cross_sentence"
@@ -59,19 +65,23 @@ def apply_rules(document: Document, params: MentionParams) -> list[RuledMention]
         RuledMention(entities[label], label, first, last, discontinuous, reason)
         for (first, last, label, discontinuous), reason in zip(mentions, dropped, strict=True)
     ]
-    return _reduced_to_one_word(ruled, document.words) if params.one_word else ruled
+    return _reduced_to_one_word(ruled, document.words, look_ahead) if params.one_word else ruled
 
 
-def _reduced_to_one_word(mentions: list[RuledMention], words: list[str]) -> list[RuledMention]:
+def _reduced_to_one_word(
+    mentions: list[RuledMention], words: list[str], look_ahead: bool
+) -> list[RuledMention]:
     """Yang et al.'s rule (thesis 5.1). A tie goes to the later word, which is nearer the head."""
-    counts = Counter(
-        (mention.entity, word.lower())
-        for mention in mentions
-        if not mention.dropped
-        for word in words[mention.first : mention.last + 1]
-    )
+
+    def uses(mention: RuledMention) -> list[tuple[int, str]]:
+        return [(mention.entity, word.lower()) for word in words[mention.first : mention.last + 1]]
+
+    counted = [mention for mention in mentions if look_ahead and not mention.dropped]
+    counts = Counter(use for mention in counted for use in uses(mention))
 
     def reduced(mention: RuledMention) -> RuledMention:
+        if not look_ahead:
+            counts.update(uses(mention))
         backwards = range(mention.last, mention.first - 1, -1)
         place = max(backwards, key=lambda place: counts[mention.entity, words[place].lower()])
         return mention._replace(first=place, last=place)

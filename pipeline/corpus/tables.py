@@ -1,19 +1,20 @@
 """The Parquet tables of a parsed corpus: their schemas, and how they are written and read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.errors import UserError
-from pipeline.files import check_format, require
+from pipeline.files import check_format, damaged, require
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"entitylm.format_version"
 VERSION_METADATA = {_VERSION_KEY: str(FORMAT_VERSION).encode()}
 _ROWS_PER_GROUP = 200_000
+_WRITING: dict[str, Any] = {"compression": "zstd", "write_page_checksum": True}
 
 
 def schema(**columns: pa.DataType) -> pa.Schema:
@@ -54,7 +55,7 @@ class TableWriter:
 
     def __init__(self, path: Path, table_schema: pa.Schema) -> None:
         self._schema = table_schema
-        self._writer = pq.ParquetWriter(path, table_schema, compression="zstd")
+        self._writer = pq.ParquetWriter(path, table_schema, **_WRITING)
         self._columns: dict[str, list[Any]] = {name: [] for name in table_schema.names}
 
     def extend(self, columns: Mapping[str, Any]) -> None:
@@ -75,18 +76,36 @@ class TableWriter:
 
 
 def write_table(path: Path, columns: Mapping[str, Any], table_schema: pa.Schema) -> None:
-    pq.write_table(pa.table(dict(columns), schema=table_schema), path, compression="zstd")
+    pq.write_table(pa.table(dict(columns), schema=table_schema), path, **_WRITING)
+
+
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """Wrap each read: damage inside a file shows only then, and Arrow's errors name no file."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if isinstance(error, MemoryError | PermissionError):
+            raise
+        raise damaged(path, error) from None
 
 
 def open_table(path: Path, **options: Any) -> pq.ParquetFile:
-    try:
-        file = pq.ParquetFile(require(path), **options)
-    except pa.ArrowException as error:
-        raise UserError(f"{path} is damaged ({error}). `dvc checkout` restores it.") from None
-    version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"")
+    with naming_damage(path):
+        file = pq.ParquetFile(require(path), page_checksum_verification=True, **options)
+        version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"")
     check_format(path, int(version) if version.isdigit() else None, FORMAT_VERSION)
     return file
 
 
 def read_table(path: Path) -> pa.Table:
-    return open_table(path).read()
+    with naming_damage(path):
+        return open_table(path).read()
+
+
+def read_groups(path: Path, columns: list[str], **options: Any) -> Iterator[pa.Table]:
+    """The table a row group at a time."""
+    with naming_damage(path):
+        file = open_table(path, **options)
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, columns=columns)

@@ -12,6 +12,7 @@ from pipeline.corpus import tables
 from pipeline.corpus.vocabulary import RESERVED, Vocabulary
 from pipeline.errors import InputError
 from pipeline.files import atomic_file, file_digest
+from pipeline.git import refuse_if_git_would_take
 
 VECTORS = tables.schema(id=pa.int32(), vector=pa.list_(pa.float32()))
 _FORMAT = "Give a UTF-8 text file, unpacked, with a word and its numbers on each line."
@@ -31,6 +32,7 @@ def extract_vectors(source: Path | None, vocabulary: Vocabulary, out: Path) -> i
 def _look_up(source: Path, vocabulary: Vocabulary) -> dict[int, np.ndarray]:
     if not source.is_file():
         raise InputError(source, None, "there is no such file", "Check vectors.file.")
+    refuse_if_git_would_take(source, "vectors.file")
     exact: dict[int, np.ndarray] = {}
     other_case: dict[int, np.ndarray] = {}
     for line, word, numbers in _entries(source):

@@ -65,9 +65,8 @@ def split_documents(corpus: Path, split: str) -> np.ndarray:
 
 def token_batches(corpus: Path, documents: np.ndarray) -> Iterator[pa.RecordBatch]:
     """The token rows of `documents`, a part at a time, with `word` dictionary-encoded."""
-    file = tables.open_table(corpus / "tokens.parquet", read_dictionary=["word"])
-    for group in range(file.num_row_groups):
-        rows = file.read_row_group(group, columns=["document", "sentence", "word"])
+    columns = ["document", "sentence", "word"]
+    for rows in tables.read_groups(corpus / "tokens.parquet", columns, read_dictionary=["word"]):
         for batch in rows.combine_chunks().to_batches():
             yield batch.filter(np.isin(batch["document"].to_numpy(), documents))
 

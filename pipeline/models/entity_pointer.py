@@ -7,8 +7,9 @@ follow from the source of a word and never steer it, so p(words) has the form of
 and no wrong decision can reach it. `word_loss` is that of the words with the decisions summed out.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -50,6 +51,10 @@ class EntityScores(CopyScores):
 class Model(pointer.Model):
     title = "EntityPointer"
     has_entities = True
+
+    @classmethod
+    def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
+        return super().unused_settings(values) | {"distance_buckets"}
 
     def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> Referents:
         controls = forecast.referent_controls

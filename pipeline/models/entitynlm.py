@@ -4,6 +4,9 @@ Outside a mention it decides whether one starts (R), of which entity (E) and how
 then nothing more until the mention ends. Every word sees the entity that was mentioned last.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
@@ -27,6 +30,10 @@ class Model(EntityModel):
         predict_length: bool
         gated_update: bool
         entity_outside_mentions: bool
+
+    @classmethod
+    def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
+        return set() if values["predict_length"] else {"length_weight"}
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)

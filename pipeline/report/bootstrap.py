@@ -26,8 +26,8 @@ class Estimate:
     may_be_high_by: float = 0  # a known bias, such as that of too few particles
     may_be_low_by: float = 0
 
-    def __sub__(self, other: Self) -> Self:
-        return type(self)(
+    def __sub__(self, other: "Estimate") -> "Difference":
+        return Difference(
             self.values - other.values,
             self.confidence,
             self.may_be_high_by + other.may_be_low_by,
@@ -61,7 +61,7 @@ class Estimate:
 
     def cautious_interval(self) -> tuple[float, float] | None:
         """`interval`, widened in quadrature by the t interval over seeds, and by any known bias."""
-        if (interval := self.interval()) is None:
+        if (interval := Estimate.interval(self)) is None:
             return None
         low, high = interval
         if (spread := self.seed_sd) is not None:
@@ -70,6 +70,13 @@ class Estimate:
             low = self.value - math.hypot(self.value - low, margin)
             high = self.value + math.hypot(high - self.value, margin)
         return low - self.may_be_high_by, high + self.may_be_low_by
+
+
+class Difference(Estimate):
+    """It has one interval, the cautious one, so that no two tables or figures can disagree."""
+
+    def interval(self) -> tuple[float, float] | None:
+        return self.cautious_interval()
 
 
 class Bootstrap:

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 from pipeline.report.measures import Measures, by_particles, perplexity_name
-from pipeline.report.notes import uncertainty_note, vocabulary_note
+from pipeline.report.notes import difference_note, uncertainty_note, vocabulary_note
 from pipeline.report.results import PROTOCOLS
 from pipeline.report.table import PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 
@@ -43,7 +43,7 @@ def differences_table(measures: Measures) -> Table:
         ]
         for other, run in combinations(measures.results.runs.values(), 2)
     ]
-    notes = [uncertainty_note(measures.results), "Below zero, the first model is the better one."]
+    notes = [difference_note(measures.results), "Below zero, the first model is the better one."]
     columns = ["Model", "Minus", *protocols]
     return Table("differences", "Paired differences in perplexity", columns, rows, notes)
 

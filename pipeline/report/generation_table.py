@@ -19,7 +19,7 @@ def generation_table(results: Results) -> Table:
     for run in results.entity_runs if len(samples) else ():
         own = samples[samples["run"] == run.name]
         ours = (plain(own[column].sum() / len(seeds), style) for column in _COUNTS)
-        theirs = published.GENERATION.get(run.name, (None, None))
+        theirs = published.GENERATION.get(run.paper_model or "", (None, None))
         rows.append([run.title, *ours, *(plain(count, WHOLE) for count in theirs)])
     passages = samples.drop_duplicates("passage")
     note = (

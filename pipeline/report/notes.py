@@ -1,6 +1,5 @@
 """What a reader must know to read any of the tables."""
 
-from pipeline.report import published
 from pipeline.report.results import Results
 
 
@@ -13,6 +12,20 @@ def uncertainty_note(results: Results) -> str:
     )
 
 
+def difference_note(results: Results) -> str:
+    report, seeds = results.params.report, len(results.params.seeds)
+    spread = (
+        f"They are widened by the spread over {seeds} seeds."
+        if seeds > 1
+        else "With one seed, they leave out the luck of training."
+    )
+    return (
+        f"{results.setting}. Brackets: {report.confidence * 100:g}% paired bootstrap intervals "
+        f"over documents. {spread} For marginal perplexity they also allow for the filter erring "
+        "high, by as much as its last step in particles gained."
+    )
+
+
 def comparability_note(results: Results) -> str:
     if results.corpus["is_papers_corpus"]:
         note = "Published figures are those of Kunz and Hardmeier (2019), on the same corpus."
@@ -21,12 +34,10 @@ def comparability_note(results: Results) -> str:
             "This is not the paper's corpus: the published figures (Kunz and Hardmeier 2019) are "
             "on OntoNotes, so compare orderings, not values."
         )
-    resized = [
-        run.name
-        for run in results.runs.values()
-        if published.HIDDEN.get(run.name) not in (None, run.settings["model"]["hidden"])
-    ]
-    return f"{note} Sizes differ from the paper's for {', '.join(resized)}." if resized else note
+    others = [run.title for run in results.runs.values() if not run.paper_model]
+    if others:
+        note += f" The paper has no model of the size and design of {', '.join(others)}."
+    return note
 
 
 def vocabulary_note(results: Results) -> str:

@@ -12,6 +12,7 @@ from pipeline.report.measures import Measures
 from pipeline.report.results import Results
 from pipeline.report.table import Number, Table
 from pipeline.report.tables import all_tables
+from pipeline.report.verdicts import FEWEST_SEEDS
 
 _CAPTIONS = {
     "protocols": "Perplexity with and without the labels, with paired intervals. Left is better.",
@@ -94,8 +95,11 @@ def write_pages(results: Results, reports: Path) -> None:
         "A reproduction of Kunz and Hardmeier (2019), Entity Decisions in Neural Language "
         f"Modelling, scored on: {results.setting}. {notes.comparability_note(results)}"
     )
-    if len(results.params.seeds) == 1:
-        lead += " Each model was trained once, and another seed can change a verdict."
+    if len(results.params.seeds) < FEWEST_SEEDS:
+        lead += (
+            f" With fewer than {FEWEST_SEEDS} seeds, a difference may be the luck of training, so "
+            "this run passes no verdict of its own."
+        )
     environment = templates()
     for name in ("index.html", "README.md"):
         page = environment.get_template(name).render(

@@ -87,7 +87,7 @@ def _perplexities(
                 for part in parts.values()
             ),
             *(
-                plain(published.figure(run.name, f"ppl_{part}"), published_style)
+                plain(published.figure(run.paper_model, f"ppl_{part}"), published_style)
                 for part in parts.values()
             ),
         ]
@@ -107,7 +107,10 @@ def _decisions(
         [
             run.title,
             *(measured(measures[run.name].get(key), style) for key, style in figures.values()),
-            *(plain(published.figure(run.name, key), style) for key, style in in_paper.values()),
+            *(
+                plain(published.figure(run.paper_model, key), style)
+                for key, style in in_paper.values()
+            ),
         ]
         for run in measures.results.entity_runs
     ]

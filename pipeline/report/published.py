@@ -1,5 +1,9 @@
 """Figures published by Kunz and Hardmeier (2019), on OntoNotes 5.0. None of them is ours."""
 
+from collections.abc import Mapping
+from typing import Any
+
+# The keys name the paper's five models. `model_of` says which of them a run is, if any.
 TITLES = {
     "rnn_small": "RNN-64",
     "rnn_large": "RNN-512",
@@ -8,6 +12,9 @@ TITLES = {
     "setlm": "SetLM",
 }
 HIDDEN = {"rnn_small": 64, "rnn_large": 512, "yanglm": 64, "entitynlm": 128, "setlm": 48}
+KINDS = {name: "rnn" if name.startswith("rnn") else name for name in TITLES}
+_DESIGN = {"layers": 1, "tie_embeddings": False}
+_ENTITYNLM_PARTS = ("predict_length", "gated_update", "entity_outside_mentions")
 GOLD_LENGTH = 2.25
 GENERATION = {"yanglm": (17, 13), "entitynlm": (15, 10)}  # thesis 7.3: starts, right entity
 JI_ET_AL_PERPLEXITY = 132  # EntityNLM as Ji et al. (2017) report it, without gold labels
@@ -28,5 +35,17 @@ FIGURES = {
 }
 
 
-def figure(run: str, name: str) -> float | None:
-    return FIGURES.get(run, {}).get(name)
+def model_of(settings: Mapping[str, Any]) -> str | None:
+    """The paper's model of the kind, size and design that a run's `model` settings give."""
+    kind = settings["kind"]
+    same_design = (
+        all(settings.get(key) == value for key, value in _DESIGN.items())
+        and bool(settings["distance_buckets"]) == (kind == "entitynlm")
+        and all(settings["options"].get(part, True) for part in _ENTITYNLM_PARTS)
+    )
+    found = (name for name in TITLES if (KINDS[name], HIDDEN[name]) == (kind, settings["hidden"]))
+    return next(found, None) if same_design else None
+
+
+def figure(run: str | None, name: str) -> float | None:
+    return FIGURES.get(run or "", {}).get(name)

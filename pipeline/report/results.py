@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline import layout
-from pipeline.config import Params
+from pipeline.config import Params, RunSettings, validate
 from pipeline.corpus.tables import read_table
 from pipeline.errors import UserError
-from pipeline.files import read_json, require
+from pipeline.files import damaged, read_json, require
 from pipeline.metrics import Rows
+from pipeline.report import published
 
 PROTOCOLS = ("gold", "greedy", "joint", "marginal")
 
@@ -34,6 +35,14 @@ class RunResult:
     parameters: int
     settings: dict[str, Any]
     seeds: list[SeedResult]
+
+    @property
+    def kind(self) -> str:
+        return self.settings["model"]["kind"]
+
+    @property
+    def paper_model(self) -> str | None:
+        return published.model_of(self.settings["model"])
 
     @property
     def has_entities(self) -> bool:
@@ -64,6 +73,11 @@ class Results:
     def gold(self) -> Rows:
         """For the columns that describe the text and its annotation, which all runs share."""
         return next(iter(self.runs.values())).seeds[0].rows
+
+    @property
+    def paper_runs(self) -> dict[str, RunResult]:
+        """For each of the paper's models that was trained, the first run that is one."""
+        return {run.paper_model: run for run in reversed(self.runs.values()) if run.paper_model}
 
     @property
     def entity_runs(self) -> list[RunResult]:
@@ -109,17 +123,35 @@ def _load_run(project: Path, name: str, seeds: list[int]) -> RunResult:
     for seed in seeds:
         model = project / layout.model_folder(name, seed)
         scores = project / layout.scores_folder(name, seed)
-        about, tokens = read_json(model / "model.json"), read_table(scores / "tokens.parquet")
+        about, tokens = _read_about(model / "model.json"), read_table(scores / "tokens.parquet")
         per_seed.append(
             SeedResult(
                 seed=seed,
                 rows={column: tokens[column].to_numpy() for column in tokens.column_names},
                 filter_runs=read_table(scores / "filter.parquet").to_pandas(),
-                history=pd.read_csv(require(model / "history.csv")),
+                history=_read_history(model / "history.csv", about["best_epoch"]),
                 best_epoch=about["best_epoch"],
             )
         )
     return RunResult(name, about["title"], about["parameters"], about["run"], per_seed)
+
+
+def _read_about(path: Path) -> dict[str, Any]:
+    about = read_json(path)
+    if not isinstance(about, dict) or not {"title", "parameters", "best_epoch"} <= about.keys():
+        raise damaged(path, "it lacks the model's title, size or best epoch")
+    validate(RunSettings, about.get("run"), str(path), "run.")
+    return about
+
+
+def _read_history(path: Path, best_epoch: int) -> pd.DataFrame:
+    try:
+        history = pd.read_csv(require(path), dtype=float).astype({"epoch": int})
+    except (ValueError, KeyError) as error:
+        raise damaged(path, error) from None
+    if len(history) < best_epoch or not {"train_ppl", "dev_ppl"} <= set(history):
+        raise damaged(path, "it lacks epochs or columns")
+    return history
 
 
 def _check_same_text(results: Results) -> None:

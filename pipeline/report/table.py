@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.report.bootstrap import Estimate
+from pipeline.report.bootstrap import Difference, Estimate
 
 
 class Style(NamedTuple):
@@ -56,7 +56,7 @@ def measured(estimate: Estimate | None, style: Style, cautious: bool = False) ->
         return None
     interval = estimate.cautious_interval() if cautious else estimate.interval()
     low, high = map(style.show, interval) if interval else ("", "")
-    spread = None if cautious else estimate.seed_sd
+    spread = None if cautious or isinstance(estimate, Difference) else estimate.seed_sd
     shown_spread = "" if spread is None else style._replace(signed=False).show(spread)
     return Number(style.show(estimate.value), low, high, shown_spread)
 

@@ -7,10 +7,12 @@ from itertools import chain, product
 from pipeline.report import published
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.measures import Measures, perplexity_name
-from pipeline.report.notes import comparability_note
+from pipeline.report.notes import comparability_note, difference_note
+from pipeline.report.quoted_verdicts import Quoted, find_quoted
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured
 
 HOLDS, REVERSED, NOT_RESOLVED = "holds", "reversed", "not resolved"
+TOO_FEW_SEEDS, FEWEST_SEEDS = "too few seeds", 3
 _GOLD = "gold"  # stands in for a run where a model is compared with the annotation
 _RNNS = ("rnn_small", "rnn_large")
 _ENTITY_MODELS = ("yanglm", "entitynlm", "setlm")
@@ -26,6 +28,10 @@ class Claim:
     others: tuple[str, ...]
     metric: str
     style: Style = TWO_PLACES
+
+    @property
+    def models(self) -> set[str]:
+        return {*self.subjects, *self.others} - {_GOLD}
 
     def measures(self) -> dict[str, str]:
         """The label and name of each figure that the claim is judged on."""
@@ -75,51 +81,58 @@ def judge(differences: Sequence[Estimate], sign: int) -> str:
     return NOT_RESOLVED
 
 
+def verdict(differences: Sequence[Estimate], sign: int) -> str:
+    """`judge`, if there are enough seeds to tell an architecture from the luck of training."""
+    enough = all(len(difference.values) >= FEWEST_SEEDS for difference in differences)
+    return judge(differences, sign) if enough else TOO_FEW_SEEDS
+
+
 def verdicts_table(measures: Measures) -> Table:
     results = measures.results
-    kinds = {name: run.settings["model"]["kind"] for name, run in results.runs.items()}
-    runs = {
-        _GOLD,
-        *(name for name, kind in kinds.items() if kind == ("rnn" if name in _RNNS else name)),
-    }
-    testable = [claim for claim in CLAIMS if runs.issuperset((*claim.subjects, *claim.others))]
-    seeds = len(results.params.seeds)
+    testable = [claim for claim in CLAIMS if claim.models <= results.paper_runs.keys()]
     notes = [
-        f"{results.setting}. Brackets: {results.params.report.confidence * 100:g}% paired "
-        "bootstrap intervals over documents.",
-        f"They are widened by the spread over {seeds} seeds."
-        if seeds > 1
-        else "With one seed, they leave out the luck of training.",
-        "For marginal perplexity they also allow for the filter erring high, by as much as its "
-        "last step in particles gained. The published perplexities are all with labels.",
-        "A claim holds if every interval lies on its side of zero, and is reversed if any lies "
-        "on the other side.",
+        difference_note(results),
+        "The published perplexities are all with labels.",
+        f"A verdict needs {FEWEST_SEEDS} seeds. A claim then holds if every interval lies on its "
+        "side of zero, and is reversed if any lies on the other side.",
         comparability_note(results),
     ]
     if len(testable) < len(CLAIMS):
-        notes.append("Claims about runs that params.yaml does not have are left out.")
-    rows = list(chain.from_iterable(_rows(claim, measures) for claim in testable))
+        notes.append("Claims about models that no run matches in size and design are left out.")
     columns = ["Claim", "Measure", "Verdict", "Our differences", "Published"]
+    quoted = find_quoted(results) if len(results.params.seeds) < FEWEST_SEEDS else None
+    if quoted and any(claim.models <= quoted.same_models for claim in testable):
+        columns.insert(3, quoted.heading)
+        notes.append("The study's verdict is given where it had the same corpus and settings.")
+    else:
+        quoted = None
+    rows = list(chain.from_iterable(_rows(claim, measures, quoted) for claim in testable))
     return Table("verdicts", "The paper's claims", columns, rows, notes)
 
 
-def _rows(claim: Claim, measures: Measures) -> Iterator[list[Cell]]:
-    def title(run: str) -> str:
-        return _GOLD if run == _GOLD else measures.results.runs[run].title
+def _rows(claim: Claim, measures: Measures, quoted: Quoted | None) -> Iterator[list[Cell]]:
+    runs = measures.results.paper_runs
+
+    def title(model: str) -> str:
+        return _GOLD if model == _GOLD else runs[model].title
+
+    def figure(model: str, name: str) -> Estimate:
+        return measures.gold_length if model == _GOLD else measures[runs[model].name][name]
 
     pairs, style = list(product(claim.subjects, claim.others)), claim.style._replace(signed=True)
     for label, name in claim.measures().items():
-        differences = [
-            measures[run][name]
-            - (measures.gold_length if other == _GOLD else measures[other][name])
-            for run, other in pairs
-        ]
-        shown = (measured(each, style, cautious=True) or "undefined" for each in differences)
+        differences = [figure(model, name) - figure(other, name) for model, other in pairs]
         ours = "\n".join(
-            f"{title(run)} - {title(other)}: {number}"
-            for (run, other), number in zip(pairs, shown, strict=True)
+            f"{title(model)} - {title(other)}: {measured(difference, style) or 'undefined'}"
+            for (model, other), difference in zip(pairs, differences, strict=True)
         )
-        yield [claim.text, label, judge(differences, claim.sign), ours, _published_evidence(claim)]
+        verdicts: list[Cell] = [verdict(differences, claim.sign)]
+        if quoted:
+            known = (
+                quoted.verdicts.get(claim.text, {}) if claim.models <= quoted.same_models else {}
+            )
+            verdicts.append(known.get(label))
+        yield [claim.text, label, *verdicts, ours, _published_evidence(claim)]
 
 
 def _published_evidence(claim: Claim) -> str:

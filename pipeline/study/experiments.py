@@ -7,15 +7,17 @@ exactly when git has an experiment of that name.
 import hashlib
 import json
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.code_digest import code_digest, stage_files, training_files
 from pipeline.config import Params
 from pipeline.errors import UserError
 from pipeline.files import tree_digest
+from pipeline.git import failure, run_git
+from pipeline.training.configure import resolve_run
 
-_SCORING_CODE = ("config.py", "corpus", "evaluation", "metrics.py", "models", "training")
+_SCORING_STAGES = ("fetch", "parse", "vocab", "configure", "train", "evaluate")
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,11 @@ class Experiment:
 
 
 def git(*arguments: str | Path) -> str:
-    result = subprocess.run(["git", *arguments], capture_output=True, text=True)
+    result = run_git(Path(), *arguments)
     if result.returncode:
-        raise UserError(f"A study needs a git repository with a commit: {result.stderr.strip()}")
+        raise UserError(
+            f"A study needs git 2.29 or later, and a repository with a commit: {failure(result)}"
+        )
     return result.stdout.strip()
 
 
@@ -53,10 +57,14 @@ def _input_stamp(setting: str, code: Path) -> object:
 
 def experiment_name(label: str, params: Params, code: Path) -> str:
     """`code` is the folder that holds pipeline/."""
-    sources = [file for name in _SCORING_CODE for file in _files(code / "pipeline" / name)]
+    package = code / "pipeline"
+    sources = set().union(
+        *(stage_files(stage, package) for stage in _SCORING_STAGES),
+        *(training_files(resolve_run(params, run), package) for run in params.runs),
+    )
     facts = (
-        params.model_dump(exclude={"report"}),
-        tree_digest(code, sources),
+        params.model_dump(exclude={"report"}, exclude_defaults=True),
+        code_digest(sources),
         [_input_stamp(setting, code) for setting in (params.corpus.source, params.vectors.file)],
     )
     key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:10]

@@ -17,7 +17,7 @@ def differences(comparisons: list[Comparison], label: str, setting: str) -> Figu
         axis.axvline(0, color=INK, linewidth=0.8)
         for row, each in enumerate(comparisons):
             if gap := each.difference(name):
-                interval = error_bar(gap, cautious=True)
+                interval = error_bar(gap)
                 axis.errorbar(gap.value, row, xerr=interval, **each.run.look, ms=5)
         axis.set(title=title)
         axis.grid(axis="y", visible=False)

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from pipeline import layout
-from pipeline.config import Name, Params, Section, read_yaml, validate
+from pipeline.config import Name, Params, Section, checked_params, read_yaml, validate
 from pipeline.errors import UserError, quoted
 from pipeline.more_runs import more_runs
 from pipeline.training.configure import resolve_run
 
 Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` lists the runs to make
-Part = Literal["verdicts", "against_plain", "size", "best"]
+Part = Literal["verdicts", "against_plain", "size", "best", "in_default_report"]
 
 
 class StudyFile(BaseModel):
@@ -58,7 +58,9 @@ def load_study(name: str) -> Study:
     for label, own in _expand(file, path).items():
         overrides = file.settings | own
         try:
-            conditions[label] = Condition(label, overrides, _apply(overrides, project_params))
+            conditions[label] = Condition(
+                label, overrides, apply_overrides(overrides, project_params)
+            )
         except UserError as error:
             raise UserError(f"{path}, condition {label}: {error}") from None
     study = Study(path.stem, file, project_params, conditions)
@@ -86,7 +88,7 @@ def _expand(file: StudyFile, path: Path) -> dict[str, Overrides]:
     return expanded
 
 
-def _apply(overrides: Overrides, project_params: dict[str, Any]) -> Params:
+def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Params:
     values = copy.deepcopy(project_params)
     if isinstance(named := overrides.get("runs"), list):
         more = {run: entry for run, entry in more_runs().items() if run in named}
@@ -107,7 +109,7 @@ def _apply(overrides: Overrides, project_params: dict[str, Any]) -> Params:
     if not isinstance(kept, list) or any(run not in list(values["runs"]) for run in kept):
         known = ", ".join(values["runs"] | more_runs())
         raise UserError(f"runs should be a list of some of {known}.")
-    params = validate(Params, values, str(layout.PARAMS))
+    params = checked_params(values, str(layout.PARAMS))
     for run in params.runs:
         resolve_run(params, run)
     values["runs"] = {run: entry for run, entry in values["runs"].items() if run in kept}

@@ -20,6 +20,7 @@ from pipeline.study import figures, tables
 from pipeline.study.experiments import finished_experiment
 from pipeline.study.outcomes import load_outcome
 from pipeline.study.plan import Study
+from pipeline.study.quoting import verdict_record
 from pipeline.study.runner import Runner
 from pipeline.study.tables import Outcomes
 
@@ -43,6 +44,9 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
     if (set(reported) & set(study.conditions)) - set(outcomes):
         folder = folder.with_name(f"{study.name}-partial")  # the fuller report stays
     write_report(study, outcomes, folder)
+    has_verdicts = (folder / "tables/verdicts.csv").exists()
+    if "in_default_report" in study.file.show and has_verdicts and folder.name == study.name:
+        write_json(layout.QUOTED_VERDICTS, verdict_record(folder))
     return folder
 
 

@@ -128,10 +128,12 @@ def _copy_code(source: Path, target: Path) -> None:
 
 def _run_experiment(project: Path, name: str, label: str) -> None:
     last_lines: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
+    # Stages run `python`, which must be this one even if its environment is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     with subprocess.Popen(
         [sys.executable, "-m", "dvc", "exp", "run", "--name", name, "tables"],
         cwd=project,
-        env={**os.environ, "ENTITYLM_MIRROR": str(mirror_folder().resolve())},
+        env={**os.environ, "PATH": path, "ENTITYLM_MIRROR": str(mirror_folder().resolve())},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.fair_tables import DIFFERENCE
 from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
-from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
+from pipeline.report.verdicts import HOLDS, REVERSED, verdict
 from pipeline.study.outcomes import Outcome, RunOutcome
 
 Outcomes = dict[str, Outcome]
@@ -14,7 +14,7 @@ Outcomes = dict[str, Outcome]
 _PERPLEXITIES = {"gold": "ppl_all", "marginal": "ppl_marginal"}
 _DECISIONS = {"Recall (%)": "recall", "F1 (%)": "f1", "Choice, first tokens (%)": "choice_first"}
 _RATIO = Style(3)
-_VERDICTS = {HOLDS: "better", REVERSED: "worse", NOT_RESOLVED: NOT_RESOLVED}
+_VERDICTS = {HOLDS: "better", REVERSED: "worse"}
 
 
 class Comparison(NamedTuple):
@@ -108,12 +108,17 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
     rows: list[list[Cell]] = []
     for each in comparisons:
         marginal = each.difference("ppl_marginal")
-        verdict = _VERDICTS[judge([marginal], -1)] if marginal else None
-        differences = (
-            measured(each.difference(figure), style, cautious=True)
-            for figure, style in styles.items()
+        found = verdict([marginal], -1) if marginal else ""
+        differences = (measured(each.difference(figure), style) for figure, style in styles.items())
+        rows.append(
+            [
+                each.condition,
+                each.run.title,
+                each.other.title,
+                _VERDICTS.get(found, found),
+                *differences,
+            ]
         )
-        rows.append([each.condition, each.run.title, each.other.title, verdict, *differences])
     notes = [
         f"{setting}. Brackets: paired bootstrap intervals over documents, widened by the spread "
         "over seeds where there are several and, for marginal, by the filter's possible bias.",
@@ -128,9 +133,9 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
 def verdict_overview(outcomes: Outcomes) -> Table:
     verdicts: dict[tuple[Cell, Cell], dict[str, Cell]] = {}
     for condition, outcome in outcomes.items():
-        for claim, measure, verdict, *_ in outcome.verdicts.rows:
-            verdicts.setdefault((claim, measure), {})[condition] = verdict
-    rows = [[*claim, *map(found.get, outcomes)] for claim, found in verdicts.items()]
+        for claim, measure, found, *_ in outcome.verdicts.rows:
+            verdicts.setdefault((claim, measure), {})[condition] = found
+    rows = [[*claim, *map(each.get, outcomes)] for claim, each in verdicts.items()]
     note = "The tables for each condition give the evidence."
     return Table("verdicts", "The paper's claims", ["Claim", "Measure", *outcomes], rows, [note])
 

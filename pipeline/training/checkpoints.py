@@ -11,25 +11,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-import pipeline
+from pipeline.code_digest import code_digest, training_files
 from pipeline.config import RunSettings
-from pipeline.files import atomic_file, file_digest, tree_digest
+from pipeline.files import atomic_file, file_digest
 from pipeline.training.model_folder import for_saving
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-# What the train stage runs besides the model's own file; a test holds it equal to dvc.yaml.
-TRAINING_CODE = (
-    "corpus/encoding.py",
-    "corpus/tables.py",
-    "corpus/vectors.py",
-    "corpus/vocabulary.py",
-    "metrics.py",
-    "models/core",
-    "training",
-)
 
 
 @dataclass
@@ -40,16 +29,12 @@ class Progress:
 
 def training_key(run: RunSettings, seed: int, data: list[Path], team: Team) -> str:
     """A hash of all that decides the trained bytes: settings, data, code and arithmetic."""
-    package = Path(pipeline.__file__).parent
-    places = [package / name for name in TRAINING_CODE]
-    code = [
-        file for place in places for file in (place.glob("*.py") if place.is_dir() else [place])
-    ]
+    # The run's own digest is stale if the code was edited after `configure`.
     facts = (
-        run.model_dump(),
+        run.model_dump(exclude_defaults=True),
         seed,
         [file_digest(path) for path in data],
-        tree_digest(package, code),
+        code_digest(training_files(run)),
         (torch.__version__, torch.get_num_threads(), team.device.type, team.size),
     )
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]

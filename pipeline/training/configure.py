@@ -1,39 +1,74 @@
 """The configure stage: what is in force for each run, in a file that only its training reads."""
 
-import ast
+import json
 from pathlib import Path
 from typing import Any
 
 from pydantic import create_model
 
+from pipeline import layout
+from pipeline.code_digest import code_digest, training_files
 from pipeline.config import (
+    MentionParams,
     ModelParams,
     ModelSettings,
     Params,
     RunSettings,
     TrainSettings,
+    check_limits,
     validate,
 )
 from pipeline.corpus.vectors import load_vectors
 from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, file_digest, read_json, tree_digest, write_json
-from pipeline.models.core.kinds import MODELS_FOLDER, model_class
-from pipeline.training.runtime import choose_device
+from pipeline.files import atomic_folder, file_digest, require, write_text
+from pipeline.models.core.kinds import model_class
+from pipeline.training.runtime import check_processes, choose_device
 
-_NO_NETWORK = {"hidden": 1, "epochs": 1, "word_vectors": "unused", "processes": 1}
+# What stands in a run's file for a setting that cannot affect the run, and so must not retrain it.
+_UNUSED: dict[str, Any] = {
+    **dict.fromkeys(("hidden", "layers", "epochs", "patience", "batch_size", "window"), 1),
+    **dict.fromkeys(("dropout", "input_dropout", "weight_decay"), 0.0),
+    **dict.fromkeys(("embedding_range", "learning_rate", "clip_norm", "yes_weight"), 1.0),
+    **dict.fromkeys(("mention_weight", "choice_weight", "length_weight"), 0.0),
+    **dict.fromkeys(("word_classes", "distance_buckets", "average_updates", "missed_weight")),
+    **{"tie_embeddings": False, "warm_start_epochs": 0, "word_vectors": "unused", "processes": 1},
+}
+_UNUSED_MENTIONS = MentionParams(
+    drop_singletons=True,
+    drop_cross_sentence=True,
+    overlap="outermost",
+    max_length=25,
+    one_word=False,
+)
 
 
-def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
+def configure_runs(
+    params: Params, vectors: Path, out: Path, corpus: Path = layout.CORPUS
+) -> list[RunSettings]:
     runs = [resolve_run(params, name) for name in params.runs]
     if params.vectors.source:
         runs = [_with_vectors(run, params, vectors) for run in runs]
     choose_device(params.evaluate.device, "evaluate.device")
     for run in runs:
-        choose_device(run.train.device, "train.device")
+        check_processes(run.train.processes, choose_device(run.train.device, "train.device"))
+    # MD5 as in dvc.lock, from which a clone without data can then rebuild each run's file.
+    mentions = file_digest(require(corpus / "mentions.parquet"), "md5")
+    runs = [with_labels(run, mentions) for run in runs]
     with atomic_folder(out) as draft:
         for run in runs:
-            write_json(draft / f"{run.name}.json", run.model_dump())
+            write_text(draft / f"{run.name}.json", run_text(run))
     return runs
+
+
+def with_labels(run: RunSettings, digest: str) -> RunSettings:
+    """Only a run that learns from the mention table depends on it."""
+    learns_labels = model_class(run.model.kind).has_entities
+    return run.model_copy(update={"mentions_digest": digest}) if learns_labels else run
+
+
+def run_text(run: RunSettings) -> str:
+    """Optional settings are left out while they are unset, so that a new one retrains nothing."""
+    return json.dumps(run.model_dump(exclude_defaults=True), indent=2) + "\n"
 
 
 def _with_vectors(run: RunSettings, params: Params, vectors: Path) -> RunSettings:
@@ -50,7 +85,7 @@ def _with_vectors(run: RunSettings, params: Params, vectors: Path) -> RunSetting
 
 
 def load_run(path: Path) -> RunSettings:
-    return validate(RunSettings, read_json(path), str(path))
+    return RunSettings.load(path)
 
 
 def resolve_run(params: Params, name: str) -> RunSettings:
@@ -65,8 +100,8 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     shared = params.model.model_dump() | params.train.model_dump()
     overrides = {key: shared.pop(key) for key in ("hidden", "epochs")}
     values = shared | entry | {key: value for key, value in overrides.items() if value is not None}
-    if kind.is_counted:
-        values |= _NO_NETWORK
+    if kind.is_counted:  # it need not give a size or epochs
+        values |= {key: _UNUSED[key] for key in overrides}
     schema = create_model(
         "Run",
         __base__=(TrainSettings, ModelParams, kind.Options),
@@ -74,17 +109,10 @@ def resolve_run(params: Params, name: str) -> RunSettings:
         hidden=(int, ModelSettings.model_fields["hidden"]),
     )
     values = validate(schema, values, "params.yaml", f"runs.{name}.").model_dump()
-
-    # A setting that cannot affect a run must not retrain it.
-    if not kind.has_entities:
-        values |= {"mention_weight": 0.0, "yes_weight": 1.0, "choice_weight": 0.0}
-        values |= {"missed_weight": None, "distance_buckets": None}
-    if not (kind.has_entities or kind.is_entity_twin):
-        values |= {"warm_start_epochs": 0}
-    if not params.vectors.source:
-        values |= {"word_vectors": "unused"}
-    if not kind.has_lengths:
-        values |= {"length_weight": 0.0}
+    check_limits(values, f"runs.{name}.")
+    unused = kind.unused_settings(values) | (set() if params.vectors.source else {"word_vectors"})
+    values |= {key: _UNUSED[key] for key in (_UNUSED if kind.is_counted else unused)}
+    mentions = params.mentions if kind.has_entities else _UNUSED_MENTIONS
 
     def part(section: Any) -> dict[str, Any]:
         return {key: values[key] for key in section.model_fields}
@@ -93,32 +121,13 @@ def resolve_run(params: Params, name: str) -> RunSettings:
         **part(ModelParams),
         kind=values["kind"],
         options=part(kind.Options),
-        max_mention_length=params.mentions.max_length,
+        max_mention_length=mentions.max_length,
     )
-    digest = tree_digest(MODELS_FOLDER, _model_sources(model.kind))
-    return RunSettings(
-        name=name,
-        model=model,
-        train=TrainSettings(**part(TrainSettings)),
-        mentions=params.mentions,
-        code_digest=digest,
-        vectors_digest=None,
+    train = TrainSettings(**part(TrainSettings))
+    run = RunSettings(
+        name=name, model=model, train=train, mentions=mentions, code_digest="", vectors_digest=None
     )
-
-
-def _model_sources(kind: str) -> set[Path]:
-    """The model's file, and the files beside it that it builds on."""
-    found, waiting = set(), [kind]
-    while waiting:
-        path = MODELS_FOLDER / f"{waiting.pop()}.py"
-        if path in found or not path.is_file():
-            continue
-        found.add(path)
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-                waiting += [name.removeprefix("pipeline.models.") for name in names]
-    return found
+    return run.model_copy(update={"code_digest": code_digest(training_files(run))})
 
 
 def describe_run(run: RunSettings, params: Params) -> str:

@@ -17,7 +17,7 @@ from pipeline.corpus.vectors import load_vectors
 from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
 from pipeline.metrics import paper_metrics, perplexity
-from pipeline.models.core.kinds import build_model
+from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
@@ -43,7 +43,13 @@ def train_run(
 ) -> None:
     vocabulary = Vocabulary.load(inputs.vocabulary)
     train, dev = (load_split(inputs.corpus, split, vocabulary) for split in ("train", "dev"))
-    data = [inputs.vocabulary, *sorted(inputs.corpus.glob("*.parquet"))]
+    data = [
+        inputs.vocabulary,
+        inputs.corpus / "documents.parquet",
+        inputs.corpus / "tokens.parquet",
+    ]
+    if model_class(run.model.kind).has_entities:
+        data.append(inputs.corpus / "mentions.parquet")
     key = checkpoints.training_key(run, seed, data, team)
     folder = checkpoint_root / f"{run.name}-{seed}-{key}"
 
@@ -95,6 +101,8 @@ def _count(
 
 def _dev_metrics(model: LanguageModel, dev: Sequence[EncodedDocument]) -> dict[str, float]:
     metrics = paper_metrics(score_gold(model, dev))
+    if not model.has_entities:  # so that nothing in its folder depends on the mention rules
+        del metrics["ppl_entity"], metrics["ppl_other"]
     row = {"dev_ppl": metrics.pop("ppl_all").value()}
     return row | {f"dev_{metric}": ratio.value() for metric, ratio in metrics.items()}
 

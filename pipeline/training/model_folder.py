@@ -1,6 +1,8 @@
 """A trained model on disk: a folder that needs nothing beside it."""
 
 import csv
+import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +13,8 @@ from safetensors.torch import load, save
 from pipeline.config import RunSettings, validate
 from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
-from pipeline.files import atomic_folder, check_format, read_json, write_json
-from pipeline.models.core.kinds import build_model
+from pipeline.files import atomic_folder, check_format, damaged, file_digest, read_json, write_json
+from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
 
 FORMAT_VERSION = 1
@@ -44,13 +46,22 @@ def save_model(
         "run": trained.run.model_dump(),
     }
     with atomic_folder(folder) as draft:
-        write_json(draft / "model.json", about)
         trained.vocabulary.save(draft / "vocabulary.json")
         (draft / "weights.safetensors").write_bytes(save(for_saving(model.state_dict())))
+        write_json(draft / "model.json", about | {"checksums": _checksums(draft)})
         with (draft / "history.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, history[0], lineterminator="\n")
             writer.writeheader()
             writer.writerows(history)
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    # Of the vocabulary's content, not its bytes, since git may change a text file's line ends.
+    vocabulary = json.dumps(read_json(folder / "vocabulary.json"), sort_keys=True)
+    return {
+        "vocabulary.json": hashlib.sha256(vocabulary.encode()).hexdigest(),
+        "weights.safetensors": file_digest(folder / "weights.safetensors"),
+    }
 
 
 def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
@@ -62,15 +73,19 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     about = about if isinstance(about, dict) else {}
     check_format(path, about.get("format_version"), FORMAT_VERSION)
     run = validate(RunSettings, about.get("run"), str(path), "run.")
+    validate(
+        model_class(run.model.kind).Options, run.model.options, str(path), "run.model.options."
+    )
     vocabulary = Vocabulary.load(folder / "vocabulary.json")
+    if "checksums" in about:  # the first release wrote none
+        for name, checksum in _checksums(folder).items():
+            if not isinstance(about["checksums"], dict) or about["checksums"].get(name) != checksum:
+                raise damaged(folder / name, "its checksum is not the one in model.json")
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         model = build_model(run.model, len(vocabulary))
     try:
         model.load_state_dict(load((folder / "weights.safetensors").read_bytes()))
     except (SafetensorError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
-        raise UserError(
-            f"{folder / 'weights.safetensors'} is damaged or belongs to another model ({cause}). "
-            "Copy the folder again, or restore it with `dvc checkout`."
-        ) from None
+        raise damaged(folder / "weights.safetensors", f"or of another model: {cause}") from None
     return TrainedModel(model.to(device).eval(), vocabulary, run)

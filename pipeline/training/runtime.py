@@ -16,6 +16,14 @@ def choose_device(setting: str, key: str) -> torch.device:
     return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def check_processes(processes: int, device: torch.device) -> None:
+    if device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
+        raise UserError(
+            f"train.processes is {processes}, but each needs a GPU and PyTorch finds {gpus}. "
+            "Lower it, or set train.device to cpu."
+        )
+
+
 def tune_arithmetic(threads: int | None) -> None:
     # Tiny probabilities and Adam's moments turn denormal, which is slow on many processors.
     # Worker threads inherit the flag, so it is set before they start.

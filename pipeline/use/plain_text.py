@@ -59,6 +59,15 @@ def split_text(text: str, vocabulary: Vocabulary) -> list[list[Word]]:
     return sentences
 
 
+def is_unfinished(last_sentence: list[Word], text: str) -> bool:
+    """Whether the text stops with neither a full stop, or its like, nor a blank line."""
+    from spacy.pipeline import Sentencizer
+
+    rest = text[last_sentence[-1].start :]
+    is_ended = any(word.text in Sentencizer.default_punct_chars for word in last_sentence)
+    return not is_ended and rest.count("\n") < 2
+
+
 def _words(span: "Span", offset: int) -> list[Word]:
     return [Word(token.text, offset + token.idx) for token in span if not token.is_space]
 

@@ -47,6 +47,8 @@ def word_table(trained: TrainedModel, texts: list[Text], settings: FilterSetting
         )
     bits, words = losses.astype(float) * _BITS_PER_NAT, np.flatnonzero(tokens != END)
     ends_sentence = tokens[words + 1] == END
+    last_words = np.cumsum([len(text.document.words) for text in texts]) - 1
+    ends_sentence[last_words[[text.breaks_off for text in texts]]] = False
     table = pd.DataFrame(word_columns(texts)).assign(
         unknown=tokens[words] == UNKNOWN,
         surprisal=bits[words],

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -15,10 +15,10 @@ from pipeline.corpus.discovery import looks_like_corpus, select_files, visible_f
 from pipeline.corpus.document import Document
 from pipeline.corpus.encoding import EncodedDocument, encode_document
 from pipeline.corpus.readers.text import read_chunks
-from pipeline.corpus.rules import RuledMention
+from pipeline.corpus.rules import RuledMention, apply_rules
 from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import InputError
-from pipeline.use.plain_text import Word, respell, split_lines, split_text
+from pipeline.use.plain_text import Word, is_unfinished, respell, split_lines, split_text
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ class Text:
     name: str
     document: Document
     mentions: list[RuledMention] | None  # None for plain text
+    breaks_off: bool = False  # in the middle of its last sentence
 
     @property
     def kept(self) -> list[RuledMention]:
@@ -61,7 +62,8 @@ def document_of(sentences: list[list[Word]]) -> Document:
 
 def plain_text(name: str, text: str, vocabulary: Vocabulary, tokenized: bool) -> Text:
     sentences = split_lines(text) if tokenized else split_text(text, vocabulary)
-    return Text(name, document_of(sentences), None)
+    breaks_off = not tokenized and bool(sentences) and is_unfinished(sentences[-1], text)
+    return Text(name, document_of(sentences), None, breaks_off)
 
 
 def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
@@ -84,7 +86,10 @@ def read_texts(
     """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
     files = visible_files(path)
     if not tokenized and any(map(looks_like_corpus, files)):
-        return list(annotated_texts(path, rules))
+        return [
+            replace(text, mentions=apply_rules(text.document, rules, look_ahead=False))
+            for text in annotated_texts(path, rules)
+        ]
     root, texts, passed_over = path if path.is_dir() else path.parent, [], []
     for file in files:
         is_text = file == path or file.name.lower().endswith((".txt", ".txt.gz"))

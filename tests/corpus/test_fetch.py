@@ -70,6 +70,19 @@ def test_git_brings_the_pinned_commit_and_then_the_cache_serves(project, tmp_pat
     assert len(fetched(project)) == 3
 
 
+def test_the_users_hooks_and_hash_do_not_stop_a_fetch(project, awkward_git):
+    assert "from the origin" in cli(project, "fetch").stderr
+
+
+def test_a_failed_fetch_gives_gits_error_and_not_its_warning(project):
+    source = YAML().load(project / "demo.yaml")
+    source["repositories"][0]["commit"] = "a" * 40
+    YAML().dump(source, project / "demo.yaml")
+    message = cli(project, "fetch", fails=True).stderr
+    assert "not our ref" in message
+    assert "warning" not in message
+
+
 def test_the_mirror_comes_before_the_origin_and_mends_a_damaged_cache(project, tmp_path):
     shutil.copytree(tmp_path / "expected", tmp_path / "mirror")
     assert "from the mirror" in cli(project, "fetch").stderr

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from pipeline.corpus.encoding import NEW, NONE
-from pipeline.evaluation.marginal import FilterSettings, draw, score_marginal
+from pipeline.evaluation.marginal import FilterSettings, SumsOutItself, draw, score_marginal
 from pipeline.training.gold import score_gold
 from tests.helpers import ENTITY_MODELS, ENTITY_VARIANTS, MODELS, small_documents, small_model
 
-# EntityPointer's estimate has no variance to test: tests/models/test_copying.py holds it exact.
+# An exact marginal has no variance to test.
 estimated_models = pytest.mark.parametrize(
-    "name", [n for n in ENTITY_MODELS if n != "entity_pointer"]
+    "name", [name for name in ENTITY_MODELS if not isinstance(small_model(name), SumsOutItself)]
 )
 
 

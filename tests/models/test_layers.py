@@ -1,3 +1,5 @@
+from dataclasses import is_dataclass
+
 import pytest
 import torch
 from torch.nn import functional
@@ -58,7 +60,17 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 def test_memory_grows_with_the_entities_and_not_with_the_text(name):
     model = small_model(name)
     context, memory = model.start(1, 1)
-    for step in range(200):
+    sizes = []
+    for step in range(300):
         referent = torch.tensor([[1 if step < 3 else 2 + step % 3]])
+        context = model.read(context, torch.tensor([[5]]))
         memory = model.remember(context, memory, referent, torch.ones_like(referent))
-        assert memory.vectors.shape[1] < 16
+        sizes.append(numbers_in(context) + numbers_in(memory))
+    assert 0 < max(sizes[200:]) <= max(sizes[100:200])
+
+
+def numbers_in(value):
+    if isinstance(value, torch.Tensor):
+        return value.numel()
+    parts = vars(value).values() if is_dataclass(value) else value if type(value) is tuple else ()
+    return sum(map(numbers_in, parts))

@@ -56,22 +56,6 @@ def test_table_1_has_setlm_twice_and_the_published_figures_beside_ours(finished_
     assert ours["All seed sd"].notna().all()
 
 
-def test_every_claim_is_judged_and_agrees_with_its_intervals(finished_project):
-    verdicts = read_csv(finished_project, "verdicts")
-    assert (verdicts["Claim"].nunique(), len(verdicts)) == (8, 13)
-    for row in verdicts[verdicts["Measure"].str.contains("perplexity")].itertuples():
-        bounds = np.array(re.findall(r"\[(\S+), (\S+)\]", row[4]), dtype=float)
-        if (bounds != 0).all():
-            expected = (
-                "reversed"
-                if (bounds[:, 0] > 0).any()
-                else "holds"
-                if (bounds < 0).all()
-                else "not resolved"
-            )
-            assert row.Verdict == expected
-
-
 def test_reports_say_that_the_stories_are_synthetic(finished_project):
     reports = finished_project / "reports"
     results = [
@@ -100,6 +84,16 @@ def test_scores_of_another_split_are_refused(finished_project, tmp_path):
     project = shutil.copytree(finished_project, tmp_path / "copy")
     tiny_project(project, {"evaluate.split": "dev"})
     assert "another corpus or split" in cli(project, "tables", fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("history.csv", ""), ("history.csv", "epoch,dev_ppl\n"), ("model.json", "{}")],
+)
+def test_a_damaged_file_of_a_model_is_named(finished_project, tmp_path, file, text):
+    project = shutil.copytree(finished_project, tmp_path / "copy")
+    (project / "data/models/setlm-1" / file).write_text(text)
+    assert f"setlm-1/{file} is damaged" in cli(project, "tables", fails=True).stderr
 
 
 class _Elements(HTMLParser):

@@ -101,10 +101,18 @@ def test_a_checkpoint_serves_only_the_run_that_wrote_it(tmp_path, monkeypatch, c
     elif change == "data":
         project(tmp_path, {"vocab.lowercase": False})
     elif change == "code":
-        monkeypatch.setattr(checkpoints, "TRAINING_CODE", checkpoints.TRAINING_CODE[1:])
+        monkeypatch.setattr(checkpoints, "training_files", lambda _: [ROOT / "tests/helpers.py"])
     else:
         next((tmp_path / ".checkpoints").rglob("*.safetensors")).write_bytes(b"damaged")
     assert cli(tmp_path, "train", "entitynlm", 1).stderr.count("train_ppl") == 4
+
+
+def test_a_plain_models_folder_does_not_depend_on_the_mention_rules(tmp_path):
+    folders = []
+    for rules in ({}, {"mentions.drop_singletons": False, "mentions.max_length": 2}):
+        cli(project(tmp_path, rules | {"train.epochs": 1}), "train", "rnn_small", 1)
+        folders.append([p.read_bytes() for p in sorted(tmp_path.glob("data/models/*/*"))])
+    assert folders[0] == folders[1]
 
 
 def test_a_diverging_run_stops_and_names_the_learning_rate(tmp_path):

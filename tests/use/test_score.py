@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ def test_score_agrees_with_the_pipeline_on_the_test_split(finished_project, tmp_
     model = shutil.copytree(finished_project / f"data/models/{run}-1", tmp_path / "alone")
     corpus = finished_project / "data/source/test.conll"
     mentions = [] if run == "rnn_small" else ["--mentions", "m.csv"]
+    singletons = pipeline.read_corpus(corpus).mentions.query("dropped == 'singleton'")["document"]
     cli(
         tmp_path,
         "score",
@@ -49,6 +51,11 @@ def test_score_agrees_with_the_pipeline_on_the_test_split(finished_project, tmp_
     np.testing.assert_allclose(words["end_surprisal"].dropna(), bits[rows["is_end"]], rtol=1e-4)
     if mentions:
         found, starts = pd.read_csv(tmp_path / "m.csv"), rows[rows["referent"] > 0]
+        # Where the pipeline drops a singleton, `score` has one more candidate.
+        numbers = dict(zip(words["document"].unique(), rows["document"].unique(), strict=True))
+        found = found[~found["document"].isin(singletons)]
+        starts = starts[~starts["document"].isin(singletons.map(numbers))]
+        assert len(found)
         np.testing.assert_allclose(found["probability"], starts["p_referent"], rtol=1e-4)
         assert ((found["rank"] == 1) == (starts["choice"] == starts["referent"]).to_numpy()).all()
 
@@ -65,6 +72,42 @@ def test_rows_and_their_independence_of_later_sentences(model):
     pd.testing.assert_frame_equal(short, long[: len(short)], check_exact=True)
 
 
+@pytest.mark.parametrize("run", ["rnn_small", "yanglm", "entitynlm", "setlm"])
+def test_a_text_that_breaks_off_has_the_rows_of_the_whole(finished_project, run):
+    trained = pipeline.load_model(finished_project / f"data/models/{run}-1")
+    whole = pipeline.score(trained, "Ala slept. Brana lit a candle.")
+    for text in ("Ala", "Ala slept. Brana lit\n"):
+        rows = pipeline.score(trained, text)
+        pd.testing.assert_frame_equal(rows, whole[: len(rows)], rtol=1e-5)
+    assert pipeline.score(trained, "A title\n\n")["end_surprisal"].notna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("one_word", [False, True])
+@pytest.mark.parametrize("run", ["yanglm", "entitynlm", "setlm"])
+def test_appended_text_changes_no_row_and_the_candidates_share_one_distribution(
+    finished_project, tmp_path, run, one_word
+):
+    trained = pipeline.load_model(finished_project / f"data/models/{run}-1")
+    rules = trained.run.mentions.model_copy(update={"one_word": one_word})
+    trained = replace(trained, run=trained.run.model_copy(update={"mentions": rules}))
+    prefix, known = ["Ala", "fed", "the", "geese", "."], [[[0, 0]], [[2, 3]]]
+
+    def rows(sentences, clusters):
+        path = write(tmp_path / "a.jsonl", jsonlines("a", (sentences, clusters)))
+        return pipeline.score(trained, path), pipeline.score_mentions(trained, path)
+
+    before, total = rows([prefix], known), 0
+    for referent in range(3):  # Ala, the geese, or a new one
+        clusters = [*known, []]
+        clusters[referent] = [*clusters[referent], [5, 5]]
+        after = rows([prefix, ["the", "end"]], clusters)
+        for short, long in zip(before, after, strict=True):
+            pd.testing.assert_frame_equal(short, long[: len(short)], rtol=1e-5)
+        total += after[1]["probability"].iloc[-1]
+    assert len(before[1]) == 2
+    assert total == pytest.approx(1)
+
+
 def test_mention_rows_on_paper(model, tmp_path):
     sentences = [["Ala", "fed", "the", "geese"], ["They", "woke", "Ala", "and", "Cora"]]
     path = write(
@@ -72,9 +115,9 @@ def test_mention_rows_on_paper(model, tmp_path):
         jsonlines("a", (sentences, [[[0, 0], [6, 6]], [[2, 3], [4, 4]], [[8, 8]]])),
     )
     found = pipeline.score_mentions(pipeline.load_model(model), path)
-    assert found["text"].tolist() == ["Ala", "the geese", "They", "Ala"]
-    assert found["distance"].fillna(0).tolist() == [0, 0, 2, 7]  # the sentence's end is a token
-    assert found["previous_mentions"].tolist() == [0, 0, 1, 1]
+    assert found["text"].tolist() == ["Ala", "the geese", "They", "Ala", "Cora"]
+    assert found["distance"].fillna(0).tolist() == [0, 0, 2, 7, 0]  # the sentence's end is a token
+    assert found["previous_mentions"].tolist() == [0, 0, 1, 1, 0]
     assert found.loc[0, ["probability", "rank", "entropy"]].tolist() == [1, 1, 0]
     assert 0 < found.loc[3, "entropy"] <= np.log2(3)
     assert pipeline.read_corpus(path).mentions["dropped"].dropna().tolist() == ["singleton"]
@@ -189,6 +232,29 @@ def truncate(path):
     path.write_bytes(path.read_bytes()[:100])
 
 
+def zero_half(path):
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+
+
+def reorder(path):
+    values = json.loads(path.read_text())
+    values["tokens"][4:] = values["tokens"][:3:-1]
+    path.write_text(json.dumps(values))
+
+
+def without_options(path):
+    values = json.loads(path.read_text())
+    values["run"]["model"]["options"].pop("gated_update")
+    path.write_text(json.dumps(values))
+
+
+def test_a_model_folder_survives_new_line_ends(model, tmp_path):
+    for path in shutil.copytree(model, tmp_path / "copy").glob("*.json"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert cli(tmp_path, "generate", "copy").stdout == cli(tmp_path, "generate", model).stdout
+
+
 def from_the_future(path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
 
@@ -200,6 +266,9 @@ def from_the_future(path):
         (shutil.rmtree, "", "is not a folder"),
         (lambda path: path.unlink(), "vocabulary.json", "lacks vocabulary.json"),
         (truncate, "weights.safetensors", "damaged"),
+        (zero_half, "weights.safetensors", "weights.safetensors is damaged (its checksum"),
+        (reorder, "vocabulary.json", "vocabulary.json is damaged (its checksum"),
+        (without_options, "model.json", "run.model.options.gated_update is missing"),
         (truncate, "model.json", "damaged"),
         (from_the_future, "model.json", "format version 99"),
     ],

@@ -9,9 +9,9 @@ A model offers two views of one distribution:
 This class makes no decisions, so it is a plain language model. `EntityModel` adds them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -85,6 +85,17 @@ class LanguageModel(nn.Module):
     is_entity_twin: ClassVar[bool] = False  # if so, it gets a warm start when entity models do
     is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
     has_lengths: bool = False  # whether it decides a mention's length at its start
+
+    @classmethod
+    def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
+        """The keys of `model` and `train` that cannot affect a run with these settings."""
+        unused = set() if cls.has_lengths else {"length_weight"}
+        if not cls.has_entities:
+            unused |= {"mention_weight", "yes_weight", "missed_weight", "choice_weight"}
+            unused |= {"distance_buckets"} | (
+                set() if cls.is_entity_twin else {"warm_start_epochs"}
+            )
+        return unused
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__()

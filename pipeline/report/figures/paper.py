@@ -40,7 +40,7 @@ def _chart(measures: Measures, rows: list[tuple[RunResult, str]], names: dict[st
         for row, (run, protocol) in enumerate(rows):
             ours = perplexity_name(protocol, name.removeprefix("ppl_")) if is_perplexity else name
             _bar(axis, measures, row, run, ours, scale)
-            if theirs := published.figure(run.name, name):
+            if theirs := published.figure(run.paper_model, name):
                 axis.add_line(Line2D([theirs * scale], [row], **_PUBLISHED_MARK))
         axis.set(title=title, xlabel="Perplexity" if is_perplexity else "%")
         axis.autoscale_view()
@@ -52,7 +52,8 @@ def _chart(measures: Measures, rows: list[tuple[RunResult, str]], names: dict[st
     axes[0].invert_yaxis()
     other = "" if results.corpus["is_papers_corpus"] else ", on another corpus (OntoNotes)"
     mark = Line2D([], [], label=f"Published{other}", **_PUBLISHED_MARK)
-    figure.legend(handles=[mark], loc="outside lower center")
+    if any(run.paper_model for run, _ in rows):
+        figure.legend(handles=[mark], loc="outside lower center")
     return figure
 
 

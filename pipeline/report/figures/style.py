@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pipeline.report import published
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.results import Results, RunResult
 
@@ -42,9 +43,18 @@ _OTHER_MARKERS = "PX<>*"
 
 def look(results: Results, run: RunResult) -> dict[str, Any]:
     """Keyword arguments for `plot`."""
-    others = (name for name in results.runs if name not in _PAPER_LOOKS)
+    free = dict(_PAPER_LOOKS)
+    looks = {
+        name: free.pop(each.paper_model)
+        for name, each in results.runs.items()
+        if each.paper_model in free
+    }
     spare = zip(cycle(_OTHER_COLOURS), cycle(_OTHER_MARKERS))
-    colour, marker = (_PAPER_LOOKS | dict(zip(others, spare, strict=False)))[run.name]
+    for name, each in results.runs.items():
+        if name not in looks:  # at another size, a kind keeps its look if that is free
+            same_kind = [model for model in free if published.KINDS[model] == each.kind]
+            looks[name] = free.pop(same_kind[0]) if same_kind else next(spare)
+    colour, marker = looks[run.name]
     return {"color": colour, "marker": marker}
 
 
