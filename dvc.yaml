@@ -14,6 +14,7 @@ stages:
       - pipeline/corpus/manifest.py
       - pipeline/corpus/readers
       - pipeline/corpus/sources.py
+      - pipeline/corpus/spacing.py
       - pipeline/corpus/stories.py
     outs:
       - data/source
@@ -33,6 +34,7 @@ stages:
       - pipeline/corpus/parse.py
       - pipeline/corpus/readers
       - pipeline/corpus/rules.py
+      - pipeline/corpus/spacing.py
       - pipeline/corpus/splits.py
       - pipeline/corpus/tables.py
     params:
@@ -52,9 +54,12 @@ stages:
       - ${vectors.file}
       - data/corpus
       - pipeline/corpus/ontonotes.py
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vectors.py
-      - pipeline/corpus/vocabulary.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/vectors.py
+      - pipeline/tokens/words.py
     params:
       - vocab
     outs:
@@ -67,6 +72,7 @@ stages:
     deps:
       - data/corpus/mentions.parquet
       - data/vectors.parquet
+      - data/vocabulary.json
       - pipeline  # a model may import any file
     params:
       - params.yaml:
@@ -81,8 +87,7 @@ stages:
     deps:
       - data/corpus/documents.parquet
       - data/corpus/tokens.parquet
-      - data/runs/${item.run}.json  # its settings, and digests of its code, labels and vectors
-      - data/vocabulary.json
+      - data/runs/${item.run}.json  # its settings, and digests of its code and other inputs
     outs:
       - data/models/${item.run}-${item.seed}
 
@@ -96,22 +101,33 @@ stages:
       - data/corpus/mentions.parquet
       - data/corpus/tokens.parquet
       - data/models/${item.run}-${item.seed}
-      - pipeline/corpus/encoding.py
+      - pipeline/backbones/core
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vocabulary.py
-      - pipeline/evaluation
+      - pipeline/inference/evaluate.py
+      - pipeline/inference/gold.py
+      - pipeline/inference/greedy.py
+      - pipeline/inference/marginal.py
+      - pipeline/inference/model_folder.py
+      - pipeline/inference/runtime.py
+      - pipeline/inference/stepping.py
+      - pipeline/inference/windows.py
       - pipeline/metrics.py
       - pipeline/models/core/class_softmax.py
       - pipeline/models/core/kinds.py
       - pipeline/models/core/language_model.py
-      - pipeline/models/core/layers.py
       - pipeline/models/core/memory.py
+      - pipeline/models/core/released.py
       - pipeline/models/core/softmax.py
+      - pipeline/models/core/values.py
       - pipeline/models/core/window.py
-      - pipeline/training/batches.py
-      - pipeline/training/gold.py
-      - pipeline/training/model_folder.py
-      - pipeline/training/runtime.py
+      - pipeline/plugins.py
+      - pipeline/tokens/encoding.py
+      - pipeline/tokens/loading.py
+      - pipeline/tokens/pieces.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/words.py
     params:
       - evaluate
     outs:
@@ -123,25 +139,33 @@ stages:
     deps:
       - data/corpus
       - data/models
-      - pipeline/corpus/encoding.py
+      - pipeline/backbones/core
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vocabulary.py
-      - pipeline/evaluation/marginal.py
-      - pipeline/evaluation/stepping.py
+      - pipeline/inference/gold.py
+      - pipeline/inference/marginal.py
+      - pipeline/inference/model_folder.py
+      - pipeline/inference/runtime.py
+      - pipeline/inference/sampling.py
+      - pipeline/inference/stepping.py
+      - pipeline/inference/windows.py
       - pipeline/models/core/class_softmax.py
       - pipeline/models/core/kinds.py
       - pipeline/models/core/language_model.py
-      - pipeline/models/core/layers.py
       - pipeline/models/core/memory.py
+      - pipeline/models/core/released.py
       - pipeline/models/core/softmax.py
+      - pipeline/models/core/values.py
       - pipeline/models/core/window.py
-      - pipeline/training/batches.py
-      - pipeline/training/gold.py
-      - pipeline/training/model_folder.py
-      - pipeline/training/runtime.py
+      - pipeline/plugins.py
+      - pipeline/tokens/encoding.py
+      - pipeline/tokens/loading.py
+      - pipeline/tokens/pieces.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/words.py
       - pipeline/use/continuations.py
       - pipeline/use/notation.py
-      - pipeline/use/sampling.py
     params:
       - evaluate.device
       - evaluate.threads
@@ -161,11 +185,14 @@ stages:
       - data/scores
       - data/vocabulary.json
       - pipeline/corpus/distance.py
-      - pipeline/corpus/encoding.py
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
+      - pipeline/tokens/encoding.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/words.py
     params:
       - params.yaml:
     outs:
@@ -183,11 +210,15 @@ stages:
       - data/models
       - data/scores
       - data/vocabulary.json
-      - pipeline/corpus/encoding.py
+      - pipeline/corpus/distance.py
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
+      - pipeline/tokens/encoding.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/words.py
     params:
       - evaluate.split
       - report
@@ -209,11 +240,14 @@ stages:
       - data/scores
       - data/vocabulary.json
       - pipeline/corpus/distance.py
-      - pipeline/corpus/encoding.py
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
+      - pipeline/tokens/encoding.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/words.py
     params:
       - evaluate.split
       - runs
@@ -232,11 +266,14 @@ stages:
       - data/vocabulary.json
       - reports/figures
       - pipeline/corpus/distance.py
-      - pipeline/corpus/encoding.py
+      - pipeline/corpus/spacing.py
+      - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
-      - pipeline/corpus/vocabulary.py
       - pipeline/metrics.py
       - pipeline/report
+      - pipeline/tokens/encoding.py
+      - pipeline/tokens/tokeniser.py
+      - pipeline/tokens/words.py
     params:
       - params.yaml:
     outs:

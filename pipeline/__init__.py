@@ -1,8 +1,10 @@
 """Entity language models, fairly compared: a reproduction of Kunz and Hardmeier (2019)."""
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import UserError
+from pipeline.moved import OldNames
 
 if TYPE_CHECKING:
     from pipeline.api import (
@@ -25,6 +27,8 @@ __all__ = [
     "score_mentions",
     "to_text",
 ]
+
+sys.meta_path.insert(0, OldNames())
 
 
 def __getattr__(name: str) -> Any:

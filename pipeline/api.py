@@ -19,7 +19,8 @@ from pipeline.use.notation import Token, format_marks
 from pipeline.use.texts import Text, annotated_texts, plain_text, read_texts, word_columns
 
 if TYPE_CHECKING:
-    from pipeline.training.model_folder import TrainedModel
+    from pipeline.inference.model_folder import TrainedModel
+    from pipeline.model import Model
 
 SectionT = TypeVar("SectionT", bound=Section)
 
@@ -36,22 +37,28 @@ def read_corpus(path: str | PathLike[str]) -> Corpus:
     """Read a file or folder in any corpus format."""
     texts = list(annotated_texts(Path(path), params_anywhere().mentions))
     tags = [tag for text in texts for tag in text.document.tags]
+    documents = [text.document for text in texts]
+    spaces = [space for each in documents for space in each.spacing()]
+    speakers = [name for each in documents for name in each.speakers or [None] * len(each.words)]
     mentions = [(text.name, *mention) for text in texts for mention in text.mentions or ()]
     return Corpus(
-        tokens=pd.DataFrame(word_columns(texts)).assign(tag=tags),
+        tokens=pd.DataFrame(word_columns(texts)).assign(
+            tag=tags, space_after=spaces, speaker=speakers
+        ),
         mentions=pd.DataFrame(mentions, columns=["document", *RuledMention._fields]),
     )
 
 
 def load_model(
     folder: str | PathLike[str], device: Literal["auto", "cpu", "cuda"] | None = None
-) -> "TrainedModel":
+) -> "Model":
     """Load a model folder, such as data/models/yanglm-1."""
-    from pipeline.training.model_folder import load_model_folder
-    from pipeline.training.runtime import choose_device
+    from pipeline.inference.model_folder import load_model_folder
+    from pipeline.inference.runtime import choose_device
+    from pipeline.model import Model
 
     params = _changed(params_anywhere().evaluate, device=device)
-    return load_model_folder(Path(folder), choose_device(params.device, "device"))
+    return Model(**vars(load_model_folder(Path(folder), choose_device(params.device, "device"))))
 
 
 def score(
@@ -67,7 +74,7 @@ def score(
     A `str` is the text itself; a `Path` is a text file, or a corpus file or folder.
     With `tokenized`, plain text has a sentence a line and blanks between its words.
     """
-    from pipeline.evaluation.marginal import FilterSettings
+    from pipeline.inference.marginal import FilterSettings
     from pipeline.use.scoring import word_table
 
     seeds = None if seed is None else [seed]
@@ -95,8 +102,8 @@ def generate(
 
     A row per word, the prompt's included. `to_text` turns the rows into marked text.
     """
+    from pipeline.inference.sampling import SamplingSettings
     from pipeline.use.generation import continue_prompt
-    from pipeline.use.sampling import SamplingSettings
 
     params = _changed(
         params_anywhere().generation, length=length, temperature=temperature, seed=seed

@@ -8,14 +8,18 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.util import resolve_name
+from itertools import accumulate
 from pathlib import Path
 
 from pipeline.config import RunSettings
 from pipeline.errors import UserError
+from pipeline.moved import MOVED
 
 PACKAGE = Path(__file__).parent
 # These check settings, word errors and move files. What they decide is in a stage's inputs.
-PLUMBING = frozenset(("__init__.py", "config.py", "errors.py", "files.py", "git.py", "layout.py"))
+PLUMBING = frozenset(
+    ("__init__.py", "config.py", "errors.py", "files.py", "git.py", "layout.py", "moved.py")
+)
 
 
 def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
@@ -27,6 +31,7 @@ def training_files(run: RunSettings, package: Path = PACKAGE) -> set[Path]:
     """All that training this run imports. A warm start trains the plain model too."""
     kinds = [run.model.kind, *(["rnn"] if run.train.warm_start_epochs else [])]
     own = [package / f"models/{kind}.py" for kind in kinds]
+    own.append(package / f"backbones/{run.model.backbone}.py")
     return stage_files("train", package) | imported_files(own, package)
 
 
@@ -65,9 +70,9 @@ def _files_named_in(source: bytes, path: Path, package: Path, function: str | No
     names = _modules_named_in(functions[function] if function else tree, within)
     # Importing a.b runs a/__init__.py too.
     places = {
-        project.joinpath(*parts[:size])
+        project.joinpath(*MOVED.get(module, module).split("."))
         for parts in (name.split(".") for name in names)
-        for size in range(1, len(parts) + 1)
+        for module in accumulate(parts, "{}.{}".format)
     }
     candidates = (file for at in places for file in (at.with_suffix(".py"), at / "__init__.py"))
     files = list(filter(Path.is_file, candidates))

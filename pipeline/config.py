@@ -29,6 +29,9 @@ from pipeline.files import read_json
 LIMITS = {
     "hidden": 16_384,
     "layers": 100,
+    "pieces": 1_000_000,
+    "attention_span": 100_000,
+    "feed_forward_factor": 100,
     "distance_buckets": 1_000,
     "batch_size": 100_000,
     "window": 100_000,
@@ -114,6 +117,8 @@ class ModelParams(Section):
     tie_embeddings: bool
     word_classes: Annotated[int, Field(ge=2)] | None
     distance_buckets: PositiveInt | None
+    backbone: str = "lstm"
+    pieces: Annotated[int, Field(ge=258)] | None = None  # the 256 bytes and two marks at least
 
 
 class TrainParams(Section):
@@ -175,6 +180,8 @@ class Params(Section):
     vocab: VocabParams
     vectors: VectorParams
     model: ModelParams
+    # Each backbone's own settings, which `configure` checks.
+    backbones: dict[str, dict[str, Any]] = {}
     train: TrainParams
     seeds: Seeds
     # The valid keys of an entry depend on its kind, so `configure` checks them.
@@ -190,6 +197,7 @@ class ModelSettings(ModelParams):
     hidden: PositiveInt
     kind: str
     options: dict[str, Any]  # the settings that only this kind has
+    backbone_options: dict[str, Any] = {}  # and those that only its backbone has
     max_mention_length: PositiveInt
 
 
@@ -207,6 +215,7 @@ class RunSettings(Section):
     code_digest: str  # of all the code that its training imports
     vectors_digest: str | None  # of the word vectors that it starts from, if any
     mentions_digest: str | None = None  # of the mention table, if it learns from that
+    vocabulary_digest: str | None = None  # of the word vocabulary, unless it has pieces
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.corpus.encoding import NONE
+from pipeline.tokens.encoding import NONE
 
 Rows = Mapping[str, np.ndarray]
 

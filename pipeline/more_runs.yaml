@@ -34,3 +34,38 @@ entity_pointer:
   kind: entity_pointer
   mention_weight: 0.3
   choice_weight: 0.3
+
+# With an open vocabulary. All share the first one's settings, and none was tuned.
+
+rnn_pieces: &pieces
+  <<: *tuned
+  pieces: 2000
+  hidden: 64
+  epochs: 8
+  dropout: 0.1
+  input_dropout: 0.1
+  average_updates: 300
+
+setlm_pieces:
+  <<: *pieces
+  kind: setlm
+
+transformer_pieces:
+  <<: *pieces
+  backbone: transformer
+  layers: 2
+  heads: 4
+  attention_span: 64
+  feed_forward_factor: 2
+
+pointer_pieces: &pointer_pieces
+  <<: *pieces
+  kind: pointer
+  span: 1024
+  training_span: 320
+
+entity_pointer_pieces:
+  <<: *pointer_pieces
+  kind: entity_pointer
+  mention_weight: 0.3
+  choice_weight: 0.3

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 from contextlib import chdir
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,15 @@ import torch
 from click.testing import CliRunner
 from ruamel.yaml import YAML
 
+from pipeline.backbones.core.base import backbones
 from pipeline.bench.workload import random_document
 from pipeline.cli import main
 from pipeline.config import Params, read_yaml, validate
 from pipeline.models._copying import CopyingModel
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.more_runs import more_runs
+from pipeline.tokens.tokeniser import TokenRoles
+from pipeline.tokens.words import WHOLE_WORDS
 from pipeline.training.configure import resolve_run
 
 ROOT = Path(__file__).parents[1]
@@ -47,7 +52,28 @@ ENTITY_VARIANTS = [name for name, (run, _) in VARIANTS.items() if run in ENTITY_
 NO_NOISE = {"model.dropout": 0.0, "model.input_dropout": 0.0}
 if "entitynlm" in RUNS:
     NO_NOISE["runs.entitynlm.new_entity_noise"] = 0.0
-VOCABULARY_SIZE, HIDDEN, LONGEST, SPAN = 11, 7, 3, 17
+VOCABULARY_SIZE, HIDDEN, LONGEST, SPAN = 11, 12, 3, 17
+# As in real pieces, one token starts a document and ends a sentence. 3, 6 and 8 end no word.
+PIECES = TokenRoles(2, 2, None, np.isin(np.arange(VOCABULARY_SIZE), [3, 6, 8]))
+_SMALL_BACKBONE = {"heads": 2, "attention_span": 7}
+
+
+def _setups():
+    """Each kind on each other backbone, and with pieces on every one."""
+    for name, backbone, pieces in product(MODELS, backbones(), (None, 300)):
+        if backbone != "lstm" and model_class(ALL_RUNS[name]["kind"]).is_counted:
+            continue
+        changes = {"backbone": backbone, "pieces": pieces}
+        if backbone != "lstm":
+            options = _PARAMS.get("backbones", {}).get(backbone, {})
+            changes |= {"layers": 2} | {k: _SMALL_BACKBONE.get(k, v) for k, v in options.items()}
+        if pieces or backbone != "lstm":
+            label = f"{name}-{backbone}-{'pieces' if pieces else 'words'}"
+            yield label, (name, {f"runs.{name}.{key}": value for key, value in changes.items()})
+
+
+SETUPS = dict(_setups())
+ENTITY_SETUPS = [name for name, (run, _) in SETUPS.items() if run in ENTITY_MODELS]
 
 TINY_STORIES = """
 name: Tiny stories
@@ -163,7 +189,7 @@ def _small_entry(entry):
 
 
 def small_run(name, changes=None):
-    name, own = VARIANTS.get(name, (name, {}))
+    name, own = (VARIANTS | SETUPS).get(name, (name, {}))
     changes = {"model.hidden": HIDDEN, "mentions.max_length": LONGEST, **own, **(changes or {})}
     if name not in RUNS:
         changes = {f"runs.{name}": _small_entry(ALL_RUNS[name])} | changes
@@ -173,9 +199,11 @@ def small_run(name, changes=None):
 def small_model(name, changes=None, calibrated=True):
     """In double precision, with weights large enough for every input to matter."""
     torch.manual_seed(0)
-    model = build_model(small_run(name, changes).model, VOCABULARY_SIZE).double().eval()
+    settings = small_run(name, changes).model
+    roles = PIECES if settings.pieces else WHOLE_WORDS
+    model = build_model(settings, VOCABULARY_SIZE, roles).double().eval()
     for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.7)
+        torch.nn.init.normal_(parameter, std=0.5)
     if model.is_counted:
         model.count([document.tokens for document in small_documents(90, 200, 150)[1:]])
     if calibrated and isinstance(model, CopyingModel):
@@ -190,3 +218,13 @@ def small_documents(*sizes):
         random_document(generator, number, size, VOCABULARY_SIZE, LONGEST, 0.3)
         for number, size in enumerate(sizes)
     ]
+
+
+def documents_for(model, *sizes):
+    """`small_documents` in the model's kind of token. Mentions and documents hold whole words."""
+    documents = [replace(document, roles=model.roles) for document in small_documents(*sizes)]
+    for document in documents if model.roles.unfinished is not None else ():
+        first, last, _ = document.mentions.T
+        word_ends = [*(first - 1), *last, -1]
+        document.tokens[word_ends] += model.roles.unfinished[document.tokens[word_ends]]
+    return documents

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pipeline.corpus.distance import distances
-from pipeline.corpus.encoding import EncodedDocument
+from pipeline.inference.gold import _follow_predicted_lengths
 from pipeline.metrics import paper_metrics
-from pipeline.training.gold import _follow_predicted_lengths
+from pipeline.tokens.encoding import EncodedDocument
 
 # Tokens 1-3 mention one entity, token 5 a second, and token 6 the first again.
 LABELS = EncodedDocument(0, np.zeros(8), np.array([[1, 3, 7], [5, 5, 4], [6, 6, 7]])).labels()

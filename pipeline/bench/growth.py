@@ -11,12 +11,12 @@ from pipeline.bench.isolation import peak_memory_mb
 from pipeline.bench.speed import our_updates, rate
 from pipeline.bench.workload import random_document
 from pipeline.config import RunSettings, VocabParams
-from pipeline.corpus.encoding import load_split
-from pipeline.corpus.vocabulary import build_vocabulary
-from pipeline.evaluation.marginal import FilterSettings, score_marginal
+from pipeline.inference.gold import score_gold
+from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.runtime import choose_device, tune_process
 from pipeline.models.core.kinds import build_model
-from pipeline.training.gold import score_gold
-from pipeline.training.runtime import choose_device, tune_process
+from pipeline.tokens.encoding import load_split
+from pipeline.tokens.words import build_vocabulary
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 

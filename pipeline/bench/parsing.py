@@ -11,9 +11,9 @@ from pipeline import layout
 from pipeline.bench.isolation import peak_memory_mb
 from pipeline.bench.workload import random_document
 from pipeline.config import Params
-from pipeline.corpus.encoding import EncodedDocument
 from pipeline.corpus.fetch import fetch_corpus
 from pipeline.corpus.parse import parse_corpus
+from pipeline.tokens.encoding import EncodedDocument
 
 _WORDS_PER_DOCUMENT, _WORDS_PER_SENTENCE = 460, 20
 _WORD_TYPES = 11_535  # with the reserved tokens, the paper's vocabulary

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.config import RunSettings
-from pipeline.corpus.encoding import EncodedDocument
+from pipeline.tokens.encoding import EncodedDocument
 
 _TOKENS_PER_UPDATE = 470  # the authors update once per document, and OntoNotes' are this long
 

@@ -11,11 +11,11 @@ from pipeline.bench import rivals
 from pipeline.bench.isolation import peak_memory_mb
 from pipeline.bench.workload import random_documents
 from pipeline.config import RunSettings
-from pipeline.corpus.encoding import EncodedDocument
+from pipeline.inference.runtime import choose_device, tune_arithmetic
 from pipeline.models.core.kinds import build_model
 from pipeline.models.core.softmax import linear
+from pipeline.tokens.encoding import EncodedDocument
 from pipeline.training.batches import shuffled_order
-from pipeline.training.runtime import choose_device, tune_arithmetic
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 

@@ -8,7 +8,7 @@ from pipeline.bench import growth, parsing, speed
 from pipeline.bench.isolation import in_fresh_process
 from pipeline.config import Params, RunSettings
 from pipeline.errors import UserError
-from pipeline.evaluation.marginal import FilterSettings
+from pipeline.inference.marginal import FilterSettings
 from pipeline.models.core.kinds import model_class
 from pipeline.training.configure import resolve_run
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.corpus.encoding import EncodedDocument
-from pipeline.corpus.vocabulary import END
+from pipeline.tokens.encoding import EncodedDocument
+from pipeline.tokens.words import END
 
 # Measured on OntoGUM's training split.
 _TOKENS_PER_DOCUMENT = 1060

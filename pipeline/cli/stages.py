@@ -43,9 +43,9 @@ def parse() -> None:
 def vocab() -> None:
     """Build the vocabulary from the training split, and look up its word vectors."""
     from pipeline.corpus.ontonotes import compare_vocabulary
-    from pipeline.corpus.vectors import extract_vectors
-    from pipeline.corpus.vocabulary import RESERVED, build_vocabulary
     from pipeline.files import read_json
+    from pipeline.tokens.vectors import extract_vectors
+    from pipeline.tokens.words import RESERVED, build_vocabulary
 
     params = project_params()
     vocabulary = build_vocabulary(layout.CORPUS, params.vocab)
@@ -74,7 +74,8 @@ def configure() -> None:
 def train(run: str, seed: int) -> None:
     """Train RUN with SEED, resuming if it was interrupted."""
     from pipeline.config import RunSettings
-    from pipeline.training import runtime, team
+    from pipeline.inference import runtime
+    from pipeline.training import team
     from pipeline.training.loop import Inputs, train_run
 
     settings = RunSettings.load(layout.run_file(run))
@@ -95,9 +96,9 @@ def train(run: str, seed: int) -> None:
 @_seed
 def evaluate(run: str, seed: int) -> None:
     """Score RUN with SEED under the four protocols."""
-    from pipeline.evaluation.evaluate import evaluate_model
-    from pipeline.training import runtime
-    from pipeline.training.model_folder import load_model_folder
+    from pipeline.inference import runtime
+    from pipeline.inference.evaluate import evaluate_model
+    from pipeline.inference.model_folder import load_model_folder
 
     params = project_params().evaluate
     runtime.tune_process(params.threads)
@@ -109,8 +110,8 @@ def evaluate(run: str, seed: int) -> None:
 @click.command()
 def continuations() -> None:
     """Continue development passages with each entity model."""
-    from pipeline.training import runtime
-    from pipeline.training.model_folder import load_model_folder
+    from pipeline.inference import runtime
+    from pipeline.inference.model_folder import load_model_folder
     from pipeline.use.continuations import write_continuations
 
     params = project_params()
@@ -131,7 +132,10 @@ def tables() -> None:
     from pipeline.report.results import load_results
     from pipeline.report.tables import write_tables
 
-    say(to_markdown(write_tables(load_results(project_params()), layout.REPORTS)["protocols"]))
+    results = load_results(project_params())
+    written = write_tables(results, layout.REPORTS)
+    for scale in results.by_scale():
+        say(to_markdown(written[f"protocols{scale.suffix}"]))
 
 
 @click.command()

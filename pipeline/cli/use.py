@@ -39,7 +39,7 @@ def score(
     format. Without --out, the text is printed in colours.
     """
     from pipeline import api
-    from pipeline.training.runtime import tune_process
+    from pipeline.inference.runtime import tune_process
     from pipeline.use import output
 
     output.check_targets([path for path in (out, mentions) if path], force)

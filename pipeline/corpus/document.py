@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
+from pipeline.corpus.spacing import usual_spacing
+
 SPLITS = ("train", "dev", "test")
 
 
@@ -30,6 +32,12 @@ class Document:
     mentions: list[Mention] = field(default_factory=list)
     genre: str | None = None
     has_coreference_layer: bool = True
+    space_after: list[bool] | None = None  # per word; None where the source does not say
+    speakers: list[str | None] | None = None  # likewise
+
+    def spacing(self) -> list[bool]:
+        """Whether a space follows each word: as in the source, else by rule."""
+        return self.space_after or usual_spacing(self.words, self.sentence_starts)
 
     def sentence_numbers(self) -> Iterator[int]:
         """Each word's sentence, counted from 0."""

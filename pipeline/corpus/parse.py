@@ -66,6 +66,8 @@ def _write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
                     "position": range(size),
                     "word": document.words,
                     "tag": document.tags,
+                    "space_after": document.spacing(),
+                    "speaker": document.speakers or repeat(None, size),
                 }
             )
             if mentions:

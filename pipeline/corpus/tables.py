@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from pipeline.files import check_format, damaged, require
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks the tokens' `space_after` and `speaker`
 _VERSION_KEY = b"entitylm.format_version"
 VERSION_METADATA = {_VERSION_KEY: str(FORMAT_VERSION).encode()}
 _ROWS_PER_GROUP = 200_000
@@ -38,6 +38,8 @@ TOKENS = schema(
     position=pa.int32(),  # of the word in its document
     word=pa.string(),
     tag=pa.string(),
+    space_after=pa.bool_(),
+    speaker=pa.string(),
 )
 MENTIONS = schema(
     document=pa.int32(),
@@ -104,8 +106,8 @@ def read_table(path: Path) -> pa.Table:
 
 
 def read_groups(path: Path, columns: list[str], **options: Any) -> Iterator[pa.Table]:
-    """The table a row group at a time."""
+    """Those of `columns` that the table has, a row group at a time."""
     with naming_damage(path):
         file = open_table(path, **options)
         for group in range(file.num_row_groups):
-            yield file.read_row_group(group, columns=columns)
+            yield file.read_row_group(group, [c for c in columns if c in file.schema_arrow.names])

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pipeline.config import ModelSettings
 from pipeline.models._history import History
-from pipeline.models.core.language_model import Carry, Context, LanguageModel, WindowScores
+from pipeline.models.core.language_model import LanguageModel, TextState, WindowEnd, WindowScores
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
 
@@ -20,12 +20,14 @@ _OFFSETS = [step / 4 for step in range(-48, 49)]
 
 
 @dataclass(frozen=True)
-class Recollection(Context):
+class TextWithHistory(TextState):
     history: History
 
     def lanes(self, index: Tensor | slice) -> Self:
-        parts = self.states[index], self.hidden[:, index], self.cell[:, index]
-        return type(self)(*parts, self.history.lanes(index))
+        return replace(super().lanes(index), history=self.history.lanes(index))
+
+    def carried(self, fresh: Tensor) -> Self:
+        return replace(super().carried(fresh), history=self.history.carried(fresh))
 
 
 class Attention(NamedTuple):
@@ -56,7 +58,7 @@ class CopyScores(WindowScores):
     forecast: Forecast
 
 
-class Asked:
+class WantedWords:
     """The W words whose probabilities are wanted: `words` [B, T], or with None the vocabulary."""
 
     def __init__(self, model: LanguageModel, forecast: Forecast, words: Tensor | None) -> None:
@@ -73,6 +75,9 @@ class Asked:
         if self.places is None:
             return self._history.by_word(weights, self.from_vocabulary.shape[2])
         return (weights * self.places).sum(2, keepdim=True)
+
+
+Recollection, Asked = TextWithHistory, WantedWords  # their released names
 
 
 def safe_log(probs: Tensor) -> Tensor:
@@ -104,25 +109,25 @@ class CopyingModel(LanguageModel, ABC):
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
         """The `scores` and the `gate` of a forecast."""
 
-    def uncopied(self, forecast: Forecast, asked: Asked) -> Tensor:
+    def uncopied(self, forecast: Forecast, wanted: WantedWords) -> Tensor:
         """[B, T, W]: p(word | no copy)."""
-        return asked.from_vocabulary
+        return wanted.from_vocabulary
 
-    def forecast(self, context: Context) -> Forecast:
-        history = cast(Recollection, context).history
-        scores, gate = self.copy_scores(context.states, history)
+    def forecast(self, text: TextState) -> Forecast:
+        history = cast(TextWithHistory, text).history
+        scores, gate = self.copy_scores(text.states, history)
         # Training comes before calibration, so it can skip a pass over the scores.
         sharpened = scores if self.training else scores * self.sharpness
         weights, share = self._copying(sharpened, gate + self.offset)
-        return Forecast(context.states, history, scores, gate, weights, share)
+        return Forecast(text.states, history, scores, gate, weights, share)
 
     def _copying(self, scores: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
         weights, strength = Attention.of(scores)
         return weights, (gate + strength if self.gate_sees_strength else gate).sigmoid()
 
-    def word_probs(self, forecast: Forecast, asked: Asked) -> Tensor:
+    def word_probs(self, forecast: Forecast, wanted: WantedWords) -> Tensor:
         """[B, T, W]: p(word), given the earlier words alone."""
-        return self.uncopied(forecast, asked).lerp(asked.copied(forecast.weights), forecast.share)
+        return self.uncopied(forecast, wanted).lerp(wanted.copied(forecast.weights), forecast.share)
 
     def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
         """A grid search. The softmax fits the training text too well to show what copies gain."""
@@ -130,55 +135,42 @@ class CopyingModel(LanguageModel, ABC):
         fit = offsets.new_zeros(len(_SHARPNESSES), len(offsets), dtype=torch.float64)
         for scores, window in held_out:
             forecast = cast(CopyScores, scores).forecast
-            asked = Asked(self, forecast, window.targets)
-            uncopied = self.uncopied(forecast, asked)
+            wanted = WantedWords(self, forecast, window.targets)
+            uncopied = self.uncopied(forecast, wanted)
             for row, sharpness in zip(fit, _SHARPNESSES, strict=True):
                 weights, shares = self._copying(
                     forecast.scores * sharpness, forecast.gate + offsets
                 )
-                row += safe_log(uncopied.lerp(asked.copied(weights), shares))[window.real].sum(0)
+                row += safe_log(uncopied.lerp(wanted.copied(weights), shares))[window.real].sum(0)
         best_row, best_column = divmod(int(fit.argmax()), len(offsets))
         self.sharpness.fill_(_SHARPNESSES[best_row])
         self.offset.fill_(_OFFSETS[best_column])
 
-    def _blank_context(self, lanes: int) -> Recollection:
-        blank = super()._blank_context(lanes)
-        states = blank.states[:, :0]
+    def _no_text(self, lanes: int) -> TextWithHistory:
+        text = super()._no_text(lanes)
+        states = text.states[:, :0]
         words = states.new_zeros(lanes, 0, dtype=torch.long)
-        keys = self.keys(states, words, states).detach()
-        history = History(words, keys, keys, self.span())
-        return Recollection(blank.states, blank.hidden, blank.cell, history)
+        history = History.of_nothing(words, self.keys(states, words, states).detach(), self.span())
+        return TextWithHistory(**vars(text), history=history)
 
-    def read(self, context: Context, words: Tensor) -> Recollection:
-        new = super().read(context, words)
-        before = torch.cat([context.states[:, -1:], new.states[:, :-1]], dim=1)
+    def read(self, text: TextState, words: Tensor) -> TextWithHistory:
+        new = super().read(text, words)
+        before = torch.cat([text.states[:, -1:], new.states[:, :-1]], dim=1)
         keys = self.keys(before, words, new.states)
-        history = cast(Recollection, context).history.extended(words, keys)
-        return Recollection(new.states, new.hidden, new.cell, history)
+        history = cast(TextWithHistory, text).history.extended(words, keys)
+        return TextWithHistory(**vars(new), history=history)
 
     # Whole windows
 
-    def forward(self, window: Window, carry: Carry | None) -> CopyScores:
-        context, memory = self._blank_context(len(window.inputs)), None
-        if carry is not None:
-            carry = carry if window.previous_lane is None else carry.lanes(window.previous_lane)
-            last, memory = cast(Recollection, carry.context), carry.memory
-            old = ~window.fresh[:, None]
-            history = last.history.carried(window.fresh)
-            context = Recollection(last.states, last.hidden * old, last.cell * old, history)
-        context = self.read(context, window.inputs)
-        ending = replace(
-            context,
-            states=context.states[:, -1:].detach(),
-            hidden=context.hidden.detach(),
-            cell=context.cell.detach(),
-        )
-        return CopyScores(context.states, None, Carry(ending, memory), self.forecast(context))
+    def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> CopyScores:
+        return CopyScores(text.states, None, WindowEnd(text, None), self.forecast(text))
 
     def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
         """[B, T], given the earlier words alone."""
         forecast = cast(CopyScores, scores).forecast
-        return -safe_log(self.word_probs(forecast, Asked(self, forecast, window.targets)))[..., 0]
+        return -safe_log(self.word_probs(forecast, WantedWords(self, forecast, window.targets)))[
+            ..., 0
+        ]
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
         return self.marginal_nll(scores, window).where(window.real, 0).sum()
@@ -189,9 +181,11 @@ class CopyingModel(LanguageModel, ABC):
     # One step
 
     def word_log_probs(
-        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+        self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        forecast = self.forecast(context)
-        asked = Asked(self, forecast, None if words is None else words[:, None])
-        log_probs = safe_log(self.word_probs(forecast, asked))[:, None].expand(*referents.shape, -1)
+        forecast = self.forecast(text)
+        wanted = WantedWords(self, forecast, None if words is None else words[:, None])
+        log_probs = safe_log(self.word_probs(forecast, wanted))[:, None].expand(
+            *referents.shape, -1
+        )
         return log_probs if words is None else log_probs[..., 0]

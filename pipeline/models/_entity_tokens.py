@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.corpus.encoding import FIRST_ENTITY, NEW
 from pipeline.models.core.memory import Memory, take_rows
 from pipeline.models.core.window import Window
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW
 
 SALIENCE_FEATURES = 7
 
@@ -35,6 +35,9 @@ class EntityTokens(Memory):
         return replace(super().hypotheses(index), **picked)
 
     # Reading
+
+    def current(self) -> Tensor:
+        return self.last
 
     def by_referent(self, weights: Tensor) -> Tensor:
         """`weights` [B, N or 1, L], summed for each referent: [B, N, C]."""

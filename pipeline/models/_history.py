@@ -5,8 +5,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
-
-from pipeline.corpus.vocabulary import START
+from torch.nn import functional
 
 _CLOSED = -1e4  # finite, so that a softmax over no open place is still a number
 _RECENT = 32  # single tokens gather apart, so that a step does not copy all the keys
@@ -14,7 +13,7 @@ _RECENT = 32  # single tokens gather apart, so that a step does not copy all the
 
 @dataclass(frozen=True)
 class History:
-    """The last L tokens read, the latest last. START fills the places that hold no word.
+    """The last L tokens read, the latest last.
 
     A prediction is made after each of the last T of them, and sees that token and those before.
     """
@@ -22,16 +21,24 @@ class History:
     words: Tensor  # [B, L]
     old_keys: Tensor  # [B, L - R, K], without gradients
     recent_keys: Tensor  # [B, R, K]
+    empty: Tensor  # [B, L] places with nothing to copy: a document's start token, and all before
+    fresh: Tensor  # [B] whether the next token read is a start token
     span: int  # how many tokens a prediction sees
 
+    @classmethod
+    def of_nothing(cls, words: Tensor, keys: Tensor, span: int) -> Self:
+        """`words` is [B, 0], and `keys` [B, 0, K]."""
+        return cls(words, keys, keys, words.bool(), words.new_ones(len(words)).bool(), span)
+
     def lanes(self, index: Tensor | slice) -> Self:
-        parts = self.words[index], self.old_keys[index], self.recent_keys[index]
-        return type(self)(*parts, self.span)
+        parts = self.words, self.old_keys, self.recent_keys, self.empty, self.fresh
+        words, old_keys, recent_keys, empty, fresh = (part[index] for part in parts)
+        return type(self)(words, old_keys, recent_keys, empty, fresh, self.span)
 
     def carried(self, fresh: Tensor) -> Self:
         """For the next window: cut off from the graph, and empty in the `fresh` [B] lanes."""
-        words = self.words.masked_fill(fresh[:, None], START)
-        return replace(self, words=words, recent_keys=self.recent_keys.detach())
+        empty = self.empty | fresh[:, None]
+        return replace(self, recent_keys=self.recent_keys.detach(), empty=empty, fresh=fresh)
 
     def extended(self, words: Tensor, keys: Tensor) -> Self:
         """With `words` [B, T] and their `keys` [B, T, K] at the end."""
@@ -41,7 +48,15 @@ class History:
         else:
             old, recent = torch.cat([old, recent], dim=1)[:, -self.span :], keys
         size = old.shape[1] + recent.shape[1]
-        return type(self)(torch.cat([self.words, words], dim=1)[:, -size:], old, recent, self.span)
+        empty = functional.pad(self.fresh[:, None], (0, words.shape[1] - 1))
+        return replace(
+            self,
+            words=torch.cat([self.words, words], dim=1)[:, -size:],
+            old_keys=old,
+            recent_keys=recent,
+            empty=torch.cat([self.empty, empty], dim=1)[:, -size:],
+            fresh=torch.zeros_like(self.fresh),
+        )
 
     def distance(self, steps: int) -> Tensor:
         """[T, L]: 1 for the token just read, 2 for the one before; below 1 for later ones."""
@@ -54,7 +69,7 @@ class History:
         parts = [queries @ keys[..., columns].mT for keys in (self.old_keys, self.recent_keys)]
         distance = self.distance(queries.shape[1])
         scores = torch.cat(parts, dim=2).add_(((distance < 1) | (distance > self.span)) * _CLOSED)
-        return scores.add_((self.words == START)[:, None] * _CLOSED)
+        return scores.add_(self.empty[:, None] * _CLOSED)
 
     def holds(self, words: Tensor) -> Tensor:
         """[B, T, L]: whether each place holds the word in `words` [B, T]."""

@@ -5,6 +5,8 @@ referent from one softmax over {none, new, known entities}, in which an entity s
 pointer's attention to its tokens and by how often and how lately it was mentioned. Labels thus
 follow from the source of a word and never steer it, so p(words) has the form of `pointer.py`'s,
 and no wrong decision can reach it. `word_loss` is that of the words with the decisions summed out.
+
+With pieces, a word's first piece settles its referent, and the later ones are the twin's.
 """
 
 from collections.abc import Mapping
@@ -15,20 +17,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.corpus.encoding import NEW, NONE
 from pipeline.models import pointer
-from pipeline.models._copying import Asked, CopyScores, Recollection, safe_log
+from pipeline.models._copying import CopyScores, TextWithHistory, WantedWords, safe_log
 from pipeline.models._entity_tokens import SALIENCE_FEATURES, EntityTokens
 from pipeline.models.core.language_model import (
-    Carry,
-    Context,
     Decisions,
     GoldDecisions,
+    TextState,
+    WindowEnd,
     WindowScores,
 )
-from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
 from pipeline.models.pointer import PointerForecast
+from pipeline.tokens.encoding import NEW, NONE
 
 _LEAST_ATTENTION = 1e-4  # so that an entity beyond the span can return
 _KNOWN_START = -5  # so that the known entities together start about level with none and new
@@ -51,6 +53,7 @@ class EntityScores(CopyScores):
 class Model(pointer.Model):
     title = "EntityPointer"
     has_entities = True
+    baseline = "pointer"
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
@@ -71,6 +74,7 @@ class Model(pointer.Model):
 
     def _given_referents(
         self,
+        text: TextState,
         forecast: PointerForecast,
         memory: EntityTokens,
         found: Referents,
@@ -78,69 +82,62 @@ class Model(pointer.Model):
         words: Tensor | None,
     ) -> Tensor:
         """[B, N, K, W]: log p(word | `referents` [B, N, K]), by Bayes' rule."""
-        asked, weights = Asked(self, forecast, words), forecast.antecedents.weights
-        if asked.places is None:
+        wanted, weights = WantedWords(self, forecast, words), forecast.antecedents.weights
+        if wanted.places is None:
             own = weights[:, :, None] * (memory.owners[:, :, None] == referents[..., None])
-            inherited = asked.copied(own.flatten(1, 2)).unflatten(1, referents.shape[1:])
+            inherited = wanted.copied(own.flatten(1, 2)).unflatten(1, referents.shape[1:])
         else:
-            by_referent = memory.by_referent(weights * asked.places)
+            by_referent = memory.by_referent(weights * wanted.places)
             inherited = by_referent.gather(2, referents)[..., None]
-        softmax = (1 - forecast.antecedent_share) * asked.from_vocabulary
-        others = softmax.lerp(asked.copied(forecast.weights), forecast.share)
+        softmax = (1 - forecast.antecedent_share) * wanted.from_vocabulary
+        others = softmax.lerp(wanted.copied(forecast.weights), forecast.share)
         joint = found.chosen.gather(2, referents)[..., None] * others[:, :, None]
         joint = joint + _inherited(forecast)[..., None] * inherited
-        return safe_log(joint) - safe_log(found.overall.gather(2, referents))[..., None]
+        given = safe_log(joint) - safe_log(found.overall.gather(2, referents))[..., None]
+        if text.mid_word is None:
+            return given
+        regardless = safe_log(self.word_probs(forecast, wanted))[:, :, None]
+        return regardless.where(text.mid_word[..., None, None], given)
 
     # Whole windows
 
-    def forward(self, window: Window, carry: Carry | None) -> EntityScores:
-        scores = super().forward(window, carry)
-        forecast, lanes = cast(PointerForecast, scores.forecast), len(window.inputs)
-        before = scores.carry.memory or EntityTokens.of(Memory.empty(self.own_vectors(lanes), 1), 0)
-        memory = cast(EntityTokens, before).through(window, forecast.history.words.shape[1])
+    def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> EntityScores:
+        forecast, lanes = self.forecast(text), len(window.inputs)
+        memory = memory or EntityTokens.of(Memory.empty(self.none_and_new_vectors(lanes), 1), 0)
+        memory = cast(EntityTokens, memory).through(window, forecast.history.words.shape[1])
         found = self._referents(forecast, memory)
-        free, chosen = _as_decisions(found.overall), window.real & (window.referent != NONE)
-        lengths = free.log_no.new_zeros(*chosen.shape, 1)
-        gold = GoldDecisions(
-            mention_nll=-torch.where(chosen, free.log_yes, free.log_no).where(window.real, 0),
-            choice_nll=-at(free.referent, window.referent).where(chosen, 0),
-            length_nll=lengths[..., 0],
-            free=free,
-            lengths=lengths,
-        )
-        carry = Carry(scores.carry.context, memory.carried())
-        return EntityScores(scores.features, gold, carry, forecast, memory, found)
+        decided = window.real if text.mid_word is None else window.real & ~text.mid_word
+        gold = GoldDecisions.of(_as_decisions(found.overall), window.referent, decided)
+        end = WindowEnd(text, memory.carried())
+        return EntityScores(text.states, gold, end, forecast, memory, found)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
         own, gold = cast(EntityScores, scores), window.referent[..., None]
-        forecast = cast(PointerForecast, own.forecast)
-        return -self._given_referents(forecast, own.memory, own.referents, gold, window.targets)[
-            ..., 0, 0
-        ]
+        seen = own.end.text, cast(PointerForecast, own.forecast), own.memory, own.referents
+        return -self._given_referents(*seen, gold, window.targets)[..., 0, 0]
 
     # One step
 
-    def start(self, lanes: int, hypotheses: int) -> tuple[Context, Memory]:
-        context, empty = super().start(lanes, hypotheses)
-        return context, EntityTokens.of(empty, places=1)
+    def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
+        text, empty = super().start(lanes, hypotheses)
+        return text, EntityTokens.of(empty, places=1)
 
-    def decisions(self, context: Context, memory: Memory) -> Decisions:
-        found = self._referents(self.forecast(context), cast(EntityTokens, memory))
-        return _as_decisions(found.overall)
+    def next_referent(self, text: TextState, memory: Memory) -> Decisions:
+        found = self._referents(self.forecast(text), cast(EntityTokens, memory))
+        free = _as_decisions(found.overall)
+        return free if text.mid_word is None else free.settled(text.mid_word, memory.current())
 
     def word_log_probs(
-        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+        self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        forecast, owners = self.forecast(context), cast(EntityTokens, memory)
-        found = self._referents(forecast, owners)
+        forecast, owners = self.forecast(text), cast(EntityTokens, memory)
+        seen = text, forecast, owners, self._referents(forecast, owners)
         if words is None:
-            return self._given_referents(forecast, owners, found, referents, None)
-        return self._given_referents(forecast, owners, found, referents, words[:, None])[..., 0]
+            return self._given_referents(*seen, referents, None)
+        return self._given_referents(*seen, referents, words[:, None])[..., 0]
 
-    def remember(
-        self, context: Context, memory: Memory, referent: Tensor, length: Tensor
-    ) -> Memory:
-        places = cast(Recollection, context).history.words.shape[1]
+    def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
+        places = cast(TextWithHistory, text).history.words.shape[1]
         return cast(EntityTokens, memory).after_token(referent, places)
 
 

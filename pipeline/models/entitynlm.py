@@ -1,7 +1,10 @@
-"""EntityNLM: Ji et al. (2017), as in eq. 4.14-4.19 of Kunz's thesis.
+"""EntityNLM: Ji et al. (2017), as in section 4.2.2 of Kunz's thesis.
 
 Outside a mention it decides whether one starts (R), of which entity (E) and how long (L), and
 then nothing more until the mention ends. Every word sees the entity that was mentioned last.
+
+Shapes: B documents, N places in each, C referents (none, new, then the known entities), H the
+size of a state, L the longest mention. `states` is the thesis's h_{t-1}, and `memory` its set E_t.
 """
 
 from collections.abc import Mapping
@@ -13,11 +16,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.config import ModelSettings, Section
-from pipeline.corpus.encoding import NEW, NONE
 from pipeline.models.core.entity_model import EntityModel
-from pipeline.models.core.language_model import Decisions
 from pipeline.models.core.layers import DistanceFeature, GatedUpdate, LatestState, learned_vectors
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.values import Decisions
+from pipeline.tokens.encoding import NONE
 
 
 class Model(EntityModel):
@@ -25,60 +28,57 @@ class Model(EntityModel):
     has_lengths = True
 
     class Options(Section):
-        new_entity_noise: NonNegativeFloat
+        new_entity_noise: NonNegativeFloat  # sigma of eq. 4.16a
         entity_weight_std: PositiveFloat
-        predict_length: bool
+        predict_length: bool  # these three are true in the thesis; false takes that part out
         gated_update: bool
         entity_outside_mentions: bool
 
-    @classmethod
-    def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        return set() if values["predict_length"] else {"length_weight"}
-
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
-        super().__init__(settings, vocabulary_size)
+        super().__init__(settings, vocabulary_size)  # the backbone of eq. 4.13, and the softmax
         size, self.options = settings.hidden, self.Options(**settings.options)
-        self.r = learned_vectors(2, size)
-        self.default_entity = learned_vectors(1, size)  # what words see before any mention
+        self.r = learned_vectors(2, size)  # r_0 and r_1 of eq. 4.14
+        self.default_entity = learned_vectors(1, size)  # e_curr before any mention
         self.default_entity.requires_grad_(self.options.entity_outside_mentions)
-        self.mention_query = nn.Linear(size, size, bias=False)
-        self.entity_query = nn.Linear(size, size, bias=False)
-        self.distance = DistanceFeature(settings.distance_buckets)
+        self.mention_query = nn.Linear(size, size, bias=False)  # W_r of eq. 4.14
+        self.entity_query = nn.Linear(size, size, bias=False)  # W_ent of eq. 4.17
+        self.distance = DistanceFeature(settings.distance_buckets)  # w_dist . f(e) of eq. 4.17
         self.has_lengths = self.options.predict_length
-        if self.has_lengths:
+        if self.has_lengths:  # W_len of eq. 4.18: its half for h, and its half for e
             self.length_from_state = nn.Linear(size, settings.max_mention_length)
             self.length_from_entity = nn.Linear(size, settings.max_mention_length, bias=False)
+        # Eq. 4.15, after each token of a mention:
+        # delta = sigmoid(h W_delta e), and e <- normalise(delta e + (1 - delta) h).
         self.update = GatedUpdate(size) if self.options.gated_update else LatestState()
-        self.entity_to_word = nn.Linear(size, size, bias=False)
+        self.entity_to_word = nn.Linear(size, size, bias=False)  # W_e of eq. 4.19
         # Entity vectors have unit length. With PyTorch's small initial weights they hardly reach
         # the words, and the gate learns to stay shut before the memory is of any use.
         nn.init.normal_(self.entity_to_word.weight, std=self.options.entity_weight_std)
 
-    def own_vectors(self, lanes: int) -> Tensor:
-        new = self.r[1:].expand(lanes, -1, -1)  # eq. 4.16, with one draw per lane and window
+    def none_and_new_vectors(self, lanes: int) -> Tensor:
+        # Eq. 4.16: a new entity is normalise(u), with u ~ N(r_1, sigma^2 I) drawn once a window.
+        u = self.r[1:].expand(lanes, -1, -1)  # [B, 1, H]
         if self.training:
-            new = new + self.options.new_entity_noise * torch.randn_like(new)
+            u = u + self.options.new_entity_noise * torch.randn_like(u)
         default = self.default_entity.expand(lanes, -1, -1)
-        return torch.cat([default, functional.normalize(new, dim=2)], dim=1)
+        return torch.cat([default, functional.normalize(u, dim=2)], dim=1)  # [B, 2, H]
 
-    def decide(self, states: Tensor, memory: Memory) -> Decisions:
-        # Eq. 4.14 is a softmax over two scores, so only their difference matters.
-        logit = (states @ self.mention_query(self.r[1] - self.r[0])).expand(memory.known.shape)
-        scores = self.distance(memory.similarity(self.entity_query(states)), memory)  # eq. 4.17
-        return Decisions(
-            log_no=functional.logsigmoid(-logit),
-            log_yes=functional.logsigmoid(logit),
-            referent=memory.candidates(scores, first=NEW).log_softmax(2),
-            says_yes=logit > 0,
-        )
+    def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        # Eq. 4.14: p(R = r) = softmax(h W_r r). Of its two scores, only the difference matters.
+        logit = states @ self.mention_query(self.r[1] - self.r[0])  # [B, N or 1]
+        # Eq. 4.17: p(E = e | R = 1) = softmax(h W_ent e + w_dist . f(e)).
+        scores = memory.attend(self.entity_query(states), self.distance)  # [B, N, C]
+        return Decisions.in_two_steps(logit.expand(scores.shape[:2]), scores)
 
-    def decide_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
+    def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
         if not self.has_lengths:
-            return super().decide_length(states, memory, referent)
-        from_entity = self.length_from_entity(memory.vector_of(referent))
-        return (self.length_from_state(states) + from_entity).log_softmax(2)  # eq. 4.18
+            return super().predict_length(states, memory, referent)
+        # Eq. 4.18: p(L = l) = softmax(W_len [h, e]).
+        from_entity = self.length_from_entity(memory.vector_of(referent))  # [B, N, L]
+        return (self.length_from_state(states) + from_entity).log_softmax(2)
 
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
+        """e_curr: the word's own entity, else the one that was mentioned last."""
         if not self.options.entity_outside_mentions:
             return referents
         return torch.where(referents == NONE, memory.last[..., None], referents)
@@ -86,12 +86,9 @@ class Model(EntityModel):
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
         if not self.options.entity_outside_mentions:
             vectors = vectors * ~is_none[..., None]
-        return states + self.entity_to_word(vectors)  # eq. 4.19
+        # Eq. 4.19: p(X = x) = softmax(W (h + W_e e_curr)).
+        return states + self.entity_to_word(vectors)  # [..., H]
 
-    def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        return self.update.window(states, before, entity)
-
-    def written_in_step(
-        self, states: Tensor, memory: Memory, referent: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        return self.update.step(states, memory, referent)
+    @classmethod
+    def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
+        return set() if values["predict_length"] else {"length_weight"}

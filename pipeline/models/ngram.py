@@ -1,6 +1,6 @@
 """An n-gram model with interpolated modified Kneser-Ney smoothing (Chen and Goodman 1998).
 
-Like the LSTMs it reads a document as one stream, so n-grams run across sentence ends.
+Like the other models it reads a document as one stream, so n-grams run across sentence ends.
 """
 
 from collections.abc import Sequence
@@ -12,12 +12,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline.backbones.core.base import Past, Reader
 from pipeline.config import ModelSettings, Section
-from pipeline.corpus.encoding import FIRST_ENTITY
-from pipeline.corpus.vocabulary import START
-from pipeline.models.core.language_model import Context, LanguageModel, WindowScores
+from pipeline.models.core.language_model import LanguageModel, TextState, WindowScores
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
+from pipeline.tokens.encoding import FIRST_ENTITY
 
 _UNSEEN = -1  # as a word, a place before the document; as an n-gram's number, not in the table
 _FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # KenLM's, where the counts are too few to estimate any
@@ -72,9 +72,25 @@ class Level(nn.Module):
         self.passed_down = (freed / totals).nan_to_num(1).to(self.kept)
 
 
-class Model(LanguageModel):
-    """Its state is the last n - 1 words, each plus one, so that zeros are an empty state."""
+class LatestTokens(Reader):
+    """The n-gram's own backbone. A state is the last `size` tokens, with `_UNSEEN` for none."""
 
+    nothing: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("nothing", torch.zeros(size, dtype=torch.long), persistent=False)
+
+    def empty_past(self, lanes: int) -> Past:
+        return (self.nothing.expand(lanes, -1),)
+
+    def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
+        stream = torch.cat([past[0], tokens - _UNSEEN], dim=1)
+        latest = stream.unfold(1, len(self.nothing), 1)[:, 1:]
+        return latest + _UNSEEN, (latest[:, -1],)
+
+
+class Model(LanguageModel):
     title = "{order}-gram"
     is_counted = True
 
@@ -82,10 +98,12 @@ class Model(LanguageModel):
         order: Annotated[int, Field(ge=2, le=20)]
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
-        nn.Module.__init__(self)  # without the LSTM
+        nn.Module.__init__(self)  # without a network
+        self.backbone = LatestTokens(settings.options["order"] - 1)
         self.settings, self._vocabulary_size = settings, vocabulary_size
         self._levels = [Level(vocabulary_size) for _ in range(settings.options["order"])]
         self.levels = nn.ModuleList(self._levels)
+        self.use_tokens(self.roles)
 
     @property
     def device(self) -> torch.device:
@@ -95,9 +113,10 @@ class Model(LanguageModel):
         return sum(len(level.keys) - 1 for level in self._levels)
 
     def count(self, documents: Sequence[np.ndarray]) -> None:
-        stream = np.concatenate([part for tokens in documents for part in ([START], tokens)])
+        stream = np.concatenate([part for tokens in documents for part in ([_UNSEEN], tokens)])
         words = torch.from_numpy(stream).long().to(self.device)
-        predicted = words != START
+        predicted = words != _UNSEEN
+        words = words.where(predicted, self.roles.start)
         numbers = [self._levels[0].collect(torch.zeros_like(words), words)]
         for level in self._levels[1:]:
             numbers.append(level.collect(numbers[-1].roll(1).where(predicted, _UNSEEN), words))
@@ -117,7 +136,7 @@ class Model(LanguageModel):
 
     def _log_probs(self, states: Tensor, words: Tensor) -> Tensor:
         """log p(`words` [..., W] | `states` [..., n - 1])."""
-        earlier = (states.long() - 1)[..., None, :]
+        earlier = states[..., None, :]
         probs: Tensor | float = 1 / self._vocabulary_size
         for length, level in enumerate(self._levels):
             context = torch.zeros_like(earlier[..., 0])
@@ -126,25 +145,20 @@ class Model(LanguageModel):
             probs = level.kept[level.find(context, words)] + level.passed_down[context] * probs
         return torch.as_tensor(probs).log()
 
-    def _blank_context(self, lanes: int) -> Context:
-        zeros = self._levels[0].kept.new_zeros(1, lanes, len(self._levels) - 1)
-        return Context(zeros[0, :, None], zeros, zeros)
-
-    def read(self, context: Context, words: Tensor) -> Context:
-        stream = torch.cat([context.hidden[0], words + 1], dim=1)
-        states = stream.unfold(1, len(self._levels) - 1, 1)[:, 1:]
-        return Context(states, states[None, :, -1], context.cell)
+    def _no_text(self, lanes: int) -> TextState:
+        past = self.backbone.empty_past(lanes)
+        return TextState(past[0][:, None] + _UNSEEN, None, past)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
         return -self._log_probs(scores.features, window.targets[..., None])[..., 0]
 
-    def own_vectors(self, lanes: int) -> Tensor:
+    def none_and_new_vectors(self, lanes: int) -> Tensor:
         return self._levels[0].kept.new_zeros(lanes, FIRST_ENTITY, 1)
 
     def word_log_probs(
-        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+        self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
         if words is not None:
-            return self._log_probs(context.states, words[:, None, None]).expand(referents.shape)
+            return self._log_probs(text.states, words[:, None, None]).expand(referents.shape)
         every_word = torch.arange(self._vocabulary_size, device=self.device)
-        return self._log_probs(context.states, every_word)[:, None].expand(*referents.shape, -1)
+        return self._log_probs(text.states, every_word)[:, None].expand(*referents.shape, -1)

@@ -1,4 +1,4 @@
-"""An LSTM with two trained pointers into the document: EntityPointer without coreference.
+"""A model with two trained pointers into the document: EntityPointer without coreference.
 
 The next word is copied by the first pointer, else by the second, else it comes from the softmax.
 The first looks for earlier words in a like context, as in Merity et al. (2017). The second is
@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.config import ModelSettings, Section
-from pipeline.models._copying import Asked, Attention, CopyingModel, Forecast
+from pipeline.models._copying import Attention, CopyingModel, Forecast, WantedWords
 from pipeline.models._entity_tokens import SALIENCE_FEATURES
 from pipeline.models._history import History
-from pipeline.models.core.language_model import Context
+from pipeline.models.core.language_model import TextState
 
 _QUERY_SCALE = 0.25
 _BIAS_SCALE = 5  # a lone number under Adam and weight decay would move too little without it
@@ -86,8 +86,8 @@ class Model(CopyingModel):
         scores += burstiness.view(len(words), 1, -1)
         return scores.addcmul_(follows_same_word.to(scores.dtype), repeat + 1), gate + _GATE_START
 
-    def forecast(self, context: Context) -> PointerForecast:
-        first = super().forecast(context)
+    def forecast(self, text: TextState) -> PointerForecast:
+        first = super().forecast(text)
         states, history = first.states, first.history
         scores = history.scores(_QUERY_SCALE * self.antecedent_query(states), states.shape[2])
         scores += self.antecedent_distance(history.distance(states.shape[1]))
@@ -100,7 +100,7 @@ class Model(CopyingModel):
             referent_controls=for_referents,
         )
 
-    def uncopied(self, forecast: Forecast, asked: Asked) -> Tensor:
+    def uncopied(self, forecast: Forecast, wanted: WantedWords) -> Tensor:
         own = cast(PointerForecast, forecast)
-        copied = asked.copied(own.antecedents.weights)
-        return asked.from_vocabulary.lerp(copied, own.antecedent_share)
+        copied = wanted.copied(own.antecedents.weights)
+        return wanted.from_vocabulary.lerp(copied, own.antecedent_share)

@@ -1,7 +1,7 @@
-"""An LSTM with a continuous cache (Grave et al. 2017).
+"""A plain model with a continuous cache (Grave et al. 2017).
 
 An earlier word is copied in proportion to exp(sharpness * h . h'), where h' is the state that
-came before it. The LSTM is trained without the cache, whose sharpness and fixed share are then
+came before it. The backbone is trained without the cache, whose sharpness and fixed share are then
 set on the development split.
 """
 
@@ -10,7 +10,6 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from pipeline.config import ModelSettings, Section
-from pipeline.corpus.vocabulary import START
 from pipeline.models._copying import CopyingModel
 from pipeline.models._history import History
 from pipeline.models.core.language_model import WindowScores
@@ -18,7 +17,7 @@ from pipeline.models.core.window import Window
 
 
 class Model(CopyingModel):
-    title = "RNN-{hidden} with cache"
+    title = "{backbone}-{hidden} with cache"
     gate_sees_strength = False
 
     class Options(Section):
@@ -35,7 +34,7 @@ class Model(CopyingModel):
         return before
 
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        is_empty = history.words[:, -states.shape[1] :, None] == START
+        is_empty = history.empty[:, -states.shape[1] :, None]
         return history.scores(states), states.new_zeros(()).where(~is_empty, -torch.inf)
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:

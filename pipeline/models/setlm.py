@@ -1,46 +1,41 @@
 """SetLM: Kunz and Hardmeier (2019), section 2.
 
-YangLM's memory and word layers, with one softmax over {none, new, known entities} in place
-of its two decisions.
+It is YangLM with "no entity" as one more member of the set of entities, so that one softmax takes
+the place of two decisions. An entity's vector is the backbone's state just after its latest token.
+
+Shapes: B documents, N places in each, C referents (none, new, then the known entities), H the
+size of a state. `states` is the paper's h_{t-1}, and `memory` its set E.
 """
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from pipeline.config import ModelSettings
-from pipeline.corpus.encoding import NEW, NONE
 from pipeline.models.core.entity_model import EntityModel
-from pipeline.models.core.language_model import Decisions
 from pipeline.models.core.layers import DistanceFeature, MentionWordLayer, learned_vectors
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.values import Decisions
 
 
 class Model(EntityModel):
     title = "SetLM"
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
-        super().__init__(settings, vocabulary_size)
-        self.none_and_new = learned_vectors(2, settings.hidden)
-        self.attention = nn.Linear(settings.hidden, settings.hidden, bias=False)
-        self.distance = DistanceFeature(settings.distance_buckets)
-        self.word_layer = MentionWordLayer(settings.hidden)
+        super().__init__(settings, vocabulary_size)  # the backbone of eq. 1, and W_1
+        size = settings.hidden
+        self.none_and_new = learned_vectors(2, size)  # e_noentity and e_new
+        self.attention = nn.Linear(size, size, bias=False)  # ATTN of eq. 2
+        self.distance = DistanceFeature(settings.distance_buckets)  # off in the paper
+        self.word_layer = MentionWordLayer(size)  # W_2 of the thesis's eq. 4.11
 
-    def own_vectors(self, lanes: int) -> Tensor:
-        return self.none_and_new.expand(lanes, -1, -1)
+    def none_and_new_vectors(self, lanes: int) -> Tensor:
+        return self.none_and_new.expand(lanes, -1, -1)  # [B, 2, H]
 
-    def decide(self, states: Tensor, memory: Memory) -> Decisions:
-        similarity = memory.similarity(self.attention(states))
-        none = similarity[..., NONE]
-        scores = memory.candidates(self.distance(similarity, memory), first=NEW)
-        # The single softmax, split exactly into p(yes) and p(referent | yes).
-        referent = scores.log_softmax(2)
-        logit = scores[..., NEW] - referent[..., NEW] - none
-        return Decisions(
-            log_no=functional.logsigmoid(-logit),
-            log_yes=functional.logsigmoid(logit),
-            referent=referent,
-            says_yes=scores.detach().amax(2) > none,
-        )
+    def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        # Eq. 2: p(v) = ATTN(E, h), over no entity, the new one and the known ones.
+        scores = memory.attend(self.attention(states), self.distance, with_none=True)  # [B, N, C]
+        return Decisions.in_one_softmax(scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        return self.word_layer(states, vectors, is_none)
+        # Thesis eq. 4.11, for an entity: p(x) = softmax(W_1 tanh(W_2 [h, e_v])).
+        # Thesis eq. 4.12, for none: p(x) = softmax(W_1 h).
+        return self.word_layer(states, vectors, is_none)  # [..., H]

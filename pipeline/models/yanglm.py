@@ -1,50 +1,49 @@
-"""YangLM: Yang et al. (2016), as in Kunz and Hardmeier's eq. 2-4.
+"""YangLM: Yang et al. (2016), as in section 4.2.1 of Kunz's thesis (the paper's eq. 2-4).
 
-An entity's vector is the LSTM's state just after its latest token. At every token the model
-attends over the entities, and the result tells it whether a mention comes next.
+At each word the model attends over the entities, and what it finds tells it whether a mention
+comes. An entity's vector is the backbone's state just after its latest token.
+
+Shapes: B documents, N places in each, C referents (none, new, then the known entities), H the
+size of a state. `states` is the thesis's h_{t-1}, and `memory` its set h^e.
 """
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from pipeline.config import ModelSettings
-from pipeline.corpus.encoding import NEW
 from pipeline.models.core.entity_model import EntityModel
-from pipeline.models.core.language_model import Decisions
 from pipeline.models.core.layers import DistanceFeature, MentionWordLayer, learned_vectors
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.values import Decisions
 
 
 class Model(EntityModel):
     title = "YangLM"
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
-        super().__init__(settings, vocabulary_size)
+        super().__init__(settings, vocabulary_size)  # the backbone of eq. 4.7, and W_1
         size = settings.hidden
-        self.new = learned_vectors(1, size)
-        self.attention = nn.Linear(size, size, bias=False)
-        self.distance = DistanceFeature(settings.distance_buckets)
-        self.mention_from_state = nn.Linear(size, 1)
-        self.mention_from_entities = nn.Linear(size, 1, bias=False)
-        self.word_layer = MentionWordLayer(size)
+        self.new = learned_vectors(1, size)  # e_new
+        self.attention = nn.Linear(size, size, bias=False)  # ATTN of eq. 4.8
+        self.distance = DistanceFeature(settings.distance_buckets)  # off in the paper
+        self.mention_from_state = nn.Linear(size, 1)  # W of eq. 4.10: its half for h
+        self.mention_from_entities = nn.Linear(size, 1, bias=False)  # and its half for d
+        self.word_layer = MentionWordLayer(size)  # W_2 of eq. 4.11
 
-    def own_vectors(self, lanes: int) -> Tensor:
-        unused_none = torch.zeros_like(self.new)
-        return torch.cat([unused_none, self.new]).expand(lanes, -1, -1)
+    def none_and_new_vectors(self, lanes: int) -> Tensor:
+        """[B, 2, H]. YangLM never reads a vector for "no entity"."""
+        return torch.cat([torch.zeros_like(self.new), self.new]).expand(lanes, -1, -1)
 
-    def decide(self, states: Tensor, memory: Memory) -> Decisions:
-        similarity = memory.similarity(self.attention(states))  # eq. 2
-        scores = memory.candidates(self.distance(similarity, memory), first=NEW)
-        # Eq. 3-4 need only w.d, so the weighted sum is taken over scalars, not vectors.
-        votes = memory.per_slot(self.mention_from_entities(memory.vectors).transpose(1, 2))
-        logit = self.mention_from_state(states)[..., 0] + (scores.softmax(2) * votes).sum(2)
-        return Decisions(
-            log_no=functional.logsigmoid(-logit),
-            log_yes=functional.logsigmoid(logit),
-            referent=scores.log_softmax(2),
-            says_yes=logit > 0,
-        )
+    def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        # Eq. 4.8: p(v) = ATTN(h^e, h), over the new entity and the known ones.
+        scores = memory.attend(self.attention(states), self.distance)  # [B, N, C]
+        p_v = scores.softmax(2)
+        # Eq. 4.9: d = sum_v p(v) h^e_v. Eq. 4.10: p(z) = sigmoid(W [h, d]).
+        from_d = memory.weighted_sum(p_v, through=self.mention_from_entities)  # [B, N]
+        from_h = self.mention_from_state(states)[..., 0]  # [B, N]
+        return Decisions.in_two_steps(from_h + from_d, scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        return self.word_layer(states, vectors, is_none)
+        # Eq. 4.11, if z = 1: p(x) = softmax(W_1 tanh(W_2 [h, h^e_v])).
+        # Eq. 4.12, if z = 0: p(x) = softmax(W_1 h).
+        return self.word_layer(states, vectors, is_none)  # [..., H]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pipeline.report.groups import baseline_choices, token_groups
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
 from pipeline.report.results import RunResult
+from pipeline.report.scales import OPEN
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
 
 
@@ -105,10 +107,11 @@ def breakdown_tables(measures: Measures) -> Iterator[Table]:
         columns = ["By", "Group", "Documents", "Mentions", *(run.title for run in runs)]
         return Table(name, title, columns, rows, [uncertainty_note(results), note])
 
-    for protocol in ("marginal", "gold"):
-        title = f"Loss by group under {protocol} (nats per token)"
-        runs = list(results.runs.values())
-        yield table(f"loss_{protocol}_by_group", title, runs, partial(_loss, protocol), TWO_PLACES)
+    for (scale, part), protocol in product(results.by_scale().items(), ("marginal", "gold")):
+        unit = "nats per word, spelled in pieces" if scale == OPEN else "nats per token"
+        name, title = f"loss_{protocol}_by_group", f"Loss by group under {protocol} ({unit})"
+        runs = list(part.runs.values())
+        yield table(name + scale.suffix, title, runs, partial(_loss, protocol), TWO_PLACES)
     if runs := results.entity_runs:
         title = "Mentions foreseen at their first token, by group (%)"
         yield table("recall_by_group", title, runs, _found, PERCENT)

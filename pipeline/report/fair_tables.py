@@ -1,25 +1,35 @@
-"""The four protocols side by side, paired differences, and the filter's convergence."""
+"""The four protocols side by side, paired differences, and the filter's convergence.
+
+Each function takes the runs of one scale.
+"""
 
 from itertools import combinations
 
-from pipeline.report.measures import Measures, by_particles, perplexity_name
+from pipeline.report.measures import Measures, by_particles
 from pipeline.report.notes import difference_note, uncertainty_note, vocabulary_note
-from pipeline.report.results import PROTOCOLS
+from pipeline.report.scales import PROTOCOLS, REPEATED_NAMES
 from pipeline.report.table import PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 
 DIFFERENCE = PERPLEXITY._replace(signed=True)
 
 
-def protocols_table(measures: Measures) -> Table:
+def _losses(measures: Measures, protocols: tuple[str, ...]) -> dict[str, str]:
+    """The heading and the name of each figure."""
     results = measures.results
+    names = {protocol: results.scale.name(protocol) for protocol in protocols}
+    if REPEATED_NAMES in measures[results.reference.name]:
+        names["Repeated names"] = REPEATED_NAMES
+    return names
+
+
+def protocols_table(measures: Measures) -> Table:
+    results, names = measures.results, _losses(measures, PROTOCOLS)
+    scale = results.scale
     rows: list[list[Cell]] = [
         [
             run.title,
             plain(run.parameters, WHOLE),
-            *(
-                measured(measures[run.name][perplexity_name(each)], PERPLEXITY)
-                for each in PROTOCOLS
-            ),
+            *(measured(measures[run.name][name], Style(scale.decimals)) for name in names.values()),
         ]
         for run in results.runs.values()
     ]
@@ -28,24 +38,28 @@ def protocols_table(measures: Measures) -> Table:
         "labels; marginal sums them out, and is the fair figure beside a plain model."
     )
     notes = [uncertainty_note(results), f"Protocols: {meaning}", vocabulary_note(results)]
-    columns = ["Model", "Parameters", *PROTOCOLS]
-    return Table("protocols", "Perplexity under the four protocols", columns, rows, notes)
+    title = f"{scale.noun.capitalize()} under the four protocols"
+    return Table(f"protocols{scale.suffix}", title, ["Model", "Parameters", *names], rows, notes)
 
 
 def differences_table(measures: Measures) -> Table:
-    protocols = ("gold", "marginal")
-    names = [perplexity_name(protocol) for protocol in protocols]
+    results, names = measures.results, _losses(measures, ("gold", "marginal"))
+    scale = results.scale
+    style = Style(scale.decimals, signed=True)
     rows: list[list[Cell]] = [
         [
             run.title,
             other.title,
-            *(measured(measures[run.name][n] - measures[other.name][n], DIFFERENCE) for n in names),
+            *(
+                measured(measures[run.name][n] - measures[other.name][n], style)
+                for n in names.values()
+            ),
         ]
-        for other, run in combinations(measures.results.runs.values(), 2)
+        for other, run in combinations(results.runs.values(), 2)
     ]
-    notes = [difference_note(measures.results), "Below zero, the first model is the better one."]
-    columns = ["Model", "Minus", *protocols]
-    return Table("differences", "Paired differences in perplexity", columns, rows, notes)
+    notes = [difference_note(results), "Below zero, the first model is the better one."]
+    title = f"Paired differences in {scale.noun}"
+    return Table(f"differences{scale.suffix}", title, ["Model", "Minus", *names], rows, notes)
 
 
 def convergence_table(measures: Measures) -> Table:
@@ -54,9 +68,9 @@ def convergence_table(measures: Measures) -> Table:
         [
             run.title,
             plain(particles, WHOLE),
-            plain(ppl, PERPLEXITY),
+            plain(ppl, Style(results.scale.decimals)),
             plain(ess, Style(1)),
-            plain(sd, Style(3)),
+            plain(sd, Style(results.scale.decimals + 1)),
         ]
         for run in results.entity_runs
         for particles, ppl, sd, ess in by_particles(run).itertuples()
@@ -68,4 +82,5 @@ def convergence_table(measures: Measures) -> Table:
         "particles: the mean over tokens of the effective sample size before resampling. "
         f"Filter seeds: {len(results.params.evaluate.filter_seeds)}."
     )
-    return Table("convergence", "Convergence of the particle filter", columns, rows, [note])
+    title = f"Convergence of the particle filter, in {results.scale.noun}"
+    return Table(f"convergence{results.scale.suffix}", title, columns, rows, [note])

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.corpus.distance import distances
-from pipeline.corpus.encoding import NEW
 from pipeline.metrics import Rows, in_mention, starts_mention
 from pipeline.report.results import Results
+from pipeline.tokens.encoding import NEW
 
 # Universal Dependencies tags, then Penn Treebank ones.
 _PRONOUN_TAGS = frozenset(("PRON", "PRP", "PRP$", "WP", "WP$"))
@@ -22,6 +22,13 @@ def mention_form(tags: Sequence[str]) -> str:
     if len(tags) == 1 and tags[0] in _PRONOUN_TAGS:
         return "pronoun"
     return "name" if _NAME_TAGS.intersection(tags) and _NOUN_TAGS.isdisjoint(tags) else "other"
+
+
+def repeated_names(results: Results) -> np.ndarray:
+    """A mask of the proper nouns that occurred earlier in their document, spelled the same."""
+    words = results.corpus_table("tokens")
+    words["repeated"] = words["tag"].isin(_NAME_TAGS) & words.duplicated(["document", "word"])
+    return results.at_tokens(words, "repeated").astype(bool)
 
 
 def token_groups(results: Results) -> dict[tuple[str, str], np.ndarray]:

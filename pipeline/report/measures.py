@@ -1,8 +1,11 @@
 """Every named figure of every run, with its uncertainty."""
 
+import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,13 +13,16 @@ import pandas as pd
 from pipeline import metrics
 from pipeline.metrics import Ratio, Rows
 from pipeline.report.bootstrap import Bootstrap, Estimate
+from pipeline.report.groups import repeated_names
 from pipeline.report.results import Results, RunResult
+from pipeline.report.scales import CLOSED, OPEN, PROTOCOLS, REPEATED_NAMES, Scale
 
 # The names of reports/metrics.json, with their decimals.
 _SUMMARY = {
     **dict.fromkeys(("ppl_all", "ppl_entity", "ppl_other"), 2),
     "ppl_ratio": 3,
     **dict.fromkeys(("ppl_greedy", "ppl_joint", "ppl_marginal"), 2),
+    **dict.fromkeys((*reversed(OPEN.names), REPEATED_NAMES), 3),
     **dict.fromkeys(("precision", "recall", "f1", "choice_accuracy", "choice_first"), 3),
     "mean_length": 2,
     "length_accuracy": 3,
@@ -41,15 +47,27 @@ def _ratios(rows: Rows) -> dict[str, Ratio]:
     return ratios
 
 
+def _ratios_in_bits(rows: Rows, repeated_names: np.ndarray) -> dict[str, Ratio]:
+    """Sentence ends are paid for, but are no words."""
+    bits = {protocol: rows[f"nll_{protocol}"] / math.log(2) for protocol in PROTOCOLS}
+    ratios = {OPEN.name(protocol): Ratio(bits[protocol], ~rows["is_end"]) for protocol in bits}
+    if repeated_names.any():
+        ratios[REPEATED_NAMES] = metrics.mean(bits["marginal"], repeated_names)
+    decisions = metrics.paper_metrics(rows).items()
+    return ratios | {name: ratio for name, ratio in decisions if not ratio.is_perplexity}
+
+
 def by_particles(run: RunResult) -> pd.DataFrame:
     """By particles: the first filter seed's figures, and the spread over filter seeds.
 
-    Each is a mean over training seeds.
+    Each is a mean over training seeds. `ppl` is the loss on the run's own scale.
     """
     per_seed = []
     for seed in run.seeds:
         sums = seed.filter_runs.groupby(["particles", "filter_seed"], sort=False).sum()
-        perplexities = np.exp(sums["nll"] / sums["tokens"]).groupby("particles")
+        in_bits = sums["nll"] / math.log(2) / (~seed.rows["is_end"]).sum()
+        losses = in_bits if run.scale == OPEN else np.exp(sums["nll"] / sums["tokens"])
+        perplexities = losses.groupby("particles")
         effective = (sums["effective_particles"] / sums["tokens"]).groupby("particles")
         columns = {"ppl": perplexities.first(), "sd": perplexities.std(), "ess": effective.first()}
         per_seed.append(pd.DataFrame(columns))
@@ -74,18 +92,35 @@ class Measures:
         return self.bootstrap.estimate([metrics.mean(gold["length"], metrics.starts_mention(gold))])
 
     def _measure(self, run: RunResult) -> dict[str, Estimate]:
-        per_seed = [_ratios(seed.rows) for seed in run.seeds]
+        per_seed = [
+            _ratios_in_bits(seed.rows, self._repeated_names)
+            if run.scale == OPEN
+            else _ratios(seed.rows)
+            for seed in run.seeds
+        ]
         named = {
             name: self.bootstrap.estimate([each[name] for each in per_seed]) for name in per_seed[0]
         }
-        for protocol in ("gold", "greedy", "marginal"):
+        for protocol in ("gold", "greedy", "marginal") if run.scale == CLOSED else ():
             whole, entity = (named[perplexity_name(protocol, part)] for part in ("all", "entity"))
             named[perplexity_name(protocol, "ratio")] = whole / entity
         if run.has_entities and len(ladder := by_particles(run)["ppl"]) > 1:
             # What the last step in particles gained stands in for what more of them would.
-            gain = max(0.0, ladder.iloc[-2] - ladder.iloc[-1])
-            named["ppl_marginal"] = replace(named["ppl_marginal"], may_be_high_by=gain)
+            gain, name = max(0.0, ladder.iloc[-2] - ladder.iloc[-1]), run.scale.name("marginal")
+            named[name] = replace(named[name], may_be_high_by=gain)
         return named
+
+    @cached_property
+    def _repeated_names(self) -> np.ndarray:
+        return repeated_names(self.results)
+
+    def by_scale(self) -> dict[Scale, Self]:
+        """The same figures, for each group of runs whose losses can be compared."""
+        parts = {}
+        for scale, results in self.results.by_scale().items():
+            parts[scale] = copy(self)
+            parts[scale].results = results
+        return parts
 
     def summary(self) -> dict[str, dict[str, float]]:
         """reports/metrics.json. A mean over nothing, such as precision without a "yes", is 0."""

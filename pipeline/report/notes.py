@@ -1,6 +1,7 @@
 """What a reader must know to read any of the tables."""
 
 from pipeline.report.results import Results
+from pipeline.report.scales import OPEN
 
 
 def uncertainty_note(results: Results) -> str:
@@ -21,7 +22,7 @@ def difference_note(results: Results) -> str:
     )
     return (
         f"{results.setting}. Brackets: {report.confidence * 100:g}% paired bootstrap intervals "
-        f"over documents. {spread} For marginal perplexity they also allow for the filter erring "
+        f"over documents. {spread} Under marginal they also allow for the filter erring "
         "high, by as much as its last step in particles gained."
     )
 
@@ -41,6 +42,13 @@ def comparability_note(results: Results) -> str:
 
 
 def vocabulary_note(results: Results) -> str:
+    if results.scale == OPEN:
+        return (
+            "These runs spell every word in pieces, with its case and spacing, and also pay for "
+            "sentence ends. Their bits cannot be compared with a perplexity over a closed "
+            "vocabulary. Repeated names are proper nouns that occurred earlier in the document, in "
+            "bits each under marginal."
+        )
     return (
         f"The vocabulary has {results.vocabulary_size:,} entries, and "
         f"{results.gold['unknown'].mean():.1%} of the scored tokens are <unk>."

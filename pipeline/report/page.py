@@ -17,6 +17,9 @@ from pipeline.report.verdicts import FEWEST_SEEDS
 _CAPTIONS = {
     "protocols": "Perplexity with and without the labels, with paired intervals. Left is better.",
     "convergence": "The filter's estimate by number of particles. Dashed lines are plain models.",
+    "protocols_pieces": "Bits per word, with paired intervals. Left is better.",
+    "convergence_pieces": "The filter's estimate for the runs with pieces.",
+    "learning_curves_pieces": "Learning curves of the runs with pieces, in perplexity per word.",
     "table1": "Table 1 as a chart.",
     "table3": "Table 3 as a chart.",
     "table4": "Table 4 as a chart.",
@@ -30,6 +33,11 @@ _CAPTIONS = {
 _SECTIONS = {
     "Verdicts": ("verdicts", "", ""),
     "Fair perplexity": ("protocols convergence", "protocols convergence", "differences"),
+    "An open vocabulary": (
+        "protocols_pieces convergence_pieces",
+        "protocols_pieces convergence_pieces learning_curves_pieces",
+        "differences_pieces loss_marginal_by_group_pieces loss_gold_by_group_pieces",
+    ),
     "The paper's tables": (
         "table1 table2 table3 table4 lengths generation",
         "table1 table3 table4 mention_lengths",

@@ -4,6 +4,7 @@ from pipeline.report import published
 from pipeline.report.measures import Measures, perplexity_name
 from pipeline.report.notes import comparability_note, uncertainty_note, vocabulary_note
 from pipeline.report.results import Results, RunResult
+from pipeline.report.scales import CLOSED
 from pipeline.report.table import (
     PERCENT,
     PERPLEXITY,
@@ -23,6 +24,14 @@ _SETLM_NOTE = (
 
 
 def paper_tables(measures: Measures) -> list[Table]:
+    closed = measures.by_scale().get(CLOSED)
+    return [
+        *(_perplexity_tables(closed) if closed else ()),
+        *(_decision_tables(measures) if measures.results.entity_runs else ()),
+    ]
+
+
+def _perplexity_tables(measures: Measures) -> list[Table]:
     results = measures.results
     parts = {"All": "all", "Entity": "entity", "Other": "other"}
     table1 = _perplexities(measures, "table1", "Table 1: Perplexity", parts, WHOLE)
@@ -39,9 +48,10 @@ def paper_tables(measures: Measures) -> list[Table]:
     table1.notes.append(vocabulary_note(results))
     title2 = "Table 2: Perplexity on all tokens over that on entity tokens"
     table2 = _perplexities(measures, "table2", title2, {"Ratio": "ratio"}, TWO_PLACES)
-    if not results.entity_runs:
-        return [table1, table2]
+    return [table1, table2]
 
+
+def _decision_tables(measures: Measures) -> list[Table]:
     yes_no = {
         "Precision": ("precision", PERCENT),
         "Recall": ("recall", PERCENT),
@@ -61,7 +71,7 @@ def paper_tables(measures: Measures) -> list[Table]:
     gold += [plain(published.GOLD_LENGTH, TWO_PLACES), None, None]
     length.rows.append(["Gold", *gold])
     length.notes.append('Without a length variable, a mention is a run of "yes".')
-    return [table1, table2, table3, table4, length]
+    return [table3, table4, length]
 
 
 def table1_rows(results: Results) -> list[tuple[RunResult, str]]:
@@ -70,7 +80,7 @@ def table1_rows(results: Results) -> list[tuple[RunResult, str]]:
         (run, protocol)
         for run in results.runs.values()
         for protocol in ("gold", "greedy")
-        if protocol == "gold" or run.settings["model"]["kind"] == "setlm"
+        if protocol == "gold" or run.kind == "setlm"
     ]
 
 

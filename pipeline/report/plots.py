@@ -9,13 +9,12 @@ from pipeline.report.figures import fair, paper, training
 from pipeline.report.figures.style import RC, save_figure
 from pipeline.report.measures import Measures
 from pipeline.report.results import Results
+from pipeline.report.scales import CLOSED
 
-_FOR_ANY_RUNS = (fair.protocols, paper.table1, training.learning_curves, training.mention_lengths)
 _FOR_ENTITY_RUNS = (
     paper.table3,
     paper.table4,
     training.decision_trends,
-    fair.convergence,
     fair.precision_recall,
     fair.calibration,
 )
@@ -32,8 +31,14 @@ def write_plots(results: Results, reports: Path) -> None:
     measures = Measures(results)
     # "default" first, so that a user's matplotlibrc does not change the bytes.
     with atomic_folder(reports / "figures") as draft, matplotlib.style.context(["default", RC]):
-        for draw in (*_FOR_ANY_RUNS, *(_FOR_ENTITY_RUNS if results.entity_runs else ())):
+        for draw in (training.mention_lengths, *(_FOR_ENTITY_RUNS if results.entity_runs else ())):
             save_figure(draw(measures), draft, draw.__name__)
+        for scale, part in measures.by_scale().items():
+            drawers = [fair.protocols, training.learning_curves]
+            drawers += [paper.table1] if scale == CLOSED else []
+            drawers += [fair.convergence] if part.results.entity_runs else []
+            for draw in drawers:
+                save_figure(draw(part), draft, draw.__name__ + scale.suffix)
     _write_curves(results, reports / "curves")
 
 

@@ -13,7 +13,7 @@ TITLES = {
 }
 HIDDEN = {"rnn_small": 64, "rnn_large": 512, "yanglm": 64, "entitynlm": 128, "setlm": 48}
 KINDS = {name: "rnn" if name.startswith("rnn") else name for name in TITLES}
-_DESIGN = {"layers": 1, "tie_embeddings": False}
+_DESIGN = {"layers": 1, "tie_embeddings": False, "backbone": "lstm", "pieces": None}
 _ENTITYNLM_PARTS = ("predict_length", "gated_update", "entity_outside_mentions")
 GOLD_LENGTH = 2.25
 GENERATION = {"yanglm": (17, 13), "entitynlm": (15, 10)}  # thesis 7.3: starts, right entity
@@ -39,7 +39,7 @@ def model_of(settings: Mapping[str, Any]) -> str | None:
     """The paper's model of the kind, size and design that a run's `model` settings give."""
     kind = settings["kind"]
     same_design = (
-        all(settings.get(key) == value for key, value in _DESIGN.items())
+        all(settings.get(key, value) == value for key, value in _DESIGN.items())
         and bool(settings["distance_buckets"]) == (kind == "entitynlm")
         and all(settings["options"].get(part, True) for part in _ENTITYNLM_PARTS)
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.config import Params
+from pipeline.config import Params, RunSettings
 from pipeline.files import read_json
 from pipeline.report.results import Results
 
@@ -31,8 +31,9 @@ def shared_settings(params: Params) -> dict[str, Any]:
 
 
 def run_settings(run: Mapping[str, Any]) -> dict[str, Any]:
-    settings = {**run["model"], **run["train"]}
-    return {k: value for k, value in settings.items() if value is not None and k not in _MACHINE}
+    given = RunSettings.model_validate(run).model_dump(exclude_defaults=True)
+    settings = {**given["model"], **given["train"]}
+    return {k: value for k, value in settings.items() if k not in _MACHINE}
 
 
 def find_quoted(results: Results) -> Quoted | None:

@@ -1,5 +1,6 @@
 """Reading what the earlier stages wrote, for the runs and seeds in params.yaml."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,8 +16,10 @@ from pipeline.errors import UserError
 from pipeline.files import damaged, read_json, require
 from pipeline.metrics import Rows
 from pipeline.report import published
+from pipeline.report.scales import CLOSED, OPEN, Scale
+from pipeline.report.scales import PROTOCOLS as PROTOCOLS  # released here
 
-PROTOCOLS = ("gold", "greedy", "joint", "marginal")
+_PLAIN_KIND = "rnn"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class RunResult:
     parameters: int
     settings: dict[str, Any]
     seeds: list[SeedResult]
+    baseline_kind: str = _PLAIN_KIND  # this model without its addition
+    is_counted: bool = False
+
+    @property
+    def scale(self) -> Scale:
+        return OPEN if self.settings["model"].get("pieces") else CLOSED
 
     @property
     def kind(self) -> str:
@@ -60,6 +69,7 @@ class Results:
     project: Path
     vocabulary_size: int
     runs: dict[str, RunResult]
+    all_runs: dict[str, RunResult] | None = None  # if `runs` is a part of them
 
     @property
     def corpus_folder(self) -> Path:
@@ -82,6 +92,50 @@ class Results:
     @property
     def entity_runs(self) -> list[RunResult]:
         return [run for run in self.runs.values() if run.has_entities]
+
+    def by_scale(self) -> dict[Scale, "Results"]:
+        """The runs whose losses can be compared with each other."""
+        groups = {
+            scale: {name: run for name, run in self.runs.items() if run.scale == scale}
+            for scale in (CLOSED, OPEN)
+        }
+        return {
+            scale: replace(self, runs=runs, all_runs=self.all_runs or self.runs)
+            for scale, runs in groups.items()
+            if runs
+        }
+
+    @property
+    def scale(self) -> Scale:
+        """Of one part of `by_scale`."""
+        (scale,) = self.by_scale()
+        return scale
+
+    def baseline_of(self, run: RunResult) -> RunResult | None:
+        """The run that shows what `run`'s addition gains: of its baseline kind, and most like it.
+
+        For a plain model that is the smallest plain one, if that is another.
+        """
+
+        def unlikeness(other: RunResult) -> tuple[float, ...]:
+            ours, theirs = ({**r.settings["model"], **r.settings["train"]} for r in (run, other))
+            return (
+                ours.get("backbone") != theirs.get("backbone"),
+                ours.get("pieces") != theirs.get("pieces"),
+                abs(math.log(ours["hidden"] / theirs["hidden"])),
+                sum(value != theirs.get(key) for key, value in ours.items()),
+            )
+
+        peers = self.by_scale()[run.scale]
+        if run.kind == run.baseline_kind:
+            return None if peers.reference is run else peers.reference
+        same_kind = [other for other in peers.runs.values() if other.kind == run.baseline_kind]
+        return min(same_kind, key=unlikeness, default=None)
+
+    @property
+    def reference(self) -> RunResult:
+        """What a figure sets all runs against: the smallest plain model, else the smallest."""
+        return min(self.runs.values(), key=lambda run: (run.kind != _PLAIN_KIND, run.parameters))
 
     def corpus_table(self, name: str) -> pd.DataFrame:
         """The rows of documents, tokens or mentions that belong to the scored split."""
@@ -133,7 +187,11 @@ def _load_run(project: Path, name: str, seeds: list[int]) -> RunResult:
                 best_epoch=about["best_epoch"],
             )
         )
-    return RunResult(name, about["title"], about["parameters"], about["run"], per_seed)
+    baseline = about.get("baseline", _PLAIN_KIND)  # format 1 has neither of these
+    is_counted = about.get("is_counted", about["run"]["model"]["kind"] == "ngram")
+    return RunResult(
+        name, about["title"], about["parameters"], about["run"], per_seed, baseline, is_counted
+    )
 
 
 def _read_about(path: Path) -> dict[str, Any]:

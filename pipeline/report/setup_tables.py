@@ -33,11 +33,11 @@ def runs_table(results: Results) -> Table:
     per_run = []
     for run in results.runs.values():
         model = dict(run.settings["model"])
-        options = model.pop("options")
+        options = model.pop("options") | model.pop("backbone_options", {})
         best = ", ".join(str(seed.best_epoch) for seed in run.seeds)
         settings = {**model, **options, **run.settings["train"], "best epoch": best}
-        if model["kind"] == "ngram":  # it is counted, so no setting of a network applies
-            settings = {"kind": model["kind"], **options}
+        if run.is_counted:  # no setting of a network applies
+            settings = {"kind": run.kind, "pieces": model.get("pieces"), **options}
         per_run.append({"run": run.name, **settings})
     keys = dict.fromkeys(key for settings in per_run for key in settings)
     rows = [[key, *(_cell(each[key]) if key in each else None for each in per_run)] for key in keys]
@@ -46,7 +46,7 @@ def runs_table(results: Results) -> Table:
 
 
 def settings_table(results: Results) -> Table:
-    values = results.params.model_dump(exclude={"model", "train", "runs"})
+    values = results.params.model_dump(exclude={"model", "backbones", "train", "runs"})
     del values["corpus"]["source"]  # may be a path on the user's machine
     rows: list[list[Cell]] = [["seeds", _cell(values.pop("seeds"))]]
     for section, settings in values.items():

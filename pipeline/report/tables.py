@@ -12,6 +12,11 @@ from pipeline.report.table import Table
 from pipeline.report.verdicts import verdicts_table
 
 _FORMATS = {"md": formats.to_markdown, "csv": formats.to_csv, "tex": formats.to_latex}
+_PER_SCALE = (
+    fair_tables.protocols_table,
+    fair_tables.differences_table,
+    fair_tables.convergence_table,
+)
 
 
 def all_tables(measures: Measures) -> dict[str, Table]:
@@ -21,9 +26,7 @@ def all_tables(measures: Measures) -> dict[str, Table]:
         verdicts_table(measures),
         *paper_tables(measures),
         generation_table(results),
-        fair_tables.protocols_table(measures),
-        fair_tables.differences_table(measures),
-        fair_tables.convergence_table(measures),
+        *(table(part) for part in measures.by_scale().values() for table in _PER_SCALE),
         error_tables.yes_no_table(measures),
         error_tables.choice_baselines_table(measures),
         *error_tables.breakdown_tables(measures),

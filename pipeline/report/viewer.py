@@ -20,7 +20,7 @@ def write_viewer(results: Results, out: Path) -> None:
         "words": results.at_tokens(results.corpus_table("tokens"), "word").tolist(),
         **{
             name: gold[name].astype(int).tolist()
-            for name in ("is_end", "unknown", "entity", "referent", "offset", "length")
+            for name in ("is_end", "entity", "referent", "offset", "length")
         },
         "runs": [_run_data(run) for run in results.runs.values()],
     }
@@ -35,7 +35,8 @@ def write_viewer(results: Results, out: Path) -> None:
 
 def _run_data(run: RunResult) -> dict[str, Any]:
     rows = run.seeds[0].rows
-    data: dict[str, Any] = {"title": run.title}
+    data: dict[str, Any] = {"title": run.title, "unknown": rows["unknown"].astype(int).tolist()}
+    data["scale"] = run.scale.noun
     for protocol in ("marginal", "gold", "greedy"):
         data[protocol] = (rows[f"nll_{protocol}"].astype(float) / np.log(2)).round(1).tolist()
     if run.has_entities:

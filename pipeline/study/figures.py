@@ -4,16 +4,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from pipeline.report.figures.style import INK, error_bar, titled_panels
+from pipeline.report.scales import Scale
 from pipeline.study.outcomes import RunOutcome
 from pipeline.study.tables import Comparison, Outcomes
 
-_PANELS = {"ppl_all": "Shown the labels (gold)", "ppl_marginal": "Labels summed out (marginal)"}
+_TITLES = {"gold": "Shown the labels (gold)", "marginal": "Labels summed out (marginal)"}
 
 
-def differences(comparisons: list[Comparison], label: str, setting: str) -> Figure:
-    height = 1.1 + 0.2 * len(comparisons)
+def _panels(scale: Scale) -> dict[str, str]:
+    return {scale.name(protocol): title for protocol, title in _TITLES.items()}
+
+
+def differences(comparisons: list[Comparison], other: str, setting: str) -> Figure:
+    """Of the comparisons on the first one's scale."""
+    scale = comparisons[0].run.scale
+    comparisons = [each for each in comparisons if each.run.scale == scale]
+    panels, height = _panels(scale), 1.1 + 0.2 * len(comparisons)
     figure, axes = titled_panels(setting, 2, 1, height, sharex=True, sharey=True)
-    for axis, (name, title) in zip(axes, _PANELS.items(), strict=True):
+    for axis, (name, title) in zip(axes, panels.items(), strict=True):
         axis.axvline(0, color=INK, linewidth=0.8)
         for row, each in enumerate(comparisons):
             if gap := each.difference(name):
@@ -21,7 +29,7 @@ def differences(comparisons: list[Comparison], label: str, setting: str) -> Figu
                 axis.errorbar(gap.value, row, xerr=interval, **each.run.look, ms=5)
         axis.set(title=title)
         axis.grid(axis="y", visible=False)
-    figure.supxlabel(label, fontsize=9)
+    figure.supxlabel(f"{scale.noun.capitalize()} minus that of {other}", fontsize=9)
     names = [f"{each.condition}: {each.run.title}" for each in comparisons]
     axes[0].set_yticks(range(len(names)), names)
     axes[0].set_ylim(len(names) - 0.4, -0.6)
@@ -30,11 +38,14 @@ def differences(comparisons: list[Comparison], label: str, setting: str) -> Figu
 
 def size(outcomes: Outcomes, setting: str) -> Figure:
     series: dict[str, list[RunOutcome]] = {}
+    scale = next(run.scale for outcome in outcomes.values() for run in outcome.runs.values())
     for outcome in outcomes.values():
         for name, run in outcome.runs.items():
+            if run.scale != scale:  # one axis holds one scale
+                continue
             series.setdefault(name, []).append(run)
     figure, axes = titled_panels(setting, 2, 1, 2.9, sharex=True, sharey=True)
-    for axis, (metric, title) in zip(axes, _PANELS.items(), strict=True):
+    for axis, (metric, title) in zip(axes, _panels(scale).items(), strict=True):
         for runs in series.values():
             runs.sort(key=lambda run: run.parameters)
             points = [(run.parameters, run.figures[metric].value) for run in runs]
@@ -44,7 +55,7 @@ def size(outcomes: Outcomes, setting: str) -> Figure:
         axis.set(title=title, xlabel="Parameters", xscale="log")
         axis.xaxis.set_major_formatter(EngFormatter(sep=""))
         axis.xaxis.set_minor_formatter(lambda value, _: _at_two_and_five(value))
-    axes[0].set_ylabel("Perplexity")
+    axes[0].set_ylabel(scale.noun.capitalize())
     figure.legend(handles=axes[0].lines, loc="outside lower center", ncols=min(len(series), 5))
     return figure
 

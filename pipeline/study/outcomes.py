@@ -15,6 +15,7 @@ from pipeline.report.figures.style import look
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
 from pipeline.report.results import load_results
+from pipeline.report.scales import CLOSED, Scale
 from pipeline.report.table import Table
 from pipeline.report.verdicts import verdicts_table
 from pipeline.study.experiments import Experiment
@@ -30,6 +31,8 @@ class RunOutcome:
     dev_perplexity: float  # under `gold` at the best epoch, as the mean over seeds
     figures: dict[str, Estimate]
     look: dict[str, Any]
+    scale: Scale = CLOSED
+    baseline: str | None = None  # the run of its condition that lacks its addition
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ def load_outcome(experiment: Experiment, params: Params) -> Outcome:
             dev_perplexity=sum(s.history["dev_ppl"].min() for s in run.seeds) / len(run.seeds),
             figures=measures[name],
             look=look(results, run),
+            scale=run.scale,
+            baseline=base.name if (base := results.baseline_of(run)) else None,
         )
         for name, run in results.runs.items()
     }
@@ -67,7 +72,8 @@ def load_outcome(experiment: Experiment, params: Params) -> Outcome:
 
 
 def _copy_outputs(experiment: Experiment, params: Params, project: Path) -> None:
-    paths = [layout.VOCABULARY, layout.CORPUS / "about.json", layout.CORPUS / "documents.parquet"]
+    paths = [layout.VOCABULARY, layout.CORPUS / "about.json"]
+    paths += [layout.CORPUS / "documents.parquet", layout.CORPUS / "tokens.parquet"]
     for run in params.runs:
         for seed in params.seeds:
             model, scores = layout.model_folder(run, seed), layout.scores_folder(run, seed)

@@ -121,7 +121,7 @@ def _check_distinct(study: Study, path: Path) -> None:
     seen: dict[str, str] = {}
     for name, condition in study.conditions.items():
         params = condition.params
-        in_force = params.model_dump_json(exclude={"model", "train", "runs"})
+        in_force = params.model_dump_json(exclude={"model", "backbones", "train", "runs"})
         in_force += "".join(resolve_run(params, run).model_dump_json() for run in params.runs)
         if (twin := seen.setdefault(in_force, name)) != name:
             raise UserError(
@@ -141,6 +141,15 @@ def _check_comparable(study: Study, path: Path) -> None:
     def pairing(params: Params) -> tuple[object, ...]:
         return params.corpus, params.vocab, params.evaluate.split, params.seeds, params.report
 
+    scales: dict[str, set[bool]] = {}
+    for condition in study.conditions.values():
+        for run in condition.params.runs:
+            scales.setdefault(run, set()).add(bool(resolve_run(condition.params, run).model.pieces))
+    if mixed := [run for run, found in scales.items() if len(found) > 1]:
+        raise UserError(
+            f"{path}: {mixed[0]} has pieces in some conditions and whole words in others. Bits per "
+            "word cannot be compared with a closed vocabulary's perplexity."
+        )
     first, *others = study.conditions.values()
     for other in others:
         if pairing(other.params) != pairing(first.params):

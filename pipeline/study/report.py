@@ -83,8 +83,7 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
         name: str, other: str, pairs: list[tables.Comparison]
     ) -> tuple[Table, Figure | None]:
         table = tables.comparison_table(name, f"Against {other}", pairs, setting)
-        label = f"Perplexity minus that of {other}"
-        return table, figures.differences(pairs, label, setting) if pairs else None
+        return table, figures.differences(pairs, other, setting) if pairs else None
 
     if "verdicts" in show:
         yield tables.verdict_overview(outcomes), None
@@ -97,7 +96,7 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
         yield compared("against_baseline", f"the same run in {baseline}", pairs)
     if "against_plain" in show:
         pairs = tables.against_plain(outcomes)
-        yield compared("against_plain", "the condition's plain LSTM", pairs)
+        yield compared("against_plain", "its plain counterpart", pairs)
     size = figures.size(outcomes, setting) if "size" in show else None
     yield tables.results_table(outcomes), size
     if "verdicts" in show:

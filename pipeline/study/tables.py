@@ -1,20 +1,32 @@
 """Tables across the conditions of a study."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.report.bootstrap import Estimate
-from pipeline.report.fair_tables import DIFFERENCE
+from pipeline.report.scales import OPEN, REPEATED_NAMES
 from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 from pipeline.report.verdicts import HOLDS, REVERSED, verdict
 from pipeline.study.outcomes import Outcome, RunOutcome
 
 Outcomes = dict[str, Outcome]
 
-_PERPLEXITIES = {"gold": "ppl_all", "marginal": "ppl_marginal"}
 _DECISIONS = {"Recall (%)": "recall", "F1 (%)": "f1", "Choice, first tokens (%)": "choice_first"}
 _RATIO = Style(3)
 _VERDICTS = {HOLDS: "better", REVERSED: "worse"}
+
+
+def losses_of(runs: Iterable[RunOutcome]) -> dict[str, tuple[str, int]]:
+    """By heading, the name and decimals of each loss that any run has. Scales get their own."""
+    columns: dict[str, tuple[str, int]] = {}
+    for run in sorted(runs, key=lambda run: run.scale == OPEN):
+        unit = " (bits per word)" if run.scale == OPEN else ""
+        for protocol in ("gold", "marginal"):
+            columns[protocol + unit] = run.scale.name(protocol), run.scale.decimals
+        if REPEATED_NAMES in run.figures:
+            columns["Repeated names (bits)"] = REPEATED_NAMES, run.scale.decimals
+    return columns
 
 
 class Comparison(NamedTuple):
@@ -26,10 +38,15 @@ class Comparison(NamedTuple):
     def has_same_labels(self) -> bool:
         return self.run.mentions == self.other.mentions
 
+    @property
+    def marginal(self) -> str:
+        return self.run.scale.name("marginal")
+
     def difference(self, figure: str) -> Estimate | None:
+        """None if the two cannot be compared in it, as with losses on different scales."""
         if figure not in self.run.figures or figure not in self.other.figures:
             return None
-        if figure != "ppl_marginal" and not self.has_same_labels:
+        if figure not in (self.marginal, REPEATED_NAMES) and not self.has_same_labels:
             return None
         return self.run.figures[figure] - self.other.figures[figure]
 
@@ -46,32 +63,37 @@ def against_baseline(outcomes: Outcomes, baseline: str) -> list[Comparison]:
 
 
 def against_plain(outcomes: Outcomes) -> list[Comparison]:
-    """Each run beside the first plain one of its own condition."""
-    comparisons = []
-    for condition, outcome in outcomes.items():
-        runs = outcome.runs.values()
-        if base := next((run for run in runs if not run.has_entities), None):
-            comparisons += [Comparison(condition, run, base) for run in runs if run is not base]
-    return comparisons
+    """Each run beside the one of its own condition that lacks its addition."""
+    return [
+        Comparison(condition, run, outcome.runs[run.baseline])
+        for condition, outcome in outcomes.items()
+        for run in outcome.runs.values()
+        if run.baseline
+    ]
+
+
+def _marginal(run: RunOutcome) -> float:
+    return run.figures[run.scale.name("marginal")].value
 
 
 def contender_table(outcomes: Outcomes, contender: str, setting: str) -> Table:
-    """One run beside each other one of its condition, the strongest first."""
+    """One run beside each other one of its condition and scale, the strongest first."""
     pairs = [
         Comparison(condition, outcome.runs[contender], other)
         for condition, outcome in outcomes.items()
-        for other in sorted(outcome.runs.values(), key=lambda r: r.figures["ppl_marginal"].value)
-        if contender in outcome.runs and other is not outcome.runs[contender]
+        for other in sorted(outcome.runs.values(), key=_marginal)
+        if contender in outcome.runs
+        and other is not outcome.runs[contender]
+        and other.scale == outcome.runs[contender].scale
     ]
     table = comparison_table("contender", f"{contender} against each other run", pairs, setting)
     rows = [
         [
             *row,
-            measured(
-                run.figures["ppl_marginal"] / other.figures["ppl_marginal"], _RATIO, cautious=True
-            ),
+            measured(run.figures[name] / other.figures[name], _RATIO, cautious=True),
         ]
         for row, (_, run, other) in zip(table.rows, pairs, strict=True)
+        for name in [run.scale.name("marginal")]
     ]
     note = "The ratio's interval leaves out the filter's bias."
     return replace(
@@ -80,20 +102,23 @@ def contender_table(outcomes: Outcomes, contender: str, setting: str) -> Table:
 
 
 def results_table(outcomes: Outcomes) -> Table:
+    losses = losses_of(run for outcome in outcomes.values() for run in outcome.runs.values())
     rows: list[list[Cell]] = [
         [
             condition,
             run.title,
             plain(run.parameters, WHOLE),
             ", ".join(map(str, run.best_epochs)),
-            *(measured(run.figures[name], PERPLEXITY) for name in _PERPLEXITIES.values()),
+            *(measured(run.figures.get(name), Style(places)) for name, places in losses.values()),
             *(measured(run.figures.get(name), PERCENT) for name in _DECISIONS.values()),
         ]
         for condition, outcome in outcomes.items()
         for run in outcome.runs.values()
     ]
-    columns = ["Condition", "Model", "Parameters", "Best epochs", *_PERPLEXITIES, *_DECISIONS]
+    columns = ["Condition", "Model", "Parameters", "Best epochs", *losses, *_DECISIONS]
     notes = list(dict.fromkeys(outcome.note for outcome in outcomes.values()))
+    if len({run.scale for outcome in outcomes.values() for run in outcome.runs.values()}) > 1:
+        notes.append("A closed vocabulary's perplexity cannot be compared with bits per word.")
     return Table("results", "Each run in each condition", columns, rows, notes)
 
 
@@ -103,11 +128,12 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
         for label, figure in _DECISIONS.items()
         if any(each.difference(figure) for each in comparisons)
     }
-    styles = dict.fromkeys(_PERPLEXITIES.values(), DIFFERENCE)
+    losses = losses_of(each.run for each in comparisons)
+    styles = {figure: Style(places, signed=True) for figure, places in losses.values()}
     styles |= dict.fromkeys(decisions.values(), PERCENT._replace(signed=True))
     rows: list[list[Cell]] = []
     for each in comparisons:
-        marginal = each.difference("ppl_marginal")
+        marginal = each.difference(each.marginal)
         found = verdict([marginal], -1) if marginal else ""
         differences = (measured(each.difference(figure), style) for figure, style in styles.items())
         rows.append(
@@ -122,11 +148,11 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
     notes = [
         f"{setting}. Brackets: paired bootstrap intervals over documents, widened by the spread "
         "over seeds where there are several and, for marginal, by the filter's possible bias.",
-        "A perplexity difference below zero is a gain.",
+        "A difference in perplexity or bits below zero is a gain.",
     ]
     if not all(each.has_same_labels for each in comparisons):
         notes.append("Where the mention rules differ, only marginal perplexity can be compared.")
-    columns = ["Condition", "Model", "Minus", "On marginal", *_PERPLEXITIES, *decisions]
+    columns = ["Condition", "Model", "Minus", "On marginal", *losses, *decisions]
     return Table(name, title, columns, rows, notes)
 
 

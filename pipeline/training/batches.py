@@ -1,44 +1,14 @@
-"""Cutting documents into windows. A lane takes the next document as soon as its own ends."""
+"""The order in which an epoch reads its documents."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from pipeline.corpus.encoding import FIRST_ENTITY, EncodedDocument
-from pipeline.corpus.vocabulary import START
-from pipeline.models.core.window import Window
+from pipeline.inference.windows import Piece, WindowMaker, schedule
 
-
-class Piece(NamedTuple):
-    """Tokens `start` up to `stop` of a document, which is given by its place in the list."""
-
-    lane: int
-    document: int
-    start: int
-    stop: int
-
-
-def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[Piece]]:
-    """For each step, what each busy lane reads. Documents start in the order given."""
-    waiting = iter(range(len(sizes)))
-    positions = {lane: (index, 0) for lane, index in zip(range(lanes), waiting, strict=False)}
-    while positions:
-        pieces = [
-            Piece(lane, index, start, min(start + window, sizes[index]))
-            for lane, (index, start) in positions.items()
-        ]
-        yield pieces
-        for lane, index, _, stop in pieces:
-            if stop < sizes[index]:
-                positions[lane] = index, stop
-            elif (following := next(waiting, None)) is not None:
-                positions[lane] = following, 0
-            else:
-                del positions[lane]
+__all__ = ["Piece", "WindowMaker", "schedule", "shuffled_order"]  # three were released here
 
 
 def shuffled_order(
@@ -61,57 +31,3 @@ def shuffled_order(
         times = accumulate((steps[index] for index in share), initial=0)
         starts += [(time, lane, index) for time, index in zip(times, share, strict=False)]
     return [index for _, _, index in sorted(starts)]
-
-
-def _token_table(document: EncodedDocument) -> np.ndarray:
-    """[field, token], in the order that `WindowMaker.make` unpacks."""
-    labels = document.labels()
-    input_entity = np.concatenate([[0], labels.entity[:-1]])
-    return np.stack(
-        [
-            np.concatenate([[START], document.tokens[:-1]]),
-            input_entity,
-            document.tokens,
-            labels.referent,
-            labels.length,
-            labels.offset,
-            np.ones(len(document), dtype=np.int64),
-            np.maximum.accumulate(np.maximum(input_entity + 1, FIRST_ENTITY)),
-        ]
-    )
-
-
-class WindowMaker:
-    """Turns the steps of a schedule, in order, into tensors."""
-
-    def __init__(self, documents: Sequence[EncodedDocument], window: int, device: torch.device):
-        self._documents, self._window, self._device = documents, window, device
-        self._tables: dict[int, np.ndarray] = {}
-        self._lanes: list[int] = []
-
-    def make(self, pieces: list[Piece]) -> Window:
-        for piece in pieces:
-            if piece.start == 0:
-                self._tables[piece.lane] = _token_table(self._documents[piece.document])
-        batch = np.zeros((8, len(pieces), self._window), dtype=np.int64)
-        for row, (lane, _, start, stop) in enumerate(pieces):
-            batch[:, row, : stop - start] = self._tables[lane][:, start:stop]
-        before, self._lanes = self._lanes, [piece.lane for piece in pieces]
-        previous_lane = None
-        if len(before) > len(pieces):
-            previous_lane = torch.tensor(list(map(before.index, self._lanes)), device=self._device)
-
-        tensors = torch.from_numpy(batch[:-1]).to(self._device)
-        inputs, input_entity, targets, referent, length, offset, real = tensors
-        return Window(
-            inputs=inputs,
-            input_entity=input_entity,
-            targets=targets,
-            referent=referent,
-            length=length,
-            continues=offset > 0,
-            real=real > 0,
-            fresh=inputs[:, 0] == START,
-            previous_lane=previous_lane,
-            referents=int(batch[-1].max()),
-        )

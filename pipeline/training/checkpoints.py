@@ -14,7 +14,7 @@ from torch import Tensor
 from pipeline.code_digest import code_digest, training_files
 from pipeline.config import RunSettings
 from pipeline.files import atomic_file, file_digest
-from pipeline.training.model_folder import for_saving
+from pipeline.inference.model_folder import for_saving
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 

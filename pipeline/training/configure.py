@@ -1,12 +1,15 @@
 """The configure stage: what is in force for each run, in a file that only its training reads."""
 
 import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import create_model
 
 from pipeline import layout
+from pipeline.backbones.core.base import backbone_class
 from pipeline.code_digest import code_digest, training_files
 from pipeline.config import (
     MentionParams,
@@ -14,16 +17,18 @@ from pipeline.config import (
     ModelSettings,
     Params,
     RunSettings,
+    Section,
     TrainSettings,
     check_limits,
     validate,
 )
-from pipeline.corpus.vectors import load_vectors
 from pipeline.errors import UserError, quoted
 from pipeline.files import atomic_folder, file_digest, require, write_text
+from pipeline.inference.runtime import check_processes, choose_device
 from pipeline.models.core.kinds import model_class
-from pipeline.training.runtime import check_processes, choose_device
+from pipeline.tokens.vectors import load_vectors
 
+_MENTIONS = layout.CORPUS / "mentions.parquet"
 # What stands in a run's file for a setting that cannot affect the run, and so must not retrain it.
 _UNUSED: dict[str, Any] = {
     **dict.fromkeys(("hidden", "layers", "epochs", "patience", "batch_size", "window"), 1),
@@ -42,9 +47,11 @@ _UNUSED_MENTIONS = MentionParams(
 )
 
 
-def configure_runs(
-    params: Params, vectors: Path, out: Path, corpus: Path = layout.CORPUS
-) -> list[RunSettings]:
+def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
+    for name, options in params.backbones.items():
+        with _about("backbones"):
+            schema = backbone_class(name).Options
+        validate(schema, options, "params.yaml", f"backbones.{name}.")
     runs = [resolve_run(params, name) for name in params.runs]
     if params.vectors.source:
         runs = [_with_vectors(run, params, vectors) for run in runs]
@@ -52,18 +59,22 @@ def configure_runs(
     for run in runs:
         check_processes(run.train.processes, choose_device(run.train.device, "train.device"))
     # MD5 as in dvc.lock, from which a clone without data can then rebuild each run's file.
-    mentions = file_digest(require(corpus / "mentions.parquet"), "md5")
-    runs = [with_labels(run, mentions) for run in runs]
+    digests = {path: file_digest(require(path), "md5") for path in (_MENTIONS, layout.VOCABULARY)}
+    runs = [with_inputs(run, digests) for run in runs]
     with atomic_folder(out) as draft:
         for run in runs:
             write_text(draft / f"{run.name}.json", run_text(run))
     return runs
 
 
-def with_labels(run: RunSettings, digest: str) -> RunSettings:
-    """Only a run that learns from the mention table depends on it."""
-    learns_labels = model_class(run.model.kind).has_entities
-    return run.model_copy(update={"mentions_digest": digest}) if learns_labels else run
+def with_inputs(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
+    """A run depends on the mention table and on the word vocabulary only if it uses them."""
+    has_entities = model_class(run.model.kind).has_entities
+    used = {
+        "mentions_digest": digests[_MENTIONS] if has_entities else None,
+        "vocabulary_digest": None if run.model.pieces else digests[layout.VOCABULARY],
+    }
+    return run.model_copy(update=used)
 
 
 def run_text(run: RunSettings) -> str:
@@ -88,29 +99,42 @@ def load_run(path: Path) -> RunSettings:
     return RunSettings.load(path)
 
 
+@contextmanager
+def _about(key: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"params.yaml: {key}: {error}") from None
+
+
 def resolve_run(params: Params, name: str) -> RunSettings:
     """Apply the order of precedence that params.yaml states at its top."""
     if name not in params.runs:
         raise UserError(f"{quoted(name)} is not a run. Valid: {', '.join(params.runs)}.")
     entry = params.runs[name]
-    try:
+    with _about(f"runs.{name}.kind"):
         kind = model_class(entry.get("kind"))
-    except UserError as error:
-        raise UserError(f"params.yaml: runs.{name}.kind: {error}") from None
+    backbone_name = "lstm" if kind.is_counted else entry.get("backbone", params.model.backbone)
+    with _about(f"runs.{name}.backbone" if "backbone" in entry else "model.backbone"):
+        backbone = backbone_class(backbone_name)
     shared = params.model.model_dump() | params.train.model_dump()
+    shared |= params.backbones.get(backbone_name, {}) | {"backbone": backbone_name}
     overrides = {key: shared.pop(key) for key in ("hidden", "epochs")}
     values = shared | entry | {key: value for key, value in overrides.items() if value is not None}
     if kind.is_counted:  # it need not give a size or epochs
-        values |= {key: _UNUSED[key] for key in overrides}
+        values |= {key: _UNUSED[key] for key in overrides} | {"backbone": backbone_name}
+    own = (each for each in (kind.Options, backbone.Options) if each is not Section)
+    bases: Any = (TrainSettings, ModelParams, *own)
     schema = create_model(
         "Run",
-        __base__=(TrainSettings, ModelParams, kind.Options),
+        __base__=bases,
         kind=(str, ...),
         hidden=(int, ModelSettings.model_fields["hidden"]),
     )
     values = validate(schema, values, "params.yaml", f"runs.{name}.").model_dump()
     check_limits(values, f"runs.{name}.")
-    unused = kind.unused_settings(values) | (set() if params.vectors.source else {"word_vectors"})
+    has_vectors = params.vectors.source and not values["pieces"]
+    unused = kind.unused_settings(values) | (set() if has_vectors else {"word_vectors"})
     values |= {key: _UNUSED[key] for key in (_UNUSED if kind.is_counted else unused)}
     mentions = params.mentions if kind.has_entities else _UNUSED_MENTIONS
 
@@ -121,8 +145,11 @@ def resolve_run(params: Params, name: str) -> RunSettings:
         **part(ModelParams),
         kind=values["kind"],
         options=part(kind.Options),
+        backbone_options=part(backbone.Options),
         max_mention_length=mentions.max_length,
     )
+    with _about(f"runs.{name}"):
+        backbone.check(model)
     train = TrainSettings(**part(TrainSettings))
     run = RunSettings(
         name=name, model=model, train=train, mentions=mentions, code_digest="", vectors_digest=None
@@ -133,12 +160,14 @@ def resolve_run(params: Params, name: str) -> RunSettings:
 def describe_run(run: RunSettings, params: Params) -> str:
     """One line. `-S` stays in params.yaml, so overrides that are in force are pointed out."""
     model, train = run.model, run.train
+    kind = model.kind + ("" if model.backbone == "lstm" else f" on {model.backbone}")
+    kind += f", {model.pieces:,} pieces" if model.pieces else ""
     if model_class(model.kind).is_counted:
         options = (f"{key} {value}" for key, value in model.options.items())
-        return f"{run.name}: {', '.join([model.kind, *options])}"
+        return f"{run.name}: {', '.join([kind, *options])}"
     hidden = f"{model.hidden}{' (from model.hidden)' if params.model.hidden else ''}"
     epochs = f"{train.epochs}{' (from train.epochs)' if params.train.epochs else ''}"
     return (
-        f"{run.name}: {model.kind}, hidden {hidden}, epochs {epochs}, dropout {model.dropout:g}, "
+        f"{run.name}: {kind}, hidden {hidden}, epochs {epochs}, dropout {model.dropout:g}, "
         f"learning rate {train.learning_rate:g}, batch {train.batch_size} x {train.window}"
     )

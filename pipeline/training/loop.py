@@ -12,17 +12,17 @@ import torch
 from tqdm import tqdm
 
 from pipeline.config import ModelSettings, RunSettings
-from pipeline.corpus.encoding import EncodedDocument, load_split
-from pipeline.corpus.vectors import load_vectors
-from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
+from pipeline.inference.gold import read_windows, score_gold
+from pipeline.inference.model_folder import TrainedModel, save_model
 from pipeline.metrics import paper_metrics, perplexity
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
+from pipeline.tokens.encoding import EncodedDocument, load_split
+from pipeline.tokens.loading import tokeniser_for
+from pipeline.tokens.vectors import load_vectors
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
-from pipeline.training.gold import read_windows, score_gold
-from pipeline.training.model_folder import TrainedModel, save_model
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 
@@ -41,13 +41,11 @@ class Inputs(NamedTuple):
 def train_run(
     run: RunSettings, seed: int, inputs: Inputs, out: Path, checkpoint_root: Path, team: Team
 ) -> None:
-    vocabulary = Vocabulary.load(inputs.vocabulary)
+    vocabulary = tokeniser_for(run.model.pieces, inputs.corpus, inputs.vocabulary)
     train, dev = (load_split(inputs.corpus, split, vocabulary) for split in ("train", "dev"))
-    data = [
-        inputs.vocabulary,
-        inputs.corpus / "documents.parquet",
-        inputs.corpus / "tokens.parquet",
-    ]
+    data = [inputs.corpus / "documents.parquet", inputs.corpus / "tokens.parquet"]
+    if not run.model.pieces:
+        data.append(inputs.vocabulary)
     if model_class(run.model.kind).has_entities:
         data.append(inputs.corpus / "mentions.parquet")
     key = checkpoints.training_key(run, seed, data, team)
@@ -55,7 +53,7 @@ def train_run(
 
     def new_model(settings: ModelSettings) -> LanguageModel:
         torch.manual_seed(seed)
-        model = build_model(settings, len(vocabulary))
+        model = build_model(settings, len(vocabulary), vocabulary.roles)
         if run.vectors_digest:
             ids, vectors = map(torch.from_numpy, load_vectors(inputs.vectors))
             model.embedding.weight.data[ids] = vectors
@@ -81,7 +79,7 @@ def train_run(
 
 
 def _plain_twin(run: RunSettings) -> RunSettings:
-    """The plain LSTM that a warm start trains first."""
+    """The plain model that a warm start trains first."""
     changes = {
         "name": f"{run.name}-warm-start",
         "model": run.model.model_copy(update={"kind": "rnn", "options": {}}),
@@ -182,7 +180,8 @@ def _train_epoch(
             bar.update(tokens)
             if update % _UPDATES_BETWEEN_CHECKS == 0:
                 _check_finite(float(team.add_up(loss.clone())), run, epoch)
-    return float((team.add_up(loss) / total).exp())
+    words = sum(len(document.word_starts()) for document in documents)
+    return float((team.add_up(loss) / words).exp())
 
 
 def _check_finite(value: float, run: RunSettings, epoch: int) -> None:

@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from pipeline.config import TrainSettings
-from pipeline.corpus.encoding import NONE, EncodedDocument
-from pipeline.models.core.language_model import Carry, LanguageModel
+from pipeline.inference.windows import WindowMaker, schedule
+from pipeline.models.core.language_model import LanguageModel, WindowEnd
 from pipeline.models.core.window import Window
-from pipeline.training.batches import WindowMaker, schedule
+from pipeline.tokens.encoding import NONE, EncodedDocument
 from pipeline.training.team import Team
 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's
@@ -72,7 +72,7 @@ class Trainer:
             team.add_up_gradients(self._parameters)
             yield tokens, word_loss.detach()
 
-    def _loss(self, window: Window, carry: Carry | None) -> tuple[Tensor, Tensor, Carry]:
+    def _loss(self, window: Window, carry: WindowEnd | None) -> tuple[Tensor, Tensor, WindowEnd]:
         scores = self.model(window, carry)
         loss = word_loss = self.model.word_loss(scores, window)
         if gold := scores.decisions:
@@ -85,7 +85,7 @@ class Trainer:
             loss = loss + self._settings.mention_weight * mention_nll.sum()
             loss = loss + self._settings.choice_weight * gold.choice_nll.sum()
             loss = loss + self._settings.length_weight * gold.length_nll.sum()
-        return loss, word_loss, scores.carry
+        return loss, word_loss, scores.end
 
     @torch.no_grad()
     def _apply_gradients(self) -> None:

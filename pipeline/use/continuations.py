@@ -4,7 +4,7 @@ Development passages are cut just before a mention, and each entity model contin
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, takewhile, zip_longest
+from itertools import chain, pairwise, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from pipeline.config import GenerationParams
 from pipeline.corpus import tables
-from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument, load_split
-from pipeline.corpus.vocabulary import END, UNKNOWN
 from pipeline.files import atomic_file
-from pipeline.training.model_folder import TrainedModel
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.sampling import Drawn, SamplingSettings, continue_prompts
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument, load_split
+from pipeline.tokens.words import UNKNOWN
 from pipeline.use.notation import Token, format_marks
-from pipeline.use.sampling import Drawn, SamplingSettings, continue_prompts
 
 CONTINUATIONS = tables.schema(
     run=pa.string(),
@@ -49,7 +49,9 @@ def choose_passages(
     options = []
     for index in generator.permutation(len(documents)):
         document = documents[index]
-        is_word = document.tokens != END
+        is_word = document.roles.starts_word(document.tokens) & (
+            document.tokens != document.roles.end
+        )
         words_before = (np.cumsum(is_word) - is_word)[document.mentions[:, 0]]
         fitting = np.flatnonzero(
             (words_before >= params.min_words) & (words_before <= params.max_words)
@@ -78,7 +80,10 @@ def _continue(
 ) -> Iterator[dict[str, Any]]:
     prompts = [
         EncodedDocument(
-            number, document.tokens[: document.mentions[mention, 0]], document.mentions[:mention]
+            number,
+            document.tokens[: document.mentions[mention, 0]],
+            document.mentions[:mention],
+            document.roles,
         )
         for number, (document, mention) in enumerate(passages)
     ]
@@ -93,32 +98,38 @@ def _continue(
         yield {
             "passage": number,
             "document": document.number,
-            **judge_start(sample, original),
+            **judge_start(sample, original, document.roles.unknown),
             "prompt": _shown(prompt, trained),
             "original": _shown(original, trained),
             "continuation": _shown(sample, trained),
         }
 
 
-def judge_start(sample: list[Drawn], original: list[Drawn]) -> dict[str, bool]:
+def judge_start(
+    sample: list[Drawn], original: list[Drawn], unknown: int | None = UNKNOWN
+) -> dict[str, bool]:
     """The sample's first token against the mention that stood there."""
     head, truth = sample[0], original[0]
     starts = head.starts_mention and head.sentence == truth.sentence
     known = starts and not head.is_new
     right = known and not truth.is_new and head.entity == truth.entity
     rest = takewhile(lambda word: word.entity != NONE and not word.starts_mention, sample[1:])
-    words = [drawn.word for drawn in (head, *rest)]
+    words = [drawn.tokens for drawn in (head, *rest)]
     return {
         "original_is_known": not truth.is_new,
         "starts": starts,
         "known": known,
         "right": right,
-        "same_form": right and words == [drawn.word for drawn in original] and UNKNOWN not in words,
+        "same_form": right
+        and words == [drawn.tokens for drawn in original]
+        and (unknown,) not in words,
     }
 
 
 def _as_annotated(document: EncodedDocument, start: int, stop: int) -> list[Drawn]:
-    labels, sentences = document.labels(), np.cumsum(document.tokens == END)
+    labels, is_end = document.labels(), document.tokens == document.roles.end
+    sentences = np.cumsum(is_end)
+    bounds = start + np.flatnonzero(document.roles.starts_word(document.tokens[start:stop]))
     return [
         Drawn(
             word=int(document.tokens[token]),
@@ -126,9 +137,10 @@ def _as_annotated(document: EncodedDocument, start: int, stop: int) -> list[Draw
             entity=int(labels.entity[token]),
             is_new=bool(labels.referent[token] == NEW),
             starts_mention=bool(labels.entity[token] != NONE and labels.offset[token] == 0),
+            later_pieces=tuple(document.tokens[token + 1 : following].tolist()),
         )
-        for token in range(start, stop)
-        if document.tokens[token] != END
+        for token, following in pairwise([*bounds, stop])
+        if not is_end[token]
     ]
 
 
@@ -136,10 +148,10 @@ def _shown(words: list[Drawn], trained: TrainedModel) -> str:
     """As the model sees them, with entities numbered from 1."""
     return format_marks(
         Token(
-            trained.vocabulary.tokens[word],
-            sentence,
-            None if entity == NONE else entity - FIRST_ENTITY + 1,
-            starts_mention,
+            trained.vocabulary.join(word.tokens),
+            word.sentence,
+            None if word.entity == NONE else word.entity - FIRST_ENTITY + 1,
+            word.starts_mention,
         )
-        for word, sentence, entity, _, starts_mention in words
+        for word in words
     )

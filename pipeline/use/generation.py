@@ -6,49 +6,54 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from pipeline.corpus.encoding import FIRST_ENTITY, NONE, EncodedDocument
 from pipeline.corpus.rules import RuledMention
-from pipeline.corpus.vocabulary import END, UNKNOWN
 from pipeline.errors import UserError
-from pipeline.training.model_folder import TrainedModel
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.sampling import SamplingSettings, continue_prompts
+from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument
+from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.use.notation import Span, Token, parse_marks
-from pipeline.use.plain_text import Word, split_text
-from pipeline.use.sampling import SamplingSettings, continue_prompts
+from pipeline.use.plain_text import Word, is_unfinished, split_text
 from pipeline.use.scoring import warn_of_unknown_words
 from pipeline.use.texts import Text, document_of
 
 
-def continue_prompt(trained: TrainedModel, marked: str, settings: SamplingSettings) -> pd.DataFrame:
-    vocabulary = trained.vocabulary
-    text, spans = parse_marks(marked.encode(errors="replace").decode())
-    sentences = split_text(text, vocabulary)
-    document = document_of(sentences)
+def read_prompt(vocabulary: Tokeniser, marked: str) -> tuple[Text, EncodedDocument]:
+    """Without an end to its last sentence: the model decides where that is."""
+    plain, spans = parse_marks(marked.encode(errors="replace").decode())
+    sentences, roles = split_text(plain, vocabulary), vocabulary.roles
     mentions = _mentions([word for sentence in sentences for word in sentence], spans)
+    text = Text("", document_of(sentences), mentions)
+    if not sentences:
+        return text, EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
+    text = replace(text, breaks_off=is_unfinished(sentences[-1], plain))
+    prompt = text.encode(0, vocabulary, respelled=True)
+    words = prompt.first_tokens()
+    warn_of_unknown_words(words[words != roles.end] == roles.unknown)
+    return text, replace(prompt, tokens=prompt.tokens[:-1])
 
+
+def continue_prompt(trained: TrainedModel, marked: str, settings: SamplingSettings) -> pd.DataFrame:
+    text, prompt = read_prompt(trained.vocabulary, marked)
+    document = text.document
     tokens = [
         Token(word, sentence, None, False)
         for word, sentence in zip(document.words, document.sentence_numbers(), strict=True)
     ]
-    for mention in mentions:
+    for mention in text.kept:
         for index in range(mention.first, mention.last + 1):
             tokens[index] = tokens[index]._replace(
                 entity=mention.entity, starts_mention=index == mention.first
             )
-    if tokens:
-        prompt = Text("", document, mentions).encode(0, vocabulary, respelled=True)
-        prompt = replace(prompt, tokens=prompt.tokens[:-1])  # the model decides where it ends
-        warn_of_unknown_words(prompt.tokens[prompt.tokens != END] == UNKNOWN)
-    else:
-        prompt = EncodedDocument(0, np.zeros(0, dtype=np.int32), np.zeros((0, 3), dtype=np.int32))
 
     # The prompt's entities keep their numbers, and new ones count on from the highest.
-    given = list(dict.fromkeys(mention.entity for mention in mentions))
+    given = list(dict.fromkeys(mention.entity for mention in text.kept))
     numbers, unused = dict(enumerate(given, FIRST_ENTITY)), count(max(given, default=0) + 1)
     prompt_words = len(tokens)
     for drawn in continue_prompts(trained.model, [prompt], settings)[0]:
         if drawn.entity != NONE and drawn.entity not in numbers:
             numbers[drawn.entity] = next(unused)
-        word = vocabulary.tokens[drawn.word]
+        word = trained.vocabulary.join(drawn.tokens)
         tokens.append(Token(word, drawn.sentence, numbers.get(drawn.entity), drawn.starts_mention))
     table = pd.DataFrame(tokens).astype({"entity": "Int64"})
     return table.assign(generated=table.index >= prompt_words)

@@ -6,14 +6,14 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from pipeline.corpus.vocabulary import UNKNOWN, Vocabulary
+from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.tokens.words import UNKNOWN, Vocabulary
 
 if TYPE_CHECKING:
     from spacy.language import Language
     from spacy.tokens import Span
 
 _PARAGRAPH = re.compile(r"\S(?:[^\n]++|\n(?![^\S\n]*+\n))*+")
-_COMMON_TOKENS = 150  # a corpus that splits at hyphens has "-" among these
 _CLOSING_QUOTES = frozenset("\"'\u201d\u2019\u00bb")
 # Corpora spell these marks differently. Within a group, any known one will do.
 _SPELLINGS = (
@@ -48,9 +48,9 @@ def _english(split_hyphens: bool) -> "Language":
     return nlp
 
 
-def split_text(text: str, vocabulary: Vocabulary) -> list[list[Word]]:
+def split_text(text: str, vocabulary: Tokeniser) -> list[list[Word]]:
     """A blank line always ends a sentence; a single line break is a space."""
-    nlp = _english("-" in vocabulary.tokens[:_COMMON_TOKENS])
+    nlp = _english(vocabulary.splits_hyphens)
     terminators = set(nlp.get_pipe("sentencizer").punct_chars)  # type: ignore[attr-defined]
     sentences: list[list[Word]] = []
     for paragraph in _PARAGRAPH.finditer(text):
@@ -79,7 +79,7 @@ def _mended(sentences: list[list[Word]], terminators: set[str]) -> Iterator[list
         end = next(
             (i + 1 for i, word in enumerate(sentence) if word.text in terminators), len(sentence)
         )
-        while end < len(sentence) and _touch(sentence[end - 1], sentence[end]):
+        while end < len(sentence) and touch(sentence[end - 1], sentence[end]):
             end += 1
         # As in: "Stop!" she said.
         if (
@@ -96,7 +96,7 @@ def _mended(sentences: list[list[Word]], terminators: set[str]) -> Iterator[list
         yield opening
 
 
-def _touch(left: Word, right: Word) -> bool:
+def touch(left: Word, right: Word) -> bool:
     return left.start + len(left.text) == right.start
 
 

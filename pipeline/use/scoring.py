@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.corpus.distance import distances
-from pipeline.corpus.encoding import NEW, EncodedDocument
-from pipeline.corpus.vocabulary import END, UNKNOWN
 from pipeline.errors import UserError
-from pipeline.evaluation.marginal import FilterSettings, score_marginal
+from pipeline.inference.gold import score_gold
+from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.model_folder import TrainedModel
 from pipeline.metrics import starts_mention
-from pipeline.training.gold import score_gold
-from pipeline.training.model_folder import TrainedModel
+from pipeline.tokens.encoding import NEW, EncodedDocument
 from pipeline.use.texts import Text, word_columns
 
 log = logging.getLogger(__name__)
@@ -32,11 +31,12 @@ def _encoded(trained: TrainedModel, texts: list[Text]) -> list[EncodedDocument]:
 
 
 def word_table(trained: TrainedModel, texts: list[Text], settings: FilterSettings) -> pd.DataFrame:
+    roles = trained.vocabulary.roles
     # One more token lets the model say what it expects after the last sentence.
     documents = [
-        replace(each, tokens=np.append(each.tokens, END)) for each in _encoded(trained, texts)
+        replace(each, tokens=np.append(each.tokens, roles.end)) for each in _encoded(trained, texts)
     ]
-    tokens = np.concatenate([document.tokens for document in documents])
+    tokens = np.concatenate([document.first_tokens() for document in documents])
     if trained.model.has_entities:
         rows = score_marginal(trained.model, documents, settings)
         losses, p_mention = rows["nll_marginal"], rows["p_mention_marginal"]
@@ -45,18 +45,18 @@ def word_table(trained: TrainedModel, texts: list[Text], settings: FilterSetting
             score_gold(trained.model, documents)["nll_gold"],
             np.full(len(tokens), np.nan),
         )
-    bits, words = losses.astype(float) * _BITS_PER_NAT, np.flatnonzero(tokens != END)
-    ends_sentence = tokens[words + 1] == END
+    bits, words = losses.astype(float) * _BITS_PER_NAT, np.flatnonzero(tokens != roles.end)
+    ends_sentence = tokens[words + 1] == roles.end
     last_words = np.cumsum([len(text.document.words) for text in texts]) - 1
     ends_sentence[last_words[[text.breaks_off for text in texts]]] = False
     table = pd.DataFrame(word_columns(texts)).assign(
-        unknown=tokens[words] == UNKNOWN,
+        unknown=tokens[words] == roles.unknown,
         surprisal=bits[words],
         end_surprisal=np.where(ends_sentence, bits[words + 1], np.nan),
         p_mention=p_mention[words].astype(float),
         p_mention_next=p_mention[words + 1 + ends_sentence].astype(float),
     )
-    warn_of_unknown_words(tokens[words] == UNKNOWN)
+    warn_of_unknown_words(tokens[words] == roles.unknown)
     return table
 
 

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,13 @@ from pipeline.config import MentionParams
 from pipeline.corpus.collect import Collector
 from pipeline.corpus.discovery import looks_like_corpus, select_files, visible_files
 from pipeline.corpus.document import Document
-from pipeline.corpus.encoding import EncodedDocument, encode_document
 from pipeline.corpus.readers.text import read_chunks
 from pipeline.corpus.rules import RuledMention, apply_rules
-from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import InputError
-from pipeline.use.plain_text import Word, is_unfinished, respell, split_lines, split_text
+from pipeline.tokens.encoding import EncodedDocument, encode_document
+from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.tokens.words import Vocabulary
+from pipeline.use.plain_text import Word, is_unfinished, respell, split_lines, split_text, touch
 
 log = logging.getLogger(__name__)
 
@@ -34,14 +35,16 @@ class Text:
     def kept(self) -> list[RuledMention]:
         return [mention for mention in self.mentions or () if mention.dropped is None]
 
-    def encode(self, number: int, vocabulary: Vocabulary, respelled: bool) -> EncodedDocument:
+    def encode(self, number: int, vocabulary: Tokeniser, respelled: bool) -> EncodedDocument:
         words = self.document.words
-        ids = vocabulary.encode(respell(words, vocabulary) if respelled else words)
+        if respelled and isinstance(vocabulary, Vocabulary):  # pieces can spell anything
+            words = respell(words, vocabulary)
+        space_before = np.array([True, *self.document.spacing()[:-1]])
+        ids = vocabulary.split(words, np.arange(len(words)), space_before)
         spans = [(mention.first, mention.last, mention.entity) for mention in self.kept]
         sentences = np.fromiter(self.document.sentence_numbers(), dtype=np.int32)
-        return encode_document(
-            number, ids, sentences, np.array(spans, dtype=np.int32).reshape(-1, 3)
-        )
+        mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
+        return encode_document(number, ids, sentences, mentions, vocabulary.roles)
 
 
 def word_columns(texts: list[Text]) -> dict[str, list[str] | list[int]]:
@@ -54,16 +57,19 @@ def word_columns(texts: list[Text]) -> dict[str, list[str] | list[int]]:
     }
 
 
-def document_of(sentences: list[list[Word]]) -> Document:
-    words = [word.text for sentence in sentences for word in sentence]
+def document_of(sentences: list[list[Word]], spaced_as_written: bool = True) -> Document:
+    words = [word for sentence in sentences for word in sentence]
     starts = [0, *accumulate(map(len, sentences))][:-1]
-    return Document(None, 1, words, [""] * len(words), starts)
+    document = Document(None, 1, [word.text for word in words], [""] * len(words), starts)
+    if spaced_as_written:
+        document.space_after = [not touch(*pair) for pair in pairwise(words)] + [True]
+    return document
 
 
-def plain_text(name: str, text: str, vocabulary: Vocabulary, tokenized: bool) -> Text:
+def plain_text(name: str, text: str, vocabulary: Tokeniser, tokenized: bool) -> Text:
     sentences = split_lines(text) if tokenized else split_text(text, vocabulary)
     breaks_off = not tokenized and bool(sentences) and is_unfinished(sentences[-1], text)
-    return Text(name, document_of(sentences), None, breaks_off)
+    return Text(name, document_of(sentences, spaced_as_written=not tokenized), None, breaks_off)
 
 
 def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
@@ -81,7 +87,7 @@ def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
 
 
 def read_texts(
-    path: Path, vocabulary: Vocabulary, rules: MentionParams, tokenized: bool
+    path: Path, vocabulary: Tokeniser, rules: MentionParams, tokenized: bool
 ) -> list[Text]:
     """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
     files = visible_files(path)

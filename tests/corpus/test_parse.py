@@ -6,10 +6,10 @@ import pytest
 
 from pipeline.corpus import ontonotes, tables
 from pipeline.corpus.document import Document, Mention
-from pipeline.corpus.encoding import load_split
 from pipeline.corpus.rules import apply_rules
-from pipeline.corpus.vocabulary import END, NUMBER, UNKNOWN, Vocabulary
 from pipeline.errors import UserError
+from pipeline.tokens.encoding import load_split
+from pipeline.tokens.words import END, NUMBER, UNKNOWN, Vocabulary
 from tests.corpus.writers import conll2012, jsonlines, story, write
 from tests.helpers import cli, params_with, run_all_stages, tiny_project
 

@@ -2,9 +2,9 @@ import gzip
 
 import pytest
 
-from pipeline.corpus.vectors import extract_vectors, load_vectors
-from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
+from pipeline.tokens.vectors import extract_vectors, load_vectors
+from pipeline.tokens.words import Vocabulary
 
 VOCABULARY = Vocabulary(["the", "café", "null", "absent"], lowercase=True, fold_numbers=True)
 GLOVE = "The 9 9\nthe 1 -2e-1\nCafé 3 4\n. . . 0.5 0.5\n12 7 7\n  0.1 0.2\nnull 5 6\nthe 8 8\n"

@@ -1,4 +1,4 @@
-"""What every model in params.yaml, and every variant of one, must satisfy."""
+"""What every model must satisfy, in every variant, backbone and kind of token."""
 
 from dataclasses import replace
 
@@ -6,89 +6,98 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
-from pipeline.evaluation.greedy import score_greedy
-from pipeline.models._copying import CopyingModel
+from pipeline.inference.gold import read_windows, score_gold
+from pipeline.inference.greedy import score_greedy
+from pipeline.inference.marginal import SumsOutItself
 from pipeline.models._entity_tokens import EntityTokens
-from pipeline.training.gold import read_windows, score_gold
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 from tests.helpers import (
     ENTITY_MODELS,
+    ENTITY_SETUPS,
     ENTITY_VARIANTS,
     MODELS,
     NO_NOISE,
+    SETUPS,
     VARIANTS,
     VOCABULARY_SIZE,
-    small_documents,
+    documents_for,
     small_model,
     small_run,
 )
 
-all_models = pytest.mark.parametrize("name", [*MODELS, *VARIANTS])
-entity_models = pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS])
+all_models = pytest.mark.parametrize("name", [*MODELS, *VARIANTS, *SETUPS])
+entity_models = pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS])
 NO_MENTIONS = np.zeros((0, 3), dtype=np.int32)
 
 
 def gold_steps(model, document):
     """Yield the step view before each token, with that token's word and gold decisions."""
-    context, memory = model.start(1, 1)
+    text, memory = model.start(1, 1)
     labels = document.labels()
     for word, referent, length in zip(document.tokens, labels.referent, labels.length, strict=True):
         referent = torch.tensor([[referent if model.has_entities else NONE]])
         length = torch.tensor([[max(length, 1) if model.has_lengths else 1]])
-        yield context, memory, int(word), referent, length
-        context = model.read(context, torch.tensor([[int(word)]]))
-        memory = model.remember(context, memory, referent, length)
+        yield text, memory, int(word), referent, length
+        text = model.read(text, torch.tensor([[int(word)]]))
+        memory = model.remember(text, memory, referent, length)
 
 
 @all_models
 @torch.no_grad()
-def test_the_window_view_equals_the_step_view(name):
-    model, (document,) = small_model(name), small_documents(60)
+def test_the_window_view_of_a_word_equals_the_step_view_summed_over_its_pieces(name):
+    model = small_model(name)
+    (document,) = documents_for(model, 60)
     words, joints = [], []
-    for context, memory, word, referent, length in gold_steps(model, document):
-        decisions = model.decisions(context, memory)
+    for text, memory, word, referent, length in gold_steps(model, document):
+        decisions = model.next_referent(text, memory)
         decided = decisions.log_no
         if referent != NONE:
-            lengths = model.length_log_probs(context, memory, referent)
+            lengths = model.length_log_probs(text, memory, referent)
             decided = (
                 decisions.log_yes
                 + decisions.referent[..., referent.item()]
                 + lengths[..., length.item() - 1]
             )
-        log_prob = model.word_log_probs(context, memory, referent[..., None], torch.tensor([word]))
+        log_prob = model.word_log_probs(text, memory, referent[..., None], torch.tensor([word]))
         words.append(-log_prob.item())
         joints.append(-(log_prob + decided).item())
     rows = score_gold(model, [document], window=13)
-    np.testing.assert_allclose(rows["nll_gold"], words, atol=1e-10)
-    np.testing.assert_allclose(rows["nll_joint"], joints, atol=1e-10)
+    starts = document.word_starts()
+    assert (len(starts) < len(document)) == bool(model.settings.pieces)
+    np.testing.assert_allclose(rows["nll_gold"], np.add.reduceat(words, starts), atol=1e-10)
+    np.testing.assert_allclose(rows["nll_joint"], np.add.reduceat(joints, starts), atol=1e-10)
+    # Nothing is decided, or paid for, past a word's first piece.
+    np.testing.assert_allclose(np.delete(joints, starts), np.delete(words, starts), atol=1e-10)
 
 
 @all_models
 @torch.no_grad()
 def test_distributions_sum_to_one(name):
-    model, (document,) = small_model(name), small_documents(30)
-    for context, memory, word, referent, _ in gold_steps(model, document):
-        decisions = model.decisions(context, memory)
-        every_word = model.word_log_probs(context, memory, referent[..., None], None)
+    model = small_model(name)
+    (document,) = documents_for(model, 30)
+    for text, memory, word, referent, _ in gold_steps(model, document):
+        decisions = model.next_referent(text, memory)
+        every_word = model.word_log_probs(text, memory, referent[..., None], None)
         assert every_word.shape == (1, 1, 1, VOCABULARY_SIZE)
         for log_probs in (
             torch.cat([decisions.log_no, decisions.log_yes]),
             decisions.referent,
-            model.length_log_probs(context, memory, referent),
+            model.length_log_probs(text, memory, referent),
             every_word,
         ):
             assert log_probs.exp().sum().item() == pytest.approx(1)
         assert decisions.referent[..., NONE] == -torch.inf
-        one_word = model.word_log_probs(context, memory, referent[..., None], torch.tensor([word]))
+        one_word = model.word_log_probs(text, memory, referent[..., None], torch.tensor([word]))
         assert one_word.item() == pytest.approx(every_word[..., word].item())
 
 
 @all_models
 @pytest.mark.parametrize("change", ["words", "labels"])
 def test_later_tokens_leave_earlier_scores_alone(name, change):
-    model, (document,) = small_model(name), small_documents(50)
+    model = small_model(name)
+    (document,) = documents_for(model, 50)
     middle = len(document.mentions) // 2
     cut = document.mentions[middle, 0]
     if change == "words":
@@ -97,6 +106,7 @@ def test_later_tokens_leave_earlier_scores_alone(name, change):
     else:
         other = replace(document, mentions=document.mentions[:middle])
     before, after = (score_gold(model, [each]) for each in (document, other))
+    cut = document.word_starts().searchsorted(cut)
     for column in ("nll_gold", "nll_joint"):
         np.testing.assert_allclose(before[column][:cut], after[column][:cut], atol=1e-12)
     if model.has_entities:  # the forecasts for the changed token itself may not see it either
@@ -110,7 +120,8 @@ def test_later_tokens_leave_earlier_scores_alone(name, change):
 
 @all_models
 def test_greedy_scores_ignore_the_labels(name):
-    model, documents = small_model(name), small_documents(40, 25)
+    model = small_model(name)
+    documents = documents_for(model, 40, 25)
     unlabelled = [replace(document, mentions=NO_MENTIONS) for document in documents]
     with_labels, without = (
         score_greedy(model, each)["nll_greedy"] for each in (documents, unlabelled)
@@ -120,16 +131,27 @@ def test_greedy_scores_ignore_the_labels(name):
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in (*ENTITY_MODELS, *ENTITY_VARIANTS) if not small_model(name).has_lengths],
+    [
+        name
+        for name in (*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS)
+        if not small_model(name).has_lengths
+    ],
 )
 def test_greedy_equals_gold_on_the_models_own_decisions(name):
-    model, (document,) = small_model(name), small_documents(80)
-    if isinstance(model, CopyingModel):  # its random weights would never start a mention
-        model.antecedent_controls.bias.data[1] -= 1.4
-    greedy, known, mentions = score_greedy(model, [document]), FIRST_ENTITY, []
-    for token, referent in enumerate(greedy["greedy_referent"]):
+    model = small_model(name)
+    (document,) = documents_for(model, 80)
+    starts = document.word_starts()
+    words = list(zip(starts, [*starts[1:] - 1, len(document) - 1], strict=True))
+    for _ in range(30):  # until random weights give some mentions, and some other words
+        greedy = score_greedy(model, [document])
+        if 0 < np.count_nonzero(greedy["greedy_referent"]) < len(words):
+            break
+        for parameter in model.parameters():
+            torch.nn.init.normal_(parameter, std=0.7)
+    known, mentions = FIRST_ENTITY, []
+    for (first, last), referent in zip(words, greedy["greedy_referent"], strict=True):
         if referent != NONE:
-            mentions.append((token, token, known if referent == NEW else referent))
+            mentions.append((first, last, known if referent == NEW else referent))
             known += referent == NEW
     assert mentions
     gold = score_gold(model, [replace(document, mentions=np.array(mentions))])
@@ -139,8 +161,9 @@ def test_greedy_equals_gold_on_the_models_own_decisions(name):
 @all_models
 @pytest.mark.parametrize(("lanes", "window"), [(2, 1), (3, 5), (8, 200)])
 def test_scores_depend_on_neither_window_length_nor_batch_mates(name, lanes, window):
-    model, documents = small_model(name), small_documents(37, 2, 61, 20, 9)
-    documents.append(EncodedDocument(5, documents[0].tokens, NO_MENTIONS))
+    model = small_model(name)
+    documents = documents_for(model, 37, 2, 61, 20, 9)
+    documents.append(replace(documents[0], number=5, mentions=NO_MENTIONS))
     together = score_gold(model, documents, lanes, window)
     alone = [score_gold(model, [document]) for document in documents]
     for column, values in together.items():
@@ -150,7 +173,8 @@ def test_scores_depend_on_neither_window_length_nor_batch_mates(name, lanes, win
 
 @all_models
 def test_greedy_scores_do_not_depend_on_batch_mates(name):
-    model, documents = small_model(name), small_documents(12, 45, 30)
+    model = small_model(name)
+    documents = documents_for(model, 12, 45, 30)
     alone = [score_greedy(model, [document])["nll_greedy"] for document in documents]
     np.testing.assert_allclose(
         score_greedy(model, documents)["nll_greedy"], np.concatenate(alone), atol=1e-10
@@ -160,51 +184,51 @@ def test_greedy_scores_do_not_depend_on_batch_mates(name):
 @entity_models
 @torch.no_grad()
 def test_what_memory_holds_of_an_entity_changes_the_word_distribution(name):
-    model, (document,) = small_model(name), small_documents(30)
-    context, memory, _, _, _ = list(gold_steps(model, document))[-1]
+    model = small_model(name)
+    (document,) = documents_for(model, 30)
+    text, memory, *_ = list(gold_steps(model, document))[document.word_starts()[-1]]
     if isinstance(memory, EntityTokens):  # the entity takes over the tokens outside mentions
         changed = replace(memory, owners=memory.owners.clamp_min(FIRST_ENTITY))
     else:
         changed = replace(memory, vectors=memory.vectors.clone())
         changed.vectors[0, memory.slots[0, 0, FIRST_ENTITY]] += 0.5
     referent = torch.tensor([[[FIRST_ENTITY]]])
-    before, after = (
-        model.word_log_probs(context, each, referent, None) for each in (memory, changed)
-    )
+    before, after = (model.word_log_probs(text, each, referent, None) for each in (memory, changed))
     assert (before - after).abs().max() > 1e-3
 
 
 @entity_models
 @torch.no_grad()
 def test_a_step_leaves_the_memory_that_it_was_given_alone(name):
-    model, (document,) = small_model(name), small_documents(20)
+    model = small_model(name)
+    (document,) = documents_for(model, 20)
     steps = gold_steps(model, document)
     seen = [
-        (context, memory, model.decisions(context, memory).referent)
-        for context, memory, *_ in steps
+        (text, memory, model.next_referent(text, memory).referent) for text, memory, *_ in steps
     ]
-    for context, memory, referents in seen:
-        assert torch.equal(model.decisions(context, memory).referent, referents)
+    for text, memory, referents in seen:
+        assert torch.equal(model.next_referent(text, memory).referent, referents)
 
 
 def training_loss(model, documents):
-    """The joint loss. A copying model pays for its words with the decisions summed out."""
+    """The joint loss per token. A model that can sum its decisions out pays for its words so."""
     rows = score_gold(model, documents)
-    if not (model.has_entities and isinstance(model, CopyingModel)):
-        return rows["nll_joint"].mean()
-    words = sum(
-        model.marginal_nll(scores, window)[window.real].sum().item()
-        for _, window, scores in read_windows(model, documents)
-    )
-    return words / len(rows["token"]) + (rows["nll_joint"] - rows["nll_gold"]).mean()
+    loss = rows["nll_joint"].sum()
+    if model.has_entities and isinstance(model, SumsOutItself):
+        loss += -rows["nll_gold"].sum() + sum(
+            model.marginal_nll(scores, window)[window.real].sum().item()
+            for _, window, scores in read_windows(model, documents)
+        )
+    return loss / sum(map(len, documents))
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in (*MODELS, *VARIANTS) if not small_model(name).is_counted]
+    "name", [name for name in (*MODELS, *VARIANTS, *SETUPS) if not small_model(name).is_counted]
 )
 def test_training_follows_the_gradient_of_the_likelihood(name):
     changes = NO_NOISE | {"train.window": 40}
-    model, documents = small_model(name, changes, calibrated=False), small_documents(40, 23)
+    model = small_model(name, changes, calibrated=False)
+    documents = documents_for(model, 40, 23)
     trainer = Trainer(model, small_run(name, changes).train, Team(0, 1, torch.device("cpu")))
     next(trainer.gradients(documents))
     for label, parameter in model.named_parameters():

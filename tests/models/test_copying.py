@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE
-from pipeline.evaluation.marginal import FilterSettings, score_marginal
+from pipeline.inference.gold import read_windows, score_gold
+from pipeline.inference.marginal import FilterSettings, score_marginal
 from pipeline.more_runs import more_runs
-from pipeline.training.gold import read_windows, score_gold
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
 from tests.helpers import SPAN, small_documents, small_model, small_run
 
 
@@ -63,12 +63,12 @@ def test_with_the_same_weights_the_marginal_is_exactly_the_twins(particles):
 def test_a_referent_favours_its_own_earlier_words():
     model = small_model("entity_pointer")
     model.antecedent_controls.bias[0] = 8  # the second pointer's gate
-    context, memory = model.start(1, 1)
+    text, memory = model.start(1, 1)
     for word, referent in ((4, NEW), (6, NONE), (5, NEW), (6, NONE)):
-        context = model.read(context, torch.tensor([[word]]))
-        memory = model.remember(context, memory, torch.tensor([[referent]]), torch.tensor([[1]]))
+        text = model.read(text, torch.tensor([[word]]))
+        memory = model.remember(text, memory, torch.tensor([[referent]]), torch.tensor([[1]]))
     both = torch.tensor([[[FIRST_ENTITY, FIRST_ENTITY + 1]]])
-    first, second = model.word_log_probs(context, memory, both, None)[0, 0]
+    first, second = model.word_log_probs(text, memory, both, None)[0, 0]
     assert ((first - second).argmax(), (second - first).argmax()) == (4, 5)
 
 

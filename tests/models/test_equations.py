@@ -7,15 +7,15 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from pipeline.corpus.encoding import NEW, NONE
-from pipeline.corpus.vocabulary import START
-from pipeline.training.gold import score_gold
+from pipeline.inference.gold import score_gold
+from pipeline.tokens.encoding import NEW, NONE
+from pipeline.tokens.words import START
 from tests.helpers import small_documents, small_model
 
 
 def states_of(model, document):
     """State t comes before token t, and state t + 1 just after it."""
-    return model.lstm(model.embedding(torch.tensor([START, *document.tokens])))[0]
+    return model.backbone.lstm(model.backbone.embedding(torch.tensor([START, *document.tokens])))[0]
 
 
 def yang_word(model, state, vector):
@@ -116,7 +116,7 @@ def test_yanglm_can_be_certain_of_a_decision():
 
 def test_a_new_entity_is_noisy_in_training_only():
     model = small_model("entitynlm")
-    assert torch.equal(model.own_vectors(1), model.own_vectors(1))
-    first, second = model.train().own_vectors(2)[:, NEW]
+    assert torch.equal(model.none_and_new_vectors(1), model.none_and_new_vectors(1))
+    first, second = model.train().none_and_new_vectors(2)[:, NEW]
     assert 0 < (first - second).abs().max() < 0.1
     assert first.norm().item() == pytest.approx(1)

@@ -59,13 +59,13 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 @torch.no_grad()
 def test_memory_grows_with_the_entities_and_not_with_the_text(name):
     model = small_model(name)
-    context, memory = model.start(1, 1)
+    text, memory = model.start(1, 1)
     sizes = []
     for step in range(300):
         referent = torch.tensor([[1 if step < 3 else 2 + step % 3]])
-        context = model.read(context, torch.tensor([[5]]))
-        memory = model.remember(context, memory, referent, torch.ones_like(referent))
-        sizes.append(numbers_in(context) + numbers_in(memory))
+        text = model.read(text, torch.tensor([[5]]))
+        memory = model.remember(text, memory, referent, torch.ones_like(referent))
+        sizes.append(numbers_in(text) + numbers_in(memory))
     assert 0 < max(sizes[200:]) <= max(sizes[100:200])
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.corpus.encoding import EncodedDocument
-from pipeline.corpus.vocabulary import START
+from pipeline.inference.gold import score_gold
 from pipeline.models.core.kinds import build_model
 from pipeline.models.ngram import discounts
-from pipeline.training.gold import score_gold
+from pipeline.tokens.encoding import EncodedDocument
+from pipeline.tokens.words import START
 from tests.helpers import small_run
 
 SIZE = 300

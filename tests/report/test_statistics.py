@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from pipeline import metrics
-from pipeline.corpus.encoding import EncodedDocument
 from pipeline.report.bootstrap import Bootstrap, Estimate
 from pipeline.report.forecasts import forecast, scopes
 from pipeline.report.groups import baseline_choices, mention_form
 from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
+from pipeline.tokens.encoding import EncodedDocument
 from tests.helpers import params_with
 
 REPORT = params_with({"report.resamples": 4000, "report.confidence": 0.95}).report

@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.training.batches import schedule, shuffled_order
+from pipeline.inference.windows import schedule
+from pipeline.training.batches import shuffled_order
 
 sizes = st.lists(st.integers(1, 60), min_size=1, max_size=30)
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import torch
 
-from pipeline.corpus.encoding import load_split
+from pipeline.inference.gold import score_gold
+from pipeline.inference.model_folder import load_model_folder
 from pipeline.metrics import paper_metrics
+from pipeline.tokens.encoding import load_split
 from pipeline.training import checkpoints
-from pipeline.training.gold import score_gold
-from pipeline.training.model_folder import load_model_folder
 from tests.helpers import ROOT, cli, environment, prepare, tiny_project
 
 SETTINGS = {"train.epochs": 4, "model.hidden": 16, "train.batch_size": 4, "train.window": 16}

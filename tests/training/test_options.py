@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 import torch
 
+from pipeline.inference.gold import score_gold
+from pipeline.inference.model_folder import load_model_folder
 from pipeline.training import loop
-from pipeline.training.gold import score_gold
-from pipeline.training.model_folder import load_model_folder
 from tests.helpers import VARIANTS, cli, prepare, small_documents, small_model, tiny_project
 
 SMALL = {"model.hidden": 3, "train.batch_size": 2}

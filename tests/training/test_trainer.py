@@ -11,9 +11,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from pipeline.bench.speed import measure_run
-from pipeline.evaluation.marginal import FilterSettings, score_marginal
-from pipeline.training.gold import score_gold
-from pipeline.training.model_folder import load_model_folder
+from pipeline.inference.gold import score_gold
+from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.model_folder import load_model_folder
 from pipeline.training.team import Team, join_team
 from pipeline.training.trainer import Trainer
 from tests.helpers import (

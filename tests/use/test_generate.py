@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 import pipeline
-from pipeline.corpus.encoding import NONE
-from pipeline.corpus.vocabulary import END, START, UNKNOWN
-from pipeline.training.gold import score_gold
+from pipeline.inference.gold import score_gold
+from pipeline.inference.sampling import Drawn, SamplingSettings, continue_prompts
+from pipeline.tokens.encoding import NONE
+from pipeline.tokens.words import END, START, UNKNOWN
 from pipeline.use.continuations import choose_passages, judge_start
 from pipeline.use.notation import Span, parse_marks
-from pipeline.use.sampling import Drawn, SamplingSettings, continue_prompts
 from tests.helpers import ENTITY_MODELS, cli, params_with, small_documents, small_model
 
 

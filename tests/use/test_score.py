@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pipeline
-from pipeline.corpus.vocabulary import Vocabulary
+from pipeline.tokens.words import Vocabulary
 from pipeline.use.plain_text import respell, split_text
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli

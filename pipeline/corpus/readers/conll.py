@@ -58,6 +58,13 @@ def narrow_row(line: str) -> Row | None:
     return fields[1].strip(" "), "", fields[2].strip(" ")
 
 
+def _speaker(line: str) -> str | None:
+    """CoNLL-2012 has it in the tenth of at least twelve columns."""
+    fields = line.split("\t" if line.count("\t") >= 11 else None)
+    name = fields[9].strip() if len(fields) >= 12 else ""
+    return None if name in _NO_VALUE else name
+
+
 def _name(header: str) -> str | None:
     """`(bc/cnn/00/x); part 001` is `bc/cnn/00/x_1`, as jsonlines files name it."""
     match = _NAME_AND_PART.fullmatch(header)
@@ -70,7 +77,8 @@ def _parse(path: Path, start: int, text: str) -> Document:
     header = BEGIN.match(text)
     document = Document(_name(header[1].strip()) if header else None, start)
     words, tags, brackets = document.words, document.tags, Brackets(path)
-    read_row = None
+    read_row = speaker = None
+    speakers: list[str | None] = []
     in_sentence = ended = False
     for number, line in enumerate(text.split("\n"), start):
         content = line.lstrip(" \t")
@@ -95,10 +103,11 @@ def _parse(path: Path, start: int, text: str) -> Document:
             )
         if not in_sentence:
             document.sentence_starts.append(len(words))
-            in_sentence = True
+            in_sentence, speaker = True, _speaker(line)
         if row[2] not in _NO_VALUE:
             brackets.read(row[2], len(words), len(words), number)
         words.append(row[0])
         tags.append(row[1])
-    document.mentions = brackets.finish()
+        speakers.append(speaker)
+    document.mentions, document.speakers = brackets.finish(), speakers
     return document

@@ -16,6 +16,7 @@ from pipeline.errors import InputError, quoted
 NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc\b(?:[ \t]*+id)?[ \t]*+=?(.*)", re.MULTILINE)
 _ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
 _GENRE = re.compile(r"#[ \t]*+meta::genre[ \t]*+=[ \t]*+(\S+)")
+_SPEAKER = re.compile(r"#[ \t]*+speaker(?:_id)?[ \t]*+=(.*)")
 _ENTITY = re.compile(r"(?:^|\|)Entity=([^|]*)")
 _EMPTY_NODE = re.compile(r"\d+\.\d+")
 _RANGE = re.compile(r"\d+-\d+")
@@ -53,13 +54,18 @@ def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
     document.genre = genre[1] if genre else None
     words, tags = document.words, document.tags
     brackets = Brackets(path, partial(_label, id_field or 0))
-    in_sentence = False
+    in_sentence, speaker = False, None
+    speakers: list[str | None] = []
+    spaces: list[bool] = []
+    ranges: list[tuple[int, list[str]]] = []
     for number, raw in enumerate(text.split("\n"), start):
         line = raw.lstrip(" \t")
         if not line:
-            in_sentence = False
+            in_sentence, speaker = False, None if in_sentence else speaker
             continue
         if line[0] == "#":
+            if named := _SPEAKER.match(line):
+                speaker = named[1].strip() or None
             continue
         fields = columns(line)
         if fields is None:
@@ -71,7 +77,10 @@ def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
                 in_sentence = True
             words.append(fields[1].strip(" "))
             tags.append("" if fields[3] == "_" else fields[3])
+            speakers.append(speaker)
+            spaces.append("SpaceAfter=No" not in fields[9])
         elif _RANGE.fullmatch(node):
+            ranges.append((first, fields))
             continue
         elif not _EMPTY_NODE.fullmatch(node):
             raise _not_a_row(path, number, line)
@@ -80,7 +89,21 @@ def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
             brackets.read(entity[1].replace("*", "%2A"), first, len(words) - 1, number)
     document.mentions = brackets.finish()
     document.has_coreference_layer = id_field is not None or bool(document.mentions)
+    document.speakers = speakers
+    if "SpaceAfter=" in text:
+        for first, fields in ranges:
+            _space_as_one_token(words, spaces, first, fields)
+        document.space_after = spaces
     return document
+
+
+def _space_as_one_token(words: list[str], spaces: list[bool], first: int, row: list[str]) -> None:
+    """The words of "What'd" touch. Those of French "du", which are "de le", do not."""
+    start, end = (float(number) for number in row[0].split("-"))  # int() limits its digits
+    if first <= first + end - start < len(words):
+        last = first + int(end - start)
+        is_split = "".join(words[first : last + 1]) == row[1].strip(" ")
+        spaces[first : last + 1] = [not is_split] * (last - first) + ["SpaceAfter=No" not in row[9]]
 
 
 def _not_a_row(path: Path, number: int, line: str) -> InputError:

@@ -78,6 +78,7 @@ def _document(record: dict[str, Any], line: int) -> Document:
         raise _MalformedError("a word holds half of a surrogate pair") from None
     document.sentence_starts = [0, *accumulate(len(each) for each in sentences if each)][:-1]
     document.mentions = _mentions(record["clusters"], len(document.words))
+    document.speakers = _speakers(record.get("speakers"), len(document.words))
     if record.get("subtoken_map") is not None:
         _join_word_pieces(document, record)
     tags = record.get("pos")
@@ -88,6 +89,15 @@ def _document(record: dict[str, Any], line: int) -> Document:
         tags if tags and usable and len(tags) == len(document.words) else [""] * len(document.words)
     )
     return document
+
+
+def _speakers(speakers: Any, size: int) -> list[str | None] | None:
+    if _is_list_of(speakers, list):
+        speakers = list(chain.from_iterable(speakers))
+    if not _is_list_of(speakers, str) or len(speakers) != size:
+        return None
+    names = {name: name.encode(errors="replace").decode() for name in set(speakers)}
+    return [None if name in ("", "-", "_") else names[name] for name in speakers]
 
 
 def _mentions(clusters: Any, size: int) -> list[Mention]:
@@ -126,7 +136,7 @@ def _join_word_pieces(document: Document, record: dict[str, Any]) -> None:
     }
     words: list[list[str]] = []
     offsets, document.sentence_starts = [], []
-    previous = None
+    previous, first_pieces = None, []
     for index, piece in enumerate(pieces):
         if index not in marks:
             if previous is not None and word_of[index] == word_of[previous]:
@@ -135,11 +145,13 @@ def _join_word_pieces(document: Document, record: dict[str, Any]) -> None:
                 if previous is None or sentence_of[index] != sentence_of[previous]:
                     document.sentence_starts.append(len(words))
                 words.append([piece.lstrip("\u2581\u0120") or piece])  # word-start marks
+                first_pieces.append(index)
             previous = index
         offsets.append(len(words) - 1)
     if any(mention.first in marks or mention.last in marks for mention in document.mentions):
         raise _MalformedError("a span starts or ends on a segment mark such as [CLS]")
     document.words = ["".join(parts) for parts in words]
+    document.speakers = document.speakers and [document.speakers[i] for i in first_pieces]
     document.mentions = [
         Mention(offsets[first], offsets[last], label) for first, last, label, _ in document.mentions
     ]

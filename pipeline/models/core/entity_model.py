@@ -1,7 +1,8 @@
-"""Both views of an entity model, built from the few equations that a model file gives.
+"""Both views of an entity model, built from the three methods that a model's file gives.
 
-A model file defines `own_vectors`, `decide` and `word_features`. Each is written once, for
-states [B, N or 1, H], and serves windows (N tokens) and steps (N hypotheses) alike.
+Each is written once, for states [B, N or 1, H], and serves windows (N tokens) and steps (N
+hypotheses) alike. They need not know about pieces: a word's decision is made at its first token,
+and this class holds it for the rest.
 """
 
 from abc import ABC, abstractmethod
@@ -9,118 +10,115 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from pipeline.corpus.encoding import NONE
-from pipeline.models.core.language_model import Context, Decisions, GoldDecisions, LanguageModel
-from pipeline.models.core.memory import Memory, at
+from pipeline.config import ModelSettings
+from pipeline.models.core.language_model import LanguageModel
+from pipeline.models.core.layers import EntityUpdate
+from pipeline.models.core.memory import Memory
+from pipeline.models.core.values import (
+    Decisions,
+    GoldDecisions,
+    TextState,
+    WindowEnd,
+    WindowScores,
+    certain_where,
+)
 from pipeline.models.core.window import Window
+from pipeline.tokens.encoding import NONE
 
 
 class EntityModel(LanguageModel, ABC):
     has_entities = True
 
-    @abstractmethod
-    def own_vectors(self, lanes: int) -> Tensor:
-        """[B, 2, H]: the vectors of NONE and NEW."""
+    def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
+        super().__init__(settings, vocabulary_size)
+        self.update = EntityUpdate()  # a model may put another in its place
+
+    # What a model's file gives
 
     @abstractmethod
-    def decide(self, states: Tensor, memory: Memory) -> Decisions:
-        """The next token's decisions when no mention is in progress."""
+    def none_and_new_vectors(self, lanes: int) -> Tensor:
+        """[B, 2, H]: what the memory holds for "no entity" and for "a new entity"."""
+
+    @abstractmethod
+    def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        """What the next word refers to, when no mention is in progress."""
 
     @abstractmethod
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
         """What the word softmax reads, given the `vectors` in focus. All are [..., H]."""
 
+    # What it may give
+
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
         """Whose vector the word sees, for `referents` [B, N, K]."""
         return referents
 
-    def decide_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
-        """[B, N, L] log-probabilities of a starting mention's length."""
+    def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
+        """[B, N, L] log-probabilities of a starting mention's length, if it `has_lengths`."""
         return states.new_zeros(*referent.shape, 1)
-
-    def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H]."""
-        return states
-
-    def written_in_step(
-        self, states: Tensor, memory: Memory, referent: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The new vectors [B, U, H], and which of them each hypothesis writes [B, N]."""
-        return states, torch.zeros_like(referent)
 
     # Whole windows
 
-    def _follow_gold(
-        self, context: Context, memory: Memory | None, window: Window
-    ) -> tuple[Tensor, GoldDecisions, Memory]:
-        states, referent = context.states, window.referent
-        own_vectors = self.own_vectors(len(states))
-        memory = memory or Memory.empty(own_vectors, 1)
-        before = memory.vectors_before(window, own_vectors)
+    def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
+        """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H]."""
+        return self.update.window(states, before, entity)
+
+    def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
+        states, referent = text.states, window.referent
+        none_and_new = self.none_and_new_vectors(len(states))
+        memory = memory or Memory.empty(none_and_new, 1)
+        before = memory.vectors_before(window, none_and_new)
         written = self.written_in_window(states, before, window.input_entity)
         memory = memory.replay(window, before, written)
 
-        free = self.decide(states, memory)
-        lengths = self.decide_length(states, memory, referent)
-        decided = window.real & ~window.continues if self.has_lengths else window.real
-        chosen = decided & (referent != NONE)
-        length_nll = lengths[..., 0]  # all 0 where the only length is 1
+        free = self.predict_referent(states, memory)
+        decided = window.real if text.mid_word is None else window.real & ~text.mid_word
         if self.has_lengths:
-            length_nll = -at(lengths, (window.length - 1).clamp_min(0)).where(chosen, 0)
-        gold = GoldDecisions(
-            mention_nll=-torch.where(chosen, free.log_yes, free.log_no).where(decided, 0),
-            choice_nll=-at(free.referent, referent).where(chosen, 0),
-            length_nll=length_nll,
-            free=free,
-            lengths=lengths,
-        )
+            lengths = self.predict_length(states, memory, referent)
+            decided = decided & ~window.continues
+            gold = GoldDecisions.of(free, referent, decided, lengths, window.length)
+        else:
+            gold = GoldDecisions.of(free, referent, decided)
         focus = self.focus(memory, referent[..., None])[..., 0]
         features = self.word_features(states, memory.vector_of(focus), focus == NONE)
-        return features, gold, memory.carried()
+        return WindowScores(features, gold, WindowEnd(text, memory.carried()))
 
-    # One step. Inside a mention of known length nothing is decided, so each outcome is certain.
+    # One step. Inside a word, or a mention of known length, each outcome is certain.
 
-    def decisions(self, context: Context, memory: Memory) -> Decisions:
-        free = self.decide(context.states, memory)
+    def _is_settled(self, text: TextState, memory: Memory) -> Tensor:
+        in_mention = memory.remaining > 0
+        return in_mention if text.mid_word is None else in_mention | text.mid_word
+
+    def next_referent(self, text: TextState, memory: Memory) -> Decisions:
+        free = self.predict_referent(text.states, memory)
+        if not self.has_lengths and text.mid_word is None:
+            return free
+        return free.settled(self._is_settled(text, memory), memory.current())
+
+    def length_log_probs(self, text: TextState, memory: Memory, referent: Tensor) -> Tensor:
+        free = self.predict_length(text.states, memory, referent)
         if not self.has_lengths:
             return free
-        inside = memory.remaining > 0
-        return Decisions(
-            log_no=free.log_no.where(~inside, -torch.inf),
-            log_yes=free.log_yes.where(~inside, 0),
-            referent=_certain_where(inside, memory.last, free.referent),
-            says_yes=free.says_yes | inside,
-        )
-
-    def length_log_probs(self, context: Context, memory: Memory, referent: Tensor) -> Tensor:
-        free = self.decide_length(context.states, memory, referent)
-        if not self.has_lengths:
-            return free
-        return _certain_where(memory.remaining > 0, memory.remaining - 1, free)
+        words_to_go = memory.remaining + (0 if text.mid_word is None else text.mid_word)
+        return certain_where(self._is_settled(text, memory), words_to_go - 1, free)
 
     def word_log_probs(
-        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+        self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
         # One softmax per distinct vector, however many hypotheses look at it.
         rows = memory.slots.gather(2, self.focus(memory, referents)).flatten(1)
         needed = torch.zeros_like(memory.written_at).scatter_(1, rows, 1)
         lane, row = needed.nonzero(as_tuple=True)
         places = (needed.flatten().cumsum(0) - 1).view(needed.shape).gather(1, rows)
-        features = self.word_features(
-            context.states[lane, 0], memory.vectors[lane, row], row == NONE
-        )
+        features = self.word_features(text.states[lane, 0], memory.vectors[lane, row], row == NONE)
         log_probs = self.output.log_probs(features, None if words is None else words[lane])
         return log_probs[places.view(referents.shape)]
 
-    def remember(
-        self, context: Context, memory: Memory, referent: Tensor, length: Tensor
-    ) -> Memory:
-        return memory.step(
-            referent, length, *self.written_in_step(context.states, memory, referent)
-        )
+    def written_in_step(
+        self, states: Tensor, memory: Memory, referent: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The new vectors [B, U, H], and which of them each hypothesis writes [B, N]."""
+        return self.update.step(states, memory, referent)
 
-
-def _certain_where(condition: Tensor, outcome: Tensor, log_probs: Tensor) -> Tensor:
-    """`log_probs` [B, N, C], with all mass on `outcome` [B, N] where `condition` holds."""
-    is_outcome = torch.arange(log_probs.shape[2], device=outcome.device) == outcome[..., None]
-    return torch.where(condition[..., None], torch.where(is_outcome, 0, -torch.inf), log_probs)
+    def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
+        return memory.step(referent, length, *self.written_in_step(text.states, memory, referent))

@@ -1,90 +1,69 @@
-"""The model interface, and the LSTM that every model reads words with.
+"""A plain language model: a backbone, then a softmax. Every other model builds on it.
 
-A model offers two views of one distribution:
+A model offers two views of one distribution, and a test holds them equal:
 
-- `forward`: whole windows with the gold decisions given, for training and `gold` scoring.
-- one step for N hypotheses of each of B documents: `decisions`, `length_log_probs`,
-  `word_log_probs`, then `read` and `remember`.
+- `forward` reads whole windows with the gold decisions given, for training and `gold` scoring.
+- One step serves N hypotheses of each of B documents: `next_referent`, `length_log_probs` and
+  `word_log_probs` predict, then `read` and `remember` take the outcome in.
 
-This class makes no decisions, so it is a plain language model. `EntityModel` adds them.
+values.py explains the shapes.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from pipeline.backbones.core.base import Reader, backbone_class
 from pipeline.config import ModelSettings, Section
-from pipeline.corpus.encoding import FIRST_ENTITY, NEW
-from pipeline.corpus.vocabulary import START
 from pipeline.models.core.class_softmax import ClassFactoredSoftmax
-from pipeline.models.core.layers import Dropout
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.released import ReleasedNames
 from pipeline.models.core.softmax import WordSoftmax
+from pipeline.models.core.values import Decisions, TextState, WindowEnd, WindowScores
+from pipeline.models.core.values import GoldDecisions as GoldDecisions  # released here
 from pipeline.models.core.window import Window
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW
+from pipeline.tokens.tokeniser import TokenRoles
+from pipeline.tokens.words import WHOLE_WORDS
+
+Context, Carry = TextState, WindowEnd  # their released names
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the words alone determine, so that all hypotheses share it."""
-
-    states: Tensor  # [B, T, H] the LSTM's output after each word just read; T is 1 in a step
-    hidden: Tensor  # [layers, B, H]
-    cell: Tensor  # [layers, B, H]
-
-    def lanes(self, index: Tensor | slice) -> Self:
-        return type(self)(self.states[index], self.hidden[:, index], self.cell[:, index])
-
-
-@dataclass(frozen=True)
-class Decisions:
-    """The distribution over what the next token refers to."""
-
-    log_no: Tensor  # [B, N] it is in no mention
-    log_yes: Tensor  # [B, N]
-    referent: Tensor  # [B, N, C] log p(referent | yes); -inf at NONE
-    says_yes: Tensor  # [B, N] the model's best guess
-
-
-@dataclass(frozen=True)
-class Carry:
-    """What one window hands to the next."""
-
-    context: Context
-    memory: Memory | None
-
-    def lanes(self, index: Tensor) -> Self:
-        return type(self)(self.context.lanes(index), self.memory and self.memory.lanes(index))
-
-
-@dataclass(frozen=True)
-class GoldDecisions:
-    """How a window's gold decisions fare. The losses are [B, T], and 0 where nothing is decided."""
-
-    mention_nll: Tensor
-    choice_nll: Tensor
-    length_nll: Tensor
-    free: Decisions  # as if no mention were in progress
-    lengths: Tensor  # [B, T, L] log p(length | gold referent)
-
-
-@dataclass(frozen=True)
-class WindowScores:
-    features: Tensor  # [B, T, H] for `word_loss` and `word_nll`
-    decisions: GoldDecisions | None
-    carry: Carry
-
-
-class LanguageModel(nn.Module):
+class LanguageModel(ReleasedNames):
+    title: ClassVar[str] = "{kind}"  # in reports; may use {kind}, {backbone}, {hidden} and options
     Options: ClassVar[type[Section]] = Section  # the settings that only this kind has
-    title: ClassVar[str] = "{kind}"  # its name in reports; may use {kind}, {hidden} and options
+
+    # What a model is. Its base class sets these, and others ask them in place of its name.
     has_entities: ClassVar[bool] = False
+    has_lengths: bool = False  # whether it decides a mention's length at its start
+    baseline: ClassVar[str] = "rnn"  # the kind that is this model without its addition
     is_entity_twin: ClassVar[bool] = False  # if so, it gets a warm start when entity models do
     is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
-    has_lengths: bool = False  # whether it decides a mention's length at its start
+
+    backbone: Reader
+    roles: TokenRoles = WHOLE_WORDS
+    _unfinished: Tensor | None
+
+    def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.backbone = backbone = backbone_class(settings.backbone)(settings, vocabulary_size)
+        self.output = (
+            ClassFactoredSoftmax(settings.hidden, vocabulary_size, settings.word_classes)
+            if settings.word_classes
+            else WordSoftmax(settings.hidden, vocabulary_size)
+        )
+        if settings.tie_embeddings:
+            self.output.weight = backbone.embedding.weight
+        self.use_tokens(WHOLE_WORDS)
+
+    def use_tokens(self, roles: TokenRoles) -> None:
+        self.roles = roles
+        unfinished = None if roles.unfinished is None else torch.from_numpy(roles.unfinished)
+        self.register_buffer("_unfinished", unfinished, persistent=False)
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
@@ -96,24 +75,6 @@ class LanguageModel(nn.Module):
                 set() if cls.is_entity_twin else {"warm_start_epochs"}
             )
         return unused
-
-    def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
-        super().__init__()
-        self.settings = settings
-        self.embedding = nn.Embedding(vocabulary_size, settings.hidden)
-        nn.init.uniform_(self.embedding.weight, -settings.embedding_range, settings.embedding_range)
-        size, layers = settings.hidden, settings.layers
-        between_layers = settings.dropout if layers > 1 else 0
-        self.input_dropout = Dropout(settings.input_dropout)
-        self.lstm = nn.LSTM(size, size, layers, batch_first=True, dropout=between_layers)
-        self.dropout = Dropout(settings.dropout)
-        self.output = (
-            ClassFactoredSoftmax(size, vocabulary_size, settings.word_classes)
-            if settings.word_classes
-            else WordSoftmax(size, vocabulary_size)
-        )
-        if settings.tie_embeddings:
-            self.output.weight = self.embedding.weight
 
     @property
     def device(self) -> torch.device:
@@ -129,42 +90,33 @@ class LanguageModel(nn.Module):
     def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
         """After training, set on the development split what the training split would misjudge."""
 
-    def read(self, context: Context, words: Tensor) -> Context:
-        """Advance by `words` [B, T]."""
-        state = context.hidden.contiguous(), context.cell.contiguous()
-        states, (hidden, cell) = self.lstm(self.input_dropout(self.embedding(words)), state)
-        return Context(self.dropout(states.contiguous()), hidden, cell)
+    def read(self, text: TextState, words: Tensor) -> TextState:
+        """Advance by the tokens `words` [B, T]."""
+        states, past = self.backbone(words, text.past)
+        return TextState(
+            states, None if self._unfinished is None else self._unfinished[words], past
+        )
 
-    def _blank_context(self, lanes: int) -> Context:
-        zeros = self.output.weight.new_zeros(self.settings.layers, lanes, self.settings.hidden)
-        return Context(zeros[0, :, None], zeros, zeros)
+    def _no_text(self, lanes: int) -> TextState:
+        states = self.output.weight.new_zeros(lanes, 1, self.settings.hidden)
+        return TextState(states, None, self.backbone.empty_past(lanes))
 
     # Whole windows
 
-    def forward(self, window: Window, carry: Carry | None) -> WindowScores:
-        """`carry` is None for the first window."""
+    def forward(self, window: Window, carry: WindowEnd | None) -> WindowScores:
+        """`carry` is the `end` of the window before, or None for the first."""
         if carry is None:
-            context = self._blank_context(len(window.inputs))
-        else:
-            carry = carry if window.previous_lane is None else carry.lanes(window.previous_lane)
-            context, old = carry.context, ~window.fresh[:, None]
-            context = Context(context.states, context.hidden * old, context.cell * old)
-        context = self.read(context, window.inputs)
-        features, decisions, memory = self._follow_gold(
-            context, carry.memory if carry else None, window
-        )
-        ending = (context.states[:, -1:], context.hidden, context.cell)
-        return WindowScores(
-            features, decisions, Carry(Context(*map(Tensor.detach, ending)), memory)
-        )
+            carry = WindowEnd(self._no_text(len(window.inputs)), None)
+        elif window.previous_lane is not None:
+            carry = carry.lanes(window.previous_lane)
+        text = self.read(carry.text.carried(window.fresh), window.inputs)
+        return self._score_window(text, carry.memory, window)
 
-    def _follow_gold(
-        self, context: Context, memory: Memory | None, window: Window
-    ) -> tuple[Tensor, GoldDecisions | None, Memory | None]:
-        return context.states, None, None
+    def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
+        return WindowScores(text.states, None, WindowEnd(text, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        """The words' summed negative log-likelihood, to train on."""
+        """The tokens' summed negative log-likelihood, to train on."""
         return self.output.loss(scores.features, window.targets, window.real)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
@@ -174,41 +126,39 @@ class LanguageModel(nn.Module):
 
     # One step
 
-    def start(self, lanes: int, hypotheses: int) -> tuple[Context, Memory]:
+    def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
         """Before the first word of a document."""
-        words = torch.full((lanes, 1), START, device=self.device)
-        context = self.read(self._blank_context(lanes), words)
-        return context, Memory.empty(self.own_vectors(lanes), hypotheses)
+        tokens = torch.full((lanes, 1), self.roles.start, device=self.device)
+        text = self.read(self._no_text(lanes), tokens)
+        return text, Memory.empty(self.none_and_new_vectors(lanes), hypotheses)
 
-    def own_vectors(self, lanes: int) -> Tensor:
-        """[B, 2, H]: the vectors of NONE and NEW."""
+    def none_and_new_vectors(self, lanes: int) -> Tensor:
+        """[B, 2, H]: what the memory holds for "no entity" and for "a new entity"."""
         return self.output.weight.new_zeros(lanes, FIRST_ENTITY, self.settings.hidden)
 
-    def decisions(self, context: Context, memory: Memory) -> Decisions:
-        certain = context.states.new_zeros(memory.known.shape)
-        referent = context.states.new_full(memory.slots.shape, -torch.inf)
+    def next_referent(self, text: TextState, memory: Memory) -> Decisions:
+        certain = memory.vectors.new_zeros(memory.known.shape)
+        referent = certain.new_full(memory.slots.shape, -torch.inf)
         referent[..., NEW] = 0
         return Decisions(certain, certain - torch.inf, referent, certain.bool())
 
-    def length_log_probs(self, context: Context, memory: Memory, referent: Tensor) -> Tensor:
-        """[B, N, L]: entry k is log p(the mention has k + 1 tokens to go | `referent` [B, N]).
+    def length_log_probs(self, text: TextState, memory: Memory, referent: Tensor) -> Tensor:
+        """[B, N, L]: entry k is log p(the mention has k + 1 words to go | `referent` [B, N]).
 
-        A model without a length variable decides anew at each token, so its L is 1.
+        A model without a length variable decides anew at each word, so its L is 1.
         """
-        return context.states.new_zeros(*referent.shape, 1)
+        return memory.vectors.new_zeros(*referent.shape, 1)
 
     def word_log_probs(
-        self, context: Context, memory: Memory, referents: Tensor, words: Tensor | None
+        self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Given K `referents` [B, N, K] per hypothesis, log p of each lane's word in `words` [B].
+        """Given K `referents` [B, N, K] per hypothesis, log p of each lane's token in `words` [B].
 
         The result is [B, N, K]. With `words` None it covers the vocabulary: [B, N, K, V].
         """
-        log_probs = self.output.log_probs(context.states[:, 0], words)[:, None, None]
+        log_probs = self.output.log_probs(text.states[:, 0], words)[:, None, None]
         return log_probs.expand(*referents.shape, *log_probs.shape[3:])
 
-    def remember(
-        self, context: Context, memory: Memory, referent: Tensor, length: Tensor
-    ) -> Memory:
-        """The memory after a token with these decisions [B, N], which `context` has just read."""
+    def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
+        """The memory after a token with these decisions [B, N], which `text` has just read."""
         return memory

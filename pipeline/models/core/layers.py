@@ -4,25 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.corpus.encoding import NEW, NONE
+from pipeline.backbones.core.dropout import Dropout as Dropout  # released here
 from pipeline.models.core.memory import Memory, at, distinct_rows, take_rows
+from pipeline.tokens.encoding import NEW, NONE
 
 
 def learned_vectors(count: int, size: int) -> nn.Parameter:
     """[count, size], each of about unit length."""
     return nn.Parameter(torch.randn(count, size) / size**0.5)
-
-
-class Dropout(nn.Dropout):
-    """On the CPU, cuts each 64-bit draw into four: nn.Dropout's draws cost 3% of an update."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        if not (self.training and self.p and values.is_cpu):
-            return super().forward(values)
-        draws = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = draws.view(torch.int16)[: values.numel()].view(values.shape)
-        kept = draws >= int(self.p * 2**16) - 2**15
-        return values * kept.to(values.dtype).div_(1 - self.p)
 
 
 class MentionWordLayer(nn.Module):
@@ -41,7 +30,7 @@ class MentionWordLayer(nn.Module):
 class DistanceFeature(nn.Module):
     """A learned score per log2 bucket of the tokens since an entity's last, and one for NEW.
 
-    The last bucket is open-ended. With `buckets` None, the feature is off.
+    The last bucket is open-ended, and NONE gets no score. With `buckets` None, the feature is off.
     """
 
     def __init__(self, buckets: int | None) -> None:
@@ -55,20 +44,34 @@ class DistanceFeature(nn.Module):
         exponent = torch.frexp(memory.distance().float()).exponent  # floor(log2) + 1, exactly
         bucket = exponent.clamp_max(len(self.weight) - 1).long()
         bucket[..., NEW] = 0
-        return scores + self.weight.index_select(0, bucket.flatten()).view(bucket.shape)
+        feature = self.weight.index_select(0, bucket.flatten()).view(bucket.shape)
+        feature[..., NONE] = 0
+        return scores + feature
 
 
-class LatestState(nn.Module):
-    """e <- normalise(h): `GatedUpdate` with the gate taken out."""
+class EntityUpdate:
+    """How an entity's vector follows a token of its own. Here e <- h, the latest state."""
 
     def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
-        return functional.normalize(states, dim=-1), torch.zeros_like(referent)
+        """The new vectors [B, U, H], and which of them each hypothesis writes [B, N]."""
+        return self._vectors_from(states), torch.zeros_like(referent)
 
     def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
+        """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H]."""
+        return self._vectors_from(states)
+
+    def _vectors_from(self, states: Tensor) -> Tensor:
+        return states
+
+
+class LatestState(EntityUpdate):
+    """e <- normalise(h): `GatedUpdate` with the gate taken out."""
+
+    def _vectors_from(self, states: Tensor) -> Tensor:
         return functional.normalize(states, dim=-1)
 
 
-class GatedUpdate(nn.Module):
+class GatedUpdate(EntityUpdate, nn.Module):
     """e <- normalise(d e + (1 - d) h) with d = sigmoid(h W e) (thesis eq. 4.15)."""
 
     def __init__(self, size: int) -> None:

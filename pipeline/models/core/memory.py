@@ -6,15 +6,16 @@ a document share one pool of M vectors, and differ in which of them their C slot
 There is a slot per referent: NONE, NEW, then the entities in order of appearance.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.corpus.encoding import FIRST_ENTITY, NEW, NONE
 from pipeline.models.core.window import Window
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
 
 _STEPS_BETWEEN_SWEEPS = 8
 
@@ -45,21 +46,21 @@ def distinct_rows(rows: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Memory:
-    vectors: Tensor  # [B, M, H]; rows NONE and NEW hold the model's own two vectors
+    vectors: Tensor  # [B, M, H]; rows NONE and NEW are the model's own
     written_at: Tensor  # [B, M] the time at which each vector was written
     now: Tensor  # [B, N], or [B, 1] when it is the same for all N
     slots: Tensor  # [B, N, C] rows of `vectors`
     known: Tensor  # [B, N] slots in use
     last: Tensor  # [B, N] the referent mentioned last; NONE before the first mention
-    remaining: Tensor  # [B, N] tokens that a mention in progress still has to run
+    remaining: Tensor  # [B, N] words that a mention in progress has to run after the latest
 
     @classmethod
-    def empty(cls, own_vectors: Tensor, hypotheses: int) -> Self:
-        """No entities yet. `own_vectors` is [B, 2, H]."""
-        lanes, device = len(own_vectors), own_vectors.device
+    def empty(cls, none_and_new: Tensor, hypotheses: int) -> Self:
+        """No entities yet. `none_and_new` is [B, 2, H]."""
+        lanes, device = len(none_and_new), none_and_new.device
         zeros = torch.zeros(lanes, hypotheses, dtype=torch.long, device=device)
         return cls(
-            vectors=own_vectors,
+            vectors=none_and_new,
             written_at=zeros.new_zeros(lanes, FIRST_ENTITY),
             now=zeros[:, :1],
             slots=torch.arange(FIRST_ENTITY, device=device).expand(lanes, hypotheses, -1),
@@ -68,7 +69,29 @@ class Memory:
             remaining=zeros,
         )
 
-    # Reading
+    # What a model's file reads
+
+    def attend(
+        self, queries: Tensor, bias: Callable[[Tensor, Self], Tensor], with_none: bool = False
+    ) -> Tensor:
+        """[B, N, C]: each referent's vector times `queries` [B, N or 1, H], plus a feature.
+
+        A slot that is not in use has -inf, and so has NONE unless it is asked for.
+        """
+        return self.candidates(bias(self.similarity(queries), self), NONE if with_none else NEW)
+
+    def weighted_sum(self, weights: Tensor, through: nn.Linear) -> Tensor:
+        """[B, N]: `through`(the sum of `weights` [B, N, C] times the referents' vectors).
+
+        The map is linear and has one output, so applying it first leaves a sum of scalars.
+        """
+        return (weights * self.per_slot(through(self.vectors).transpose(1, 2))).sum(2)
+
+    def vector_of(self, referent: Tensor) -> Tensor:
+        """[B, N] referents to [B, N, H]."""
+        return take_rows(self.vectors, at(self.slots, referent))
+
+    # Reading the pool itself
 
     def similarity(self, queries: Tensor) -> Tensor:
         """Dot products of `queries` [B, N or 1, H] with the pool, as [B, N or 1, M]."""
@@ -88,9 +111,10 @@ class Memory:
         closed = (slot >= self.known[..., None]) | (slot < first)
         return self.per_slot(scores).masked_fill(closed, -torch.inf)
 
-    def vector_of(self, referent: Tensor) -> Tensor:
-        """[B, N] referents to [B, N, H]."""
-        return take_rows(self.vectors, at(self.slots, referent))
+    def current(self) -> Tensor:
+        """[B, N]: the referent of the latest token, which may be NONE."""
+        is_fresh = self.written_at.gather(1, at(self.slots, self.last)) == self.now
+        return self.last.where(is_fresh, NONE)
 
     # Rearranging
 
@@ -139,14 +163,14 @@ class Memory:
 
     # A whole window. `self` is then what `carried` returned, with a vector per slot.
 
-    def vectors_before(self, window: Window, own_vectors: Tensor) -> Tensor:
+    def vectors_before(self, window: Window, none_and_new: Tensor) -> Tensor:
         """[B, C, H]: each slot's vector as the window begins. An entity yet to come has NEW's."""
         missing = window.referents - self.vectors.shape[1]
         entities = functional.pad(self.vectors, (0, 0, 0, missing))[:, FIRST_ENTITY:]
         slot = torch.arange(FIRST_ENTITY, window.referents, device=entities.device)
         exists = (slot < self.known) & ~window.fresh[:, None]
-        entities = torch.where(exists[..., None], entities, own_vectors[:, NEW, None])
-        return torch.cat([own_vectors, entities], dim=1)
+        entities = torch.where(exists[..., None], entities, none_and_new[:, NEW, None])
+        return torch.cat([none_and_new, entities], dim=1)
 
     def replay(self, window: Window, before: Tensor, written: Tensor) -> Self:
         """The memory at each token, given the vector `written` [B, T, H] after each input."""

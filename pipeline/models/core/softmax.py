@@ -50,8 +50,9 @@ class _BlockedLoss(torch.autograd.Function):
             target_probs.append(probs.gather(1, targets[rows]))
             logit_grad = probs.scatter_(1, targets[rows], target_probs[-1] - 1)
             feature_grads.append(linear(logit_grad, weight.T))
-            product = linear(counted[rows].T, logit_grad.T)  # [H + 1, V]
-            layer_grad = product if layer_grad is None else layer_grad.add_(product)
+            if any(ctx.needs_input_grad[1:3]):
+                product = linear(counted[rows].T, logit_grad.T)  # [H + 1, V]
+                layer_grad = product if layer_grad is None else layer_grad.add_(product)
         ctx.save_for_backward(torch.cat(feature_grads).mul_(counts), layer_grad)
         # The floor keeps a hopeless token from making the sum infinite; gradients are exact.
         floor = torch.finfo(features.dtype).tiny
@@ -60,6 +61,8 @@ class _BlockedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (feature_grad, layer_grad), scale = ctx.saved_tensors, grads[0]
+        if layer_grad is None:  # the layer is frozen
+            return feature_grad * scale, None, None, None, None
         weight_grad = layer_grad[:-1].T
         weight_grad = torch.mul(weight_grad, scale, out=layer_grad.new_empty(weight_grad.shape))
         return feature_grad * scale, weight_grad, layer_grad[-1] * scale, None, None
@@ -82,8 +85,10 @@ class _TargetLogProbs(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (features, weight, logit_grad), scale = ctx.saved_tensors, -grads[0][:, None]
-        layer_grad = linear(torch.cat([features * scale, scale], dim=1).T, logit_grad.T)
         feature_grad = linear(logit_grad, weight.T).mul_(scale)
+        if not any(ctx.needs_input_grad[1:3]):
+            return feature_grad, None, None, None
+        layer_grad = linear(torch.cat([features * scale, scale], dim=1).T, logit_grad.T)
         return feature_grad, layer_grad[:-1].T.contiguous(), layer_grad[-1], None
 
 

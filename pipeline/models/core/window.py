@@ -7,14 +7,14 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Window:
-    """Tensors are [B, T] unless noted. Padding is 0, which is NONE for a referent."""
+    """Tensors are [B, T] unless noted. Only `real` tells padding, whose entries are 0."""
 
     inputs: Tensor  # the token before each target
     input_entity: Tensor  # the referent of the entity that the input token belongs to
     targets: Tensor
     referent: Tensor  # of the target
-    length: Tensor  # tokens left in the target's mention, the target included
-    continues: Tensor  # whether the target is a later token of its mention
+    length: Tensor  # words left in the target's mention, its own included
+    continues: Tensor  # whether the target is in a later word of its mention
     real: Tensor  # False on padding
     fresh: Tensor  # [B] whether the lane starts a document here
     previous_lane: Tensor | None  # [B] each lane's place in the window before; None if the same

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from pipeline import metrics
 from pipeline.report.figures.style import INK, error_bar, legend, look, panels
 from pipeline.report.forecasts import Forecast, forecast, scopes
-from pipeline.report.measures import Measures, by_particles, perplexity_name
+from pipeline.report.measures import Measures, by_particles
 from pipeline.report.results import RunResult
 
 _SCOPE_TITLES = {"all": "All tokens", "first": "First tokens: no mention in progress"}
@@ -18,21 +18,21 @@ _FEWEST_TOKENS_IN_A_BIN = 20
 
 
 def protocols(measures: Measures) -> Figure:
-    """Each run against the first plain one, with and without the labels."""
+    """Each run against the smallest plain one, with and without the labels."""
     results = measures.results
     runs = list(results.runs.values())
-    base = next((run for run in runs if not run.has_entities), runs[0])
+    base, scale = results.reference, results.scale
     figure, axes = panels(results, 2, height=1.1 + 0.3 * len(runs), sharex=True, sharey=True)
     titles = {"gold": "Shown the labels (gold)", "marginal": "Labels summed out (marginal)"}
     for axis, (protocol, title) in zip(axes, titles.items(), strict=True):
-        name = perplexity_name(protocol)
+        name = scale.name(protocol)
         axis.axvline(0, color=INK, linewidth=0.8)
         for row, run in enumerate(runs):
             gap = measures[run.name][name] - measures[base.name][name]
             axis.errorbar(gap.value, row, xerr=error_bar(gap), **look(results, run), ms=5.5)
             label = f"{measures[run.name][name].value:#.3g}".rstrip(".")
             axis.annotate(label, (gap.value, row), (4, 4), textcoords="offset points", fontsize=8)
-        axis.set(title=title, xlabel=f"Perplexity minus that of {base.title}")
+        axis.set(title=title, xlabel=f"{scale.noun.capitalize()} minus {base.title}'s")
         axis.margins(x=0.1)
         axis.grid(axis="y", visible=False)
     axes[0].set_yticks(range(len(runs)), [run.title for run in runs])
@@ -49,9 +49,9 @@ def convergence(measures: Measures) -> Figure:
         effective.plot(table.index, 100 * table["ess"] / table.index, **look(results, run))
     plain = [run for run in results.runs.values() if not run.has_entities]
     for run in plain:
-        level = measures[run.name]["ppl_all"].value
+        level = measures[run.name][results.scale.name("gold")].value
         perplexity.axhline(level, color=look(results, run)["color"], linestyle="--", linewidth=1)
-    perplexity.set(title="Marginal perplexity")
+    perplexity.set(title=f"Marginal {results.scale.noun}")
     effective.set(title="Effective sample size (% of particles)", ylim=(0, 105))
     for axis in (perplexity, effective):
         axis.set_xscale("log", base=2)

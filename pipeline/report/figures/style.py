@@ -43,14 +43,13 @@ _OTHER_MARKERS = "PX<>*"
 
 def look(results: Results, run: RunResult) -> dict[str, Any]:
     """Keyword arguments for `plot`."""
+    runs = results.all_runs or results.runs
     free = dict(_PAPER_LOOKS)
     looks = {
-        name: free.pop(each.paper_model)
-        for name, each in results.runs.items()
-        if each.paper_model in free
+        name: free.pop(each.paper_model) for name, each in runs.items() if each.paper_model in free
     }
     spare = zip(cycle(_OTHER_COLOURS), cycle(_OTHER_MARKERS))
-    for name, each in results.runs.items():
+    for name, each in runs.items():
         if name not in looks:  # at another size, a kind keeps its look if that is free
             same_kind = [model for model in free if published.KINDS[model] == each.kind]
             looks[name] = free.pop(same_kind[0]) if same_kind else next(spare)

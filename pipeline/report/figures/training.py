@@ -5,11 +5,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pipeline import metrics
+from pipeline.corpus.split_rows import split_documents
 from pipeline.corpus.tables import read_table
-from pipeline.corpus.vocabulary import split_documents
 from pipeline.report.figures.style import INK, legend, look, panels
 from pipeline.report.measures import Measures
 from pipeline.report.results import RunResult
+from pipeline.report.scales import CLOSED, OPEN
 
 _TRENDS = {
     "dev_ppl": "Perplexity (gold)",
@@ -29,6 +30,7 @@ def _by_epoch(
 ) -> Figure:
     """A panel per column of the history. A ring marks the epoch that was kept."""
     results = measures.results
+    scale = CLOSED if any(run.scale == CLOSED for run in runs) else OPEN
     setting = f"{results.corpus_label}, {splits}"
     figure, axes = panels(
         results,
@@ -38,7 +40,8 @@ def _by_epoch(
         f"{setting}; rings mark the kept epoch",
     )
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
-        for run in runs:
+        # One axis holds the perplexities of one kind of vocabulary.
+        for run in (run for run in runs if "ppl" not in column or run.scale == scale):
             for seed in (seed for seed in run.seeds if column in seed.history):
                 style, values = look(results, run), seed.history[column]
                 axis.plot(seed.history["epoch"], values, **style, markersize=2.5)

@@ -10,15 +10,14 @@ import pyarrow as pa
 
 from pipeline.config import EvaluateParams
 from pipeline.corpus import tables
-from pipeline.corpus.encoding import EncodedDocument, load_split
-from pipeline.corpus.vocabulary import END, UNKNOWN
-from pipeline.evaluation.greedy import score_greedy
-from pipeline.evaluation.marginal import FilterSettings, score_marginal
 from pipeline.files import atomic_folder
+from pipeline.inference.gold import score_gold
+from pipeline.inference.greedy import score_greedy
+from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.model_folder import TrainedModel
 from pipeline.metrics import perplexity
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.training.gold import score_gold
-from pipeline.training.model_folder import TrainedModel
+from pipeline.tokens.encoding import EncodedDocument, load_split
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +65,13 @@ def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, 
 
 def _text_columns(documents: Sequence[EncodedDocument]) -> dict[str, np.ndarray]:
     """An end-of-sentence token has the sentence and position of the word before it."""
-    tokens = np.concatenate([document.tokens for document in documents])
-    ends = [document.tokens == END for document in documents]
+    roles, words = documents[0].roles, [document.first_tokens() for document in documents]
+    tokens, ends = np.concatenate(words), [each == roles.end for each in words]
     return {
         "sentence": np.concatenate([np.cumsum(is_end) - is_end for is_end in ends]),
         "position": np.concatenate([np.cumsum(~is_end) - 1 for is_end in ends]),
-        "is_end": tokens == END,
-        "unknown": tokens == UNKNOWN,
+        "is_end": tokens == roles.end,
+        "unknown": tokens == roles.unknown,
     }
 
 
@@ -92,7 +91,7 @@ def _filter(
 ) -> dict[str, np.ndarray]:
     """Run the filter and append its sums per document to `runs`."""
     scores = score_marginal(model, documents, settings)
-    sizes = [len(document) for document in documents]
+    sizes = [len(document.word_starts()) for document in documents]
     starts = np.cumsum(sizes) - sizes
     runs["particles"] += [settings.particles] * len(documents)
     runs["filter_seed"] += [settings.seed] * len(documents)

@@ -1,6 +1,6 @@
 """The `marginal` protocol: p(words), with the decisions summed out by a particle filter.
 
-Particles share the LSTM's states and differ only in entity memory. The product of the
+Particles share the backbone's states and differ only in entity memory. The product of the
 per-token estimates is unbiased for p(words), so the perplexity errs high. A model that can
 sum its decisions out itself gives p(words) exactly, and the filter only forecasts its mentions.
 """
@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.corpus.encoding import NONE, EncodedDocument
-from pipeline.evaluation.stepping import Step, walk
-from pipeline.models.core.language_model import Context, LanguageModel, WindowScores
+from pipeline.inference.gold import read_windows
+from pipeline.inference.stepping import Step, walk
+from pipeline.models.core.language_model import LanguageModel, TextState, WindowScores
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
-from pipeline.training.gold import read_windows
+from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
 
 @runtime_checkable
@@ -38,11 +38,11 @@ class FilterSettings:
 def score_marginal(
     model: LanguageModel, documents: Sequence[EncodedDocument], settings: FilterSettings
 ) -> dict[str, np.ndarray]:
-    """Per token, given the earlier words alone: its loss, p(mention), and the sample's size."""
+    """Per word, given the earlier words alone: its loss, p(mention), and the sample's size."""
     rows = walk(
         model, documents, settings.particles, lambda group: ParticleFilter(model, group, settings)
     )
-    return rows | _exact_losses(model, documents)
+    return by_word(documents, rows | _exact_losses(model, documents))
 
 
 @torch.inference_mode()
@@ -94,17 +94,17 @@ class ParticleFilter:
         places[3] = np.arange(particles)
         return torch.from_numpy((places + raw[..., :1]) / particles).to(self._index.device)
 
-    def __call__(self, context: Context, memory: Memory, words: Tensor, token: int) -> Step:
+    def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
         model, lanes = self._model, len(words)
         for_referent, for_length, for_mention, for_parent = self._uniforms(lanes)
 
         # Draw an entity and a length from the model, and sum over yes and no exactly.
-        decisions = model.decisions(context, memory)
+        decisions = model.next_referent(text, memory)
         referent = draw(decisions.referent, for_referent[..., None])[..., 0]
-        lengths = model.length_log_probs(context, memory, referent)
+        lengths = model.length_log_probs(text, memory, referent)
         length = draw(lengths, for_length[..., None])[..., 0] + 1
         either = torch.stack([torch.full_like(referent, NONE), referent], dim=2)
-        word = model.word_log_probs(context, memory, either, words)
+        word = model.word_log_probs(text, memory, either, words)
         with_no, with_yes = decisions.log_no + word[..., 0], decisions.log_yes + word[..., 1]
 
         before = self.log_weights[:lanes]

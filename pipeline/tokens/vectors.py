@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.corpus import tables
-from pipeline.corpus.vocabulary import RESERVED, Vocabulary
 from pipeline.errors import InputError
 from pipeline.files import atomic_file, file_digest
 from pipeline.git import refuse_if_git_would_take
+from pipeline.tokens.words import RESERVED, Vocabulary
 
 VECTORS = tables.schema(id=pa.int32(), vector=pa.list_(pa.float32()))
 _FORMAT = "Give a UTF-8 text file, unpacked, with a word and its numbers on each line."

@@ -10,21 +10,24 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
+from pipeline.backbones.core.base import backbone_class
 from pipeline.config import RunSettings, validate
-from pipeline.corpus.vocabulary import Vocabulary
 from pipeline.errors import UserError
 from pipeline.files import atomic_folder, check_format, damaged, file_digest, read_json, write_json
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
+from pipeline.tokens.loading import load_tokeniser
+from pipeline.tokens.tokeniser import Tokeniser
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_IN_BACKBONE = ("embedding.", "lstm.")  # format 1 has these weights at the model's top
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 
 
 @dataclass(frozen=True)
 class TrainedModel:
     model: LanguageModel
-    vocabulary: Vocabulary
+    vocabulary: Tokeniser
     run: RunSettings
 
 
@@ -36,10 +39,12 @@ def for_saving(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
 def save_model(
     folder: Path, trained: TrainedModel, seed: int, history: list[dict[str, float]], best_epoch: int
 ) -> None:
-    model, settings = trained.model, trained.run.model
+    model = trained.model
     about = {
         "format_version": FORMAT_VERSION,
-        "title": model.title.format(**settings.options, kind=settings.kind, hidden=settings.hidden),
+        "title": _title(model),
+        "baseline": model.baseline,
+        "is_counted": model.is_counted,
         "parameters": model.parameter_count(),
         "seed": seed,
         "best_epoch": best_epoch,
@@ -53,6 +58,17 @@ def save_model(
             writer = csv.DictWriter(file, history[0], lineterminator="\n")
             writer.writeheader()
             writer.writerows(history)
+
+
+def _title(model: LanguageModel) -> str:
+    """The paper's LSTM and whole words go without saying."""
+    settings = model.settings
+    backbone = backbone_class(settings.backbone).title
+    names = {"kind": settings.kind, "hidden": settings.hidden, "backbone": backbone}
+    title = model.title.format_map(settings.options | names)
+    if settings.backbone != "lstm" and "{backbone}" not in model.title:
+        title += f" on {backbone}"
+    return f"{title}, pieces" if settings.pieces else title
 
 
 def _checksums(folder: Path) -> dict[str, str]:
@@ -73,18 +89,25 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     about = about if isinstance(about, dict) else {}
     check_format(path, about.get("format_version"), FORMAT_VERSION)
     run = validate(RunSettings, about.get("run"), str(path), "run.")
-    validate(
-        model_class(run.model.kind).Options, run.model.options, str(path), "run.model.options."
-    )
-    vocabulary = Vocabulary.load(folder / "vocabulary.json")
+    kind, backbone = model_class(run.model.kind), backbone_class(run.model.backbone)
+    validate(kind.Options, run.model.options, str(path), "run.model.options.")
+    validate(backbone.Options, run.model.backbone_options, str(path), "run.model.backbone_options.")
+    backbone.check(run.model)
+    vocabulary = load_tokeniser(folder / "vocabulary.json")
     if "checksums" in about:  # the first release wrote none
         for name, checksum in _checksums(folder).items():
             if not isinstance(about["checksums"], dict) or about["checksums"].get(name) != checksum:
                 raise damaged(folder / name, "its checksum is not the one in model.json")
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
-        model = build_model(run.model, len(vocabulary))
+        model = build_model(run.model, len(vocabulary), vocabulary.roles)
     try:
-        model.load_state_dict(load((folder / "weights.safetensors").read_bytes()))
+        weights = load((folder / "weights.safetensors").read_bytes())
+        if about["format_version"] == 1:
+            weights = {
+                f"backbone.{name}" if name.startswith(_IN_BACKBONE) else name: value
+                for name, value in weights.items()
+            }
+        model.load_state_dict(weights)
     except (SafetensorError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
         raise damaged(folder / "weights.safetensors", f"or of another model: {cause}") from None

@@ -1,32 +1,38 @@
-"""Words to ids. The vocabulary comes from the training split alone."""
+"""A closed vocabulary of whole words, as in the paper. It comes from the training split alone."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from pipeline.config import VocabParams
-from pipeline.corpus import tables
+from pipeline.corpus.split_rows import split_documents as split_documents  # released here
+from pipeline.corpus.split_rows import split_words
+from pipeline.corpus.split_rows import token_batches as token_batches  # released here
 from pipeline.errors import UserError
 from pipeline.files import check_format, read_json, write_json
+from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 1
 RESERVED = ("<unk>", "<s>", "</s>", "<num>")
 UNKNOWN, START, END, NUMBER = range(len(RESERVED))
+WHOLE_WORDS = TokenRoles(START, END, UNKNOWN, unfinished=None)
 _NUMBER = re.compile(r"[+-]?\d+(?:[,.:/-]\d+)*")
 
 
 class Vocabulary:
     """The reserved tokens, then the words. A word spelled like a reserved token is just a word."""
 
+    roles = WHOLE_WORDS
+
     def __init__(self, words: Iterable[str], lowercase: bool, fold_numbers: bool) -> None:
         self.lowercase, self.fold_numbers = lowercase, fold_numbers
         self._ids = {word: index for index, word in enumerate(words, len(RESERVED))}
         self.tokens = [*RESERVED, *self._ids]
+        self.splits_hyphens = "-" in self.tokens[: len(RESERVED) + COMMON_WORDS]
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -41,6 +47,14 @@ class Vocabulary:
         forms = map(self.normalise, words)
         ids = [NUMBER if form is None else self._ids.get(form, UNKNOWN) for form in forms]
         return np.array(ids, dtype=np.int32)
+
+    def split(
+        self, words: Sequence[str], spelling: np.ndarray, space_before: np.ndarray
+    ) -> np.ndarray:
+        return self.encode(words)[spelling]
+
+    def join(self, tokens: Sequence[int]) -> str:
+        return self.tokens[tokens[0]]
 
     def save(self, path: Path) -> None:
         settings = {"lowercase": self.lowercase, "fold_numbers": self.fold_numbers}
@@ -57,27 +71,12 @@ class Vocabulary:
             raise UserError(f"{path} is not a vocabulary that this pipeline wrote.") from None
 
 
-def split_documents(corpus: Path, split: str) -> np.ndarray:
-    """The numbers of a split's documents, ascending."""
-    rows = tables.read_table(corpus / "documents.parquet").select(["document", "split"]).to_pylist()
-    return np.array([row["document"] for row in rows if row["split"] == split], dtype=np.int32)
-
-
-def token_batches(corpus: Path, documents: np.ndarray) -> Iterator[pa.RecordBatch]:
-    """The token rows of `documents`, a part at a time, with `word` dictionary-encoded."""
-    columns = ["document", "sentence", "word"]
-    for rows in tables.read_groups(corpus / "tokens.parquet", columns, read_dictionary=["word"]):
-        for batch in rows.combine_chunks().to_batches():
-            yield batch.filter(np.isin(batch["document"].to_numpy(), documents))
-
-
 def build_vocabulary(corpus: Path, params: VocabParams) -> Vocabulary:
     normalise = Vocabulary((), params.lowercase, params.fold_numbers).normalise
     counts: Counter[str] = Counter()
-    for batch in token_batches(corpus, split_documents(corpus, "train")):
-        spellings = batch["word"].dictionary.to_pylist()
-        for index, count in enumerate(np.bincount(batch["word"].indices.to_numpy()).tolist()):
-            if count and (form := normalise(spellings[index])) is not None:
+    for part in split_words(corpus, "train"):
+        for index, count in enumerate(np.bincount(part.spelling).tolist()):
+            if count and (form := normalise(part.spellings[index])) is not None:
                 counts[form] += count
     words = [word for word, count in counts.items() if count >= params.min_count]
     if not words:

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.corpus.encoding import NEW, NONE, EncodedDocument
-from pipeline.corpus.vocabulary import END, START
-from pipeline.evaluation.marginal import draw
-from pipeline.evaluation.stepping import Step, walk
-from pipeline.models.core.language_model import Context, LanguageModel
+from pipeline.inference.marginal import draw
+from pipeline.inference.stepping import Step, walk
+from pipeline.models.core.language_model import LanguageModel, TextState
 from pipeline.models.core.memory import Memory
+from pipeline.tokens.encoding import NEW, NONE, EncodedDocument
+
+_MOST_PIECES = 16  # of a drawn word, which at temperature 0 might otherwise never end
 
 
 @dataclass(frozen=True)
@@ -26,52 +28,55 @@ class SamplingSettings:
 class Drawn(NamedTuple):
     """One word of a continuation."""
 
-    word: int
+    word: int  # its first token
     sentence: int  # counted from the start of the prompt
     entity: int  # the referent by which its entity is known, or NONE
     is_new: bool
     starts_mention: bool
+    later_pieces: tuple[int, ...] = ()
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        return self.word, *self.later_pieces
 
 
 def continue_prompts(
     model: LanguageModel, prompts: Sequence[EncodedDocument], settings: SamplingSettings
 ) -> list[list[Drawn]]:
     """A prompt's decisions are taken as annotated. It may stop in the middle of a sentence."""
-    room = 2 * settings.length  # enough even if every word is a sentence
+    per_word = 1 if model.roles.unfinished is None else _MOST_PIECES
+    room = (per_word + 1) * settings.length  # enough even if every word is a sentence
     sizes = {prompt.number: len(prompt) for prompt in prompts}
     padded = [replace(prompt, tokens=np.pad(prompt.tokens, (0, room))) for prompt in prompts]
     rows = walk(model, padded, 1, lambda group: _Sampler(model, group, sizes, settings))
     bounds = np.cumsum([len(document) for document in padded])[:-1]
     columns = (np.split(rows[name], bounds) for name in ("word", "entity", "is_new", "is_free"))
     return [
-        list(_words(len(prompt), model.has_lengths, *arrays))[: settings.length]
+        list(islice(_words(model, len(prompt), *arrays), settings.length))
         for prompt, *arrays in zip(prompts, *columns, strict=True)
     ]
 
 
 def _words(
+    model: LanguageModel,
     skip: int,
-    has_lengths: bool,
-    word: np.ndarray,
+    tokens: np.ndarray,
     entity: np.ndarray,
     is_new: np.ndarray,
     is_free: np.ndarray,
 ) -> Iterator[Drawn]:
-    sentence, previous = int((word[:skip] == END).sum()), NONE
-    for token in range(skip, len(word)):
-        if word[token] == END:
+    sentence, previous = int((tokens[:skip] == model.roles.end).sum()), NONE
+    bounds = skip + np.flatnonzero(model.roles.starts_word(tokens[skip:]))
+    for first, stop in pairwise([*bounds, len(tokens)]):
+        if tokens[first] == model.roles.end:
             sentence, previous = sentence + 1, NONE
             continue
         # Without a length variable, neighbouring words of one entity are one mention.
-        starts = entity[token] != previous or (has_lengths and is_free[token])
-        previous = int(entity[token])
-        yield Drawn(
-            int(word[token]),
-            sentence,
-            previous,
-            bool(is_new[token]),
-            bool(starts and previous != NONE),
-        )
+        starts = entity[first] != previous or (model.has_lengths and is_free[first])
+        previous = int(entity[first])
+        word, *later = tokens[first:stop].tolist()
+        starts_mention = bool(starts and previous != NONE)
+        yield Drawn(word, sentence, previous, bool(is_new[first]), starts_mention, tuple(later))
 
 
 class _Sampler:
@@ -84,7 +89,7 @@ class _Sampler:
         prompt_sizes: dict[int, int],
         settings: SamplingSettings,
     ) -> None:
-        self._model, self._temperature = model, settings.temperature
+        self._model, self._temperature, self._wanted = model, settings.temperature, settings.length
         longest = max(map(len, documents))
 
         def stacked(arrays: list[np.ndarray]) -> Tensor:
@@ -100,7 +105,28 @@ class _Sampler:
         )
         generators = (np.random.default_rng([settings.seed, each.number]) for each in documents)
         self._uniforms = stacked([generator.random((longest, 3)) for generator in generators])
-        self._previous = torch.full((len(documents),), END, device=model.device)
+        self._previous = torch.full((len(documents),), model.roles.end, device=model.device)
+        self._words_drawn, self._pieces_drawn = self._previous * 0, self._previous * 0
+        unfinished = model.roles.unfinished
+        self._unfinished = None if unfinished is None else stacked([unfinished])[:, 0]
+
+    def _without_impossible(self, log_probs: Tensor) -> Tensor:
+        """[B, 1, V]: no start token, no empty sentence, and no word that is cut off or endless."""
+        roles, lanes, log_probs = self._model.roles, len(log_probs), log_probs.clone()
+        if roles.start != roles.end:
+            log_probs[..., roles.start] = -torch.inf
+        pieces = self._pieces_drawn[:lanes]
+        log_probs[(self._previous[:lanes] == roles.end) | (pieces > 0), :, roles.end] = -torch.inf
+        if self._unfinished is not None:
+            must_end = pieces[:, None, None] == _MOST_PIECES - 1
+            log_probs.masked_fill_(must_end & self._unfinished, -torch.inf)
+        return log_probs
+
+    def _count(self, tokens: Tensor, drawn: Tensor) -> None:
+        goes_on = drawn & (False if self._unfinished is None else self._unfinished[tokens])
+        ends_word = drawn & ~goes_on & (tokens != self._model.roles.end)
+        self._pieces_drawn = (self._pieces_drawn[: len(tokens)] + 1) * goes_on
+        self._words_drawn = self._words_drawn[: len(tokens)] + ends_word
 
     def _pick(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
         """[B, 1, C] to [B, 1]."""
@@ -109,31 +135,30 @@ class _Sampler:
         gaps = log_probs.double() - log_probs.amax(2, keepdim=True)
         return draw(gaps / self._temperature, uniform[:, None, None])[..., 0]
 
-    def __call__(self, context: Context, memory: Memory, words: Tensor, token: int) -> Step:
+    def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
         model, lanes = self._model, len(words)
         given = self._given[token, :lanes, None]
         for_referent, for_length, for_word = self._uniforms[token, :lanes].T
 
-        decisions = model.decisions(context, memory)
+        decisions = model.next_referent(text, memory)
         options = decisions.log_yes[..., None] + decisions.referent
         options[..., NONE] = decisions.log_no
         referent = self._referents[token, :lanes, None].where(
             given, self._pick(options, for_referent)
         )
-        length = self._pick(model.length_log_probs(context, memory, referent), for_length) + 1
+        length = self._pick(model.length_log_probs(text, memory, referent), for_length) + 1
         if model.has_lengths:
             length = self._lengths[token, :lanes, None].where(given, length)
 
-        log_probs = model.word_log_probs(context, memory, referent[..., None], None)[
-            :, :, 0
-        ].clone()
-        log_probs[..., START] = -torch.inf
-        log_probs[self._previous[:lanes] == END, :, END] = -torch.inf  # no empty sentences
-        self._previous = words.where(given[:, 0], self._pick(log_probs, for_word)[:, 0])
+        log_probs = model.word_log_probs(text, memory, referent[..., None], None)[:, :, 0]
+        drawn = self._pick(self._without_impossible(log_probs), for_word)
+        self._previous = words.where(given[:, 0], drawn[:, 0])
+        self._count(self._previous, ~given[:, 0])
         outputs = {
             "word": self._previous,
             "entity": memory.known.where(referent == NEW, referent)[:, 0],
             "is_new": referent[:, 0] == NEW,
             "is_free": memory.remaining[:, 0] == 0,
         }
-        return Step(memory, self._previous, referent, length, outputs)
+        is_last = bool((self._words_drawn >= self._wanted).all())
+        return Step(memory, self._previous, referent, length, outputs, is_last)

@@ -6,21 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.corpus.encoding import NONE, EncodedDocument
-from pipeline.evaluation.stepping import Step, walk
-from pipeline.models.core.language_model import Context, LanguageModel
+from pipeline.inference.stepping import Step, walk
+from pipeline.models.core.language_model import LanguageModel, TextState
 from pipeline.models.core.memory import Memory
+from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
 
 def score_greedy(
     model: LanguageModel, documents: Sequence[EncodedDocument]
 ) -> dict[str, np.ndarray]:
-    def guess(context: Context, memory: Memory, words: Tensor, token: int) -> Step:
-        decisions = model.decisions(context, memory)
+    def guess(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        decisions = model.next_referent(text, memory)
         referent = torch.where(decisions.says_yes, decisions.referent.argmax(2), NONE)
-        length = model.length_log_probs(context, memory, referent).argmax(2) + 1
-        log_prob = model.word_log_probs(context, memory, referent[..., None], words)
+        length = model.length_log_probs(text, memory, referent).argmax(2) + 1
+        log_prob = model.word_log_probs(text, memory, referent[..., None], words)
         outputs = {"nll_greedy": -log_prob[:, 0, 0], "greedy_referent": referent[:, 0]}
         return Step(memory, words, referent, length, outputs)
 
-    return walk(model, documents, 1, lambda _: guess)
+    return by_word(documents, walk(model, documents, 1, lambda _: guess))

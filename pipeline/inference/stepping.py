@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.corpus.encoding import EncodedDocument
-from pipeline.models.core.language_model import Context, LanguageModel
+from pipeline.models.core.language_model import LanguageModel, TextState
 from pipeline.models.core.memory import Memory
+from pipeline.tokens.encoding import EncodedDocument
 
 _HYPOTHESES_AT_ONCE = 4096
 _MOST_LANES = 64
@@ -25,10 +25,11 @@ class Step:
     referent: Tensor  # [B, N]
     length: Tensor  # [B, N]
     outputs: dict[str, Tensor]  # each [B]
+    is_last: bool = False  # if so, the rest of every document is left unread
 
 
 class Policy(Protocol):
-    def __call__(self, context: Context, memory: Memory, words: Tensor, token: int) -> Step:
+    def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
         """Score and label `words` [B]. Lanes whose documents have ended drop off the end."""
 
 
@@ -65,17 +66,19 @@ def _walk_together(
         [torch.from_numpy(document.tokens).long() for document in longest_first]
     ).to(model.device)
     lanes = len(longest_first)
-    context, memory = model.start(lanes, hypotheses)
+    text, memory = model.start(lanes, hypotheses)
     outputs: dict[str, Tensor] = {}
     for token in range(len(tokens)):
         while len(longest_first[lanes - 1]) <= token:
             lanes -= 1
-            context, memory = context.lanes(slice(lanes)), memory.lanes(slice(lanes))
-        step = policy(context, memory, tokens[token, :lanes], token)
-        context = model.read(context, step.words[:, None])
-        memory = model.remember(context, step.memory, step.referent, step.length)
+            text, memory = text.lanes(slice(lanes)), memory.lanes(slice(lanes))
+        step = policy(text, memory, tokens[token, :lanes], token)
+        text = model.read(text, step.words[:, None])
+        memory = model.remember(text, step.memory, step.referent, step.length)
         for name, values in step.outputs.items():
             if name not in outputs:
                 outputs[name] = values.new_zeros(tokens.shape)
             outputs[name][token, :lanes] = values
+        if step.is_last:
+            break
     return {name: values.cpu().numpy() for name, values in outputs.items()}

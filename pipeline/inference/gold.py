@@ -1,4 +1,4 @@
-"""Scoring with the gold decisions: one row per token. Each epoch and `evaluate` use it."""
+"""Scoring with the gold decisions: one row per word. Each epoch and `evaluate` use it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.corpus.encoding import NONE, EncodedDocument, Labels
+from pipeline.inference.windows import Piece, WindowMaker, schedule
 from pipeline.models.core.language_model import GoldDecisions, LanguageModel, WindowScores
 from pipeline.models.core.memory import at
 from pipeline.models.core.window import Window
-from pipeline.training.batches import Piece, WindowMaker, schedule
+from pipeline.tokens.encoding import NONE, EncodedDocument, Labels, by_word
 
 
 def read_windows(
@@ -23,7 +23,7 @@ def read_windows(
     for pieces in schedule([len(document) for document in documents], lanes, window):
         batch = maker.make(pieces)
         scores = model(batch, carry)
-        carry = scores.carry
+        carry = scores.end
         yield pieces, batch, scores
 
 
@@ -31,7 +31,7 @@ def read_windows(
 def score_gold(
     model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
 ) -> dict[str, np.ndarray]:
-    """Columns with a row per token, in the order of `documents`.
+    """Columns with a row per word and per sentence end, in the order of `documents`.
 
     `lanes` and `window` set the speed, not the scores.
     """
@@ -79,15 +79,11 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
 
 
 def _document_rows(document: EncodedDocument, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    labels, token = document.labels(), np.arange(len(document))
+    rows = by_word([document], document.labels()._asdict() | rows)
     if "predicted_length" in rows:
-        _follow_predicted_lengths(rows, labels)
-    return {
-        "document": np.full(len(token), document.number),
-        "token": token,
-        **labels._asdict(),
-        **rows,
-    }
+        _follow_predicted_lengths(rows, Labels(*(rows[name] for name in Labels._fields)))
+    size = len(rows["referent"])
+    return {"document": np.full(size, document.number), "token": np.arange(size), **rows}
 
 
 def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> None:
@@ -98,7 +94,7 @@ def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> No
     rows["says_mention"] = np.where(later, labels.offset < expected, rows["says_mention"])
     rows["predicted_length"] = np.where(inside & ~later, expected, 0)
 
-    # After k tokens of a mention, either it goes on, p(L > k | L >= k), or another one starts.
+    # After k words of a mention, either it goes on, p(L > k | L >= k), or another one starts.
     going_on = rows.pop("p_going_on")[start, labels.offset] * inside
     going_on = np.concatenate([[0], going_on[:-1]]).astype(going_on.dtype)
     rows["p_mention"] = going_on + (1 - going_on) * rows["p_mention"]

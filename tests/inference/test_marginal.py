@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.corpus.encoding import NEW, NONE
-from pipeline.evaluation.marginal import FilterSettings, SumsOutItself, draw, score_marginal
-from pipeline.training.gold import score_gold
-from tests.helpers import ENTITY_MODELS, ENTITY_VARIANTS, MODELS, small_documents, small_model
+from pipeline.inference.gold import score_gold
+from pipeline.inference.marginal import FilterSettings, SumsOutItself, draw, score_marginal
+from pipeline.tokens.encoding import NEW, NONE
+from tests.helpers import (
+    ENTITY_MODELS,
+    ENTITY_SETUPS,
+    ENTITY_VARIANTS,
+    MODELS,
+    documents_for,
+    small_documents,
+    small_model,
+)
 
 # An exact marginal has no variance to test.
 estimated_models = pytest.mark.parametrize(
@@ -20,28 +28,31 @@ def exact_probability(model, words, state=None):
     """p(words), summed over every sequence of decisions."""
     if not words:
         return 1.0
-    context, memory = state or model.start(1, 1)
-    decisions, word = model.decisions(context, memory), torch.tensor([words[0]])
+    text, memory = state or model.start(1, 1)
+    decisions, word = model.next_referent(text, memory), torch.tensor([words[0]])
     outcomes = [(NONE, 1, decisions.log_no.item())]
     for referent in range(NEW, memory.known.item()):
-        lengths = model.length_log_probs(context, memory, torch.tensor([[referent]]))[0, 0]
+        lengths = model.length_log_probs(text, memory, torch.tensor([[referent]]))[0, 0]
         chosen = (decisions.log_yes + decisions.referent[..., referent]).item()
         outcomes += [(referent, k + 1, chosen + log_p) for k, log_p in enumerate(lengths.tolist())]
-    total, after = 0.0, model.read(context, word[:, None])
+    total, after = 0.0, model.read(text, word[:, None])
     for referent, length, log_p in outcomes:
         if log_p > -np.inf:
             referent, length = torch.tensor([[referent]]), torch.tensor([[length]])
-            log_p += model.word_log_probs(context, memory, referent[..., None], word).item()
+            log_p += model.word_log_probs(text, memory, referent[..., None], word).item()
             remembered = model.remember(after, memory, referent, length)
             total += np.exp(log_p) * exact_probability(model, words[1:], (after, remembered))
     return total
 
 
-@pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS])
+@pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS])
 def test_many_particles_reach_the_exact_next_word_probabilities(name):
-    model, (document,) = small_model(name), small_documents(5)
+    model = small_model(name)
+    document = replace(documents_for(model, 5)[0], tokens=np.array([4, 3, 5, 3, 5]))
+    document = replace(document, mentions=np.array([[1, 2, 0]]))
     words = document.tokens.tolist()
     exact = -np.diff(np.log([exact_probability(model, words[:size]) for size in range(6)]))
+    exact = np.add.reduceat(exact, document.word_starts())
     losses = score_marginal(model, [document], FilterSettings(20_000, 0.9, 1))["nll_marginal"]
     np.testing.assert_allclose(losses, exact, atol=0.01)
     assert score_gold(model, [document])["nll_joint"].sum() > exact.sum()

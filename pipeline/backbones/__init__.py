@@ -1,0 +1,1 @@
+"""Tokens to states: one file per backbone. `core/` has their interface."""

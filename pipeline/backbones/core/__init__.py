@@ -1,0 +1,1 @@
+"""The interface of a backbone, and the parts that backbones share."""

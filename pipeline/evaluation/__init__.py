@@ -1,1 +1,0 @@
-"""Scoring a trained model under each protocol, into one row per token."""

@@ -1,0 +1,37 @@
+"""A loaded model as its user sees it: three methods, whatever its kind, backbone and tokens."""
+
+import math
+
+import pandas as pd
+
+from pipeline import api
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.use.referents import referent_table
+
+
+class Model(TrainedModel):
+    def log_probability(
+        self, text: str, *, particles: int | None = None, seed: int | None = None
+    ) -> float:
+        """The natural log of p(`text`), with entities summed out. `score` gives it by word."""
+        words = api.score(self, text, particles=particles, seed=seed)
+        return -float(words["surprisal"].sum() + words["end_surprisal"].sum()) * math.log(2)
+
+    def next_referent(self, prefix: str) -> pd.DataFrame:
+        """A row for a new entity, and one for each that `prefix` marks, as in `[Mary]1`.
+
+        `probability` is the entity's if a mention comes next, and `p_mention` that one does.
+        """
+        return referent_table(self, prefix)
+
+    def sample(
+        self,
+        prompt: str = "",
+        *,
+        length: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """`prompt` and `length` more words, with mentions marked. `generate` gives them as rows."""
+        rows = api.generate(self, prompt, length=length, temperature=temperature, seed=seed)
+        return api.to_text(rows)

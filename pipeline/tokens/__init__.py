@@ -1,0 +1,1 @@
+"""Words to a model's tokens and back: whole words, or trained pieces."""

@@ -1,0 +1,46 @@
+"""What every tokeniser offers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+COMMON_WORDS = 146  # a corpus that splits at hyphens has "-" among this many commonest words
+
+
+@dataclass(frozen=True, eq=False)
+class TokenRoles:
+    """What token ids stand for, apart from their spelling. `start` and `end` may be one id."""
+
+    start: int  # is read before a document, and not predicted there
+    end: int  # follows each sentence, and counts as a word of its own
+    unknown: int | None  # None in an open vocabulary
+    # [V] whether the word goes on after this token; None if each token is a word. Being known
+    # from the tokens read, a word's end can be where a model decides, with no look ahead.
+    unfinished: np.ndarray | None
+
+    def starts_word(self, tokens: np.ndarray) -> np.ndarray:
+        starts = np.ones(len(tokens), dtype=bool)
+        if self.unfinished is not None:
+            starts[1:] = ~self.unfinished[tokens[:-1]]
+        return starts
+
+
+class Tokeniser(Protocol):
+    tokens: list[str]  # by id
+    roles: TokenRoles
+    splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
+
+    def __len__(self) -> int: ...
+
+    def split(
+        self, words: Sequence[str], spelling: np.ndarray, space_before: np.ndarray
+    ) -> np.ndarray:
+        """The tokens of the text whose n-th word is `words[spelling[n]]`."""
+
+    def join(self, tokens: Sequence[int]) -> str:
+        """One word, from its tokens."""
+
+    def save(self, path: Path) -> None: ...
