@@ -29,7 +29,7 @@ def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(stage):
 
 
 def test_a_runs_files_are_those_that_python_loads_to_train_it(tmp_path):
-    changes = {"train.warm_start_epochs": 1, "train.epochs": 1}
+    changes = {"train.warm_start_epochs": 1, "train.epochs": 1, "model.pieces": 300}
     program = """
 import sys
 from pipeline.cli import main

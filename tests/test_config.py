@@ -152,7 +152,9 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
         for name, field in section.model_fields.items()
         if not field.is_required()
     }
-    assert defaults == {"average_updates": None, "missed_weight": None, "mentions_digest": None}
+    unset = ("average_updates", "missed_weight", "mentions_digest", "vocabulary_digest", "pieces")
+    as_released = {"backbone": "lstm", "backbone_options": {}, "backbones": {}}
+    assert defaults == dict.fromkeys(unset) | as_released
 
 
 def test_light_commands_and_modules_do_not_load_torch():

@@ -39,22 +39,28 @@ def test_writing_a_study(tmp_path):
     assert len(cli(tmp_path, "study", "mine.yaml", "--list").stdout.split()) == 4
 
 
-def test_adding_a_model(tmp_path):
+def test_adding_a_model_and_a_backbone(tmp_path):
     init_project(tmp_path)
-    (tmp_path / "pipeline/models/recency.py").write_text(*blocks("adding-a-model.md", "python"))
-    tiny_project(tmp_path, {"runs": YAML(typ="safe").load(*blocks("adding-a-model.md", "yaml"))})
+    runs = {}
+    for page, file in (("model", "models/recency.py"), ("backbone", "backbones/gru.py")):
+        (tmp_path / "pipeline" / file).write_text(*blocks(f"adding-a-{page}.md", "python"))
+        runs |= YAML(typ="safe").load(*blocks(f"adding-a-{page}.md", "yaml"))
+    tiny_project(tmp_path, {"runs": runs})
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     program = """
 import pathlib, sys, pytest
 from tests.helpers import run_all_stages
 run_all_stages(pathlib.Path())
-sys.exit(pytest.main(["tests/models/test_all_models.py", "-k", "recency"]))
+sys.exit(pytest.main(["tests/models/test_all_models.py", "-k", "recency-gru-pieces"]))
 """
     shell(tmp_path, sys.executable, "-c", program)
-    figures = json.loads((tmp_path / "reports/metrics.json").read_text())["recency"]
-    assert {"ppl_all", "ppl_greedy", "ppl_joint", "ppl_marginal", "f1"} <= set(figures)
+    figures = json.loads((tmp_path / "reports/metrics.json").read_text())
+    for run in runs:
+        assert {"ppl_all", "ppl_greedy", "ppl_joint", "ppl_marginal", "f1"} <= set(figures[run])
     for table in ("table1", "table2", "table3", "table4", "protocols", "convergence", "generation"):
-        assert "RecencyLM" in (tmp_path / f"reports/tables/{table}.md").read_text()
+        text = (tmp_path / f"reports/tables/{table}.md").read_text()
+        assert "RecencyLM" in text
+        assert "SetLM on GRU" in text
 
 
 def test_the_tests_of_settings_pass_after_a_user_has_added_runs(tmp_path):

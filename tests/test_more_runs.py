@@ -1,6 +1,7 @@
 """The runs that `add` offers, through every stage and command."""
 
 import json
+import math
 import re
 import shutil
 from itertools import takewhile
@@ -8,10 +9,12 @@ from itertools import takewhile
 import pandas as pd
 import pytest
 
+import pipeline
 from pipeline.bench.suites import training_speed
 from pipeline.config import load_params
 from pipeline.errors import UserError
 from pipeline.more_runs import more_runs
+from pipeline.report.results import load_results
 from tests.helpers import ROOT, cli, run_all_stages, tiny_project
 
 # Not the project's own, to which its user may have added runs.
@@ -76,11 +79,62 @@ def project(tmp_path_factory):
 def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):
     figures = json.loads((project / "reports/metrics.json").read_text())
     assert list(figures) == list(more_runs())
-    assert [run for run in figures if "f1" in figures[run]] == ["entity_pointer"]
+    with_decisions = [run for run in figures if "f1" in figures[run]]
+    assert with_decisions == ["entity_pointer", "setlm_pieces", "entity_pointer_pieces"]
     for table in ("table3", "table4", "generation"):
         assert "EntityPointer" in (project / f"reports/tables/{table}.md").read_text()
     for run in ("pointer", "entity_pointer"):
         assert figures[run]["ppl_marginal"] < 0.6 * figures["rnn_tuned"]["ppl_marginal"]
+
+
+def test_bits_per_word_never_stand_beside_a_closed_vocabularys_perplexity(project):
+    figures = json.loads((project / "reports/metrics.json").read_text())
+    for run, entry in more_runs().items():
+        assert ("bits_per_word" in figures[run]) == ("pieces" in entry)
+        assert any(name.startswith("ppl") for name in figures[run]) == ("pieces" not in entry)
+    for name in ("table1", "table2", "protocols", "differences", "loss_marginal_by_group"):
+        assert "pieces" not in (project / f"reports/tables/{name}.csv").read_text()
+    for path in project.glob("reports/tables/*_pieces.csv"):
+        assert "5-gram" not in path.read_text()
+
+    rows = pd.read_parquet(project / "data/scores/setlm_pieces-1/tokens.parquet")
+    by_words = pd.read_parquet(project / "data/scores/entity_pointer-1/tokens.parquet")
+    shared = ["document", "token", "position", "is_end", "referent", "length", "offset"]
+    pd.testing.assert_frame_equal(rows[shared], by_words[shared])
+    bits = rows["nll_marginal"].sum() / (~rows["is_end"]).sum() / math.log(2)
+    assert figures["setlm_pieces"]["bits_per_word"] == pytest.approx(bits, abs=1e-3)
+
+
+def test_a_run_is_compared_with_the_one_that_lacks_only_its_addition(project):
+    results = load_results(load_params(project / "params.yaml"), project)
+    found = {name: results.baseline_of(run) for name, run in results.runs.items()}
+    assert {name: other.name for name, other in found.items() if other} == {
+        "ngram": "rnn_tuned",
+        "rnn_cache": "rnn_tuned",
+        "pointer": "rnn_tuned",
+        "entity_pointer": "pointer",
+        "setlm_pieces": "rnn_pieces",
+        "transformer_pieces": "rnn_pieces",
+        "pointer_pieces": "rnn_pieces",
+        "entity_pointer_pieces": "pointer_pieces",
+    }
+
+
+@pytest.mark.parametrize("run", ["setlm_pieces", "entity_pointer_pieces", "entity_pointer"])
+def test_a_loaded_models_three_methods(project, run):
+    model = pipeline.load_model(project / f"data/models/{run}-1")
+    short, longer = (
+        pipeline.score(model, "Zo\u00eb met Bo." + more) for more in ("", " She left.")
+    )
+    pd.testing.assert_frame_equal(short, longer[:4], rtol=1e-5)
+    assert short["unknown"].any() == ("pieces" not in run)
+    bits = short["surprisal"].sum() + short["end_surprisal"].sum()
+    assert model.log_probability("Zo\u00eb met Bo.") == pytest.approx(-bits * math.log(2))
+
+    referents = model.next_referent("[Zo\u00eb]7 met [the mayor]2 because")
+    assert referents["entity"].tolist() == ["new", "7", "2"]
+    assert referents["probability"].sum() == pytest.approx(1)
+    assert len(model.sample("[Zo\u00eb]7 met", length=6).split()) == 8
 
 
 def test_the_cache_is_added_to_the_very_lstm_of_rnn_tuned(project):
@@ -101,7 +155,9 @@ def test_a_run_scores_and_generates(project, tmp_path, run):
     (tmp_path / "story.txt").write_text("Mary met John. She left.")
     model = project / f"data/models/{run}-1"
     cli(tmp_path, "score", model, "story.txt", "--out", "words.csv")
-    assert pd.read_csv(tmp_path / "words.csv")["surprisal"].between(0, 50).sum() == 7
+    words = pd.read_csv(tmp_path / "words.csv")
+    tokens_at_most = words["word"].str.len() + 2 if "pieces" in more_runs()[run] else 1
+    assert (words["surprisal"] / tokens_at_most).between(0, 50).sum() == 7
     printed = cli(tmp_path, "generate", model, "--prompt", "[Mary]1 met").stdout
     assert printed.startswith("[Mary]1 met")
     assert len(printed.split()) > 10

@@ -92,6 +92,7 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
         ("ablations", 14),
         ("paper-grid", 108),
         ("best", 2),
+        ("vocabulary", 1),
         ("loss-weights", 1),
     ],
 )

@@ -74,3 +74,12 @@ def numbers_in(value):
         return value.numel()
     parts = vars(value).values() if is_dataclass(value) else value if type(value) is tuple else ()
     return sum(map(numbers_in, parts))
+
+
+def test_a_frozen_softmax_still_passes_gradients_to_its_features():
+    torch.manual_seed(0)
+    layer = softmax.WordSoftmax(4, 9).requires_grad_(False)
+    features, targets = torch.randn(1, 6, 4, requires_grad=True), torch.arange(6)[None]
+    ours = layer.loss(features, targets, targets >= 0)
+    stock = functional.cross_entropy(layer(features)[0], targets[0], reduction="sum")
+    torch.testing.assert_close(*(torch.autograd.grad(each, features) for each in (ours, stock)))
