@@ -11,6 +11,7 @@ if TYPE_CHECKING:
         Corpus,
         generate,
         load_model,
+        next_referent,
         read_corpus,
         score,
         score_mentions,
@@ -22,6 +23,7 @@ __all__ = [
     "UserError",
     "generate",
     "load_model",
+    "next_referent",
     "read_corpus",
     "score",
     "score_mentions",
@@ -33,6 +35,7 @@ sys.meta_path.insert(0, OldNames())
 
 def __getattr__(name: str) -> Any:
     # On first use, so that commands do not wait for pandas.
+    name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from pipeline import api

@@ -4,24 +4,30 @@ A setting that is left out comes from params.yaml: the project's in its folder, 
 that a new project starts with. torch is loaded only with the first model.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
+import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from pipeline.config import Section, validate
 from pipeline.corpus.rules import RuledMention
-from pipeline.errors import UserError
 from pipeline.project import params_anywhere
+from pipeline.use.inputs import Reading, Source, read_input
+from pipeline.use.items import with_own_columns
 from pipeline.use.notation import Token, format_marks
-from pipeline.use.texts import Text, annotated_texts, plain_text, read_texts, word_columns
+from pipeline.use.texts import annotated_texts, word_columns
 
 if TYPE_CHECKING:
+    from pipeline.inference.expectations import Asking
     from pipeline.inference.model_folder import TrainedModel
     from pipeline.model import Model
 
+Columns = str | Sequence[str]
 SectionT = TypeVar("SectionT", bound=Section)
 
 
@@ -63,31 +69,81 @@ def load_model(
 
 def score(
     model: "TrainedModel",
-    text: str | PathLike[str],
+    text: Source,
     *,
     tokenized: bool = False,
     particles: int | None = None,
     seed: int | None = None,
+    text_column: Columns = (),
+    item_column: Columns = (),
+    lines: bool = False,
+    marked: bool = False,
+    plain: bool = False,
+    unit: Literal["word", "space", "region"] = "word",
+    top: int = 0,
+    repeats: int = 4,
+    against: "TrainedModel | None" = None,
 ) -> pd.DataFrame:
-    """A row per word, with its surprisal in bits given the words before it.
+    """A row per `unit`, with its surprisal in bits given the words before it.
 
-    A `str` is the text itself; a `Path` is a text file, or a corpus file or folder.
-    With `tokenized`, plain text has a sentence a line and blanks between its words.
+    A `str` is the text itself, and a `Path` is a file or folder. Each string of a list is an item
+    of its own, and so is each row of a DataFrame. docs/using.md describes the options.
     """
-    from pipeline.inference.marginal import FilterSettings
-    from pipeline.use.scoring import word_table
+    from pipeline.use.units import score_input
 
-    seeds = None if seed is None else [seed]
-    params = _changed(params_anywhere().evaluate, particles=particles, filter_seeds=seeds)
-    settings = FilterSettings(params.particles, params.resample_below, params.filter_seeds[0])
-    return word_table(model, _texts(model, text, tokenized), settings)
+    how = Reading(_names(text_column), _names(item_column), lines, tokenized, marked, plain)
+    asking = _asking(particles, seed, repeats=repeats, top=top, unit=unit)
+    given = read_input(text, model.vocabulary, model.run.mentions, how)
+    return score_input(model, given, asking, unit, against)
 
 
-def score_mentions(model: "TrainedModel", corpus: str | PathLike[str]) -> pd.DataFrame:
-    """A row per kept mention of a corpus file or folder: how predictable its referent was."""
+def score_mentions(
+    model: "TrainedModel",
+    corpus: Source,
+    *,
+    text_column: Columns = (),
+    item_column: Columns = (),
+    lines: bool = False,
+    tokenized: bool = False,
+    marked: bool = False,
+    plain: bool = False,
+) -> pd.DataFrame:
+    """A row per kept mention: how predictable its referent was.
+
+    `corpus` is a corpus file or folder. With `marked`, it is anything that `score` takes.
+    """
     from pipeline.use.scoring import mention_table
 
-    return mention_table(model, _texts(model, Path(corpus), tokenized=False))
+    how = Reading(_names(text_column), _names(item_column), lines, tokenized, marked, plain)
+    source = Path(corpus) if isinstance(corpus, str) and not marked else corpus
+    given = read_input(source, model.vocabulary, model.run.mentions, how)
+    rows = mention_table(model, given.texts)
+    if given.items is None:
+        return rows
+    sizes = np.cumsum([0, *(len(text.document.words) for text in given.texts)])
+    firsts = [
+        size + m.first for size, text in zip(sizes, given.texts, strict=False) for m in text.kept
+    ]
+    return with_own_columns(rows, given.items, given.items.region_of_word[firsts])
+
+
+def next_referent(
+    model: "TrainedModel",
+    prefix: Source,
+    *,
+    text_column: Columns = (),
+    item_column: Columns = (),
+    lines: bool = False,
+) -> pd.DataFrame:
+    """After `prefix`, a row for a new entity and one for each that it marks, as in `[Mary]1`.
+
+    `probability` is the entity's if a mention comes next, and `p_mention` that one does.
+    `prefix` is anything that `score` takes.
+    """
+    from pipeline.use.referents import referent_table
+
+    how = Reading(_names(text_column), _names(item_column), lines, marked=True)
+    return referent_table(model, read_input(prefix, model.vocabulary, model.run.mentions, how))
 
 
 def generate(
@@ -128,9 +184,22 @@ def _changed(section: SectionT, **changes: object) -> SectionT:
     return validate(type(section), section.model_dump() | given, "Wrong argument")
 
 
-def _texts(model: "TrainedModel", text: str | PathLike[str], tokenized: bool) -> list[Text]:
-    if not isinstance(text, str):
-        return read_texts(Path(text), model.vocabulary, model.run.mentions, tokenized)
-    if not text.strip():
-        raise UserError("There are no words to score.")
-    return [plain_text("text", text, model.vocabulary, tokenized)]
+def _names(columns: Columns) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
+
+
+class _ScoreOptions(Section):
+    repeats: Annotated[int, Field(ge=1, le=100)]
+    top: Annotated[int, Field(ge=0, le=100)]
+    unit: Literal["word", "space", "region"]
+
+
+def _asking(particles: int | None, seed: int | None, **options: object) -> "Asking":
+    from pipeline.inference.expectations import Asking
+    from pipeline.inference.marginal import FilterSettings
+
+    seeds = None if seed is None else [seed]
+    params = _changed(params_anywhere().evaluate, particles=particles, filter_seeds=seeds)
+    settings = FilterSettings(params.particles, params.resample_below, params.filter_seeds[0])
+    checked = validate(_ScoreOptions, options, "Wrong argument")
+    return Asking(settings, checked.repeats, checked.top)

@@ -6,7 +6,6 @@ import pandas as pd
 
 from pipeline import api
 from pipeline.inference.model_folder import TrainedModel
-from pipeline.use.referents import referent_table
 
 
 class Model(TrainedModel):
@@ -14,7 +13,7 @@ class Model(TrainedModel):
         self, text: str, *, particles: int | None = None, seed: int | None = None
     ) -> float:
         """The natural log of p(`text`), with entities summed out. `score` gives it by word."""
-        words = api.score(self, text, particles=particles, seed=seed)
+        words = api.score(self, text, particles=particles, seed=seed, repeats=1)
         return -float(words["surprisal"].sum() + words["end_surprisal"].sum()) * math.log(2)
 
     def next_referent(self, prefix: str) -> pd.DataFrame:
@@ -22,7 +21,7 @@ class Model(TrainedModel):
 
         `probability` is the entity's if a mention comes next, and `p_mention` that one does.
         """
-        return referent_table(self, prefix)
+        return api.next_referent(self, prefix)
 
     def sample(
         self,

@@ -228,3 +228,8 @@ def documents_for(model, *sizes):
         word_ends = [*(first - 1), *last, -1]
         document.tokens[word_ends] += model.roles.unfinished[document.tokens[word_ends]]
     return documents
+
+
+def released_model(run):
+    """The folder of a tiny trained model."""
+    return ROOT / f"tests/released/e386e7e/models/{run}-1"

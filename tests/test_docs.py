@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from pipeline.more_runs import more_runs
 from pipeline.project import init_project
-from tests.helpers import ROOT, cli, shell, tiny_project
+from tests.helpers import ROOT, cli, released_model, shell, tiny_project
 
 
 def blocks(page, language):
@@ -32,6 +32,23 @@ def test_using_a_model(finished_project, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(*blocks("using.md", "python"), {})
     assert "[Mary]1 said that" in capsys.readouterr().out
+
+
+def test_experiments(tmp_path, monkeypatch, capsys):
+    shutil.copytree(released_model("entitynlm"), tmp_path / "data/models/entitynlm-1")
+    script = 'entitylm() { python -m pipeline "$@"; }\n' + "".join(blocks("experiments.md", "sh"))
+    assert " new " in shell(tmp_path, "bash", "-ec", script, PYTHONPATH=str(ROOT)).stdout
+    regions = pd.read_csv(tmp_path / "regions.csv", dtype={"item": str})
+    assert regions["item"].tolist() == ["001"] * 6 + ["002"] * 6
+    assert regions["region"].tolist() == ["context", "critical", "spillover"] * 4
+    assert (regions["surprisal"] > 0).all()
+    referents = pd.read_csv(tmp_path / "referents.csv")
+    assert referents["entity"].tolist() == ["new", "1", "2"] * 2
+    assert referents.groupby("verb")["probability"].sum().tolist() == pytest.approx([1, 1])
+
+    monkeypatch.chdir(tmp_path)
+    exec(*blocks("experiments.md", "python"), {})
+    assert "002  mismatch" in capsys.readouterr().out
 
 
 def test_writing_a_study(tmp_path):

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from pipeline import layout
-from pipeline.bench import growth, parsing, speed
+from pipeline.bench import growth, parsing, scoring, speed
 from pipeline.bench.isolation import in_fresh_process
 from pipeline.config import Params, RunSettings
 from pipeline.errors import UserError
@@ -61,3 +61,10 @@ def novel_growth(params: Params, name: str, tokens: int, particles: int) -> Figu
         label: in_fresh_process(growth.measure_novel, run, size, settings)
         for label, size in sizes.items()
     }
+
+
+def scoring_cost(folder: Path, items: int, words: tuple[int, ...], rounds: int) -> Figures:
+    figures = {f"{items}_items": in_fresh_process(scoring.measure_items, folder, items, rounds)}
+    for size in words:
+        figures[f"{size}_words"] = in_fresh_process(scoring.measure_text, folder, size)
+    return figures

@@ -1,6 +1,7 @@
 """The benchmark commands."""
 
 import json
+from pathlib import Path
 
 import click
 
@@ -59,4 +60,19 @@ def bench_novel(tokens: int, particles: int, run: str, as_json: bool) -> None:
     _show(novel_growth(params_anywhere(), run, tokens, particles), as_json)
 
 
-COMMANDS = (bench, bench_corpus, bench_novel)
+@click.command(context_settings={"show_default": True})
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option("--items", type=click.IntRange(1), default=1000, help="Of ten words each.")
+@click.option("--words", type=click.IntRange(10), multiple=True, help="Also a text this long.")
+@click.option("--rounds", type=click.IntRange(1), default=3, help="Turns of each contender.")
+@_as_json
+def bench_score(
+    model: Path, items: int, words: tuple[int, ...], rounds: int, as_json: bool
+) -> None:
+    """Time `score` on short items against the same words as one text."""
+    from pipeline.bench.suites import scoring_cost
+
+    _show(scoring_cost(model, items, words, rounds), as_json)
+
+
+COMMANDS = (bench, bench_corpus, bench_novel, bench_score)

@@ -1,60 +1,143 @@
 """Commands that use a trained model."""
 
+import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from pipeline.cli.common import SEED, say, terminal_safe
+from pipeline.errors import UserError
 
 _path = click.Path(path_type=Path)
+_force = click.option("--force", is_flag=True, help="Overwrite files that exist.")
+_text_column = click.option(
+    "--text-column",
+    multiple=True,
+    metavar="NAME",
+    help="The input is a table, with an item's text in this column. Repeat it for regions.",
+)
+_item_column = click.option(
+    "--item-column",
+    multiple=True,
+    metavar="NAME",
+    help="Rows that agree in this column are one item, as with a word a row. May be repeated.",
+)
+_lines = click.option("--lines", is_flag=True, help="Each line of the file is an item.")
+
+
+def _check_targets(source: Path, targets: list[Path], force: bool, *suffixes: str) -> None:
+    from pipeline.use import output
+
+    for target in targets:
+        if target.exists() and source.exists() and target.samefile(source):
+            raise UserError(f"{target} is the input. Write to another file.")
+    output.check_targets(targets, force, (*output.TABLE_SUFFIXES, *suffixes))
 
 
 @click.command()
 @click.argument("model", type=_path)
 @click.argument("source", metavar="INPUT", type=_path)
-@click.option("--out", type=_path, help="Write a row per word to this .parquet or .csv file.")
+@click.option("--out", type=_path, help="Write the rows to .csv or .parquet, or a page to .html.")
+@_text_column
+@_item_column
+@_lines
 @click.option(
-    "--mentions", type=_path, help="Also write a row per mention; INPUT must be annotated."
+    "--unit",
+    type=click.Choice(["word", "space", "region"]),
+    default="word",
+    help="A row per word (the default), per stretch between blanks, or per text cell.",
+)
+@click.option("--top", type=click.IntRange(0), default=0, help="Name this many likeliest words.")
+@click.option("--against", type=_path, help="A second model, whose surprisal is subtracted.")
+@click.option("--marked", is_flag=True, help="INPUT marks its mentions, as in [Mary]1.")
+@click.option(
+    "--mentions", type=_path, help="Also write a row per mention of annotated or marked INPUT."
 )
 @click.option(
     "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
 )
+@click.option("--plain", is_flag=True, help="INPUT is plain text, whatever it looks like.")
 @click.option("--particles", type=click.IntRange(1), help="Default: evaluate.particles.")
 @click.option("--seed", type=SEED, help="Default: the first of evaluate.filter_seeds.")
-@click.option("--force", is_flag=True, help="Overwrite files that exist.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(1),
+    help="Runs of the filter behind the standard error. Default: 4; 1 is faster and gives none.",
+)
+@_force
 def score(
     model: Path,
     source: Path,
     out: Path | None,
     mentions: Path | None,
-    tokenized: bool,
-    particles: int | None,
-    seed: int | None,
+    against: Path | None,
     force: bool,
+    **options: Any,
 ) -> None:
     """Give each word of INPUT its surprisal under MODEL, a model folder.
 
-    INPUT is a plain text file, a folder of .txt files, or a file or folder in any corpus
-    format. Without --out, the text is printed in colours.
+    INPUT is a plain text file, a folder of .txt files, a table of items, or a file or folder in
+    any corpus format. Without --out, the text is printed in colours.
     """
     from pipeline import api
     from pipeline.inference.runtime import tune_process
-    from pipeline.use import output
+    from pipeline.use import output, page
 
-    output.check_targets([path for path in (out, mentions) if path], force)
+    _check_targets(source, [mentions] if mentions else [], force)
+    _check_targets(source, [path for path in (out, mentions) if path], force, ".html")
+    is_table = out is not None and out.suffix.lower() != ".html"
+    if against and not out:
+        raise UserError("--against needs --out: a page shows the difference, and a table has it.")
+    if not is_table:
+        options["repeats"] = 1  # only a table shows the standard error
     tune_process(None)
-    trained = api.load_model(model)
-    mention_rows = api.score_mentions(trained, source) if mentions else None
-    words = api.score(trained, source, tokenized=tokenized, particles=particles, seed=seed)
+    trained, other = api.load_model(model), api.load_model(against) if against else None
+    reading = ("text_column", "item_column", "lines", "tokenized", "marked", "plain")
+    if mentions:
+        mention_rows = api.score_mentions(trained, source, **{key: options[key] for key in reading})
+    given = {key: value for key, value in options.items() if value is not None}
+    words = api.score(trained, source, against=other, **given)
     if mentions:
         output.write_frame(mention_rows, mentions)
-    if out:
+    if out and is_table:
         output.write_frame(words, out)
-        return
-    click.echo("\n".join(output.coloured_lines(words, terminal_safe)))
-    hint = "Colours show only on a terminal; --out FILE writes the numbers."
-    click.echo(output.colour_key() if sys.stdout.isatty() else hint, err=True)
+    elif out:
+        page.write_page(words, [each.resolve().name for each in (model, against) if each], out)
+    else:
+        click.echo("\n".join(output.coloured_lines(words, terminal_safe)))
+        hint = "Colours show only on a terminal; --out FILE writes the numbers."
+        click.echo(output.colour_key() if sys.stdout.isatty() else hint, err=True)
+
+
+@click.command("next")
+@click.argument("model", type=_path)
+@click.argument("prefix")
+@click.option("--out", type=_path, help="Write the rows to this .csv or .parquet file.")
+@_text_column
+@_item_column
+@_lines
+@_force
+def next_referent(model: Path, prefix: str, out: Path | None, force: bool, **options: Any) -> None:
+    """Say who or what MODEL expects to be mentioned after PREFIX.
+
+    PREFIX marks its mentions: "[Mary]1 frightened [John]2 because". With --text-column or
+    --lines, it names a file of such prefixes.
+    """
+    from pipeline import api
+    from pipeline.use import output
+
+    is_file = options["text_column"] or options["lines"]
+    if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
+        raise UserError(f"To read the file {prefix}, give --text-column NAME or --lines.")
+    _check_targets(Path(prefix if is_file else ""), [out] if out else [], force)
+    source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
+    rows = api.next_referent(api.load_model(model), source, **options)
+    if out:
+        output.write_frame(rows, out)
+    else:
+        say(rows.to_string(index=False, float_format="{:.3f}".format))
 
 
 @click.command()
@@ -83,4 +166,4 @@ def generate(
     )
 
 
-COMMANDS = (score, generate)
+COMMANDS = (score, next_referent, generate)

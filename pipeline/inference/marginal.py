@@ -18,6 +18,7 @@ from pipeline.inference.gold import read_windows
 from pipeline.inference.stepping import Step, walk
 from pipeline.models.core.language_model import LanguageModel, TextState, WindowScores
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.values import Decisions
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
@@ -75,12 +76,21 @@ class ParticleFilter:
         # Each document has its own generator and draws as many numbers at every token, so its
         # scores depend neither on later text, nor on other documents, nor on its name.
         self._generators = [
-            np.random.default_rng([settings.seed, each.tokens[0]]) for each in documents
+            np.random.default_rng([self._seed(each), each.tokens[0]]) for each in documents
         ]
         self._index = torch.arange(settings.particles, device=model.device)
         self._even = -math.log(settings.particles)
         shape = (len(documents), settings.particles)
         self.log_weights = torch.full(shape, self._even, dtype=torch.float64, device=model.device)
+
+    def _seed(self, document: EncodedDocument) -> int:
+        return self._settings.seed
+
+    def _foresee(
+        self, text: TextState, memory: Memory, either: Tensor, decisions: Decisions
+    ) -> dict[str, Tensor]:
+        """Further outputs, from what is known before the token. `either` is [B, N, 2]."""
+        return {}
 
     def _uniforms(self, lanes: int) -> Tensor:
         """[4, B, N]: for the referent, the length, yes or no, and resampling.
@@ -116,6 +126,7 @@ class ParticleFilter:
             "nll_marginal": -log_prob.float(),
             "p_mention_marginal": (before + decisions.log_yes).logsumexp(1).exp().float(),
             "effective_particles": effective.float(),
+            **self._foresee(text, memory, either, decisions),
         }
 
         # Resampling comes before the yes/no draw, so that copies of a particle can part ways.

@@ -24,7 +24,7 @@ class Step:
     words: Tensor  # [B] the words to read: the given ones, unless the policy draws its own
     referent: Tensor  # [B, N]
     length: Tensor  # [B, N]
-    outputs: dict[str, Tensor]  # each [B]
+    outputs: dict[str, Tensor]  # each [B, ...]
     is_last: bool = False  # if so, the rest of every document is left unread
 
 
@@ -77,7 +77,7 @@ def _walk_together(
         memory = model.remember(text, step.memory, step.referent, step.length)
         for name, values in step.outputs.items():
             if name not in outputs:
-                outputs[name] = values.new_zeros(tokens.shape)
+                outputs[name] = values.new_zeros(*tokens.shape, *values.shape[1:])
             outputs[name][token, :lanes] = values
         if step.is_last:
             break

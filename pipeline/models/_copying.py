@@ -172,6 +172,10 @@ class CopyingModel(LanguageModel, ABC):
             ..., 0
         ]
 
+    def next_token_probs(self, scores: WindowScores) -> Tensor:
+        forecast = cast(CopyScores, scores).forecast
+        return self.word_probs(forecast, WantedWords(self, forecast, None))
+
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
         return self.marginal_nll(scores, window).where(window.real, 0).sum()
 

@@ -42,7 +42,7 @@ class Level(nn.Module):
 
     def __init__(self, vocabulary_size: int) -> None:
         super().__init__()
-        self._vocabulary_size = vocabulary_size
+        self.vocabulary_size = vocabulary_size
         self.register_buffer("keys", torch.zeros(0, dtype=torch.long))
         self.register_buffer("kept", torch.zeros(0))
         self.register_buffer("passed_down", torch.zeros(0))
@@ -54,18 +54,18 @@ class Level(nn.Module):
 
     def collect(self, contexts: Tensor, words: Tensor) -> Tensor:
         """Keep these n-grams, and return their numbers. A last key that none has ends the table."""
-        keys = (contexts * self._vocabulary_size + words)[contexts != _UNSEEN].unique()
+        keys = (contexts * self.vocabulary_size + words)[contexts != _UNSEEN].unique()
         self.keys = torch.cat([keys, keys.new_tensor([torch.iinfo(keys.dtype).max])])
         return self.find(contexts, words)
 
     def find(self, contexts: Tensor, words: Tensor) -> Tensor:
-        keys = contexts * self._vocabulary_size + words
+        keys = contexts * self.vocabulary_size + words
         places = torch.searchsorted(self.keys, keys)
         return places.where((self.keys[places] == keys) & (words != _UNSEEN), _UNSEEN)
 
     def smooth(self, counts: Tensor, contexts: int) -> None:
         """Row `_UNSEEN` comes last in both tables: it keeps nothing and passes everything down."""
-        context, taken = self.keys[:-1] // self._vocabulary_size, discounts(counts)
+        context, taken = self.keys[:-1] // self.vocabulary_size, discounts(counts)
         taken = taken[counts.clamp_max(3)]
         totals, freed = (context.bincount(each, contexts + 1) for each in (counts.double(), taken))
         self.kept = functional.pad((counts - taken) / totals[context], (0, 1)).to(self.kept)
@@ -100,7 +100,7 @@ class Model(LanguageModel):
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         nn.Module.__init__(self)  # without a network
         self.backbone = LatestTokens(settings.options["order"] - 1)
-        self.settings, self._vocabulary_size = settings, vocabulary_size
+        self.settings, self.vocabulary_size = settings, vocabulary_size
         self._levels = [Level(vocabulary_size) for _ in range(settings.options["order"])]
         self.levels = nn.ModuleList(self._levels)
         self.use_tokens(self.roles)
@@ -137,7 +137,7 @@ class Model(LanguageModel):
     def _log_probs(self, states: Tensor, words: Tensor) -> Tensor:
         """log p(`words` [..., W] | `states` [..., n - 1])."""
         earlier = states[..., None, :]
-        probs: Tensor | float = 1 / self._vocabulary_size
+        probs: Tensor | float = 1 / self.vocabulary_size
         for length, level in enumerate(self._levels):
             context = torch.zeros_like(earlier[..., 0])
             for place in range(length):
@@ -152,6 +152,10 @@ class Model(LanguageModel):
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
         return -self._log_probs(scores.features, window.targets[..., None])[..., 0]
 
+    def next_token_probs(self, scores: WindowScores) -> Tensor:
+        every_word = torch.arange(self.vocabulary_size, device=self.device)
+        return torch.stack([self._log_probs(lane, every_word).exp() for lane in scores.features])
+
     def none_and_new_vectors(self, lanes: int) -> Tensor:
         return self._levels[0].kept.new_zeros(lanes, FIRST_ENTITY, 1)
 
@@ -160,5 +164,5 @@ class Model(LanguageModel):
     ) -> Tensor:
         if words is not None:
             return self._log_probs(text.states, words[:, None, None]).expand(referents.shape)
-        every_word = torch.arange(self._vocabulary_size, device=self.device)
+        every_word = torch.arange(self.vocabulary_size, device=self.device)
         return self._log_probs(text.states, every_word)[:, None].expand(*referents.shape, -1)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline.errors import UserError, quoted
 
 _MARK = re.compile(r"\\([\[\]\\])|\[|\]([0-9]{0,9})")
@@ -23,13 +25,17 @@ class Token(NamedTuple):
     starts_mention: bool
 
 
-def parse_marks(marked: str) -> tuple[str, list[Span]]:
-    """The text without its marks, and the mentions."""
+def looks_marked(text: str) -> bool:
+    return bool(re.search(r"\[[^\[\]]{1,200}\][0-9]", text))
+
+
+def parse_marks(marked: str, what: str = "the prompt") -> tuple[str, list[Span]]:
+    """The text without its marks, and the mentions. Messages call the text `what`."""
     text, spans, start, position = "", [], None, 0
     for mark in _MARK.finditer(marked):
         text += marked[position : mark.start()] + (mark[1] or "")
         position = mark.end()
-        place = f"at character {mark.start() + 1} of the prompt"
+        place = f"at character {mark.start() + 1} of {what}"
         if mark[0] == "[":
             if start is not None:
                 raise UserError(f"A mention opens inside another {place}; they cannot nest. {_HOW}")
@@ -40,8 +46,16 @@ def parse_marks(marked: str) -> tuple[str, list[Span]]:
             spans.append(Span(start, len(text), int(mark[2])))
             start = None
     if start is not None:
-        raise UserError(f"The prompt's last mention is never closed. {_HOW}")
+        raise UserError(f"The last mention of {what} is never closed. {_HOW}")
     return text + marked[position:], spans
+
+
+def places_in_marked(marked: str) -> np.ndarray:
+    """Where in `marked` each character of the text without marks stands."""
+    stays = np.ones(len(marked), dtype=bool)
+    for mark in _MARK.finditer(marked):
+        stays[mark.start() : mark.end() - bool(mark[1])] = False
+    return np.flatnonzero(stays)
 
 
 def format_marks(tokens: Iterable[Token]) -> str:

@@ -1,124 +1,166 @@
-"""Plain text to sentences and words, split and spelled as a model's training corpus has them."""
+"""Plain text to words and sentences, split as the treebanks do. Words stay as they are written."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
 from pipeline.tokens.tokeniser import Tokeniser
-from pipeline.tokens.words import UNKNOWN, Vocabulary
+from pipeline.use.spelling import INVISIBLE, STRAIGHT_QUOTES
+from pipeline.use.spelling import respell as respell  # released here
 
-if TYPE_CHECKING:
-    from spacy.language import Language
-    from spacy.tokens import Span
-
-_PARAGRAPH = re.compile(r"\S(?:[^\n]++|\n(?![^\S\n]*+\n))*+")
-_CLOSING_QUOTES = frozenset("\"'\u201d\u2019\u00bb")
-# Corpora spell these marks differently. Within a group, any known one will do.
-_SPELLINGS = (
-    ("\u201c", "``", '"'),
-    ("\u201d", "''", '"'),
-    ("(", "-LRB-"),
-    (")", "-RRB-"),
-    ("\u2014", "--"),
-    ("\u2026", "..."),
+_STRETCH = re.compile(r"[^\s\u200b\ufeff]+")
+_BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*+[\r\n]|\u2029")
+# What spaCy would leave inside a word: square brackets, dashes, runs of one mark, and "go?She".
+_ALWAYS_APART = re.compile(
+    r"([\[\]]|\u2014+|--+|(?P<mark>[^\w\s])(?P=mark){3,}+)|(?<=[?!])(?=[A-Z])"
 )
+_AS_SPACY_KNOWS = STRAIGHT_QUOTES | dict.fromkeys(range(0xFB00, 0xFB07), ord("f"))  # ligatures
+_LONGEST_FOR_SPACY = 200  # its time grows with the square of a stretch's length
+_SPLIT_IN_TREEBANKS = frozenset(("cannot", "gonna", "gotta"))
+_INITIAL = re.compile(r"[A-Z]\.")
+_SENTENCE_OPENER = re.compile(
+    "I|You|He|She|It|We|They|My|Your|His|Her|Its|Our|Their|This|That|These|Those|There|A|An|The"
+)
+_CLOSING_QUOTES = frozenset("\"'\u201d\u2019\u00bb")
 
 
 class Word(NamedTuple):
     text: str
     start: int  # offset in the text
 
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def touch(left: Word, right: Word) -> bool:
+    return left.end == right.start
+
 
 @cache
-def _english(split_hyphens: bool) -> "Language":
+def _english(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
     """spaCy's English rules follow the treebanks: "do n't", "Mary 's". They need no download."""
-    import spacy
     from spacy.lang.char_classes import HYPHENS
+    from spacy.lang.en import English
     from spacy.util import compile_infix_regex
 
-    nlp = spacy.blank("en")
-    nlp.max_length = 2**31  # the limit guards a parser, and there is none here
+    nlp = English()
+    tokenizer: Any = nlp.tokenizer
     if not split_hyphens:
         rules = [str(rule).replace(HYPHENS, "--|\u2014") for rule in nlp.Defaults.infixes or ()]
-        nlp.tokenizer.infix_finditer = compile_infix_regex(rules).finditer  # type: ignore[union-attr]
-    nlp.tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])  # type: ignore[union-attr]
-    nlp.add_pipe("sentencizer")
-    return nlp
+        tokenizer.infix_finditer = compile_infix_regex(rules).finditer
+
+    def is_a_guess(form: str, parts: list[object]) -> bool:
+        """It takes "wed" for "we'd", and the end of "(8)" or "(so):" for a face."""
+        lacks_apostrophe = form.isalpha() and form.lower() not in _SPLIT_IN_TREEBANKS
+        return (lacks_apostrophe and len(parts) > 1) or form in ("8)", "(8", "):", ");")
+
+    known = tokenizer.rules.items()
+    tokenizer.rules = {k: v for k, v in known if not is_a_guess(k, v)}
+    tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])
+    return tokenizer
+
+
+@lru_cache(maxsize=1 << 16)
+def _word_starts(stretch: str, split_hyphens: bool) -> list[int]:
+    """Within a stretch between blanks. Accents, invisible marks and kinds of quote play no part."""
+    seen = [i for i, c in enumerate(stretch) if c not in INVISIBLE and not unicodedata.combining(c)]
+    plain = "".join(stretch[index] for index in seen).translate(_AS_SPACY_KNOWS)
+    apart = [] if "://" in plain else [match.span() for match in _ALWAYS_APART.finditer(plain)]
+    starts = []
+    for index, (start, stop) in enumerate(pairwise([0, *chain(*apart), len(plain)])):
+        part = plain[start:stop].encode(errors="replace").decode()
+        if index % 2:
+            starts += [start] if part else []
+        elif len(part) > _LONGEST_FOR_SPACY:
+            starts += [start + match.start() for match in re.finditer(r"\w+|\W", part)]
+        else:
+            starts += [start + token.idx for token in _english(split_hyphens)(part)]
+    return [0, *(seen[start] for start in starts[1:])] if stretch.strip(INVISIBLE) else []
+
+
+def _words(text: str, start: int, stop: int, split_hyphens: bool) -> Iterator[Word]:
+    for stretch in _STRETCH.finditer(text, start, stop):
+        for first, end in pairwise([*_word_starts(stretch[0], split_hyphens), len(stretch[0])]):
+            yield Word(sys.intern(stretch[0][first:end]), stretch.start() + first)
+
+
+def _with_initials_settled(words: Iterable[Word]) -> Iterator[Word]:
+    """The full stop is a word in "plan B. It failed", and part of one in "J. Marrow"."""
+    before = None
+    for word, following in pairwise(chain(words, [None])):
+        assert word is not None
+        ends = following is None or _SENTENCE_OPENER.fullmatch(following.text)
+        if ends and _INITIAL.fullmatch(word.text) and not _INITIAL.fullmatch(before or ""):
+            yield from (Word(word.text[0], word.start), Word(".", word.start + 1))
+        else:
+            yield word
+        before = word.text
+
+
+def _is_terminator(word: Word) -> bool:
+    return word.text[0] in _terminators() and (len(word.text) == 1 or word.text[0] in "?!")
+
+
+@cache
+def _terminators() -> frozenset[str]:
+    from spacy.pipeline import Sentencizer
+
+    return frozenset(Sentencizer.default_punct_chars)
+
+
+def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
+    """A sentence ends after a full stop or its like, and the marks that touch that."""
+    sentence: list[Word] = []
+    has_begun = has_ended = False
+    for word in words:
+        if has_ended and not (touch(sentence[-1], word) and _trails(sentence[-1], word)):
+            has_ended = False
+            # As in: "Stop!" she said.
+            if not (sentence[-1].text in _CLOSING_QUOTES and word.text.islower()):
+                yield sentence
+                sentence, has_begun = [], False
+        sentence.append(word)
+        has_ended = has_ended or (has_begun and _is_terminator(word))
+        has_begun = has_begun or any(map(str.isalnum, word.text))
+    if sentence:
+        yield sentence
+
+
+def _trails(before: Word, word: Word) -> bool:
+    """Whether it is punctuation, or a footnote's number."""
+    return not any(map(str.isalnum, word.text)) or (before.text == "[" and word.text.isdigit())
+
+
+def sentences_of(text: str, vocabulary: Tokeniser) -> Iterator[list[Word]]:
+    """A blank line always ends a sentence; a single line break is a space."""
+    breaks = (match.start() for match in _BLANK_LINE.finditer(text))
+    for start, stop in pairwise(chain([0], breaks, [len(text)])):
+        words = _words(text, start, stop, vocabulary.splits_hyphens)
+        yield from _sentences(_with_initials_settled(words))
 
 
 def split_text(text: str, vocabulary: Tokeniser) -> list[list[Word]]:
-    """A blank line always ends a sentence; a single line break is a space."""
-    nlp = _english(vocabulary.splits_hyphens)
-    terminators = set(nlp.get_pipe("sentencizer").punct_chars)  # type: ignore[attr-defined]
-    sentences: list[list[Word]] = []
-    for paragraph in _PARAGRAPH.finditer(text):
-        spans = nlp(paragraph[0]).sents
-        sentences += _mended([_words(span, paragraph.start()) for span in spans], terminators)
-    return sentences
+    return list(sentences_of(text, vocabulary))
 
 
 def is_unfinished(last_sentence: list[Word], text: str) -> bool:
     """Whether the text stops with neither a full stop, or its like, nor a blank line."""
-    from spacy.pipeline import Sentencizer
-
-    rest = text[last_sentence[-1].start :]
-    is_ended = any(word.text in Sentencizer.default_punct_chars for word in last_sentence)
-    return not is_ended and rest.count("\n") < 2
+    is_ended = any(map(_is_terminator, last_sentence))
+    return not is_ended and not _BLANK_LINE.search(text, last_sentence[-1].start)
 
 
-def _words(span: "Span", offset: int) -> list[Word]:
-    return [Word(token.text, offset + token.idx) for token in span if not token.is_space]
-
-
-def _mended(sentences: list[list[Word]], terminators: set[str]) -> Iterator[list[Word]]:
-    """The sentencizer ends a sentence after all punctuation, even a dash that opens the next."""
-    opening: list[Word] = []
-    for sentence, following in pairwise([*filter(None, sentences), []]):
-        end = next(
-            (i + 1 for i, word in enumerate(sentence) if word.text in terminators), len(sentence)
-        )
-        while end < len(sentence) and touch(sentence[end - 1], sentence[end]):
-            end += 1
-        # As in: "Stop!" she said.
-        if (
-            sentence[-1].text in _CLOSING_QUOTES
-            and end == len(sentence)
-            and following
-            and following[0].text.islower()
-        ):
-            opening += sentence
-        else:
-            yield opening + sentence[:end]
-            opening = sentence[end:]
-    if opening:
-        yield opening
-
-
-def touch(left: Word, right: Word) -> bool:
-    return left.start + len(left.text) == right.start
+def lines_of(text: str) -> Iterator[list[Word]]:
+    """Text that is already split: a sentence a line, with blanks between words."""
+    for line in re.finditer(r"[^\r\n]+", text):
+        found = re.compile(r"[^ \t]+").finditer(text, *line.span())
+        if words := [Word(sys.intern(word[0]), word.start()) for word in found]:
+            yield words
 
 
 def split_lines(text: str) -> list[list[Word]]:
-    """Text that is already split: a sentence a line, with blanks between words."""
-    lines = (
-        [Word(word[0], line.start() + word.start()) for word in re.finditer(r"[^ \t\r]+", line[0])]
-        for line in re.finditer(r"[^\n]+", text)
-    )
-    return [line for line in lines if line]
-
-
-def respell(words: Sequence[str], vocabulary: Vocabulary) -> list[str]:
-    """Swap a quote, bracket or apostrophe that the model does not know for one that it does."""
-    spelled, quotes = [], 0
-    for word, word_id in zip(words, vocabulary.encode(words), strict=True):
-        quotes += word == '"'
-        if word_id == UNKNOWN:
-            mark = word if word != '"' else "\u201c" if quotes % 2 else "\u201d"
-            options = [each for group in _SPELLINGS if mark in group for each in group]
-            options += [re.sub("[\u2018\u2019]", "'", word), word.replace("'", "\u2019")]
-            known = zip(options, vocabulary.encode(options) != UNKNOWN, strict=True)
-            word = next((option for option, is_known in known if is_known), word)
-        spelled.append(word)
-    return spelled
+    return list(lines_of(text))

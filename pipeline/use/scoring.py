@@ -2,18 +2,23 @@
 
 import logging
 import math
-from dataclasses import replace
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from pipeline.corpus.distance import distances
 from pipeline.errors import UserError
+from pipeline.inference.expectations import Asking, expectations, work
 from pipeline.inference.gold import score_gold
-from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.metrics import starts_mention
 from pipeline.tokens.encoding import NEW, EncodedDocument
+from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.use.texts import Text, word_columns
 
 log = logging.getLogger(__name__)
@@ -22,42 +27,92 @@ _BITS_PER_NAT = 1 / math.log(2)
 _MANY_UNKNOWN = 0.25  # OntoGUM's own test split has about 15%
 
 
-def _encoded(trained: TrainedModel, texts: list[Text]) -> list[EncodedDocument]:
-    # Annotated text is scored as it is spelled, just as the pipeline scores it.
+def encoded(trained: TrainedModel, texts: list[Text]) -> list[EncodedDocument]:
+    # A corpus is scored as it is spelled, just as the pipeline scores it.
     return [
-        text.encode(number, trained.vocabulary, respelled=text.mentions is None)
+        text.encode(number, trained.vocabulary, respelled=text.spans is not None)
         for number, text in enumerate(texts)
     ]
 
 
+@dataclass(frozen=True)
+class WordScores:
+    table: pd.DataFrame
+    # [word, run of the filter]: the bits of each word, and of the sentence end after it
+    runs: np.ndarray
+    end_runs: np.ndarray
+
+
+def standard_error(runs: np.ndarray) -> np.ndarray | float:
+    """Of one run's figure, from all `runs` [row, run]."""
+    return runs.std(axis=1, ddof=1) if runs.shape[1] > 1 else np.nan
+
+
 def word_table(trained: TrainedModel, texts: list[Text], settings: FilterSettings) -> pd.DataFrame:
-    roles = trained.vocabulary.roles
+    return score_words(trained, texts, Asking(settings)).table
+
+
+def score_words(trained: TrainedModel, texts: list[Text], asking: Asking) -> WordScores:
+    model, roles = trained.model, trained.vocabulary.roles
     # One more token lets the model say what it expects after the last sentence.
     documents = [
-        replace(each, tokens=np.append(each.tokens, roles.end)) for each in _encoded(trained, texts)
+        replace(each, tokens=np.append(each.tokens, roles.end)) for each in encoded(trained, texts)
     ]
     tokens = np.concatenate([document.first_tokens() for document in documents])
-    if trained.model.has_entities:
-        rows = score_marginal(trained.model, documents, settings)
-        losses, p_mention = rows["nll_marginal"], rows["p_mention_marginal"]
-    else:
-        losses, p_mention = (
-            score_gold(trained.model, documents)["nll_gold"],
-            np.full(len(tokens), np.nan),
-        )
-    bits, words = losses.astype(float) * _BITS_PER_NAT, np.flatnonzero(tokens != roles.end)
+    words = np.flatnonzero(tokens != roles.end)
+    warn_of_unknown_words(tokens[words] == roles.unknown)
+    with _progress(work(model, documents, asking)) as bar:
+        rows = expectations(model, documents, asking, bar.update)
+    bits = rows["nll_marginal"].astype(float) * _BITS_PER_NAT
+    p_mention = rows.get("p_mention_marginal", np.full(len(tokens), np.nan))
     ends_sentence = tokens[words + 1] == roles.end
     last_words = np.cumsum([len(text.document.words) for text in texts]) - 1
     ends_sentence[last_words[[text.breaks_off for text in texts]]] = False
-    table = pd.DataFrame(word_columns(texts)).assign(
-        unknown=tokens[words] == roles.unknown,
-        surprisal=bits[words],
-        end_surprisal=np.where(ends_sentence, bits[words + 1], np.nan),
-        p_mention=p_mention[words].astype(float),
-        p_mention_next=p_mention[words + 1 + ends_sentence].astype(float),
+    runs, end_runs = bits[words], np.where(ends_sentence[:, None], bits[words + 1], np.nan)
+    columns = {
+        "unknown": tokens[words] == roles.unknown,
+        "surprisal": runs[:, 0],
+        "end_surprisal": end_runs[:, 0],
+        "p_mention": p_mention[words].astype(float),
+        "p_mention_next": p_mention[words + 1 + ends_sentence].astype(float),
+        **_offsets(texts),
+        "entropy": rows["entropy"][words].astype(float) * _BITS_PER_NAT,
+        "surprisal_se": standard_error(runs),
+    }
+    names = np.array(_token_names(trained.vocabulary) if asking.top else [], dtype=object)
+    for rank, best in enumerate(rows["top_tokens"].T):
+        probability = rows["top_probabilities"][words, rank].astype(float)
+        columns[f"top_{rank + 1}"] = np.where(np.isnan(probability), None, names[best[words]])
+        columns[f"top_{rank + 1}_probability"] = probability
+    return WordScores(pd.DataFrame(word_columns(texts) | columns, copy=False), runs, end_runs)
+
+
+def _progress(total: int) -> "tqdm[Any]":
+    """Silent for short work, and sparing in a log file."""
+    pause = 0.2 if sys.stderr.isatty() else 10
+    shape = "Scoring {percentage:3.0f}% |{bar}| {elapsed}, {remaining} to go"
+    return tqdm(total=total, delay=3, mininterval=pause, bar_format=shape, leave=False)
+
+
+def _offsets(texts: list[Text]) -> dict[str, Any]:
+    """A corpus has words, and no text that offsets could point into."""
+    spans = np.concatenate(
+        [np.full((len(t.document.words), 2), -1) if t.spans is None else t.spans for t in texts]
     )
-    warn_of_unknown_words(tokens[words] == roles.unknown)
-    return table
+    return {
+        name: pd.arrays.IntegerArray(column.astype(np.int64), column < 0)
+        for name, column in zip(("start", "end"), spans.T, strict=True)
+    }
+
+
+def _token_names(vocabulary: Tokeniser) -> list[str]:
+    """A piece after which its word goes on ends in an ellipsis."""
+    roles = vocabulary.roles
+    names = [vocabulary.join([token]) for token in range(len(vocabulary))]
+    for token in np.flatnonzero(roles.unfinished) if roles.unfinished is not None else ():
+        names[token] += "\u2026"
+    names[roles.end] = "</s>"
+    return names
 
 
 def warn_of_unknown_words(unknown: np.ndarray) -> None:
@@ -69,19 +124,25 @@ def warn_of_unknown_words(unknown: np.ndarray) -> None:
         )
 
 
-def mention_table(trained: TrainedModel, texts: list[Text]) -> pd.DataFrame:
-    """Scored with gold memory: the model knows the earlier mentions as annotated."""
+def require_entities(trained: TrainedModel) -> None:
     if not trained.model.has_entities:
         raise UserError(f"{trained.run.name} is a plain language model: it predicts no referents.")
+
+
+def mention_table(trained: TrainedModel, texts: list[Text]) -> pd.DataFrame:
+    """Scored with gold memory: the model knows the earlier mentions as annotated."""
+    require_entities(trained)
     if any(text.mentions is None for text in texts):
-        raise UserError("Scoring mentions needs input with coreference annotation, not plain text.")
+        raise UserError(
+            "Scoring mentions needs input with coreference annotation, or --marked text."
+        )
     if dropped := sum(len(text.mentions or ()) - len(text.kept) for text in texts):
         log.info(
             "%d mention(s) have no row: the rules that the model was trained with drop them.",
             dropped,
         )
 
-    rows = score_gold(trained.model, _encoded(trained, texts))
+    rows = score_gold(trained.model, encoded(trained, texts))
     starts = starts_mention(rows)
     described = []
     for text in texts:

@@ -1,75 +1,130 @@
-"""A user's input, plain or annotated, as documents that a model can read."""
+"""A user's text, plain or annotated, as a document that a model can read."""
 
 import logging
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.config import MentionParams
 from pipeline.corpus.collect import Collector
-from pipeline.corpus.discovery import looks_like_corpus, select_files, visible_files
-from pipeline.corpus.document import Document
-from pipeline.corpus.readers.text import read_chunks
+from pipeline.corpus.discovery import select_files
+from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.rules import RuledMention, apply_rules
-from pipeline.errors import InputError
+from pipeline.errors import UserError
 from pipeline.tokens.encoding import EncodedDocument, encode_document
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import Vocabulary
-from pipeline.use.plain_text import Word, is_unfinished, respell, split_lines, split_text, touch
+from pipeline.use.notation import Span, parse_marks, places_in_marked
+from pipeline.use.plain_text import Word, is_unfinished, lines_of, sentences_of
+from pipeline.use.spelling import respell, without_typesetting
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Text:
-    name: str
+    name: str | int  # an item has a number
     document: Document
-    mentions: list[RuledMention] | None  # None for plain text
+    mentions: list[RuledMention] | None  # None for plain text without marks
     breaks_off: bool = False  # in the middle of its last sentence
+    spans: np.ndarray | None = None  # [word, (start, end)] in the text as given; None for a corpus
 
     @property
     def kept(self) -> list[RuledMention]:
         return [mention for mention in self.mentions or () if mention.dropped is None]
 
     def encode(self, number: int, vocabulary: Tokeniser, respelled: bool) -> EncodedDocument:
-        words = self.document.words
-        if respelled and isinstance(vocabulary, Vocabulary):  # pieces can spell anything
-            words = respell(words, vocabulary)
-        space_before = np.array([True, *self.document.spacing()[:-1]])
-        ids = vocabulary.split(words, np.arange(len(words)), space_before)
+        words, spaces = self.document.words, self.document.spacing()
+        if respelled and isinstance(vocabulary, Vocabulary):
+            words = respell(words, vocabulary, spaces)
+        elif respelled:  # pieces can spell any quote
+            words = list(map(without_typesetting, words))
+        index: dict[str, int] = {}
+        spelling = np.fromiter((index.setdefault(word, len(index)) for word in words), np.int32)
+        ids = vocabulary.split(list(index), spelling, np.array([True, *spaces[:-1]]))
         spans = [(mention.first, mention.last, mention.entity) for mention in self.kept]
         sentences = np.fromiter(self.document.sentence_numbers(), dtype=np.int32)
         mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
         return encode_document(number, ids, sentences, mentions, vocabulary.roles)
 
 
-def word_columns(texts: list[Text]) -> dict[str, list[str] | list[int]]:
+def word_columns(texts: list[Text]) -> dict[str, list[str | int] | list[str] | np.ndarray]:
     documents = [text.document for text in texts]
+    sentences = (number for each in documents for number in each.sentence_numbers())
+    positions = (position for each in documents for position in range(len(each.words)))
     return {
         "document": [text.name for text in texts for _ in text.document.words],
-        "sentence": [number for each in documents for number in each.sentence_numbers()],
-        "position": [position for each in documents for position in range(len(each.words))],
+        "sentence": np.fromiter(sentences, np.int64),
+        "position": np.fromiter(positions, np.int64),
         "word": [word for each in documents for word in each.words],
     }
 
 
-def document_of(sentences: list[list[Word]], spaced_as_written: bool = True) -> Document:
-    words = [word for sentence in sentences for word in sentence]
-    starts = [0, *accumulate(map(len, sentences))][:-1]
-    document = Document(None, 1, [word.text for word in words], [""] * len(words), starts)
-    if spaced_as_written:
-        document.space_after = [not touch(*pair) for pair in pairwise(words)] + [True]
-    return document
+def _gathered(sentences: Iterable[list[Word]]) -> tuple[Document, np.ndarray, list[Word]]:
+    """The document, its words' spans, and its last sentence."""
+    document, bounds = Document(None, 1), array("i")
+    sentence: list[Word] = []
+    for sentence in sentences:
+        document.sentence_starts.append(len(document.words))
+        document.words += [word.text for word in sentence]
+        bounds.extend(bound for word in sentence for bound in (word.start, word.end))
+    spans = np.array(bounds).reshape(-1, 2)
+    document.tags = [""] * len(spans)
+    document.space_after = (spans[:, 1] != np.roll(spans[:, 0], -1)).tolist()
+    return document, spans, sentence
 
 
-def plain_text(name: str, text: str, vocabulary: Tokeniser, tokenized: bool) -> Text:
-    sentences = split_lines(text) if tokenized else split_text(text, vocabulary)
-    breaks_off = not tokenized and bool(sentences) and is_unfinished(sentences[-1], text)
-    return Text(name, document_of(sentences, spaced_as_written=not tokenized), None, breaks_off)
+def document_of(sentences: list[list[Word]]) -> Document:
+    return _gathered(sentences)[0]
+
+
+def plain_text(name: str | int, text: str, vocabulary: Tokeniser, tokenized: bool) -> Text:
+    document, spans, last = _gathered(
+        lines_of(text) if tokenized else sentences_of(text, vocabulary)
+    )
+    if tokenized:
+        document.space_after = None
+    breaks_off = not tokenized and bool(last) and is_unfinished(last, text)
+    return Text(name, document, None, breaks_off, spans)
+
+
+def marked_text(
+    name: str | int, marked: str, vocabulary: Tokeniser, tokenized: bool, what: str
+) -> Text:
+    """With every mention that `marked` has in brackets. Messages call it `what`."""
+    plain, marks = parse_marks(marked, what)
+    text = plain_text(name, plain, vocabulary, tokenized)
+    assert text.spans is not None
+    mentions = _mentions(text.document.words, text.spans, marks, what)
+    text.document.mentions = [Mention(each.first, each.last, each.label) for each in mentions]
+    last_characters = text.spans - [0, 1]
+    return replace(
+        text, mentions=mentions, spans=places_in_marked(marked)[last_characters] + [0, 1]
+    )
+
+
+def _mentions(
+    words: list[str], spans: np.ndarray, marks: list[Span], what: str
+) -> list[RuledMention]:
+    mentions: list[RuledMention] = []
+    starts, ends = np.ascontiguousarray(spans.T, dtype=np.int64)
+    for start, stop, entity in marks:
+        first, last = int(ends.searchsorted(start, "right")), int(starts.searchsorted(stop)) - 1
+        if first > last:
+            raise UserError(f"A mention of {what} has no words.")
+        if mentions and first <= mentions[-1].last:
+            raise UserError(f"Two mentions of {what} share the word {words[first]!r}.")
+        mentions.append(RuledMention(entity, str(entity), first, last, False, None))
+    return mentions
+
+
+def under_rules(text: Text, rules: MentionParams) -> Text:
+    """With the mentions that a model's rules keep, none of which reads later text here."""
+    return replace(text, mentions=apply_rules(text.document, rules, look_ahead=False))
 
 
 def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
@@ -89,35 +144,7 @@ def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
 def read_texts(
     path: Path, vocabulary: Tokeniser, rules: MentionParams, tokenized: bool
 ) -> list[Text]:
-    """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
-    files = visible_files(path)
-    if not tokenized and any(map(looks_like_corpus, files)):
-        return [
-            replace(text, mentions=apply_rules(text.document, rules, look_ahead=False))
-            for text in annotated_texts(path, rules)
-        ]
-    root, texts, passed_over = path if path.is_dir() else path.parent, [], []
-    for file in files:
-        is_text = file == path or file.name.lower().endswith((".txt", ".txt.gz"))
-        name = file.relative_to(root).as_posix()
-        text = plain_text(name, _read_plain(file) if is_text else "", vocabulary, tokenized)
-        if text.document.words:
-            texts.append(text)
-        else:
-            passed_over.append(name)
-    if not texts:
-        raise InputError(path, None, "there are no words to score", "Give a text or a corpus.")
-    if passed_over:
-        log.warning(
-            "Passed over %d file(s) that are empty or not .txt, such as %r.",
-            len(passed_over),
-            passed_over[0],
-        )
-    return texts
+    """The released way to `inputs.read_input`."""
+    from pipeline.use.inputs import Reading, read_input
 
-
-def _read_plain(path: Path) -> str:
-    text = "".join(chunk for _, chunk in read_chunks(path))
-    if "\0" in text:
-        raise InputError(path, None, "this is not a text file", "Save it as plain text.")
-    return text
+    return read_input(path, vocabulary, rules, Reading(tokenized=tokenized)).texts

@@ -206,8 +206,8 @@ GOOD_LINE = jsonlines("a", story(0))
         (GOOD_LINE + GOOD_LINE[:40], "bad:2: the line is not valid JSON"),
         (GOOD_LINE + "[" * 100_000, "bad:2: the JSON is nested too deeply"),
         (
-            conll2012("a", ([["x", "Zoë"]], [])).encode("latin-1"),
-            "bad:3: byte 0xeb is not valid UTF-8",
+            conll2012("a", ([["x", "Zoe"]], [])).encode().replace(b"Zoe", b"Zo\xeb\x81"),
+            "bad:3: byte 0x81 is not valid",
         ),
         (gzip.compress(GOOD_LINE.encode())[:-12], "bad: the gzip data is damaged"),
         (conll2012("a", story(0)).replace("  -\n", "\n"), "bad:4: '*' is not a coreference"),

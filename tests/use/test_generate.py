@@ -72,6 +72,7 @@ def test_marks():
 def test_samples_follow_the_models_distribution(name):
     model, (document,) = small_model(name), small_documents(40)
     model.output.bias.data[END] = -50  # so that the first word drawn is the first token
+    document.tokens[document.tokens == END] = 4  # nor can a pointer copy a sentence's end
     mention = len(document.mentions) // 2
     cut = document.mentions[mention, 0]
     prompt = replace(document, tokens=document.tokens[:cut], mentions=document.mentions[:mention])

@@ -218,7 +218,7 @@ def test_a_file_is_not_overwritten_unasked(model, tmp_path):
     [
         (" \n", [], "no words"),
         (b"PK\3\4\0\0\1", [], "not a text file"),
-        (b"Zo\xeb left", [], "in.txt:1: byte 0xeb"),
+        (b"Zo\x81 left", [], "in.txt:1: byte 0x81"),
         (TEXT, ["--out", "o.xlsx"], ".csv or .parquet"),
         (TEXT, ["--out", "o.csv", "--mentions", "m.csv"], "needs input with coreference"),
     ],

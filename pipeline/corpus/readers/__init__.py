@@ -7,10 +7,15 @@ from pathlib import Path
 
 from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.readers import conll, conllu, jsonlines
-from pipeline.corpus.readers.text import read_head, split_on_blanks
+from pipeline.corpus.readers.text import MOST_TITLE_LINES, read_head, split_on_blanks
 from pipeline.errors import InputError
 
-_READERS = {"conll": conll.documents, "conllu": conllu.documents, "jsonlines": jsonlines.documents}
+_READERS = {
+    "conll": conll.documents,
+    "conllu": conllu.documents,
+    "jsonlines": jsonlines.documents,
+    "json": jsonlines.whole_file,
+}
 _LINE = re.compile(r"^[ \t]*+([^\n]+)", re.MULTILINE)
 _COREFERENCE_CELL = re.compile(r"[-_]?|(?=[^*]*\d)(\([^*]*|[^*]*\))")
 _ONTONOTES_GENRE = re.compile(r"(bc|bn|mz|nw|pt|tc|wb)/")
@@ -19,17 +24,23 @@ _EMPTY_DOCUMENTS_IN_A_ROW = 10_000
 
 
 def detect_format(path: Path) -> str | None:
-    """`conll`, `conllu` or `jsonlines`; None if the file is no coreference corpus."""
+    """`conll`, `conllu`, `jsonlines` or `json`; None if the file is no coreference corpus."""
+    title_lines = 0
     for match in islice(_LINE.finditer(head := read_head(path)), 10_000):
         line = match[1]
         if conll.BEGIN.match(line):
             return "conll"
         if conllu.NEWDOC.match(line):
             return "conllu"
-        if line.startswith("{"):
-            return "jsonlines" if '"sentences"' in head or '"clusters"' in head else None
-        if not line.startswith("#"):
-            return _format_of_rows(head[match.start() :])
+        if line.startswith("#"):
+            continue
+        if not title_lines:
+            if line[0] in "{[" and ('"sentences"' in head or '"clusters"' in head):
+                return "jsonlines" if line[0] == "{" and line.strip() != "{" else "json"
+            if form := _format_of_rows(head[match.start() :]):
+                return form
+        if (title_lines := title_lines + 1) > MOST_TITLE_LINES:
+            break
     return None
 
 
@@ -44,7 +55,8 @@ def _format_of_rows(text: str) -> str | None:
         rows = [row for line in lines if (row := read_row(line))]
         if len(rows) == len(lines) > 1 and split_on_blanks(lines[0])[column] in ("0", "1"):
             cells = [cell for _, _, cell in rows]
-            if any(cells) and all(map(_COREFERENCE_CELL.fullmatch, cells)):
+            are_words = sum(" " in word for word, _, _ in rows) <= len(rows) / 2  # not sentences
+            if are_words and any(cells) and all(map(_COREFERENCE_CELL.fullmatch, cells)):
                 return "conll"
     return None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pipeline.corpus.document import Document
 from pipeline.corpus.readers.brackets import Brackets
-from pipeline.corpus.readers.text import read_blocks, split_on_blanks
+from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.errors import InputError, quoted
 
 BEGIN = re.compile(r"^[ \t]*+#[ \t]*+begin document(.*)", re.MULTILINE)
@@ -24,7 +24,7 @@ Row = tuple[str, str, str]  # word, tag, coreference
 
 
 def documents(path: Path) -> Iterator[Callable[[], Document]]:
-    for line, text in read_blocks(path, BEGIN):
+    for line, text in titled_blocks(path, BEGIN):
         yield partial(_parse, path, line, text)
 
 

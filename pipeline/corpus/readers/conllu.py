@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.corpus.document import Document
 from pipeline.corpus.readers.brackets import Brackets
-from pipeline.corpus.readers.text import read_blocks, split_on_blanks
+from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.errors import InputError, quoted
 
 NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc\b(?:[ \t]*+id)?[ \t]*+=?(.*)", re.MULTILINE)
@@ -24,7 +24,7 @@ _RANGE = re.compile(r"\d+-\d+")
 
 def documents(path: Path) -> Iterator[Callable[[], Document]]:
     id_field = None  # a file may declare its fields once for all its documents
-    for line, text in read_blocks(path, NEWDOC):
+    for line, text in titled_blocks(path, NEWDOC):
         if declared := _ENTITY_FIELDS.search(text):
             names = declared[1].split("-")
             id_field = next((i for i, name in enumerate(names) if name in ("eid", "GRP")), 0)

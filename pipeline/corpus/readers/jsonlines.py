@@ -1,4 +1,4 @@
-"""The jsonlines of coreference tools: one document a line.
+"""The jsonlines of coreference tools: one document a line, or a JSON array of them.
 
 `sentences` is a list of lists of words, and `clusters` a list of lists of `[first, last]`
 offsets into the document, both included. With a `subtoken_map`, the words are word pieces.
@@ -14,15 +14,16 @@ from typing import Any
 
 from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.text import read_blocks, too_long
+from pipeline.corpus.readers.text import read_blocks, read_chunks, too_long
 from pipeline.errors import InputError, quoted
 
 _LINE_WITH_CONTENT = re.compile(r"^[ \t]*+[^\n]", re.MULTILINE)
 _SEGMENT_MARKS = frozenset(("[CLS]", "[SEP]", "<s>", "</s>"))
+_EXPECTED = 'Expected is one {"sentences": [[word]], "clusters": [[[first, last]]]} a line.'
 
 
 class _MalformedError(Exception):
-    """Raised with the cause alone; `_parse` adds the place."""
+    """Raised with the cause alone; `_checked` adds the place."""
 
 
 def documents(path: Path) -> Iterator[Callable[[], Document]]:
@@ -31,34 +32,48 @@ def documents(path: Path) -> Iterator[Callable[[], Document]]:
             yield partial(_parse, path, line, text)
 
 
+def whole_file(path: Path) -> Iterator[Callable[[], Document]]:
+    """An array of documents, or one document over several lines."""
+    text = ""
+    for _, chunk in read_chunks(path):
+        text += chunk
+        if len(text) > limits.MAX_LINE_CHARACTERS:
+            cause = f"the JSON is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters"
+            raise InputError(path, None, cause, "Save it with a document a line.")
+    value = _loaded(path, 1, text)
+    for number, record in enumerate(value if isinstance(value, list) else [value], 1):
+        yield partial(_checked, path, 1, record, f"in document {number}, ")
+
+
 def _parse(path: Path, line: int, text: str) -> Document:
+    return _checked(path, line, _loaded(path, line, text.rstrip("\n")))
+
+
+def _loaded(path: Path, line: int, text: str) -> Any:
     try:
-        document = _document(_record(text), line)
+        return json.loads(text)
+    except RecursionError:
+        cause = "the JSON is nested too deeply"
+    except json.JSONDecodeError as error:
+        line += error.lineno - 1
+        cause = f"the line is not valid JSON ({error.msg}, column {error.colno})"
+    except ValueError as error:
+        cause = f"the line is not valid JSON ({error})"
+    raise InputError(path, line, cause, _EXPECTED)
+
+
+def _checked(path: Path, line: int, record: Any, which: str = "") -> Document:
+    try:
+        if not isinstance(record, dict):
+            raise _MalformedError("the record is not a JSON object")
+        if "clusters" not in record:
+            raise _MalformedError("there is no coreference: the record has no `clusters`")
+        document = _document(record, line)
     except _MalformedError as error:
-        way_out = 'Expected is one {"sentences": [[word]], "clusters": [[[first, last]]]} a line.'
-        raise InputError(path, line, str(error), way_out) from None
+        raise InputError(path, line, f"{which}{error}", _EXPECTED) from None
     if max(len(document.words), len(document.mentions)) > limits.MAX_DOCUMENT_LINES:
         raise too_long(path, line)
     return document
-
-
-def _record(text: str) -> dict[str, Any]:
-    try:
-        record = json.loads(text)
-    except RecursionError:
-        raise _MalformedError("the JSON is nested too deeply") from None
-    except ValueError as error:
-        cause = (
-            f"{error.msg}, column {error.colno}"
-            if isinstance(error, json.JSONDecodeError)
-            else error
-        )
-        raise _MalformedError(f"the line is not valid JSON ({cause})") from None
-    if not isinstance(record, dict):
-        raise _MalformedError("the line is not a JSON object")
-    if "clusters" not in record:
-        raise _MalformedError("there is no coreference: the line has no `clusters`")
-    return record
 
 
 def _is_list_of(value: object, kind: type) -> bool:

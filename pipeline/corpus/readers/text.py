@@ -3,21 +3,26 @@
 import codecs
 import gzip
 import io
+import logging
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
+
+import chardet
 
 from pipeline.corpus.readers import limits
 from pipeline.errors import InputError
 
+log = logging.getLogger(__name__)
+
 _CHUNK_BYTES = 1 << 20
-_BOMS = (  # UTF-32 first, since its little-endian mark begins like that of UTF-16
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+# Other one-byte encodings cannot be told from Windows-1252 in a short text.
+_ENCODINGS = ["ascii", "cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-32"]
+_ENCODINGS += ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+MOST_TITLE_LINES = 3
+_ENDS_LIKE_A_ROW = re.compile(r"\s([-_]|\S*\(\d\S*|\S*\d\))\s*$", re.MULTILINE)
 
 
 def _byte_chunks(path: Path) -> Iterator[bytes]:
@@ -37,13 +42,16 @@ def _byte_chunks(path: Path) -> Iterator[bytes]:
 
 
 def _encoding(head: bytes) -> str:
-    for mark, encoding in _BOMS:
-        if head.startswith(mark):
-            return encoding
-    # Every format opens with ASCII, so zeros give away UTF-16 that lacks its mark.
-    if head[1:4:2] == b"\0\0":
-        return "utf-16-le"
-    return "utf-16-be" if head[0:4:2] == b"\0\0" else "utf-8"
+    found = chardet.detect(head, max_bytes=_CHUNK_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    return "utf-8" if found is None or found == "ascii" else found  # the rest may go beyond ASCII
+
+
+def binary_type(path: Path) -> str | None:
+    """The MIME type of a file that is no text."""
+    head = next(_byte_chunks(path), b"")
+    found = chardet.detect(head, include_encodings=_ENCODINGS)
+    is_binary = found["mime_type"] != "application/octet-stream" or b"\0" in head
+    return found["mime_type"] if is_binary and found["encoding"] is None else None
 
 
 def read_head(path: Path) -> str:
@@ -53,11 +61,12 @@ def read_head(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
-def _decoded_chunks(path: Path) -> Iterator[str]:
+def decoded_chunks(path: Path, translate: bool = True) -> Iterator[str]:
+    """With `translate`, every line ends in a plain newline."""
     chunks = _byte_chunks(path)
     chunk = next(chunks, b"")
     encoding = _encoding(chunk)
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate)
     line = 1
     while True:
         try:
@@ -68,20 +77,22 @@ def _decoded_chunks(path: Path) -> Iterator[str]:
                 path,
                 line + len(re.findall(r"\r\n?|\n", before)),
                 f"byte 0x{error.object[error.start]:02x} is not valid {encoding.upper()}",
-                "Convert the file to UTF-8, for example with `iconv -f latin1 -t utf-8`.",
+                "Save the file as UTF-8.",
             ) from None
         yield text
         if not chunk:
-            return
+            break
         line += text.count("\n")
         chunk = next(chunks, b"")
+    if codecs.lookup(encoding).name == "cp1252":
+        log.warning("%s is read as Windows-1252. If letters look wrong, save it as UTF-8.", path)
 
 
 def read_chunks(path: Path) -> Iterator[tuple[int, str]]:
     """Yield (line number, whole lines that each end in a newline)."""
     line, unfinished_size = 1, 0
     unfinished: list[str] = []
-    for text in _decoded_chunks(path):
+    for text in decoded_chunks(path):
         end = text.rfind("\n") + 1
         unfinished_size += text.find("\n") if end else len(text)
         if unfinished_size > limits.MAX_LINE_CHARACTERS:
@@ -121,6 +132,18 @@ def read_blocks(path: Path, opener: re.Pattern[str]) -> Iterator[tuple[int, str]
             if lines > limits.MAX_DOCUMENT_LINES or characters > limits.MAX_DOCUMENT_CHARACTERS:
                 raise too_long(path, start)
     yield start, "".join(pieces)
+
+
+def titled_blocks(path: Path, opener: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    """`read_blocks`, with a title above the first document turned into comments."""
+    blocks = read_blocks(path, opener)
+    first = list(islice(blocks, 2))
+    above = first[0][1]
+    lines = re.findall(r"(?m)^[ \t]*+[^#\n]", above)
+    is_title = len(lines) <= MOST_TITLE_LINES and not re.search(r"\t\S", above)
+    if len(first) == 2 and is_title and not _ENDS_LIKE_A_ROW.search(above):
+        first[0] = first[0][0], re.sub(r"(?m)^(?![ \t]*+#)", "#", above)
+    return chain(first, blocks)
 
 
 def too_long(path: Path, line: int) -> InputError:

@@ -49,7 +49,7 @@ class LanguageModel(ReleasedNames):
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.vocabulary_size = settings, vocabulary_size
         self.backbone = backbone = backbone_class(settings.backbone)(settings, vocabulary_size)
         self.output = (
             ClassFactoredSoftmax(settings.hidden, vocabulary_size, settings.word_classes)
@@ -123,6 +123,11 @@ class LanguageModel(ReleasedNames):
         """The same per token, [B, T], without gradients."""
         log_probs = self.output.log_probs(scores.features.flatten(0, 1), window.targets.flatten())
         return -log_probs.view(window.targets.shape)
+
+    def next_token_probs(self, scores: WindowScores) -> Tensor:
+        """[B, T, V], given the earlier tokens alone. A model that needs the filter is not asked."""
+        log_probs = self.output.log_probs(scores.features.flatten(0, 1), None)
+        return log_probs.exp_().unflatten(0, scores.features.shape[:2])
 
     # One step
 

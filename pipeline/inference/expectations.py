@@ -1,0 +1,135 @@
+"""What a model expects at each word of a user's text, given the earlier words alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.inference.gold import read_windows
+from pipeline.inference.marginal import FilterSettings, ParticleFilter, SumsOutItself
+from pipeline.inference.stepping import Step, walk
+from pipeline.models.core.language_model import LanguageModel
+from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.values import Decisions, TextState
+from pipeline.tokens.encoding import EncodedDocument, by_word
+
+_PROBABILITIES_AT_ONCE = 1 << 22
+_WINDOW = 64
+
+Advance = Callable[[int], object]  # is told how many more tokens are done
+
+
+@dataclass(frozen=True)
+class Asking:
+    filter: FilterSettings
+    repeats: int = 1  # runs of the filter, with consecutive seeds; the first is the reported one
+    top: int = 0  # how many of the likeliest tokens to name
+
+
+def needs_filter(model: LanguageModel) -> bool:
+    return model.has_entities and not isinstance(model, SumsOutItself)
+
+
+def work(model: LanguageModel, documents: Sequence[EncodedDocument], asking: Asking) -> int:
+    """The sum of what `expectations` will tell `advance`."""
+    passes = asking.repeats if needs_filter(model) else 1 + model.has_entities
+    return passes * sum(map(len, documents))
+
+
+def expectations(
+    model: LanguageModel, documents: Sequence[EncodedDocument], asking: Asking, advance: Advance
+) -> dict[str, np.ndarray]:
+    """A row per word and sentence end. `nll_marginal` has a column per run of the filter.
+
+    `entropy`, `top_tokens` and `top_probabilities` speak of the word's first token.
+    """
+    if needs_filter(model):
+        return _filtered(model, documents, asking, advance)
+    rows = _filtered(model, documents, Asking(asking.filter), advance) if model.has_entities else {}
+    return rows | by_word(documents, _exact(model, documents, asking.top, advance))
+
+
+def _summary(probs: Tensor, top: int) -> dict[str, Tensor]:
+    """Of distributions [..., V]."""
+    best = probs.topk(min(top, probs.shape[-1]))
+    entropy = -(probs * probs.clamp_min(torch.finfo(probs.dtype).tiny).log_()).sum(-1)
+    return {"entropy": entropy, "top_tokens": best.indices, "top_probabilities": best.values}
+
+
+@torch.inference_mode()
+def _exact(
+    model: LanguageModel, documents: Sequence[EncodedDocument], top: int, advance: Advance
+) -> dict[str, np.ndarray]:
+    starts = np.cumsum([0, *map(len, documents)])
+    window = min(_WINDOW, max(map(len, documents)))
+    lanes = max(1, _PROBABILITIES_AT_ONCE // (window * model.vocabulary_size))
+    loss = model.marginal_nll if isinstance(model, SumsOutItself) else model.word_nll
+    rows: dict[str, np.ndarray] = {}
+    for pieces, batch, scores in read_windows(model, documents, min(lanes, 64), window):
+        nll, probs = loss(scores, batch), model.next_token_probs(scores)
+        # A model may change its loss and not say what its whole distribution is.
+        is_its_own = torch.isclose(at(probs, batch.targets), (-nll).exp(), rtol=0.01, atol=1e-12)
+        if not is_its_own[batch.real].all():
+            probs = probs * torch.nan
+        for name, column in {"nll_marginal": nll[..., None], **_summary(probs, top)}.items():
+            values = column.cpu().numpy()
+            if name not in rows:
+                rows[name] = np.empty((starts[-1], *values.shape[2:]), values.dtype)
+            for row, (_, index, start, stop) in enumerate(pieces):
+                rows[name][starts[index] + start : starts[index] + stop] = values[
+                    row, : stop - start
+                ]
+        advance(sum(piece.stop - piece.start for piece in pieces))
+    return rows
+
+
+def _filtered(
+    model: LanguageModel, documents: Sequence[EncodedDocument], asking: Asking, advance: Advance
+) -> dict[str, np.ndarray]:
+    """The repeats are read side by side, as copies whose `number` is their turn."""
+    copies = [replace(each, number=turn) for each in documents for turn in range(asking.repeats)]
+    rows = walk(
+        model, copies, asking.filter.particles, lambda group: _Filter(model, group, asking, advance)
+    )
+    turns = np.repeat([each.number for each in copies], list(map(len, copies)))
+    losses = np.stack([rows["nll_marginal"][turns == turn] for turn in range(asking.repeats)], 1)
+    first = {name: values[turns == 0] for name, values in rows.items()}
+    return by_word(documents, first | {"nll_marginal": losses})
+
+
+class _Filter(ParticleFilter):
+    def __init__(
+        self, model: LanguageModel, group: list[EncodedDocument], asking: Asking, advance: Advance
+    ) -> None:
+        super().__init__(model, group, asking.filter)
+        self._top, self._advance = asking.top, advance
+        self._is_reported = torch.tensor([each.number == 0 for each in group], device=model.device)
+
+    def _seed(self, document: EncodedDocument) -> int:
+        return self._settings.seed + document.number
+
+    def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        self._advance(len(words))
+        return super().__call__(text, memory, words, token)
+
+    def _foresee(
+        self, text: TextState, memory: Memory, either: Tensor, decisions: Decisions
+    ) -> dict[str, Tensor]:
+        """The next token's distribution is a mixture over particles, and over yes and no."""
+        if not needs_filter(self._model):
+            return {}
+        lanes, size = len(either), self._model.vocabulary_size
+        probs = text.states.new_zeros(lanes, size)
+        if len(reported := self._is_reported[:lanes].nonzero()[:, 0]):
+            log_weights = torch.stack([decisions.log_no, decisions.log_yes], dim=2)
+            weights = (log_weights + self.log_weights[:lanes, :, None]).exp().to(probs.dtype)
+            text, memory = text.lanes(reported), memory.lanes(reported)
+            at_once = max(1, _PROBABILITIES_AT_ONCE // (2 * len(reported) * size))
+            for part in self._index.split(at_once):
+                some = memory.hypotheses(part.expand(len(reported), -1))
+                each = self._model.word_log_probs(text, some, either[reported][:, part], None).exp()
+                mixed = weights[reported][:, part].flatten(1)[:, None] @ each.flatten(1, 2)
+                probs[reported] += mixed[:, 0]
+        return _summary(probs, self._top)

@@ -1,0 +1,91 @@
+"""Telling prose from the other files that people give, so that none is misread as prose."""
+
+import csv
+import logging
+import mimetypes
+import re
+from itertools import islice
+from pathlib import Path
+
+from pipeline.corpus.readers import limits
+from pipeline.corpus.readers.text import binary_type, decoded_chunks, read_head
+from pipeline.errors import InputError, quoted
+
+log = logging.getLogger(__name__)
+
+SEPARATORS = ",;\t|"
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
+_MARKUP = {
+    "an RTF document": r"\{\\rtf",
+    "HTML or XML": r"<(\?xml|!--|!doctype|(html|head|body|p|div|h1|tei|text|doc)[\s>])",
+    "JSON without `sentences` and `clusters`": r'\{\s*"|\[\s*[{\["]',
+    "LaTeX": r"(%.*\s*)*+\\(documentclass|begin|section|chapter)\b",
+    "subtitles": r"WEBVTT|\d+\n\d\d:\d\d:\d\d[,.]\d+ -->",
+    "a Praat TextGrid": r'File type = "ooTextFile',
+    "a CHAT transcript": r"@(UTF8|Begin)\s",
+    "a CoNLL-2003 named-entity file": r"-DOCSTART-",
+    "a treebank in brackets": r"\(\s*(ROOT|TOP)?\s*\((S|NP)\b",
+    "a Git LFS pointer": r"version \S+git-lfs",
+}
+_BINARY_NAMES = {
+    "wordprocessingml": "a Word document (.docx)",
+    "opendocument.text": "an OpenDocument text (.odt)",
+    "pdf": "a PDF",
+}
+_LINES_TO_JUDGE = 20
+
+
+def describe_binary(path: Path, mime_type: str) -> str:
+    names = [name for part, name in _BINARY_NAMES.items() if part in mime_type]
+    suffix = None if "octet-stream" in mime_type else mimetypes.guess_extension(mime_type)
+    return names[0] if names else f"a {quoted(suffix or path.suffix or 'binary')} file"
+
+
+def require_text(path: Path) -> None:
+    if mime_type := binary_type(path):
+        cause = f"this is not a text file: it looks like {describe_binary(path, mime_type)}"
+        raise InputError(path, None, cause, "Save it as plain text.")
+
+
+def require_no_markup(path: Path) -> None:
+    head = read_head(path).lstrip()
+    for name, opening in _MARKUP.items():
+        if re.match(opening, head, re.IGNORECASE):
+            way_out = "Save it as plain text, or give --plain to score it as it stands."
+            raise InputError(path, None, f"this looks like {name}", way_out)
+
+
+def header_if_table(path: Path) -> list[str] | None:
+    """The first full row of a text file that is laid out as a table."""
+    found = islice(re.finditer(r"\S.*", read_head(path)), _LINES_TO_JUDGE)
+    lines = [line[0].rstrip()[: csv.field_size_limit() // _LINES_TO_JUDGE] for line in found]
+    readings = [list(csv.reader(lines, delimiter=separator)) for separator in SEPARATORS]
+    for separator, rows in zip(SEPARATORS, readings, strict=True):
+        width = max(map(len, rows), default=0)
+        full = [row for row in rows if len(row) == width and row[-1]]
+        # In prose, a space follows a comma.
+        is_tight = separator == "\t" or not any(
+            cell[:1] in ' "' or len(cell.split()) > 4 for row in full[:1] for cell in row[1:]
+        )
+        if width > 1 and len(full) > max(1, len(rows) / 2) and is_tight:
+            return full[0]
+    if lines and _TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes)):
+        return max((row for rows in readings for row in rows[:4]), key=len)
+    return None
+
+
+def read_whole(path: Path, room: int | None = None) -> str:
+    """With its own line ends, so that offsets hold for the file. It may take `room` characters."""
+    chunks, room = [], limits.MAX_TEXT_CHARACTERS if room is None else room
+    for chunk in decoded_chunks(path, translate=False):
+        if (room := room - len(chunk)) < 0:
+            raise too_large(path)
+        chunks.append(chunk)
+    if "\0" in (text := "".join(chunks)):
+        raise InputError(path, None, "this is not a text file", "Save it as plain text.")
+    return text.removeprefix("\ufeff")
+
+
+def too_large(path: Path) -> InputError:
+    cause = f"the input is over the limit of {limits.MAX_TEXT_CHARACTERS:,} characters"
+    return InputError(path, None, cause, "Score it in parts.")

@@ -1,0 +1,172 @@
+"""Whatever a user gives to `score` or `next`, as texts."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from pipeline.config import MentionParams
+from pipeline.corpus.discovery import looks_like_corpus, visible_files
+from pipeline.corpus.readers import detect_format, limits
+from pipeline.errors import InputError, UserError, quoted
+from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.use.file_kinds import read_whole, require_no_markup, require_text, too_large
+from pipeline.use.item_tables import columns_if_table, listed, read_table
+from pipeline.use.items import Items, read_items, regions_of_lines, split_table
+from pipeline.use.notation import looks_marked
+from pipeline.use.texts import Text, annotated_texts, marked_text, plain_text, under_rules
+
+log = logging.getLogger(__name__)
+
+Source: TypeAlias = str | PathLike[str] | Iterable[str] | pd.DataFrame
+Read = Callable[[str | int, str], Text]
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options of `score` that say what its input is."""
+
+    text_columns: Sequence[str] = ()
+    item_columns: Sequence[str] = ()
+    lines: bool = False
+    tokenized: bool = False
+    marked: bool = False
+    plain: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    texts: list[Text]
+    items: Items | None = None
+
+
+def read_input(source: Source, vocabulary: Tokeniser, rules: MentionParams, how: Reading) -> Input:
+    seems_marked: list[str | int] = []
+
+    def read(name: str | int, text: str) -> Text:
+        if how.marked:
+            what = f"item {name}" if isinstance(name, int) else quoted(name)
+            return under_rules(marked_text(name, text, vocabulary, how.tokenized, what), rules)
+        if looks_marked(text):
+            seems_marked.append(name)
+        return plain_text(name, text, vocabulary, how.tokenized)
+
+    if how.item_columns and not how.text_columns:
+        raise UserError("--item-column needs --text-column.")
+    if how.lines and how.text_columns:
+        raise UserError("Give --lines for a text file or --text-column for a table, not both.")
+    found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
+    if not any(text.document.words for text in found.texts):
+        raise UserError("There are no words to score.")
+    if seems_marked:
+        log.warning(
+            "Brackets such as [Mary]1 are scored as words. --marked reads them as mentions."
+        )
+    return found
+
+
+def _read(source: Source, read: Read, rules: MentionParams, how: Reading) -> Input:
+    if isinstance(source, Path) and how.text_columns:
+        source = read_table(source, [*how.text_columns, *how.item_columns])
+    if isinstance(source, pd.DataFrame):
+        if not how.text_columns:
+            raise UserError(f"Name the text_column. The table has {listed(source.columns)}.")
+        return _items(*split_table(source, how.text_columns, how.item_columns), read, True)
+    if how.text_columns:
+        raise UserError("text_column needs a DataFrame, or the Path of a table.")
+    if isinstance(source, Path):
+        if not how.lines:
+            return Input(_read_files(source, read, rules, how))
+        if source.is_dir():
+            raise UserError(f"{source} is a folder, and --lines reads one file.")
+        source = _prose(visible_files(source)[0], how, limits.MAX_TEXT_CHARACTERS)
+    if isinstance(source, str) and not how.lines:
+        _check_size([source])
+        return Input([read("text", source)])
+    lines = _LINE_END.split(source) if isinstance(source, str) else _strings(source)
+    regions = regions_of_lines(lines, skip_blank=isinstance(source, str))
+    return _items(regions, pd.DataFrame(index=range(len(lines))), read, False)
+
+
+def _strings(source: object) -> list[str]:
+    if not isinstance(source, Iterable) or isinstance(source, bytes | dict):
+        kind = type(source).__name__
+        raise UserError(f"Give a text, a Path, a list of texts or a DataFrame, not a {kind}.")
+    for number, each in enumerate(strings := list(source), 1):
+        if not isinstance(each, str):
+            raise UserError(f"Item {number} is {quoted(each)}, which is not a text.")
+    return strings
+
+
+def _check_size(texts: Iterable[str]) -> None:
+    if sum(map(len, texts)) > limits.MAX_TEXT_CHARACTERS:
+        raise UserError(too_large(Path("text")).args[0])
+
+
+def _items(regions: pd.DataFrame, others: pd.DataFrame, read: Read, has_columns: bool) -> Input:
+    _check_size(regions["text"])
+    texts, region_of_word = read_items(regions, read)
+    return Input(texts, Items(regions, region_of_word, others, has_columns))
+
+
+def _in_natural_order(path: Path) -> list[str | float]:
+    """2.txt comes before 10.txt."""
+    parts = re.split(r"([0-9]+)", path.as_posix())
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _read_files(path: Path, read: Read, rules: MentionParams, how: Reading) -> list[Text]:
+    """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
+    files = sorted(visible_files(path), key=_in_natural_order)
+    prose = [f for f in files if f == path or f.name.lower().endswith((".txt", ".txt.gz"))]
+    corpus = [] if how.tokenized or how.plain else list(filter(looks_like_corpus, files))
+    # Beside .txt files, one that is only named like a corpus is their metadata.
+    if corpus and (path.is_file() or not prose or any(map(detect_format, corpus))):
+        return [under_rules(text, rules) for text in annotated_texts(path, rules)]
+    contents, room = {}, limits.MAX_TEXT_CHARACTERS
+    for file in prose:
+        contents[file] = _prose(file, how, room)
+        room -= len(contents[file])
+    root = path if path.is_dir() else path.parent
+    names = {file: file.relative_to(root).as_posix() for file in files}
+    texts = {file: read(names[file], content) for file, content in contents.items()}
+    texts = {file: text for file, text in texts.items() if text.document.words}
+    if not texts:
+        raise InputError(path, None, "there are no words to score", "Give a text or a corpus.")
+    if passed_over := [names[file] for file in files if file not in texts]:
+        message = "Passed over %d file(s) that are empty or not .txt, such as %r."
+        log.warning(message, len(passed_over), passed_over[0])
+    if path.is_file() and not how.tokenized and _is_an_item_a_line(contents[path]):
+        log.warning("This is scored as one text. --lines scores each line by itself.")
+    return list(texts.values())
+
+
+def _prose(path: Path, how: Reading, room: int) -> str:
+    if not how.plain:
+        require_no_markup(path)
+        if how.lines and detect_format(path):
+            raise InputError(path, None, "this is a corpus", "Score it without --lines.")
+        columns = columns_if_table(path)
+        if columns and columns[0].isdigit() and path.suffix.lower() == ".txt":
+            log.warning("%s looks like a table without a header. Its numbers count as words.", path)
+        elif columns is not None and not (how.tokenized and path.suffix.lower() == ".txt"):
+            way_out = "Name those with the text in --text-column, or give --plain if it is prose."
+            raise InputError(
+                path, None, f"this is a table with the columns {listed(columns)}", way_out
+            )
+    require_text(path)
+    return read_whole(path, room)
+
+
+def _is_an_item_a_line(text: str) -> bool:
+    """Wrapped prose has lines that start in lower case, and paragraphs have blank lines between."""
+    lines = [line.strip() for line in _LINE_END.split(text.strip(), maxsplit=200)]
+    is_unended = not any(line.endswith((".", "?", "!")) for line in lines)
+    starts_anew = sum(not line[:1].islower() for line in lines) >= 0.9 * len(lines)
+    return len(lines) > 1 and all(lines) and (starts_anew or is_unended)
