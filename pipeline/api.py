@@ -16,6 +16,7 @@ from pydantic import Field
 
 from pipeline.config import Section, validate
 from pipeline.corpus.rules import RuledMention
+from pipeline.errors import UserError
 from pipeline.project import params_anywhere
 from pipeline.use.inputs import Reading, Source, read_input
 from pipeline.use.items import with_own_columns
@@ -24,9 +25,11 @@ from pipeline.use.texts import annotated_texts, word_columns
 
 if TYPE_CHECKING:
     from pipeline.inference.expectations import Asking
-    from pipeline.inference.model_folder import TrainedModel
     from pipeline.model import Model
+    from pipeline.pretrained_model import PretrainedModel
+    from pipeline.use.any_model import AnyModel
 
+HUB_PREFIX = "hf:"
 Columns = str | Sequence[str]
 SectionT = TypeVar("SectionT", bound=Section)
 
@@ -56,19 +59,38 @@ def read_corpus(path: str | PathLike[str]) -> Corpus:
 
 
 def load_model(
-    folder: str | PathLike[str], device: Literal["auto", "cpu", "cuda"] | None = None
-) -> "Model":
-    """Load a model folder, such as data/models/yanglm-1."""
+    folder: str | PathLike[str],
+    device: Literal["auto", "cpu", "cuda"] | None = None,
+    *,
+    context: int | None = None,
+    stride: int | None = None,
+    precision: Literal["float32", "bfloat16"] = "float32",
+) -> "Model | PretrainedModel":
+    """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.
+
+    The keywords are for the latter. docs/pretrained.md describes them.
+    """
     from pipeline.inference.model_folder import load_model_folder
     from pipeline.inference.runtime import choose_device
     from pipeline.model import Model
 
-    params = _changed(params_anywhere().evaluate, device=device)
-    return Model(**vars(load_model_folder(Path(folder), choose_device(params.device, "device"))))
+    chosen = choose_device(_changed(params_anywhere().evaluate, device=device).device, "device")
+    if str(folder).startswith(HUB_PREFIX):
+        from pipeline.inference.pretrained import PretrainedOptions
+        from pipeline.pretrained_model import PretrainedModel
+
+        given = {"context": context, "stride": stride, "precision": precision}
+        options = validate(PretrainedOptions, given, "Wrong argument")
+        return PretrainedModel(str(folder).removeprefix(HUB_PREFIX), chosen, options)
+    if context or stride or precision != "float32":
+        raise UserError("--context, --stride and --precision are for hf: models alone.")
+    if not (Path(folder) / "model.json").exists() and (Path(folder) / "config.json").exists():
+        raise UserError(f"{folder} is a Hugging Face model. Give it as {HUB_PREFIX}{folder}.")
+    return Model(**vars(load_model_folder(Path(folder), chosen)))
 
 
 def score(
-    model: "TrainedModel",
+    model: "AnyModel",
     text: Source,
     *,
     tokenized: bool = False,
@@ -82,23 +104,28 @@ def score(
     unit: Literal["word", "space", "region"] = "word",
     top: int = 0,
     repeats: int = 4,
-    against: "TrainedModel | None" = None,
+    against: "AnyModel | None" = None,
+    space_correction: bool = True,
 ) -> pd.DataFrame:
     """A row per `unit`, with its surprisal in bits given the words before it.
 
     A `str` is the text itself, and a `Path` is a file or folder. Each string of a list is an item
     of its own, and so is each row of a DataFrame. docs/using.md describes the options.
     """
-    from pipeline.use.units import score_input
+    from pipeline.use.any_model import mention_rules, score_both
+    from pipeline.use.units import rows_by_unit
 
     how = Reading(_names(text_column), _names(item_column), lines, tokenized, marked, plain)
     asking = _asking(particles, seed, repeats=repeats, top=top, unit=unit)
-    given = read_input(text, model.vocabulary, model.run.mentions, how)
-    return score_input(model, given, asking, unit, against)
+    given = read_input(text, model.vocabulary, mention_rules(model), how)
+    if unit == "region" and given.items is None:
+        raise UserError("--unit region needs items: give --text-column or --lines.")
+    scores = score_both(model, against, given.texts, asking, space_correction)
+    return rows_by_unit(given, unit, *scores)
 
 
 def score_mentions(
-    model: "TrainedModel",
+    model: "AnyModel",
     corpus: Source,
     *,
     text_column: Columns = (),
@@ -112,8 +139,10 @@ def score_mentions(
 
     `corpus` is a corpus file or folder. With `marked`, it is anything that `score` takes.
     """
+    from pipeline.use.any_model import with_entities
     from pipeline.use.scoring import mention_table
 
+    model = with_entities(model)
     how = Reading(_names(text_column), _names(item_column), lines, tokenized, marked, plain)
     source = Path(corpus) if isinstance(corpus, str) and not marked else corpus
     given = read_input(source, model.vocabulary, model.run.mentions, how)
@@ -128,7 +157,7 @@ def score_mentions(
 
 
 def next_referent(
-    model: "TrainedModel",
+    model: "AnyModel",
     prefix: Source,
     *,
     text_column: Columns = (),
@@ -140,14 +169,16 @@ def next_referent(
     `probability` is the entity's if a mention comes next, and `p_mention` that one does.
     `prefix` is anything that `score` takes.
     """
+    from pipeline.use.any_model import with_entities
     from pipeline.use.referents import referent_table
 
+    model = with_entities(model)
     how = Reading(_names(text_column), _names(item_column), lines, marked=True)
     return referent_table(model, read_input(prefix, model.vocabulary, model.run.mentions, how))
 
 
 def generate(
-    model: "TrainedModel",
+    model: "AnyModel",
     prompt: str = "",
     *,
     length: int | None = None,
@@ -159,7 +190,7 @@ def generate(
     A row per word, the prompt's included. `to_text` turns the rows into marked text.
     """
     from pipeline.inference.sampling import SamplingSettings
-    from pipeline.use.generation import continue_prompt
+    from pipeline.use.any_model import continue_prompt
 
     params = _changed(
         params_anywhere().generation, length=length, temperature=temperature, seed=seed

@@ -5,6 +5,7 @@ from hypothesis import settings
 
 os.environ["OMP_NUM_THREADS"] = "1"  # test files run side by side; set before torch loads
 os.environ["DVC_NO_ANALYTICS"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"
 pytest.register_assert_rewrite("tests.helpers")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -1,8 +1,12 @@
 """A folder of pipeline/ imports only from those above it."""
 
+import re
+
 import pytest
 
-from pipeline.code_digest import PACKAGE, imported_files
+from pipeline.cli.stages import COMMANDS
+from pipeline.code_digest import PACKAGE, imported_files, stage_files, training_files
+from tests.helpers import MODELS, small_run
 
 FLOW = [
     "corpus",
@@ -31,6 +35,14 @@ def test_every_folder_of_code_has_its_place():
 @pytest.mark.parametrize("folder", FLOW)
 def test_imports_flow_one_way(folder):
     assert folders_imported_by(folder) <= set(FLOW[: FLOW.index(folder) + 1])
+
+
+def test_no_stage_imports_transformers():
+    runs = [small_run(name) for name in MODELS]
+    files = set().union(*(stage_files(each.name) for each in COMMANDS), *map(training_files, runs))
+    assert [
+        file for file in files if re.search("(import|from) transformers", file.read_text())
+    ] == []
 
 
 def test_using_a_model_does_not_pass_through_training():

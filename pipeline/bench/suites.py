@@ -63,8 +63,8 @@ def novel_growth(params: Params, name: str, tokens: int, particles: int) -> Figu
     }
 
 
-def scoring_cost(folder: Path, items: int, words: tuple[int, ...], rounds: int) -> Figures:
-    figures = {f"{items}_items": in_fresh_process(scoring.measure_items, folder, items, rounds)}
+def scoring_cost(model: str, items: int, words: tuple[int, ...], rounds: int) -> Figures:
+    figures = {f"{items}_items": in_fresh_process(scoring.measure_items, model, items, rounds)}
     for size in words:
-        figures[f"{size}_words"] = in_fresh_process(scoring.measure_text, folder, size)
+        figures[f"{size}_words"] = in_fresh_process(scoring.measure_text, model, size)
     return figures

@@ -61,18 +61,32 @@ def bench_novel(tokens: int, particles: int, run: str, as_json: bool) -> None:
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("model")
 @click.option("--items", type=click.IntRange(1), default=1000, help="Of ten words each.")
 @click.option("--words", type=click.IntRange(10), multiple=True, help="Also a text this long.")
 @click.option("--rounds", type=click.IntRange(1), default=3, help="Turns of each contender.")
 @_as_json
-def bench_score(
-    model: Path, items: int, words: tuple[int, ...], rounds: int, as_json: bool
-) -> None:
+def bench_score(model: str, items: int, words: tuple[int, ...], rounds: int, as_json: bool) -> None:
     """Time `score` on short items against the same words as one text."""
     from pipeline.bench.suites import scoring_cost
 
     _show(scoring_cost(model, items, words, rounds), as_json)
 
 
-COMMANDS = (bench, bench_corpus, bench_novel, bench_score)
+@click.command(context_settings={"show_default": True})
+@click.argument("model", default="hf:openai-community/gpt2")
+@click.option("--text", type=click.Path(path_type=Path), help="A text file; else random words.")
+@click.option("--tokens", type=click.IntRange(8), default=1000, help="At most one window.")
+@click.option("--rounds", type=click.IntRange(1), default=5, help="Turns of each contender.")
+@_as_json
+def bench_pretrained(
+    model: str, text: Path | None, tokens: int, rounds: int, as_json: bool
+) -> None:
+    """Time `score hf:` against plain transformers, and against minicons if that is installed."""
+    from pipeline.bench.pretrained import measure
+    from pipeline.use.file_kinds import read_whole
+
+    _show(measure(model, read_whole(text) if text else None, tokens, rounds), as_json)
+
+
+COMMANDS = (bench, bench_corpus, bench_novel, bench_score, bench_pretrained)

@@ -36,8 +36,27 @@ def _check_targets(source: Path, targets: list[Path], force: bool, *suffixes: st
     output.check_targets(targets, force, (*output.TABLE_SUFFIXES, *suffixes))
 
 
+def _load(names: list[str], options: dict[str, Any]) -> list[Any]:
+    """Takes the options of pretrained models out of `options`."""
+    from pipeline import api
+
+    own = {key: options.pop(key) for key in ("context", "stride", "precision")}
+    own = {key: value for key, value in own.items() if value is not None}
+    takers = [name for name in names if name.startswith(api.HUB_PREFIX)] or names
+    return [api.load_model(name, **(own if name in takers else {})) for name in names]
+
+
+def _about(models: list[Any]) -> list[dict[str, Any]]:
+    keys = ("name", "revision", "context", "stride", "precision")
+    return [{key: getattr(m, key) for key in keys} for m in models if hasattr(m, "revision")]
+
+
+def _title(model: str) -> str:
+    return model if model.startswith("hf:") else Path(model).resolve().name
+
+
 @click.command()
-@click.argument("model", type=_path)
+@click.argument("model")
 @click.argument("source", metavar="INPUT", type=_path)
 @click.option("--out", type=_path, help="Write the rows to .csv or .parquet, or a page to .html.")
 @_text_column
@@ -50,7 +69,7 @@ def _check_targets(source: Path, targets: list[Path], force: bool, *suffixes: st
     help="A row per word (the default), per stretch between blanks, or per text cell.",
 )
 @click.option("--top", type=click.IntRange(0), default=0, help="Name this many likeliest words.")
-@click.option("--against", type=_path, help="A second model, whose surprisal is subtracted.")
+@click.option("--against", metavar="MODEL", help="A second model, whose surprisal is subtracted.")
 @click.option("--marked", is_flag=True, help="INPUT marks its mentions, as in [Mary]1.")
 @click.option(
     "--mentions", type=_path, help="Also write a row per mention of annotated or marked INPUT."
@@ -66,17 +85,31 @@ def _check_targets(source: Path, targets: list[Path], force: bool, *suffixes: st
     type=click.IntRange(1),
     help="Runs of the filter behind the standard error. Default: 4; 1 is faster and gives none.",
 )
+@click.option(
+    "--space-correction/--no-space-correction",
+    default=True,
+    help="For hf: models: a word pays for the space after it (the default), or the one before.",
+)
+@click.option(
+    "--context", type=int, help="For hf: models: tokens in a window. Default: theirs, up to 2048."
+)
+@click.option("--stride", type=int, help="Tokens between windows. Default: half the context.")
+@click.option(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    help="For hf: models: bfloat16 is less exact, and faster on hardware that has it.",
+)
 @_force
 def score(
-    model: Path,
+    model: str,
     source: Path,
     out: Path | None,
     mentions: Path | None,
-    against: Path | None,
+    against: str | None,
     force: bool,
     **options: Any,
 ) -> None:
-    """Give each word of INPUT its surprisal under MODEL, a model folder.
+    """Give each word of INPUT its surprisal under MODEL: a model folder, or hf:NAME.
 
     INPUT is a plain text file, a folder of .txt files, a table of items, or a file or folder in
     any corpus format. Without --out, the text is printed in colours.
@@ -93,7 +126,8 @@ def score(
     if not is_table:
         options["repeats"] = 1  # only a table shows the standard error
     tune_process(None)
-    trained, other = api.load_model(model), api.load_model(against) if against else None
+    models = _load([model, against] if against else [model], options)
+    trained, other = models[0], models[1] if against else None
     reading = ("text_column", "item_column", "lines", "tokenized", "marked", "plain")
     if mentions:
         mention_rows = api.score_mentions(trained, source, **{key: options[key] for key in reading})
@@ -102,9 +136,9 @@ def score(
     if mentions:
         output.write_frame(mention_rows, mentions)
     if out and is_table:
-        output.write_frame(words, out)
+        output.write_frame(words, out, about=_about(models))
     elif out:
-        page.write_page(words, [each.resolve().name for each in (model, against) if each], out)
+        page.write_page(words, [_title(each) for each in (model, against) if each], out)
     else:
         click.echo("\n".join(output.coloured_lines(words, terminal_safe)))
         hint = "Colours show only on a terminal; --out FILE writes the numbers."
@@ -112,14 +146,14 @@ def score(
 
 
 @click.command("next")
-@click.argument("model", type=_path)
+@click.argument("model")
 @click.argument("prefix")
 @click.option("--out", type=_path, help="Write the rows to this .csv or .parquet file.")
 @_text_column
 @_item_column
 @_lines
 @_force
-def next_referent(model: Path, prefix: str, out: Path | None, force: bool, **options: Any) -> None:
+def next_referent(model: str, prefix: str, out: Path | None, force: bool, **options: Any) -> None:
     """Say who or what MODEL expects to be mentioned after PREFIX.
 
     PREFIX marks its mentions: "[Mary]1 frightened [John]2 because". With --text-column or
@@ -141,7 +175,7 @@ def next_referent(model: Path, prefix: str, out: Path | None, force: bool, **opt
 
 
 @click.command()
-@click.argument("model", type=_path)
+@click.argument("model")
 @click.option(
     "--prompt", default="", help='Text to continue; it may mark mentions: "[Mary]1 left."'
 )
@@ -153,9 +187,9 @@ def next_referent(model: Path, prefix: str, out: Path | None, force: bool, **opt
 )
 @click.option("--seed", type=SEED, help="Default: generation.seed.")
 def generate(
-    model: Path, prompt: str, length: int | None, temperature: float | None, seed: int | None
+    model: str, prompt: str, length: int | None, temperature: float | None, seed: int | None
 ) -> None:
-    """Sample words and mentions from MODEL, a model folder."""
+    """Sample words and mentions from MODEL: a model folder, or hf:NAME."""
     from pipeline import api
 
     trained = api.load_model(model)

@@ -28,10 +28,13 @@ class TokenRoles:
         return starts
 
 
-class Tokeniser(Protocol):
+class WordStyle(Protocol):
+    splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
+
+
+class Tokeniser(WordStyle, Protocol):
     tokens: list[str]  # by id
     roles: TokenRoles
-    splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
 
     def __len__(self) -> int: ...
 

@@ -9,16 +9,20 @@ import pandas as pd
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings, continue_prompts
 from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument
-from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.tokens.tokeniser import Tokeniser, WordStyle
 from pipeline.use.notation import Token
 from pipeline.use.scoring import warn_of_unknown_words
 from pipeline.use.texts import Text, marked_text
 
 
+def prompt_text(vocabulary: WordStyle, marked: str) -> Text:
+    marked = marked.encode(errors="replace").decode()
+    return marked_text("", marked, vocabulary, tokenized=False, what="the prompt")
+
+
 def read_prompt(vocabulary: Tokeniser, marked: str) -> tuple[Text, EncodedDocument]:
     """Without an end to its last sentence: the model decides where that is."""
-    marked, roles = marked.encode(errors="replace").decode(), vocabulary.roles
-    text = marked_text("", marked, vocabulary, tokenized=False, what="the prompt")
+    text, roles = prompt_text(vocabulary, marked), vocabulary.roles
     if not text.document.words:
         return text, EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
     prompt = text.encode(0, vocabulary, respelled=True)
@@ -27,8 +31,7 @@ def read_prompt(vocabulary: Tokeniser, marked: str) -> tuple[Text, EncodedDocume
     return text, replace(prompt, tokens=prompt.tokens[:-1])
 
 
-def continue_prompt(trained: TrainedModel, marked: str, settings: SamplingSettings) -> pd.DataFrame:
-    text, prompt = read_prompt(trained.vocabulary, marked)
+def prompt_rows(text: Text) -> list[Token]:
     document = text.document
     tokens = [
         Token(word, sentence, None, False)
@@ -39,7 +42,12 @@ def continue_prompt(trained: TrainedModel, marked: str, settings: SamplingSettin
             tokens[index] = tokens[index]._replace(
                 entity=mention.entity, starts_mention=index == mention.first
             )
+    return tokens
 
+
+def continue_prompt(trained: TrainedModel, marked: str, settings: SamplingSettings) -> pd.DataFrame:
+    text, prompt = read_prompt(trained.vocabulary, marked)
+    tokens = prompt_rows(text)
     # The prompt's entities keep their numbers, and new ones count on from the highest.
     given = list(dict.fromkeys(mention.entity for mention in text.kept))
     numbers, unused = dict(enumerate(given, FIRST_ENTITY)), count(max(given, default=0) + 1)

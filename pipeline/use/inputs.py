@@ -14,7 +14,7 @@ from pipeline.config import MentionParams
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import detect_format, limits
 from pipeline.errors import InputError, UserError, quoted
-from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.tokens.tokeniser import WordStyle
 from pipeline.use.file_kinds import read_whole, require_no_markup, require_text, too_large
 from pipeline.use.item_tables import columns_if_table, listed, read_table
 from pipeline.use.items import Items, read_items, regions_of_lines, split_table
@@ -46,7 +46,7 @@ class Input:
     items: Items | None = None
 
 
-def read_input(source: Source, vocabulary: Tokeniser, rules: MentionParams, how: Reading) -> Input:
+def read_input(source: Source, vocabulary: WordStyle, rules: MentionParams, how: Reading) -> Input:
     seems_marked: list[str | int] = []
 
     def read(name: str | int, text: str) -> Text:
@@ -64,6 +64,9 @@ def read_input(source: Source, vocabulary: Tokeniser, rules: MentionParams, how:
     found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
     if not any(text.document.words for text in found.texts):
         raise UserError("There are no words to score.")
+    if isinstance(source, PathLike):  # how a file ends its lines is no part of its text
+        for blanks in filter(None, (text.blanks for text in found.texts)):
+            blanks[:] = (_LINE_END.sub("\n", gap) if "\r" in gap else gap for gap in blanks)
     if seems_marked:
         log.warning(
             "Brackets such as [Mary]1 are scored as words. --marked reads them as mentions."

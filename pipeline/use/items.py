@@ -82,9 +82,11 @@ def read_items(
             continue
         starts = np.cumsum([0, *(len(cell) + 1 for cell in own)])
         region = starts.searchsorted(text.spans[:, 0], "right") - 1
-        if spaces := text.document.space_after:
-            for last_word in np.flatnonzero(np.diff(region)):
-                spaces[last_word] = not _CLOSES_UP.match(own[region[last_word + 1]])
+        if (spaces := text.document.space_after) and text.blanks:
+            text.blanks[0] = ""  # the blanks around a cell are no part of its item
+            for word in np.flatnonzero(np.diff(region)) + 1:
+                spaces[word - 1] = not _CLOSES_UP.match(own[region[word]].lstrip())
+                text.blanks[word] = " " * spaces[word - 1]
         texts.append(replace(text, spans=text.spans - starts[region, None]))
         region_of_word.append(first + region)
     if empty and texts:

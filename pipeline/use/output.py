@@ -1,6 +1,7 @@
 """Scores as a table file, or as coloured text for a terminal."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from pipeline.errors import UserError
 from pipeline.files import atomic_file
 
 TABLE_SUFFIXES = (".csv", ".parquet")
+_ABOUT_KEY = b"entitylm.pretrained"
 # Where a spreadsheet would start a formula, even if it splits at semicolons or tabs. A number, a
 # dash and a mark by itself are safe.
 _FORMULA = re.compile(
@@ -45,13 +47,13 @@ def our_column(frame: pd.DataFrame, name: str) -> pd.Series:
     return frame[[each for each in frame if re.fullmatch(f"(scored_)?{name}_*", str(each))][-1]]
 
 
-def write_frame(frame: pd.DataFrame, path: Path) -> None:
+def write_frame(frame: pd.DataFrame, path: Path, about: object = None) -> None:
+    """Parquet keeps `about`, which says what pretrained models were used."""
     with atomic_file(path) as draft:
         if path.suffix.lower() == ".parquet":
             table = pa.Table.from_pandas(frame, preserve_index=False)
-            pq.write_table(
-                table.replace_schema_metadata(table.schema.metadata | VERSION_METADATA), draft
-            )
+            ours = VERSION_METADATA | ({_ABOUT_KEY: json.dumps(about).encode()} if about else {})
+            pq.write_table(table.replace_schema_metadata(table.schema.metadata | ours), draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as file:
                 _write_csv(frame, file)

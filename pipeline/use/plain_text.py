@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
-from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.tokens.tokeniser import WordStyle
 from pipeline.use.spelling import INVISIBLE, STRAIGHT_QUOTES
 from pipeline.use.spelling import respell as respell  # released here
 
@@ -136,7 +136,7 @@ def _trails(before: Word, word: Word) -> bool:
     return not any(map(str.isalnum, word.text)) or (before.text == "[" and word.text.isdigit())
 
 
-def sentences_of(text: str, vocabulary: Tokeniser) -> Iterator[list[Word]]:
+def sentences_of(text: str, vocabulary: WordStyle) -> Iterator[list[Word]]:
     """A blank line always ends a sentence; a single line break is a space."""
     breaks = (match.start() for match in _BLANK_LINE.finditer(text))
     for start, stop in pairwise(chain([0], breaks, [len(text)])):
@@ -144,7 +144,7 @@ def sentences_of(text: str, vocabulary: Tokeniser) -> Iterator[list[Word]]:
         yield from _sentences(_with_initials_settled(words))
 
 
-def split_text(text: str, vocabulary: Tokeniser) -> list[list[Word]]:
+def split_text(text: str, vocabulary: WordStyle) -> list[list[Word]]:
     return list(sentences_of(text, vocabulary))
 
 

@@ -61,7 +61,7 @@ def score_words(trained: TrainedModel, texts: list[Text], asking: Asking) -> Wor
     tokens = np.concatenate([document.first_tokens() for document in documents])
     words = np.flatnonzero(tokens != roles.end)
     warn_of_unknown_words(tokens[words] == roles.unknown)
-    with _progress(work(model, documents, asking)) as bar:
+    with progress(work(model, documents, asking)) as bar:
         rows = expectations(model, documents, asking, bar.update)
     bits = rows["nll_marginal"].astype(float) * _BITS_PER_NAT
     p_mention = rows.get("p_mention_marginal", np.full(len(tokens), np.nan))
@@ -69,25 +69,42 @@ def score_words(trained: TrainedModel, texts: list[Text], asking: Asking) -> Wor
     last_words = np.cumsum([len(text.document.words) for text in texts]) - 1
     ends_sentence[last_words[[text.breaks_off for text in texts]]] = False
     runs, end_runs = bits[words], np.where(ends_sentence[:, None], bits[words + 1], np.nan)
-    columns = {
+    at_words = {name: rows[name][words] for name in ("entropy", "top_tokens", "top_probabilities")}
+    at_words |= {
         "unknown": tokens[words] == roles.unknown,
+        "p_mention": p_mention[words],
+        "p_mention_next": p_mention[words + 1 + ends_sentence],
+    }
+    names = _token_names(trained.vocabulary) if asking.top else []
+    return word_scores(texts, runs, end_runs, at_words, names)
+
+
+def word_scores(
+    texts: list[Text],
+    runs: np.ndarray,
+    end_runs: np.ndarray,
+    at_words: dict[str, np.ndarray],
+    token_names: list[str],
+) -> WordScores:
+    """The columns that every kind of model gives."""
+    columns = {
+        "unknown": at_words["unknown"],
         "surprisal": runs[:, 0],
         "end_surprisal": end_runs[:, 0],
-        "p_mention": p_mention[words].astype(float),
-        "p_mention_next": p_mention[words + 1 + ends_sentence].astype(float),
+        **{name: at_words[name].astype(float) for name in ("p_mention", "p_mention_next")},
         **_offsets(texts),
-        "entropy": rows["entropy"][words].astype(float) * _BITS_PER_NAT,
+        "entropy": at_words["entropy"].astype(float) * _BITS_PER_NAT,
         "surprisal_se": standard_error(runs),
     }
-    names = np.array(_token_names(trained.vocabulary) if asking.top else [], dtype=object)
-    for rank, best in enumerate(rows["top_tokens"].T):
-        probability = rows["top_probabilities"][words, rank].astype(float)
-        columns[f"top_{rank + 1}"] = np.where(np.isnan(probability), None, names[best[words]])
+    names = np.array(token_names, dtype=object)
+    for rank, best in enumerate(at_words["top_tokens"].T):
+        probability = at_words["top_probabilities"][:, rank].astype(float)
+        columns[f"top_{rank + 1}"] = pd.Series(names[best], dtype=str).mask(np.isnan(probability))
         columns[f"top_{rank + 1}_probability"] = probability
-    return WordScores(pd.DataFrame(word_columns(texts) | columns, copy=False), runs, end_runs)
+    return WordScores(pd.DataFrame(word_columns(texts) | columns, copy=True), runs, end_runs)
 
 
-def _progress(total: int) -> "tqdm[Any]":
+def progress(total: int) -> "tqdm[Any]":
     """Silent for short work, and sparing in a log file."""
     pause = 0.2 if sys.stderr.isatty() else 10
     shape = "Scoring {percentage:3.0f}% |{bar}| {elapsed}, {remaining} to go"

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.rules import RuledMention, apply_rules
 from pipeline.errors import UserError
 from pipeline.tokens.encoding import EncodedDocument, encode_document
-from pipeline.tokens.tokeniser import Tokeniser
+from pipeline.tokens.tokeniser import Tokeniser, WordStyle
 from pipeline.tokens.words import Vocabulary
 from pipeline.use.notation import Span, parse_marks, places_in_marked
 from pipeline.use.plain_text import Word, is_unfinished, lines_of, sentences_of
@@ -32,6 +33,13 @@ class Text:
     mentions: list[RuledMention] | None  # None for plain text without marks
     breaks_off: bool = False  # in the middle of its last sentence
     spans: np.ndarray | None = None  # [word, (start, end)] in the text as given; None for a corpus
+    blanks: list[str] | None = None  # before each word, as written; None if it came as words
+
+    def gaps(self) -> list[str]:
+        """What stands before each word."""
+        if self.blanks is not None:
+            return self.blanks
+        return ["", *(" " * space for space in self.document.spacing()[:-1])]
 
     @property
     def kept(self) -> list[RuledMention]:
@@ -82,18 +90,20 @@ def document_of(sentences: list[list[Word]]) -> Document:
     return _gathered(sentences)[0]
 
 
-def plain_text(name: str | int, text: str, vocabulary: Tokeniser, tokenized: bool) -> Text:
+def plain_text(name: str | int, text: str, vocabulary: WordStyle, tokenized: bool) -> Text:
     document, spans, last = _gathered(
         lines_of(text) if tokenized else sentences_of(text, vocabulary)
     )
     if tokenized:
         document.space_after = None
-    breaks_off = not tokenized and bool(last) and is_unfinished(last, text)
-    return Text(name, document, None, breaks_off, spans)
+        return Text(name, document, None, spans=spans)
+    between = zip(chain([0], spans[:, 1]), spans[:, 0], strict=False)
+    blanks = [text[end:start] for end, start in between]
+    return Text(name, document, None, bool(last) and is_unfinished(last, text), spans, blanks)
 
 
 def marked_text(
-    name: str | int, marked: str, vocabulary: Tokeniser, tokenized: bool, what: str
+    name: str | int, marked: str, vocabulary: WordStyle, tokenized: bool, what: str
 ) -> Text:
     """With every mention that `marked` has in brackets. Messages call it `what`."""
     plain, marks = parse_marks(marked, what)

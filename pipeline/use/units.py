@@ -1,39 +1,29 @@
 """From a row per word to the rows that join to a user's data."""
 
-import logging
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from pipeline.errors import UserError
-from pipeline.inference.expectations import Asking
-from pipeline.inference.model_folder import TrainedModel
 from pipeline.use.inputs import Input
 from pipeline.use.items import with_own_columns
-from pipeline.use.scoring import WordScores, score_words, standard_error
+from pipeline.use.scoring import WordScores, standard_error
 from pipeline.use.texts import Text
-
-log = logging.getLogger(__name__)
 
 Unit = Literal["word", "space", "region"]
 _FROM_THE_LAST_WORD = ["end_surprisal", "p_mention_next", "end"]
 
 
-def score_input(
-    trained: TrainedModel, given: Input, asking: Asking, unit: Unit, against: TrainedModel | None
+def rows_by_unit(
+    given: Input, unit: Unit, scores: WordScores, against: WordScores | None
 ) -> pd.DataFrame:
-    """`against` reads the very same words, so that the two models' rows match."""
-    if unit == "region" and given.items is None:
-        raise UserError("--unit region needs items: give --text-column or --lines.")
-    rows, region = _unit_rows(score_words(trained, given.texts, asking), given, unit)
+    """`against` is another model's scores of the very same words."""
+    rows, region = _unit_rows(scores, given, unit)
     if against:
-        other, _ = _unit_rows(score_words(against, given.texts, Asking(asking.filter)), given, unit)
+        other, _ = _unit_rows(against, given, unit)
         unknown = (rows["unknown"] | other["unknown"]).fillna(False).astype(bool)
         rows["against_surprisal"] = other["surprisal"]
         rows["difference"] = (rows["surprisal"] - other["surprisal"]).mask(unknown)
-        if (trained.model.roles.unknown is None) != (against.model.roles.unknown is None):
-            log.warning("Only one model spells its words in pieces, and so pays for their case.")
     if given.items is None:
         return rows
     if given.items.has_columns:

@@ -15,7 +15,7 @@ _CPU_BLOCK_LOGITS = 2**21
 _CPU_LEAST_ROWS = 256  # fewer rows do not repay a pass over the weights
 _GPU_BLOCK_LOGITS = 2**27
 _ROW_STEP = 32  # oneDNN compiles a kernel per shape, so shapes are kept few
-_HAS_ONEDNN = (
+HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()
     and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
@@ -24,7 +24,7 @@ _HAS_ONEDNN = (
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, without autograd. oneDNN beats MKL at it on AMD processors."""
-    if _HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32:
+    if HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return functional.linear(rows, weight, bias)
 

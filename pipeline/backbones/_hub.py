@@ -1,0 +1,104 @@
+"""Opening a Hugging Face causal language model by name or folder. None of its own code runs."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from huggingface_hub import errors, hf_hub_download
+
+from pipeline.errors import UserError, quoted
+
+_OWN_CODE_ONLY: dict[str, Any] = {"trust_remote_code": False}
+
+
+class Checkpoint(NamedTuple):
+    network: Any
+    tokenizer: Any
+    revision: str | None  # the hub's commit; None for a folder
+
+
+def open_checkpoint(name: str) -> Checkpoint:
+    """`name` is a folder, or a hub name that may end in `@REVISION`."""
+    place, revision = _locate(name)
+    import transformers
+
+    options = _OWN_CODE_ONLY | {"revision": revision}
+    with _naming_the_cause(name):
+        config = transformers.AutoConfig.from_pretrained(place, **options)
+        _require_causal(name, config)
+        # Either setting can make transformers fetch and run a kernel from the hub.
+        if "/" in str(config._attn_implementation) or hasattr(config, "quantization_config"):
+            raise UserError(f"{name} is quantised or names a kernel; give its plain weights.")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            place, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **options
+        )
+    network, loading = loaded
+    if missing := sorted(loading["missing_keys"]):
+        raise UserError(f"{name} lacks weights that a language model needs, such as {missing[0]}.")
+    if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UserError(f"{name} has no tokeniser that gives offsets: it needs a tokenizer.json.")
+    if len(tokenizer) > network.get_input_embeddings().num_embeddings:
+        raise UserError(f"{name} has a tokeniser with more tokens than its weights have.")
+    return Checkpoint(network.eval().requires_grad_(False), tokenizer, revision)
+
+
+def _locate(name: str) -> tuple[str, str | None]:
+    if (folder := Path(name).expanduser()).is_dir() and name:
+        if not (folder / "config.json").is_file():
+            raise UserError(f"The folder {name} has no config.json, so it holds no model.")
+        return str(folder), None
+    repository, _, wanted = name.partition("@")
+    with _naming_the_cause(name):
+        config = hf_hub_download(repository, "config.json", revision=wanted or None)
+    return repository, Path(config).parent.name  # the cache names a snapshot by its commit
+
+
+def _require_causal(name: str, config: Any) -> None:
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
+    # BERT's class loads as a causal model too, and would then see the word that it predicts.
+    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(
+        config, "is_decoder", False
+    )
+    if is_encoder or config.is_encoder_decoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise UserError(
+            f"{name} is a {config.model_type} model, which does not predict a text from left to "
+            "right; give a causal language model such as openai-community/gpt2."
+        )
+
+
+@contextmanager
+def _naming_the_cause(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # the libraries raise many kinds
+        raise UserError(_cause(name, error)) from None
+
+
+def _cause(name: str, error: BaseException) -> str:
+    found: BaseException | None = error
+    while found:  # transformers wraps the hub's errors
+        match found:
+            case errors.GatedRepoError():
+                return f"{name} is gated: accept its terms on the hub, then run `hf auth login`."
+            case errors.RevisionNotFoundError():
+                return f"The hub has no such revision of {name}."
+            case errors.RepositoryNotFoundError() | errors.HFValidationError():
+                return f"{quoted(name)} is neither a folder nor a model that the hub shows you."
+            case errors.LocalEntryNotFoundError():
+                return (
+                    f"{name} is not in your cache or within reach; check its name and the network."
+                )
+        found = found.__cause__
+    said = " ".join(str(error).split())
+    if "trust_remote_code" in said:
+        return f"{name} needs code of its own to run, and that is never run here."
+    if "safetensors" in said and isinstance(error, OSError):
+        return f"{name} has no weights in safetensors, and pickled weights are never opened."
+    return f"{name} cannot be loaded: {re.split(r'(?<=[a-z`][.]) ', said)[0]}"

@@ -1,0 +1,276 @@
+"""Hugging Face models, on tiny random ones with tokenisers like those of three families."""
+
+import json
+import math
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from huggingface_hub import errors
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+
+import pipeline
+from pipeline.backbones import _hub
+from pipeline.inference.pretrained import windows
+from pipeline.tokens import pretrained as pretrained_tokens
+from tests.corpus.writers import jsonlines, write
+from tests.helpers import cli
+
+SIZE, CONTEXT = 330, 160
+TEXT = " Zo\u00eb didn\u2019t go.\n\n\u201cWhy?\u201d  \u6771\u4eac \U0001f600 cafe\u0301"
+TEXT += "\r\n<|end|> 1984."
+PLAIN = "the ferry left at dawn and the miller stayed"
+_SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+_SHAPE |= {"intermediate_size": 24, "max_position_embeddings": CONTEXT}
+CONFIGS = {
+    "gpt2": lambda **own: transformers.GPT2Config(
+        n_embd=16, n_layer=2, n_head=2, n_positions=CONTEXT, **own
+    ),
+    "pythia": lambda **own: transformers.GPTNeoXConfig(**_SHAPE, **own),
+    "smollm2": lambda **own: transformers.LlamaConfig(**_SHAPE, **own),
+    # It scales its logits after the output layer.
+    "granite": lambda **own: transformers.GraniteConfig(logits_scaling=3.0, **_SHAPE, **own),
+}
+families = pytest.mark.parametrize("family", CONFIGS)
+
+
+def make_tokenizer(family):
+    tokenizer = Tokenizer(models.BPE())
+    steps = [pre_tokenizers.Digits(individual_digits=True)] * (family == "smollm2")
+    steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False))
+    tokenizer.pre_tokenizer, tokenizer.decoder = (
+        pre_tokenizers.Sequence(steps),
+        decoders.ByteLevel(),
+    )
+    if family == "pythia":
+        tokenizer.normalizer = normalizers.NFC()
+        tokenizer.post_processor = processors.ByteLevel(trim_offsets=True)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=SIZE - 5,
+        initial_alphabet=alphabet,
+        special_tokens=["<|end|>"],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([TEXT, PLAIN, 'so ." ' * 9] * 3, trainer)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>"
+    )
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("hf")
+    for family, config in CONFIGS.items():
+        torch.manual_seed(0)
+        own = {"vocab_size": SIZE, "initializer_range": 0.4, "bos_token_id": 0, "eos_token_id": 0}
+        transformers.AutoModelForCausalLM.from_config(config(**own)).save_pretrained(root / family)
+        make_tokenizer(family).save_pretrained(root / family)
+    return root
+
+
+@torch.no_grad()
+def reference(folder, text):
+    """By transformers alone: the tokeniser, the tokens after the start, and the model."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
+    return tokenizer, torch.tensor([[0, *ids]]), network
+
+
+@families
+def test_surprisals_sum_to_the_loss_of_transformers(folders, family):
+    model = pipeline.load_model(f"hf:{folders / family}", device="cpu")
+    _, ids, network = reference(folders / family, TEXT)
+    nats = network(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+    rows = pipeline.score(model, TEXT, space_correction=False)
+    assert rows["surprisal"].sum() == pytest.approx(nats / math.log(2), abs=1e-3)
+    assert model.log_probability(TEXT) == pytest.approx(-nats, abs=1e-3)
+    assert [TEXT[row.start : row.end] for row in rows.itertuples()] == rows["word"].tolist()
+    assert not rows["unknown"].any()
+    assert rows["end_surprisal"].isna().all()
+
+
+@families
+def test_each_word_gets_its_own_pieces_and_the_published_correction(folders, family):
+    model = pipeline.load_model(f"hf:{folders / family}", device="cpu")
+    text = "the ferry's gone, qx stayed"
+    tokenizer, ids, network = reference(folders / family, text)
+    probs = network(ids).logits[0].double().softmax(1)
+    blank = [i for i in range(len(tokenizer)) if tokenizer.decode([i])[0].isspace()]
+    ends_word = probs[:, [0, *blank]].sum(1)
+    pieces = probs[:-1].gather(1, ids[0, 1:, None])[:, 0]
+    bounds = [0, *(i for i, token in enumerate(ids[0, 1:]) if token in blank), len(pieces)]
+    sums = [pieces[a:b].prod().item() for a, b in pairwise(bounds)]
+    given = [1 - ends_word[0], *ends_word[bounds[1:-1]]]
+    corrected = np.array(sums) * ends_word[bounds[1:]].numpy() / np.array(given)
+    for expected, flag in ((sums, False), (corrected, True)):
+        rows = pipeline.score(model, text, unit="space", space_correction=flag, top=1)
+        np.testing.assert_allclose(rows["surprisal"], -np.log2(expected), atol=1e-3)
+    before = probs[bounds[:-1]]
+    np.testing.assert_allclose(rows["entropy"], -(before * before.log2()).sum(1), atol=1e-3)
+    np.testing.assert_allclose(rows["top_1_probability"], before.amax(1), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "pythia", "smollm2"])
+def test_a_text_of_ten_windows_has_each_token_scored_once_with_its_context(folders, family):
+    model = pipeline.load_model(f"hf:{folders / family}", device="cpu", context=16, stride=6)
+    text = " ".join([PLAIN] * 20)
+    _, (ids,), network = reference(folders / family, text)
+    assert len(ids) > 160
+    nats = 0
+    for place in range(1, len(ids)):
+        start = max(0, math.ceil((place - 16) / 6)) * 6
+        nats -= network(ids[None, start:place]).logits[0, -1].log_softmax(0)[ids[place]].item()
+    rows = pipeline.score(model, text, space_correction=False)
+    assert rows["word"].tolist() == text.split()
+    assert rows["surprisal"].sum() == pytest.approx(nats / math.log(2), abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("size", "context", "stride"), [(1, 2, 1), (8, 8, 4), (9, 8, 7), (50, 8, 3)]
+)
+def test_windows_cover_a_text_once_and_none_starts_without_context(size, context, stride):
+    found = list(windows(0, size, context, stride))
+    assert [place for each in found for place in range(each.new, each.stop)] == list(range(size))
+    assert all(each.new - each.start == context - stride for each in found[1:])
+
+
+@families
+def test_no_score_depends_on_batch_mates_later_words_or_parts(folders, family, monkeypatch):
+    model = pipeline.load_model(f"hf:{folders / family}", device="cpu", context=16)
+    texts = [" ".join([PLAIN, TEXT] * 3), "the", PLAIN]
+    alone = [pipeline.score(model, text)["surprisal"] for text in texts]
+    monkeypatch.setattr(pretrained_tokens, "_WORDS_AT_ONCE", 5)
+    together = pipeline.score(model, texts)["surprisal"]
+    np.testing.assert_allclose(together, np.concatenate(alone), atol=1e-3)
+    np.testing.assert_allclose(alone[2], alone[0][:9], atol=1e-3)
+
+
+def test_regions_marks_corpora_and_windows_files_are_read_as_the_text_they_hold(folders, tmp_path):
+    model = pipeline.load_model(f"hf:{folders / 'gpt2'}", device="cpu")
+    words = ["the", "ferry", "'s", "gone", "."]
+    table = pd.DataFrame({"a": [" the "], "b": [""], "c": ["ferry's gone "], "d": ["."]})
+    expected = pipeline.score(model, "the ferry's gone.")["surprisal"]
+    for source, options in (
+        (table, {"text_column": list(table)}),
+        ("[the ferry]1's gone.", {"marked": True}),
+        (" ".join(words), {"tokenized": True}),
+        (write(tmp_path / "a.jsonl", jsonlines("a", ([words], [[[0, 1]]]))), {}),
+    ):
+        np.testing.assert_allclose(pipeline.score(model, source, **options)["surprisal"], expected)
+    crlf = pipeline.score(model, write(tmp_path / "a.txt", "the\r\nferry\r\n"))
+    np.testing.assert_allclose(crlf["surprisal"], pipeline.score(model, "the\nferry")["surprisal"])
+
+
+def edited(folders, tmp_path, file, **changes):
+    folder = shutil.copytree(folders / "smollm2", tmp_path / "copy")
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | changes))
+    return folder
+
+
+def test_without_a_start_token_the_first_word_has_no_score(folders, tmp_path):
+    folder = edited(folders, tmp_path, "tokenizer_config.json", bos_token=None)
+    rows = pipeline.score(pipeline.load_model(f"hf:{folder}", device="cpu"), [PLAIN, "the"])
+    assert rows["surprisal"].isna().tolist() == [True] + [False] * 8 + [True]
+    _, ids, network = reference(folder, PLAIN)
+    entropy = torch.special.entr(network(ids[:, 1:2]).logits.softmax(2)).sum() / math.log(2)
+    assert rows["entropy"][1] == pytest.approx(entropy.item(), abs=1e-3)
+
+
+def test_bfloat16_is_close(folders):
+    exact, rough = (
+        pipeline.score(pipeline.load_model(f"hf:{folders / 'gpt2'}", precision=each), TEXT)
+        for each in ("float32", "bfloat16")
+    )
+    assert 0 < (exact["surprisal"] - rough["surprisal"]).abs().mean() < 0.1
+
+
+@pytest.mark.parametrize("family", ["gpt2", "pythia", "smollm2"])
+def test_generating_goes_past_the_context_and_follows_the_model(folders, family):
+    model = pipeline.load_model(f"hf:{folders / family}", device="cpu", context=16)
+    rows = pipeline.generate(model, "[the ferry]1 left", length=30, seed=1)
+    assert rows["generated"].tolist() == [False] * 3 + [True] * 30
+    assert pipeline.to_text(rows) == model.sample("[the ferry]1 left", length=30, seed=1)
+    assert pipeline.to_text(rows) != model.sample("[the ferry]1 left", length=30, seed=2)
+
+    tokenizer, ids, network = reference(folders / family, "")
+    draws = model.draw([0], temperature=0, seed=0)
+    for _ in range(8):
+        likeliest = 1 + network(ids).logits[:, -1, 1 : len(tokenizer)].argmax(1, keepdim=True)
+        assert next(draws) == likeliest
+        ids = torch.cat([ids, likeliest], dim=1)
+
+
+def test_the_commands(folders, tmp_path):
+    model = f"hf:{folders / 'gpt2'}"
+    write(tmp_path / "a.txt", PLAIN)
+    options = ("--no-space-correction", "--context", 8, "--stride", 2)
+    cli(tmp_path, "score", model, "a.txt", "--out", "o.parquet", *options)
+    loaded = pipeline.load_model(model, context=8, stride=2)
+    expected = pipeline.score(loaded, PLAIN, space_correction=False)["surprisal"]
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "o.parquet")["surprisal"], expected)
+    assert b'"stride": 2' in (tmp_path / "o.parquet").read_bytes()
+    assert cli(tmp_path, "generate", model, "--prompt", "the ferry").stdout.startswith("the ferry")
+    timed = json.loads(cli(tmp_path, "bench-pretrained", model, "--rounds", 1, "--json").stdout)
+    assert timed["float32"]["most_error_bits"] < 0.001
+    for arguments, told in (
+        (("next", model, "[a]1"), "predicts no referents"),
+        (("score", model, "a.txt", "--context", 999), f"at most {CONTEXT}"),
+        (("score", model, "a.txt", "--stride", 999), "below the context"),
+        (("score", folders / "gpt2", "a.txt"), "Give it as hf:"),
+    ):
+        assert told in cli(tmp_path, *arguments, fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"model_type": "bert"}, "from left to right"),
+        ({"model_type": "t5", "is_encoder_decoder": True}, "from left to right"),
+        ({"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}, "code of its own"),
+        ({"attn_implementation": "someone/kernel"}, "names a kernel"),
+        ({"num_hidden_layers": 3}, "lacks weights"),
+    ],
+)
+def test_an_unfit_model_gets_one_sentence(folders, tmp_path, changes, told):
+    with pytest.raises(pipeline.UserError, match=told):
+        pipeline.load_model(f"hf:{edited(folders, tmp_path, 'config.json', **changes)}")
+
+
+def test_pickled_weights_are_not_opened(folders, tmp_path):
+    folder = edited(folders, tmp_path, "config.json")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(pipeline.UserError, match="no weights in safetensors"):
+        pipeline.load_model(f"hf:{folder}")
+
+
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [
+        (errors.GatedRepoError, "is gated"),
+        (errors.RepositoryNotFoundError, "neither a folder nor a model"),
+        (errors.RevisionNotFoundError, "no such revision"),
+        (errors.LocalEntryNotFoundError, "not in your cache"),
+    ],
+)
+def test_what_the_hub_refuses_gets_one_sentence(tmp_path, monkeypatch, error, told):
+    def refuse(*_, **__):
+        raise error.__new__(error)
+
+    monkeypatch.setattr(_hub, "hf_hub_download", refuse)
+    message = cli(tmp_path, "generate", "hf:some/name", fails=True).stderr
+    assert told in message
+    assert message.count("\n") == 1
