@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.corpus.readers import detect_format, unknown_format
+from pipeline.corpus.readers import WAY_OUT, detect_format, unknown_format
 from pipeline.corpus.readers.text import read_head
 from pipeline.errors import InputError, UserError
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
-    "test": "test",
+    **dict.fromkeys(("dev", "development", "minidev", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "minitest"), "test"),
 }
 _CORPUS_SUFFIX = re.compile(r"[._](conllu?|skel|jsonl|jsonlines)(\.gz)?$", re.IGNORECASE)
 _NEVER_CORPUS = re.compile(
@@ -52,6 +52,7 @@ _RELEASE_RULES: tuple[tuple[str, Callable[[Path], bool]], ...] = (
     ("skeletons", lambda name: "_skel" in name.name),
     ("automatically annotated", lambda name: bool(re.search(r"[._]auto\w*_conll", name.name))),
     ("of later versions", lambda name: bool(re.search(r"\.v(?!4_)\d+_", name.name))),
+    ("of the larger release", lambda name: "v12" in name.parts),
 )
 
 
@@ -70,8 +71,7 @@ def select_files(source: Path) -> Selection:
             source,
             None,
             "the folder holds no coreference corpus",
-            "Give CoNLL-2012, LitBank, GUM three-column, CorefUD CoNLL-U or jsonlines files, "
-            "with archives unpacked.",
+            f"{WAY_OUT}, with archives unpacked.",
         )
     if strays := sorted(set(names) - set(corpus_names)):
         notes.append(f"Ignored {len(strays):,} empty or non-corpus file(s), such as {strays[0]}.")

@@ -10,11 +10,11 @@ from pipeline.corpus.collect import Collector
 from pipeline.corpus.counts import summarise
 from pipeline.corpus.discovery import select_files
 from pipeline.corpus.document import SPLITS, Document
+from pipeline.corpus.readers import FORMATS
 from pipeline.corpus.rules import RuledMention
 from pipeline.errors import InputError
 
 _SAMPLE_WORDS = 80
-_FORMAT_NAMES = {"conll": "CoNLL-2012 columns", "conllu": "CoNLL-U", "jsonlines": "jsonlines"}
 
 
 class Inspection:
@@ -50,7 +50,7 @@ class Inspection:
             if sample is None and mentions:
                 sample = f"Sample from {entry.name}:\n  {marked_text(document, mentions)}"
         formats = self.collector.formats.items()
-        yield "Format: " + ", ".join(f"{_FORMAT_NAMES[form]} ({n:,} files)" for form, n in formats)
+        yield "Format: " + ", ".join(f"{FORMATS[form].title} ({n:,} files)" for form, n in formats)
         table, notes = self._splits_and_notes()
         yield from ("", *table, "", *self.collector.notes, *notes)
         if with_sample and sample:

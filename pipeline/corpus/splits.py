@@ -46,6 +46,8 @@ def settle_splits(entries: list[Entry], named: bool, params: CorpusParams) -> li
     """Give each document in use its split, and say what a user would not expect."""
     in_use = [entry for entry in entries if not entry.dropped]
     notes = _drop_unplaced(in_use) if named else _split_by_seed(in_use, params)
+    if named and not ontonotes.resembles(entry.file for entry in entries):
+        notes += _cut_missing_split(in_use, params)
     bare = sum(not entry.counts["mentions"] for entry in in_use if entry.split)
     if bare > _MANY_BARE * len(in_use):
         notes.append(
@@ -73,10 +75,33 @@ def _drop_unplaced(entries: list[Entry]) -> list[str]:
     ]
 
 
-def _split_by_seed(entries: list[Entry], params: CorpusParams) -> list[str]:
+def _shuffled(entries: list[Entry], params: CorpusParams) -> list[Entry]:
     # Ordering by a hash of the text makes the split independent of file names and order.
     salt = str(params.split_seed).encode()
-    shuffled = sorted(entries, key=lambda entry: hashlib.sha256(salt + entry.fingerprint).digest())
+    return sorted(entries, key=lambda entry: hashlib.sha256(salt + entry.fingerprint).digest())
+
+
+def _cut_missing_split(entries: list[Entry], params: CorpusParams) -> list[str]:
+    """Many corpora keep their test split secret, and some have no development split."""
+    sizes = documents_per_split(entries)
+    if len(sizes) != 2 or "train" not in sizes:
+        return []
+    missing = "test" if "dev" in sizes else "dev"
+    if missing == "test" and sizes["dev"] > 1:
+        donor, share = "dev", 0.5
+    else:
+        donor, share = "train", params.test_share if missing == "test" else params.dev_share
+    size = min(max(1, round(sizes[donor] * share)), sizes[donor] - 1)
+    for entry in _shuffled([entry for entry in entries if entry.split == donor], params)[:size]:
+        entry.split = missing
+    return [
+        f"The corpus has no annotated {missing} split, so {size:,} document(s) of {donor} were "
+        f"taken for it at random, with corpus.split_seed {params.split_seed}."
+    ]
+
+
+def _split_by_seed(entries: list[Entry], params: CorpusParams) -> list[str]:
+    shuffled = _shuffled(entries, params)
     dev = max(1, round(len(entries) * params.dev_share))
     test = max(1, round(len(entries) * params.test_share))
     train = max(1, len(entries) - dev - test)

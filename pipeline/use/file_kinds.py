@@ -1,44 +1,18 @@
 """Telling prose from the other files that people give, so that none is misread as prose."""
 
 import csv
-import logging
-import mimetypes
 import re
 from itertools import islice
 from pathlib import Path
 
 from pipeline.corpus.readers import limits
+from pipeline.corpus.readers.other_files import describe_binary, markup_of
 from pipeline.corpus.readers.text import binary_type, decoded_chunks, read_head
-from pipeline.errors import InputError, quoted
-
-log = logging.getLogger(__name__)
+from pipeline.errors import InputError
 
 SEPARATORS = ",;\t|"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
-_MARKUP = {
-    "an RTF document": r"\{\\rtf",
-    "HTML or XML": r"<(\?xml|!--|!doctype|(html|head|body|p|div|h1|tei|text|doc)[\s>])",
-    "JSON without `sentences` and `clusters`": r'\{\s*"|\[\s*[{\["]',
-    "LaTeX": r"(%.*\s*)*+\\(documentclass|begin|section|chapter)\b",
-    "subtitles": r"WEBVTT|\d+\n\d\d:\d\d:\d\d[,.]\d+ -->",
-    "a Praat TextGrid": r'File type = "ooTextFile',
-    "a CHAT transcript": r"@(UTF8|Begin)\s",
-    "a CoNLL-2003 named-entity file": r"-DOCSTART-",
-    "a treebank in brackets": r"\(\s*(ROOT|TOP)?\s*\((S|NP)\b",
-    "a Git LFS pointer": r"version \S+git-lfs",
-}
-_BINARY_NAMES = {
-    "wordprocessingml": "a Word document (.docx)",
-    "opendocument.text": "an OpenDocument text (.odt)",
-    "pdf": "a PDF",
-}
 _LINES_TO_JUDGE = 20
-
-
-def describe_binary(path: Path, mime_type: str) -> str:
-    names = [name for part, name in _BINARY_NAMES.items() if part in mime_type]
-    suffix = None if "octet-stream" in mime_type else mimetypes.guess_extension(mime_type)
-    return names[0] if names else f"a {quoted(suffix or path.suffix or 'binary')} file"
 
 
 def require_text(path: Path) -> None:
@@ -48,11 +22,9 @@ def require_text(path: Path) -> None:
 
 
 def require_no_markup(path: Path) -> None:
-    head = read_head(path).lstrip()
-    for name, opening in _MARKUP.items():
-        if re.match(opening, head, re.IGNORECASE):
-            way_out = "Save it as plain text, or give --plain to score it as it stands."
-            raise InputError(path, None, f"this looks like {name}", way_out)
+    if name := markup_of(path):
+        way_out = "Save it as plain text, or give --plain to score it as it stands."
+        raise InputError(path, None, f"this looks like {name}", way_out)
 
 
 def header_if_table(path: Path) -> list[str] | None:

@@ -14,11 +14,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from pipeline.corpus.readers import limits
+from pipeline.corpus.readers.other_files import describe_binary
 from pipeline.corpus.readers.text import binary_type
 from pipeline.errors import InputError, UserError, quoted
 from pipeline.use.file_kinds import (
     SEPARATORS,
-    describe_binary,
     header_if_table,
     read_whole,
     require_no_markup,

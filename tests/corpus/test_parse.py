@@ -311,3 +311,20 @@ def test_one_word_labels_the_word_that_the_entitys_mentions_use_most():
     document = Document("d", 1, words, [""] * 10, [0, 7], spans)
     ruled = apply_rules(document, params_with({"mentions.one_word": True}).mentions)
     assert [words[m.first : m.last + 1] for m in ruled] == [["Mary"], ["dog"], ["mary"], ["it"]]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ({"train": 10, "dev": 4}, [10, 2, 2]),
+        ({"train": 10, "dev": 1}, [9, 1, 1]),
+        ({"train": 10, "test": 4}, [9, 1, 4]),
+    ],
+)
+def test_a_missing_split_is_cut_from_another_and_never_from_test(tmp_path, sizes, expected):
+    for split, size in sizes.items():
+        names = (f"{split}{number}" for number in range(size))
+        write(tmp_path / f"corpus/{split}.conll", "".join(conll2012(n, story(n)) for n in names))
+    about = parse(tmp_path)
+    assert counts(about) == expected
+    assert "were taken for it" in " ".join(about["notes"])

@@ -1,10 +1,11 @@
 import gzip
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.corpus.inspection import Inspection
@@ -15,6 +16,10 @@ from tests.helpers import cli, params_with
 
 CASES = Path(__file__).with_name("cases")
 EXPECTED = json.loads((CASES / "expected.json").read_text())
+EXPECTED |= {
+    f"formats/{name}": case
+    for name, case in json.loads((CASES / "formats/expected.json").read_bytes()).items()
+}
 PARAMS = params_with({"corpus.on_error": "fail"})
 TRICKY = [
     "NA",
@@ -63,7 +68,10 @@ def test_cases(tmp_path, name):
             f"{name}:{expected['line']}: " if expected["line"] else f"{name}: "
         ) in result.stderr
         assert not result.stdout
+        assert expected.get("says", "") in result.stderr
     else:
+        assert "Format: " in (described := cli(tmp_path, "inspect", CASES / name).stdout)
+        assert expected.get("inspect_must_not_say", "Traceback") not in described
         for found, wanted in zip(
             json.loads(result.stdout)["documents"], expected["documents"], strict=True
         ):
@@ -265,3 +273,38 @@ def test_spaces_inside_tab_separated_cells(tmp_path):
 def test_escape_codes_in_a_corpus_do_not_reach_the_terminal(tmp_path):
     write(tmp_path / "a", jsonlines("a", ([["\x1b[2Jx", "y"]], [[[0, 0], [1, 1]]])))
     assert "[\\x1b[2Jx]1" in cli(tmp_path, "inspect", "a").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("#begin document a\n1 1984 1984 CD CD (1)\n2 ended end V V -\n", ["1984", "ended"]),
+        ("#begin document\n1984 0 0 Ala N (1)\n1984 0 1 left V -\n", ["Ala", "left"]),
+        ("#begin document\n0 San Jose (1)\n1 grew -\n", ["San Jose", "grew"]),
+        ("1\tAla\tN\t(1)\n2\tleft\tV\t_\n", ["Ala", "left"]),
+        ('{"sentences": [["Ala", "left"]], "predicted_clusters": [[[0, 0]]]}', ["Ala", "left"]),
+        (
+            "#FORMAT=WebAnno TSV 3.2\n#T_SP=Pos|a|b\n#T_SP=Mark|\n#T_CH=Coref|type|relation\n\n"
+            "1-1\t0-3\tA\\_b\tx->9-9\t_\t*\t_\t_\n1-1.1\t0-1\tA\t_\t_\t_\t*[1]\t*->1-1\n"
+            "1-2\t4-8\tleft\t_\t_\t_\t_\t_\n",
+            ["A_b", "left"],
+        ),
+    ],
+)
+def test_other_layouts(tmp_path, text, tokens):
+    assert read(write(tmp_path / "a", text)) == [
+        {"tokens": tokens, "sentences": 1, "clusters": [[[0, 0]]]}
+    ]
+
+
+@pytest.mark.parametrize("name", [n for n in EXPECTED if n.startswith("formats") and "." in n])
+@given(data=st.data())
+@settings(max_examples=15)
+def test_damage_to_another_tools_file_gets_a_message_or_is_read(tmp_path_factory, name, data):
+    parts = re.findall(r"\w+|\W", (CASES / name).read_text(encoding="utf-8"))
+    place = data.draw(st.integers(0, len(parts) - 1))
+    parts[place] = data.draw(st.sampled_from(["", "(", ")", "null", "99", "[]", "\n"]))
+    with suppress(InputError):
+        for each in read(write(tmp_path_factory.getbasetemp() / "damaged", "".join(parts))):
+            spans = [span for cluster in each["clusters"] for span in cluster]
+            assert all(0 <= first <= last < len(each["tokens"]) for first, last in spans)

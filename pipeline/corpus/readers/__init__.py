@@ -1,21 +1,33 @@
 """One file to documents, whatever its format. The content decides, not the name."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.corpus.document import Document, Mention
-from pipeline.corpus.readers import conll, conllu, jsonlines
+from pipeline.corpus.readers import conll, conllu, jsonlines, universal_anaphora, webanno
+from pipeline.corpus.readers.json_dialects import KNOWN_KEY
+from pipeline.corpus.readers.other_files import looks_like
 from pipeline.corpus.readers.text import MOST_TITLE_LINES, read_head, split_on_blanks
-from pipeline.errors import InputError
+from pipeline.errors import InputError, quoted
 
-_READERS = {
-    "conll": conll.documents,
-    "conllu": conllu.documents,
-    "jsonlines": jsonlines.documents,
-    "json": jsonlines.whole_file,
+
+class Format(NamedTuple):
+    title: str
+    documents: Callable[[Path], Iterator[Callable[[], Document | list[Document]]]]
+
+
+FORMATS = {
+    "conll": Format("CoNLL-2012 columns", conll.documents),
+    "conllu": Format("CoNLL-U", conllu.documents),
+    "jsonlines": Format("jsonlines", jsonlines.documents),
+    "json": Format("JSON", jsonlines.whole_file),
+    "universal_anaphora": Format("Universal Anaphora", universal_anaphora.documents),
+    "webanno": Format("WebAnno TSV", webanno.documents),
 }
+WAY_OUT = "Give CoNLL, CorefUD, Universal Anaphora, WebAnno TSV or jsonlines files"
 _LINE = re.compile(r"^[ \t]*+([^\n]+)", re.MULTILINE)
 _COREFERENCE_CELL = re.compile(r"[-_]?|(?=[^*]*\d)(\([^*]*|[^*]*\))")
 _ONTONOTES_GENRE = re.compile(r"(bc|bn|mz|nw|pt|tc|wb)/")
@@ -24,9 +36,13 @@ _EMPTY_DOCUMENTS_IN_A_ROW = 10_000
 
 
 def detect_format(path: Path) -> str | None:
-    """`conll`, `conllu`, `jsonlines` or `json`; None if the file is no coreference corpus."""
-    title_lines = 0
-    for match in islice(_LINE.finditer(head := read_head(path)), 10_000):
+    """A key of `FORMATS`; None if the file is no coreference corpus."""
+    head, title_lines = read_head(path), 0
+    if webanno.FORMAT.match(head.lstrip()):
+        return "webanno"
+    if "global.columns" in head and universal_anaphora.COLUMNS.search(head):
+        return "universal_anaphora"
+    for match in islice(_LINE.finditer(head), 10_000):
         line = match[1]
         if conll.BEGIN.match(line):
             return "conll"
@@ -35,7 +51,7 @@ def detect_format(path: Path) -> str | None:
         if line.startswith("#"):
             continue
         if not title_lines:
-            if line[0] in "{[" and ('"sentences"' in head or '"clusters"' in head):
+            if line[0] in "{[" and KNOWN_KEY.search(head):
                 return "jsonlines" if line[0] == "{" and line.strip() != "{" else "json"
             if form := _format_of_rows(head[match.start() :]):
                 return form
@@ -58,6 +74,11 @@ def _format_of_rows(text: str) -> str | None:
             are_words = sum(" " in word for word, _, _ in rows) <= len(rows) / 2  # not sentences
             if are_words and any(cells) and all(map(_COREFERENCE_CELL.fullmatch, cells)):
                 return "conll"
+    numbered = [row[2] for line in lines if (row := conll.numbered_row(line))]
+    is_table = len({len(split_on_blanks(line)) for line in lines}) == 1
+    if len(numbered) == len(lines) > 1 and is_table and lines[0].split()[0] in ("0", "1"):
+        is_bare = any(not (cell[0] == "(" and cell[-1] == ")") for cell in numbered)  # no exercise
+        return "conll" if is_bare and all(map(_COREFERENCE_CELL.fullmatch, numbered)) else None
     return None
 
 
@@ -65,22 +86,19 @@ def unknown_format(path: Path) -> InputError:
     head = read_head(path)
     if not head.strip():
         cause = "the file is empty, or opens with a megabyte of blank lines"
-    elif head.lstrip().startswith("-DOCSTART-"):
-        cause = "this CoNLL-2003 named-entity file has no coreference column"
+    elif kind := looks_like(path):
+        cause = f"the file has no coreference in a known format: it looks like {kind}"
     else:
-        cause = "the file has no coreference in a known format"
-    way_out = "Give CoNLL-2012, LitBank, GUM three-column, CorefUD CoNLL-U or jsonlines files."
-    return InputError(path, None, cause, way_out)
+        cause = f"the file has no coreference in a known format: it starts {quoted(head.lstrip())}"
+    return InputError(path, None, cause, f"{WAY_OUT}.")
 
 
 def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Document | InputError]:
     """Yield each document, or the fault that breaks it. A fault of the whole file is raised."""
     empty = 0
-    for parse in _READERS[form](path):
-        try:
-            document = parse()
-        except InputError as error:
-            yield error
+    for document in _parsed(path, form):
+        if isinstance(document, InputError):
+            yield document
             continue
         if not document.words:
             empty += 1
@@ -93,6 +111,16 @@ def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Doc
         if genre := _ONTONOTES_GENRE.match(document.name or ""):
             document.genre = genre[1]
         yield document if allow_masked else _masking(path, document) or document
+
+
+def _parsed(path: Path, form: str) -> Iterator[Document | InputError]:
+    for parse in FORMATS[form].documents(path):
+        try:
+            found = parse()
+        except InputError as error:
+            yield error
+        else:
+            yield from found if isinstance(found, list) else [found]
 
 
 def _each_once(mentions: list[Mention]) -> list[Mention]:

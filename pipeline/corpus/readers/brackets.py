@@ -21,10 +21,11 @@ class Brackets:
     def __init__(self, path: Path, label_of: Callable[[str], str] = str) -> None:
         self._path = path
         self._label_of = label_of
-        self._open: dict[str, list[tuple[int, int]]] = {}  # label: (first word, line)
+        # label: (first word, line, the discontinuous mention that it goes on with)
+        self._open: dict[str, list[tuple[int, int, int | None]]] = {}
         self._open_count = 0
         self._mentions: list[Mention] = []
-        self._latest_in_parts: dict[str, int] = {}  # label: index into _mentions
+        self._waiting: dict[tuple[str, int], list[int]] = {}  # (label, part): into _mentions
 
     def read(self, cell: str, first: int, last: int, line: int) -> None:
         """Mentions that `cell` opens start at word `first`; those it closes end at `last`."""
@@ -46,7 +47,9 @@ class Brackets:
                 self._pop(label, last, line)
 
     def _push(self, label: str, first: int, line: int) -> None:
-        self._open.setdefault(label, []).append((first, line))
+        part = _PART.fullmatch(label)
+        waiting = self._waiting.get((part[1], int(part[2]))) if part else None
+        self._open.setdefault(label, []).append((first, line, waiting.pop() if waiting else None))
         self._open_count += 1
         if self._open_count > limits.MAX_OPEN_MENTIONS:
             cause = f"mentions are nested deeper than the limit of {limits.MAX_OPEN_MENTIONS:,}"
@@ -58,25 +61,26 @@ class Brackets:
             if self._open_count:
                 cause += f" (entity {quoted(self._earliest_open()[1])} is still open)"
             raise InputError(self._path, line, cause, _REPAIR)
-        first, _ = self._open[label].pop()
+        first, _, earlier = self._open[label].pop()
         self._open_count -= 1
         if part := _PART.fullmatch(label):
-            self._add_part(part[1], int(part[2]), first, last)
+            index = self._add_part(Mention(first, last, part[1], discontinuous=True), earlier)
+            self._waiting.setdefault((part[1], int(part[2]) + 1), []).append(index)
         else:
             self._mentions.append(Mention(first, last, label))
         if len(self._mentions) > limits.MAX_DOCUMENT_LINES:
             raise too_long(self._path, line)
 
-    def _add_part(self, label: str, number: int, first: int, last: int) -> None:
+    def _add_part(self, part: Mention, index: int | None) -> int:
         """A discontinuous mention runs from its first word to its last."""
-        if number == 1 or label not in self._latest_in_parts:
-            self._latest_in_parts[label] = len(self._mentions)
-            self._mentions.append(Mention(first, last, label, discontinuous=True))
-        elif first <= last:
-            index = self._latest_in_parts[label]
+        if index is None:
+            self._mentions.append(part)
+            return len(self._mentions) - 1
+        if part.first <= part.last:
             earlier = self._mentions[index]
-            first = earlier.first if earlier.first <= earlier.last else first
-            self._mentions[index] = earlier._replace(first=first, last=last)
+            first = earlier.first if earlier.first <= earlier.last else part.first
+            self._mentions[index] = part._replace(first=first)
+        return index
 
     def _earliest_open(self) -> tuple[int, str]:
         return min((stack[0][1], label) for label, stack in self._open.items() if stack)

@@ -1,12 +1,14 @@
-"""CoNLL-2012, LitBank and GUM's three-column files: one word a line, coreference last.
+"""CoNLL-2012, LitBank and their kin: one word a line, coreference last.
 
 CoNLL-2012 and LitBank: document, part, word number, word, tag, ..., coreference.
-GUM: word number, word, coreference. A blank line ends a sentence.
+GUM: word number, word, coreference. SemEval-2010: word number, word, ..., coreference.
+A blank line ends a sentence.
 """
 
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from pipeline.corpus.document import Document
@@ -18,6 +20,8 @@ BEGIN = re.compile(r"^[ \t]*+#[ \t]*+begin document(.*)", re.MULTILINE)
 _END = re.compile(r"#[ \t]*end document")
 _NAME_AND_PART = re.compile(r"\((.*)\)(?:;\s*part\s+(\d{1,9}))?")
 _MENTIONS = re.compile(r"\([()|\d]+|[()|\d]+\)")
+_ROW = re.compile(r"^[ \t]*+[^#\n].*", re.MULTILINE)
+_ROWS_TO_JUDGE = 20
 _NO_VALUE = frozenset(("", "-", "_"))
 
 Row = tuple[str, str, str]  # word, tag, coreference
@@ -58,6 +62,31 @@ def narrow_row(line: str) -> Row | None:
     return fields[1].strip(" "), "", fields[2].strip(" ")
 
 
+def numbered_row(line: str) -> Row | None:
+    fields = _fields(line)
+    if len(fields) < 4 or not fields[0].isdigit():
+        return None
+    tag = fields[2] if len(fields) == 4 else fields[4] if len(fields) > 12 else ""
+    return fields[1], "" if tag in _NO_VALUE else tag, fields[-1]
+
+
+def _fields(line: str) -> list[str]:
+    if "\t" not in line:
+        return split_on_blanks(line)
+    return [field.strip(" ") for field in line.strip(" \t").split("\t")]
+
+
+def _row_reader(text: str) -> Callable[[str], Row | None]:
+    """One row can mislead: a word's lemma may be a numeral, and a word may hold a space."""
+    lines = [match[0] for match in islice(_ROW.finditer(text), _ROWS_TO_JUDGE)]
+    rows = list(map(_fields, lines))
+    if not rows or not rows[0][0].isdigit():
+        return wide_row
+    if all(map(wide_row, lines)) and len({row[0] for row in rows}) == 1:
+        return wide_row  # its document's name is a number
+    return numbered_row if min(map(len, rows)) > 3 else narrow_row
+
+
 def _speaker(line: str) -> str | None:
     """CoNLL-2012 has it in the tenth of at least twelve columns."""
     fields = line.split("\t" if line.count("\t") >= 11 else None)
@@ -77,7 +106,7 @@ def _parse(path: Path, start: int, text: str) -> Document:
     header = BEGIN.match(text)
     document = Document(_name(header[1].strip()) if header else None, start)
     words, tags, brackets = document.words, document.tags, Brackets(path)
-    read_row = speaker = None
+    read_row, speaker = _row_reader(text), None
     speakers: list[str | None] = []
     in_sentence = ended = False
     for number, line in enumerate(text.split("\n"), start):
@@ -91,7 +120,6 @@ def _parse(path: Path, start: int, text: str) -> Document:
         if ended:
             cause = "this line follows `#end document`"
             raise InputError(path, number, cause, "Add the missing `#begin document` line.")
-        read_row = read_row or (wide_row if wide_row(line) else narrow_row)
         row = read_row(line)
         if row is None:
             raise InputError(
@@ -99,15 +127,17 @@ def _parse(path: Path, start: int, text: str) -> Document:
                 number,
                 f"{quoted(line)} does not have the columns of a word",
                 "Expected are `document part number word ... coreference` throughout, "
-                "or `number word coreference`.",
+                "or `number word ... coreference`.",
             )
         if not in_sentence:
             document.sentence_starts.append(len(words))
-            in_sentence, speaker = True, _speaker(line)
+            in_sentence, speaker = True, _speaker(line) if read_row is wide_row else None
         if row[2] not in _NO_VALUE:
             brackets.read(row[2], len(words), len(words), number)
         words.append(row[0])
         tags.append(row[1])
         speakers.append(speaker)
+    if all(word.count("#") >= 3 for word in words):  # Arabic: word#lemma#unvowelled#segments
+        document.words = [word.partition("#")[0] or "#" for word in words]
     document.mentions, document.speakers = brackets.finish(), speakers
     return document

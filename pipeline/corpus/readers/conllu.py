@@ -13,7 +13,7 @@ from pipeline.corpus.readers.brackets import Brackets
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.errors import InputError, quoted
 
-NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc\b(?:[ \t]*+id)?[ \t]*+=?(.*)", re.MULTILINE)
+NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc(?:[ \t_]*+id)?\b[ \t]*+=?(.*)", re.MULTILINE)
 _ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
 _GENRE = re.compile(r"#[ \t]*+meta::genre[ \t]*+=[ \t]*+(\S+)")
 _SPEAKER = re.compile(r"#[ \t]*+speaker(?:_id)?[ \t]*+=(.*)")
@@ -43,8 +43,10 @@ def columns(line: str) -> list[str] | None:
     return [*fields[:9], " ".join(fields[9:])]
 
 
-def _label(id_field: int, bracket: str) -> str:
+def _label(id_field: int | None, bracket: str) -> str:
     fields = bracket.split("-")
+    if id_field is None:  # AMALGUM and older GUM have `person-1`, and no header that says so
+        id_field = int(len(fields) > 1 and fields[0].isalpha() and fields[1].isdigit())
     return fields[id_field] if id_field < len(fields) else bracket
 
 
@@ -53,7 +55,7 @@ def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
     document = Document((header[1].strip() or None) if header else None, start)
     document.genre = genre[1] if genre else None
     words, tags = document.words, document.tags
-    brackets = Brackets(path, partial(_label, id_field or 0))
+    brackets = Brackets(path, partial(_label, id_field))
     in_sentence, speaker = False, None
     speakers: list[str | None] = []
     spaces: list[bool] = []

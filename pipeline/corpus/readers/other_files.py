@@ -1,0 +1,43 @@
+"""What a file looks like, when it is neither a corpus nor prose."""
+
+import mimetypes
+import re
+from pathlib import Path
+
+from pipeline.corpus.readers.text import binary_type, read_head
+from pipeline.errors import quoted
+
+_MARKUP = {
+    "an RTF document": r"\{\\rtf",
+    "HTML or XML": r"<(\?xml|!--|!doctype|(html|head|body|p|div|h1|tei|text|doc)[\s>])",
+    "JSON without `sentences` and `clusters`": r'\{\s*"|\[\s*[{\["]',
+    "LaTeX": r"(%.*\s*)*+\\(documentclass|begin|section|chapter)\b",
+    "subtitles": r"WEBVTT|\d+\n\d\d:\d\d:\d\d[,.]\d+ -->",
+    "a Praat TextGrid": r'File type = "ooTextFile',
+    "a CHAT transcript": r"@(UTF8|Begin)\s",
+    "a CoNLL-2003 named-entity file": r"-DOCSTART-",
+    "a treebank in brackets": r"\(\s*(ROOT|TOP)?\s*\((S|NP)\b",
+    "brat's standoff annotation": r"T\d+\t\S+ \d+ \d+",
+    "a Git LFS pointer": r"version \S+git-lfs",
+}
+_BINARY_NAMES = {
+    "wordprocessingml": "a Word document (.docx)",
+    "opendocument.text": "an OpenDocument text (.odt)",
+    "pdf": "a PDF",
+}
+
+
+def describe_binary(path: Path, mime_type: str) -> str:
+    names = [name for part, name in _BINARY_NAMES.items() if part in mime_type]
+    suffix = None if "octet-stream" in mime_type else mimetypes.guess_extension(mime_type)
+    return names[0] if names else f"a {quoted(suffix or path.suffix or 'binary')} file"
+
+
+def markup_of(path: Path) -> str | None:
+    head = read_head(path).lstrip()
+    return next((name for name, start in _MARKUP.items() if re.match(start, head, re.I)), None)
+
+
+def looks_like(path: Path) -> str | None:
+    mime_type = binary_type(path)
+    return describe_binary(path, mime_type) if mime_type else markup_of(path)

@@ -1,0 +1,63 @@
+"""WebAnno TSV 3, which INCEpTION exports too: a document a file, with coreference as a chain layer.
+
+A row is `sentence-word`, character offsets, the word, and then each layer's columns. A chain's
+column has `relation->chain-link` on every word of a mention.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from pipeline.corpus.document import Document, Mention
+from pipeline.corpus.readers.text import read_blocks
+from pipeline.errors import InputError, quoted
+
+FORMAT = re.compile(r"^#FORMAT=WebAnno TSV", re.MULTILINE)
+_LAYER = re.compile(r"^#T_(SP|CH|RL)=([^|\n]*)(.*)", re.MULTILINE)
+_ROW_ID = re.compile(r"(\d+)-\d+(\.\d+)?")
+_LINK = re.compile(r"(?<!\\)->(\d+)-(\d+)")
+_ESCAPE = re.compile(r"\\([][|_;*\\]|->)")
+
+
+def documents(path: Path) -> Iterator[Callable[[], Document]]:
+    for line, text in read_blocks(path, FORMAT):
+        if FORMAT.match(text):
+            yield partial(_parse, path, line, text)
+
+
+def _chain_columns(path: Path, line: int, text: str) -> slice:
+    """Of the layer that is named for coreference, else of the first chain layer."""
+    chains, start = [], 3
+    for kind, name, features in _LAYER.findall(text):
+        width = max(1, len(list(filter(str.strip, features.split("|")))))
+        if kind == "CH":
+            chains.append(("coref" not in name.lower(), start, start + width))
+        start += width
+    if not chains:
+        cause = "this WebAnno file has no chain layer (`#T_CH=`)"
+        raise InputError(path, line, cause, "Export it with the coreference layer, or as CorefUD.")
+    return slice(*min(chains)[1:])
+
+
+def _parse(path: Path, start: int, text: str) -> Document:
+    document, columns, sentence = Document(None, start), _chain_columns(path, start, text), None
+    words = document.words
+    spans: dict[tuple[str, str], Mention] = {}
+    for number, line in enumerate(text.split("\n"), start):
+        if not line.strip() or line.startswith("#"):
+            continue
+        fields = line.split("\t") if "\t" in line else line.split()
+        if len(fields) < 3 or not (place := _ROW_ID.fullmatch(fields[0])):
+            cause = f"{quoted(line)} is not a WebAnno row"
+            raise InputError(path, number, cause, "Expected are an id, offsets and a word.")
+        if not place[2] or not words:  # else it is part of the word before
+            if place[1] != sentence:
+                document.sentence_starts.append(len(words))
+            words.append(_ESCAPE.sub(r"\1", fields[2]))
+            sentence = place[1]
+        for link in _LINK.findall("|".join(fields[columns])):
+            first = spans[link].first if link in spans else len(words) - 1
+            spans[link] = Mention(first, len(words) - 1, link[0])
+    document.tags, document.mentions = [""] * len(words), list(spans.values())
+    return document
