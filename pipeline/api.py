@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -112,9 +112,10 @@ def score(
     A `str` is the text itself, and a `Path` is a file or folder. Each string of a list is an item
     of its own, and so is each row of a DataFrame. docs/using.md describes the options.
     """
-    from pipeline.use.any_model import mention_rules, score_both
+    from pipeline.use.any_model import mention_rules, require_loaded, score_both
     from pipeline.use.units import rows_by_unit
 
+    require_loaded(model, against)
     how = Reading(_names(text_column), _names(item_column), lines, tokenized, marked, plain)
     asking = _asking(particles, seed, repeats=repeats, top=top, unit=unit)
     given = read_input(text, model.vocabulary, mention_rules(model), how)
@@ -163,6 +164,7 @@ def next_referent(
     text_column: Columns = (),
     item_column: Columns = (),
     lines: bool = False,
+    plain: bool = False,
 ) -> pd.DataFrame:
     """After `prefix`, a row for a new entity and one for each that it marks, as in `[Mary]1`.
 
@@ -173,7 +175,7 @@ def next_referent(
     from pipeline.use.referents import referent_table
 
     model = with_entities(model)
-    how = Reading(_names(text_column), _names(item_column), lines, marked=True)
+    how = Reading(_names(text_column), _names(item_column), lines, marked=True, plain=plain)
     return referent_table(model, read_input(prefix, model.vocabulary, model.run.mentions, how))
 
 
@@ -216,7 +218,10 @@ def _changed(section: SectionT, **changes: object) -> SectionT:
 
 
 def _names(columns: Columns) -> list[str]:
-    return [columns] if isinstance(columns, str) else list(columns or ())
+    """A DataFrame's column may have any label."""
+    if pd.api.types.is_list_like(columns):
+        return list(columns)
+    return [] if columns is None else [cast(str, columns)]
 
 
 class _ScoreOptions(Section):

@@ -24,6 +24,7 @@ _item_column = click.option(
     metavar="NAME",
     help="Rows that agree in this column are one item, as with a word a row. May be repeated.",
 )
+_plain = click.option("--plain", is_flag=True, help="The file is prose, whatever it looks like.")
 _lines = click.option("--lines", is_flag=True, help="Each line of the file is an item.")
 
 
@@ -77,7 +78,7 @@ def _title(model: str) -> str:
 @click.option(
     "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
 )
-@click.option("--plain", is_flag=True, help="INPUT is plain text, whatever it looks like.")
+@_plain
 @click.option("--particles", type=click.IntRange(1), help="Default: evaluate.particles.")
 @click.option("--seed", type=SEED, help="Default: the first of evaluate.filter_seeds.")
 @click.option(
@@ -152,6 +153,7 @@ def score(
 @_text_column
 @_item_column
 @_lines
+@_plain
 @_force
 def next_referent(model: str, prefix: str, out: Path | None, force: bool, **options: Any) -> None:
     """Say who or what MODEL expects to be mentioned after PREFIX.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import pandas as pd
 
 from pipeline.config import MentionParams
-from pipeline.errors import UserError
+from pipeline.errors import UserError, quoted
 from pipeline.inference.expectations import Asking
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings
@@ -22,11 +22,18 @@ log = logging.getLogger(__name__)
 AnyModel: TypeAlias = "TrainedModel | Pretrained"
 
 
+def require_loaded(*models: object) -> None:
+    for model in models:
+        if model is not None and not hasattr(model, "vocabulary"):
+            raise UserError(f"{quoted(model)} is not a model. `load_model` gives one.")
+
+
 def mention_rules(model: AnyModel) -> MentionParams:
     return model.run.mentions if isinstance(model, TrainedModel) else params_anywhere().mentions
 
 
 def with_entities(model: AnyModel) -> TrainedModel:
+    require_loaded(model)
     if not isinstance(model, TrainedModel):
         raise UserError(f"{model.name} is a plain language model: it predicts no referents.")
     scoring.require_entities(model)
@@ -59,6 +66,7 @@ def _score_words(
 
 
 def continue_prompt(model: AnyModel, marked: str, settings: SamplingSettings) -> pd.DataFrame:
+    require_loaded(model)
     if isinstance(model, TrainedModel):
         return generation.continue_prompt(model, marked, settings)
     from pipeline.use import pretrained

@@ -27,20 +27,25 @@ def require_no_markup(path: Path) -> None:
         raise InputError(path, None, f"this looks like {name}", way_out)
 
 
+def is_header(cells: list[str]) -> bool:
+    """Names are short, and are neither numbers nor sentences."""
+    names = [cell.strip() for cell in cells]
+    return all(len(name.split()) <= 4 and not re.search(r"^\d|[.?!:]$", name) for name in names)
+
+
 def header_if_table(path: Path) -> list[str] | None:
     """The first full row of a text file that is laid out as a table."""
     found = islice(re.finditer(r"\S.*", read_head(path)), _LINES_TO_JUDGE)
-    lines = [line[0].rstrip()[: csv.field_size_limit() // _LINES_TO_JUDGE] for line in found]
+    lines = [line[0].rstrip()[:5000] for line in found]
     readings = [list(csv.reader(lines, delimiter=separator)) for separator in SEPARATORS]
     for separator, rows in zip(SEPARATORS, readings, strict=True):
         width = max(map(len, rows), default=0)
         full = [row for row in rows if len(row) == width and row[-1]]
-        # In prose, a space follows a comma.
-        is_tight = separator == "\t" or not any(
-            cell[:1] in ' "' or len(cell.split()) > 4 for row in full[:1] for cell in row[1:]
-        )
-        if width > 1 and len(full) > max(1, len(rows) / 2) and is_tight:
-            return full[0]
+        if width > 1 and len(full) > max(1, len(rows) / 2):
+            is_numbered = all(row[0].isdigit() for row in full[1:])
+            is_tight = not any(cell.startswith(" ") for cell in full[0])  # unlike prose
+            if separator == "\t" or is_numbered or (is_tight and is_header(full[0])):
+                return full[0]
     if lines and _TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes)):
         return max((row for rows in readings for row in rows[:4]), key=len)
     return None
@@ -54,7 +59,8 @@ def read_whole(path: Path, room: int | None = None) -> str:
             raise too_large(path)
         chunks.append(chunk)
     if "\0" in (text := "".join(chunks)):
-        raise InputError(path, None, "this is not a text file", "Save it as plain text.")
+        line, cause = text.count("\n", 0, text.index("\0")) + 1, "it holds a NUL character"
+        raise InputError(path, line, f"this is not a text file: {cause}", "Save it as plain text.")
     return text.removeprefix("\ufeff")
 
 

@@ -15,10 +15,16 @@ from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import detect_format, limits
 from pipeline.errors import InputError, UserError, quoted
 from pipeline.tokens.tokeniser import WordStyle
-from pipeline.use.file_kinds import read_whole, require_no_markup, require_text, too_large
-from pipeline.use.item_tables import columns_if_table, listed, read_table
+from pipeline.use.file_kinds import (
+    is_header,
+    read_whole,
+    require_no_markup,
+    require_text,
+    too_large,
+)
 from pipeline.use.items import Items, read_items, regions_of_lines, split_table
 from pipeline.use.notation import looks_marked
+from pipeline.use.tables import columns_if_table, listed, read_table
 from pipeline.use.texts import Text, annotated_texts, marked_text, plain_text, under_rules
 
 log = logging.getLogger(__name__)
@@ -156,8 +162,10 @@ def _prose(path: Path, how: Reading, room: int) -> str:
         if how.lines and detect_format(path):
             raise InputError(path, None, "this is a corpus", "Score it without --lines.")
         columns = columns_if_table(path)
-        if columns and columns[0].isdigit() and path.suffix.lower() == ".txt":
-            log.warning("%s looks like a table without a header. Its numbers count as words.", path)
+        if columns and not is_header(columns) and path.suffix.lower() == ".txt":
+            log.warning(
+                "%s looks like a table without a header. All its cells count as text.", path
+            )
         elif columns is not None and not (how.tokenized and path.suffix.lower() == ".txt"):
             way_out = "Name those with the text in --text-column, or give --plain if it is prose."
             raise InputError(

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import UserError, quoted
-from pipeline.use.item_tables import find_column, listed
+from pipeline.use.tables import find_column, listed
 from pipeline.use.texts import Text
 
 log = logging.getLogger(__name__)
 
-_CLOSES_UP = re.compile(r"[.,;:!?)\u201d]+(?!\w)|(['\u2019](s|d|m|ll|re|ve)|n['\u2019]t)\b")
+_CLOSES_UP = re.compile(r"[.,;:!?)%\u2019\u201d]+(?!\w)|(['\u2019](s|d|m|ll|re|ve)|n['\u2019]t)\b")
+_OPENING_MARKS = frozenset("($\u00a3\u20ac\u2018\u201c")
+_MISSING_VALUES = ("NA", "NaN", "#N/A")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ def split_table(
     """The regions, and the other columns. Items are numbered from 1."""
     if repeated := list(table.columns[table.columns.duplicated()]):
         raise UserError(f"The table has more than one column {listed(repeated)}. Rename one.")
-    table = table.reset_index(drop=not any(table.index.names))
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = (table.reset_index(named) if named else table).reset_index(drop=True)
     texts = [find_column(table, name) for name in text_columns]
     keys = [find_column(table, name) for name in item_columns]
     if len({*texts, *keys}) < len(texts) + len(keys):
@@ -52,10 +55,15 @@ def split_table(
         }
     )
     regions = regions.sort_values("document", kind="stable", ignore_index=True)
+    if missing := regions["text"].isin(_MISSING_VALUES).sum():
+        message = "%d text cell(s) hold NA, which is scored as a word. Empty them if it means none."
+        log.warning(message, missing)
     return regions, table.drop(columns=texts)
 
 
 def _as_text(column: pd.Series) -> pd.Series:
+    if not all(map(pd.api.types.is_scalar, column)):
+        raise UserError(f"The column {quoted(column.name)} holds lists or the like, not text.")
     return column.astype(object).where(column.notna(), "").astype(str)
 
 
@@ -82,16 +90,27 @@ def read_items(
             continue
         starts = np.cumsum([0, *(len(cell) + 1 for cell in own)])
         region = starts.searchsorted(text.spans[:, 0], "right") - 1
-        if (spaces := text.document.space_after) and text.blanks:
-            text.blanks[0] = ""  # the blanks around a cell are no part of its item
-            for word in np.flatnonzero(np.diff(region)) + 1:
-                spaces[word - 1] = not _CLOSES_UP.match(own[region[word]].lstrip())
-                text.blanks[word] = " " * spaces[word - 1]
+        _space_regions(text, own, region)
         texts.append(replace(text, spans=text.spans - starts[region, None]))
         region_of_word.append(first + region)
     if empty and texts:
         log.warning("%d item(s) have no words, such as item %s.", len(empty), empty[0])
     return texts, np.concatenate(region_of_word)
+
+
+def _space_regions(text: Text, cells: list[str], region: np.ndarray) -> None:
+    """A space joins two cells, unless punctuation at the edge of one belongs to the other."""
+    words, spaces, blanks = text.document.words, text.document.space_after, text.blanks
+    if spaces is None or blanks is None:
+        return
+    blanks[0] = ""  # the blanks around a cell are no part of its item
+    in_quotes = np.cumsum([word == '"' for word in words]) % 2 == 1
+    for word in np.flatnonzero(np.diff(region)) + 1:
+        before, cell = cells[region[word - 1]].split()[-1], cells[region[word]].lstrip()
+        opens = before in _OPENING_MARKS or (before == '"' and in_quotes[word - 1])
+        closes = _CLOSES_UP.match(cell) or (re.match(r'"(?!\w)', cell) and in_quotes[word - 1])
+        spaces[word - 1] = not (opens or closes)
+        blanks[word] = " " * spaces[word - 1]
 
 
 def with_own_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd.DataFrame:

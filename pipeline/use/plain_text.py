@@ -17,10 +17,18 @@ _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*+[\r\n]|\u2029")
 # What spaCy would leave inside a word: square brackets, dashes, runs of one mark, and "go?She".
 _ALWAYS_APART = re.compile(
     r"([\[\]]|\u2014+|--+|(?P<mark>[^\w\s])(?P=mark){3,}+)|(?<=[?!])(?=[A-Z])"
+    r"|(?<=[.,;:?!\"])[\u00b9\u00b2\u00b3\u2070-\u2079]+"
 )
 _AS_SPACY_KNOWS = STRAIGHT_QUOTES | dict.fromkeys(range(0xFB00, 0xFB07), ord("f"))  # ligatures
 _LONGEST_FOR_SPACY = 200  # its time grows with the square of a stretch's length
 _SPLIT_IN_TREEBANKS = frozenset(("cannot", "gonna", "gotta"))
+_MORE_ABBREVIATIONS = re.findall(
+    r"\S+",
+    "Capt. Sgt. Lt. Col. Maj. Cpl. Pvt. Cmdr. Det. Insp. Supt. Pres. Hon. Fr. Sr. Mme. Mlle. "
+    "Fig. Figs. Eq. Vol. vol. pp. cf. approx. ft. lbs. oz.",
+)
+# Unlike a title, these often close a sentence, and its full stop is then theirs.
+_MAY_END_A_SENTENCE = re.compile(r"(?!e\.g|i\.e)([A-Za-z]\.){2,}|(etc|ft|lbs|oz|Inc|Ltd|Co|Jr)\.")
 _INITIAL = re.compile(r"[A-Z]\.")
 _SENTENCE_OPENER = re.compile(
     "I|You|He|She|It|We|They|My|Your|His|Her|Its|Our|Their|This|That|These|Those|There|A|An|The"
@@ -62,6 +70,8 @@ def _english(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
     known = tokenizer.rules.items()
     tokenizer.rules = {k: v for k, v in known if not is_a_guess(k, v)}
     tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])
+    for form in _MORE_ABBREVIATIONS:
+        tokenizer.add_special_case(form, [{"ORTH": form}])
     return tokenizer
 
 
@@ -70,6 +80,8 @@ def _word_starts(stretch: str, split_hyphens: bool) -> list[int]:
     """Within a stretch between blanks. Accents, invisible marks and kinds of quote play no part."""
     seen = [i for i, c in enumerate(stretch) if c not in INVISIBLE and not unicodedata.combining(c)]
     plain = "".join(stretch[index] for index in seen).translate(_AS_SPACY_KNOWS)
+    if plain.isascii() and plain.isupper() and "'" in plain[1:-2]:  # spaCy knows no "CAN'T."
+        plain = plain.lower()
     apart = [] if "://" in plain else [match.span() for match in _ALWAYS_APART.finditer(plain)]
     starts = []
     for index, (start, stop) in enumerate(pairwise([0, *chain(*apart), len(plain)])):
@@ -118,6 +130,10 @@ def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
     sentence: list[Word] = []
     has_begun = has_ended = False
     for word in words:
+        if sentence and _ends_without_a_full_stop(sentence[-1], word):
+            has_ended = True
+        elif word.text[0].isdigit() and [each.text for each in sentence[-2:]] == ["No", "."]:
+            has_ended = False
         if has_ended and not (touch(sentence[-1], word) and _trails(sentence[-1], word)):
             has_ended = False
             # As in: "Stop!" she said.
@@ -131,9 +147,15 @@ def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
         yield sentence
 
 
+def _ends_without_a_full_stop(last: Word, following: Word) -> bool:
+    is_opener = following.text != "I" and _SENTENCE_OPENER.fullmatch(following.text)
+    return bool(is_opener and _MAY_END_A_SENTENCE.fullmatch(last.text))
+
+
 def _trails(before: Word, word: Word) -> bool:
     """Whether it is punctuation, or a footnote's number."""
-    return not any(map(str.isalnum, word.text)) or (before.text == "[" and word.text.isdigit())
+    is_footnote = word.text.isdigit() and (before.text == "[" or not word.text.isdecimal())
+    return is_footnote or not any(map(str.isalnum, word.text))
 
 
 def sentences_of(text: str, vocabulary: WordStyle) -> Iterator[list[Word]]:

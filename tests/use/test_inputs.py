@@ -41,6 +41,9 @@ def test_a_text_case_gives_its_words_and_sentences(model, name):
         ("It broke,--then (oh)--ended!Go", "It broke , -- then ( oh ) -- ended ! / Go"),
         ("Ask J. A. The end is vitamin C.", "Ask J. A. The end is vitamin C ."),
         ("One\r\ntwo\r\n\r\nthree\r\rfour", "One two / three / four"),
+        ("Capt. Lee saw Fig. 3 at No. 10.", "Capt. Lee saw Fig. 3 at No . 10 ."),
+        ("At 5 p.m. I left the U.S. It was big", "At 5 p.m. I left the U.S. / It was big"),
+        ("I CAN'T. He left.\u00b9 So", "I CA N'T . / He left . \u00b9 / So"),
         ("At http://a.org/x?Y=1--2 now", "At http://a.org/x?Y=1--2 now"),
         ("A cafe\u0301. O\ufb00\u00ad. No\u200bgap", "A cafe\u0301 . / O\ufb00\u00ad . / No gap"),
     ],
@@ -116,6 +119,8 @@ def test_a_title_above_conllu_and_indented_json_are_read(tmp_path):
         (CASES / "score/story.rtf", "RTF document. Save it as plain text"),
         ("%PDF-1.4\n1 0 obj", "a PDF"),
         ("<!DOCTYPE html><p>Ala slept.", "HTML"),
+        ("<table><td>Ala</td></table>", "HTML"),
+        ("item, text\n1, Ala slept.\n2, Ala woke.\n", "'item', ' text'"),
         ('{"text": "Ala slept."}', "JSON"),
         ("1\n00:00:01,000 --> 00:00:02,000\nAla slept.", "subtitles"),
         ("Items\nid;text\n1;Ala slept.\n2;No, she woke.\n", "'id', 'text'"),
@@ -133,6 +138,8 @@ def test_another_kind_of_file_is_named(tmp_path, content, told):
         "Ala came, saw and slept,\nand then, at last, she woke.\n",
         "\tAla slept, as\nshe did.\n\n\tShe paid 1,000 and\nthen 2,000.\n",
         "[Laughs] Ala slept.",
+        "<unk> slept.",
+        "It cost 1,000 dollars.\nhe paid 2,000 more.\n",
     ],
 )
 def test_prose_gets_no_hint_and_no_refusal(tmp_path, text):

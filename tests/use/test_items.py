@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import pipeline
-from pipeline.use.item_tables import read_table
+from pipeline.use.inputs import Reading, read_input
+from pipeline.use.tables import read_table
 from tests.corpus.writers import write
 from tests.helpers import cli, released_model
 
@@ -53,6 +54,52 @@ SAVED = {
 def test_a_table_is_read_however_it_was_saved(tmp_path, name):
     table = read_table(write(tmp_path / name, SAVED[name]), [" TEXT"])
     assert table.to_dict("list") == ITEMS.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        (",text\n0,the\n1,text\n2,ends\n", ["the", "text", "ends"]),
+        ('"id"\t"text"\n"1"\t4\t"Say \\"no\\" now"\n"2"\t5\t"Go"\n', ['Say "no" now', "Go"]),
+        ('id\ttext\n1\t"Stop!"\n', ['"Stop!"']),
+        ('id,"reading\ntime",text\n1,2,Go\n', ["Go"]),
+        ("id,text\n1," + "a" * 200_000, ["a" * 200_000]),
+    ],
+    ids=range(5),
+)
+def test_tables_from_pandas_r_and_scripts(tmp_path, content, texts):
+    assert read_table(write(tmp_path / "a.csv", content), ["text"])["text"].tolist() == texts
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["context", "text"], ["Ala said", "yes"], [None, 0.5]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.active["B3"].number_format = "0%"
+    book.save(tmp_path / "a.xlsx")
+    found = read_table(tmp_path / "a.xlsx", ["text"]).to_numpy().tolist()
+    assert found == [["Ala said", "yes"], ["Ala said", "50%"]]
+
+
+def test_dataframes_of_other_shapes(model, caplog):
+    indexed = ITEMS.set_index("id", drop=False)
+    assert pipeline.score(model, indexed, text_column=ITEMS.columns[2:])["id"][0] == "007"
+    assert len(pipeline.score(model, pd.DataFrame([["NA"]]), text_column=0)) == 1
+    assert "hold NA" in caplog.text
+    with pytest.raises(pipeline.UserError, match="holds lists"):
+        pipeline.score(model, pd.DataFrame({"a": [["Ala", "slept"]]}), text_column="a")
+    with pytest.raises(pipeline.UserError, match="load_model"):
+        pipeline.score("data/models/setlm-1", "Ala")
+
+
+@pytest.mark.parametrize("text", ['He said "no" and left.', "It's (just) $5."])
+def test_a_word_a_row_gets_ordinary_spacing(model, text):
+    table = pd.DataFrame({"word": pipeline.score(model, text)["word"], "item": 1})
+    [item] = read_input(
+        table, model.vocabulary, model.run.mentions, Reading(["word"], ["item"])
+    ).texts
+    assert "".join(map(str.__add__, item.gaps(), item.document.words)) == text
 
 
 def test_in_a_table_of_one_column_a_comma_is_text(tmp_path):

@@ -45,7 +45,8 @@ def _hugging_face_ontonotes(record: Record) -> list[Record]:
     """A sentence has `coref_spans` of [entity, first, last]. Entities are local to a part."""
     documents = []
     for part, rows in groupby(record["sentences"], lambda row: row.get("part_id", 0)):
-        sentences, speakers, offset = [], [], 0
+        sentences: list[list[str]] = []
+        speakers, offset = [], 0
         clusters: dict[int, list[list[int]]] = {}
         for row in rows:
             sentences.append(words := listed(row, "words", str, "words"))

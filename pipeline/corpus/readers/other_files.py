@@ -9,7 +9,7 @@ from pipeline.errors import quoted
 
 _MARKUP = {
     "an RTF document": r"\{\\rtf",
-    "HTML or XML": r"<(\?xml|!--|!doctype|(html|head|body|p|div|h1|tei|text|doc)[\s>])",
+    "HTML or XML": r"<(\?xml|!--|!doctype|(html|meta|p)[\s>]|(\w\w+)[\s>](?s:.*?)</\3>)",
     "JSON without `sentences` and `clusters`": r'\{\s*"|\[\s*[{\["]',
     "LaTeX": r"(%.*\s*)*+\\(documentclass|begin|section|chapter)\b",
     "subtitles": r"WEBVTT|\d+\n\d\d:\d\d:\d\d[,.]\d+ -->",
@@ -28,8 +28,10 @@ _BINARY_NAMES = {
 
 
 def describe_binary(path: Path, mime_type: str) -> str:
+    if "octet-stream" in mime_type:
+        return "binary data, since it holds NUL characters"
     names = [name for part, name in _BINARY_NAMES.items() if part in mime_type]
-    suffix = None if "octet-stream" in mime_type else mimetypes.guess_extension(mime_type)
+    suffix = mimetypes.guess_extension(mime_type)
     return names[0] if names else f"a {quoted(suffix or path.suffix or 'binary')} file"
 
 
