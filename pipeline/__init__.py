@@ -9,6 +9,7 @@ from pipeline.moved import OldNames
 if TYPE_CHECKING:
     from pipeline.api import (
         Corpus,
+        coref_score,
         generate,
         load_model,
         next_referent,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Corpus",
     "UserError",
+    "coref_score",
     "generate",
     "load_model",
     "next_referent",

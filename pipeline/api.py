@@ -58,6 +58,15 @@ def read_corpus(path: str | PathLike[str]) -> Corpus:
     )
 
 
+def coref_score(
+    key: str | PathLike[str], response: str | PathLike[str], *, singletons: bool = True
+) -> pd.DataFrame:
+    """MUC, B-cubed, CEAF-e, LEA and the CoNLL mean of `response` against `key`, as fractions."""
+    from pipeline.coref.scoring import score_corpora
+
+    return score_corpora(Path(key), Path(response), singletons, params_anywhere())
+
+
 def load_model(
     folder: str | PathLike[str],
     device: Literal["auto", "cpu", "cuda"] | None = None,

@@ -15,6 +15,7 @@ FLOW = [
     "models",
     "inference",
     "training",
+    "coref",
     "report",
     "study",
     "use",

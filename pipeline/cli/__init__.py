@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli import bench, stages, tools, use
+from pipeline.cli import bench, coref, stages, tools, use
 from pipeline.cli.common import terminal_safe
 from pipeline.errors import UserError
 
@@ -46,7 +46,8 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[*stages.COMMANDS, *use.COMMANDS, *tools.COMMANDS, *bench.COMMANDS]
+    cls=_Commands,
+    commands=[*stages.COMMANDS, *use.COMMANDS, *coref.COMMANDS, *tools.COMMANDS, *bench.COMMANDS],
 )
 def main() -> None:
     """Entity language models, fairly compared. `dvc repro` runs the stages in order."""

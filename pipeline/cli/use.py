@@ -28,15 +28,6 @@ _plain = click.option("--plain", is_flag=True, help="The file is prose, whatever
 _lines = click.option("--lines", is_flag=True, help="Each line of the file is an item.")
 
 
-def _check_targets(source: Path, targets: list[Path], force: bool, *suffixes: str) -> None:
-    from pipeline.use import output
-
-    for target in targets:
-        if target.exists() and source.exists() and target.samefile(source):
-            raise UserError(f"{target} is the input. Write to another file.")
-    output.check_targets(targets, force, (*output.TABLE_SUFFIXES, *suffixes))
-
-
 def _load(names: list[str], options: dict[str, Any]) -> list[Any]:
     """Takes the options of pretrained models out of `options`."""
     from pipeline import api
@@ -119,8 +110,9 @@ def score(
     from pipeline.inference.runtime import tune_process
     from pipeline.use import output, page
 
-    _check_targets(source, [mentions] if mentions else [], force)
-    _check_targets(source, [path for path in (out, mentions) if path], force, ".html")
+    output.check_targets([mentions] if mentions else [], force, source=source)
+    targets = [path for path in (out, mentions) if path]
+    output.check_targets(targets, force, (*output.TABLE_SUFFIXES, ".html"), source)
     is_table = out is not None and out.suffix.lower() != ".html"
     if against and not out:
         raise UserError("--against needs --out: a page shows the difference, and a table has it.")
@@ -167,7 +159,7 @@ def next_referent(model: str, prefix: str, out: Path | None, force: bool, **opti
     is_file = options["text_column"] or options["lines"]
     if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
         raise UserError(f"To read the file {prefix}, give --text-column NAME or --lines.")
-    _check_targets(Path(prefix if is_file else ""), [out] if out else [], force)
+    output.check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
     rows = api.next_referent(api.load_model(model), source, **options)
     if out:

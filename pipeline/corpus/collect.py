@@ -10,7 +10,7 @@ from pathlib import Path
 from pipeline.config import MentionParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.counts import count_document
-from pipeline.corpus.discovery import Selection, SourceFile
+from pipeline.corpus.discovery import Selection, SourceFile, select_files
 from pipeline.corpus.document import Document
 from pipeline.corpus.readers import detect_format, read_file, unknown_format
 from pipeline.corpus.rules import RuledMention, apply_rules
@@ -165,6 +165,16 @@ class Collector:
                 )
         twins.append(entry)
         return False
+
+
+def read_documents(path: Path, rules: MentionParams) -> Iterator[Document]:
+    """Every document of a file or folder, repeats included, each with a name."""
+    collector = Collector(
+        select_files(path), rules, skip_broken=False, allow_masked=False, for_training=False
+    )
+    for entry, document, _ in collector.documents():
+        document.name = entry.name
+        yield document
 
 
 def _names_splits(files: list[SourceFile]) -> bool:

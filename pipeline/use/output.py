@@ -30,7 +30,10 @@ _BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))  # up 
 
 
 def check_targets(
-    paths: list[Path], overwrite: bool, suffixes: Collection[str] = TABLE_SUFFIXES
+    paths: list[Path],
+    overwrite: bool,
+    suffixes: Collection[str] = TABLE_SUFFIXES,
+    source: Path | None = None,
 ) -> None:
     """Before any work, so that none is lost."""
     if len({path.resolve() for path in paths}) < len(paths):
@@ -38,6 +41,8 @@ def check_targets(
     for path in paths:
         if path.suffix.lower() not in suffixes or path.is_dir():
             raise UserError(f"{path}: give a file whose name ends in {' or '.join(suffixes)}.")
+        if source and source.exists() and path.exists() and path.samefile(source):
+            raise UserError(f"{path} is the input. Write to another file.")
         if path.exists() and not overwrite:
             raise UserError(f"{path} exists. Give another name, or --force to overwrite it.")
 

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.corpus.collect import read_documents
 from pipeline.corpus.inspection import Inspection
 from pipeline.corpus.readers import limits, text
+from pipeline.corpus.writers import write_corpus
 from pipeline.errors import InputError
 from tests.corpus.writers import WRITERS, conll2012, conllu, gum, jsonlines, story, write
 from tests.helpers import cli, params_with
@@ -308,3 +310,20 @@ def test_damage_to_another_tools_file_gets_a_message_or_is_read(tmp_path_factory
         for each in read(write(tmp_path_factory.getbasetemp() / "damaged", "".join(parts))):
             spans = [span for cluster in each["clusters"] for span in cluster]
             assert all(0 <= first <= last < len(each["tokens"]) for first, last in spans)
+
+
+@pytest.mark.parametrize("suffix", [".conllu", ".conll", ".jsonl"])
+@given(st.lists(documents(), min_size=1, max_size=2))
+@settings(max_examples=20)
+def test_what_convert_writes_reads_back_the_same(tmp_path_factory, suffix, drawn):
+    folder = tmp_path_factory.getbasetemp()
+    source = write(folder / "in", "".join(jsonlines(f"a {i}", d) for i, d in enumerate(drawn)))
+    write_corpus(read_documents(source, PARAMS.mentions), folder / f"out{suffix}")
+    assert read(folder / f"out{suffix}") == list(map(as_read, drawn))
+
+
+def test_convert_writes_nothing_that_a_format_cannot_hold(tmp_path):
+    write(tmp_path / "in", jsonlines("a", ([list("wxyz")], [[[0, 2], [1, 3]]])))
+    assert "cross" in cli(tmp_path, "convert", "in", "--out", "o.conll", fails=True).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+    assert "Wrote 1 document" in cli(tmp_path, "convert", "in", "--out", "o.jsonl").stdout

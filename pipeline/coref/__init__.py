@@ -1,0 +1,1 @@
+"""Measures of coreference resolution. No torch."""
