@@ -104,6 +104,8 @@ def _space_regions(text: Text, cells: list[str], region: np.ndarray) -> None:
     if spaces is None or blanks is None:
         return
     blanks[0] = ""  # the blanks around a cell are no part of its item
+    if len(cells) == 1:
+        return
     in_quotes = np.cumsum([word == '"' for word in words]) % 2 == 1
     for word in np.flatnonzero(np.diff(region)) + 1:
         before, cell = cells[region[word - 1]].split()[-1], cells[region[word]].lstrip()

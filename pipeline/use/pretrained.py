@@ -55,8 +55,8 @@ def score_words(model: Pretrained, texts: list[Text], top: int, corrected: bool)
     nothing = np.full(len(bits), np.nan)
     at_words |= {
         "unknown": np.zeros(len(bits), bool),
-        "p_mention": nothing,
-        "p_mention_next": nothing,
+        "p_mention": nothing.copy(),
+        "p_mention_next": nothing.copy(),
     }
     return word_scores(texts, bits, nothing[:, None], at_words, model.vocabulary.spellings)
 

@@ -53,6 +53,13 @@ def word_table(trained: TrainedModel, texts: list[Text], settings: FilterSetting
 
 
 def score_words(trained: TrainedModel, texts: list[Text], asking: Asking) -> WordScores:
+    names = _token_names(trained.vocabulary) if asking.top else []
+    return word_scores(texts, *_at_words(trained, texts, asking), names)
+
+
+def _at_words(
+    trained: TrainedModel, texts: list[Text], asking: Asking
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     model, roles = trained.model, trained.vocabulary.roles
     # One more token lets the model say what it expects after the last sentence.
     documents = [
@@ -75,8 +82,7 @@ def score_words(trained: TrainedModel, texts: list[Text], asking: Asking) -> Wor
         "p_mention": p_mention[words],
         "p_mention_next": p_mention[words + 1 + ends_sentence],
     }
-    names = _token_names(trained.vocabulary) if asking.top else []
-    return word_scores(texts, runs, end_runs, at_words, names)
+    return runs, end_runs, at_words
 
 
 def word_scores(
@@ -91,7 +97,7 @@ def word_scores(
         "unknown": at_words["unknown"],
         "surprisal": runs[:, 0],
         "end_surprisal": end_runs[:, 0],
-        **{name: at_words[name].astype(float) for name in ("p_mention", "p_mention_next")},
+        **{name: np.asarray(at_words[name], float) for name in ("p_mention", "p_mention_next")},
         **_offsets(texts),
         "entropy": at_words["entropy"].astype(float) * _BITS_PER_NAT,
         "surprisal_se": standard_error(runs),
@@ -101,7 +107,7 @@ def word_scores(
         probability = at_words["top_probabilities"][:, rank].astype(float)
         columns[f"top_{rank + 1}"] = pd.Series(names[best], dtype=str).mask(np.isnan(probability))
         columns[f"top_{rank + 1}_probability"] = probability
-    return WordScores(pd.DataFrame(word_columns(texts) | columns, copy=True), runs, end_runs)
+    return WordScores(pd.DataFrame(word_columns(texts) | columns, copy=False), runs, end_runs)
 
 
 def progress(total: int) -> "tqdm[Any]":

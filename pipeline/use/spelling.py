@@ -41,6 +41,8 @@ def respell(
         return min(zip(ids == UNKNOWN, ids, options, strict=True))[2] if ids.any() else word
 
     return [
-        commonest(word, not i or spaces[i - 1] or words[i - 1] in _BEFORE_AN_OPENING_QUOTE)
+        word
+        if word.isascii() and (word.isalnum() or word in ".,")  # these have one spelling
+        else commonest(word, not i or spaces[i - 1] or words[i - 1] in _BEFORE_AN_OPENING_QUOTE)
         for i, word in enumerate(words)
     ]
