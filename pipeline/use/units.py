@@ -43,8 +43,7 @@ def _unit_rows(scores: WordScores, given: Input, unit: Unit) -> tuple[pd.DataFra
             starts |= np.roll(spaces, 1)
         rows, region = _merged(scores, np.flatnonzero(starts), spaces), region[starts]
         if items and unit == "region":  # a cell without words has a row too
-            rows = rows.convert_dtypes(convert_floating=False, convert_string=False)
-            rows = rows.astype(dict.fromkeys(scores.table.select_dtypes(float), float))
+            rows = rows.astype({"sentence": "Int64", "unknown": "boolean", "words": "Int64"})
             rows = rows.set_index(region).reindex(region := np.arange(len(items.regions)))
             rows = rows.assign(
                 document=items.regions["document"],

@@ -20,7 +20,8 @@ SETTINGS = {"train.epochs": 4, "model.hidden": 16, "train.batch_size": 4, "train
 SETTINGS["train.average_updates"] = 5  # the average, too, must survive a kill
 # Sends the process a signal just before the nth call of a function, at a repeatable point.
 KILLED_RUN = """
-import os, pathlib, sys
+import os, pathlib, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
 from pipeline.cli import main
 from pipeline.training import loop, trainer
 owner, name, nth, number = eval(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4])

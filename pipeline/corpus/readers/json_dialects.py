@@ -64,7 +64,7 @@ def _hugging_face_ontonotes(record: Record) -> list[Record]:
 
 def _preco(record: Record) -> Record:
     """A span is [sentence, first, end). A sentence of one space marks a paragraph's end."""
-    sentences = [
+    sentences: list[list[str]] = [
         [] if each == [" "] else each for each in listed(record, "sentences", list, "lists")
     ]
     offsets = [0, *accumulate(map(len, sentences))]
