@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 from itertools import takewhile
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -15,6 +16,10 @@ from pipeline.config import load_params
 from pipeline.errors import UserError
 from pipeline.more_runs import more_runs
 from pipeline.report.results import load_results
+from pipeline.study import outcomes
+from pipeline.study.experiments import Experiment
+from pipeline.study.plan import Condition, Study, StudyFile
+from pipeline.study.report import write_report
 from tests.helpers import ROOT, cli, run_all_stages, tiny_project
 
 # Not the project's own, to which its user may have added runs.
@@ -103,6 +108,21 @@ def test_bits_per_word_never_stand_beside_a_closed_vocabularys_perplexity(projec
     pd.testing.assert_frame_equal(rows[shared], by_words[shared])
     bits = rows["nll_marginal"].sum() / (~rows["is_end"]).sum() / math.log(2)
     assert figures["setlm_pieces"]["bits_per_word"] == pytest.approx(bits, abs=1e-3)
+
+
+def test_a_study_reports_runs_with_pieces_on_their_own_scale(project, tmp_path, monkeypatch):
+    def files_at(rev):
+        return SimpleNamespace(read_bytes=lambda path: (project / path).read_bytes(), close=tuple)
+
+    monkeypatch.setattr(outcomes, "DVCFileSystem", files_at)
+    params = load_params(project / "params.yaml")
+    outcome = outcomes.load_outcome(Experiment("a", "b", "c", False), params)
+    file = StudyFile(title="All", show=["against_plain", "size"], contender="entity_pointer_pieces")
+    study = Study("all", file, {}, {"a": Condition("a", {}, params)})
+    write_report(study, {"a": outcome}, tmp_path)
+    assert "Repeated names (bits)" in (tmp_path / "tables/against_plain.md").read_text()
+    rivals = pd.read_csv(tmp_path / "tables/contender.csv")["Minus"]
+    assert rivals.str.endswith("pieces").tolist() == [True] * 4
 
 
 def test_a_run_is_compared_with_the_one_that_lacks_only_its_addition(project):

@@ -50,7 +50,11 @@ class Outcome:
 def load_outcome(experiment: Experiment, params: Params) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
         _copy_outputs(experiment, params, Path(scratch))
-        results = load_results(params, Path(scratch))
+        return _outcome(experiment, params, Path(scratch))
+
+
+def _outcome(experiment: Experiment, params: Params, project: Path) -> Outcome:
+    results = load_results(params, project)
     measures = Measures(results)
     runs = {
         name: RunOutcome(
