@@ -1,8 +1,8 @@
 import json
 import os
-import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,21 +118,33 @@ def test_running_out_of_memory_names_the_settings_to_lower(tmp_path, monkeypatch
     assert "lower model.hidden" in cli(tiny_project(tmp_path), "configure", fails=True).stderr
 
 
-@pytest.mark.parametrize(
-    ("given", "spins"), [({}, "1000"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "30000000000")]
-)
-def test_commands_keep_openmp_from_spinning_unless_the_user_decides(tmp_path, given, spins):
+WAITING = """
+import itertools, os, pathlib, threading, torch
+from pipeline.cli import main, waiting
+stop_spinning, stopped = waiting._stop_spinning, threading.Event()
+waiting._seconds_waited = itertools.count().__next__  # as if no core were ever free
+waiting._stop_spinning = lambda: (stop_spinning(), stopped.set())[0]
+def threads():
+    return len(os.listdir("/proc/self/task"))
+before = threads()
+main(["score", "--help"], standalone_mode=False)
+if threading.active_count() > 1:
+    stopped.wait()
+print("libgomp.so" in pathlib.Path("/proc/self/maps").read_text(), threads() - before)
+"""
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="Linux alone tells waiting")
+@pytest.mark.parametrize("given", [{}, {"OMP_WAIT_POLICY": "ACTIVE"}])
+def test_a_command_that_waits_for_a_core_stops_spinning_unless_the_user_decides(given):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
-    result = subprocess.run(
-        [sys.executable, "-m", "pipeline", "evaluate", "none", "1"],
-        cwd=tiny_project(tmp_path),
-        env=inherited | given | {"OMP_DISPLAY_ENV": "VERBOSE", "PYTHONPATH": str(ROOT)},
-        capture_output=True,
-        text=True,
+    printed = subprocess.check_output(
+        [sys.executable, "-c", WAITING], cwd=ROOT, env=inherited | given, text=True
     )
-    if "GOMP_SPINCOUNT" not in result.stderr:
+    is_gnu, added = printed.split()[-2:]
+    if is_gnu == "False":
         pytest.skip("PyTorch does not use GNU's OpenMP here")
-    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", result.stderr)) == {spins}
+    assert int(added) == (0 if given else os.cpu_count() + 1)  # more threads than CPUs
 
 
 def test_numbers_are_read_as_dvc_writes_them(tmp_path):

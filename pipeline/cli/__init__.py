@@ -4,7 +4,6 @@ Commands import what they need when they run, so that `--help` and `inspect` nev
 """
 
 import logging
-import os
 import re
 import sys
 from typing import Any
@@ -13,13 +12,10 @@ import click
 
 from pipeline.cli import bench, coref, stages, tools, use
 from pipeline.cli.common import terminal_safe
+from pipeline.cli.waiting import yield_to_other_work
 from pipeline.errors import UserError
 
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
-# By default an OpenMP thread spins for milliseconds before it sleeps, and beside one busy core
-# training then runs twenty times slower. A short spin, where GNU's runtime allows one, keeps an
-# idle machine's speed. OpenMP reads these when torch loads.
-_OPENMP_WAITING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
 
 
 class _Commands(click.Group):
@@ -51,8 +47,7 @@ class _Commands(click.Group):
 )
 def main() -> None:
     """Entity language models, fairly compared. `dvc repro` runs the stages in order."""
-    if not _OPENMP_WAITING.keys() & os.environ.keys():
-        os.environ.update(_OPENMP_WAITING)
+    yield_to_other_work()
     logger = logging.getLogger("pipeline")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
