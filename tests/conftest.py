@@ -21,6 +21,11 @@ SLOW_FILES = {
 }
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes may hold the time, and all workers must give a test the same name."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_modifyitems(items):
     """Slow files start first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: item.path.name not in SLOW_FILES)

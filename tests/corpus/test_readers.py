@@ -219,7 +219,7 @@ GOOD_LINE = jsonlines("a", story(0))
             conll2012("a", ([["x", "Zoe"]], [])).encode().replace(b"Zoe", b"Zo\xeb\x81"),
             "bad:3: byte 0x81 is not valid",
         ),
-        (gzip.compress(GOOD_LINE.encode())[:-12], "bad: the gzip data is damaged"),
+        (gzip.compress(GOOD_LINE.encode(), mtime=0)[:-12], "bad: the gzip data is damaged"),
         (conll2012("a", story(0)).replace("  -\n", "\n"), "bad:4: '*' is not a coreference"),
         (conll2012("a", story(0)) + "a 0 0 x -\n", "bad:14: this line follows `#end document`"),
         (

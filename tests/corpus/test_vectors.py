@@ -34,7 +34,7 @@ def test_a_word_takes_its_own_spelling_first_and_else_another_case(tmp_path, con
         (b"the,1,2\n", "no numbers follow"),
         (b"9 2\nthe 1 2\n", "promises 9 words"),
         (b"other 1 2\n", "no word of the vocabulary"),
-        (gzip.compress(b"the 1 2\n"), "unpacked"),
+        (gzip.compress(b"the 1 2\n", mtime=0), "unpacked"),
         ("the 1 2\n".encode("utf-16"), "UTF-8"),
     ],
 )
