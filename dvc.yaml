@@ -1,6 +1,9 @@
 # Each stage lists the code and the params that decide its outputs, so a change re-runs only what it
 # affects. Code that only parses arguments or moves files is left out. A test holds each list against
 # the stage's imports. `train` lists no code: `configure` writes a digest of it into each run's file.
+vars:
+  - {pretrained: {}, resolvers: {}}  # params.yaml need not have these
+
 stages:
   fetch:
     desc: Find or fetch the corpus, and check its digest
@@ -63,14 +66,41 @@ stages:
     params:
       - vocab
     outs:
+      - data/states/.keep
       - data/vectors.parquet
       - data/vocabulary.json
+
+  states:
+    foreach: ${pretrained}
+    do:
+      desc: A pretrained model reads the corpus, once for all runs and seeds on it
+      cmd: python -m pipeline states ${key}
+      deps:
+        - data/corpus/documents.parquet
+        - data/corpus/tokens.parquet
+        - pipeline/backbones/_fast_layers.py
+        - pipeline/backbones/_hub.py
+        - pipeline/backbones/_network.py
+        - pipeline/backbones/core/onednn.py
+        - pipeline/code_digest.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/stored.py
+        - pipeline/corpus/tables.py
+        - pipeline/inference/states.py
+        - pipeline/inference/store.py
+        - pipeline/tokens/pretrained.py
+      params:
+        - pretrained.${key}
+      outs:
+        - data/states/${key}
 
   configure:
     desc: Check all settings, and write those in force for each run to a file of its own
     cmd: python -m pipeline configure
     deps:
       - data/corpus/mentions.parquet
+      - data/states
       - data/vectors.parquet
       - data/vocabulary.json
       - pipeline  # a model may import any file
@@ -118,6 +148,7 @@ stages:
       - pipeline/models/core/kinds.py
       - pipeline/models/core/language_model.py
       - pipeline/models/core/memory.py
+      - pipeline/models/core/pretrained_softmax.py
       - pipeline/models/core/released.py
       - pipeline/models/core/softmax.py
       - pipeline/models/core/values.py
@@ -154,6 +185,7 @@ stages:
       - pipeline/models/core/kinds.py
       - pipeline/models/core/language_model.py
       - pipeline/models/core/memory.py
+      - pipeline/models/core/pretrained_softmax.py
       - pipeline/models/core/released.py
       - pipeline/models/core/softmax.py
       - pipeline/models/core/values.py
@@ -281,6 +313,89 @@ stages:
           cache: false
       - reports/index.html:
           cache: false
+
+  encode:
+    foreach: ${resolvers}
+    do:
+      desc: A resolver's encoder reads the corpus
+      cmd: python -m pipeline encode ${key}
+      deps:
+        - data/corpus/documents.parquet
+        - data/corpus/tokens.parquet
+        - pipeline/backbones/_fast_layers.py
+        - pipeline/backbones/_hub.py
+        - pipeline/backbones/core/onednn.py
+        - pipeline/code_digest.py
+        - pipeline/coref/encoder.py
+        - pipeline/coref/features.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/stored.py
+        - pipeline/corpus/tables.py
+        - pipeline/inference/store.py
+      params:
+        - resolvers.${key}.encoder
+      outs:
+        - data/features/${key}
+
+  train-resolver:
+    foreach: ${resolvers}
+    do:
+      cmd: python -m pipeline train-resolver ${key}
+      deps:
+        - data/corpus
+        - data/features/${key}
+        - pipeline/backbones/core/dropout.py
+        - pipeline/backbones/core/onednn.py
+        - pipeline/code_digest.py
+        - pipeline/coref/antecedents.py
+        - pipeline/coref/evaluation.py
+        - pipeline/coref/linking.py
+        - pipeline/coref/measures.py
+        - pipeline/coref/passages.py
+        - pipeline/coref/resolver.py
+        - pipeline/coref/spans.py
+        - pipeline/coref/summary.py
+        - pipeline/coref/training.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/stored.py
+        - pipeline/corpus/tables.py
+        - pipeline/tokens/tokeniser.py
+      params:
+        - resolvers.${key}
+      outs:
+        - data/resolvers/${key}
+
+  resolve:
+    foreach: ${resolvers}
+    do:
+      desc: A resolver's scores, beside those of matching strings
+      cmd: python -m pipeline resolve ${key}
+      deps:
+        - data/corpus
+        - data/features/${key}
+        - data/resolvers/${key}
+        - pipeline/backbones/core/dropout.py
+        - pipeline/backbones/core/onednn.py
+        - pipeline/coref/antecedents.py
+        - pipeline/coref/evaluation.py
+        - pipeline/coref/linking.py
+        - pipeline/coref/measures.py
+        - pipeline/coref/passages.py
+        - pipeline/coref/resolver.py
+        - pipeline/coref/spans.py
+        - pipeline/coref/summary.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/stored.py
+        - pipeline/corpus/tables.py
+      params:
+        - evaluate.split
+        - report
+      metrics:
+        - reports/resolvers/${key}.json:
+            cache: false
 
 plots:
   - reports/curves/perplexity:

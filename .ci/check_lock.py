@@ -15,7 +15,7 @@ from typing import Any
 sys.path.insert(0, "")  # the project in this folder, not an installed copy
 from pipeline import layout
 from pipeline.config import load_params, read_yaml
-from pipeline.training.configure import resolve_run, run_text, with_inputs
+from pipeline.training.configure import network_of, resolve_run, run_text, with_inputs
 
 
 def stale_reasons(status: dict[str, list[Any]]) -> Iterator[str]:
@@ -37,6 +37,8 @@ def untrained_changes() -> Iterator[str]:
     hashes = {Path(dep["path"]): dep["md5"] for dep in stages["configure"]["deps"]}
     for name in params.runs if not params.vectors.source else ():
         run = with_inputs(resolve_run(params, name), hashes)
+        if network_of(run):  # its file names a revision, which only data/states has
+            continue
         expected = hashlib.md5(run_text(run).encode()).hexdigest()
         for stage in (f"train@{name}-{seed}" for seed in params.seeds):
             if expected not in [dep["md5"] for dep in stages.get(stage, {}).get("deps", ())]:

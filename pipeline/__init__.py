@@ -9,7 +9,6 @@ from pipeline.moved import OldNames
 if TYPE_CHECKING:
     from pipeline.api import (
         Corpus,
-        coref_score,
         generate,
         load_model,
         next_referent,
@@ -18,15 +17,19 @@ if TYPE_CHECKING:
         score_mentions,
         to_text,
     )
+    from pipeline.coref_api import annotate, coref_score, load_resolver, rerank
 
 __all__ = [
     "Corpus",
     "UserError",
+    "annotate",
     "coref_score",
     "generate",
     "load_model",
+    "load_resolver",
     "next_referent",
     "read_corpus",
+    "rerank",
     "score",
     "score_mentions",
     "to_text",
@@ -40,6 +43,6 @@ def __getattr__(name: str) -> Any:
     name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline import api
+    from pipeline import api, coref_api
 
-    return getattr(api, name)
+    return getattr(api if hasattr(api, name) else coref_api, name)

@@ -5,7 +5,7 @@ that a new project starts with. torch is loaded only with the first model.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, cast
@@ -24,6 +24,7 @@ from pipeline.use.notation import Token, format_marks
 from pipeline.use.texts import annotated_texts, word_columns
 
 if TYPE_CHECKING:
+    from pipeline.coref.annotator import Annotator
     from pipeline.inference.expectations import Asking
     from pipeline.model import Model
     from pipeline.pretrained_model import PretrainedModel
@@ -58,15 +59,6 @@ def read_corpus(path: str | PathLike[str]) -> Corpus:
     )
 
 
-def coref_score(
-    key: str | PathLike[str], response: str | PathLike[str], *, singletons: bool = True
-) -> pd.DataFrame:
-    """MUC, B-cubed, CEAF-e, LEA and the CoNLL mean of `response` against `key`, as fractions."""
-    from pipeline.coref.scoring import score_corpora
-
-    return score_corpora(Path(key), Path(response), singletons, params_anywhere())
-
-
 def load_model(
     folder: str | PathLike[str],
     device: Literal["auto", "cpu", "cuda"] | None = None,
@@ -85,7 +77,7 @@ def load_model(
 
     chosen = choose_device(_changed(params_anywhere().evaluate, device=device).device, "device")
     if str(folder).startswith(HUB_PREFIX):
-        from pipeline.inference.pretrained import PretrainedOptions
+        from pipeline.backbones._network import PretrainedOptions
         from pipeline.pretrained_model import PretrainedModel
 
         given = {"context": context, "stride": stride, "precision": precision}
@@ -144,19 +136,30 @@ def score_mentions(
     tokenized: bool = False,
     marked: bool = False,
     plain: bool = False,
+    resolver: "Annotator | None" = None,
 ) -> pd.DataFrame:
     """A row per kept mention: how predictable its referent was.
 
-    `corpus` is a corpus file or folder. With `marked`, it is anything that `score` takes.
+    `corpus` is a corpus file or folder. With `marked`, or a `resolver` to find the mentions, it is
+    anything that `score` takes.
     """
     from pipeline.use.any_model import with_entities
     from pipeline.use.scoring import mention_table
 
     model = with_entities(model)
     how = Reading(_names(text_column), _names(item_column), lines, tokenized, marked, plain)
-    source = Path(corpus) if isinstance(corpus, str) and not marked else corpus
+    if marked and resolver:
+        raise UserError("Give --marked or --resolver, not both.")
+    source = Path(corpus) if isinstance(corpus, str) and not (marked or resolver) else corpus
     given = read_input(source, model.vocabulary, model.run.mentions, how)
+    if resolver:
+        from pipeline.use.annotation import require_resolver, resolved
+
+        texts = resolved(require_resolver(resolver), given.texts, model.run.mentions)
+        given = replace(given, texts=texts)
     rows = mention_table(model, given.texts)
+    if resolver:
+        rows["model_labelled"] = True
     if given.items is None:
         return rows
     sizes = np.cumsum([0, *(len(text.document.words) for text in given.texts)])

@@ -20,11 +20,14 @@ PACKAGE = Path(__file__).parent
 PLUMBING = frozenset(
     ("__init__.py", "config.py", "errors.py", "files.py", "git.py", "layout.py", "moved.py")
 )
+RESOLVER_STAGES = ("encode", "train-resolver", "resolve")
+OPTIONAL_STAGES = ("states", *RESOLVER_STAGES)
 
 
 def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
     """All that the stage's command imports, apart from the files that settings choose."""
-    return imported_files(_named_files(package / "cli/stages.py", package, stage), package)
+    commands = package / f"cli/{'optional_' * (stage in OPTIONAL_STAGES)}stages.py"
+    return imported_files(_named_files(commands, package, stage.replace("-", "_")), package)
 
 
 def training_files(run: RunSettings, package: Path = PACKAGE) -> set[Path]:

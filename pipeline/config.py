@@ -174,6 +174,67 @@ class ReportParams(Section):
     calibration_bins: Annotated[int, Field(ge=2)]
 
 
+Layers = Annotated[list[NonNegativeInt], AfterValidator(_distinct)]  # 0 is the embeddings
+
+
+class PretrainedParams(Section):
+    name: Annotated[str, Field(min_length=1)]
+    context: Annotated[int, Field(ge=2)] | None
+    stride: PositiveInt | None
+    inner_layers: Layers
+
+
+class PretrainedSource(Section):
+    """An entry of `pretrained` as the states stage found it."""
+
+    name: str
+    revision: str | None
+    context: PositiveInt
+    stride: PositiveInt
+    inner_layers: Layers
+    width: PositiveInt
+    output_digest: str
+    code_digest: str
+
+
+class EncoderParams(Section):
+    name: Annotated[str, Field(min_length=1)]
+    layers: Annotated[Layers, Field(min_length=1)]
+    window: Annotated[int, Field(ge=32)]
+
+
+_Size = Annotated[int, Field(ge=2, le=16_384)]
+
+
+class ResolverModel(Section):
+    word_size: _Size
+    span_size: _Size
+    pair_size: _Size
+    longest_mention: Annotated[int, Field(ge=1, le=1_000)]
+    spans_per_word: Annotated[float, Field(gt=0, le=2)]
+    antecedents: Annotated[int, Field(ge=1, le=1_000)]
+    passage: Annotated[int, Field(ge=16, le=5_000)]
+    memory: Annotated[int, Field(ge=1, le=5_000)]
+    input_dropout: DropRate
+    dropout: DropRate
+
+
+class ResolverTraining(Section):
+    epochs: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    clip_norm: PositiveFloat
+    mention_weight: NonNegativeFloat
+    hide_metadata: Annotated[float, Field(ge=0, le=1)]
+    seed: Seed
+
+
+class ResolverParams(Section):
+    encoder: EncoderParams
+    model: ResolverModel
+    train: ResolverTraining
+
+
 class Params(Section):
     corpus: CorpusParams
     mentions: MentionParams
@@ -186,6 +247,8 @@ class Params(Section):
     seeds: Seeds
     # The valid keys of an entry depend on its kind, so `configure` checks them.
     runs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
+    pretrained: dict[Name, PretrainedParams] = {}
+    resolvers: dict[Name, ResolverParams] = {}
     evaluate: EvaluateParams
     generation: GenerationParams
     report: ReportParams
@@ -199,6 +262,7 @@ class ModelSettings(ModelParams):
     options: dict[str, Any]  # the settings that only this kind has
     backbone_options: dict[str, Any] = {}  # and those that only its backbone has
     max_mention_length: PositiveInt
+    source: PretrainedSource | None = None  # of a pretrained backbone
 
 
 class TrainSettings(TrainParams):

@@ -7,6 +7,9 @@ SOURCE = Path("data/source")
 CORPUS = Path("data/corpus")
 VOCABULARY = Path("data/vocabulary.json")
 VECTORS = Path("data/vectors.parquet")
+STATES = Path("data/states")
+FEATURES = Path("data/features")
+RESOLVERS = Path("data/resolvers")
 RUNS = Path("data/runs")
 MODELS = Path("data/models")
 SCORES = Path("data/scores")
@@ -31,3 +34,7 @@ def model_folder(run: str, seed: int) -> Path:
 
 def scores_folder(run: str, seed: int) -> Path:
     return SCORES / f"{run}-{seed}"
+
+
+def resolver_report(name: str) -> Path:
+    return REPORTS / "resolvers" / f"{name}.json"

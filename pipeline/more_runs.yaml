@@ -69,3 +69,61 @@ entity_pointer_pieces:
   kind: entity_pointer
   mention_weight: 0.3
   choice_weight: 0.3
+
+# On a frozen GPT-2. docs/pretrained-heads.md says how their settings were chosen.
+
+gpt2: &gpt2
+  kind: rnn
+  backbone: pretrained
+  network: gpt2         # an entry of `pretrained`, which `add` brings along
+  shift_output: false   # true: the head may add to the state that the network's softmax reads
+  lora_rank: null       # a number fine-tunes the network, which takes a GPU
+  hidden: 128
+  epochs: 3
+  dropout: 0.1
+  input_dropout: 0.4
+  learning_rate: 0.002
+  weight_decay: 0.1
+  average_updates: 400
+  batch_size: 1
+  window: 256
+
+gpt2_pointer: &gpt2_pointer
+  <<: *gpt2
+  kind: pointer
+  span: 2048
+  training_span: 1024
+
+gpt2_entity_pointer:
+  <<: *gpt2_pointer
+  kind: entity_pointer
+  mention_weight: 0.3
+  choice_weight: 0.3
+
+gpt2_oracle:
+  <<: *gpt2_pointer
+  kind: oracle_pointer
+
+gpt2_adapted: &gpt2_adapted   # the twin of the next three
+  <<: *gpt2
+  shift_output: true
+  epochs: 1
+  learning_rate: 0.0005
+
+gpt2_yanglm:
+  <<: *gpt2_adapted
+  kind: yanglm
+
+gpt2_entitynlm:
+  <<: *gpt2_adapted
+  kind: entitynlm
+  new_entity_noise: 0.01
+  entity_weight_std: 0.5
+  distance_buckets: 12
+  predict_length: true
+  gated_update: true
+  entity_outside_mentions: true
+
+gpt2_setlm:
+  <<: *gpt2_adapted
+  kind: setlm

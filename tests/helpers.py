@@ -27,9 +27,12 @@ from pipeline.training.configure import resolve_run
 
 ROOT = Path(__file__).parents[1]
 _PARAMS = read_yaml(ROOT / "params.yaml")
-RUNS = _PARAMS["runs"]
+# Tests download nothing, whatever a user has added.
+RUNS = {name: entry for name, entry in _PARAMS["runs"].items() if "network" not in entry}
+_PARAMS |= {"runs": RUNS, "pretrained": {}, "resolvers": {}}
 PAPER_RUNS = read_yaml(ROOT / "tests/released/e386e7e/params.yaml")["runs"]
-ALL_RUNS = RUNS | more_runs() | RUNS
+FROM_SCRATCH = {name: entry for name, entry in more_runs().items() if "network" not in entry}
+ALL_RUNS = RUNS | FROM_SCRATCH | RUNS  # those on a pretrained backbone have tests of their own
 # One run of each kind, so that a new model is tested as soon as params.yaml has it.
 MODELS = list({entry["kind"]: name for name, entry in reversed(ALL_RUNS.items())}.values())[::-1]
 ENTITY_MODELS = [name for name in MODELS if model_class(ALL_RUNS[name]["kind"]).has_entities]
@@ -61,6 +64,8 @@ _SMALL_BACKBONE = {"heads": 2, "attention_span": 7}
 def _setups():
     """Each kind on each other backbone, and with pieces on every one."""
     for name, backbone, pieces in product(MODELS, backbones(), (None, 300)):
+        if backbone == "pretrained":
+            continue
         if backbone != "lstm" and model_class(ALL_RUNS[name]["kind"]).is_counted:
             continue
         changes = {"backbone": backbone, "pieces": pieces}
@@ -143,8 +148,11 @@ def cli(folder, *arguments, fails=False):
 
 
 def prepare(folder):
-    for stage in ("fetch", "parse", "vocab", "configure"):
+    for stage in ("fetch", "parse", "vocab"):
         cli(folder, stage)
+    for network in read_yaml(folder / "params.yaml").get("pretrained", ()):
+        cli(folder, "states", network)
+    cli(folder, "configure")
     return folder
 
 

@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 from pipeline.cli.stages import COMMANDS
-from pipeline.code_digest import PACKAGE, PLUMBING, code_digest, stage_files, training_files
+from pipeline.code_digest import (
+    OPTIONAL_STAGES,
+    PACKAGE,
+    PLUMBING,
+    code_digest,
+    stage_files,
+    training_files,
+)
 from pipeline.config import read_yaml
 from pipeline.errors import UserError
 from pipeline.study.experiments import experiment_name
@@ -19,9 +26,12 @@ def has_code(path):
     return len(ast.parse(path.read_bytes()).body) > 1  # more than a docstring
 
 
-@pytest.mark.parametrize("stage", [each.name for each in COMMANDS if each.name != "train"])
+@pytest.mark.parametrize(
+    "stage", [*(each.name for each in COMMANDS if each.name != "train"), *OPTIONAL_STAGES]
+)
 def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(stage):
-    deps = read_yaml(ROOT / "dvc.yaml")["stages"][stage]["deps"]
+    entry = read_yaml(ROOT / "dvc.yaml")["stages"][stage]
+    deps = entry.get("do", entry)["deps"]
     listed = [ROOT / dep for dep in deps if dep.startswith("pipeline")]
     imported = list(filter(has_code, stage_files(stage)))
     assert [file for file in imported if not any(map(file.is_relative_to, listed))] == []

@@ -10,10 +10,10 @@ import torch
 
 from pipeline import config
 from pipeline.config import Params, RunSettings, Section, load_params
-from pipeline.more_runs import more_runs
 from pipeline.training import configure
 from pipeline.training.configure import resolve_run, run_text
 from tests.helpers import (
+    FROM_SCRATCH,
     PAPER_RUNS,
     ROOT,
     cli,
@@ -84,7 +84,7 @@ NETWORKS = {"rnn_small", *ENTITY_RUNS}
     ],
 )
 def test_a_setting_changes_only_the_runs_that_use_it(key, value, affected):
-    runs = {"runs": PAPER_RUNS | more_runs(), "runs.no_length": PAPER_RUNS["entitynlm"]}
+    runs = {"runs": PAPER_RUNS | FROM_SCRATCH, "runs.no_length": PAPER_RUNS["entitynlm"]}
     runs["runs.no_length.predict_length"] = False
     before, after = params_with(runs), params_with(runs | {key: value})
 

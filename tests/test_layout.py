@@ -38,7 +38,7 @@ def test_imports_flow_one_way(folder):
     assert folders_imported_by(folder) <= set(FLOW[: FLOW.index(folder) + 1])
 
 
-def test_no_stage_imports_transformers():
+def test_no_default_stage_imports_transformers():
     runs = [small_run(name) for name in MODELS]
     files = set().union(*(stage_files(each.name) for each in COMMANDS), *map(training_files, runs))
     assert [

@@ -14,13 +14,13 @@ import pipeline
 from pipeline.bench.suites import training_speed
 from pipeline.config import load_params
 from pipeline.errors import UserError
-from pipeline.more_runs import more_runs
+from pipeline.more_runs import more_entries, more_runs
 from pipeline.report.results import load_results
 from pipeline.study import outcomes
 from pipeline.study.experiments import Experiment
 from pipeline.study.plan import Condition, Study, StudyFile
 from pipeline.study.report import write_report
-from tests.helpers import ROOT, cli, run_all_stages, tiny_project
+from tests.helpers import FROM_SCRATCH, ROOT, cli, run_all_stages, tiny_project
 
 # Not the project's own, to which its user may have added runs.
 PARAMS = ROOT / "tests/released/e386e7e/params.yaml"
@@ -74,16 +74,30 @@ def test_a_layout_that_cannot_be_extended_is_left_alone(tmp_path):
     assert file.read_bytes() == before
 
 
+@pytest.mark.parametrize("ending", ["", "\npretrained: {}\nresolvers: {}  # none\n"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_adding_brings_the_optional_sections_along(tmp_path, layout, ending):
+    file = tmp_path / "params.yaml"
+    file.write_bytes((LAYOUTS[layout](PARAMS.read_text()) + ending).encode())
+    cli(tmp_path, "add", "gpt2_pointer", "resolver")
+    file.write_bytes(file.read_bytes().replace(b"1024", b"64"))
+    assert "already has resolver" in cli(tmp_path, "add", "gpt2", "resolver").stdout
+    params = load_params(file)
+    assert list(params.runs)[-2:] == ["gpt2_pointer", "gpt2"]
+    assert params.pretrained["gpt2"].context == 64
+    assert params.model_dump()["resolvers"] == more_entries()["resolvers"]
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     changes = {"model.hidden": 16, "train.batch_size": 2, "train.epochs": 4}
-    folder = tiny_project(tmp_path_factory.mktemp("more"), changes | {"runs": more_runs()})
+    folder = tiny_project(tmp_path_factory.mktemp("more"), changes | {"runs": FROM_SCRATCH})
     return run_all_stages(folder)
 
 
 def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):
     figures = json.loads((project / "reports/metrics.json").read_text())
-    assert list(figures) == list(more_runs())
+    assert list(figures) == list(FROM_SCRATCH)
     with_decisions = [run for run in figures if "f1" in figures[run]]
     assert with_decisions == ["entity_pointer", "setlm_pieces", "entity_pointer_pieces"]
     for table in ("table3", "table4", "generation"):
@@ -94,7 +108,7 @@ def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):
 
 def test_bits_per_word_never_stand_beside_a_closed_vocabularys_perplexity(project):
     figures = json.loads((project / "reports/metrics.json").read_text())
-    for run, entry in more_runs().items():
+    for run, entry in FROM_SCRATCH.items():
         assert ("bits_per_word" in figures[run]) == ("pieces" in entry)
         assert any(name.startswith("ppl") for name in figures[run]) == ("pieces" not in entry)
     for name in ("table1", "table2", "protocols", "differences", "loss_marginal_by_group"):
@@ -170,13 +184,13 @@ def test_a_counted_run_has_no_training_to_time(project):
         training_speed(load_params(project / "params.yaml"), ("ngram",), 20, 1, 0)
 
 
-@pytest.mark.parametrize("run", more_runs())
+@pytest.mark.parametrize("run", FROM_SCRATCH)
 def test_a_run_scores_and_generates(project, tmp_path, run):
     (tmp_path / "story.txt").write_text("Mary met John. She left.")
     model = project / f"data/models/{run}-1"
     cli(tmp_path, "score", model, "story.txt", "--out", "words.csv")
     words = pd.read_csv(tmp_path / "words.csv")
-    tokens_at_most = words["word"].str.len() + 2 if "pieces" in more_runs()[run] else 1
+    tokens_at_most = words["word"].str.len() + 2 if "pieces" in FROM_SCRATCH[run] else 1
     assert (words["surprisal"] / tokens_at_most).between(0, 50).sum() == 7
     printed = cli(tmp_path, "generate", model, "--prompt", "[Mary]1 met").stdout
     assert printed.startswith("[Mary]1 met")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pipeline.project import init_project
 from pipeline.report import quoted_verdicts
 from pipeline.study.quoting import verdict_record
 from tests.helpers import ROOT, cli, environment, shell, tiny_project, write_params
+from tests.tiny_networks import resolver_entry, save_causal, save_encoder
 
 STUDY = """
 title: A <b>small</b> study
@@ -131,3 +133,33 @@ def test_a_wrong_study_fails_before_it_runs(tmp_path, text, told):
     write_params(tmp_path)
     (tmp_path / "wrong.yaml").write_text(f"title: Wrong\n{text}")
     assert told in cli(tmp_path, "study", "wrong.yaml", fails=True).stderr
+
+
+def test_dvc_runs_the_optional_stages_in_studies(tmp_path):
+    project = tmp_path / "project"
+    init_project(project)
+    network = {"name": str(save_causal("gpt2", tmp_path / "tiny")), "inner_layers": []}
+    entries = {
+        "pretrained": {"gpt2": network | {"context": None, "stride": None}},
+        "resolvers": {"resolver": resolver_entry(save_encoder(tmp_path / "encoder"), epochs=1)},
+    }
+    tiny_project(project, entries)
+    studies = {
+        "resolver": "{resolvers: [resolver]}",
+        "head": "{runs: [gpt2], pretrained.gpt2.context: 32}",
+        "both": "{runs: [gpt2], resolvers: [resolver]}",
+    }
+    for name, condition in studies.items():
+        (project / f"{name}.yaml").write_text(f"title: Study\nconditions: {{one: {condition}}}")
+    shell(project, "git", "add", "--all")
+    shell(project, "git", "commit", "-m", "Add studies")
+    assert "has no runs" in cli(project, "study", "both.yaml", fails=True).stderr
+    for name, stages, figure in (
+        ("resolver", ["encode@resolver", "train-resolver@resolver"], "conll"),
+        ("head", ["states@gpt2", "train@gpt2-1", "evaluate@gpt2-1"], "bits_per_word"),
+    ):
+        log = shell(project, sys.executable, "-m", "pipeline", "study", f"{name}.yaml").stderr
+        assert re.findall(r"one: (.*@.*)", log) == stages
+        metrics = json.loads((project / f"reports/studies/{name}/metrics.json").read_text())
+        assert all(figure in figures for figures in metrics["one"].values())
+        assert list(metrics["one"]) == (["gpt2"] if name == "head" else [name, "string_match"])

@@ -1,7 +1,7 @@
-"""Opening a Hugging Face causal language model by name or folder. None of its own code runs."""
+"""Opening a Hugging Face model by name or folder. None of its own code runs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,29 +21,62 @@ class Checkpoint(NamedTuple):
 
 
 def open_checkpoint(name: str) -> Checkpoint:
-    """`name` is a folder, or a hub name that may end in `@REVISION`."""
+    """A causal language model. `name` is a folder, or a hub name that may end in `@REVISION`."""
+    return _open(name, "AutoModelForCausalLM", lambda config: _require_causal(name, config))
+
+
+def open_encoder(name: str, depth: int) -> Checkpoint:
+    """The first `depth` layers of a model that reads both ways."""
+
+    def shorten(config: Any) -> None:
+        if not _is_encoder(config):
+            raise UserError(
+                f"{name} is a {config.model_type} model, and no encoder; give one such as "
+                "FacebookAI/roberta-base."
+            )
+        if depth > config.num_hidden_layers:
+            raise UserError(f"{name} has {config.num_hidden_layers} layers, and no layer {depth}.")
+        config.num_hidden_layers = depth
+
+    return _open(name, "AutoModel", shorten)
+
+
+def _open(name: str, auto_class: str, check: Callable[[Any], None]) -> Checkpoint:
     place, revision = _locate(name)
     import transformers
 
     options = _OWN_CODE_ONLY | {"revision": revision}
-    with _naming_the_cause(name):
+    with _naming_the_cause(name), _without_load_report():
         config = transformers.AutoConfig.from_pretrained(place, **options)
-        _require_causal(name, config)
+        check(config)
         # Either setting can make transformers fetch and run a kernel from the hub.
         if "/" in str(config._attn_implementation) or hasattr(config, "quantization_config"):
             raise UserError(f"{name} is quantised or names a kernel; give its plain weights.")
         tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            place, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **options
+        options |= {"config": config, "use_safetensors": True, "dtype": torch.float32}
+        network, loading = getattr(transformers, auto_class).from_pretrained(
+            place, output_loading_info=True, **options
         )
-    network, loading = loaded
-    if missing := sorted(loading["missing_keys"]):
+    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
         raise UserError(f"{name} lacks weights that a language model needs, such as {missing[0]}.")
     if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise UserError(f"{name} has no tokeniser that gives offsets: it needs a tokenizer.json.")
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:
         raise UserError(f"{name} has a tokeniser with more tokens than its weights have.")
     return Checkpoint(network.eval().requires_grad_(False), tokenizer, revision)
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """It lists each layer that an encoder leaves unused. Missing ones get an error of ours."""
+    from transformers import logging
+
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
 
 
 def _locate(name: str) -> tuple[str, str | None]:
@@ -57,14 +90,18 @@ def _locate(name: str) -> tuple[str, str | None]:
     return repository, Path(config).parent.name  # the cache names a snapshot by its commit
 
 
+def _is_encoder(config: Any) -> bool:
+    from transformers import MODEL_FOR_MASKED_LM_MAPPING
+
+    is_decoder = getattr(config, "is_decoder", False) or config.is_encoder_decoder
+    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not is_decoder
+
+
 def _require_causal(name: str, config: Any) -> None:
-    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING as CAUSAL
 
     # BERT's class loads as a causal model too, and would then see the word that it predicts.
-    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(
-        config, "is_decoder", False
-    )
-    if is_encoder or config.is_encoder_decoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+    if _is_encoder(config) or config.is_encoder_decoder or type(config) not in CAUSAL:
         raise UserError(
             f"{name} is a {config.model_type} model, which does not predict a text from left to "
             "right; give a causal language model such as openai-community/gpt2."

@@ -10,11 +10,12 @@ from typing import Any
 
 import click
 
-from pipeline.cli import bench, coref, stages, tools, use
+from pipeline.cli import bench, coref, optional_stages, stages, tools, use
 from pipeline.cli.common import terminal_safe
 from pipeline.cli.waiting import yield_to_other_work
 from pipeline.errors import UserError
 
+_GROUPS = (stages, optional_stages, use, coref, tools, bench)
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
 
 
@@ -43,7 +44,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*stages.COMMANDS, *use.COMMANDS, *coref.COMMANDS, *tools.COMMANDS, *bench.COMMANDS],
+    commands=[command for group in _GROUPS for command in group.COMMANDS],
 )
 def main() -> None:
     """Entity language models, fairly compared. `dvc repro` runs the stages in order."""

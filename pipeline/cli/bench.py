@@ -89,4 +89,18 @@ def bench_pretrained(
     _show(measure(model, read_whole(text) if text else None, tokens, rounds), as_json)
 
 
-COMMANDS = (bench, bench_corpus, bench_novel, bench_score, bench_pretrained)
+@click.command(context_settings={"show_default": True})
+@click.argument("resolver", type=click.Path(path_type=Path))
+@click.argument("text", type=click.Path(path_type=Path))
+@click.option("--words", type=click.IntRange(1), default=5000, help="From the start of TEXT.")
+@click.option("--rounds", type=click.IntRange(1), default=3, help="Turns of each contender.")
+@_as_json
+def bench_resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
+    """Time `annotate` on the file TEXT against the forward pass of its encoder alone."""
+    from pipeline.bench.resolver import measure
+    from pipeline.use.file_kinds import read_whole
+
+    _show(measure(resolver, read_whole(text), words, rounds), as_json)
+
+
+COMMANDS = (bench, bench_corpus, bench_novel, bench_score, bench_pretrained, bench_resolver)

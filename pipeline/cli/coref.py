@@ -1,7 +1,8 @@
-"""Commands on coreference files themselves."""
+"""Commands that find, convert and score coreference."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -37,9 +38,9 @@ def convert(source: Path, out: Path, force: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
 def coref_score(key: Path, response: Path, singletons: bool, as_json: bool) -> None:
     """Score the coreference of RESPONSE against KEY, each a corpus file or folder."""
-    from pipeline import api
+    from pipeline import coref_api
 
-    table = api.coref_score(key, response, singletons=singletons)
+    table = coref_api.coref_score(key, response, singletons=singletons)
     if not as_json:
         say((100 * table).to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
         say(f"In percent. Singletons are {'kept' if singletons else 'dropped'} on both sides.")
@@ -49,4 +50,56 @@ def coref_score(key: Path, response: Path, singletons: bool, as_json: bool) -> N
     click.echo(json.dumps(figures | {"f1_intervals": intervals, "singletons": singletons}))
 
 
-COMMANDS = (convert, coref_score)
+@click.command()
+@click.argument("resolver", type=_path)
+@click.argument("source", metavar="INPUT", type=_path)
+@click.option("--out", type=_path, required=True, help="A .conllu, .conll, .jsonl or .html file.")
+@click.option("--lines", is_flag=True, help="Each line of the file is a document.")
+@click.option(
+    "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
+)
+@click.option("--plain", is_flag=True, help="The file is prose, whatever it looks like.")
+@click.option("--force", is_flag=True, help="Overwrite a file that exists.")
+def annotate(resolver: Path, source: Path, out: Path, force: bool, **how: Any) -> None:
+    """Find the coreference in INPUT with RESOLVER, a folder such as data/resolvers/resolver.
+
+    INPUT is a text file, a folder of .txt files, or a file or folder in any corpus format.
+    """
+    from pipeline import coref_api
+    from pipeline.corpus.writers import SUFFIXES
+    from pipeline.inference.runtime import tune_process
+    from pipeline.project import params_anywhere
+    from pipeline.use.annotation import write_annotated
+    from pipeline.use.inputs import Reading, read_input
+    from pipeline.use.output import check_targets
+
+    check_targets([out], force, (*SUFFIXES, ".html"), source)
+    tune_process(None)
+    annotator = coref_api.load_resolver(resolver)
+    texts = read_input(source, annotator, params_anywhere().mentions, Reading(**how)).texts
+    write_annotated(annotator, texts, out)
+    say(f"Wrote {len(texts):,} model-labelled document(s) to {out}.")
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("resolver", type=_path)
+@click.argument("model")
+@click.option("--candidates", type=int, default=100, help="Clusterings of each document.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
+def rerank(resolver: Path, model: str, candidates: int, as_json: bool) -> None:
+    """Rerank RESOLVER's best clusterings of the project's corpus with the entity model MODEL."""
+    from pipeline import api, coref_api
+    from pipeline.inference.runtime import tune_process
+
+    tune_process(None)
+    both = coref_api.load_resolver(resolver), api.load_model(model)
+    table = coref_api.rerank(*both, candidates=candidates)
+    if as_json:
+        click.echo(table.to_json(orient="index"))
+        return
+    weight = table.pop("weight")["reranked"]
+    say((100 * table).to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
+    say(f"CoNLL F1 in percent. The development split gave the model a weight of {weight:g}.")
+
+
+COMMANDS = (annotate, rerank, convert, coref_score)

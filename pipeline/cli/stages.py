@@ -43,13 +43,14 @@ def parse() -> None:
 def vocab() -> None:
     """Build the vocabulary from the training split, and look up its word vectors."""
     from pipeline.corpus.ontonotes import compare_vocabulary
-    from pipeline.files import read_json
+    from pipeline.files import read_json, write_text
     from pipeline.tokens.vectors import extract_vectors
     from pipeline.tokens.words import RESERVED, build_vocabulary
 
     params = project_params()
     vocabulary = build_vocabulary(layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
+    write_text(layout.STATES / ".keep", "")  # DVC cannot depend on a folder that is missing
     say(f"Vocabulary: {len(vocabulary):,} entries")
     if covered := extract_vectors(params.vectors.source, vocabulary, layout.VECTORS):
         words = len(vocabulary) - len(RESERVED)

@@ -44,7 +44,7 @@ def init(folder: Path, source: str | None) -> None:
 @click.command()
 @click.argument("runs", nargs=-1, required=True)
 def add(runs: tuple[str, ...]) -> None:
-    """Add RUNS from pipeline/more_runs.yaml, such as entity_pointer, to params.yaml."""
+    """Add RUNS to params.yaml: `resolver`, or any in pipeline/more_runs.yaml."""
     from pipeline.more_runs import add_runs
 
     added = add_runs(layout.PARAMS, runs)

@@ -44,7 +44,9 @@ def _about(models: list[Any]) -> list[dict[str, Any]]:
 
 
 def _title(model: str) -> str:
-    return model if model.startswith("hf:") else Path(model).resolve().name
+    from pipeline.api import HUB_PREFIX
+
+    return model if model.startswith(HUB_PREFIX) else Path(model).resolve().name
 
 
 @click.command()
@@ -66,6 +68,7 @@ def _title(model: str) -> str:
 @click.option(
     "--mentions", type=_path, help="Also write a row per mention of annotated or marked INPUT."
 )
+@click.option("--resolver", type=_path, help="For --mentions: this resolver finds them in INPUT.")
 @click.option(
     "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
 )
@@ -97,6 +100,7 @@ def score(
     source: Path,
     out: Path | None,
     mentions: Path | None,
+    resolver: Path | None,
     against: str | None,
     force: bool,
     **options: Any,
@@ -106,7 +110,7 @@ def score(
     INPUT is a plain text file, a folder of .txt files, a table of items, or a file or folder in
     any corpus format. Without --out, the text is printed in colours.
     """
-    from pipeline import api
+    from pipeline import api, coref_api
     from pipeline.inference.runtime import tune_process
     from pipeline.use import output, page
 
@@ -116,6 +120,8 @@ def score(
     is_table = out is not None and out.suffix.lower() != ".html"
     if against and not out:
         raise UserError("--against needs --out: a page shows the difference, and a table has it.")
+    if resolver and not mentions:
+        raise UserError("--resolver needs --mentions FILE, for the mentions that it finds.")
     if not is_table:
         options["repeats"] = 1  # only a table shows the standard error
     tune_process(None)
@@ -123,7 +129,9 @@ def score(
     trained, other = models[0], models[1] if against else None
     reading = ("text_column", "item_column", "lines", "tokenized", "marked", "plain")
     if mentions:
-        mention_rows = api.score_mentions(trained, source, **{key: options[key] for key in reading})
+        finder = coref_api.load_resolver(resolver) if resolver else None
+        how = {key: options[key] for key in reading}
+        mention_rows = api.score_mentions(trained, source, resolver=finder, **how)
     given = {key: value for key, value in options.items() if value is not None}
     words = api.score(trained, source, against=other, **given)
     if mentions:

@@ -1,1 +1,1 @@
-"""Measures of coreference resolution. No torch."""
+"""The coreference resolver, and the measures of coreference. The latter need no torch."""

@@ -39,6 +39,10 @@ class Document:
         """Whether a space follows each word: as in the source, else by rule."""
         return self.space_after or usual_spacing(self.words, self.sentence_starts)
 
+    def gaps(self) -> list[str]:
+        """What stands before each word."""
+        return ["", *(" " * space for space in self.spacing()[:-1])]
+
     def sentence_numbers(self) -> Iterator[int]:
         """Each word's sentence, counted from 0."""
         bounds = enumerate(pairwise([*self.sentence_starts, len(self.words)]))

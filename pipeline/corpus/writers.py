@@ -36,10 +36,12 @@ def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-def _conllu(document: Document, number: int) -> Iterator[str]:
+def _conllu(document: Document, number: int, origin: str) -> Iterator[str]:
     cells = _brackets(document, lambda entity: f"d{number}e{entity}")  # ids are global in CorefUD
     spaces = document.spacing()
     yield from (f"# newdoc id = {_one_line(document.name)}", "# global.Entity = eid")
+    if origin:
+        yield f"# meta::annotation = {origin}"
     if document.genre:
         yield f"# meta::genre = {document.genre}"
     for count, sentence in enumerate(_sentences(document), 1):
@@ -57,11 +59,13 @@ def _conllu(document: Document, number: int) -> Iterator[str]:
         yield ""
 
 
-def _conll(document: Document, number: int) -> Iterator[str]:
+def _conll(document: Document, number: int, origin: str) -> Iterator[str]:
     cells = _brackets(document, str)
     name = re.sub(r"^#|\s", "_", document.name or "") or f"document{number}"
     named_part = re.fullmatch(r"(.+)_(0|[1-9][0-9]{0,2})", name)
     name, part = named_part.groups() if named_part else (name, "0")
+    if origin and number == 1:  # scorers pass over what stands outside a document
+        yield f"# The coreference is {origin}."
     yield f"#begin document ({name}); part {part:0>3}"
     for sentence in _sentences(document):
         for index, word in enumerate(sentence):
@@ -72,7 +76,7 @@ def _conll(document: Document, number: int) -> Iterator[str]:
     yield "#end document"
 
 
-def _jsonlines(document: Document, number: int) -> Iterator[str]:
+def _jsonlines(document: Document, number: int, origin: str) -> Iterator[str]:
     def by_sentence(values: list[str]) -> list[list[str]]:
         return [values[each.start : each.stop] for each in _sentences(document)]
 
@@ -84,7 +88,7 @@ def _jsonlines(document: Document, number: int) -> Iterator[str]:
         "pos": by_sentence(document.tags),
         "clusters": document.clusters(),
     }
-    yield json.dumps(record, ensure_ascii=False)
+    yield json.dumps(record | ({"annotation": origin} if origin else {}), ensure_ascii=False)
 
 
 _FORMS = {
@@ -99,14 +103,17 @@ def _essence(document: Document) -> int:
     return hash(repr((document.words, document.sentence_starts, document.clusters())))
 
 
-def write_corpus(documents: Iterable[Document], path: Path) -> int:
-    """In the format that the suffix names. The file appears only if it reads back the same."""
+def write_corpus(documents: Iterable[Document], path: Path, origin: str = "") -> int:
+    """In the format that the suffix names. The file appears only if it reads back the same.
+
+    `origin` says where the annotation came from.
+    """
     form, lines_of = _FORMS[path.suffix.lower()]
     written = []
     with atomic_file(path) as draft:
         with draft.open("w", encoding="utf-8", newline="") as file:
             for number, document in enumerate(documents, 1):
-                file.writelines(f"{line}\n" for line in lines_of(document, number))
+                file.writelines(f"{line}\n" for line in lines_of(document, number, origin))
                 written.append((document.name, _essence(document)))
         for wanted, found in zip_longest(written, read_file(draft, form)):
             if (

@@ -14,10 +14,10 @@ from pipeline.files import atomic_folder
 from pipeline.inference.gold import score_gold
 from pipeline.inference.greedy import score_greedy
 from pipeline.inference.marginal import FilterSettings, score_marginal
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.model_folder import TrainedModel, read_split
 from pipeline.metrics import perplexity
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.encoding import EncodedDocument, load_split
+from pipeline.tokens.encoding import EncodedDocument
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ FILTER_RUNS = tables.schema(
 
 def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, out: Path) -> None:
     model = trained.model
-    documents = load_split(corpus, params.split, trained.vocabulary)
-    rows = score_gold(model, documents) | _text_columns(documents)
+    documents = read_split(trained, corpus, params.split)
+    rows = score_gold(model, documents) | _text_columns([each.outline for each in documents])
     filter_runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
     if model.has_entities:
         rows |= score_greedy(model, documents)
@@ -91,7 +91,7 @@ def _filter(
 ) -> dict[str, np.ndarray]:
     """Run the filter and append its sums per document to `runs`."""
     scores = score_marginal(model, documents, settings)
-    sizes = [len(document.word_starts()) for document in documents]
+    sizes = [len(document.outline.word_starts()) for document in documents]
     starts = np.cumsum(sizes) - sizes
     runs["particles"] += [settings.particles] * len(documents)
     runs["filter_seed"] += [settings.seed] * len(documents)

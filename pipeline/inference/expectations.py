@@ -14,6 +14,7 @@ from pipeline.models.core.language_model import LanguageModel
 from pipeline.models.core.memory import Memory, at
 from pipeline.models.core.values import Decisions, TextState
 from pipeline.tokens.encoding import EncodedDocument, by_word
+from pipeline.tokens.tokeniser import TokenRoles
 
 _PROBABILITIES_AT_ONCE = 1 << 22
 _WINDOW = 64
@@ -51,11 +52,15 @@ def expectations(
     return rows | by_word(documents, _exact(model, documents, asking.top, advance))
 
 
-def _summary(probs: Tensor, top: int) -> dict[str, Tensor]:
+def _summary(probs: Tensor, top: int, roles: TokenRoles) -> dict[str, Tensor]:
     """Of distributions [..., V]."""
     best = probs.topk(min(top, probs.shape[-1]))
     entropy = -(probs * probs.clamp_min(torch.finfo(probs.dtype).tiny).log_()).sum(-1)
-    return {"entropy": entropy, "top_tokens": best.indices, "top_probabilities": best.values}
+    found = {"entropy": entropy, "top_tokens": best.indices, "top_probabilities": best.values}
+    if roles.spacing:
+        blank = probs @ torch.from_numpy(roles.spacing.starts_blank).to(probs)
+        found["nll_blank"] = -blank.clamp_min(torch.finfo(probs.dtype).tiny).log()
+    return found
 
 
 @torch.inference_mode()
@@ -73,7 +78,10 @@ def _exact(
         is_its_own = torch.isclose(at(probs, batch.targets), (-nll).exp(), rtol=0.01, atol=1e-12)
         if not is_its_own[batch.real].all():
             probs = probs * torch.nan
-        for name, column in {"nll_marginal": nll[..., None], **_summary(probs, top)}.items():
+        for name, column in {
+            "nll_marginal": nll[..., None],
+            **_summary(probs, top, model.roles),
+        }.items():
             values = column.cpu().numpy()
             if name not in rows:
                 rows[name] = np.empty((starts[-1], *values.shape[2:]), values.dtype)
@@ -132,4 +140,4 @@ class _Filter(ParticleFilter):
                 each = self._model.word_log_probs(text, some, either[reported][:, part], None).exp()
                 mixed = weights[reported][:, part].flatten(1)[:, None] @ each.flatten(1, 2)
                 probs[reported] += mixed[:, 0]
-        return _summary(probs, self._top)
+        return _summary(probs, self._top, self._model.roles)

@@ -11,7 +11,7 @@ from pipeline.inference.windows import Piece, WindowMaker, schedule
 from pipeline.models.core.language_model import GoldDecisions, LanguageModel, WindowScores
 from pipeline.models.core.memory import at
 from pipeline.models.core.window import Window
-from pipeline.tokens.encoding import NONE, EncodedDocument, Labels, by_word
+from pipeline.tokens.encoding import NONE, EncodedDocument, Labels, by_decision
 
 
 def read_windows(
@@ -79,9 +79,10 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
 
 
 def _document_rows(document: EncodedDocument, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    rows = by_word([document], document.labels()._asdict() | rows)
+    rows = by_decision(document, document.labels()._asdict() | rows)
     if "predicted_length" in rows:
         _follow_predicted_lengths(rows, Labels(*(rows[name] for name in Labels._fields)))
+    rows = document.on_outline(rows)
     size = len(rows["referent"])
     return {"document": np.full(size, document.number), "token": np.arange(size), **rows}
 

@@ -1,4 +1,4 @@
-"""A trained model on disk: a folder that needs nothing beside it."""
+"""A trained model on disk: a folder that needs nothing but the pretrained network it may name."""
 
 import csv
 import hashlib
@@ -10,13 +10,14 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
+from pipeline import layout
 from pipeline.backbones.core.base import backbone_class
 from pipeline.config import RunSettings, validate
 from pipeline.errors import UserError
 from pipeline.files import atomic_folder, check_format, damaged, file_digest, read_json, write_json
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.loading import load_tokeniser
+from pipeline.tokens.encoding import EncodedDocument, load_split
 from pipeline.tokens.tokeniser import Tokeniser
 
 FORMAT_VERSION = 2
@@ -29,6 +30,14 @@ class TrainedModel:
     model: LanguageModel
     vocabulary: Tokeniser
     run: RunSettings
+
+
+def read_split(trained: TrainedModel, corpus: Path, split: str) -> list[EncodedDocument]:
+    """With the stored states that lie beside `corpus`, unless training has changed the network."""
+    backbone = trained.model.backbone
+    is_tuned = backbone.output_layer and backbone.output_layer.is_tuned
+    states = None if is_tuned else corpus.with_name(layout.STATES.name)
+    return backbone.with_readings(load_split(corpus, split, trained.vocabulary), states)
 
 
 def for_saving(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -64,11 +73,24 @@ def _title(model: LanguageModel) -> str:
     """The paper's LSTM and whole words go without saying."""
     settings = model.settings
     backbone = backbone_class(settings.backbone).title
+    if settings.source:
+        return _title_on_pretrained(model, Path(settings.source.name).name)
     names = {"kind": settings.kind, "hidden": settings.hidden, "backbone": backbone}
     title = model.title.format_map(settings.options | names)
     if settings.backbone != "lstm" and "{backbone}" not in model.title:
         title += f" on {backbone}"
     return f"{title}, pieces" if settings.pieces else title
+
+
+def _title_on_pretrained(model: LanguageModel, network: str) -> str:
+    settings, layer = model.settings, model.backbone.output_layer
+    names = {"kind": settings.kind, "hidden": settings.hidden, "backbone": network}
+    title = model.title.replace("-{hidden}", "").format_map(settings.options | names)
+    if "{backbone}" not in model.title:
+        title += f" on {network}"
+    elif layer and layer.is_shifted:
+        title += ", adapted"
+    return f"{title}, LoRA" if layer and layer.is_tuned else title
 
 
 def _checksums(folder: Path) -> dict[str, str]:
@@ -93,7 +115,7 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     validate(kind.Options, run.model.options, str(path), "run.model.options.")
     validate(backbone.Options, run.model.backbone_options, str(path), "run.model.backbone_options.")
     backbone.check(run.model)
-    vocabulary = load_tokeniser(folder / "vocabulary.json")
+    vocabulary = backbone.open_tokeniser(folder / "vocabulary.json")
     if "checksums" in about:  # the first release wrote none
         for name, checksum in _checksums(folder).items():
             if not isinstance(about["checksums"], dict) or about["checksums"].get(name) != checksum:

@@ -44,7 +44,8 @@ def continue_prompts(
     model: LanguageModel, prompts: Sequence[EncodedDocument], settings: SamplingSettings
 ) -> list[list[Drawn]]:
     """A prompt's decisions are taken as annotated. It may stop in the middle of a sentence."""
-    per_word = 1 if model.roles.unfinished is None else _MOST_PIECES
+    roles = model.roles
+    per_word = 1 if roles.unfinished is None and roles.spacing is None else _MOST_PIECES
     room = (per_word + 1) * settings.length  # enough even if every word is a sentence
     sizes = {prompt.number: len(prompt) for prompt in prompts}
     padded = [replace(prompt, tokens=np.pad(prompt.tokens, (0, room))) for prompt in prompts]
@@ -66,7 +67,7 @@ def _words(
     is_free: np.ndarray,
 ) -> Iterator[Drawn]:
     sentence, previous = int((tokens[:skip] == model.roles.end).sum()), NONE
-    bounds = skip + np.flatnonzero(model.roles.starts_word(tokens[skip:]))
+    bounds = skip + model.roles.word_bounds(tokens[skip:], entity[skip:])
     for first, stop in pairwise([*bounds, len(tokens)]):
         if tokens[first] == model.roles.end:
             sentence, previous = sentence + 1, NONE
@@ -109,6 +110,10 @@ class _Sampler:
         self._words_drawn, self._pieces_drawn = self._previous * 0, self._previous * 0
         unfinished = model.roles.unfinished
         self._unfinished = None if unfinished is None else stacked([unfinished])[:, 0]
+        spacing = model.roles.spacing
+        self._prolongs = None if spacing is None else stacked([spacing.prolongs])[:, 0]
+        self._wanted += spacing is not None  # only the next word shows that one has ended
+        self._has_prompt = self._given[0].clone()
 
     def _without_impossible(self, log_probs: Tensor) -> Tensor:
         """[B, 1, V]: no start token, no empty sentence, and no word that is cut off or endless."""
@@ -120,11 +125,18 @@ class _Sampler:
         if self._unfinished is not None:
             must_end = pieces[:, None, None] == _MOST_PIECES - 1
             log_probs.masked_fill_(must_end & self._unfinished, -torch.inf)
+        if self._prolongs is not None:  # the prompt's last word is whole
+            must_start = (self._has_prompt[:lanes] & (self._words_drawn[:lanes] == 0))[
+                :, None, None
+            ]
+            log_probs.masked_fill_(must_start & self._prolongs, -torch.inf)
         return log_probs
 
     def _count(self, tokens: Tensor, drawn: Tensor) -> None:
         goes_on = drawn & (False if self._unfinished is None else self._unfinished[tokens])
         ends_word = drawn & ~goes_on & (tokens != self._model.roles.end)
+        if self._prolongs is not None:
+            ends_word &= ~self._prolongs[tokens]
         self._pieces_drawn = (self._pieces_drawn[: len(tokens)] + 1) * goes_on
         self._words_drawn = self._words_drawn[: len(tokens)] + ends_word
 

@@ -68,11 +68,14 @@ def _walk_together(
     lanes = len(longest_first)
     text, memory = model.start(lanes, hypotheses)
     outputs: dict[str, Tensor] = {}
+    readings = [(each.readings(), len(each)) for each in longest_first if each.readings]
     for token in range(len(tokens)):
         while len(longest_first[lanes - 1]) <= token:
             lanes -= 1
             text, memory = text.lanes(slice(lanes)), memory.lanes(slice(lanes))
         step = policy(text, memory, tokens[token, :lanes], token)
+        if readings:
+            text = text.knowing(_stored(readings[:lanes], token + 1).to(model.device))
         text = model.read(text, step.words[:, None])
         memory = model.remember(text, step.memory, step.referent, step.length)
         for name, values in step.outputs.items():
@@ -82,3 +85,12 @@ def _walk_together(
         if step.is_last:
             break
     return {name: values.cpu().numpy() for name, values in outputs.items()}
+
+
+def _stored(readings: list[tuple[np.ndarray, int]], place: int) -> Tensor:
+    """[B, 1, F]. NaN past a prompt, where the backbone must read what was drawn."""
+    rows = np.zeros((len(readings), 1, readings[0][0].shape[1]), np.float32)
+    for row, (stored, size) in zip(rows, readings, strict=True):
+        if place < size:  # nothing is predicted after the last token
+            row[:] = stored[place] if place < len(stored) else np.nan
+    return torch.from_numpy(rows)

@@ -62,12 +62,15 @@ class WindowMaker:
     def __init__(self, documents: Sequence[EncodedDocument], window: int, device: torch.device):
         self._documents, self._window, self._device = documents, window, device
         self._tables: dict[int, np.ndarray] = {}
+        self._readings: dict[int, np.ndarray] = {}
         self._lanes: list[int] = []
 
     def make(self, pieces: list[Piece]) -> Window:
         for piece in pieces:
             if piece.start == 0:
-                self._tables[piece.lane] = _token_table(self._documents[piece.document])
+                self._tables[piece.lane] = _token_table(document := self._documents[piece.document])
+                if document.readings:
+                    self._readings[piece.lane] = document.readings()
         batch = np.zeros((8, len(pieces), self._window), dtype=np.int64)
         for row, (lane, _, start, stop) in enumerate(pieces):
             batch[:, row, : stop - start] = self._tables[lane][:, start:stop]
@@ -89,4 +92,12 @@ class WindowMaker:
             fresh=torch.tensor([piece.start == 0 for piece in pieces], device=self._device),
             previous_lane=previous_lane,
             referents=int(batch[-1].max()),
+            readings=self._stored(pieces) if self._readings else None,
         )
+
+    def _stored(self, pieces: list[Piece]) -> torch.Tensor:
+        parts = [self._readings[lane][start:stop] for lane, _, start, stop in pieces]
+        batch = np.zeros((len(parts), self._window, parts[0].shape[1]), parts[0].dtype)
+        for row, part in zip(batch, parts, strict=True):
+            row[: len(part)] = part
+        return torch.from_numpy(batch).to(self._device)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self, cast
 
 import torch
@@ -51,6 +51,7 @@ class Forecast:
     gate: Tensor  # [B, T, 1] the logit of copying, before calibration
     weights: Tensor  # [B, T, L] the probability of each place, given a copy
     share: Tensor  # [B, T, 1] the probability of a copy
+    features: Tensor = field(kw_only=True)  # for the word softmax
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class WantedWords:
     """The W words whose probabilities are wanted: `words` [B, T], or with None the vocabulary."""
 
     def __init__(self, model: LanguageModel, forecast: Forecast, words: Tensor | None) -> None:
-        states, self._history = forecast.states.flatten(0, 1), forecast.history
+        states, self._history = forecast.features.flatten(0, 1), forecast.history
         if words is None:
             log_probs, self.places = model.output.log_probs(states, None), None
         else:
@@ -115,11 +116,14 @@ class CopyingModel(LanguageModel, ABC):
 
     def forecast(self, text: TextState) -> Forecast:
         history = cast(TextWithHistory, text).history
-        scores, gate = self.copy_scores(text.states, history)
+        return self.forecast_from(text, *self.copy_scores(text.states, history))
+
+    def forecast_from(self, text: TextState, scores: Tensor, gate: Tensor) -> Forecast:
+        history, features = cast(TextWithHistory, text).history, text.for_output(text.states)
         # Training comes before calibration, so it can skip a pass over the scores.
         sharpened = scores if self.training else scores * self.sharpness
         weights, share = self._copying(sharpened, gate + self.offset)
-        return Forecast(text.states, history, scores, gate, weights, share)
+        return Forecast(text.states, history, scores, gate, weights, share, features=features)
 
     def _copying(self, scores: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
         weights, strength = Attention.of(scores)
@@ -163,7 +167,8 @@ class CopyingModel(LanguageModel, ABC):
     # Whole windows
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> CopyScores:
-        return CopyScores(text.states, None, WindowEnd(text, None), self.forecast(text))
+        forecast = self.forecast(text)
+        return CopyScores(forecast.features, None, WindowEnd(text, None), forecast)
 
     def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
         """[B, T], given the earlier words alone."""

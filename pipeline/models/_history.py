@@ -37,6 +37,8 @@ class History:
 
     def carried(self, fresh: Tensor) -> Self:
         """For the next window: cut off from the graph, and empty in the `fresh` [B] lanes."""
+        if fresh.all():
+            return self.of_nothing(self.words[:, :0], self.old_keys[:, :0].detach(), self.span)
         empty = self.empty | fresh[:, None]
         return replace(self, recent_keys=self.recent_keys.detach(), empty=empty, fresh=fresh)
 

@@ -109,7 +109,7 @@ class Model(pointer.Model):
         decided = window.real if text.mid_word is None else window.real & ~text.mid_word
         gold = GoldDecisions.of(_as_decisions(found.overall), window.referent, decided)
         end = WindowEnd(text, memory.carried())
-        return EntityScores(text.states, gold, end, forecast, memory, found)
+        return EntityScores(forecast.features, gold, end, forecast, memory, found)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
         own, gold = cast(EntityScores, scores), window.referent[..., None]

@@ -5,6 +5,7 @@ The first looks for earlier words in a like context, as in Merity et al. (2017).
 the one that `entity_pointer.py` teaches to find antecedents. Here only the words train it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -14,16 +15,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.config import ModelSettings, Section
-from pipeline.models._copying import Attention, CopyingModel, Forecast, WantedWords
+from pipeline.models._copying import Attention, CopyingModel, Forecast, TextWithHistory, WantedWords
+from pipeline.models._cues import BackboneCues
 from pipeline.models._entity_tokens import SALIENCE_FEATURES
 from pipeline.models._history import History
 from pipeline.models.core.language_model import TextState
+from pipeline.models.core.pretrained_softmax import PretrainedSoftmax
 
 _QUERY_SCALE = 0.25
 _BIAS_SCALE = 5  # a lone number under Adam and weight decay would move too little without it
 _GATE_START = -7  # about minus the log of the number of places, so that no source starts out shut
 _NEAR_BUCKETS = 7
 _REFERENT_CONTROLS = 4 + SALIENCE_FEATURES
+
+Hint = tuple[Tensor, Tensor]  # [B, T, L] to add to the scores of each pointer
 
 
 class DistanceBias(nn.Module):
@@ -68,6 +73,8 @@ class Model(CopyingModel):
         self.burstiness = nn.Parameter(torch.zeros(vocabulary_size))
         self.copy_controls = nn.Linear(size, 2)
         self.antecedent_controls = nn.Linear(size, 1 + _REFERENT_CONTROLS)
+        if isinstance(self.output, PretrainedSoftmax):
+            self.cues = BackboneCues(size)
 
     def span(self) -> int:
         return self.settings.options["training_span" if self.training else "span"]
@@ -86,11 +93,18 @@ class Model(CopyingModel):
         scores += burstiness.view(len(words), 1, -1)
         return scores.addcmul_(follows_same_word.to(scores.dtype), repeat + 1), gate + _GATE_START
 
-    def forecast(self, text: TextState) -> PointerForecast:
-        first = super().forecast(text)
-        states, history = first.states, first.history
+    def forecast(self, text: TextState, hints: Sequence[Hint] = ()) -> PointerForecast:
+        states, history = text.states, cast(TextWithHistory, text).history
+        if isinstance(self.output, PretrainedSoftmax):
+            expected = self.output.backbone_log_probs(text.for_output(states), history.words)
+            hints = [*hints, self.cues(states, history, expected)]
+        copy_scores, copy_gate = self.copy_scores(states, history)
         scores = history.scores(_QUERY_SCALE * self.antecedent_query(states), states.shape[2])
         scores += self.antecedent_distance(history.distance(states.shape[1]))
+        for to_first, to_second in hints:
+            copy_scores += to_first
+            scores += to_second
+        first = self.forecast_from(text, copy_scores, copy_gate)
         antecedents = Attention.of(scores)
         gate, for_referents = self.antecedent_controls(states).tensor_split([1], dim=2)
         return PointerForecast(

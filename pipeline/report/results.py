@@ -43,7 +43,12 @@ class RunResult:
 
     @property
     def scale(self) -> Scale:
-        return OPEN if self.settings["model"].get("pieces") else CLOSED
+        return OPEN if self.settings["model"].get("pieces") or self.network else CLOSED
+
+    @property
+    def network(self) -> dict[str, Any] | None:
+        """The pretrained network that it is on."""
+        return self.settings["model"].get("source")
 
     @property
     def kind(self) -> str:
@@ -122,11 +127,13 @@ class Results:
             return (
                 ours.get("backbone") != theirs.get("backbone"),
                 ours.get("pieces") != theirs.get("pieces"),
+                bool(run.network) and ours["backbone_options"] != theirs["backbone_options"],
                 abs(math.log(ours["hidden"] / theirs["hidden"])),
                 sum(value != theirs.get(key) for key, value in ours.items()),
             )
 
-        peers = self.by_scale()[run.scale]
+        alike = self.by_scale()[run.scale].runs.items()
+        peers = replace(self, runs={name: r for name, r in alike if r.network == run.network})
         if run.kind == run.baseline_kind:
             return None if peers.reference is run else peers.reference
         same_kind = [other for other in peers.runs.values() if other.kind == run.baseline_kind]

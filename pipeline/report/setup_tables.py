@@ -34,6 +34,8 @@ def runs_table(results: Results) -> Table:
     for run in results.runs.values():
         model = dict(run.settings["model"])
         options = model.pop("options") | model.pop("backbone_options", {})
+        if source := model.pop("source", None):  # its name may be a path on the user's machine
+            options |= {key: source[key] for key in ("revision", "context", "stride")}
         best = ", ".join(str(seed.best_epoch) for seed in run.seeds)
         settings = {**model, **options, **run.settings["train"], "best epoch": best}
         if run.is_counted:  # no setting of a network applies
@@ -46,7 +48,9 @@ def runs_table(results: Results) -> Table:
 
 
 def settings_table(results: Results) -> Table:
-    values = results.params.model_dump(exclude={"model", "backbones", "train", "runs"})
+    values = results.params.model_dump(
+        exclude={"model", "backbones", "train", "runs", "pretrained", "resolvers"}
+    )
     del values["corpus"]["source"]  # may be a path on the user's machine
     rows: list[list[Cell]] = [["seeds", _cell(values.pop("seeds"))]]
     for section, settings in values.items():

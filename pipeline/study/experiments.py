@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.code_digest import code_digest, stage_files, training_files
+from pipeline.code_digest import RESOLVER_STAGES, code_digest, stage_files, training_files
 from pipeline.config import Params
 from pipeline.errors import UserError
 from pipeline.files import tree_digest
@@ -58,12 +58,17 @@ def _input_stamp(setting: str, code: Path) -> object:
 def experiment_name(label: str, params: Params, code: Path) -> str:
     """`code` is the folder that holds pipeline/."""
     package = code / "pipeline"
+    if params.resolvers:
+        stages, runs = ["fetch", "parse", *RESOLVER_STAGES], []
+    else:
+        stages, runs = [*_SCORING_STAGES, *["states"] * bool(params.pretrained)], list(params.runs)
     sources = set().union(
-        *(stage_files(stage, package) for stage in _SCORING_STAGES),
-        *(training_files(resolve_run(params, run), package) for run in params.runs),
+        *(stage_files(stage, package) for stage in stages),
+        *(training_files(resolve_run(params, run), package) for run in runs),
     )
     facts = (
-        params.model_dump(exclude={"report"}, exclude_defaults=True),
+        # A resolver's intervals are drawn in its own stage.
+        params.model_dump(exclude=None if params.resolvers else {"report"}, exclude_defaults=True),
         code_digest(sources),
         [_input_stamp(setting, code) for setting in (params.corpus.source, params.vectors.file)],
     )

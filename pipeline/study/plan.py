@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field
 from pipeline import layout
 from pipeline.config import Name, Params, Section, checked_params, read_yaml, validate
 from pipeline.errors import UserError, quoted
-from pipeline.more_runs import more_runs
-from pipeline.training.configure import resolve_run
+from pipeline.more_runs import more_entries, more_runs, networks_of
+from pipeline.training.configure import network_of, resolve_run
 
-Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` lists the runs to make
+Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` and `resolvers` list what to make
 Part = Literal["verdicts", "against_plain", "size", "best", "in_default_report"]
 
 
@@ -64,6 +64,7 @@ def load_study(name: str) -> Study:
         except UserError as error:
             raise UserError(f"{path}, condition {label}: {error}") from None
     study = Study(path.stem, file, project_params, conditions)
+    _check_one_subject(study, path)
     _check_distinct(study, path)
     _check_comparable(study, path)
     runs = dict.fromkeys(run for each in conditions.values() for run in each.params.runs)
@@ -90,11 +91,14 @@ def _expand(file: StudyFile, path: Path) -> dict[str, Overrides]:
 
 def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Params:
     values = copy.deepcopy(project_params)
-    if isinstance(named := overrides.get("runs"), list):
-        more = {run: entry for run, entry in more_runs().items() if run in named}
-        values["runs"] |= more | values["runs"]
+    lists = {"runs": more_runs(), "resolvers": more_entries()["resolvers"]}
+    for section, more in lists.items():
+        if isinstance(named := overrides.get(section), list):
+            own = values.get(section, {})
+            values[section] = own | {key: more[key] for key in more if key in named} | own
+    values["pretrained"] = more_entries()["pretrained"] | values.get("pretrained", {})
     for key, value in overrides.items():
-        if key == "runs":
+        if key in lists:
             continue
         *sections, last = key.split(".")
         place: Any = values
@@ -105,15 +109,32 @@ def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Par
         if isinstance(value, dict) and last in place:
             raise UserError(f"give the keys in {key} one by one, as {key}.KEY.")
         place[last] = copy.deepcopy(value)
-    kept = overrides.get("runs", list(values["runs"]))
-    if not isinstance(kept, list) or any(run not in list(values["runs"]) for run in kept):
-        known = ", ".join(values["runs"] | more_runs())
-        raise UserError(f"runs should be a list of some of {known}.")
+    kept = {}
+    for section, more in lists.items():
+        own = values.get(section, {})
+        named = overrides.get(section, list(own) if section == "runs" else [])
+        if not isinstance(named, list) or any(name not in list(own) for name in named):
+            raise UserError(f"{section} should be a list of some of {', '.join(own | more)}.")
+        kept[section] = {name: entry for name, entry in own.items() if name in named}
     params = checked_params(values, str(layout.PARAMS))
     for run in params.runs:
         resolve_run(params, run)
-    values["runs"] = {run: entry for run, entry in values["runs"].items() if run in kept}
-    return validate(Params, values, str(layout.PARAMS))
+    kept["pretrained"] = {name: values["pretrained"][name] for name in networks_of(kept["runs"])}
+    return validate(Params, values | kept, str(layout.PARAMS))
+
+
+def _check_one_subject(study: Study, path: Path) -> None:
+    if not any(each.params.resolvers for each in study.conditions.values()):
+        return
+    file = study.file
+    speaks_of_runs = file.baseline or file.contender or file.show
+    if speaks_of_runs or any(
+        "runs" in each.overrides or not each.params.resolvers for each in study.conditions.values()
+    ):
+        raise UserError(
+            f"{path}: a study of resolvers lists `resolvers` in every condition, and has no runs, "
+            "baseline, contender or show."
+        )
 
 
 def _check_distinct(study: Study, path: Path) -> None:
@@ -144,7 +165,8 @@ def _check_comparable(study: Study, path: Path) -> None:
     scales: dict[str, set[bool]] = {}
     for condition in study.conditions.values():
         for run in condition.params.runs:
-            scales.setdefault(run, set()).add(bool(resolve_run(condition.params, run).model.pieces))
+            settings = resolve_run(condition.params, run)
+            scales.setdefault(run, set()).add(bool(settings.model.pieces or network_of(settings)))
     if mixed := [run for run, found in scales.items() if len(found) > 1]:
         raise UserError(
             f"{path}: {mixed[0]} has pieces in some conditions and whole words in others. Bits per "

@@ -1,7 +1,7 @@
 """Running a study, and writing reports/studies/NAME/."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from pipeline.report.formats import markdown_body, markdown_text
 from pipeline.report.table import Table
 from pipeline.report.tables import save_table
 from pipeline.study import figures, tables
-from pipeline.study.experiments import finished_experiment
+from pipeline.study.experiments import Experiment, finished_experiment
 from pipeline.study.outcomes import load_outcome
 from pipeline.study.plan import Study
 from pipeline.study.quoting import verdict_record
+from pipeline.study.resolvers import Figures, load_figures, resolver_table
 from pipeline.study.runner import Runner
 from pipeline.study.tables import Outcomes
 
@@ -34,15 +35,22 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
     with tempfile.TemporaryDirectory() as snapshot:
         runner = Runner(study, Path(snapshot))
         runner.run_unfinished([c for c in study.conditions.values() if c.name in wanted], jobs)
-    outcomes = {
-        name: load_outcome(experiment, condition.params)
-        for name, condition in study.conditions.items()
+    finished = {
+        name: experiment
+        for name in study.conditions
         if (experiment := finished_experiment(runner.names[name]))
     }
     folder = layout.STUDY_REPORTS / study.name
     reported = read_json(folder / "metrics.json") if (folder / "metrics.json").exists() else {}
-    if (set(reported) & set(study.conditions)) - set(outcomes):
+    if (set(reported) & set(study.conditions)) - set(finished):
         folder = folder.with_name(f"{study.name}-partial")  # the fuller report stays
+    params = {name: study.conditions[name].params for name in finished}
+    if any(each.resolvers for each in params.values()):
+        found = {name: load_figures(finished[name], params[name]) for name in finished}
+        splits = " or ".join(sorted({each.evaluate.split for each in params.values()}))
+        _write(study, finished, [(resolver_table(found, splits), None)], found, folder)
+        return folder
+    outcomes = {name: load_outcome(finished[name], params[name]) for name in finished}
     write_report(study, outcomes, folder)
     has_verdicts = (folder / "tables/verdicts.csv").exists()
     if "in_default_report" in study.file.show and has_verdicts and folder.name == study.name:
@@ -51,9 +59,21 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
 
 
 def write_report(study: Study, outcomes: Outcomes, folder: Path) -> None:
-    page = [f"# {markdown_text(study.file.title)}", _lead(study, outcomes)]
+    finished = {name: each.experiment for name, each in outcomes.items()}
+    summaries = {name: each.summary for name, each in outcomes.items()}
+    _write(study, finished, _sections(study, outcomes), summaries, folder)
+
+
+def _write(
+    study: Study,
+    finished: dict[str, Experiment],
+    sections: Iterable[tuple[Table, Figure | None]],
+    summaries: dict[str, Figures],
+    folder: Path,
+) -> None:
+    page = [f"# {markdown_text(study.file.title)}", _lead(study, len(finished))]
     with atomic_folder(folder) as draft, matplotlib.style.context(["default", RC]):
-        for table, figure in _sections(study, outcomes):
+        for table, figure in sections:
             if not table.rows:
                 continue
             save_table(table, draft / "tables")
@@ -62,13 +82,13 @@ def write_report(study: Study, outcomes: Outcomes, folder: Path) -> None:
                 save_figure(figure, draft / "figures", table.name)
                 page.append(f"![{markdown_text(table.title)}](figures/{table.name}.png)")
         write_text(draft / "README.md", "\n\n".join(page) + "\n")
-        write_json(draft / "metrics.json", {name: each.summary for name, each in outcomes.items()})
-        write_json(draft / "settings.json", _provenance(study, outcomes))
+        write_json(draft / "metrics.json", summaries)
+        write_json(draft / "settings.json", _provenance(study, finished))
 
 
-def _lead(study: Study, outcomes: Outcomes) -> str:
-    finished = f"{len(outcomes)} of {len(study.conditions)} conditions are finished. "
-    return (finished if len(outcomes) < len(study.conditions) else "") + (
+def _lead(study: Study, count: int) -> str:
+    finished = f"{count} of {len(study.conditions)} conditions are finished. "
+    return (finished if count < len(study.conditions) else "") + (
         "`python -m pipeline study` writes this page. [settings.json](settings.json) has the "
         "commit and the settings behind each condition, and [tables/](tables) has each table as "
         "Markdown, CSV and LaTeX."
@@ -105,14 +125,14 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
             yield replace(outcome.verdicts, name=file_name, title=f"The claims in {name}"), None
 
 
-def _provenance(study: Study, outcomes: Outcomes) -> dict[str, Any]:
+def _provenance(study: Study, finished: dict[str, Experiment]) -> dict[str, Any]:
     conditions = {
         name: {
-            "commit": outcome.experiment.commit,
-            "uncommitted_code": outcome.experiment.uncommitted_code,
-            "experiment": outcome.experiment.name,
+            "commit": experiment.commit,
+            "uncommitted_code": experiment.uncommitted_code,
+            "experiment": experiment.name,
             "overrides": study.conditions[name].overrides,
         }
-        for name, outcome in outcomes.items()
+        for name, experiment in finished.items()
     }
     return {"conditions": conditions, "params": study.project_params}

@@ -35,6 +35,7 @@ from pipeline.study.plan import Condition, Study
 log = logging.getLogger(__name__)
 
 _LINES_OF_A_FAILURE = 15
+_LONG_STAGES = ("states", "encode", "train", "evaluate")
 _CODE = ("pipeline", "dvc.yaml")
 
 
@@ -83,7 +84,7 @@ class Runner:
         with FileLock(f"{copy}.lock"):  # another command may be at the same condition
             if not finished_experiment(name):
                 self._prepare(copy, condition)
-                _run_experiment(copy / git("rev-parse", "--show-prefix"), name, condition.name)
+                _run_experiment(copy / git("rev-parse", "--show-prefix"), name, condition)
                 if self._name(condition) != name:
                     raise UserError(f"The data of {condition.name} changed while it ran.")
                 git("fetch", "--quiet", "--no-write-fetch-head", copy, "refs/exps/*:refs/exps/*")
@@ -126,12 +127,13 @@ def _copy_code(source: Path, target: Path) -> None:
     shutil.copyfile(source / "dvc.yaml", target / "dvc.yaml")
 
 
-def _run_experiment(project: Path, name: str, label: str) -> None:
+def _run_experiment(project: Path, name: str, condition: Condition) -> None:
+    label, target = condition.name, "resolve" if condition.params.resolvers else "tables"
     last_lines: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
     # Stages run `python`, which must be this one even if its environment is not activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     with subprocess.Popen(
-        [sys.executable, "-m", "dvc", "exp", "run", "--name", name, "tables"],
+        [sys.executable, "-m", "dvc", "exp", "run", "--name", name, target],
         cwd=project,
         env={**os.environ, "PATH": path, "ENTITYLM_MIRROR": str(mirror_folder().resolve())},
         stdout=subprocess.PIPE,
@@ -141,7 +143,7 @@ def _run_experiment(project: Path, name: str, label: str) -> None:
     ) as process:
         for line in process.stdout or ():
             last_lines.append(line)
-            if line.startswith(("Running stage 'train", "Running stage 'evaluate")):
+            if line.startswith(tuple(f"Running stage '{stage}" for stage in _LONG_STAGES)):
                 log.info("%s: %s", label, line.split("'")[1])
     if process.returncode:
         raise UserError(

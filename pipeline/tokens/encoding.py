@@ -1,9 +1,9 @@
 """Documents as the models see them: token ids, and a gold decision per word."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class EncodedDocument:
     tokens: np.ndarray  # with the end token after each sentence; the start token is implied
     mentions: np.ndarray  # [mention, (first token, last token, entity)], in order, no overlap
     roles: TokenRoles = WHOLE_WORDS
+    # Opens [token, F]: what a frozen backbone made of the start token, and then of these tokens.
+    readings: Callable[[], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -44,6 +46,24 @@ class EncodedDocument:
 
     def first_tokens(self) -> np.ndarray:
         return self.tokens[self.word_starts()]
+
+    @property
+    def outline(self) -> "EncodedDocument":
+        """The document whose words and labels are the rows of the score tables."""
+        return self
+
+    def on_outline(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """From a row per decision to a row per word of the `outline`."""
+        return columns
+
+    def token_span(self, mention: int) -> tuple[int, int]:
+        """The first and last token of a mention of the `outline`."""
+        return self.mentions[mention, 0], self.mentions[mention, 1]
+
+    def before(self, token: int) -> Self:
+        mentions = self.mentions[self.mentions[:, 1] < token]
+        readings = None if (whole := self.readings) is None else lambda: whole()[: token + 1]
+        return replace(self, tokens=self.tokens[:token], mentions=mentions, readings=readings)
 
     def labels(self) -> Labels:
         """Built on demand, so that a corpus in memory costs four bytes a token."""
@@ -62,15 +82,37 @@ class EncodedDocument:
         return labels
 
 
-def by_word(
-    documents: Sequence[EncodedDocument], columns: Mapping[str, np.ndarray]
+@runtime_checkable
+class CutsText(Protocol):
+    """A tokeniser that cuts the written text by its own lights, and not word by word."""
+
+    def align(
+        self, outline: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
+    ) -> EncodedDocument: ...
+
+    def load_split(self, corpus: Path, split: str) -> list[EncodedDocument]: ...
+
+
+def by_decision(
+    document: EncodedDocument, columns: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """From a row per token to a row per word: losses add up, and all else is the first token's."""
-    starts = np.flatnonzero(np.concatenate([d.roles.starts_word(d.tokens) for d in documents]))
+    """From a row per token: the losses of a word's pieces add up, and all else is the first's."""
+    starts = document.word_starts()
     return {
         name: np.add.reduceat(values, starts) if name.startswith("nll_") else values[starts]
         for name, values in columns.items()
     }
+
+
+def by_word(
+    documents: Sequence[EncodedDocument], columns: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """From a row per token of all `documents` to a row per word and sentence end."""
+    ends, parts = np.cumsum(list(map(len, documents))), []
+    for document, end in zip(documents, ends, strict=True):
+        own = {name: values[end - len(document) : end] for name, values in columns.items()}
+        parts.append(document.on_outline(by_decision(document, own)))
+    return {name: np.concatenate([part[name] for part in parts]) for name in columns}
 
 
 def encode_document(
@@ -92,6 +134,18 @@ def encode_document(
     return EncodedDocument(number, tokens, spans.astype(np.int32), roles)
 
 
+def outline_of(number: int, sentences: np.ndarray, mentions: np.ndarray) -> EncodedDocument:
+    """As `encode_document`, with one and the same token for every word."""
+    word = max(WHOLE_WORDS.start, WHOLE_WORDS.end, WHOLE_WORDS.unknown or 0) + 1
+    return encode_document(number, np.full(len(sentences), word), sentences, mentions)
+
+
+def mentions_by_document(corpus: Path) -> Callable[[int], np.ndarray]:
+    """Gives the kept mentions of a document, as [mention, (first, last, entity)]."""
+    rows = _kept_mentions(corpus)
+    return lambda number: rows[slice(*np.searchsorted(rows[:, 0], [number, number + 1])), 1:]
+
+
 def _kept_mentions(corpus: Path) -> np.ndarray:
     """[mention, (document, first, last, entity)], ordered by document and position."""
     columns = ["document", "first", "last", "entity"]
@@ -103,7 +157,9 @@ def _kept_mentions(corpus: Path) -> np.ndarray:
 
 
 def load_split(corpus: Path, split: str, vocabulary: Tokeniser) -> list[EncodedDocument]:
-    mentions, roles = _kept_mentions(corpus), vocabulary.roles
+    if isinstance(vocabulary, CutsText):
+        return vocabulary.load_split(corpus, split)
+    mentions_of, roles = mentions_by_document(corpus), vocabulary.roles
     documents = []
     for part in split_words(corpus, split):
         ids = vocabulary.split(part.spellings, part.spelling, part.space_before)
@@ -111,6 +167,6 @@ def load_split(corpus: Path, split: str, vocabulary: Tokeniser) -> list[EncodedD
         each_ids = np.split(ids, np.flatnonzero(roles.starts_word(ids))[first_words])[1:]
         each_sentences = np.split(part.sentence, first_words)[1:]
         for number, own_ids, sentences in zip(numbers, each_ids, each_sentences, strict=True):
-            own = mentions[slice(*np.searchsorted(mentions[:, 0], [number, number + 1])), 1:]
+            own = mentions_of(number)
             documents.append(encode_document(int(number), own_ids, sentences, own, roles))
     return documents

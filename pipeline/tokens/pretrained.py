@@ -1,10 +1,17 @@
 """A pretrained model's own tokens, and the word that each belongs to."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from tokenizers import Encoding, Tokenizer
 
+from pipeline.errors import UserError
+from pipeline.files import check_format, write_json
+
+FORMAT_VERSION = 2
 _WORDS_AT_ONCE = 20_000  # the library keeps hundreds of bytes a token
 _MARGIN = 16  # words on either side, so that a part is cut as the whole text would be
 
@@ -17,34 +24,53 @@ class OwnedTokens(NamedTuple):
 class PretrainedTokens:
     splits_hyphens = False
 
-    def __init__(self, tokenizer: Any, size: int) -> None:
-        """`size` is that of the model's softmax, which may have unused rows."""
-        self._tokenizer = tokenizer
-        self.start: int | None = tokenizer.bos_token_id
-        self.end: int | None = tokenizer.eos_token_id
-        self.is_special = np.arange(size) >= len(tokenizer)
-        self.is_special[[each for each in tokenizer.all_special_ids if each < size]] = True
-        # Some tokenisers drop the space of a text's first token, so another one goes before.
-        lead = self._encode("a")["input_ids"][:1]
-        decoder = tokenizer.backend_tokenizer
-        pairs = [[*lead, token] for token in range(size)]
-        skip = len(decoder.decode(lead))
-        self.spellings = [each[skip:] for each in decoder.decode_batch(pairs, False)]
-        self.starts_with_blank = np.array([each[:1].isspace() for each in self.spellings])
+    def __init__(
+        self, tokenizer: str, size: int, start: int | None, end: int | None, special: list[int]
+    ) -> None:
+        """`tokenizer` is JSON. `size` is that of the softmax, which may have unused rows."""
+        marks = {"start": start, "end": end, "special": special}
+        self._saved = {"size": size, **marks, "tokenizer": tokenizer}
+        self._tokenizer, self.start, self.end = Tokenizer.from_str(tokenizer), start, end
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # a user's "<|endoftext|>" is text too
+        self.is_special = np.arange(size) >= self._tokenizer.get_vocab_size()
+        self.is_special[[each for each in special if each < size]] = True
+
+    @classmethod
+    def of(cls, tokenizer: Any, size: int) -> Self:
+        """From one of transformers' tokenisers."""
+        marks = tokenizer.bos_token_id, tokenizer.eos_token_id, sorted(tokenizer.all_special_ids)
+        return cls(tokenizer.backend_tokenizer.to_str(), size, *marks)
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"format_version": FORMAT_VERSION, **self._saved})
+
+    @classmethod
+    def from_saved(cls, values: dict[str, Any], path: Path) -> Self:
+        check_format(path, values.get("format_version"), FORMAT_VERSION)
+        try:
+            return cls(**{key: value for key, value in values.items() if key != "format_version"})
+        except Exception:  # the library raises nothing narrower
+            raise UserError(f"{path} is not a vocabulary that this pipeline wrote.") from None
 
     def __len__(self) -> int:
-        return len(self.spellings)
+        return len(self.is_special)
 
-    def _encode(self, text: str) -> Any:
-        # A user's "<|endoftext|>" is text like any other.
-        return self._tokenizer(
-            text.encode(errors="replace").decode(),
-            add_special_tokens=False,
-            split_special_tokens=True,
-            return_offsets_mapping=True,
-            truncation=False,
-            verbose=False,
-        )
+    @cached_property
+    def spellings(self) -> list[str]:
+        # Some tokenisers drop the space of a text's first token, so another one goes before.
+        lead = self._encode("a").ids[:1]
+        pairs = [[*lead, token] for token in range(len(self))]
+        skip = len(self._tokenizer.decode(lead))
+        return [each[skip:] for each in self._tokenizer.decode_batch(pairs, False)]
+
+    @cached_property
+    def starts_with_blank(self) -> np.ndarray:
+        return np.array([each[:1].isspace() for each in self.spellings])
+
+    def _encode(self, text: str) -> Encoding:
+        return self._tokenizer.encode(text.encode(errors="replace").decode(), None, False, False)
 
     def split(self, words: Sequence[str], gaps: Sequence[str]) -> OwnedTokens:
         """The tokens of the text in which each of `words` follows its gap."""
@@ -54,13 +80,13 @@ class PretrainedTokens:
             seen = slice(max(0, start - _MARGIN), stop + _MARGIN)
             written = [gap + word for gap, word in zip(gaps[seen], words[seen], strict=True)]
             found = self._encode("".join(written))
-            places = np.maximum.accumulate([0, *(first for first, _ in found["offset_mapping"])])
+            places = np.maximum.accumulate([0, *(first for first, _ in found.offsets)])
             ends = np.cumsum(list(map(len, written)))[:-1]
             owner = seen.start + ends.searchsorted(places[1:], "right")
             is_ours = (start <= owner) & (owner < stop)
-            ids.append(np.array(found["input_ids"], np.int32)[is_ours])
+            ids.append(np.array(found.ids, np.int32)[is_ours])
             owners.append(owner[is_ours].astype(np.int32))
         return OwnedTokens(np.concatenate(ids), np.concatenate(owners))
 
     def text_of(self, ids: Sequence[int]) -> str:
-        return self._tokenizer.backend_tokenizer.decode(list(ids))
+        return self._tokenizer.decode(list(ids))

@@ -16,6 +16,7 @@ from pipeline.config import (
     ModelParams,
     ModelSettings,
     Params,
+    PretrainedSource,
     RunSettings,
     Section,
     TrainSettings,
@@ -23,7 +24,7 @@ from pipeline.config import (
     validate,
 )
 from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, file_digest, require, write_text
+from pipeline.files import atomic_folder, file_digest, read_json, require, write_text
 from pipeline.inference.runtime import check_processes, choose_device
 from pipeline.models.core.kinds import model_class
 from pipeline.tokens.vectors import load_vectors
@@ -52,7 +53,7 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
         with _about("backbones"):
             schema = backbone_class(name).Options
         validate(schema, options, "params.yaml", f"backbones.{name}.")
-    runs = [resolve_run(params, name) for name in params.runs]
+    runs = [with_source(resolve_run(params, name), layout.STATES) for name in params.runs]
     if params.vectors.source:
         runs = [_with_vectors(run, params, vectors) for run in runs]
     choose_device(params.evaluate.device, "evaluate.device")
@@ -69,12 +70,28 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
 
 def with_inputs(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
     """A run depends on the mention table and on the word vocabulary only if it uses them."""
-    has_entities = model_class(run.model.kind).has_entities
+    is_open = run.model.pieces or run.model.source
     used = {
-        "mentions_digest": digests[_MENTIONS] if has_entities else None,
-        "vocabulary_digest": None if run.model.pieces else digests[layout.VOCABULARY],
+        "mentions_digest": digests[_MENTIONS]
+        if model_class(run.model.kind).uses_mentions()
+        else None,
+        "vocabulary_digest": None if is_open else digests[layout.VOCABULARY],
     }
     return run.model_copy(update=used)
+
+
+def network_of(run: RunSettings) -> str | None:
+    """The entry of `pretrained` that the run is on."""
+    return run.model.backbone_options["network"] if run.model.backbone == "pretrained" else None
+
+
+def with_source(run: RunSettings, states: Path) -> RunSettings:
+    """Only the states stage can say at which revision it found a pretrained network."""
+    if not (network := network_of(run)):
+        return run
+    path = states / network / "about.json"
+    source = validate(PretrainedSource, read_json(path)["source"], str(path))
+    return run.model_copy(update={"model": run.model.model_copy(update={"source": source})})
 
 
 def run_text(run: RunSettings) -> str:
@@ -136,7 +153,8 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     has_vectors = params.vectors.source and not values["pieces"]
     unused = kind.unused_settings(values) | (set() if has_vectors else {"word_vectors"})
     values |= {key: _UNUSED[key] for key in (_UNUSED if kind.is_counted else unused)}
-    mentions = params.mentions if kind.has_entities else _UNUSED_MENTIONS
+    mentions = params.mentions if kind.uses_mentions() else _UNUSED_MENTIONS
+    values |= {"max_mention_length": mentions.max_length} | backbone.fixed_settings
 
     def part(section: Any) -> dict[str, Any]:
         return {key: values[key] for key in section.model_fields}
@@ -146,7 +164,7 @@ def resolve_run(params: Params, name: str) -> RunSettings:
         kind=values["kind"],
         options=part(kind.Options),
         backbone_options=part(backbone.Options),
-        max_mention_length=mentions.max_length,
+        max_mention_length=values["max_mention_length"],
     )
     with _about(f"runs.{name}"):
         backbone.check(model)
@@ -154,13 +172,21 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     run = RunSettings(
         name=name, model=model, train=train, mentions=mentions, code_digest="", vectors_digest=None
     )
+    if (network := network_of(run)) and network not in params.pretrained:
+        known = f" Valid: {', '.join(params.pretrained)}." if params.pretrained else ""
+        raise UserError(
+            f"params.yaml: runs.{name}.network is {network}, which has no entry under "
+            f"`pretrained`.{known} `entitylm add gpt2` writes one."
+        )
     return run.model_copy(update={"code_digest": code_digest(training_files(run))})
 
 
 def describe_run(run: RunSettings, params: Params) -> str:
     """One line. `-S` stays in params.yaml, so overrides that are in force are pointed out."""
     model, train = run.model, run.train
-    kind = model.kind + ("" if model.backbone == "lstm" else f" on {model.backbone}")
+    kind = model.kind + (
+        "" if model.backbone == "lstm" else f" on {network_of(run) or model.backbone}"
+    )
     kind += f", {model.pieces:,} pieces" if model.pieces else ""
     if model_class(model.kind).is_counted:
         options = (f"{key} {value}" for key, value in model.options.items())

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from pipeline import layout
+from pipeline.backbones.core.base import backbone_class
 from pipeline.config import ModelSettings, RunSettings
 from pipeline.errors import UserError
 from pipeline.inference.gold import read_windows, score_gold
@@ -36,17 +38,22 @@ class Inputs(NamedTuple):
     corpus: Path
     vocabulary: Path
     vectors: Path
+    states: Path = layout.STATES
 
 
 def train_run(
     run: RunSettings, seed: int, inputs: Inputs, out: Path, checkpoint_root: Path, team: Team
 ) -> None:
-    vocabulary = tokeniser_for(run.model.pieces, inputs.corpus, inputs.vocabulary)
+    if run.model.source:
+        saved = inputs.states / run.model.backbone_options["network"] / "vocabulary.json"
+        vocabulary = backbone_class(run.model.backbone).open_tokeniser(saved)
+    else:
+        vocabulary = tokeniser_for(run.model.pieces, inputs.corpus, inputs.vocabulary)
     train, dev = (load_split(inputs.corpus, split, vocabulary) for split in ("train", "dev"))
     data = [inputs.corpus / "documents.parquet", inputs.corpus / "tokens.parquet"]
-    if not run.model.pieces:
+    if not (run.model.pieces or run.model.source):
         data.append(inputs.vocabulary)
-    if model_class(run.model.kind).has_entities:
+    if model_class(run.model.kind).uses_mentions():
         data.append(inputs.corpus / "mentions.parquet")
     key = checkpoints.training_key(run, seed, data, team)
     folder = checkpoint_root / f"{run.name}-{seed}-{key}"
@@ -61,13 +68,16 @@ def train_run(
         return model.to(team.device)
 
     model = new_model(run.model)
+    train, dev = model.backbone.prepare(train, dev, inputs.states)
     if run.train.warm_start_epochs:
         plain_run = _plain_twin(run)
         plain = new_model(plain_run.model)
         _fit(plain, plain_run, seed, train, dev, folder / "warm-start.safetensors", team)
         model.load_state_dict(plain.state_dict(), strict=False)
     if model.is_counted:
-        history = _count(model, train, dev)
+        model.count([document.tokens for document in train])
+    if model.is_counted or model.is_untouched:
+        history = _as_one_epoch(model, train, dev)
     else:
         history = _fit(model, run, seed, train, dev, folder / "latest.safetensors", team)
     if team.leads:
@@ -88,11 +98,10 @@ def _plain_twin(run: RunSettings) -> RunSettings:
     return run.model_copy(update=changes)
 
 
-def _count(
+def _as_one_epoch(
     model: LanguageModel, train: Sequence[EncodedDocument], dev: Sequence[EncodedDocument]
 ) -> list[dict[str, float]]:
-    """One pass over the training split, which the history gives as one epoch."""
-    model.count([document.tokens for document in train])
+    """The history of a model that takes no gradient steps."""
     train_ppl = perplexity(score_gold(model, train)["nll_gold"]).value()
     return [_rounded({"epoch": 1, "train_ppl": train_ppl} | _dev_metrics(model, dev))]
 
@@ -180,7 +189,7 @@ def _train_epoch(
             bar.update(tokens)
             if update % _UPDATES_BETWEEN_CHECKS == 0:
                 _check_finite(float(team.add_up(loss.clone())), run, epoch)
-    words = sum(len(document.word_starts()) for document in documents)
+    words = sum(len(document.outline.word_starts()) for document in documents)
     return float((team.add_up(loss) / words).exp())
 
 

@@ -58,6 +58,10 @@ def _is_closed(model: AnyModel) -> bool:
 def _score_words(
     model: AnyModel, texts: list[Text], asking: Asking, corrected: bool
 ) -> scoring.WordScores:
+    if isinstance(model, TrainedModel) and model.run.model.source:
+        from pipeline.use.token_scores import score_with_head
+
+        return score_with_head(model, texts, asking, corrected)
     if isinstance(model, TrainedModel):  # its tokens mark a word's end, so it needs no correction
         return scoring.score_words(model, texts, asking)
     from pipeline.use import pretrained

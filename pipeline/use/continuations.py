@@ -4,6 +4,7 @@ Development passages are cut just before a mention, and each entity model contin
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +15,9 @@ import pyarrow as pa
 from pipeline.config import GenerationParams
 from pipeline.corpus import tables
 from pipeline.files import atomic_file
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.model_folder import TrainedModel, read_split
 from pipeline.inference.sampling import Drawn, SamplingSettings, continue_prompts
-from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument, load_split
+from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
 from pipeline.tokens.words import UNKNOWN
 from pipeline.use.notation import Token, format_marks
 
@@ -49,10 +50,9 @@ def choose_passages(
     options = []
     for index in generator.permutation(len(documents)):
         document = documents[index]
-        is_word = document.roles.starts_word(document.tokens) & (
-            document.tokens != document.roles.end
-        )
-        words_before = (np.cumsum(is_word) - is_word)[document.mentions[:, 0]]
+        outline = document.outline
+        is_word = outline.roles.starts_word(outline.tokens) & (outline.tokens != outline.roles.end)
+        words_before = (np.cumsum(is_word) - is_word)[outline.mentions[:, 0]]
         fitting = np.flatnonzero(
             (words_before >= params.min_words) & (words_before <= params.max_words)
         )
@@ -67,7 +67,7 @@ def write_continuations(
     rows: list[dict[str, Any]] = []
     for trained, seed in models:
         if trained.model.has_entities:
-            passages = choose_passages(load_split(corpus, "dev", trained.vocabulary), params)
+            passages = choose_passages(read_split(trained, corpus, "dev"), params)
             labels = {"run": trained.run.name, "seed": seed}
             rows += [labels | row for row in _continue(trained, passages, params)]
     with atomic_file(out) as draft:
@@ -79,18 +79,13 @@ def _continue(
     trained: TrainedModel, passages: list[Passage], params: GenerationParams
 ) -> Iterator[dict[str, Any]]:
     prompts = [
-        EncodedDocument(
-            number,
-            document.tokens[: document.mentions[mention, 0]],
-            document.mentions[:mention],
-            document.roles,
-        )
+        replace(document.before(document.token_span(mention)[0]), number=number)
         for number, (document, mention) in enumerate(passages)
     ]
     settings = SamplingSettings(params.length, params.temperature, params.seed)
     samples = continue_prompts(trained.model, prompts, settings) if prompts else []
     for number, ((document, mention), sample) in enumerate(zip(passages, samples, strict=True)):
-        first, last, _ = document.mentions[mention]
+        first, last = document.token_span(mention)
         prompt, original = (
             _as_annotated(document, 0, first),
             _as_annotated(document, first, last + 1),
@@ -129,7 +124,9 @@ def judge_start(
 def _as_annotated(document: EncodedDocument, start: int, stop: int) -> list[Drawn]:
     labels, is_end = document.labels(), document.tokens == document.roles.end
     sentences = np.cumsum(is_end)
-    bounds = start + np.flatnonzero(document.roles.starts_word(document.tokens[start:stop]))
+    bounds = start + document.roles.word_bounds(
+        document.tokens[start:stop], labels.entity[start:stop]
+    )
     return [
         Drawn(
             word=int(document.tokens[token]),

@@ -26,6 +26,8 @@ def read_prompt(vocabulary: Tokeniser, marked: str) -> tuple[Text, EncodedDocume
     if not text.document.words:
         return text, EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
     prompt = text.encode(0, vocabulary, respelled=True)
+    if roles.spacing:  # it has no token for a sentence's end
+        return text, prompt
     words = prompt.first_tokens()
     warn_of_unknown_words(words[words != roles.end] == roles.unknown)
     return text, replace(prompt, tokens=prompt.tokens[:-1])
@@ -52,10 +54,14 @@ def continue_prompt(trained: TrainedModel, marked: str, settings: SamplingSettin
     given = list(dict.fromkeys(mention.entity for mention in text.kept))
     numbers, unused = dict(enumerate(given, FIRST_ENTITY)), count(max(given, default=0) + 1)
     prompt_words = len(tokens)
-    for drawn in continue_prompts(trained.model, [prompt], settings)[0]:
+    # Where no token ends a sentence, the model's count starts from 0 after the prompt.
+    lines = tokens[-1].sentence if tokens and trained.vocabulary.roles.spacing else 0
+    prompts = trained.model.backbone.with_readings([prompt])
+    for drawn in continue_prompts(trained.model, prompts, settings)[0]:
         if drawn.entity != NONE and drawn.entity not in numbers:
             numbers[drawn.entity] = next(unused)
         word = trained.vocabulary.join(drawn.tokens)
-        tokens.append(Token(word, drawn.sentence, numbers.get(drawn.entity), drawn.starts_mention))
+        entity = numbers.get(drawn.entity)
+        tokens.append(Token(word, lines + drawn.sentence, entity, drawn.starts_mention))
     table = pd.DataFrame(tokens).astype({"entity": "Int64"})
     return table.assign(generated=table.index >= prompt_words)

@@ -32,12 +32,15 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
         (_heading(name, labels.loc[own.index]), _words(own, shown))
         for name, own in ours.dropna(subset="surprisal").groupby("document", sort=False)
     )
+    values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
+    write_template("scores.html", path, documents=documents, **values)
+
+
+def write_template(name: str, path: Path, **values: object) -> None:
     environment = Environment(
         loader=PackageLoader("pipeline.report"), autoescape=True, undefined=StrictUndefined
     )
-    page = environment.get_template("scores.html").stream(
-        models=models, documents=documents, steps=_STEPS, bits=_BITS_PER_STEP[shown]
-    )
+    page = environment.get_template(name).stream(**values)
     with atomic_file(path) as draft:
         page.dump(str(draft), encoding="utf-8", errors="replace")
 

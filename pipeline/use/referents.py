@@ -27,9 +27,13 @@ def referent_table(trained: TrainedModel, given: Input) -> pd.DataFrame:
     _check_mentions(texts, trained)
     # An encoded text closes with a sentence end. Where it breaks off, that is the place asked for.
     documents = [
-        each if text.breaks_off else replace(each, tokens=np.append(each.tokens, roles.end))
+        each
+        if text.breaks_off and not roles.spacing
+        else replace(each, tokens=np.append(each.tokens, roles.end))
         for text, each in zip(texts, encoded(trained, texts), strict=True)
     ]
+    if any(len(each.mentions) < len(each.outline.mentions) for each in documents):
+        raise UserError(f"A mention lies inside a token of {trained.run.name}. Mark whole words.")
     tokens = np.concatenate([document.first_tokens() for document in documents])
     warn_of_unknown_words(tokens[tokens != roles.end] == roles.unknown)
     rows = []

@@ -29,10 +29,13 @@ _MANY_UNKNOWN = 0.25  # OntoGUM's own test split has about 15%
 
 def encoded(trained: TrainedModel, texts: list[Text]) -> list[EncodedDocument]:
     # A corpus is scored as it is spelled, just as the pipeline scores it.
-    return [
+    documents = [
         text.encode(number, trained.vocabulary, respelled=text.spans is not None)
         for number, text in enumerate(texts)
     ]
+    if not all(map(len, documents)):
+        raise UserError(f"A text has nothing that the tokeniser of {trained.run.name} can read.")
+    return trained.model.backbone.with_readings(documents)
 
 
 @dataclass(frozen=True)
@@ -110,10 +113,10 @@ def word_scores(
     return WordScores(pd.DataFrame(word_columns(texts) | columns, copy=False), runs, end_runs)
 
 
-def progress(total: int) -> "tqdm[Any]":
+def progress(total: int, doing: str = "Scoring") -> "tqdm[Any]":
     """Silent for short work, and sparing in a log file."""
     pause = 0.2 if sys.stderr.isatty() else 10
-    shape = "Scoring {percentage:3.0f}% |{bar}| {elapsed}, {remaining} to go"
+    shape = doing + " {percentage:3.0f}% |{bar}| {elapsed}, {remaining} to go"
     return tqdm(total=total, delay=3, mininterval=pause, bar_format=shape, leave=False)
 
 
@@ -157,7 +160,8 @@ def mention_table(trained: TrainedModel, texts: list[Text]) -> pd.DataFrame:
     require_entities(trained)
     if any(text.mentions is None for text in texts):
         raise UserError(
-            "Scoring mentions needs input with coreference annotation, or --marked text."
+            "Scoring mentions needs input with coreference annotation, --marked text or a "
+            "--resolver."
         )
     if dropped := sum(len(text.mentions or ()) - len(text.kept) for text in texts):
         log.info(

@@ -16,7 +16,7 @@ from pipeline.corpus.discovery import select_files
 from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.rules import RuledMention, apply_rules
 from pipeline.errors import UserError
-from pipeline.tokens.encoding import EncodedDocument, encode_document
+from pipeline.tokens.encoding import CutsText, EncodedDocument, encode_document, outline_of
 from pipeline.tokens.tokeniser import Tokeniser, WordStyle
 from pipeline.tokens.words import Vocabulary
 from pipeline.use.notation import Span, parse_marks, places_in_marked
@@ -37,9 +37,7 @@ class Text:
 
     def gaps(self) -> list[str]:
         """What stands before each word."""
-        if self.blanks is not None:
-            return self.blanks
-        return ["", *(" " * space for space in self.document.spacing()[:-1])]
+        return self.document.gaps() if self.blanks is None else self.blanks
 
     @property
     def kept(self) -> list[RuledMention]:
@@ -47,6 +45,11 @@ class Text:
 
     def encode(self, number: int, vocabulary: Tokeniser, respelled: bool) -> EncodedDocument:
         words, spaces = self.document.words, self.document.spacing()
+        spans = [(mention.first, mention.last, mention.entity) for mention in self.kept]
+        sentences = np.fromiter(self.document.sentence_numbers(), dtype=np.int32)
+        mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
+        if isinstance(vocabulary, CutsText):
+            return vocabulary.align(outline_of(number, sentences, mentions), words, self.gaps())
         if respelled and isinstance(vocabulary, Vocabulary):
             words = respell(words, vocabulary, spaces)
         elif respelled:  # pieces can spell any quote
@@ -54,9 +57,6 @@ class Text:
         index: dict[str, int] = {}
         spelling = np.fromiter((index.setdefault(word, len(index)) for word in words), np.int32)
         ids = vocabulary.split(list(index), spelling, np.array([True, *spaces[:-1]]))
-        spans = [(mention.first, mention.last, mention.entity) for mention in self.kept]
-        sentences = np.fromiter(self.document.sentence_numbers(), dtype=np.int32)
-        mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
         return encode_document(number, ids, sentences, mentions, vocabulary.roles)
 
 

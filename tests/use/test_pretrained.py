@@ -11,73 +11,23 @@ import pytest
 import torch
 import transformers
 from huggingface_hub import errors
-from tokenizers import (
-    Tokenizer,
-    decoders,
-    models,
-    normalizers,
-    pre_tokenizers,
-    processors,
-    trainers,
-)
 
 import pipeline
 from pipeline.backbones import _hub
-from pipeline.inference.pretrained import windows
+from pipeline.backbones._network import windows
 from pipeline.tokens import pretrained as pretrained_tokens
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli
+from tests.tiny_networks import CONFIGS, CONTEXT, PLAIN, TEXT, save_causal
 
-SIZE, CONTEXT = 330, 160
-TEXT = " Zo\u00eb didn\u2019t go.\n\n\u201cWhy?\u201d  \u6771\u4eac \U0001f600 cafe\u0301"
-TEXT += "\r\n<|end|> 1984."
-PLAIN = "the ferry left at dawn and the miller stayed"
-_SHAPE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-_SHAPE |= {"intermediate_size": 24, "max_position_embeddings": CONTEXT}
-CONFIGS = {
-    "gpt2": lambda **own: transformers.GPT2Config(
-        n_embd=16, n_layer=2, n_head=2, n_positions=CONTEXT, **own
-    ),
-    "pythia": lambda **own: transformers.GPTNeoXConfig(**_SHAPE, **own),
-    "smollm2": lambda **own: transformers.LlamaConfig(**_SHAPE, **own),
-    # It scales its logits after the output layer.
-    "granite": lambda **own: transformers.GraniteConfig(logits_scaling=3.0, **_SHAPE, **own),
-}
 families = pytest.mark.parametrize("family", CONFIGS)
-
-
-def make_tokenizer(family):
-    tokenizer = Tokenizer(models.BPE())
-    steps = [pre_tokenizers.Digits(individual_digits=True)] * (family == "smollm2")
-    steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False))
-    tokenizer.pre_tokenizer, tokenizer.decoder = (
-        pre_tokenizers.Sequence(steps),
-        decoders.ByteLevel(),
-    )
-    if family == "pythia":
-        tokenizer.normalizer = normalizers.NFC()
-        tokenizer.post_processor = processors.ByteLevel(trim_offsets=True)
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(
-        vocab_size=SIZE - 5,
-        initial_alphabet=alphabet,
-        special_tokens=["<|end|>"],
-        show_progress=False,
-    )
-    tokenizer.train_from_iterator([TEXT, PLAIN, 'so ." ' * 9] * 3, trainer)
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>"
-    )
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("hf")
-    for family, config in CONFIGS.items():
-        torch.manual_seed(0)
-        own = {"vocab_size": SIZE, "initializer_range": 0.4, "bos_token_id": 0, "eos_token_id": 0}
-        transformers.AutoModelForCausalLM.from_config(config(**own)).save_pretrained(root / family)
-        make_tokenizer(family).save_pretrained(root / family)
+    for family in CONFIGS:
+        save_causal(family, root / family)
     return root
 
 

@@ -81,7 +81,7 @@ class EntityModel(LanguageModel, ABC):
             gold = GoldDecisions.of(free, referent, decided)
         focus = self.focus(memory, referent[..., None])[..., 0]
         features = self.word_features(states, memory.vector_of(focus), focus == NONE)
-        return WindowScores(features, gold, WindowEnd(text, memory.carried()))
+        return WindowScores(text.for_output(features), gold, WindowEnd(text, memory.carried()))
 
     # One step. Inside a word, or a mention of known length, each outcome is certain.
 
@@ -111,6 +111,7 @@ class EntityModel(LanguageModel, ABC):
         lane, row = needed.nonzero(as_tuple=True)
         places = (needed.flatten().cumsum(0) - 1).view(needed.shape).gather(1, rows)
         features = self.word_features(text.states[lane, 0], memory.vectors[lane, row], row == NONE)
+        features = text.for_output(features[:, None], lane)[:, 0]
         log_probs = self.output.log_probs(features, None if words is None else words[lane])
         return log_probs[places.view(referents.shape)]
 

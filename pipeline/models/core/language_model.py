@@ -20,6 +20,7 @@ from pipeline.backbones.core.base import Reader, backbone_class
 from pipeline.config import ModelSettings, Section
 from pipeline.models.core.class_softmax import ClassFactoredSoftmax
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.pretrained_softmax import PretrainedSoftmax
 from pipeline.models.core.released import ReleasedNames
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import Decisions, TextState, WindowEnd, WindowScores
@@ -42,8 +43,10 @@ class LanguageModel(ReleasedNames):
     baseline: ClassVar[str] = "rnn"  # the kind that is this model without its addition
     is_entity_twin: ClassVar[bool] = False  # if so, it gets a warm start when entity models do
     is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
+    is_oracle: ClassVar[bool] = False  # whether gold labels of the past inform its words
 
     backbone: Reader
+    output: WordSoftmax | ClassFactoredSoftmax | PretrainedSoftmax
     roles: TokenRoles = WHOLE_WORDS
     _unfinished: Tensor | None
 
@@ -51,13 +54,16 @@ class LanguageModel(ReleasedNames):
         super().__init__()
         self.settings, self.vocabulary_size = settings, vocabulary_size
         self.backbone = backbone = backbone_class(settings.backbone)(settings, vocabulary_size)
-        self.output = (
-            ClassFactoredSoftmax(settings.hidden, vocabulary_size, settings.word_classes)
-            if settings.word_classes
-            else WordSoftmax(settings.hidden, vocabulary_size)
-        )
+        if backbone.output_layer:
+            self.output = PretrainedSoftmax(backbone.output_layer, settings.hidden)
+        elif settings.word_classes:
+            self.output = ClassFactoredSoftmax(
+                settings.hidden, vocabulary_size, settings.word_classes
+            )
+        else:
+            self.output = WordSoftmax(settings.hidden, vocabulary_size)
         if settings.tie_embeddings:
-            self.output.weight = backbone.embedding.weight
+            self.output.weight = self.embedding.weight
         self.use_tokens(WHOLE_WORDS)
 
     def use_tokens(self, roles: TokenRoles) -> None:
@@ -76,12 +82,24 @@ class LanguageModel(ReleasedNames):
             )
         return unused
 
+    @classmethod
+    def uses_mentions(cls) -> bool:
+        return cls.has_entities or cls.is_oracle
+
     @property
     def device(self) -> torch.device:
         return self.output.weight.device
 
+    @property
+    def is_untouched(self) -> bool:
+        """Whether it is a pretrained network as it came, with nothing that training could move."""
+        layer = self.backbone.output_layer
+        has_own = len(list(self.parameters())) > len(list(self.backbone.parameters()))
+        return layer is not None and not (layer.is_tuned or has_own)
+
     def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters())
+        """Without those of a pretrained network."""
+        return 0 if self.is_untouched else sum(parameter.numel() for parameter in self.parameters())
 
     def count(self, documents: Sequence[np.ndarray]) -> None:
         """Fit a model that `is_counted` to the tokens of the training documents."""
@@ -92,10 +110,13 @@ class LanguageModel(ReleasedNames):
 
     def read(self, text: TextState, words: Tensor) -> TextState:
         """Advance by the tokens `words` [B, T]."""
-        states, past = self.backbone(words, text.past)
-        return TextState(
-            states, None if self._unfinished is None else self._unfinished[words], past
-        )
+        stored = () if text.readings is None else (text.readings,)
+        states, past = self.backbone(words, text.past, *stored)
+        final = None
+        if self.backbone.output_layer:
+            states, final = states.tensor_split([self.settings.hidden], dim=2)
+        mid_word = None if self._unfinished is None else self._unfinished[words]
+        return TextState(states, mid_word, past, final=final)
 
     def _no_text(self, lanes: int) -> TextState:
         states = self.output.weight.new_zeros(lanes, 1, self.settings.hidden)
@@ -109,11 +130,11 @@ class LanguageModel(ReleasedNames):
             carry = WindowEnd(self._no_text(len(window.inputs)), None)
         elif window.previous_lane is not None:
             carry = carry.lanes(window.previous_lane)
-        text = self.read(carry.text.carried(window.fresh), window.inputs)
+        text = self.read(carry.text.carried(window.fresh).knowing(window.readings), window.inputs)
         return self._score_window(text, carry.memory, window)
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
-        return WindowScores(text.states, None, WindowEnd(text, None))
+        return WindowScores(text.for_output(text.states), None, WindowEnd(text, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
         """The tokens' summed negative log-likelihood, to train on."""
@@ -161,7 +182,7 @@ class LanguageModel(ReleasedNames):
 
         The result is [B, N, K]. With `words` None it covers the vocabulary: [B, N, K, V].
         """
-        log_probs = self.output.log_probs(text.states[:, 0], words)[:, None, None]
+        log_probs = self.output.log_probs(text.for_output(text.states)[:, 0], words)[:, None, None]
         return log_probs.expand(*referents.shape, *log_probs.shape[3:])
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:

@@ -11,22 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline.backbones.core.onednn import linear as linear  # released here
+
 _CPU_BLOCK_LOGITS = 2**21
 _CPU_LEAST_ROWS = 256  # fewer rows do not repay a pass over the weights
 _GPU_BLOCK_LOGITS = 2**27
 _ROW_STEP = 32  # oneDNN compiles a kernel per shape, so shapes are kept few
-HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-)
-
-
-def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`rows @ weight.T + bias`, without autograd. oneDNN beats MKL at it on AMD processors."""
-    if HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32:
-        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-    return functional.linear(rows, weight, bias)
 
 
 def _blocks(features: Tensor, vocabulary_size: int) -> Iterator[slice]:
@@ -92,8 +82,11 @@ class _TargetLogProbs(torch.autograd.Function):
         return feature_grad, layer_grad[:-1].T.contiguous(), layer_grad[-1], None
 
 
-class WordSoftmax(nn.Linear):
+class SoftmaxMethods:
     """softmax(W features + b) over the vocabulary."""
+
+    weight: Tensor
+    bias: Any
 
     def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
         """-log p(`targets` [...] | `features` [..., H]), summed where `real`."""
@@ -110,10 +103,14 @@ class WordSoftmax(nn.Linear):
     def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:
         """For `features` [R, H]: log p of `words` [R] as [R], or with None of all as [R, V]."""
         parts = []
-        for rows in _blocks(features, self.out_features):
+        for rows in _blocks(features, len(self.weight)):
             block = features[rows]
             padded = functional.pad(block, (0, 0, 0, -len(block) % _ROW_STEP))
             scores = linear(padded, self.weight, self.bias)[: len(block)]
             torch.log_softmax(scores, dim=1, out=scores)
             parts.append(scores if words is None else scores.gather(1, words[rows, None])[:, 0])
         return torch.cat(parts)
+
+
+class WordSoftmax(SoftmaxMethods, nn.Linear):
+    """With weights that are trained."""

@@ -4,7 +4,7 @@ Shapes: B documents (the lanes of a batch), T tokens, N tokens of a window or hy
 step, C referents, H the size of a state, L the longest mention, V the vocabulary.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
@@ -23,15 +23,27 @@ class TextState:
     states: Tensor  # [B, T, H] after each token just read; T is 1 in a step
     mid_word: Tensor | None  # [B, T] whether its word goes on; None if each token is a word
     past: Past  # the backbone's own
+    # Of a pretrained backbone: what its output layer reads [B, T, D + 1], and its stored
+    # readings of the tokens that come next.
+    final: Tensor | None = field(default=None, kw_only=True)
+    readings: Tensor | None = field(default=None, kw_only=True)
+
+    def for_output(self, features: Tensor, lanes: Tensor | slice = slice(None)) -> Tensor:
+        """What `model.output` takes for `features` [B, T, H], or those of some `lanes`."""
+        return features if self.final is None else torch.cat([features, self.final[lanes]], dim=2)
 
     def lanes(self, index: Tensor | slice) -> Self:
-        mid_word = None if self.mid_word is None else self.mid_word[index]
+        mid_word, final = (None if x is None else x[index] for x in (self.mid_word, self.final))
         past = pick_lanes(self.past, index)
-        return replace(self, states=self.states[index], mid_word=mid_word, past=past)
+        return replace(self, states=self.states[index], mid_word=mid_word, past=past, final=final)
 
     def carried(self, fresh: Tensor) -> Self:
         """For the next window: cut off from the graph, and empty in the `fresh` [B] lanes."""
-        return replace(self, states=self.states[:, -1:].detach(), past=carry_over(self.past, fresh))
+        past = carry_over(self.past, fresh)
+        return replace(self, states=self.states[:, -1:].detach(), past=past, final=None)
+
+    def knowing(self, readings: Tensor | None) -> Self:
+        return self if readings is None else replace(self, readings=readings)
 
 
 @dataclass(frozen=True)
@@ -126,7 +138,7 @@ class WindowEnd:
 
 @dataclass(frozen=True)
 class WindowScores:
-    features: Tensor  # [B, T, H] for `word_loss` and `word_nll`
+    features: Tensor  # [B, T, ...] from `for_output`, for `word_loss` and `word_nll`
     decisions: GoldDecisions | None
     end: WindowEnd
 

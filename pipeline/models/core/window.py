@@ -19,3 +19,4 @@ class Window:
     fresh: Tensor  # [B] whether the lane starts a document here
     previous_lane: Tensor | None  # [B] each lane's place in the window before; None if the same
     referents: int  # how many the fullest memory holds by the window's end, NONE and NEW included
+    readings: Tensor | None = None  # [B, T, F] a frozen backbone's, of `inputs`

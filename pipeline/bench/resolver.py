@@ -1,0 +1,47 @@
+"""Annotating a text from start to end, against the forward pass of the encoder alone."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from pipeline import coref_api
+from pipeline.bench.isolation import peak_memory_mb
+from pipeline.errors import UserError
+from pipeline.inference.runtime import tune_process
+from pipeline.use.texts import plain_text
+
+
+def measure(folder: Path, text: str, words: int, rounds: int) -> dict[str, dict[str, float]]:
+    """On the first `words` of `text`. The encoder is handed its pieces, cut into windows."""
+    tune_process(None)
+    annotator = coref_api.load_resolver(folder)
+    spans = plain_text("", text[: 50 * words], annotator, tokenized=False).spans
+    if spans is None or not len(spans):
+        raise UserError("The text has no words to time.")
+    text = text[: spans[:words][-1, 1]]
+    document = plain_text("", text, annotator, tokenized=False).document
+    windows = list(annotator.encoder.windows(document))
+    contenders: dict[str, Callable[[], object]] = {
+        "encoder": lambda: [
+            annotator.encoder.forward(window)[-1].sum().item() for window in windows
+        ],
+        "annotate": lambda: coref_api.annotate(annotator, text),
+    }
+    seconds: dict[str, list[float]] = {label: [] for label in contenders}
+    for _ in range(1 + rounds):  # the first warms them up
+        for label, run in contenders.items():
+            start = time.perf_counter()
+            run()
+            seconds[label].append(time.perf_counter() - start)
+    figures = {
+        label: {
+            "words_per_second": round(len(document.words) / median(own[1:])),
+            "vs_encoder": round(float(np.median(np.divide(seconds["encoder"], own)[1:])), 2),
+        }
+        for label, own in seconds.items()
+    }
+    figures["annotate"]["peak_memory_mb"] = peak_memory_mb()
+    return figures

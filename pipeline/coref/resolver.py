@@ -1,0 +1,89 @@
+"""The end-to-end resolver of Lee et al. (2017), as in section 3.2.1 of Kunz's thesis."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from pipeline.config import EncoderParams, ResolverModel, Section, validate
+from pipeline.coref.antecedents import Antecedents, AntecedentScorer
+from pipeline.coref.passages import Passage, passages
+from pipeline.coref.spans import Judged, MentionFinder, Spans
+from pipeline.corpus.document import Document
+from pipeline.errors import UserError
+from pipeline.files import check_format, damaged, file_digest, read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+class ResolverSettings(Section):
+    encoder: EncoderParams  # with the revision that it was trained on
+    width: int  # of the encoder's states
+    model: ResolverModel
+    genres: list[str]
+    singletons: bool  # whether its corpus marks entities of one mention
+    splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the resolver makes of one passage."""
+
+    spans: Spans
+    known: Spans  # those remembered from earlier passages, then `spans`
+    antecedents: Antecedents
+    judged: list[Judged]
+
+
+class Resolver(nn.Module):
+    reluctance: Tensor  # added to the log-probability of no antecedent; set on the dev split
+
+    def __init__(self, settings: ResolverSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.finder = MentionFinder(settings.model, settings.width)
+        self.scorer = AntecedentScorer(settings.model, len(settings.genres))
+        self.register_buffer("reluctance", torch.zeros(()))
+
+    def passages(self, document: Document, states: Iterable[Tensor]) -> Iterator[Passage]:
+        parts = (part.to(self.reluctance.device) for part in states)
+        return passages(document, parts, self.settings.model.passage, self.settings.genres)
+
+    def forward(self, passage: Passage, remembered: Spans | None) -> Reading:
+        spans, judged = self.finder(passage)
+        known = spans.after(remembered)
+        return Reading(spans, known, self.scorer(spans, known, passage.genre), judged)
+
+    def save(self, folder: Path) -> None:
+        weights = folder / "weights.safetensors"
+        weights.write_bytes(save({name: each.cpu() for name, each in self.state_dict().items()}))
+        about = {"settings": self.settings.model_dump(), "checksum": file_digest(weights)}
+        write_json(folder / "resolver.json", {"format_version": FORMAT_VERSION, **about})
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> Self:
+        path, weights = folder / "resolver.json", folder / "weights.safetensors"
+        if not (path.is_file() and weights.is_file()):
+            raise UserError(
+                f"{folder} holds no resolver. `entitylm add resolver` and `dvc repro` write one to "
+                "data/resolvers/resolver."
+            )
+        about = read_json(path)
+        about = about if isinstance(about, dict) else {}
+        check_format(path, about.get("format_version"), FORMAT_VERSION)
+        if about.get("checksum") != file_digest(weights):
+            raise damaged(weights, "its checksum is not the one in resolver.json")
+        with torch.random.fork_rng(devices=[]):
+            resolver = cls(
+                validate(ResolverSettings, about.get("settings"), str(path), "settings.")
+            )
+        try:
+            resolver.load_state_dict(load(weights.read_bytes()))
+        except (SafetensorError, RuntimeError):
+            raise damaged(path, "it does not describe the weights beside it") from None
+        return resolver.to(device).eval()

@@ -1,0 +1,40 @@
+"""The states stage: a pretrained model reads the corpus once, for all runs and seeds on it."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pipeline.backbones._network import Network, PretrainedOptions
+from pipeline.code_digest import code_digest, imported_files
+from pipeline.config import PretrainedParams, PretrainedSource
+from pipeline.corpus.document import Document
+from pipeline.errors import UserError
+from pipeline.inference.store import storing
+
+
+def store_states(
+    params: PretrainedParams, corpus: Path, out: Path, checkpoint_root: Path, device: torch.device
+) -> None:
+    options = PretrainedOptions(context=params.context, stride=params.stride, precision="float32")
+    network = Network(params.name, device, options)
+    network.require_separable(params.inner_layers)
+    if (start := network.vocabulary.start) is None:
+        raise UserError(f"{params.name} has no start token, so it cannot score a first word.")
+    source = PretrainedSource(
+        name=params.name.partition("@")[0] if network.revision else params.name,
+        revision=network.revision,
+        context=network.context,
+        stride=network.stride,
+        inner_layers=params.inner_layers,
+        width=network.output_layer()["weight"].shape[1],
+        output_digest=network.output_digest(),
+        code_digest=code_digest(imported_files([Path(__file__)])),
+    )
+
+    def states(document: Document) -> np.ndarray:
+        ids = network.vocabulary.split(document.words, document.gaps()).ids
+        return network.readings([np.insert(ids, 0, start)], params.inner_layers)
+
+    with storing(corpus, states, {"source": source.model_dump()}, out, checkpoint_root) as folder:
+        network.vocabulary.save(folder / "vocabulary.json")

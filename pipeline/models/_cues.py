@@ -1,0 +1,57 @@
+"""What a pretrained backbone adds to a pointer's scores.
+
+The backbone already copies well, so a pointer mostly has to raise or lower what it expects.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pipeline.models._history import History
+
+_LONGEST_MATCH = 4  # tokens
+_WEIGHT_SCALE = 0.3  # damps the weights of the cues, which multiply large logarithms
+_LEAST_LOG_PROB = -20
+_START = -2  # so that copies hardly move the backbone's distribution before training
+
+
+class BackboneCues(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.weights = nn.Linear(size, 4)
+        nn.init.zeros_(self.weights.weight)
+        nn.init.zeros_(self.weights.bias)
+
+    def forward(self, states: Tensor, history: History, log_probs: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, T, L] for each pointer. `log_probs` is the backbone's, of the word at each place.
+
+        At first a place scores by that alone, so a copy is as likely as the backbone has it.
+        """
+        trust, antecedent_trust, match, count = (_WEIGHT_SCALE * self.weights(states)).split(1, 2)
+        log_probs, steps = log_probs.clamp_min(_LEAST_LOG_PROB), states.shape[1]
+        first = (1 + trust) * log_probs + (1 + match) * _matched(history, steps)
+        first = first + count * _uses(history, steps).to(states.dtype).log()
+        return first + _START, (1 + antecedent_trust) * log_probs + _START
+
+
+def _matched(history: History, steps: int) -> Tensor:
+    """[B, T, L]: how many more tokens than one are the same before a place as before the next."""
+    words = history.words.masked_fill(history.empty, -1)
+    earlier, places = functional.pad(words, (_LONGEST_MATCH, 0), value=-1), words.shape[1]
+    latest = earlier[:, 1 - steps - _LONGEST_MATCH :]
+    same = latest.where(latest >= 0, -2)[..., None] == earlier[:, None]
+    *further, run = (same[:, n : n + steps, n : n + places] for n in range(_LONGEST_MATCH))
+    run = run & (history.distance(steps) <= history.span - _LONGEST_MATCH)
+    total = torch.zeros_like(run, dtype=torch.int8)
+    for step in reversed(further):
+        run = run & step
+        total += run
+    return total
+
+
+def _uses(history: History, steps: int) -> Tensor:
+    """[B, T, L]: at how many of the places in sight the word at each place stands; at least 1."""
+    distance, words = history.distance(steps), history.words.contiguous()
+    in_sight = ((distance >= 1) & (distance <= history.span) & ~history.empty[:, None]).float()
+    group = torch.searchsorted(words.sort(1).values, words)[:, None].expand_as(in_sight)
+    return torch.zeros_like(in_sight).scatter_add_(2, group, in_sight).gather(2, group).clamp_min(1)

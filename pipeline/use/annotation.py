@@ -1,0 +1,83 @@
+"""A user's texts with the coreference that a resolver finds in them."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from pipeline.config import MentionParams
+from pipeline.coref.annotator import Annotator
+from pipeline.coref.linking import Cluster, with_clusters
+from pipeline.corpus.document import Document
+from pipeline.corpus.writers import write_corpus
+from pipeline.errors import UserError, quoted
+from pipeline.files import read_json, remove, write_json
+from pipeline.use.entity_page import write_entity_page
+from pipeline.use.scoring import progress
+from pipeline.use.texts import Text, under_rules
+
+ORIGIN = "model-labelled by an entitylm resolver"
+
+
+def require_resolver(resolver: object) -> Annotator:
+    if not isinstance(resolver, Annotator):
+        raise UserError(f"{quoted(resolver)} is not a resolver. `load_resolver` gives one.")
+    return resolver
+
+
+def annotated(
+    annotator: Annotator, texts: list[Text], done: Path | None = None
+) -> Iterator[Document]:
+    """In place of any annotation that they have. The folder `done` keeps each one's clusters."""
+    with progress(sum(len(text.document.words) for text in texts), "Annotating") as bar:
+        for text in texts:
+            document = replace(text.document, name=str(text.name))
+            path = done and done / f"{_key(annotator, document)}.json"
+            if path and path.exists():
+                clusters: list[Cluster] = read_json(path)
+                bar.update(len(document.words))
+            else:
+                clusters = annotator.links(document, bar.update).clusters()
+                if path:
+                    write_json(path, clusters)
+            yield with_clusters(document, clusters)
+
+
+def _key(annotator: Annotator, document: Document) -> str:
+    read = document.words, document.sentence_starts, document.spacing()
+    facts = annotator.digest, read, document.speakers, document.genre
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+
+
+def write_annotated(annotator: Annotator, texts: list[Text], out: Path) -> None:
+    """After a kill, the same call goes on from the last finished document."""
+    done = out.with_name(f".{out.name}.done")
+    documents = annotated(annotator, texts, done)
+    if out.suffix.lower() == ".html":
+        write_entity_page(zip(documents, (text.gaps() for text in texts), strict=True), ORIGIN, out)
+    else:
+        write_corpus(documents, out, ORIGIN)
+    remove(done)
+
+
+def resolved(annotator: Annotator, texts: list[Text], rules: MentionParams) -> list[Text]:
+    """With those of the resolver's mentions that a language model's `rules` keep."""
+    pairs = zip(texts, annotated(annotator, texts), strict=True)
+    return [under_rules(replace(text, document=document), rules) for text, document in pairs]
+
+
+def mention_rows(annotator: Annotator, texts: list[Text]) -> pd.DataFrame:
+    rows = []
+    for text, document in zip(texts, annotated(annotator, texts), strict=True):
+        sentences, spans, gaps = list(document.sentence_numbers()), text.spans, text.gaps()
+        for first, last, label, _ in sorted(document.mentions, key=lambda m: (m.first, -m.last)):
+            later = (gaps[word] + document.words[word] for word in range(first + 1, last + 1))
+            place = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
+            written = document.words[first] + "".join(later)
+            rows.append((text.name, sentences[first], first, last, written, int(label), *place))
+    columns = ["document", "sentence", "first", "last", "text", "entity", "start", "end"]
+    table = pd.DataFrame(rows, columns=columns).astype({"start": "Int64", "end": "Int64"})
+    return table.assign(model_labelled=True)

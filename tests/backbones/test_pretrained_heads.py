@@ -1,0 +1,225 @@
+"""Every kind of model as a head on a tiny pretrained network, through every stage and command."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import pipeline
+from pipeline.config import RunSettings, load_params
+from pipeline.inference.gold import score_gold
+from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.model_folder import read_split
+from pipeline.inference.stepping import Step, walk
+from pipeline.models.core.kinds import build_model
+from pipeline.more_runs import more_runs
+from pipeline.report.results import load_results
+from pipeline.tokens.aligned import LONGEST_MENTION
+from pipeline.tokens.encoding import by_word, outline_of
+from tests.helpers import cli, prepare, run_all_stages, tiny_project, write_params
+from tests.tiny_networks import PLAIN, TEXT, save_causal
+
+_SMALL = {"hidden": 12, "window": 48, "learning_rate": 0.02, "average_updates": None}
+RUNS = {
+    name: entry | _SMALL | {key: 40 for key in entry if key.endswith("span")}
+    for name, entry in more_runs().items()
+    if "network" in entry
+}
+RUNS["lora"] = RUNS["gpt2_entity_pointer"] | {"lora_rank": 2}
+CONTEXT = 24  # a story fills several windows
+STORY = "Mary fed some geese, and Elwick slept. She sang softly."
+every_run = pytest.mark.parametrize("run", RUNS)
+
+
+def changes_for(network, runs):
+    entry = {"name": str(network), "context": CONTEXT, "stride": None, "inner_layers": [1]}
+    return {"runs": runs, "pretrained": {"gpt2": entry}, "evaluate.filter_seeds": [1]}
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    return save_causal("gpt2", tmp_path_factory.mktemp("networks") / "tiny")
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, network):
+    runs = {"rnn_small": {"kind": "rnn", "hidden": 8}} | RUNS
+    changes = changes_for(network, runs) | {"train.epochs": 1, "generation.passages": 2}
+    return run_all_stages(tiny_project(tmp_path_factory.mktemp("heads"), changes))
+
+
+def load(project, run):
+    trained = pipeline.load_model(project / f"data/models/{run}-1")
+    return trained, read_split(trained, project / "data/corpus", "dev")[:2]
+
+
+def test_each_run_gets_every_protocol_and_table_on_the_corpuss_own_words(project):
+    figures = json.loads((project / "reports/metrics.json").read_text())
+    by_words = pd.read_parquet(project / "data/scores/rnn_small-1/tokens.parquet")
+    shared = ["document", "token", "sentence", "position", "is_end", "referent", "length", "offset"]
+    for run in RUNS:
+        assert {"bits_per_word", "bits_per_word_gold", "bits_per_word_joint"} <= set(figures[run])
+        assert "ppl_all" not in figures[run]
+        rows = pd.read_parquet(project / f"data/scores/{run}-1/tokens.parquet")
+        pd.testing.assert_frame_equal(rows[shared], by_words[shared])
+        assert ((rows["nll_marginal"] == 0) == rows["is_end"]).all()
+        if run != "gpt2":
+            assert figures[run]["bits_per_word"] < figures["gpt2"]["bits_per_word"]
+    for table in ("table3", "table4", "generation", "protocols_pieces"):
+        assert "EntityNLM on tiny" in (project / f"reports/tables/{table}.md").read_text()
+
+
+def test_a_head_is_compared_with_the_run_that_lacks_only_its_addition(project):
+    results = load_results(load_params(project / "params.yaml"), project)
+    found = {name: results.baseline_of(run) for name, run in results.runs.items()}
+    assert {name: other.name for name, other in found.items() if other} == {
+        **dict.fromkeys(("gpt2_pointer", "gpt2_adapted"), "gpt2"),
+        **dict.fromkeys(("gpt2_entity_pointer", "gpt2_oracle", "lora"), "gpt2_pointer"),
+        **dict.fromkeys(("gpt2_yanglm", "gpt2_entitynlm", "gpt2_setlm"), "gpt2_adapted"),
+    }
+
+
+@pytest.mark.parametrize("corrected", [True, False])
+def test_the_untouched_run_scores_as_the_network_does(project, network, corrected):
+    own, plain = (
+        pipeline.score(model, [TEXT, PLAIN * 3], top=1, space_correction=corrected)
+        for model in (
+            load(project, "gpt2")[0],
+            pipeline.load_model(f"hf:{network}", context=CONTEXT),
+        )
+    )
+    pd.testing.assert_frame_equal(own, plain, atol=1e-3)
+
+
+def test_the_pipelines_scores_are_those_of_the_network(project, network):
+    rows = pd.read_parquet(project / "data/scores/gpt2-1/tokens.parquet")
+    model = pipeline.load_model(f"hf:{network}", context=CONTEXT)
+    words = pipeline.score(model, project / "data/source/test.conll", space_correction=False)
+    bits = rows["nll_marginal"][~rows["is_end"]] / np.log(2)
+    np.testing.assert_allclose(bits, words["surprisal"], atol=1e-3)
+
+
+@every_run
+def test_a_head_starts_as_the_backbones_own_distribution(project, run):
+    trained, documents = load(project, "gpt2")
+    settings = RunSettings.load(project / f"data/runs/{run}.json").model
+    torch.manual_seed(0)
+    head = build_model(settings, len(trained.vocabulary), trained.vocabulary.roles)
+    found = score_marginal(head, documents, FilterSettings(4, 0.5, 1))["nll_marginal"]
+    wanted = score_gold(trained.model, documents)["nll_gold"]
+    if "pointer" in settings.kind:  # a gate that was quite shut could not learn to open
+        assert found.sum() == pytest.approx(wanted.sum(), rel=0.005)
+    else:
+        np.testing.assert_allclose(found, wanted, atol=1e-3)
+
+
+@every_run
+def test_stored_states_live_windows_and_live_steps_agree(project, run):
+    trained, documents = load(project, run)
+    model = trained.model
+    if model.is_oracle:  # its steps are given no labels
+        documents = [replace(each, mentions=each.mentions[:0]) for each in documents]
+    live = [replace(each, readings=None) for each in documents]
+    wanted = score_gold(model, documents)["nll_gold"]
+    np.testing.assert_allclose(score_gold(model, live, window=7)["nll_gold"], wanted, atol=2e-3)
+
+    def follow_gold(group):
+        labels = group[0].labels()
+
+        def step(text, memory, words, token):
+            referent = torch.tensor([[labels.referent[token] * model.has_entities]])
+            length = torch.tensor([[max(labels.length[token] * model.has_lengths, 1)]])
+            log_prob = model.word_log_probs(text, memory, referent[..., None], words)
+            return Step(memory, words, referent, length, {"nll_gold": -log_prob[:, 0, 0]})
+
+        return step
+
+    for one in (documents[:1], live[:1]):
+        found = by_word(one, walk(model, one, 1, follow_gold))["nll_gold"]
+        np.testing.assert_allclose(found, wanted[: len(found)], atol=2e-3)
+
+
+def test_the_oracle_sees_an_entity_one_token_after_its_second_mention(project):
+    trained, (document, _) = load(project, "gpt2_oracle")
+    mentions = np.array([[2, 4, 0], [10, 12, 0], [20, 21, 0]], np.int32)
+
+    def scores(count, window=64):
+        tokens = document.tokens[:60].copy()
+        tokens[5:] = tokens[2]  # so that what it favours shows in the loss
+        text = replace(
+            document.outline, tokens=tokens, mentions=mentions[:count], roles=document.roles
+        )
+        return score_gold(trained.model, [text], window=window)["nll_gold"]
+
+    np.testing.assert_array_equal(scores(1), scores(0))
+    for count, last in ((2, 12), (3, 21)):  # it reads token last + 1, and then predicts
+        assert np.flatnonzero(scores(count) != scores(count - 1))[0] == last + 2
+    np.testing.assert_allclose(scores(3, window=7), scores(3), atol=1e-3)
+
+
+@every_run
+def test_a_run_scores_and_generates(project, run):
+    model = load(project, run)[0]
+    short, longer = (pipeline.score(model, STORY + more, top=1) for more in ("", " He left."))
+    pd.testing.assert_frame_equal(
+        short[:-1], longer[: len(short) - 1], atol=1e-3, check_dtype=False
+    )
+    assert short["surprisal"].notna().all()
+    assert short["p_mention"].notna().all() == model.model.has_entities
+    rows = pipeline.generate(model, "[Mary]7 met", length=9)
+    assert rows["generated"].tolist() == [False] * 2 + [True] * 9
+    assert pipeline.to_text(rows).startswith("[Mary]7 met")
+    assert len(pipeline.generate(model, length=3)) == 3
+    if model.model.has_entities:
+        referents = model.next_referent("[Mary]7 met [the miller]2 because")
+        assert referents["entity"].tolist() == ["new", "7", "2"]
+        assert referents["probability"].sum() == pytest.approx(1, abs=1e-5)
+        marked = "[Mary]7 met [the miller]2 because [he]2"
+        mentions = pipeline.score_mentions(model, marked, marked=True)
+        assert mentions["probability"][2] == pytest.approx(referents["probability"][2], abs=1e-4)
+
+
+def test_words_that_share_a_token_keep_their_rows_and_their_entities(project):
+    vocabulary = load(project, "gpt2")[0].vocabulary
+    words, gaps = ["so", ".", '"', "the", "x" * 70], ["", " ", "", " ", " "]
+    mentions = np.array([[2, 2, 0], [3, 3, 1], [4, 4, 2]])
+    outline = outline_of(0, np.array([0, 0, 0, 1, 1]), mentions)
+    document = vocabulary.align(outline, words, gaps)
+    assert 2 not in document.row  # the quote is inside the token of the full stop
+    assert np.diff(document.mentions[:, :2]).max() == LONGEST_MENTION - 1
+    labels = document.labels()
+    columns = {"nll_gold": np.ones(len(document)), "choice": labels.entity, "entity": labels.entity}
+    rows = by_word([document], columns)
+    assert rows["nll_gold"].sum() == len(document)
+    assert (rows["nll_gold"] == 0).tolist() == [False, False, True, True, False, False, True]
+    assert rows["entity"].tolist() == [0, 0, 2, 0, 3, 4, 0]
+    assert rows["choice"][4:6].tolist() == [3, 4]
+
+
+def test_a_folder_holds_the_head_and_lora_trains_adapters_alone(project):
+    weights = load_file(project / "data/models/lora-1/weights.safetensors")
+    assert max(each.numel() for each in weights.values()) < 330 * 16  # the network's embeddings
+    adapters = [each for name, each in weights.items() if "adapters" in name]
+    assert len(adapters) == 2 * 2 * 4  # A and B, of four products in each of two layers
+    assert all(each.any() for each in adapters)  # every B starts at zero
+    history = pd.read_csv(project / "data/models/lora-1/history.csv")
+    trained, _ = load(project, "lora")
+    trained.model.sharpness.fill_(1)
+    trained.model.offset.fill_(0)
+    rows = score_gold(trained.model, read_split(trained, project / "data/corpus", "dev"))
+    assert np.exp(rows["nll_gold"].mean()) == pytest.approx(history["dev_ppl"][0], rel=1e-3)
+
+
+def test_a_network_that_has_changed_or_has_no_entry_is_refused(network, tmp_path):
+    own = shutil.copytree(network, tmp_path / "own")
+    changes = changes_for(own, {"gpt2": RUNS["gpt2"]})
+    project = prepare(tiny_project(tmp_path / "project", changes))
+    save_causal("pythia", own)
+    assert "no longer has the weights" in cli(project, "train", "gpt2", 1, fails=True).stderr
+    write_params(project, changes | {"runs.gpt2.network": "gtp2"})
+    assert "no entry under `pretrained`" in cli(project, "configure", fails=True).stderr
