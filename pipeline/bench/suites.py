@@ -10,25 +10,29 @@ from pipeline.config import Params, RunSettings
 from pipeline.errors import UserError
 from pipeline.inference.marginal import FilterSettings
 from pipeline.models.core.kinds import model_class
-from pipeline.training.configure import resolve_run
+from pipeline.training.configure import network_of, resolve_run
 
 Figures = dict[str, dict[str, float]]
 
 
-def _is_counted(run: RunSettings) -> bool:
-    return model_class(run.model.kind).is_counted
+def _why_untimed(run: RunSettings) -> str | None:
+    if model_class(run.model.kind).is_counted:
+        return "is counted, so it has no training steps to time"
+    if network_of(run):
+        return "trains on a corpus's stored states, so it cannot be timed on random words"
+    return None
 
 
 def _trained_run(params: Params, name: str) -> RunSettings:
-    if _is_counted(run := resolve_run(params, name)):
-        raise UserError(f"{name} is counted, so it has no training steps to time.")
+    if reason := _why_untimed(run := resolve_run(params, name)):
+        raise UserError(f"{name} {reason}.")
     return run
 
 
 def training_speed(
     params: Params, names: tuple[str, ...], vocabulary: int, rounds: int, seconds: float
 ) -> Figures:
-    trained = (name for name in params.runs if not _is_counted(resolve_run(params, name)))
+    trained = (name for name in params.runs if not _why_untimed(resolve_run(params, name)))
     runs = [_trained_run(params, name) for name in names or trained]
     return {
         run.name: in_fresh_process(speed.measure_run, run, vocabulary, rounds, seconds)

@@ -17,7 +17,7 @@ from pipeline.inference.marginal import FilterSettings, score_marginal
 from pipeline.inference.model_folder import TrainedModel, read_split
 from pipeline.metrics import perplexity
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.encoding import EncodedDocument
+from pipeline.tokens.encoding import EncodedDocument, by_word
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 TOKEN_COLUMNS = {
     **dict.fromkeys(("document", "token", "sentence", "position"), pa.int32()),
     **dict.fromkeys(("is_end", "unknown"), pa.bool_()),
+    "pieces": pa.int32(),
     **dict.fromkeys(("entity", "referent", "length", "offset"), pa.int32()),
     **dict.fromkeys(("nll_gold", "nll_greedy", "nll_joint", "nll_marginal"), pa.float32()),
     "says_mention": pa.bool_(),
@@ -46,6 +47,9 @@ def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, 
     model = trained.model
     documents = read_split(trained, corpus, params.split)
     rows = score_gold(model, documents) | _text_columns([each.outline for each in documents])
+    if model.settings.source:  # losses add up over a word, so losses of 1 count its tokens
+        ones = np.ones(sum(map(len, documents)), np.int32)
+        rows["pieces"] = by_word(documents, {"nll_gold": ones})["nll_gold"]
     filter_runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
     if model.has_entities:
         rows |= score_greedy(model, documents)

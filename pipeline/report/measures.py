@@ -15,13 +15,13 @@ from pipeline.metrics import Ratio, Rows
 from pipeline.report.bootstrap import Bootstrap, Estimate
 from pipeline.report.groups import repeated_names
 from pipeline.report.results import Results, RunResult
-from pipeline.report.scales import CLOSED, OPEN, PROTOCOLS, REPEATED_NAMES, Scale
+from pipeline.report.scales import CLOSED, OPEN, PER_TOKEN, PROTOCOLS, REPEATED_NAMES, Scale
 
 # The names of reports/metrics.json, with their decimals.
 _SUMMARY = {
     **dict.fromkeys(("ppl_all", "ppl_entity", "ppl_other"), 2),
     "ppl_ratio": 3,
-    **dict.fromkeys(("ppl_greedy", "ppl_joint", "ppl_marginal"), 2),
+    **dict.fromkeys(("ppl_greedy", "ppl_joint", "ppl_marginal", PER_TOKEN), 2),
     **dict.fromkeys((*reversed(OPEN.names), REPEATED_NAMES), 3),
     **dict.fromkeys(("precision", "recall", "f1", "choice_accuracy", "choice_first"), 3),
     "mean_length": 2,
@@ -54,6 +54,8 @@ def _ratios_in_bits(rows: Rows, repeated_names: np.ndarray) -> dict[str, Ratio]:
     if repeated_names.any():
         ratios[REPEATED_NAMES] = metrics.mean(bits["marginal"], repeated_names)
     decisions = metrics.paper_metrics(rows).items()
+    if "pieces" in rows:
+        ratios[PER_TOKEN] = Ratio(rows["nll_marginal"], rows["pieces"], is_perplexity=True)
     return ratios | {name: ratio for name, ratio in decisions if not ratio.is_perplexity}
 
 

@@ -44,10 +44,10 @@ def comparability_note(results: Results) -> str:
 def vocabulary_note(results: Results) -> str:
     if results.scale == OPEN:
         return (
-            "These runs spell every word in pieces, with its case and spacing, and also pay for "
-            "sentence ends. Their bits cannot be compared with a perplexity over a closed "
-            "vocabulary. Repeated names are proper nouns that occurred earlier in the document, in "
-            "bits each under marginal."
+            "These runs spell every word in pieces, with its case and spacing. Those trained from "
+            "scratch also pay for sentence ends. Their bits cannot be compared with a perplexity "
+            "over a closed vocabulary. Repeated names are proper nouns that occurred earlier in "
+            "the document, in bits each under marginal."
         )
     return (
         f"The vocabulary has {results.vocabulary_size:,} entries, and "

@@ -27,3 +27,4 @@ OPEN = Scale(
     "_pieces",
 )
 REPEATED_NAMES = "bits_per_repeated_name"  # under `marginal`, in an open vocabulary
+PER_TOKEN = "ppl_per_token"  # under `marginal`, over the tokens of a pretrained network

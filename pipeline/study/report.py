@@ -116,7 +116,8 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
         yield compared("against_baseline", f"the same run in {baseline}", pairs)
     if "against_plain" in show:
         pairs = tables.against_plain(outcomes)
-        yield compared("against_plain", "its plain counterpart", pairs)
+        table, figure = compared("against_plain", "its plain counterpart", pairs)
+        yield tables.with_token_ratios(table, pairs), figure
     size = figures.size(outcomes, setting) if "size" in show else None
     yield tables.results_table(outcomes), size
     if "verdicts" in show:

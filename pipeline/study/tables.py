@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.report.bootstrap import Estimate
-from pipeline.report.scales import OPEN, REPEATED_NAMES
+from pipeline.report.scales import OPEN, PER_TOKEN, REPEATED_NAMES
 from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 from pipeline.report.verdicts import HOLDS, REVERSED, verdict
 from pipeline.study.outcomes import Outcome, RunOutcome
@@ -50,6 +50,11 @@ class Comparison(NamedTuple):
             return None
         return self.run.figures[figure] - self.other.figures[figure]
 
+    def ratio(self, figure: str) -> Estimate | None:
+        if figure not in self.run.figures or figure not in self.other.figures:
+            return None
+        return self.run.figures[figure] / self.other.figures[figure]
+
 
 def against_baseline(outcomes: Outcomes, baseline: str) -> list[Comparison]:
     """Each run beside the run of its name in the baseline."""
@@ -87,18 +92,21 @@ def contender_table(outcomes: Outcomes, contender: str, setting: str) -> Table:
         and other.scale == outcome.runs[contender].scale
     ]
     table = comparison_table("contender", f"{contender} against each other run", pairs, setting)
-    rows = [
-        [
-            *row,
-            measured(run.figures[name] / other.figures[name], _RATIO, cautious=True),
-        ]
-        for row, (_, run, other) in zip(table.rows, pairs, strict=True)
-        for name in [run.scale.name("marginal")]
-    ]
+    ratios = [each.ratio(each.marginal) for each in pairs]
+    return _with_ratios(table, "Ratio, marginal", ratios)
+
+
+def with_token_ratios(table: Table, pairs: list[Comparison]) -> Table:
+    """For pairs on the same pretrained network, whose tokens are the same."""
+    ratios = [each.ratio(PER_TOKEN) for each in pairs]
+    return _with_ratios(table, "Ratio of perplexity per token", ratios) if any(ratios) else table
+
+
+def _with_ratios(table: Table, heading: str, ratios: list[Estimate | None]) -> Table:
+    cells = (measured(ratio, _RATIO, cautious=True) for ratio in ratios)
+    rows = [[*row, cell] for row, cell in zip(table.rows, cells, strict=True)]
     note = "The ratio's interval leaves out the filter's bias."
-    return replace(
-        table, columns=[*table.columns, "Ratio, marginal"], rows=rows, notes=[*table.notes, note]
-    )
+    return replace(table, columns=[*table.columns, heading], rows=rows, notes=[*table.notes, note])
 
 
 def results_table(outcomes: Outcomes) -> Table:

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import pipeline
+from pipeline.bench.scoring import sentences
 from pipeline.config import RunSettings, load_params
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
@@ -102,6 +103,14 @@ def test_the_pipelines_scores_are_those_of_the_network(project, network):
     words = pipeline.score(model, project / "data/source/test.conll", space_correction=False)
     bits = rows["nll_marginal"][~rows["is_end"]] / np.log(2)
     np.testing.assert_allclose(bits, words["surprisal"], atol=1e-3)
+    tokens = sum(map(len, read_split(load(project, "gpt2")[0], project / "data/corpus", "test")))
+    figures = json.loads((project / "reports/metrics.json").read_text())["gpt2"]
+    assert figures["ppl_per_token"] == pytest.approx(2 ** (bits.sum() / tokens), rel=1e-3)
+
+
+def test_the_benchmarks_take_a_head_or_say_why_not(project):
+    assert "stored states" in cli(project, "bench", "--run", "gpt2", fails=True).stderr
+    assert len(sentences(load(project, "gpt2")[0], 3)) == 3
 
 
 @every_run

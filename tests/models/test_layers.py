@@ -4,17 +4,18 @@ import pytest
 import torch
 from torch.nn import functional
 
+from pipeline.backbones.core import onednn
 from pipeline.models.core import class_softmax, softmax
 from pipeline.models.core.layers import Dropout
 from tests.helpers import ENTITY_MODELS, small_model
 
 
-@pytest.mark.parametrize("onednn", [softmax.HAS_ONEDNN, False])
+@pytest.mark.parametrize("by_onednn", [onednn.HAS_ONEDNN, False])
 @pytest.mark.parametrize(("rows", "vocabulary", "size"), [(1, 5, 1), (37, 101, 13), (350, 9001, 6)])
 def test_the_blocked_loss_has_the_value_and_gradients_of_the_stock_one(
-    monkeypatch, onednn, rows, vocabulary, size
+    monkeypatch, by_onednn, rows, vocabulary, size
 ):
-    monkeypatch.setattr(softmax, "HAS_ONEDNN", onednn)
+    monkeypatch.setattr(onednn, "HAS_ONEDNN", by_onednn)
     torch.manual_seed(0)
     layer = softmax.WordSoftmax(size, vocabulary)
     features = torch.randn(2, rows, size, requires_grad=True)
