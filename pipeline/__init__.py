@@ -17,12 +17,14 @@ if TYPE_CHECKING:
         score_mentions,
         to_text,
     )
+    from pipeline.compare_api import compare
     from pipeline.coref_api import annotate, coref_score, load_resolver, rerank
 
 __all__ = [
     "Corpus",
     "UserError",
     "annotate",
+    "compare",
     "coref_score",
     "generate",
     "load_model",
@@ -43,6 +45,6 @@ def __getattr__(name: str) -> Any:
     name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline import api, coref_api
+    from pipeline import api, compare_api, coref_api
 
-    return getattr(api if hasattr(api, name) else coref_api, name)
+    return next(getattr(m, name) for m in (api, compare_api, coref_api) if hasattr(m, name))

@@ -79,10 +79,10 @@ gpt2: &gpt2
   shift_output: false   # true: the head may add to the state that the network's softmax reads
   lora_rank: null       # a number fine-tunes the network, which takes a GPU
   hidden: 128
-  epochs: 3
+  epochs: 2
   dropout: 0.1
-  input_dropout: 0.4
-  learning_rate: 0.002
+  input_dropout: 0.2
+  learning_rate: 0.0005
   weight_decay: 0.1
   average_updates: 400
   batch_size: 1
@@ -92,7 +92,7 @@ gpt2_pointer: &gpt2_pointer
   <<: *gpt2
   kind: pointer
   span: 2048
-  training_span: 1024
+  training_span: 2048
 
 gpt2_entity_pointer:
   <<: *gpt2_pointer
@@ -108,7 +108,6 @@ gpt2_adapted: &gpt2_adapted   # the twin of the next three
   <<: *gpt2
   shift_output: true
   epochs: 1
-  learning_rate: 0.0005
 
 gpt2_yanglm:
   <<: *gpt2_adapted

@@ -166,6 +166,7 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
     }
     unset = ("average_updates", "missed_weight", "mentions_digest", "vocabulary_digest", "pieces")
     as_released = {"backbone": "lstm", "backbone_options": {}, "backbones": {}}
+    as_released |= {"pretrained": {}, "resolvers": {}, "source": None}
     assert defaults == dict.fromkeys(unset) | as_released
 
 

@@ -24,7 +24,7 @@ def parse_corpus(
     selection = manifest.selection(source_folder, source)
     collector = Collector(selection, rules, corpus.on_error == "skip", allow_masked=False)
     with atomic_folder(out) as draft:
-        _write_tokens_and_mentions(collector, draft)
+        write_tokens_and_mentions(collector, draft)
         entries, notes = collector.entries, collector.notes
         found = splits.documents_per_split(entries)
         is_papers_corpus = found == ontonotes.OFFICIAL_DOCUMENTS
@@ -35,7 +35,7 @@ def parse_corpus(
             notes += splits.drop_unannotated_files(entries)
         notes += splits.settle_splits(entries, collector.named_splits, corpus)
         splits.check_splits(source, entries, collector.named_splits)
-        _write_documents(entries, draft)
+        write_documents(entries, draft)
         about = {
             "format_version": tables.FORMAT_VERSION,
             "name": "OntoNotes (CoNLL-2012)" if is_papers_corpus else manifest.name,
@@ -52,7 +52,7 @@ def parse_corpus(
     return about
 
 
-def _write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
+def write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
     with (
         closing(tables.TableWriter(folder / "tokens.parquet", tables.TOKENS)) as token_rows,
         closing(tables.TableWriter(folder / "mentions.parquet", tables.MENTIONS)) as mention_rows,
@@ -75,7 +75,7 @@ def _write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
                 mention_rows.extend({"document": repeat(number, len(mentions)), **columns})
 
 
-def _write_documents(entries: list[Entry], folder: Path) -> None:
+def write_documents(entries: list[Entry], folder: Path) -> None:
     columns: dict[str, Any] = {"document": range(len(entries))}
     for name in ("name", "split", "genre", "file", "dropped"):
         columns[name] = [getattr(entry, name) for entry in entries]

@@ -44,8 +44,19 @@ FILTER_RUNS = tables.schema(
 
 
 def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, out: Path) -> None:
-    model = trained.model
     documents = read_split(trained, corpus, params.split)
+    rows, filter_runs = score_protocols(trained.model, documents, params)
+    columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in rows}
+    with atomic_folder(out) as draft:
+        tables.write_table(draft / "tokens.parquet", rows, tables.schema(**columns))
+        tables.write_table(draft / "filter.parquet", filter_runs, FILTER_RUNS)
+    log.info("%s on %s: %s", out.name, params.split, _perplexities(rows))
+
+
+def score_protocols(
+    model: LanguageModel, documents: Sequence[EncodedDocument], params: EvaluateParams
+) -> tuple[dict[str, np.ndarray], dict[str, list[Any]]]:
+    """The columns of `TOKEN_COLUMNS` and of `FILTER_RUNS`."""
     rows = score_gold(model, documents) | _text_columns([each.outline for each in documents])
     if model.settings.source:  # losses add up over a word, so losses of 1 count its tokens
         ones = np.ones(sum(map(len, documents)), np.int32)
@@ -59,12 +70,7 @@ def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, 
                 rows |= scores
     else:
         rows |= {"nll_greedy": rows["nll_gold"], "nll_marginal": rows["nll_gold"]}
-
-    columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in rows}
-    with atomic_folder(out) as draft:
-        tables.write_table(draft / "tokens.parquet", rows, tables.schema(**columns))
-        tables.write_table(draft / "filter.parquet", filter_runs, FILTER_RUNS)
-    log.info("%s on %s: %s", out.name, params.split, _perplexities(rows))
+    return rows, filter_runs
 
 
 def _text_columns(documents: Sequence[EncodedDocument]) -> dict[str, np.ndarray]:

@@ -10,9 +10,11 @@ from torch.nn import functional
 from pipeline.models._history import History
 
 _LONGEST_MATCH = 4  # tokens
-_WEIGHT_SCALE = 0.3  # damps the weights of the cues, which multiply large logarithms
 _LEAST_LOG_PROB = -20
-_START = -2  # so that copies hardly move the backbone's distribution before training
+# The cues' first weights favour rare words, as a cache does. A pointer that starts with no gain,
+# or with its gate shut, shuts it for good before it has learned anything.
+_TRUST, _MATCH, _COUNT = 0.7, 0.5, -1
+_OPENING = 3
 
 
 class BackboneCues(nn.Module):
@@ -23,15 +25,12 @@ class BackboneCues(nn.Module):
         nn.init.zeros_(self.weights.bias)
 
     def forward(self, states: Tensor, history: History, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, T, L] for each pointer. `log_probs` is the backbone's, of the word at each place.
-
-        At first a place scores by that alone, so a copy is as likely as the backbone has it.
-        """
-        trust, antecedent_trust, match, count = (_WEIGHT_SCALE * self.weights(states)).split(1, 2)
+        """[B, T, L] for each pointer. `log_probs` is the backbone's, of the word at each place."""
+        trust, antecedent_trust, match, count = self.weights(states).split(1, 2)
         log_probs, steps = log_probs.clamp_min(_LEAST_LOG_PROB), states.shape[1]
-        first = (1 + trust) * log_probs + (1 + match) * _matched(history, steps)
-        first = first + count * _uses(history, steps).to(states.dtype).log()
-        return first + _START, (1 + antecedent_trust) * log_probs + _START
+        first = (_TRUST + trust) * log_probs + (_MATCH + match) * _matched(history, steps)
+        first = first + (_COUNT + count) * _uses(history, steps).to(states.dtype).log()
+        return first + _OPENING, (_TRUST + antecedent_trust) * log_probs + _OPENING
 
 
 def _matched(history: History, steps: int) -> Tensor:

@@ -22,7 +22,7 @@ from pipeline.models._history import History
 from pipeline.models.core.language_model import TextState
 from pipeline.models.core.pretrained_softmax import PretrainedSoftmax
 
-_QUERY_SCALE = 0.25
+_QUERY_SCALE, _PRETRAINED_QUERY_SCALE = 0.25, 0.1
 _BIAS_SCALE = 5  # a lone number under Adam and weight decay would move too little without it
 _GATE_START = -7  # about minus the log of the number of places, so that no source starts out shut
 _NEAR_BUCKETS = 7
@@ -73,8 +73,17 @@ class Model(CopyingModel):
         self.burstiness = nn.Parameter(torch.zeros(vocabulary_size))
         self.copy_controls = nn.Linear(size, 2)
         self.antecedent_controls = nn.Linear(size, 1 + _REFERENT_CONTROLS)
+        self._query_scale = _QUERY_SCALE
         if isinstance(self.output, PretrainedSoftmax):
-            self.cues = BackboneCues(size)
+            self.cues, self._query_scale = BackboneCues(size), _PRETRAINED_QUERY_SCALE
+            self._start_as_a_cache()
+
+    def _start_as_a_cache(self) -> None:
+        """Random scores would drown the cues. The first pointer starts by matching states."""
+        layers = self.antecedent_query, self.copy_controls, self.antecedent_controls
+        for weights in (self.copy_query.bias, *nn.ModuleList(layers).parameters()):
+            nn.init.zeros_(weights)
+        nn.init.eye_(self.copy_query.weight)
 
     def span(self) -> int:
         return self.settings.options["training_span" if self.training else "span"]
@@ -88,7 +97,7 @@ class Model(CopyingModel):
         gate, repeat = self.copy_controls(states).split(1, dim=2)
         burstiness = _BIAS_SCALE * self.burstiness.index_select(0, words.flatten())
         follows_same_word = functional.pad(history.holds(words[:, -steps:]), (1, -1))
-        scores = history.scores(_QUERY_SCALE * self.copy_query(states))
+        scores = history.scores(self._query_scale * self.copy_query(states))
         scores += self.copy_distance(history.distance(steps))
         scores += burstiness.view(len(words), 1, -1)
         return scores.addcmul_(follows_same_word.to(scores.dtype), repeat + 1), gate + _GATE_START
@@ -99,7 +108,7 @@ class Model(CopyingModel):
             expected = self.output.backbone_log_probs(text.for_output(states), history.words)
             hints = [*hints, self.cues(states, history, expected)]
         copy_scores, copy_gate = self.copy_scores(states, history)
-        scores = history.scores(_QUERY_SCALE * self.antecedent_query(states), states.shape[2])
+        scores = history.scores(self._query_scale * self.antecedent_query(states), states.shape[2])
         scores += self.antecedent_distance(history.distance(states.shape[1]))
         for to_first, to_second in hints:
             copy_scores += to_first

@@ -11,6 +11,8 @@ from scipy import special
 from pipeline.config import ReportParams
 from pipeline.metrics import Ratio
 
+_FEWEST_DOCUMENTS = 3  # with two, an interval would only run from the one to the other
+
 
 def _mean_of_defined(values: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
@@ -99,12 +101,12 @@ class Bootstrap:
         parts = (ratio.numerator, ratio.denominator)
         above, below = (np.bincount(self._document, part, self._count) for part in parts)
         values = ratio.of_sums(self._weights @ above, self._weights @ below)
-        if np.count_nonzero(below) < 2:  # one document would give an interval of no width
+        if np.count_nonzero(below) < _FEWEST_DOCUMENTS:
             values[1:] = np.nan
         return values
 
     def stack(self, per_seed: Sequence[np.ndarray]) -> Estimate:
         values = np.stack(per_seed)
-        if self._count < 2:
+        if self._count < _FEWEST_DOCUMENTS:
             values[:, 1:] = np.nan
         return Estimate(values, self._confidence)

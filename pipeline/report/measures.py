@@ -18,7 +18,7 @@ from pipeline.report.results import Results, RunResult
 from pipeline.report.scales import CLOSED, OPEN, PER_TOKEN, PROTOCOLS, REPEATED_NAMES, Scale
 
 # The names of reports/metrics.json, with their decimals.
-_SUMMARY = {
+SUMMARY = {
     **dict.fromkeys(("ppl_all", "ppl_entity", "ppl_other"), 2),
     "ppl_ratio": 3,
     **dict.fromkeys(("ppl_greedy", "ppl_joint", "ppl_marginal", PER_TOKEN), 2),
@@ -129,7 +129,7 @@ class Measures:
         return {
             run: {
                 name: round(float(np.nan_to_num(named[name].value)), decimals)
-                for name, decimals in _SUMMARY.items()
+                for name, decimals in SUMMARY.items()
                 if name in named
             }
             for run, named in self._named.items()

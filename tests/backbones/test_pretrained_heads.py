@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import pipeline
 from pipeline.bench.scoring import sentences
+from pipeline.bench.suites import training_speed
 from pipeline.config import RunSettings, load_params
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
@@ -109,7 +110,8 @@ def test_the_pipelines_scores_are_those_of_the_network(project, network):
 
 
 def test_the_benchmarks_take_a_head_or_say_why_not(project):
-    assert "stored states" in cli(project, "bench", "--run", "gpt2", fails=True).stderr
+    with pytest.raises(pipeline.UserError, match="stored states"):
+        training_speed(load_params(project / "params.yaml"), ("gpt2",), 50, 1, 0)
     assert len(sentences(load(project, "gpt2")[0], 3)) == 3
 
 

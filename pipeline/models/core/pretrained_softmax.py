@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pipeline.backbones.core.base import OutputLayer
 from pipeline.models.core.softmax import SoftmaxMethods
@@ -28,8 +29,11 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
     def backbone_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
         """[B, T, L]: of `words` [B, L] by the backbone alone, with no pass over the vocabulary."""
         _, final, normaliser = features.detach().split(self._sizes, dim=-1)
-        logits = torch.baddbmm(self.bias[words][:, None], final, self.weight[words].mT)
-        return logits.sub_(normaliser)
+        distinct, place = words.unique(return_inverse=True)
+        logits = functional.linear(
+            final, self.weight.index_select(0, distinct), self.bias[distinct]
+        )
+        return logits.gather(2, place[:, None].expand(-1, final.shape[1], -1)).sub_(normaliser)
 
     def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
         return super().loss(self._final(features), targets, real)

@@ -1,0 +1,157 @@
+"""The report's measures for any trained models on any corpus, each against the first."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline import layout
+from pipeline.config import EvaluateParams, MentionParams, Params
+from pipeline.corpus.scored_part import write_scored_part
+from pipeline.errors import UserError
+from pipeline.inference.evaluate import score_protocols
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.report.bootstrap import Estimate
+from pipeline.report.measures import SUMMARY, Measures
+from pipeline.report.results import Results, RunResult, SeedResult
+from pipeline.report.scales import CLOSED, OPEN, PER_TOKEN
+from pipeline.tokens.encoding import load_split
+from pipeline.tokens.words import Vocabulary
+
+log = logging.getLogger(__name__)
+
+Models = Mapping[str, TrainedModel]
+COLUMNS = ["genre", "model", "measure", "value", "low", "high"]
+COLUMNS += ["difference", "difference_low", "difference_high"]
+_LOSSES = ("ppl_", "bits_")
+
+
+def compare_models(models: Models, source: Path, split: str | None, params: Params) -> pd.DataFrame:
+    """A row per model and measure: for all documents, where `genre` is empty, and per genre."""
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus, rules = scratch / layout.CORPUS, _shared_rules(models, params.mentions)
+        log.info("%s", write_scored_part(source, split, params.corpus, rules, corpus))
+        evaluate = _fewest_filter_runs(params.evaluate)
+        runs = {name: _scored(name, each, corpus, evaluate) for name, each in models.items()}
+        results = Results(params, {}, Path(scratch), 0, runs)
+        genres = results.corpus_table("documents").groupby("genre")["document"]
+        parts = {None: results} | {genre: results.of_documents(own) for genre, own in genres}
+        rows = [
+            (genre, *row) for genre, part in parts.items() for row in _rows(Measures(part), models)
+        ]
+    (first, *others) = models
+    for name in others:
+        if not _has_same_scale(models[name], models[first]):
+            log.warning("%s and %s differ in vocabulary, so no loss is compared.", name, first)
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _shared_rules(models: Models, default: MentionParams) -> MentionParams:
+    """A model without entities scores the same under any."""
+    rules = {name: each.run.mentions for name, each in models.items() if each.model.uses_mentions()}
+    first = next(iter(rules), None)
+    if first is None:
+        return default
+    if other := next((name for name in rules if rules[name] != rules[first]), None):
+        raise UserError(
+            f"{first} and {other} were trained under different `mentions` settings, so their "
+            "labels differ. Compare each with a plain model."
+        )
+    return rules[first]
+
+
+def _fewest_filter_runs(params: EvaluateParams) -> EvaluateParams:
+    """The reported one, and the one that bounds its bias."""
+    fewer = sorted(count for count in params.fewer_particles if count < params.particles)
+    return params.model_copy(
+        update={"filter_seeds": params.filter_seeds[:1], "fewer_particles": fewer[-1:]}
+    )
+
+
+def _scored(name: str, trained: TrainedModel, corpus: Path, params: EvaluateParams) -> RunResult:
+    log.info("Scoring %s", name)
+    documents = trained.model.backbone.with_readings(load_split(corpus, "test", trained.vocabulary))
+    rows, filter_runs = score_protocols(trained.model, documents, params)
+    seed = SeedResult(0, rows, pd.DataFrame(filter_runs), pd.DataFrame(), 0)
+    return RunResult(name, name, trained.model.parameter_count(), trained.run.model_dump(), [seed])
+
+
+def _has_same_scale(one: TrainedModel, other: TrainedModel) -> bool:
+    """Two closed vocabularies must read the same words as <unk>. Open ones spell them all."""
+
+    def known(trained: TrainedModel) -> object:
+        words = trained.vocabulary
+        if not isinstance(words, Vocabulary):
+            return None
+        return set(words.tokens), words.lowercase, words.fold_numbers
+
+    return known(one) == known(other)
+
+
+def _is_comparable(measure: str, one: TrainedModel, other: TrainedModel) -> bool:
+    if measure == PER_TOKEN:
+        sources = one.run.model.source, other.run.model.source
+        return len({source and source.output_digest for source in sources}) == 1
+    return not measure.startswith(_LOSSES) or _has_same_scale(one, other)
+
+
+def _with_interval(estimate: Estimate | None) -> tuple[float, float, float]:
+    if estimate is None:
+        return np.nan, np.nan, np.nan
+    return estimate.value, *(estimate.interval() or (np.nan, np.nan))
+
+
+def _rows(measures: Measures, models: Models) -> Iterator[tuple[object, ...]]:
+    """A measure that the first model lacks, such as F1, is set against the first that has it."""
+    for name, trained in models.items():
+        rows, nothing = measures.results.runs[name].seeds[0].rows, _with_interval(None)
+        counts = {
+            "documents": len(np.unique(rows["document"])),
+            "vocabulary": len(trained.vocabulary),
+            "unknown_rate": rows["unknown"].mean(),
+        }
+        yield from ((name, key, float(n), *nothing[1:], *nothing) for key, n in counts.items())
+        for measure in filter(measures[name].__contains__, SUMMARY):
+            first = next(each for each in models if measure in measures[each])
+            own, difference = measures[name][measure], None
+            if first != name and _is_comparable(measure, trained, models[first]):
+                difference = own - measures[first][measure]
+            yield name, measure, *_with_interval(own), *_with_interval(difference)
+
+
+def flat_figures(table: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """For all documents, rounded as in reports/metrics.json. Other columns become suffixes."""
+    figures: dict[str, dict[str, float]] = {}
+    for row in table[table["genre"].isna()].to_dict("records"):
+        for column in COLUMNS[3:]:
+            if not np.isnan(row[column]):
+                name = row["measure"] + ("" if column == "value" else f"_{column}")
+                value = round(row[column], SUMMARY.get(row["measure"], 4))
+                figures.setdefault(row["model"], {})[name] = value
+    return figures
+
+
+def for_terminal(table: pd.DataFrame) -> str:
+    """The fair loss first, then the other measures, and last the fair loss in each genre."""
+    fair = table["measure"].isin([CLOSED.name("marginal"), OPEN.name("marginal")])
+    whole = table["genre"].isna()
+    shown = pd.concat([table[whole & fair], table[whole & ~fair], table[~whole & fair]])
+    headings = shown["measure"] + (" in " + shown["genre"].astype("string")).fillna("")
+    lines, width = [], table["model"].str.len().max()
+    for heading, own in shown[shown["measure"] != "documents"].groupby(headings, sort=False):
+        lines.append(heading)
+        for _, model, measure, *numbers in own.itertuples(index=False):
+            places = 0 if measure == "vocabulary" else SUMMARY.get(measure, 3)
+            value = _bracketed(numbers[:3], f".{places}f")
+            difference = _bracketed(numbers[3:], f"+.{places}f")
+            lines.append(f"  {model:<{width}}  {value:<26}{difference}".rstrip())
+    return "\n".join(lines)
+
+
+def _bracketed(numbers: list[float], style: str) -> str:
+    value, low, high = numbers
+    interval = "" if np.isnan(low) else f" [{low:{style}}, {high:{style}}]"
+    return "" if np.isnan(value) else f"{value:{style}}{interval}"
