@@ -14,8 +14,10 @@ stages:
       - pipeline/corpus/document.py
       - pipeline/corpus/download.py
       - pipeline/corpus/fetch.py
+      - pipeline/corpus/ldc_archive.py
       - pipeline/corpus/manifest.py
       - pipeline/corpus/readers
+      - pipeline/corpus/skeletons.py
       - pipeline/corpus/sources.py
       - pipeline/corpus/spacing.py
       - pipeline/corpus/stories.py

@@ -70,7 +70,7 @@ class Network:
         if frozen:
             speed_up(self.network.base_model, getattr(torch, options.precision))
         if self.revision:
-            log.info("%s is at revision %s.", name, self.revision)
+            log.info("%s is at revision %s.", name.partition("@")[0], self.revision)
 
     @torch.no_grad()
     def _split_network(self, precision: torch.dtype) -> None:

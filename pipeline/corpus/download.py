@@ -38,9 +38,26 @@ def mirror_folder() -> Path:
 
 def cached_corpus(source: PublishedSource) -> Path:
     """The folder in the user's cache that holds the corpus, with its digest checked."""
-    cached = cache_folder() / source.digest
+    return _cached(source.name, source.digest, source.repositories, partial(_check, source))
+
+
+def cached_repository(repository: Repository, name: str) -> Path:
+    """For files without a known digest. The commit pins the origin's, and a mirror is trusted."""
+
+    def check(root: Path) -> None:
+        for pattern in repository.include:
+            if not any((root / repository.folder).glob(pattern)):
+                raise _NotHereError(f"no {pattern}")
+
+    return _cached(name, repository.commit, [repository], check) / repository.folder
+
+
+def _cached(
+    name: str, key: str, repositories: list[Repository], check: Callable[[Path], None]
+) -> Path:
+    cached = cache_folder() / key
     try:
-        _check(source, cached)
+        check(cached)
         return cached
     except _NotHereError as reason:
         reasons = [f"cache {cache_folder()}: {reason}"]
@@ -51,19 +68,19 @@ def cached_corpus(source: PublishedSource) -> Path:
     for place, get in places.items():
         try:
             with atomic_folder(cached) as draft:
-                for repository in source.repositories:
+                for repository in repositories:
                     get(repository, draft / repository.folder)
-                _check(source, draft)
+                check(draft)
         except _NotHereError as reason:
             reasons.append(f"{place}: {reason}")
         else:
-            log.info("Took %s from the %s.", source.name, place)
+            log.info("Took %s from the %s.", name, place)
             return cached
-    folders = " and ".join(f"{repository.folder}/" for repository in source.repositories)
+    folders = " and ".join(f"{repository.folder}/" for repository in repositories)
     raise CorpusUnavailableError(
         "\n".join(
             [
-                f"{source.name} cannot be had.",
+                f"{name} cannot be had.",
                 *(f"  {reason}" for reason in reasons),
                 "Ways out:",
                 "  connect to the network and try again;",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipeline.corpus.discovery import select_files
 from pipeline.corpus.download import cached_corpus, copy_files
+from pipeline.corpus.ldc_archive import is_ldc_archive, write_conll
 from pipeline.corpus.manifest import Manifest
 from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.corpus.stories import write_stories
@@ -14,7 +15,11 @@ from pipeline.git import refuse_if_git_would_take
 
 def fetch_corpus(source: Path, out: Path) -> Manifest:
     with atomic_folder(out) as draft:
-        manifest = _known_corpus(source, draft) if is_source_file(source) else _own_corpus(source)
+        if is_source_file(source):
+            manifest = _known_corpus(source, draft)
+        else:
+            refuse_if_git_would_take(source, "corpus.source")
+            manifest = _ontonotes(source, draft) if is_ldc_archive(source) else _own_corpus(source)
         manifest.save(draft)
     return manifest
 
@@ -44,8 +49,20 @@ def _known_corpus(path: Path, folder: Path) -> Manifest:
     )
 
 
+def _ontonotes(archive: Path, folder: Path) -> Manifest:
+    files = write_conll(archive, folder)
+    return Manifest(
+        name="OntoNotes",
+        credit="Weischedel et al. (2013), LDC2013T19, with the splits of Pradhan et al. (2012).",
+        synthetic=False,
+        copied=True,
+        digest=tree_digest(folder, (folder / file.name for file in files)),
+        files=files,
+        notes=[],
+    )
+
+
 def _own_corpus(path: Path) -> Manifest:
-    refuse_if_git_would_take(path, "corpus.source")
     selection = select_files(path)
     folders = {folder for file in selection.files for folder in Path(file.name).parents[:-1]}
     if links := sorted(folder for folder in folders if (path / folder).is_symlink()):

@@ -7,6 +7,7 @@ from pipeline.corpus import splits
 from pipeline.corpus.collect import Collector
 from pipeline.corpus.discovery import select_files
 from pipeline.corpus.fetch import fetch_corpus
+from pipeline.corpus.ldc_archive import is_ldc_archive
 from pipeline.corpus.parse import write_documents, write_tokens_and_mentions
 from pipeline.corpus.sources import is_source_file
 from pipeline.errors import InputError
@@ -17,7 +18,7 @@ def write_scored_part(
 ) -> str:
     """Return what it holds. Without `split`, that is a named test split, else all documents."""
     out.mkdir(parents=True)
-    if is_source_file(source):
+    if is_source_file(source) or is_ldc_archive(source):
         selection = fetch_corpus(source, out / "source").selection(out / "source", source)
     else:
         selection = select_files(source)
