@@ -48,3 +48,7 @@ def __getattr__(name: str) -> Any:
     from pipeline import api, compare_api, coref_api
 
     return next(getattr(m, name) for m in (api, compare_api, coref_api) if hasattr(m, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

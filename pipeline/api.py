@@ -4,7 +4,7 @@ A setting that is left out comes from params.yaml: the project's in its folder, 
 that a new project starts with. torch is loaded only with the first model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -151,12 +151,14 @@ def score_mentions(
     if marked and resolver:
         raise UserError("Give --marked or --resolver, not both.")
     source = Path(corpus) if isinstance(corpus, str) and not (marked or resolver) else corpus
+    source = list(source) if isinstance(source, Iterator) else source  # it may be read twice
     given = read_input(source, model.vocabulary, model.run.mentions, how)
     if resolver:
         from pipeline.use.annotation import require_resolver, resolved
 
-        texts = resolved(require_resolver(resolver), given.texts, model.run.mentions)
-        given = replace(given, texts=texts)
+        splits_alike = require_resolver(resolver).splits_hyphens == model.vocabulary.splits_hyphens
+        own = given if splits_alike else read_input(source, resolver, model.run.mentions, how)
+        given = replace(given, texts=resolved(resolver, own.texts, given.texts, model.run.mentions))
     rows = mention_table(model, given.texts)
     if resolver:
         rows["model_labelled"] = True

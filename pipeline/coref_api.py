@@ -55,7 +55,7 @@ def annotate(
     """
     from pipeline.use.annotation import mention_rows, require_resolver
 
-    how = Reading(lines=lines, tokenized=tokenized, plain=plain)
+    how = Reading(lines=lines, tokenized=tokenized, plain=plain, has_score_options=False)
     given = read_input(text, require_resolver(resolver), params_anywhere().mentions, how)
     return mention_rows(resolver, given.texts)
 

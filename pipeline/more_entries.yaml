@@ -1,6 +1,6 @@
 # What `python -m pipeline add` copies into the optional sections of params.yaml.
 
-pretrained:                   # a run on one of these brings it along; see docs/pretrained.md
+pretrained:                   # a run on one of these brings it along; see docs/pretrained-heads.md
   gpt2:
     name: openai-community/gpt2
     context: 1024

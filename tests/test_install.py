@@ -15,6 +15,11 @@ def test_an_installed_wheel_writes_a_project_in_which_the_pipeline_runs(tmp_path
     shell(tmp_path, *pip, "install", *offline, "--target", site, *tmp_path.glob("*.whl"))
     (site / "pipeline/installed.txt").touch()
     shell(tmp_path, site / "bin/entitylm", "init", "my project", PYTHONPATH=str(site))
+    program = (
+        "import entitylm as e, pipeline as p; assert e.score is p.score; print(dir(e), dir(p))"
+    )
+    printed = shell(tmp_path, sys.executable, "-c", program, PYTHONPATH=str(site)).stdout
+    assert printed.count("'load_model'") == 2
 
     project = tmp_path / "my project"
     assert (project / "pipeline/installed.txt").exists()
@@ -28,7 +33,10 @@ def test_an_installed_wheel_writes_a_project_in_which_the_pipeline_runs(tmp_path
 
 def test_the_wheel_carries_each_project_file():
     build = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
-    assert set(build["targets"]["wheel"]["force-include"]) == set(PROJECT_FILES)
+    assert set(build["targets"]["wheel"]["force-include"]) == {
+        *PROJECT_FILES,
+        "pipeline/entitylm.py",
+    }
 
 
 def test_init_refuses_a_folder_that_is_not_empty(tmp_path):

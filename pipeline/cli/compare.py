@@ -43,7 +43,7 @@ def compare(
         return
     say(for_terminal(table))
     say(
-        "\nSigned figures are paired differences to the first model with that measure. Brackets "
+        "\nSigned figures are paired differences to the first comparable model. Brackets "
         "are bootstrap\nintervals over three or more documents, and leave out the luck of training."
     )
 

@@ -7,8 +7,16 @@ from typing import Any
 import click
 
 from pipeline.cli.common import say
+from pipeline.errors import UserError
 
 _path = click.Path(path_type=Path)
+
+
+def _require_outside(out: Path, source: Path) -> None:
+    if source.resolve() in out.resolve().parents:
+        raise UserError(
+            f"{out} is inside {source}, where it would count as input. Write elsewhere."
+        )
 
 
 @click.command()
@@ -23,6 +31,7 @@ def convert(source: Path, out: Path, force: bool) -> None:
     from pipeline.use.output import check_targets
 
     check_targets([out], force, SUFFIXES, source)
+    _require_outside(out, source)
     count = write_corpus(read_documents(source, params_anywhere().mentions), out)
     say(f"Wrote {count:,} document(s) to {out}.")
 
@@ -74,9 +83,13 @@ def annotate(resolver: Path, source: Path, out: Path, force: bool, **how: Any) -
     from pipeline.use.output import check_targets
 
     check_targets([out], force, (*SUFFIXES, ".html"), source)
+    if out.suffix.lower() in SUFFIXES:
+        _require_outside(out, source)
     tune_process(None)
     annotator = coref_api.load_resolver(resolver)
-    texts = read_input(source, annotator, params_anywhere().mentions, Reading(**how)).texts
+    texts = read_input(
+        source, annotator, params_anywhere().mentions, Reading(**how, has_score_options=False)
+    ).texts
     write_annotated(annotator, texts, out)
     say(f"Wrote {len(texts):,} model-labelled document(s) to {out}.")
 

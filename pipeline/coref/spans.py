@@ -18,6 +18,7 @@ from pipeline.coref.passages import Passage
 
 _BAG = 256  # words are hashed into this many columns
 _CANDIDATES_PER_KEPT = 2
+_FEWEST_KEPT = 16  # half the words of a short item may be mentions
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class MentionFinder(nn.Module):
 
         # A cheap score from its two ends thins the spans out, before eq. 3.2 judges the rest.
         rough = self._rough_scores(passage, starts, ends)
-        wanted = max(1, int(self.settings.spans_per_word * len(words)))
+        wanted = max(min(_FEWEST_KEPT, len(words)), int(self.settings.spans_per_word * len(words)))
         chosen = _best(rough.logit, _CANDIDATES_PER_KEPT * wanted)
         first, last = rough.first[chosen], rough.last[chosen]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.config import MentionParams
@@ -63,10 +64,23 @@ def write_annotated(annotator: Annotator, texts: list[Text], out: Path) -> None:
     remove(done)
 
 
-def resolved(annotator: Annotator, texts: list[Text], rules: MentionParams) -> list[Text]:
-    """With those of the resolver's mentions that a language model's `rules` keep."""
-    pairs = zip(texts, annotated(annotator, texts), strict=True)
-    return [under_rules(replace(text, document=document), rules) for text, document in pairs]
+def resolved(
+    annotator: Annotator, own: list[Text], texts: list[Text], rules: MentionParams
+) -> list[Text]:
+    """`texts` with the mentions that `rules` keep. `own` are the same, in the resolver's words."""
+    pairs = zip(texts, annotated(annotator, own), strict=True)
+    return [
+        under_rules(replace(text, document=_moved(found, text.document)), rules)
+        for text, found in pairs
+    ]
+
+
+def _moved(found: Document, onto: Document) -> Document:
+    """The two have the same characters, but only one may split words at hyphens."""
+    theirs, ours = (np.cumsum([0, *map(len, each.words)]) for each in (found, onto))
+    firsts, lasts = ours.searchsorted(theirs[:-1], "right") - 1, ours.searchsorted(theirs[1:]) - 1
+    clusters = [{(int(firsts[a]), int(lasts[b])) for a, b in each} for each in found.clusters()]
+    return with_clusters(onto, map(sorted, clusters))
 
 
 def mention_rows(annotator: Annotator, texts: list[Text]) -> pd.DataFrame:

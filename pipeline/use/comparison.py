@@ -45,7 +45,9 @@ def compare_models(models: Models, source: Path, split: str | None, params: Para
     (first, *others) = models
     for name in others:
         if not _has_same_scale(models[name], models[first]):
-            log.warning("%s and %s differ in vocabulary, so no loss is compared.", name, first)
+            log.warning(
+                "%s and %s differ in vocabulary, so their losses are not paired.", name, first
+            )
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -105,7 +107,7 @@ def _with_interval(estimate: Estimate | None) -> tuple[float, float, float]:
 
 
 def _rows(measures: Measures, models: Models) -> Iterator[tuple[object, ...]]:
-    """A measure that the first model lacks, such as F1, is set against the first that has it."""
+    """Each figure is set against that of the first model with a comparable one."""
     for name, trained in models.items():
         rows, nothing = measures.results.runs[name].seeds[0].rows, _with_interval(None)
         counts = {
@@ -115,10 +117,10 @@ def _rows(measures: Measures, models: Models) -> Iterator[tuple[object, ...]]:
         }
         yield from ((name, key, float(n), *nothing[1:], *nothing) for key, n in counts.items())
         for measure in filter(measures[name].__contains__, SUMMARY):
-            first = next(each for each in models if measure in measures[each])
-            own, difference = measures[name][measure], None
-            if first != name and _is_comparable(measure, trained, models[first]):
-                difference = own - measures[first][measure]
+            peers = (each for each in models if measure in measures[each])
+            first = next(each for each in peers if _is_comparable(measure, trained, models[each]))
+            own = measures[name][measure]
+            difference = None if first == name else own - measures[first][measure]
             yield name, measure, *_with_interval(own), *_with_interval(difference)
 
 

@@ -44,6 +44,7 @@ class Reading:
     tokenized: bool = False
     marked: bool = False
     plain: bool = False
+    has_score_options: bool = True  # whether advice may name --marked and --text-column
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def read_input(source: Source, vocabulary: WordStyle, rules: MentionParams, how:
     if isinstance(source, PathLike):  # how a file ends its lines is no part of its text
         for blanks in filter(None, (text.blanks for text in found.texts)):
             blanks[:] = (_LINE_END.sub("\n", gap) if "\r" in gap else gap for gap in blanks)
-    if seems_marked:
+    if seems_marked and how.has_score_options:
         log.warning(
             "Brackets such as [Mary]1 are scored as words. --marked reads them as mentions."
         )
@@ -152,7 +153,7 @@ def _read_files(path: Path, read: Read, rules: MentionParams, how: Reading) -> l
         message = "Passed over %d file(s) that are empty or not .txt, such as %r."
         log.warning(message, len(passed_over), passed_over[0])
     if path.is_file() and not how.tokenized and _is_an_item_a_line(contents[path]):
-        log.warning("This is scored as one text. --lines scores each line by itself.")
+        log.warning("This is read as one text. --lines reads each line by itself.")
     return list(texts.values())
 
 
@@ -167,7 +168,11 @@ def _prose(path: Path, how: Reading, room: int) -> str:
                 "%s looks like a table without a header. All its cells count as text.", path
             )
         elif columns is not None and not (how.tokenized and path.suffix.lower() == ".txt"):
-            way_out = "Name those with the text in --text-column, or give --plain if it is prose."
+            way_out = "Save the text by itself, an item a line, and give --lines"
+            way_out = (
+                "Name those with the text in --text-column" if how.has_score_options else way_out
+            )
+            way_out += ", or give --plain if it is prose."
             raise InputError(
                 path, None, f"this is a table with the columns {listed(columns)}", way_out
             )

@@ -133,7 +133,8 @@ def test_an_entity_is_carried_across_passages_in_bounded_memory(annotator, story
     rows = pipeline.annotate(annotator, text)
     hook.remove()
     assert len(known) > 10
-    assert max(known) < 3 * annotator.resolver.settings.model.memory
+    settings = annotator.resolver.settings.model
+    assert max(known) <= 2 * settings.memory + settings.passage
     own = rows[rows["text"] == hero]
     assert (len(own), own["entity"].nunique()) == (4, 1)
 
@@ -170,6 +171,27 @@ def test_referents_of_raw_text_are_scored_as_those_of_its_annotation(project, st
     assert raw.pop("model_labelled").all()
     assert len(raw) > 3
     pd.testing.assert_frame_equal(raw.drop(columns="entity"), annotated.drop(columns="entity"))
+
+
+def test_a_short_item_keeps_a_span_for_each_word(annotator):
+    document = Document(None, 1, ["Bob", ".", "He", "."], [""] * 4, [0, 2])
+    assert len(annotator.links(document).spans) == 4
+
+
+def test_the_resolver_reads_its_own_words_whatever_the_models_are(annotator, story, monkeypatch):
+    model, text = pipeline.load_model(released_model("entitynlm")), f"A well-off-ish day. {story}"
+    monkeypatch.setattr(annotator, "splits_hyphens", not model.vocabulary.splits_hyphens)
+    wanted = pipeline.annotate(annotator, text)
+    rows = pipeline.score_mentions(model, iter([text]), resolver=annotator)
+    assert rows["text"].tolist() == wanted["text"].tolist()
+    assert (rows["first"] - wanted["first"]).abs().iloc[-1] == 4
+
+
+def test_output_may_not_land_among_the_input(project, story, tmp_path):
+    (tmp_path / "story.txt").write_text(story)
+    for command in (("annotate", project / RESOLVER), ("convert",)):
+        arguments = (*command, ".", "--out", "all.jsonl", "--force")
+        assert "would count as input" in cli(tmp_path, *arguments, fails=True).stderr
 
 
 @pytest.mark.parametrize("text", ["Hi", ".", "x" * 5000, "a " * 400])
