@@ -115,18 +115,26 @@ def test_the_benchmarks_take_a_head_or_say_why_not(project):
     assert len(sentences(load(project, "gpt2")[0], 3)) == 3
 
 
-@every_run
-def test_a_head_starts_as_the_backbones_own_distribution(project, run):
+def untrained_and_backbone_nll(project, run):
     trained, documents = load(project, "gpt2")
     settings = RunSettings.load(project / f"data/runs/{run}.json").model
     torch.manual_seed(0)
     head = build_model(settings, len(trained.vocabulary), trained.vocabulary.roles)
     found = score_marginal(head, documents, FilterSettings(4, 0.5, 1))["nll_marginal"]
-    wanted = score_gold(trained.model, documents)["nll_gold"]
-    if "pointer" in settings.kind:  # a gate that was quite shut could not learn to open
-        assert found.sum() == pytest.approx(wanted.sum(), rel=0.005)
-    else:
-        np.testing.assert_allclose(found, wanted, atol=1e-3)
+    return found, score_gold(trained.model, documents)["nll_gold"]
+
+
+@every_run
+def test_a_head_starts_as_the_backbones_own_distribution_but_for_copying(project, run, monkeypatch):
+    monkeypatch.setattr("pipeline.models.pointer._GATE_START", -40)
+    np.testing.assert_allclose(*untrained_and_backbone_nll(project, run), atol=1e-3)
+
+
+@pytest.mark.parametrize("run", [run for run in RUNS if "pointer" in RUNS[run]["kind"]])
+def test_a_pointer_starts_as_a_cache_that_helps_a_random_network(project, run):
+    found, backbone = untrained_and_backbone_nll(project, run)
+    assert found.sum() < backbone.sum()
+    assert (found < backbone + np.log(2)).all()  # the network keeps most of each word's probability
 
 
 @every_run
