@@ -2,7 +2,7 @@
 # affects. Code that only parses arguments or moves files is left out. A test holds each list against
 # the stage's imports. `train` lists no code: `configure` writes a digest of it into each run's file.
 vars:
-  - {pretrained: {}, resolvers: {}}  # params.yaml need not have these
+  - {pretrained: {}, resolvers: {}, corpora: {}, test_corpora: {}, annotations: {}}  # optional in params.yaml
 
 stages:
   fetch:
@@ -46,28 +46,156 @@ stages:
       - corpus
       - mentions
     outs:
+      - data/corpora/.keep
       - data/corpus
     metrics:
       - reports/corpus.json:
           cache: false
           persist: true  # `dvc checkout` could not bring it back after bad input
 
+  label-text:
+    foreach: ${annotations}
+    do:
+      desc: A resolver labels a text, which `corpora` may then name
+      cmd: python -m pipeline label-text ${key}
+      deps:
+        - ${item.resolver}
+        - ${item.source}
+        - pipeline/backbones/_fast_layers.py
+        - pipeline/backbones/_hub.py
+        - pipeline/backbones/core/base.py
+        - pipeline/backbones/core/dropout.py
+        - pipeline/backbones/core/onednn.py
+        - pipeline/coref/annotator.py
+        - pipeline/coref/antecedents.py
+        - pipeline/coref/encoder.py
+        - pipeline/coref/linking.py
+        - pipeline/coref/passages.py
+        - pipeline/coref/resolver.py
+        - pipeline/coref/spans.py
+        - pipeline/corpus/collect.py
+        - pipeline/corpus/counts.py
+        - pipeline/corpus/discovery.py
+        - pipeline/corpus/distance.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/ontonotes.py
+        - pipeline/corpus/readers
+        - pipeline/corpus/rules.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/split_rows.py
+        - pipeline/corpus/tables.py
+        - pipeline/corpus/writers.py
+        - pipeline/inference/expectations.py
+        - pipeline/inference/gold.py
+        - pipeline/inference/marginal.py
+        - pipeline/inference/model_folder.py
+        - pipeline/inference/stepping.py
+        - pipeline/inference/windows.py
+        - pipeline/metrics.py
+        - pipeline/models/core/class_softmax.py
+        - pipeline/models/core/kinds.py
+        - pipeline/models/core/language_model.py
+        - pipeline/models/core/memory.py
+        - pipeline/models/core/pretrained_softmax.py
+        - pipeline/models/core/released.py
+        - pipeline/models/core/softmax.py
+        - pipeline/models/core/values.py
+        - pipeline/models/core/window.py
+        - pipeline/plugins.py
+        - pipeline/tokens/encoding.py
+        - pipeline/tokens/loading.py
+        - pipeline/tokens/pieces.py
+        - pipeline/tokens/tokeniser.py
+        - pipeline/tokens/words.py
+        - pipeline/use/annotation.py
+        - pipeline/use/entity_page.py
+        - pipeline/use/file_kinds.py
+        - pipeline/use/inputs.py
+        - pipeline/use/items.py
+        - pipeline/use/notation.py
+        - pipeline/use/output.py
+        - pipeline/use/page.py
+        - pipeline/use/plain_text.py
+        - pipeline/use/scoring.py
+        - pipeline/use/spelling.py
+        - pipeline/use/tables
+        - pipeline/use/texts.py
+      outs:
+        - data/annotated/${key}.conllu
+
+  parse-more:
+    foreach: ${corpora}
+    do:
+      desc: Read another corpus to train or tune on, or to take the vocabulary from
+      cmd: python -m pipeline parse-more ${key}
+      deps:
+        - ${item.source}
+        - data/corpus
+        - pipeline/corpus/collect.py
+        - pipeline/corpus/counts.py
+        - pipeline/corpus/discovery.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/download.py
+        - pipeline/corpus/fetch.py
+        - pipeline/corpus/ldc_archive.py
+        - pipeline/corpus/manifest.py
+        - pipeline/corpus/ontonotes.py
+        - pipeline/corpus/overlap.py
+        - pipeline/corpus/parse.py
+        - pipeline/corpus/part.py
+        - pipeline/corpus/readers
+        - pipeline/corpus/rules.py
+        - pipeline/corpus/skeletons.py
+        - pipeline/corpus/sources.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/split_rows.py
+        - pipeline/corpus/splits.py
+        - pipeline/corpus/stories.py
+        - pipeline/corpus/tables.py
+        - pipeline/tokens/encoding.py
+        - pipeline/tokens/loading.py
+        - pipeline/tokens/pieces.py
+        - pipeline/tokens/tokeniser.py
+        - pipeline/tokens/words.py
+        - pipeline/use/file_kinds.py
+        - pipeline/use/inputs.py
+        - pipeline/use/items.py
+        - pipeline/use/more_corpora.py
+        - pipeline/use/notation.py
+        - pipeline/use/plain_text.py
+        - pipeline/use/spelling.py
+        - pipeline/use/tables
+        - pipeline/use/texts.py
+      params:
+        - corpora.${key}
+        - corpus
+        - mentions
+        - vocab
+      outs:
+        - data/corpora/${key}
+
   vocab:
-    desc: Build the vocabulary from the training split, and look up its pretrained vectors
+    desc: Build the vocabulary, look up its pretrained vectors, and record what training will read
     cmd: python -m pipeline vocab
     deps:
       - ${vectors.file}
+      - data/corpora
       - data/corpus
+      - pipeline/corpus/digests.py
       - pipeline/corpus/ontonotes.py
+      - pipeline/corpus/overlap.py
       - pipeline/corpus/spacing.py
       - pipeline/corpus/split_rows.py
       - pipeline/corpus/tables.py
+      - pipeline/tokens/loading.py
+      - pipeline/tokens/pieces.py
       - pipeline/tokens/tokeniser.py
       - pipeline/tokens/vectors.py
       - pipeline/tokens/words.py
     params:
       - vocab
     outs:
+      - data/digests
       - data/states/.keep
       - data/vectors.parquet
       - data/vocabulary.json
@@ -101,7 +229,9 @@ stages:
     desc: Check all settings, and write those in force for each run to a file of its own
     cmd: python -m pipeline configure
     deps:
-      - data/corpus/mentions.parquet
+      - data/corpora
+      - data/digests/mentions.txt
+      - data/digests/words.txt
       - data/states
       - data/vectors.parquet
       - data/vocabulary.json
@@ -117,9 +247,7 @@ stages:
       seed: ${seeds}
     cmd: python -m pipeline train ${item.run} ${item.seed}
     deps:
-      - data/corpus/documents.parquet
-      - data/corpus/tokens.parquet
-      - data/runs/${item.run}.json  # its settings, and digests of its code and other inputs
+      - data/runs/${item.run}.json  # its settings, and digests of its code and data
     outs:
       - data/models/${item.run}-${item.seed}
 
@@ -165,6 +293,73 @@ stages:
       - evaluate
     outs:
       - data/scores/${item.run}-${item.seed}
+
+  evaluate-on:
+    foreach: ${test_corpora}
+    do:
+      desc: Every run's measures on another corpus
+      cmd: python -m pipeline evaluate-on ${key}
+      deps:
+        - ${item.source}
+        - data/corpora
+        - data/corpus
+        - data/models
+        - pipeline/backbones
+        - pipeline/corpus/collect.py
+        - pipeline/corpus/counts.py
+        - pipeline/corpus/discovery.py
+        - pipeline/corpus/distance.py
+        - pipeline/corpus/document.py
+        - pipeline/corpus/download.py
+        - pipeline/corpus/fetch.py
+        - pipeline/corpus/ldc_archive.py
+        - pipeline/corpus/manifest.py
+        - pipeline/corpus/ontonotes.py
+        - pipeline/corpus/overlap.py
+        - pipeline/corpus/parse.py
+        - pipeline/corpus/part.py
+        - pipeline/corpus/readers
+        - pipeline/corpus/rules.py
+        - pipeline/corpus/skeletons.py
+        - pipeline/corpus/sources.py
+        - pipeline/corpus/spacing.py
+        - pipeline/corpus/split_rows.py
+        - pipeline/corpus/splits.py
+        - pipeline/corpus/stories.py
+        - pipeline/corpus/tables.py
+        - pipeline/inference/evaluate.py
+        - pipeline/inference/gold.py
+        - pipeline/inference/greedy.py
+        - pipeline/inference/marginal.py
+        - pipeline/inference/model_folder.py
+        - pipeline/inference/runtime.py
+        - pipeline/inference/stepping.py
+        - pipeline/inference/windows.py
+        - pipeline/metrics.py
+        - pipeline/models
+        - pipeline/plugins.py
+        - pipeline/report/bootstrap.py
+        - pipeline/report/groups.py
+        - pipeline/report/measures.py
+        - pipeline/report/published.py
+        - pipeline/report/results.py
+        - pipeline/report/scales.py
+        - pipeline/tokens/encoding.py
+        - pipeline/tokens/loading.py
+        - pipeline/tokens/pieces.py
+        - pipeline/tokens/tokeniser.py
+        - pipeline/tokens/words.py
+        - pipeline/use/comparison.py
+      params:
+        - corpus
+        - evaluate
+        - report
+        - runs
+        - seeds
+        - test_corpora.${key}
+      metrics:
+        - reports/corpora/${key}.json:
+            cache: false
 
   continuations:
     desc: The thesis's generation task, which continues development passages

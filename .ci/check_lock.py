@@ -37,7 +37,7 @@ def untrained_changes() -> Iterator[str]:
     hashes = {Path(dep["path"]): dep["md5"] for dep in stages["configure"]["deps"]}
     for name in params.runs if not params.vectors.source else ():
         run = with_inputs(resolve_run(params, name), hashes)
-        if network_of(run):  # its file names a revision, which only data/states has
+        if network_of(run) or run.corpora:  # its file has a revision or digests from data/
             continue
         expected = hashlib.md5(run_text(run).encode()).hexdigest()
         for stage in (f"train@{name}-{seed}" for seed in params.seeds):

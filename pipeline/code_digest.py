@@ -18,10 +18,11 @@ from pipeline.moved import MOVED
 PACKAGE = Path(__file__).parent
 # These check settings, word errors and move files. What they decide is in a stage's inputs.
 PLUMBING = frozenset(
-    ("__init__.py", "config.py", "errors.py", "files.py", "git.py", "layout.py", "moved.py")
+    f"{name}.py"
+    for name in ("__init__", "config", "errors", "files", "git", "layout", "moved", "validation")
 )
 RESOLVER_STAGES = ("encode", "train-resolver", "resolve")
-OPTIONAL_STAGES = ("states", *RESOLVER_STAGES)
+OPTIONAL_STAGES = ("states", *RESOLVER_STAGES, "label-text", "parse-more", "evaluate-on")
 
 
 def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
@@ -31,8 +32,9 @@ def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
 
 
 def training_files(run: RunSettings, package: Path = PACKAGE) -> set[Path]:
-    """All that training this run imports. A warm start trains the plain model too."""
-    kinds = [run.model.kind, *(["rnn"] if run.train.warm_start_epochs else [])]
+    """All that training this run imports. Earlier phases may train the plain model too."""
+    has_phases = run.train.warm_start_epochs or run.corpora
+    kinds = [run.model.kind, *(["rnn"] if has_phases else [])]
     own = [package / f"models/{kind}.py" for kind in kinds]
     own.append(package / f"backbones/{run.model.backbone}.py")
     return stage_files("train", package) | imported_files(own, package)

@@ -50,7 +50,7 @@ def compare(
     if on is None:
         on, split = params.corpus.source, split or params.evaluate.split
     named = models if isinstance(models, Mapping) else {_name(each): each for each in models}
-    loaded = {name: _trained(name, each) for name, each in named.items()}
+    loaded = {name: [_trained(name, each)] for name, each in named.items()}
     return compare_models(loaded, Path(on), split, params)
 
 

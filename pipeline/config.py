@@ -1,12 +1,13 @@
 """params.yaml as typed, validated settings.
 
-A setting has a default here only if a released params.yaml or model folder lacks it.
+A setting has a default here only if a released params.yaml or model folder lacks it, or if it
+is an optional key of an entry under `corpora` or `test_corpora`.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,13 +18,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
 
-from pipeline.errors import UserError, quoted
+from pipeline.errors import UserError
 from pipeline.files import read_json
+from pipeline.validation import read_yaml as read_yaml  # released here
+from pipeline.validation import validate as validate  # released here
 
 # Past these, a setting would exhaust any machine's memory. They do not bind a stored model.
 LIMITS = {
@@ -62,7 +63,10 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 DropRate = Annotated[float, Field(ge=0, lt=1)]
+Part = Annotated[float, Field(gt=0, le=1)]
+Place = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda"]
+Role = Literal["pretrain", "train", "dev", "vocabulary"]
 
 
 class Section(BaseModel):
@@ -72,7 +76,7 @@ class Section(BaseModel):
 
 
 class CorpusParams(Section):
-    source: Annotated[str, Field(min_length=1)]
+    source: Place
     on_error: Literal["fail", "skip"]
     drop_unannotated_files: bool
     dev_share: Share
@@ -84,6 +88,40 @@ class CorpusParams(Section):
         if self.dev_share + self.test_share >= 1:
             raise ValueError("dev_share and test_share must add up to less than 1")
         return self
+
+
+class SourcePart(Section):
+    source: Place
+    split: Literal["train", "dev", "test", "all"] | None = None  # None: the one that its use names
+
+
+class MoreCorpus(SourcePart):
+    role: Role
+    share: Part = 1.0
+    epochs: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _fit_the_role(self) -> Self:
+        if self.epochs != 1 and self.role != "pretrain":
+            raise ValueError("only the role pretrain has epochs of its own")
+        if self.share != 1 and self.role not in ("pretrain", "train"):
+            raise ValueError("only the roles pretrain and train take a share")
+        return self
+
+
+class CorpusInUse(Section):
+    """An entry of `corpora`, as a run's file records it."""
+
+    name: str
+    role: Role
+    share: Part
+    epochs: PositiveInt
+    digest: str
+
+
+class AnnotationParams(Section):
+    source: Place
+    resolver: Place
 
 
 class MentionParams(Section):
@@ -98,10 +136,11 @@ class VocabParams(Section):
     min_count: PositiveInt
     lowercase: bool
     fold_numbers: bool
+    corpus: Name | None = None  # an entry of `corpora`
 
 
 class VectorParams(Section):
-    file: Annotated[str, Field(min_length=1)]
+    file: Place
 
     @property
     def source(self) -> Path | None:
@@ -124,6 +163,7 @@ class ModelParams(Section):
 class TrainParams(Section):
     epochs: PositiveInt | None
     patience: PositiveInt
+    corpus_share: Part = 1.0
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
     average_updates: PositiveInt | None = None
@@ -249,9 +289,15 @@ class Params(Section):
     runs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
     pretrained: dict[Name, PretrainedParams] = {}
     resolvers: dict[Name, ResolverParams] = {}
+    corpora: dict[Name, MoreCorpus] = {}
+    test_corpora: dict[Name, SourcePart] = {}
+    annotations: dict[Name, AnnotationParams] = {}
     evaluate: EvaluateParams
     generation: GenerationParams
     report: ReportParams
+
+    def corpora_for(self, *roles: Role) -> dict[str, MoreCorpus]:
+        return {name: entry for name, entry in self.corpora.items() if entry.role in roles}
 
 
 class ModelSettings(ModelParams):
@@ -278,25 +324,14 @@ class RunSettings(Section):
     mentions: MentionParams
     code_digest: str  # of all the code that its training imports
     vectors_digest: str | None  # of the word vectors that it starts from, if any
-    mentions_digest: str | None = None  # of the mention table, if it learns from that
+    words_digest: str | None = None  # of the train and dev splits
+    mentions_digest: str | None = None  # of their mentions, if it learns from those
     vocabulary_digest: str | None = None  # of the word vocabulary, unless it has pieces
+    corpora: list[CorpusInUse] = []
 
     @classmethod
     def load(cls, path: Path) -> Self:
         return validate(cls, read_json(path), str(path))
-
-
-SectionT = TypeVar("SectionT", bound=BaseModel)
-
-
-def read_yaml(path: Path) -> Any:
-    """Read YAML 1.2 as DVC does: PyYAML would take the `1e-05` that `-S` writes for a string."""
-    try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
-    except FileNotFoundError:
-        raise UserError(f"{path} does not exist. Run this in the project's folder.") from None
-    except (YAMLError, ValueError) as error:  # the latter for a date that does not exist
-        raise UserError(f"{path} is not valid YAML: {error}") from None
 
 
 def load_params(path: Path) -> Params:
@@ -305,50 +340,26 @@ def load_params(path: Path) -> Params:
 
 def checked_params(values: object, file: str) -> Params:
     params = validate(Params, values, file)
+    _check_vocabulary_corpus(params, file)
     for section, settings in params.model_dump(exclude={"runs", "seeds"}).items():
         check_limits(settings, f"{section}.")
     return params
+
+
+def _check_vocabulary_corpus(params: Params, file: str) -> None:
+    chosen, valid = params.vocab.corpus, params.corpora_for("vocabulary", "pretrain", "train")
+    if chosen and chosen not in valid:
+        raise UserError(
+            f"{file}: vocab.corpus is {chosen}, which is no entry of `corpora` with the role "
+            "vocabulary, pretrain or train."
+        )
+    if unused := [name for name in params.corpora_for("vocabulary") if name != chosen]:
+        raise UserError(
+            f"{file}: corpora.{unused[0]} has the role vocabulary, so vocab.corpus should name it."
+        )
 
 
 def check_limits(settings: Mapping[str, Any], prefix: str) -> None:
     for key, value in settings.items():
         if isinstance(value, int) and value > (limit := LIMITS.get(key, _LARGEST_COUNT)):
             raise UserError(f"params.yaml: {prefix}{key} is {value}: the limit is {limit:,}.")
-
-
-def validate(schema: type[SectionT], values: object, file: str, prefix: str = "") -> SectionT:
-    """Check `values`, or fail with one line per wrong key. `prefix` leads each key's name."""
-    try:
-        return schema.model_validate(values)
-    except ValidationError as error:
-        raise UserError(
-            "\n".join(f"{file}: {problem}" for problem in _problems(schema, error, prefix))
-        ) from None
-
-
-def _problems(schema: type[BaseModel], error: ValidationError, prefix: str) -> Iterator[str]:
-    for problem in error.errors():
-        location = [str(part) for part in problem["loc"] if part != "[key]"]
-        key = prefix + ".".join(location) or "the file"
-        if problem["type"] == "extra_forbidden":
-            valid = ", ".join(_section_at(schema, location[:-1]).model_fields)
-            yield f"{key} is not a setting. Valid here: {valid}."
-        elif problem["type"] == "missing":
-            yield f"{key} is missing."
-        elif problem["type"] == "model_type":
-            yield f"{key} should hold keys and values, not {quoted(problem['input'])}."
-        else:
-            rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            yield f"{key} is {quoted(problem['input'])}: {rule}."
-
-
-def _section_at(schema: type[BaseModel], location: list[str]) -> type[BaseModel]:
-    for part in location:
-        if part in schema.model_fields:  # else an index into a list
-            annotation: Any = schema.model_fields[part].annotation
-            schema = next(
-                candidate
-                for candidate in (*get_args(annotation), annotation)
-                if isinstance(candidate, type) and issubclass(candidate, BaseModel)
-            )
-    return schema

@@ -5,6 +5,10 @@ from pathlib import Path
 PARAMS = Path("params.yaml")
 SOURCE = Path("data/source")
 CORPUS = Path("data/corpus")
+CORPORA = Path("data/corpora")
+ANNOTATED = Path("data/annotated")
+WORDS_DIGEST = Path("data/digests/words.txt")
+MENTIONS_DIGEST = Path("data/digests/mentions.txt")
 VOCABULARY = Path("data/vocabulary.json")
 VECTORS = Path("data/vectors.parquet")
 STATES = Path("data/states")
@@ -38,3 +42,7 @@ def scores_folder(run: str, seed: int) -> Path:
 
 def resolver_report(name: str) -> Path:
     return REPORTS / "resolvers" / f"{name}.json"
+
+
+def report_on_corpus(name: str) -> Path:
+    return REPORTS / "corpora" / f"{name}.json"

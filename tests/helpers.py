@@ -30,6 +30,8 @@ _PARAMS = read_yaml(ROOT / "params.yaml")
 # Tests download nothing, whatever a user has added.
 RUNS = {name: entry for name, entry in _PARAMS["runs"].items() if "network" not in entry}
 _PARAMS |= {"runs": RUNS, "pretrained": {}, "resolvers": {}}
+_PARAMS |= {"corpora": {}, "test_corpora": {}, "annotations": {}}
+_PARAMS["vocab"]["corpus"] = None
 PAPER_RUNS = read_yaml(ROOT / "tests/released/e386e7e/params.yaml")["runs"]
 FROM_SCRATCH = {name: entry for name, entry in more_runs().items() if "network" not in entry}
 ALL_RUNS = RUNS | FROM_SCRATCH | RUNS  # those on a pretrained backbone have tests of their own
@@ -148,9 +150,13 @@ def cli(folder, *arguments, fails=False):
 
 
 def prepare(folder):
-    for stage in ("fetch", "parse", "vocab"):
-        cli(folder, stage)
-    for network in read_yaml(folder / "params.yaml").get("pretrained", ()):
+    params = read_yaml(folder / "params.yaml")
+    cli(folder, "fetch")
+    cli(folder, "parse")
+    for corpus in params.get("corpora", ()):
+        cli(folder, "parse-more", corpus)
+    cli(folder, "vocab")
+    for network in params.get("pretrained", ()):
         cli(folder, "states", network)
     cli(folder, "configure")
     return folder

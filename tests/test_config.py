@@ -161,12 +161,15 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
     defaults = {
         name: field.default
         for section in sections
+        if not issubclass(section, config.SourcePart)  # an entry that users write from nothing
         for name, field in section.model_fields.items()
         if not field.is_required()
     }
     unset = ("average_updates", "missed_weight", "mentions_digest", "vocabulary_digest", "pieces")
     as_released = {"backbone": "lstm", "backbone_options": {}, "backbones": {}}
-    as_released |= {"pretrained": {}, "resolvers": {}, "source": None}
+    as_released |= {"pretrained": {}, "resolvers": {}, "source": None, "words_digest": None}
+    as_released |= {"corpora": [], "test_corpora": {}, "annotations": {}, "corpus_share": 1}
+    as_released |= {"corpus": None}
     assert defaults == dict.fromkeys(unset) | as_released
 
 

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from pipeline.project import init_project
-from tests.helpers import PAPER_RUNS, ROOT, cli, shell, tiny_project
+from tests.helpers import PAPER_RUNS, ROOT, TINY_STORIES, cli, shell, tiny_project
+from tests.tiny_networks import PLAIN, resolver_entry, save_encoder
 
 
 def stages_run(result):
@@ -149,3 +150,24 @@ def test_the_advice_for_a_damaged_file_restores_it(project):
     assert "data/corpus/tokens.parquet is damaged" in message
     shell(project, *re.search("`(dvc .*)`", message)[1].split())
     assert tokens.read_bytes() == before
+
+
+def test_text_goes_through_the_resolver_into_training_and_a_test_corpus_retrains_nothing(tmp_path):
+    project, text, other = tmp_path / "project", tmp_path / "text.txt", tmp_path / "other.yaml"
+    init_project(project)
+    text.write_text("Mary slept. She sang. " * 5 + PLAIN)
+    other.write_text(TINY_STORIES.replace("seed: 1", "seed: 2"))
+    changes = {
+        "runs": {"yanglm": PAPER_RUNS["yanglm"] | {"hidden": 8}},
+        "resolvers": {"mine": resolver_entry(save_encoder(tmp_path / "encoder"))},
+        "annotations": {"text": {"source": str(text), "resolver": "data/resolvers/mine"}},
+        "corpora": {"silver": {"source": "data/annotated/text.conllu", "role": "pretrain"}},
+        "test_corpora": {"other": {"source": str(other)}},
+    }
+    result = shell(tiny_project(project, changes), "dvc", "repro", "evaluate-on")
+    assert {"train-resolver@mine", "label-text@text", "parse-more@silver"} < stages_run(result)
+    assert "yanglm-on-silver-1 epoch" in result.stderr
+    assert "model-labelled" in (project / "data/annotated/text.conllu").read_text()
+    assert "f1" in json.loads((project / "reports/corpora/other.json").read_text())["yanglm"]
+    other.write_text(TINY_STORIES.replace("seed: 1", "seed: 3"))
+    assert stages_run(shell(project, "dvc", "repro", "evaluate-on")) == {"evaluate-on@other"}

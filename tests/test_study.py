@@ -122,6 +122,10 @@ def test_the_default_report_quotes_the_replication_study_as_it_is_committed():
         ("conditions: {a: {}}\nbaseline: b", "one of a"),
         ("conditions: {a: {runs: [ngram]}}\ncontender: setlm", "one of ngram."),
         ("conditions: {a: {}, b: {seeds: [2]}}\nbaseline: a", "cannot be compared"),
+        (
+            "conditions: {a: {}, b: {corpora.v: {source: x, role: dev}}}\nbaseline: a",
+            "cannot be compared",
+        ),
         ("grid: {vocab.min_count: [1, 2]}\nshow: [best]", "cannot be compared"),
         ("settings: {model.hidden: 8}\ngrid: {runs.setlm.hidden: [1, 2]}", "same settings"),
         ("conditions: {a: {runs: [setlm], runs.yanglm.dropuot: 0.5}}", "dropuot"),
@@ -163,3 +167,24 @@ def test_dvc_runs_the_optional_stages_in_studies(tmp_path):
         metrics = json.loads((project / f"reports/studies/{name}/metrics.json").read_text())
         assert all(figure in figures for figures in metrics["one"].values())
         assert list(metrics["one"]) == (["gpt2"] if name == "head" else [name, "string_match"])
+
+
+def test_a_study_of_more_data_shows_vocabularies_that_differ(tmp_path):
+    init_project(tmp_path)
+    tiny_project(tmp_path, {"train.epochs": 1, "model.hidden": 8})
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/text.txt").write_text("She sang. " * 9)
+    (tmp_path / "more.yaml").write_text("""
+title: More data
+settings: {runs: [rnn_small]}
+conditions:
+  own: {}
+  other: {corpora.text: {source: data/text.txt, role: vocabulary}, vocab.corpus: text}
+""")
+    shell(tmp_path, "git", "add", "--all")
+    shell(tmp_path, "git", "commit", "-m", "Add a study")
+    shell(tmp_path, sys.executable, "-m", "pipeline", "study", "more.yaml")
+    own, other = pd.read_csv(tmp_path / "reports/studies/more/tables/results.csv").itertuples()
+    assert own.Vocabulary > other.Vocabulary == 4 + 3
+    assert own.Unknown < other.Unknown
+    assert "cannot be compared" in (tmp_path / "reports/studies/more/README.md").read_text()

@@ -1,6 +1,7 @@
-"""The stages that appear with an entry under `pretrained` or `resolvers` in params.yaml."""
+"""The stages that appear with an entry in one of the optional sections of params.yaml."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -77,4 +78,49 @@ def resolve(name: str) -> None:
         say(f"{run} on {params.evaluate.split}: CoNLL F1 {100 * found['conll']:.1f}")
 
 
-COMMANDS = (states, encode, train_resolver, resolve)
+@click.command()
+@click.argument("name")
+def label_text(name: str) -> None:
+    """Have a resolver label the text of the entry NAME under `annotations`."""
+    from pipeline.coref.annotator import Annotator
+    from pipeline.git import refuse_if_git_would_take
+    from pipeline.use.annotation import write_annotated
+    from pipeline.use.inputs import Reading, read_input
+
+    params = project_params()
+    entry = _entry(params.annotations, name, "annotations")
+    refuse_if_git_would_take(Path(entry.source), f"annotations.{name}.source")
+    annotator, how = Annotator(Path(entry.resolver), _device()), Reading(has_score_options=False)
+    texts = read_input(Path(entry.source), annotator, params.mentions, how).texts
+    write_annotated(annotator, texts, layout.ANNOTATED / f"{name}.conllu")
+
+
+@click.command()
+@click.argument("name")
+def parse_more(name: str) -> None:
+    """Read the entry NAME under `corpora` into tables of its own."""
+    from pipeline.use.more_corpora import write_entry
+
+    params = project_params()
+    _entry(params.corpora, name, "corpora")
+    say(f"{name}: {write_entry(name, params, layout.CORPUS, layout.CORPORA / name)}")
+
+
+@click.command()
+@click.argument("name")
+def evaluate_on(name: str) -> None:
+    """Score every run on the entry NAME under `test_corpora`."""
+    from pipeline.files import write_json
+    from pipeline.inference import runtime
+    from pipeline.use.comparison import compare_runs, flat_figures, for_terminal
+
+    params = project_params()
+    _entry(params.test_corpora, name, "test_corpora")
+    runtime.tune_process(params.evaluate.threads)
+    device = runtime.choose_device(params.evaluate.device, "evaluate.device")
+    table = compare_runs(name, params, device)
+    write_json(layout.report_on_corpus(name), flat_figures(table))
+    say(for_terminal(table[table["genre"].isna()]))
+
+
+COMMANDS = (states, encode, train_resolver, resolve, label_text, parse_more, evaluate_on)

@@ -29,11 +29,13 @@ def parse() -> None:
     """Read the corpus into Parquet tables."""
     from pipeline.corpus.inspection import count_table
     from pipeline.corpus.parse import parse_corpus
+    from pipeline.files import write_text
 
     params = project_params()
     about = parse_corpus(
         layout.SOURCE, params.corpus, params.mentions, layout.CORPUS, layout.CORPUS_REPORT
     )
+    write_text(layout.CORPORA / ".keep", "")  # DVC cannot depend on a folder that is missing
     say("\n".join([*count_table(about["splits"]), *about["notes"]]))
     for fault in about["skipped"]:
         say(f"Skipped {fault}", err=True)
@@ -41,16 +43,25 @@ def parse() -> None:
 
 @click.command()
 def vocab() -> None:
-    """Build the vocabulary from the training split, and look up its word vectors."""
+    """Build the vocabulary, look up its word vectors, and record what training will read."""
+    from pipeline.corpus.digests import mentions_digest, words_digest
     from pipeline.corpus.ontonotes import compare_vocabulary
+    from pipeline.corpus.overlap import Split, shared_passage
     from pipeline.files import read_json, write_text
+    from pipeline.tokens.loading import words_from
     from pipeline.tokens.vectors import extract_vectors
-    from pipeline.tokens.words import RESERVED, build_vocabulary
+    from pipeline.tokens.words import RESERVED
 
     params = project_params()
-    vocabulary = build_vocabulary(layout.CORPUS, params.vocab)
+    origin = layout.CORPORA / params.vocab.corpus if params.vocab.corpus else layout.CORPUS
+    vocabulary = words_from(origin, layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
-    write_text(layout.STATES / ".keep", "")  # DVC cannot depend on a folder that is missing
+    write_text(layout.WORDS_DIGEST, words_digest(layout.CORPUS))
+    write_text(layout.MENTIONS_DIGEST, mentions_digest(layout.CORPUS))
+    write_text(layout.STATES / ".keep", "")  # as in `parse`
+    parts = (Split(layout.CORPUS, split, f"the {split} split") for split in ("train", "test"))
+    if found := shared_passage(*parts):
+        say(f"Warning: {found} That flatters the test scores.", err=True)
     say(f"Vocabulary: {len(vocabulary):,} entries")
     if covered := extract_vectors(params.vectors.source, vocabulary, layout.VECTORS):
         words = len(vocabulary) - len(RESERVED)

@@ -24,6 +24,11 @@ def fetch_corpus(source: Path, out: Path) -> Manifest:
     return manifest
 
 
+def needs_fetching(source: Path) -> bool:
+    """Any other source is read where it lies."""
+    return is_source_file(source) or is_ldc_archive(source)
+
+
 def fill_cache(source: Path) -> None:
     """Do the part of fetching that may need a network, and write nothing in the project."""
     if is_source_file(source) and isinstance(known := load_source(source), PublishedSource):

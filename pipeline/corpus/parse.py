@@ -1,5 +1,6 @@
 """The parse stage: corpus files to tables of documents, tokens and mentions."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import repeat
 from pathlib import Path
@@ -9,7 +10,7 @@ from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import ontonotes, splits, tables
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import summarise
-from pipeline.corpus.document import SPLITS
+from pipeline.corpus.document import SPLITS, Document
 from pipeline.corpus.manifest import Manifest
 from pipeline.corpus.rules import RuledMention
 from pipeline.files import atomic_folder, write_json
@@ -24,7 +25,7 @@ def parse_corpus(
     selection = manifest.selection(source_folder, source)
     collector = Collector(selection, rules, corpus.on_error == "skip", allow_masked=False)
     with atomic_folder(out) as draft:
-        write_tokens_and_mentions(collector, draft)
+        write_tokens_and_mentions((each[1:] for each in collector.documents()), draft)
         entries, notes = collector.entries, collector.notes
         found = splits.documents_per_split(entries)
         is_papers_corpus = found == ontonotes.OFFICIAL_DOCUMENTS
@@ -52,12 +53,14 @@ def parse_corpus(
     return about
 
 
-def write_tokens_and_mentions(collector: Collector, folder: Path) -> None:
+def write_tokens_and_mentions(
+    documents: Iterable[tuple[Document, list[RuledMention]]], folder: Path
+) -> None:
     with (
         closing(tables.TableWriter(folder / "tokens.parquet", tables.TOKENS)) as token_rows,
         closing(tables.TableWriter(folder / "mentions.parquet", tables.MENTIONS)) as mention_rows,
     ):
-        for number, (_, document, mentions) in enumerate(collector.documents()):
+        for number, (document, mentions) in enumerate(documents):
             size = len(document.words)
             token_rows.extend(
                 {

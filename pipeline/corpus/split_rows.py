@@ -51,3 +51,13 @@ def split_words(corpus: Path, split: str) -> Iterator[Words]:
             sentence=sentence,
             space_before=np.roll(space_after, 1) | starts_document,
         )
+
+
+def kept_mentions(corpus: Path) -> np.ndarray:
+    """[mention, (document, first, last, entity)], ordered by document and position."""
+    columns = ["document", "first", "last", "entity"]
+    parts = [np.empty((0, 4), dtype=np.int32)]
+    for batch in tables.read_groups(corpus / "mentions.parquet", [*columns, "dropped"]):
+        kept = batch.filter(batch["dropped"].is_null())
+        parts.append(np.column_stack([kept[name].to_numpy() for name in columns]))
+    return np.asfortranarray(np.concatenate(parts))

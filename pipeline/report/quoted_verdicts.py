@@ -25,7 +25,8 @@ class Quoted:
 
 def shared_settings(params: Params) -> dict[str, Any]:
     """What a verdict depends on besides its runs."""
-    sections: dict[str, Any] = dict.fromkeys(("corpus", "mentions", "vocab", "vectors"), True)
+    whole = ("corpus", "corpora", "mentions", "vocab", "vectors")
+    sections: dict[str, Any] = dict.fromkeys(whole, True)
     sections |= {"evaluate": {"split", "particles", "resample_below"}, "report": {"confidence"}}
     return params.model_dump(include=sections, exclude_defaults=True)
 

@@ -19,7 +19,9 @@ def corpus_table(results: Results) -> Table:
         for name in splits["train"]
     ]
     synthetic = "This corpus is synthetic." if corpus["synthetic"] else ""
-    notes = [note for note in (synthetic, corpus["credit"], *corpus["notes"]) if note]
+    roles = ", ".join(f"{name} ({entry.role})" for name, entry in results.params.corpora.items())
+    others = roles and f"The runs also read these corpora, in these roles: {roles}."
+    notes = [note for note in (synthetic, corpus["credit"], *corpus["notes"], others) if note]
     return Table("corpus", f"The corpus: {corpus['name']}", ["Count", *splits], rows, notes)
 
 
@@ -48,10 +50,10 @@ def runs_table(results: Results) -> Table:
 
 
 def settings_table(results: Results) -> Table:
-    values = results.params.model_dump(
-        exclude={"model", "backbones", "train", "runs", "pretrained", "resolvers"}
-    )
-    del values["corpus"]["source"]  # may be a path on the user's machine
+    shown = {"corpus", "corpora", "mentions", "vocab", "vectors", "evaluate", "generation"}
+    values = results.params.model_dump(include=shown | {"report", "seeds"})
+    for entry in values["corpus"], *values["corpora"].values():
+        del entry["source"]  # may be a path on the user's machine
     rows: list[list[Cell]] = [["seeds", _cell(values.pop("seeds"))]]
     for section, settings in values.items():
         rows += [[f"{section}.{key}", _cell(value)] for key, value in settings.items()]

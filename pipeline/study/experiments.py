@@ -62,6 +62,9 @@ def experiment_name(label: str, params: Params, code: Path) -> str:
         stages, runs = ["fetch", "parse", *RESOLVER_STAGES], []
     else:
         stages, runs = [*_SCORING_STAGES, *["states"] * bool(params.pretrained)], list(params.runs)
+    stages += ["parse-more"] * bool(params.corpora)
+    inputs = [params.corpus.source, params.vectors.file]
+    inputs += [entry.source for entry in params.corpora.values()]
     sources = set().union(
         *(stage_files(stage, package) for stage in stages),
         *(training_files(resolve_run(params, run), package) for run in runs),
@@ -70,7 +73,7 @@ def experiment_name(label: str, params: Params, code: Path) -> str:
         # A resolver's intervals are drawn in its own stage.
         params.model_dump(exclude=None if params.resolvers else {"report"}, exclude_defaults=True),
         code_digest(sources),
-        [_input_stamp(setting, code) for setting in (params.corpus.source, params.vectors.file)],
+        [_input_stamp(setting, code) for setting in inputs],
     )
     key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:10]
     return re.sub(r"[^\w-]", "_", f"{label}-{key}", flags=re.ASCII)

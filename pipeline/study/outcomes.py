@@ -3,13 +3,14 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dvc.api import DVCFileSystem
 
 from pipeline import layout
 from pipeline.config import MentionParams, Params
 from pipeline.errors import UserError
+from pipeline.files import file_digest
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.figures.style import look
 from pipeline.report.measures import Measures
@@ -35,6 +36,12 @@ class RunOutcome:
     baseline: str | None = None  # the run of its condition that lacks its addition
 
 
+class ClosedVocabulary(NamedTuple):
+    size: int
+    unknown_rate: float
+    digest: str
+
+
 @dataclass(frozen=True)
 class Outcome:
     """Without the per-token rows, so that a large grid fits in memory."""
@@ -45,6 +52,7 @@ class Outcome:
     runs: dict[str, RunOutcome]
     summary: dict[str, dict[str, float]]
     verdicts: Table
+    vocabulary: ClosedVocabulary | None = None  # if any run has whole words
 
 
 def load_outcome(experiment: Experiment, params: Params) -> Outcome:
@@ -72,7 +80,12 @@ def _outcome(experiment: Experiment, params: Params, project: Path) -> Outcome:
         for name, run in results.runs.items()
     }
     note, verdicts = uncertainty_note(results), verdicts_table(measures)
-    return Outcome(experiment, results.setting, note, runs, measures.summary(), verdicts)
+    vocabulary = None
+    if closed := results.by_scale().get(CLOSED):
+        unknown, digest = closed.gold["unknown"].mean(), file_digest(project / layout.VOCABULARY)
+        vocabulary = ClosedVocabulary(closed.vocabulary_size, unknown, digest)
+    summary = measures.summary()
+    return Outcome(experiment, results.setting, note, runs, summary, verdicts, vocabulary)
 
 
 def _copy_outputs(experiment: Experiment, params: Params, project: Path) -> None:

@@ -97,6 +97,7 @@ def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Par
             own = values.get(section, {})
             values[section] = own | {key: more[key] for key in more if key in named} | own
     values["pretrained"] = more_entries()["pretrained"] | values.get("pretrained", {})
+    values.setdefault("corpora", {})
     for key, value in overrides.items():
         if key in lists:
             continue
@@ -109,7 +110,7 @@ def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Par
         if isinstance(value, dict) and last in place:
             raise UserError(f"give the keys in {key} one by one, as {key}.KEY.")
         place[last] = copy.deepcopy(value)
-    kept = {}
+    kept: dict[str, Any] = {"annotations": {}, "test_corpora": {}}
     for section, more in lists.items():
         own = values.get(section, {})
         named = overrides.get(section, list(own) if section == "runs" else [])
@@ -160,7 +161,9 @@ def _check_comparable(study: Study, path: Path) -> None:
         return
 
     def pairing(params: Params) -> tuple[object, ...]:
-        return params.corpus, params.vocab, params.evaluate.split, params.seeds, params.report
+        fixed = params.corpora.get(params.vocab.corpus or "")
+        data = params.corpus, params.corpora_for("dev"), fixed and (fixed.source, fixed.split)
+        return *data, params.vocab, params.evaluate.split, params.seeds, params.report
 
     scales: dict[str, set[bool]] = {}
     for condition in study.conditions.values():
@@ -177,5 +180,6 @@ def _check_comparable(study: Study, path: Path) -> None:
         if pairing(other.params) != pairing(first.params):
             raise UserError(
                 f"{path}: {other.name} cannot be compared with {first.name}. A baseline or a best "
-                "condition needs the same corpus, vocab, evaluate.split, seeds and report settings."
+                "condition needs the same corpus, vocab, evaluate.split, seeds and report "
+                "settings, and the same `corpora` for tuning and for the vocabulary."
             )

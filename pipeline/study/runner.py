@@ -110,9 +110,10 @@ class Runner:
         ensure_git_identity(copy)
         _copy_code(self._snapshot, project)
         values = condition.params.model_dump()
-        for section, key in (("corpus", "source"), ("vectors", "file")):
-            if not travels_with_the_code(path := values[section][key]):
-                values[section][key] = str(Path(path).resolve())
+        corpora = values["corpus"], *values["corpora"].values()
+        for section, key in (*((each, "source") for each in corpora), (values["vectors"], "file")):
+            if not travels_with_the_code(section[key]):
+                section[key] = str(Path(section[key]).resolve())
         YAML().dump(values, project / layout.PARAMS)
         git("-C", project, "add", *_CODE, layout.PARAMS)
         cache = [sys.executable, "-m", "dvc", "config", "--local", "cache.dir", self._cache]

@@ -127,7 +127,28 @@ def results_table(outcomes: Outcomes) -> Table:
     notes = list(dict.fromkeys(outcome.note for outcome in outcomes.values()))
     if len({run.scale for outcome in outcomes.values() for run in outcome.runs.values()}) > 1:
         notes.append("A closed vocabulary's perplexity cannot be compared with bits per word.")
-    return Table("results", "Each run in each condition", columns, rows, notes)
+    table = Table("results", "Each run in each condition", columns, rows, notes)
+    return _with_vocabularies(table, outcomes)
+
+
+def _with_vocabularies(table: Table, outcomes: Outcomes) -> Table:
+    """Where they differ. A smaller one lowers perplexity, since <unk> is easy to predict."""
+    known = [
+        outcome.vocabulary if run.scale != OPEN else None
+        for outcome in outcomes.values()
+        for run in outcome.runs.values()
+    ]
+    if len({each.digest for each in known if each}) < 2:
+        return table
+    rows = [
+        [*row, plain(each.size, WHOLE), plain(each.unknown_rate, PERCENT)]
+        if each
+        else [*row, None, None]
+        for row, each in zip(table.rows, known, strict=True)
+    ]
+    note = "The conditions differ in vocabulary, so their perplexities cannot be compared."
+    columns = [*table.columns, "Vocabulary", "Unknown"]
+    return replace(table, columns=columns, rows=rows, notes=[*table.notes, note])
 
 
 def comparison_table(name: str, title: str, comparisons: list[Comparison], setting: str) -> Table:

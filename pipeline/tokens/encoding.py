@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from pipeline.corpus import tables
-from pipeline.corpus.split_rows import split_words
+from pipeline.corpus.split_rows import kept_mentions, split_words
 from pipeline.tokens.tokeniser import Tokeniser, TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 
@@ -142,18 +141,8 @@ def outline_of(number: int, sentences: np.ndarray, mentions: np.ndarray) -> Enco
 
 def mentions_by_document(corpus: Path) -> Callable[[int], np.ndarray]:
     """Gives the kept mentions of a document, as [mention, (first, last, entity)]."""
-    rows = _kept_mentions(corpus)
+    rows = kept_mentions(corpus)
     return lambda number: rows[slice(*np.searchsorted(rows[:, 0], [number, number + 1])), 1:]
-
-
-def _kept_mentions(corpus: Path) -> np.ndarray:
-    """[mention, (document, first, last, entity)], ordered by document and position."""
-    columns = ["document", "first", "last", "entity"]
-    parts = [np.empty((0, 4), dtype=np.int32)]
-    for batch in tables.read_groups(corpus / "mentions.parquet", [*columns, "dropped"]):
-        kept = batch.filter(batch["dropped"].is_null())
-        parts.append(np.column_stack([kept[name].to_numpy() for name in columns]))
-    return np.asfortranarray(np.concatenate(parts))
 
 
 def load_split(corpus: Path, split: str, vocabulary: Tokeniser) -> list[EncodedDocument]:

@@ -12,6 +12,7 @@ from pipeline import layout
 from pipeline.backbones.core.base import backbone_class
 from pipeline.code_digest import code_digest, training_files
 from pipeline.config import (
+    CorpusInUse,
     MentionParams,
     ModelParams,
     ModelSettings,
@@ -23,13 +24,14 @@ from pipeline.config import (
     check_limits,
     validate,
 )
+from pipeline.corpus.overlap import Split, refuse_shared_passage
 from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, file_digest, read_json, require, write_text
+from pipeline.files import atomic_folder, file_digest, read_json, require, tree_digest, write_text
 from pipeline.inference.runtime import check_processes, choose_device
 from pipeline.models.core.kinds import model_class
 from pipeline.tokens.vectors import load_vectors
 
-_MENTIONS = layout.CORPUS / "mentions.parquet"
+_INPUTS = layout.WORDS_DIGEST, layout.MENTIONS_DIGEST, layout.VOCABULARY
 # What stands in a run's file for a setting that cannot affect the run, and so must not retrain it.
 _UNUSED: dict[str, Any] = {
     **dict.fromkeys(("hidden", "layers", "epochs", "patience", "batch_size", "window"), 1),
@@ -60,8 +62,12 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
     for run in runs:
         check_processes(run.train.processes, choose_device(run.train.device, "train.device"))
     # MD5 as in dvc.lock, from which a clone without data can then rebuild each run's file.
-    digests = {path: file_digest(require(path), "md5") for path in (_MENTIONS, layout.VOCABULARY)}
-    runs = [with_inputs(run, digests) for run in runs]
+    digests = {path: file_digest(require(path), "md5") for path in _INPUTS}
+    runs = [_with_corpora(with_inputs(run, digests), layout.CORPORA) for run in runs]
+    for held_out in params.corpora_for("dev"):
+        dev = Split(layout.CORPORA / held_out, "dev", f"corpora.{held_out}")
+        for name in params.corpora_for("pretrain", "train"):
+            refuse_shared_passage(Split(layout.CORPORA / name, "train", f"corpora.{name}"), dev)
     with atomic_folder(out) as draft:
         for run in runs:
             write_text(draft / f"{run.name}.json", run_text(run))
@@ -72,12 +78,23 @@ def with_inputs(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
     """A run depends on the mention table and on the word vocabulary only if it uses them."""
     is_open = run.model.pieces or run.model.source
     used = {
-        "mentions_digest": digests[_MENTIONS]
+        "words_digest": digests[layout.WORDS_DIGEST],
+        "mentions_digest": digests[layout.MENTIONS_DIGEST]
         if model_class(run.model.kind).uses_mentions()
         else None,
         "vocabulary_digest": None if is_open else digests[layout.VOCABULARY],
     }
     return run.model_copy(update=used)
+
+
+def _with_corpora(run: RunSettings, corpora: Path) -> RunSettings:
+    unread = set() if model_class(run.model.kind).uses_mentions() else {"mentions.parquet"}
+
+    def digest(folder: Path) -> str:
+        return tree_digest(folder, (f for f in require(folder).iterdir() if f.name not in unread))
+
+    found = [e.model_copy(update={"digest": digest(corpora / e.name)}) for e in run.corpora]
+    return run.model_copy(update={"corpora": found})
 
 
 def network_of(run: RunSettings) -> str | None:
@@ -170,7 +187,13 @@ def resolve_run(params: Params, name: str) -> RunSettings:
         backbone.check(model)
     train = TrainSettings(**part(TrainSettings))
     run = RunSettings(
-        name=name, model=model, train=train, mentions=mentions, code_digest="", vectors_digest=None
+        name=name,
+        model=model,
+        train=train,
+        mentions=mentions,
+        code_digest="",
+        vectors_digest=None,
+        corpora=_corpora_read(params, model),
     )
     if (network := network_of(run)) and network not in params.pretrained:
         known = f" Valid: {', '.join(params.pretrained)}." if params.pretrained else ""
@@ -181,6 +204,16 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     return run.model_copy(update={"code_digest": code_digest(training_files(run))})
 
 
+def _corpora_read(params: Params, model: ModelSettings) -> list[CorpusInUse]:
+    found = [
+        CorpusInUse(name=name, digest="", **entry.model_dump(exclude={"source", "split"}))
+        for name, entry in params.corpora_for("pretrain", "train", "dev").items()
+    ]
+    if model.pieces and (name := params.vocab.corpus):  # whole words come from the vocab stage
+        found.append(CorpusInUse(name=name, role="vocabulary", share=1, epochs=1, digest=""))
+    return found
+
+
 def describe_run(run: RunSettings, params: Params) -> str:
     """One line. `-S` stays in params.yaml, so overrides that are in force are pointed out."""
     model, train = run.model, run.train
@@ -188,6 +221,7 @@ def describe_run(run: RunSettings, params: Params) -> str:
         "" if model.backbone == "lstm" else f" on {network_of(run) or model.backbone}"
     )
     kind += f", {model.pieces:,} pieces" if model.pieces else ""
+    kind += f", share {train.corpus_share:g} of the corpus" if train.corpus_share < 1 else ""
     if model_class(model.kind).is_counted:
         options = (f"{key} {value}" for key, value in model.options.items())
         return f"{run.name}: {', '.join([kind, *options])}"

@@ -5,14 +5,11 @@ import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from pipeline import layout
-from pipeline.backbones.core.base import backbone_class
 from pipeline.config import ModelSettings, RunSettings
 from pipeline.errors import UserError
 from pipeline.inference.gold import read_windows, score_gold
@@ -20,11 +17,12 @@ from pipeline.inference.model_folder import TrainedModel, save_model
 from pipeline.metrics import paper_metrics, perplexity
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.encoding import EncodedDocument, load_split
-from pipeline.tokens.loading import tokeniser_for
+from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.vectors import load_vectors
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
+from pipeline.training.data import Inputs as Inputs  # released here
+from pipeline.training.data import files_read, load_data, tokeniser_of
 from pipeline.training.team import Team
 from pipeline.training.trainer import Trainer
 
@@ -34,28 +32,11 @@ _UPDATES_BETWEEN_CHECKS = 50  # reading the loss makes a GPU wait
 _LOGGED = ("train_ppl", "dev_ppl", "dev_ppl_joint", "dev_f1", "dev_choice_accuracy")
 
 
-class Inputs(NamedTuple):
-    corpus: Path
-    vocabulary: Path
-    vectors: Path
-    states: Path = layout.STATES
-
-
 def train_run(
     run: RunSettings, seed: int, inputs: Inputs, out: Path, checkpoint_root: Path, team: Team
 ) -> None:
-    if run.model.source:
-        saved = inputs.states / run.model.backbone_options["network"] / "vocabulary.json"
-        vocabulary = backbone_class(run.model.backbone).open_tokeniser(saved)
-    else:
-        vocabulary = tokeniser_for(run.model.pieces, inputs.corpus, inputs.vocabulary)
-    train, dev = (load_split(inputs.corpus, split, vocabulary) for split in ("train", "dev"))
-    data = [inputs.corpus / "documents.parquet", inputs.corpus / "tokens.parquet"]
-    if not (run.model.pieces or run.model.source):
-        data.append(inputs.vocabulary)
-    if model_class(run.model.kind).uses_mentions():
-        data.append(inputs.corpus / "mentions.parquet")
-    key = checkpoints.training_key(run, seed, data, team)
+    vocabulary = tokeniser_of(run, inputs)
+    key = checkpoints.training_key(run, seed, files_read(run, inputs), team)
     folder = checkpoint_root / f"{run.name}-{seed}-{key}"
 
     def new_model(settings: ModelSettings) -> LanguageModel:
@@ -68,14 +49,26 @@ def train_run(
         return model.to(team.device)
 
     model = new_model(run.model)
-    train, dev = model.backbone.prepare(train, dev, inputs.states)
+    data = load_data(run, seed, inputs, vocabulary, model.backbone)
+    train, dev = data.train, data.dev
     if run.train.warm_start_epochs:
-        plain_run = _plain_twin(run)
+        plain_run = _phase(run, "warm-start", run.train.warm_start_epochs, "rnn")
         plain = new_model(plain_run.model)
         _fit(plain, plain_run, seed, train, dev, folder / "warm-start.safetensors", team)
         model.load_state_dict(plain.state_dict(), strict=False)
     if model.is_counted:
-        model.count([document.tokens for document in train])
+        parts = [*(documents for _, documents in data.earlier), train]
+        model.count([document.tokens for part in parts for document in part])
+    for entry, documents in () if model.is_counted or model.is_untouched else data.earlier:
+        # Plain text must not teach that nothing is an entity, so the twin without any reads it.
+        words_only = model.uses_mentions() and not any(len(each.mentions) for each in documents)
+        phase = _phase(
+            run, f"on-{entry.name}", entry.epochs, model.baseline if words_only else None
+        )
+        learner = new_model(phase.model)
+        learner.load_state_dict(model.state_dict(), strict=False)
+        _fit(learner, phase, seed, documents, dev, folder / f"on-{entry.name}.safetensors", team)
+        model.load_state_dict(learner.state_dict(), strict=False)
     if model.is_counted or model.is_untouched:
         history = _as_one_epoch(model, train, dev)
     else:
@@ -88,14 +81,14 @@ def train_run(
         log.info("%s-%d keeps epoch %d", run.name, seed, best_epoch(history))
 
 
-def _plain_twin(run: RunSettings) -> RunSettings:
-    """The plain model that a warm start trains first."""
-    changes = {
-        "name": f"{run.name}-warm-start",
-        "model": run.model.model_copy(update={"kind": "rnn", "options": {}}),
-        "train": run.train.model_copy(update={"epochs": run.train.warm_start_epochs}),
-    }
-    return run.model_copy(update=changes)
+def _phase(run: RunSettings, label: str, epochs: int, kind: str | None) -> RunSettings:
+    """Training that comes before the run's own. With `kind`, a simpler model stands in."""
+    model = run.model
+    if kind:
+        options = {key: model.options[key] for key in model_class(kind).Options.model_fields}
+        model = model.model_copy(update={"kind": kind, "options": options})
+    train = run.train.model_copy(update={"epochs": epochs})
+    return run.model_copy(update={"name": f"{run.name}-{label}", "model": model, "train": train})
 
 
 def _as_one_epoch(

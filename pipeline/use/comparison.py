@@ -2,18 +2,22 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from pipeline import layout
 from pipeline.config import EvaluateParams, MentionParams, Params
-from pipeline.corpus.scored_part import write_scored_part
+from pipeline.corpus.fetch import needs_fetching
+from pipeline.corpus.overlap import Split, refuse_shared_passage
+from pipeline.corpus.part import write_part
 from pipeline.errors import UserError
+from pipeline.git import refuse_if_git_would_take
 from pipeline.inference.evaluate import score_protocols
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.model_folder import TrainedModel, load_model_folder
 from pipeline.report.bootstrap import Estimate
 from pipeline.report.measures import SUMMARY, Measures
 from pipeline.report.results import Results, RunResult, SeedResult
@@ -29,13 +33,39 @@ COLUMNS += ["difference", "difference_low", "difference_high"]
 _LOSSES = ("ppl_", "bits_")
 
 
-def compare_models(models: Models, source: Path, split: str | None, params: Params) -> pd.DataFrame:
+def compare_runs(name: str, params: Params, device: torch.device) -> pd.DataFrame:
+    """The project's runs, as means over its seeds, on the entry `name` of `test_corpora`."""
+    entry = params.test_corpora[name]
+    if not needs_fetching(source := Path(entry.source)):
+        refuse_if_git_would_take(source, f"test_corpora.{name}.source")
+    seeds = {
+        run: [load_model_folder(layout.model_folder(run, seed), device) for seed in params.seeds]
+        for run in params.runs
+    }
+    learned = [Split(layout.CORPUS, "train", "the train split")] + [
+        Split(layout.CORPORA / each, "train", f"corpora.{each}")
+        for each in params.corpora_for("pretrain", "train")
+    ]
+    return compare_models(seeds, source, entry.split, params, learned)
+
+
+def compare_models(
+    seeds: Mapping[str, Sequence[TrainedModel]],
+    source: Path,
+    split: str | None,
+    params: Params,
+    learned: Sequence[Split] = (),
+) -> pd.DataFrame:
     """A row per model and measure: for all documents, where `genre` is empty, and per genre."""
+    models = {name: each[0] for name, each in seeds.items()}
     with tempfile.TemporaryDirectory() as scratch:
         corpus, rules = scratch / layout.CORPUS, _shared_rules(models, params.mentions)
-        log.info("%s", write_scored_part(source, split, params.corpus, rules, corpus))
+        corpus.mkdir(parents=True)
+        log.info("%s", write_part(source, split, "test", params.corpus, rules, corpus))
+        for training in learned:
+            refuse_shared_passage(training, Split(corpus, "test", str(source)))
         evaluate = _fewest_filter_runs(params.evaluate)
-        runs = {name: _scored(name, each, corpus, evaluate) for name, each in models.items()}
+        runs = {name: _scored(name, each, corpus, evaluate) for name, each in seeds.items()}
         results = Results(params, {}, Path(scratch), 0, runs)
         genres = results.corpus_table("documents").groupby("genre")["document"]
         parts = {None: results} | {genre: results.of_documents(own) for genre, own in genres}
@@ -73,12 +103,17 @@ def _fewest_filter_runs(params: EvaluateParams) -> EvaluateParams:
     )
 
 
-def _scored(name: str, trained: TrainedModel, corpus: Path, params: EvaluateParams) -> RunResult:
+def _scored(
+    name: str, seeds: Sequence[TrainedModel], corpus: Path, params: EvaluateParams
+) -> RunResult:
     log.info("Scoring %s", name)
-    documents = trained.model.backbone.with_readings(load_split(corpus, "test", trained.vocabulary))
-    rows, filter_runs = score_protocols(trained.model, documents, params)
-    seed = SeedResult(0, rows, pd.DataFrame(filter_runs), pd.DataFrame(), 0)
-    return RunResult(name, name, trained.model.parameter_count(), trained.run.model_dump(), [seed])
+    scored = []
+    for seed, each in enumerate(seeds):
+        documents = each.model.backbone.with_readings(load_split(corpus, "test", each.vocabulary))
+        rows, filter_runs = score_protocols(each.model, documents, params)
+        scored.append(SeedResult(seed, rows, pd.DataFrame(filter_runs), pd.DataFrame(), 0))
+    first = seeds[0]
+    return RunResult(name, name, first.model.parameter_count(), first.run.model_dump(), scored)
 
 
 def _has_same_scale(one: TrainedModel, other: TrainedModel) -> bool:

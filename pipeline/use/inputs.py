@@ -131,16 +131,25 @@ def _in_natural_order(path: Path) -> list[str | float]:
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
+def _prose_files(path: Path, files: list[Path]) -> list[Path]:
+    return [f for f in files if f == path or f.name.lower().endswith((".txt", ".txt.gz"))]
+
+
+def holds_corpus(path: Path) -> bool:
+    files = visible_files(path)
+    corpus = list(filter(looks_like_corpus, files))
+    # Beside .txt files, one that is only named like a corpus is their metadata.
+    is_alone = path.is_file() or not _prose_files(path, files)
+    return bool(corpus) and (is_alone or any(map(detect_format, corpus)))
+
+
 def _read_files(path: Path, read: Read, rules: MentionParams, how: Reading) -> list[Text]:
     """A corpus file or folder; else a text file, or each `.txt` file in a folder."""
     files = sorted(visible_files(path), key=_in_natural_order)
-    prose = [f for f in files if f == path or f.name.lower().endswith((".txt", ".txt.gz"))]
-    corpus = [] if how.tokenized or how.plain else list(filter(looks_like_corpus, files))
-    # Beside .txt files, one that is only named like a corpus is their metadata.
-    if corpus and (path.is_file() or not prose or any(map(detect_format, corpus))):
+    if not (how.tokenized or how.plain) and holds_corpus(path):
         return [under_rules(text, rules) for text in annotated_texts(path, rules)]
     contents, room = {}, limits.MAX_TEXT_CHARACTERS
-    for file in prose:
+    for file in _prose_files(path, files):
         contents[file] = _prose(file, how, room)
         room -= len(contents[file])
     root = path if path.is_dir() else path.parent

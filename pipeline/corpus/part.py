@@ -1,0 +1,62 @@
+"""One part of any corpus, as tables of its own."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline.config import CorpusParams, MentionParams
+from pipeline.corpus import splits
+from pipeline.corpus.collect import Collector, Entry
+from pipeline.corpus.counts import count_document
+from pipeline.corpus.discovery import select_files
+from pipeline.corpus.document import Document
+from pipeline.corpus.fetch import fetch_corpus, needs_fetching
+from pipeline.corpus.parse import write_documents, write_tokens_and_mentions
+from pipeline.errors import InputError
+
+
+def write_part(
+    source: Path, split: str | None, use: str, params: CorpusParams, rules: MentionParams, out: Path
+) -> str:
+    """Write the documents of `split` as the split `use`, and return what they are.
+
+    Without `split`, they are those of the corpus's own split of that name, else all.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        if needs_fetching(source):
+            fetched = Path(scratch, "source")
+            selection = fetch_corpus(source, fetched).selection(fetched, source)
+        else:
+            selection = select_files(source)
+        collector = Collector(selection, rules, params.on_error == "skip", allow_masked=False)
+        write_tokens_and_mentions((each[1:] for each in collector.documents()), out)
+    entries, split = collector.entries, split or (use if collector.named_splits else "all")
+    notes = splits.drop_unannotated_files(entries) if params.drop_unannotated_files else []
+    if split != "all":
+        notes += splits.settle_splits(entries, collector.named_splits, params)
+    for entry in entries:
+        entry.split = use if split in ("all", entry.split) and not entry.dropped else None
+    part = "corpus" if split == "all" else f"{split} split"
+    if not splits.totals(entries, use)["mentions_kept"]:
+        cause = f"the {part} has no mention that the rules keep"
+        way_out = "Text without annotation goes to `score`, or as .txt files to the role pretrain."
+        raise InputError(source, None, cause, way_out)
+    write_documents(entries, out)
+    skipped = [f"Skipped {fault}." for fault in collector.skipped]
+    return " ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped])
+
+
+def write_plain(documents: Sequence[Document], out: Path) -> str:
+    """Write text without annotation as a training split, and return what it is."""
+    write_tokens_and_mentions(((document, []) for document in documents), out)
+    entries = [
+        Entry(str(each.name), str(each.name), 1, None, "train", b"", 0, count_document(each, []))
+        for each in documents
+    ]
+    write_documents(entries, out)
+    return f"The plain text has {_size(entries, 'train')}."
+
+
+def _size(entries: list[Entry], split: str) -> str:
+    counts = splits.totals(entries, split)
+    return f"{counts['documents']:,} document(s) and {counts['words']:,} words"
