@@ -68,15 +68,20 @@ def _open(name: str, auto_class: str, check: Callable[[Any], None]) -> Checkpoin
 
 @contextmanager
 def _without_load_report() -> Iterator[None]:
-    """It lists each layer that an encoder leaves unused. Missing ones get an error of ours."""
-    from transformers import logging
+    """It lists each layer that an encoder leaves unused. Missing ones get an error of ours.
+
+    The bar for loading weights goes too, since it prints into logs. Downloads keep theirs.
+    """
+    from transformers.utils import logging
 
     level = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, args, more: bar(*args, **more | {"disable": True}))
     logging.set_verbosity_error()
     try:
         yield
     finally:
         logging.set_verbosity(level)
+        logging.set_tqdm_hook(hook)
 
 
 def _locate(name: str) -> tuple[str, str | None]:

@@ -7,10 +7,11 @@ from itertools import combinations
 
 from pipeline.report.measures import Measures, by_particles
 from pipeline.report.notes import difference_note, uncertainty_note, vocabulary_note
-from pipeline.report.scales import PROTOCOLS, REPEATED_NAMES
+from pipeline.report.scales import REPEATED_NAMES
 from pipeline.report.table import PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 
 DIFFERENCE = PERPLEXITY._replace(signed=True)
+_FAIR_FIRST = ("marginal", "gold", "greedy", "joint")  # a phone shows only the first columns
 
 
 def _losses(measures: Measures, protocols: tuple[str, ...]) -> dict[str, str]:
@@ -23,13 +24,13 @@ def _losses(measures: Measures, protocols: tuple[str, ...]) -> dict[str, str]:
 
 
 def protocols_table(measures: Measures) -> Table:
-    results, names = measures.results, _losses(measures, PROTOCOLS)
+    results, names = measures.results, _losses(measures, _FAIR_FIRST)
     scale = results.scale
     rows: list[list[Cell]] = [
         [
             run.title,
-            plain(run.parameters, WHOLE),
             *(measured(measures[run.name][name], Style(scale.decimals)) for name in names.values()),
+            plain(run.parameters, WHOLE),
         ]
         for run in results.runs.values()
     ]
@@ -39,7 +40,7 @@ def protocols_table(measures: Measures) -> Table:
     )
     notes = [uncertainty_note(results), f"Protocols: {meaning}", vocabulary_note(results)]
     title = f"{scale.noun.capitalize()} under the four protocols"
-    return Table(f"protocols{scale.suffix}", title, ["Model", "Parameters", *names], rows, notes)
+    return Table(f"protocols{scale.suffix}", title, ["Model", *names, "Parameters"], rows, notes)
 
 
 def differences_table(measures: Measures) -> Table:

@@ -1,23 +1,22 @@
 """The page stage: the whole report as one offline HTML file, and as Markdown for a git host."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from pipeline.files import require, write_text
-from pipeline.report import formats, notes
+from pipeline.report import formats, notes, opening
 from pipeline.report.measures import Measures
 from pipeline.report.results import Results
 from pipeline.report.table import Number, Table
 from pipeline.report.tables import all_tables
-from pipeline.report.verdicts import FEWEST_SEEDS
 
 _CAPTIONS = {
-    "protocols": "Perplexity with and without the labels, with paired intervals. Left is better.",
+    "protocols": "Left is better. The lines are paired intervals.",
     "convergence": "The filter's estimate by number of particles. Dashed lines are plain models.",
-    "protocols_pieces": "Bits per word, with paired intervals. Left is better.",
+    "protocols_pieces": "The runs with an open vocabulary. Left is better.",
     "convergence_pieces": "The filter's estimate for the runs with pieces.",
     "learning_curves_pieces": "Learning curves of the runs with pieces, in perplexity per word.",
     "table1": "Table 1 as a chart.",
@@ -31,18 +30,18 @@ _CAPTIONS = {
 }
 # Per section: its tables, its figures, and the long tables that start folded.
 _SECTIONS = {
-    "Verdicts": ("verdicts", "", ""),
-    "Fair perplexity": ("protocols convergence", "protocols convergence", "differences"),
-    "An open vocabulary": (
-        "protocols_pieces convergence_pieces",
-        "protocols_pieces convergence_pieces learning_curves_pieces",
-        "differences_pieces loss_marginal_by_group_pieces loss_gold_by_group_pieces",
-    ),
     "The paper's tables": (
         "table1 table2 table3 table4 lengths generation",
         "table1 table3 table4 mention_lengths",
         "",
     ),
+    "Fair perplexity": ("protocols convergence", "convergence", "differences"),
+    "An open vocabulary": (
+        "protocols_pieces convergence_pieces",
+        "convergence_pieces learning_curves_pieces",
+        "differences_pieces loss_marginal_by_group_pieces loss_gold_by_group_pieces",
+    ),
+    "Verdicts": ("verdicts", "", ""),
     "Where the models fail": (
         "yes_no choice_baselines",
         "precision_recall calibration",
@@ -87,30 +86,34 @@ def templates() -> Environment:
 
 
 def write_pages(results: Results, reports: Path) -> None:
-    tables, figures = all_tables(Measures(results)), require(reports / "figures")
+    measures, figures = Measures(results), require(reports / "figures")
+    caveat = notes.comparability_note(results)  # the page gives it once, and each table's file too
+    tables = {
+        name: replace(table, notes=[note for note in table.notes if note != caveat])
+        for name, table in all_tables(measures).items()
+    }
+
+    def picture(name: str) -> Picture:
+        return Picture(figures / f"{name}.png", _CAPTIONS[name])
+
     sections = []
     for title, (shown, drawn, folded) in _SECTIONS.items():
-        pictures = [Picture(figures / f"{name}.png", _CAPTIONS[name]) for name in drawn.split()]
         section = Section(
             title,
             tables=[tables[name] for name in shown.split() if name in tables],
-            pictures=[picture for picture in pictures if picture.path.exists()],
+            pictures=[each for each in map(picture, drawn.split()) if each.path.exists()],
             folded=[tables[name] for name in folded.split() if name in tables],
         )
         if section.tables or section.pictures:
             sections.append(section)
-    lead = (
-        "A reproduction of Kunz and Hardmeier (2019), Entity Decisions in Neural Language "
-        f"Modelling, scored on: {results.setting}. {notes.comparability_note(results)}"
-    )
-    if len(results.params.seeds) < FEWEST_SEEDS:
-        lead += (
-            f" With fewer than {FEWEST_SEEDS} seeds, a difference may be the luck of training, so "
-            "this run passes no verdict of its own."
-        )
+    answers = [
+        (opening.answer(part), picture(f"protocols{scale.suffix}"))
+        for scale, part in measures.by_scale().items()
+    ]
+    words = {"question": opening.QUESTION, "terms": opening.TERMS, "lead": opening.sources(results)}
     environment = templates()
     for name in ("index.html", "README.md"):
         page = environment.get_template(name).render(
-            corpus=results.corpus_label, lead=lead, sections=sections
+            corpus=results.corpus_label, answers=answers, sections=sections, **words
         )
         write_text(reports / name, page)

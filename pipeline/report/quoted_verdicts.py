@@ -4,7 +4,7 @@ The study writes them to a file beside this one, where DVC watches them and ever
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ class Quoted:
     heading: str
     same_models: set[str]  # the paper's models that the study trained with the same settings
     verdicts: dict[str, dict[str, str]]  # by claim and measure
+    gaining: list[str] = field(default_factory=list)  # titles of the runs that beat a plain one
 
 
 def shared_settings(params: Params) -> dict[str, Any]:
@@ -47,5 +48,5 @@ def find_quoted(results: Results) -> Quoted | None:
                 if condition["models"].get(model) == run_settings(run.settings)
             }
             heading = f"In the {record['study']} study ({condition['seeds']} seeds)"
-            return Quoted(heading, same, condition["verdicts"])
+            return Quoted(heading, same, condition["verdicts"], condition["gaining"])
     return None

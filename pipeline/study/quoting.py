@@ -14,8 +14,7 @@ from pipeline.training.configure import resolve_run
 def verdict_record(report: Path) -> dict[str, Any]:
     """From the study's `report` folder: each condition's verdicts, and the settings behind them."""
     provenance = read_json(report / "settings.json")
-    with (report / "tables/verdicts.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows, against_plain = (_rows(report / f"tables/{n}.csv") for n in ("verdicts", "against_plain"))
     conditions = {}
     for name, about in provenance["conditions"].items():
         params = apply_overrides(about["overrides"], provenance["params"])
@@ -29,5 +28,15 @@ def verdict_record(report: Path) -> dict[str, Any]:
             "settings": shared_settings(params),
             "models": {model: settings for model, settings in models.items() if model},
             "verdicts": verdicts,
+            "gaining": [
+                row["Model"]
+                for row in against_plain
+                if row["Condition"] == name and float(row["marginal high"] or 0) < 0
+            ],
         }
     return {"study": report.name, "conditions": conditions}
+
+
+def _rows(table: Path) -> list[dict[str, str]]:
+    with table.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))

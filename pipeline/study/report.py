@@ -52,7 +52,7 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
         return folder
     outcomes = {name: load_outcome(finished[name], params[name]) for name in finished}
     write_report(study, outcomes, folder)
-    has_verdicts = (folder / "tables/verdicts.csv").exists()
+    has_verdicts = all((folder / f"tables/{n}.csv").exists() for n in ("verdicts", "against_plain"))
     if "in_default_report" in study.file.show and has_verdicts and folder.name == study.name:
         write_json(layout.QUOTED_VERDICTS, verdict_record(folder))
     return folder

@@ -65,13 +65,16 @@ def test_reports_say_that_the_stories_are_synthetic(finished_project):
         assert "synthetic" in path.read_text(), path
 
 
-def test_the_pages_need_nothing_from_outside_and_start_with_the_verdicts(finished_project):
+def test_the_pages_need_nothing_from_outside_and_start_with_the_papers_tables(finished_project):
     reports = finished_project / "reports"
     html, markdown = ((reports / name).read_text() for name in ("index.html", "README.md"))
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', html)
     )
-    assert re.findall(r'<table id="(\w+)"', html)[0] == "verdicts"
+    assert re.findall(r'<table id="(\w+)"', html)[:4] == [f"table{n}" for n in (1, 2, 3, 4)]
+    for page in (html, markdown):
+        assert page.count("compare orderings, not values") == 1
+        assert page.index("Under gold it is") < page.index("Under gold,") < page.index("Table 1")
     assert set(re.findall(r'<table id="(\w+)"', html)) == {
         path.stem for path in (reports / "tables").iterdir()
     }

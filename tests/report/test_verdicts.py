@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from pipeline.config import load_params
-from pipeline.report import published, quoted_verdicts
+from pipeline.report import opening, published, quoted_verdicts
 from pipeline.report.fair_tables import differences_table
 from pipeline.report.measures import Measures
 from pipeline.report.paper_tables import paper_tables
@@ -111,3 +111,32 @@ def test_at_another_size_only_the_model_that_has_it_keeps_its_published_figures(
 def test_a_run_is_one_of_the_papers_models_by_its_settings_and_not_its_name(entry, model):
     run = resolve_run(params_with({"runs.yanglm": entry | {"epochs": 1}}), "yanglm")
     assert published.model_of(run.model.model_dump()) == model
+
+
+@pytest.mark.parametrize(
+    ("changes", "ending"),
+    [
+        ({}, "study (3 seeds), no entity model gains measurably in the fair test."),
+        ({"runs.setlm.dropout": 0.3}, "so this run passes no verdict."),
+    ],
+)
+def test_the_opening_gives_the_range_of_changes_and_no_verdict_of_one_seed(
+    results, changes, ending
+):
+    changes = {"corpus.source": "pipeline/sources/ontogum.yaml"} | changes
+    measures = as_if_trained_with(results, changes)
+    text = opening.answer(measures)
+    for name, sentence in zip(("ppl_all", "ppl_marginal"), text.split(". "), strict=False):
+        plain = measures["rnn_small"][name].value
+        gaps = [measures[run.name][name].value - plain for run in results.entity_runs]
+        shown = list(map(float, re.findall(r"([+-][\d.]+) \(", sentence)))
+        assert shown == pytest.approx([min(gaps), max(gaps)], abs=0.051)
+    assert text.endswith(ending)
+
+
+def test_with_three_seeds_the_opening_names_the_models_that_gain(results):
+    measures = as_if_trained_with(results, {}, seeds=3)
+    plain = measures["rnn_small"]["ppl_marginal"]
+    for run, change in {"yanglm": 0, "entitynlm": 1, "setlm": -1}.items():
+        measures[run]["ppl_marginal"] = replace(plain, values=plain.values + change)
+    assert opening.answer(measures).endswith("fair test is measurable for SetLM.")

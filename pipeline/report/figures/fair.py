@@ -30,7 +30,7 @@ def protocols(measures: Measures) -> Figure:
         for row, run in enumerate(runs):
             gap = measures[run.name][name] - measures[base.name][name]
             axis.errorbar(gap.value, row, xerr=error_bar(gap), **look(results, run), ms=5.5)
-            label = f"{measures[run.name][name].value:#.3g}".rstrip(".")
+            label = "" if run is base else f"{gap.value:+.{scale.decimals - 1}f}"
             axis.annotate(label, (gap.value, row), (4, 4), textcoords="offset points", fontsize=8)
         axis.set(title=title, xlabel=f"{scale.noun.capitalize()} minus {base.title}'s")
         axis.margins(x=0.1)

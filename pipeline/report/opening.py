@@ -1,0 +1,80 @@
+"""How the report begins: the question, the terms that it needs, and this run's answer."""
+
+from collections.abc import Sequence
+
+from pipeline.report.bootstrap import Estimate
+from pipeline.report.measures import Measures
+from pipeline.report.notes import comparability_note
+from pipeline.report.quoted_verdicts import find_quoted
+from pipeline.report.results import Results, RunResult
+from pipeline.report.verdicts import FEWEST_SEEDS, HOLDS, verdict
+
+QUESTION = "Does a language model gain from tracking who and what a text is about?"
+TERMS = (
+    "An entity model also predicts a label for each word: whom or what it refers to. Under gold it "
+    "is shown the true labels, as in Kunz and Hardmeier (2019). Under marginal they are summed "
+    "out, which is the fair test against a plain model."
+)
+
+
+def answer(measures: Measures) -> str:
+    """For the runs of one scale. Each entity model is set against its counterpart without any."""
+    results = measures.results
+    pairs = [
+        (run, plain)
+        for run in results.entity_runs
+        if (plain := results.baseline_of(run)) and not plain.has_entities
+    ]
+    if not pairs:
+        return "These runs cannot say, since none has both entities and a plain counterpart."
+    scale, runs = results.scale, [run for run, _ in pairs]
+    gold, marginal = (
+        [measures[run.name][name] - measures[plain.name][name] for run, plain in pairs]
+        for name in (scale.name("gold"), scale.name("marginal"))
+    )
+    (first, *others) = {plain.title for _, plain in pairs}
+    against = "each model's plain counterpart" if others else first
+    return (
+        f"Under gold, entities change {scale.noun} by {_span(runs, gold)} against {against}, where "
+        f"below zero is a gain. Under marginal, the change is {_span(runs, marginal)}. "
+        f"{_conclusion(results, runs, marginal)}"
+    )
+
+
+def sources(results: Results) -> str:
+    return (
+        "This reproduces Kunz and Hardmeier (2019), Entity Decisions in Neural Language Modelling. "
+        '"The thesis" is Kunz\'s longer account of the same work. The figures are for '
+        f"{results.setting}. {comparability_note(results)}"
+    )
+
+
+def _span(runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
+    ordered = sorted(zip((each.value for each in changes), range(len(runs)), strict=True))
+    ends = (
+        f"{value:+.{runs[index].scale.decimals - 1}f} ({runs[index].title})"
+        for value, index in dict.fromkeys((ordered[0], ordered[-1]))
+    )
+    return " to ".join(ends)
+
+
+def _conclusion(results: Results, runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
+    seeds = len(results.params.seeds)
+    if seeds >= FEWEST_SEEDS:
+        found = zip(runs, changes, strict=True)
+        gaining = [run.title for run, change in found if verdict([change], -1) == HOLDS]
+        return f"Over {seeds} seeds, {_who_gains(gaining)}."
+    luck = f"With fewer than {FEWEST_SEEDS} seeds that may be the luck of training"
+    quoted = find_quoted(results)
+    models = {run.paper_model for run in runs}
+    models |= {plain.paper_model for run in runs if (plain := results.baseline_of(run))}
+    if not quoted or not models <= quoted.same_models:
+        return f"{luck}, so this run passes no verdict."
+    gaining = [run.title for run in runs if run.title in quoted.gaining]
+    return f"{luck}. {quoted.heading}, {_who_gains(gaining)}."
+
+
+def _who_gains(titles: Sequence[str]) -> str:
+    if not titles:
+        return "no entity model gains measurably in the fair test"
+    return f"the gain in the fair test is measurable for {', '.join(titles)}"
