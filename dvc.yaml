@@ -78,11 +78,18 @@ stages:
         - pipeline/corpus/discovery.py
         - pipeline/corpus/distance.py
         - pipeline/corpus/document.py
+        - pipeline/corpus/download.py
+        - pipeline/corpus/fetch.py
+        - pipeline/corpus/ldc_archive.py
+        - pipeline/corpus/manifest.py
         - pipeline/corpus/ontonotes.py
         - pipeline/corpus/readers
         - pipeline/corpus/rules.py
+        - pipeline/corpus/skeletons.py
+        - pipeline/corpus/sources.py
         - pipeline/corpus/spacing.py
         - pipeline/corpus/split_rows.py
+        - pipeline/corpus/stories.py
         - pipeline/corpus/tables.py
         - pipeline/corpus/writers.py
         - pipeline/inference/expectations.py
@@ -133,6 +140,7 @@ stages:
         - data/corpus
         - pipeline/corpus/collect.py
         - pipeline/corpus/counts.py
+        - pipeline/corpus/digests.py
         - pipeline/corpus/discovery.py
         - pipeline/corpus/document.py
         - pipeline/corpus/download.py
@@ -409,6 +417,7 @@ stages:
     cmd: python -m pipeline tables
     deps:
       - data/continuations.parquet
+      - data/corpora
       - data/corpus
       - data/models
       - data/scores
@@ -489,6 +498,7 @@ stages:
     cmd: python -m pipeline page
     deps:
       - data/continuations.parquet
+      - data/corpora
       - data/corpus
       - data/models
       - data/scores

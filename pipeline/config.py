@@ -99,11 +99,12 @@ class MoreCorpus(SourcePart):
     role: Role
     share: Part = 1.0
     epochs: PositiveInt = 1
+    order: int = 1  # DVC would not notice entries changing places
 
     @model_validator(mode="after")
     def _fit_the_role(self) -> Self:
-        if self.epochs != 1 and self.role != "pretrain":
-            raise ValueError("only the role pretrain has epochs of its own")
+        if (self.epochs, self.order) != (1, 1) and self.role != "pretrain":
+            raise ValueError("only the role pretrain has epochs and an order of its own")
         if self.share != 1 and self.role not in ("pretrain", "train"):
             raise ValueError("only the roles pretrain and train take a share")
         return self
@@ -297,7 +298,8 @@ class Params(Section):
     report: ReportParams
 
     def corpora_for(self, *roles: Role) -> dict[str, MoreCorpus]:
-        return {name: entry for name, entry in self.corpora.items() if entry.role in roles}
+        entries = sorted(self.corpora.items(), key=lambda item: (item[1].order, item[0]))
+        return {name: entry for name, entry in entries if entry.role in roles}
 
 
 class ModelSettings(ModelParams):
@@ -340,13 +342,16 @@ def load_params(path: Path) -> Params:
 
 def checked_params(values: object, file: str) -> Params:
     params = validate(Params, values, file)
-    _check_vocabulary_corpus(params, file)
+    _check_corpora(params, file)
     for section, settings in params.model_dump(exclude={"runs", "seeds"}).items():
         check_limits(settings, f"{section}.")
     return params
 
 
-def _check_vocabulary_corpus(params: Params, file: str) -> None:
+def _check_corpora(params: Params, file: str) -> None:
+    earlier = params.corpora_for("pretrain")
+    if len({entry.order for entry in earlier.values()}) < len(earlier):
+        raise UserError(f"{file}: give each of {', '.join(earlier)} an `order` of its own.")
     chosen, valid = params.vocab.corpus, params.corpora_for("vocabulary", "pretrain", "train")
     if chosen and chosen not in valid:
         raise UserError(

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 import pipeline
 from pipeline.config import checked_params
 from pipeline.corpus.collect import read_documents
+from pipeline.corpus.document import ORIGIN
 from pipeline.corpus.writers import write_corpus
 from pipeline.errors import UserError
 from pipeline.more_runs import more_runs
@@ -25,6 +26,7 @@ from tests.helpers import (
     param_values,
     params_with,
     prepare,
+    run_all_stages,
     small_documents,
     tiny_project,
     write_params,
@@ -93,8 +95,8 @@ def phases(monkeypatch):
 
 def test_each_role_gives_training_its_documents_in_order(project, phases):
     corpora = {
-        "first": {"source": "prose", "role": "pretrain", "epochs": 2},
-        "second": {"source": "b", "split": "test", "role": "pretrain"},
+        "later": {"source": "b/test.conll", "split": "test", "role": "pretrain", "order": 2},
+        "text": {"source": "prose", "role": "pretrain", "epochs": 2},
         "beside": {"source": "b", "role": "train"},
         "tuning": {"source": "a/dev.conll", "role": "dev"},
         "more_tuning": {"source": "b", "role": "dev"},
@@ -178,7 +180,8 @@ def test_a_vocabulary_is_fixed_from_a_corpus_or_a_file(project, pieces):
 
 def test_other_test_data_retrains_nothing_and_other_dev_data_everything(project):
     (project / "main/test.conll").rename(project / "main/a.test.conll")  # is now read first
-    before = run_files(set_up(project))
+    before = run_files(set_up(project, more={"source": "a", "role": "train"}))
+    shutil.copy(project / "b/test.conll", project / "a/test.conll")
     cli(project, "train", "yanglm", 1)
     weights = load_file(project / "data/models/yanglm-1/weights.safetensors")
     write_corpus(documents_of(project / "b/test.conll")[:2], project / "main/a.test.conll")
@@ -239,7 +242,9 @@ def test_a_passage_in_two_splits_of_the_main_corpus_is_a_warning(project):
 
 def test_a_test_corpus_gets_the_mean_of_compares_figures_over_the_seeds(project):
     tests = {"other": {"source": "b"}, "seen": {"source": "main", "split": "train"}}
-    prepare(set_up(project, {"seeds": [1, 2], "test_corpora": tests}))
+    tests["tuned_on"] = {"source": "a/dev.conll"}
+    changes = {"seeds": [1, 2], "test_corpora": tests, "runs": dict(reversed(RUNS.items()))}
+    prepare(set_up(project, changes, tuning={"source": "a", "role": "dev"}))
     for run in RUNS:
         for seed in (1, 2):
             cli(project, "train", run, seed)
@@ -249,7 +254,8 @@ def test_a_test_corpus_gets_the_mean_of_compares_figures_over_the_seeds(project)
     each = pd.DataFrame(json.loads(cli(project, "compare", *folders, "--on", "b", "--json").stdout))
     assert figures["rnn_small"]["ppl_all"] == pytest.approx(np.mean(each.loc["ppl_all"]), abs=0.02)
     assert {"f1", "ppl_marginal_difference_low"} <= set(figures["yanglm"])
-    assert "shares a passage" in cli(project, "evaluate-on", "seen", fails=True).stderr
+    for name in ("seen", "tuned_on"):
+        assert "shares a passage" in cli(project, "evaluate-on", name, fails=True).stderr
 
 
 @pytest.mark.parametrize(
@@ -258,10 +264,16 @@ def test_a_test_corpus_gets_the_mean_of_compares_figures_over_the_seeds(project)
         ({"role": "train"}, "needs coreference"),
         ({"role": "pretrain", "split": "dev"}, "has no dev split"),
         ({"role": "pretrain", "source": "nowhere"}, "nowhere"),
+        ({"role": "train", "source": "data/corpora/text"}, "which the stages write"),
+        ({"role": "pretrain", "source": "linked"}, "a link to a folder"),
+        ({"role": "pretrain", "source": "table.csv"}, "An entry takes a corpus, or prose"),
     ],
 )
 def test_a_source_that_does_not_fit_its_entry_is_refused(project, entry, cause):
     set_up(project, text={"source": "prose"} | entry)
+    (project / "linked").mkdir()
+    (project / "linked/inner").symlink_to(project / "prose")
+    (project / "table.csv").write_text("id,text\n1,Mary slept\n")
     cli(project, "fetch"), cli(project, "parse")
     assert cause in cli(project, "parse-more", "text", fails=True).stderr
 
@@ -272,8 +284,9 @@ def test_a_source_that_does_not_fit_its_entry_is_refused(project, entry, cause):
         ([{"role": "test"}], "'pretrain', 'train', 'dev' or 'vocabulary'"),
         ([{"role": "train", "epochs": 2}], "only the role pretrain"),
         ([{"role": "dev", "share": 0.5}], "take a share"),
-        ([{"role": "train", "size": 1}], "Valid here: source, split, role, share, epochs"),
+        ([{"role": "train", "size": 1}], "Valid here: source, split, role, share, epochs, order"),
         ([{"role": "vocabulary"}] * 2, "corpora.c1 has the role vocabulary, so vocab.corpus"),
+        ([{"role": "pretrain"}] * 2, "give each of c0, c1 an `order`"),
         ([{"role": "dev"}], "vocab.corpus is c0, which is no entry"),
     ],
 )
@@ -281,3 +294,17 @@ def test_a_wrong_entry_names_its_cause(entries, cause):
     corpora = {f"c{n}": {"source": "x"} | entry for n, entry in enumerate(entries)}
     with pytest.raises(UserError, match=cause):
         checked_params(param_values({"corpora": corpora, "vocab.corpus": "c0"}), "params.yaml")
+
+
+def test_the_report_credits_each_corpus_and_says_what_a_model_labelled(project):
+    (project / "silver").mkdir()
+    (project / "silver/notes.txt").write_text("Some prose.")
+    write_corpus(documents_of(project / "a/train.conll"), project / "found.jsonl", ORIGIN)
+    cli(project, "convert", "found.jsonl", "--out", "silver/found.conllu")
+    (project / "stories.yaml").write_text(TINY_STORIES)
+    corpora = {name: {"source": name, "role": "train"} for name in ("silver", "stories.yaml")}
+    set_up(project, silver=corpora["silver"], stories=corpora["stories.yaml"])
+    run_all_stages(project, last=("continuations", "tables"))
+    notes = (project / "reports/tables/corpus.md").read_text()
+    assert f"such as notes.txt. It is {ORIGIN}." in notes
+    assert "It is synthetic. Generated." in notes

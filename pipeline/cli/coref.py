@@ -26,13 +26,15 @@ def _require_outside(out: Path, source: Path) -> None:
 def convert(source: Path, out: Path, force: bool) -> None:
     """Write INPUT, a file or folder in any corpus format, as one file in another."""
     from pipeline.corpus.collect import read_documents
+    from pipeline.corpus.discovery import select_files
     from pipeline.corpus.writers import SUFFIXES, write_corpus
     from pipeline.project import params_anywhere
     from pipeline.use.output import check_targets
 
     check_targets([out], force, SUFFIXES, source)
     _require_outside(out, source)
-    count = write_corpus(read_documents(source, params_anywhere().mentions), out)
+    origin = select_files(source).origin()
+    count = write_corpus(read_documents(source, params_anywhere().mentions), out, origin)
     say(f"Wrote {count:,} document(s) to {out}.")
 
 

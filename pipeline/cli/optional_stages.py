@@ -83,15 +83,15 @@ def resolve(name: str) -> None:
 def label_text(name: str) -> None:
     """Have a resolver label the text of the entry NAME under `annotations`."""
     from pipeline.coref.annotator import Annotator
-    from pipeline.git import refuse_if_git_would_take
+    from pipeline.corpus.fetch import check_place
     from pipeline.use.annotation import write_annotated
-    from pipeline.use.inputs import Reading, read_input
+    from pipeline.use.inputs import texts_of_entry
 
     params = project_params()
     entry = _entry(params.annotations, name, "annotations")
-    refuse_if_git_would_take(Path(entry.source), f"annotations.{name}.source")
-    annotator, how = Annotator(Path(entry.resolver), _device()), Reading(has_score_options=False)
-    texts = read_input(Path(entry.source), annotator, params.mentions, how).texts
+    check_place(Path(entry.source), f"annotations.{name}.source")
+    annotator = Annotator(Path(entry.resolver), _device())
+    texts = texts_of_entry(Path(entry.source), annotator, params.mentions)
     write_annotated(annotator, texts, layout.ANNOTATED / f"{name}.conllu")
 
 

@@ -44,7 +44,7 @@ def parse() -> None:
 @click.command()
 def vocab() -> None:
     """Build the vocabulary, look up its word vectors, and record what training will read."""
-    from pipeline.corpus.digests import mentions_digest, words_digest
+    from pipeline.corpus.digests import write_digests
     from pipeline.corpus.ontonotes import compare_vocabulary
     from pipeline.corpus.overlap import Split, shared_passage
     from pipeline.files import read_json, write_text
@@ -56,8 +56,7 @@ def vocab() -> None:
     origin = layout.CORPORA / params.vocab.corpus if params.vocab.corpus else layout.CORPUS
     vocabulary = words_from(origin, layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
-    write_text(layout.WORDS_DIGEST, words_digest(layout.CORPUS))
-    write_text(layout.MENTIONS_DIGEST, mentions_digest(layout.CORPUS))
+    write_digests(layout.CORPUS, layout.WORDS_DIGEST.parent)
     write_text(layout.STATES / ".keep", "")  # as in `parse`
     parts = (Split(layout.CORPUS, split, f"the {split} split") for split in ("train", "test"))
     if found := shared_passage(*parts):

@@ -5,12 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline import layout
 from pipeline.corpus.split_rows import kept_mentions, split_documents, split_words
+from pipeline.files import write_text
 
 _LEARNED = ("train", "dev")
 
 
-def words_digest(corpus: Path) -> str:
+def write_digests(corpus: Path, folder: Path) -> None:
+    write_text(folder / layout.WORDS_DIGEST.name, _words_digest(corpus))
+    write_text(folder / layout.MENTIONS_DIGEST.name, _mentions_digest(corpus))
+
+
+def _words_digest(corpus: Path) -> str:
     # One hash per column, since the other documents decide where a row group ends.
     columns = []
     for split in _LEARNED:
@@ -26,7 +33,7 @@ def words_digest(corpus: Path) -> str:
     return hashlib.sha256(b"".join(columns)).hexdigest()
 
 
-def mentions_digest(corpus: Path) -> str:
+def _mentions_digest(corpus: Path) -> str:
     rows = kept_mentions(corpus)
     documents = np.concatenate([split_documents(corpus, split) for split in _LEARNED])
     documents.sort()

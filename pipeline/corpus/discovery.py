@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.corpus.document import ORIGIN
 from pipeline.corpus.readers import WAY_OUT, detect_format, unknown_format
 from pipeline.corpus.readers.text import read_head
 from pipeline.errors import InputError, UserError
@@ -16,6 +18,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "minitest"), "test"),
 }
 _CORPUS_SUFFIX = re.compile(r"[._](conllu?|skel|jsonl|jsonlines)(\.gz)?$", re.IGNORECASE)
+_HEADER_BYTES = 4096
 _NEVER_CORPUS = re.compile(
     r"^\.|^__MACOSX$|^(readme|licen[cs]e)(\.\w+)?$|(~|\.bak|\.orig)$", re.IGNORECASE
 )
@@ -34,6 +37,14 @@ class Selection:
     root: Path
     files: list[SourceFile]
     notes: list[str] = field(default_factory=list)
+
+    def origin(self) -> str:
+        """`ORIGIN` if any file starts with it, as our writers' files do; else nothing."""
+        for path in filter(Path.is_file, (self.root / file.name for file in self.files)):
+            with suppress(OSError), path.open("rb") as file:  # its reader will say what is wrong
+                if ORIGIN.encode() in file.read(_HEADER_BYTES):
+                    return ORIGIN
+        return ""
 
 
 def _words(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pipeline.corpus.spacing import usual_spacing
 
 SPLITS = ("train", "dev", "test")
+ORIGIN = "model-labelled by an entitylm resolver"  # so that nobody takes it for people's work
 
 
 class Mention(NamedTuple):

@@ -1,14 +1,16 @@
 """The fetch stage: whatever `corpus.source` names becomes a manifest of files."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from pipeline.corpus.discovery import select_files
+from pipeline import layout
+from pipeline.corpus.discovery import select_files, visible_files
 from pipeline.corpus.download import cached_corpus, copy_files
 from pipeline.corpus.ldc_archive import is_ldc_archive, write_conll
 from pipeline.corpus.manifest import Manifest
 from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.corpus.stories import write_stories
-from pipeline.errors import InputError
+from pipeline.errors import InputError, UserError
 from pipeline.files import atomic_folder, tree_digest
 from pipeline.git import refuse_if_git_would_take
 
@@ -27,6 +29,25 @@ def fetch_corpus(source: Path, out: Path) -> Manifest:
 def needs_fetching(source: Path) -> bool:
     """Any other source is read where it lies."""
     return is_source_file(source) or is_ldc_archive(source)
+
+
+def check_place(source: Path, setting: str) -> None:
+    """Git must not take a user's text, DVC must see it change, and no stage may replace it."""
+    if needs_fetching(source):
+        return
+    if source.resolve().is_relative_to(layout.CORPORA.resolve()):
+        raise UserError(f"{setting} is inside {layout.CORPORA}, which the stages write. Move it.")
+    refuse_if_git_would_take(source, setting)
+    _refuse_links(source, (file.relative_to(source) for file in visible_files(source)))
+
+
+def _refuse_links(root: Path, files: Iterable[Path]) -> None:
+    folders = {folder for file in files for folder in file.parents[:-1]}
+    if links := sorted(folder for folder in folders if (root / folder).is_symlink()):
+        cause = "this is a link to a folder, behind which DVC would not notice changes"
+        raise InputError(
+            root / links[0], None, cause, "Copy the folder, or link its files (`cp -rs`)."
+        )
 
 
 def fill_cache(source: Path) -> None:
@@ -69,16 +90,11 @@ def _ontonotes(archive: Path, folder: Path) -> Manifest:
 
 def _own_corpus(path: Path) -> Manifest:
     selection = select_files(path)
-    folders = {folder for file in selection.files for folder in Path(file.name).parents[:-1]}
-    if links := sorted(folder for folder in folders if (path / folder).is_symlink()):
-        cause = "this is a link to a folder, behind which DVC would not notice changes"
-        raise InputError(
-            path / links[0], None, cause, "Copy the folder, or link its files (`cp -rs`)."
-        )
+    _refuse_links(path, (Path(file.name) for file in selection.files))
     paths = (selection.root / file.name for file in selection.files)
     return Manifest(
         name=path.resolve().name,
-        credit="",
+        credit=(origin := selection.origin()) and f"Its coreference is {origin}.",
         synthetic=False,
         copied=False,
         digest=tree_digest(selection.root, (path for path in paths if path.is_file())),

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import splits
@@ -15,9 +16,14 @@ from pipeline.corpus.parse import write_documents, write_tokens_and_mentions
 from pipeline.errors import InputError
 
 
+class Part(NamedTuple):
+    description: str
+    credit: str = ""
+
+
 def write_part(
     source: Path, split: str | None, use: str, params: CorpusParams, rules: MentionParams, out: Path
-) -> str:
+) -> Part:
     """Write the documents of `split` as the split `use`, and return what they are.
 
     Without `split`, they are those of the corpus's own split of that name, else all.
@@ -25,13 +31,19 @@ def write_part(
     with tempfile.TemporaryDirectory() as scratch:
         if needs_fetching(source):
             fetched = Path(scratch, "source")
-            selection = fetch_corpus(source, fetched).selection(fetched, source)
+            manifest = fetch_corpus(source, fetched)
+            selection = manifest.selection(fetched, source)
+            credit = "It is synthetic. " * manifest.synthetic + manifest.credit
         else:
             selection = select_files(source)
+            credit = (origin := selection.origin()) and f"It is {origin}."
         collector = Collector(selection, rules, params.on_error == "skip", allow_masked=False)
         write_tokens_and_mentions((each[1:] for each in collector.documents()), out)
     entries, split = collector.entries, split or (use if collector.named_splits else "all")
-    notes = splits.drop_unannotated_files(entries) if params.drop_unannotated_files else []
+    if all(file.split == split for file in selection.files):  # it is that split alone
+        split = "all"
+    notes = collector.notes
+    notes += splits.drop_unannotated_files(entries) if params.drop_unannotated_files else []
     if split != "all":
         notes += splits.settle_splits(entries, collector.named_splits, params)
     for entry in entries:
@@ -43,10 +55,10 @@ def write_part(
         raise InputError(source, None, cause, way_out)
     write_documents(entries, out)
     skipped = [f"Skipped {fault}." for fault in collector.skipped]
-    return " ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped])
+    return Part(" ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped]), credit)
 
 
-def write_plain(documents: Sequence[Document], out: Path) -> str:
+def write_plain(documents: Sequence[Document], out: Path) -> Part:
     """Write text without annotation as a training split, and return what it is."""
     write_tokens_and_mentions(((document, []) for document in documents), out)
     entries = [
@@ -54,7 +66,7 @@ def write_plain(documents: Sequence[Document], out: Path) -> str:
         for each in documents
     ]
     write_documents(entries, out)
-    return f"The plain text has {_size(entries, 'train')}."
+    return Part(f"The plain text has {_size(entries, 'train')}.")
 
 
 def _size(entries: list[Entry], split: str) -> str:

@@ -110,7 +110,7 @@ def load_source(path: Path) -> PublishedSource | StorySource:
         known = ", ".join(
             f"pipeline/sources/{p.name}" for p in sorted(KNOWN_SOURCES.glob("*.yaml"))
         )
-        raise UserError(f"corpus.source: {path} does not exist. Known corpora: {known}.")
+        raise UserError(f"The corpus {path} does not exist. Known corpora: {known}.")
     values = read_yaml(path)
     if isinstance(values, dict) and "stories" in values:
         return validate(StorySource, values, str(path))

@@ -88,7 +88,7 @@ def _jsonlines(document: Document, number: int, origin: str) -> Iterator[str]:
         "pos": by_sentence(document.tags),
         "clusters": document.clusters(),
     }
-    yield json.dumps(record | ({"annotation": origin} if origin else {}), ensure_ascii=False)
+    yield json.dumps(({"annotation": origin} if origin else {}) | record, ensure_ascii=False)
 
 
 _FORMS = {

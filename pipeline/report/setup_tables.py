@@ -2,6 +2,8 @@
 
 import json
 
+from pipeline import layout
+from pipeline.files import read_json
 from pipeline.report.results import Results
 from pipeline.report.table import TWO_PLACES, WHOLE, Cell, Number, Table, plain
 
@@ -19,9 +21,11 @@ def corpus_table(results: Results) -> Table:
         for name in splits["train"]
     ]
     synthetic = "This corpus is synthetic." if corpus["synthetic"] else ""
-    roles = ", ".join(f"{name} ({entry.role})" for name, entry in results.params.corpora.items())
-    others = roles and f"The runs also read these corpora, in these roles: {roles}."
-    notes = [note for note in (synthetic, corpus["credit"], *corpus["notes"], others) if note]
+    notes = [note for note in (synthetic, corpus["credit"], *corpus["notes"]) if note]
+    for name, entry in sorted(results.params.corpora.items()):
+        about = read_json(results.project / layout.CORPORA / name / "about.json")
+        role = f"The runs also read {name}, in the role {entry.role}."
+        notes.append(f"{role} {about['description']} {about['credit']}".strip())
     return Table("corpus", f"The corpus: {corpus['name']}", ["Count", *splits], rows, notes)
 
 

@@ -29,6 +29,7 @@ from pipeline.errors import UserError, quoted
 from pipeline.files import atomic_folder, file_digest, read_json, require, tree_digest, write_text
 from pipeline.inference.runtime import check_processes, choose_device
 from pipeline.models.core.kinds import model_class
+from pipeline.tokens.loading import VOCABULARY_FILE
 from pipeline.tokens.vectors import load_vectors
 
 _INPUTS = layout.WORDS_DIGEST, layout.MENTIONS_DIGEST, layout.VOCABULARY
@@ -88,10 +89,11 @@ def with_inputs(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
 
 
 def _with_corpora(run: RunSettings, corpora: Path) -> RunSettings:
-    unread = set() if model_class(run.model.kind).uses_mentions() else {"mentions.parquet"}
+    names = [VOCABULARY_FILE, layout.WORDS_DIGEST.name]
+    names += [layout.MENTIONS_DIGEST.name] * model_class(run.model.kind).uses_mentions()
 
     def digest(folder: Path) -> str:
-        return tree_digest(folder, (f for f in require(folder).iterdir() if f.name not in unread))
+        return tree_digest(folder, (f for f in require(folder).iterdir() if f.name in names))
 
     found = [e.model_copy(update={"digest": digest(corpora / e.name)}) for e in run.corpora]
     return run.model_copy(update={"corpora": found})
@@ -206,7 +208,7 @@ def resolve_run(params: Params, name: str) -> RunSettings:
 
 def _corpora_read(params: Params, model: ModelSettings) -> list[CorpusInUse]:
     found = [
-        CorpusInUse(name=name, digest="", **entry.model_dump(exclude={"source", "split"}))
+        CorpusInUse(name=name, digest="", **entry.model_dump(include={"role", "share", "epochs"}))
         for name, entry in params.corpora_for("pretrain", "train", "dev").items()
     ]
     if model.pieces and (name := params.vocab.corpus):  # whole words come from the vocab stage

@@ -12,15 +12,13 @@ import pandas as pd
 from pipeline.config import MentionParams
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Cluster, with_clusters
-from pipeline.corpus.document import Document
+from pipeline.corpus.document import ORIGIN, Document
 from pipeline.corpus.writers import write_corpus
 from pipeline.errors import UserError, quoted
 from pipeline.files import read_json, remove, write_json
 from pipeline.use.entity_page import write_entity_page
 from pipeline.use.scoring import progress
 from pipeline.use.texts import Text, under_rules
-
-ORIGIN = "model-labelled by an entitylm resolver"
 
 
 def require_resolver(resolver: object) -> Annotator:

@@ -11,11 +11,10 @@ import torch
 
 from pipeline import layout
 from pipeline.config import EvaluateParams, MentionParams, Params
-from pipeline.corpus.fetch import needs_fetching
+from pipeline.corpus.fetch import check_place
 from pipeline.corpus.overlap import Split, refuse_shared_passage
 from pipeline.corpus.part import write_part
 from pipeline.errors import UserError
-from pipeline.git import refuse_if_git_would_take
 from pipeline.inference.evaluate import score_protocols
 from pipeline.inference.model_folder import TrainedModel, load_model_folder
 from pipeline.report.bootstrap import Estimate
@@ -36,15 +35,20 @@ _LOSSES = ("ppl_", "bits_")
 def compare_runs(name: str, params: Params, device: torch.device) -> pd.DataFrame:
     """The project's runs, as means over its seeds, on the entry `name` of `test_corpora`."""
     entry = params.test_corpora[name]
-    if not needs_fetching(source := Path(entry.source)):
-        refuse_if_git_would_take(source, f"test_corpora.{name}.source")
+    check_place(source := Path(entry.source), f"test_corpora.{name}.source")
     seeds = {
         run: [load_model_folder(layout.model_folder(run, seed), device) for seed in params.seeds]
         for run in params.runs
     }
+
+    def plainest_first(run: str) -> tuple[bool, int, str]:  # DVC is blind to the order of `runs`
+        model = seeds[run][0].model
+        return model.settings.kind != "rnn", model.parameter_count(), run
+
+    seeds = {run: seeds[run] for run in sorted(seeds, key=plainest_first)}
     learned = [Split(layout.CORPUS, "train", "the train split")] + [
-        Split(layout.CORPORA / each, "train", f"corpora.{each}")
-        for each in params.corpora_for("pretrain", "train")
+        Split(layout.CORPORA / key, "dev" if each.role == "dev" else "train", f"corpora.{key}")
+        for key, each in params.corpora_for("pretrain", "train", "dev").items()
     ]
     return compare_models(seeds, source, entry.split, params, learned)
 
@@ -61,7 +65,7 @@ def compare_models(
     with tempfile.TemporaryDirectory() as scratch:
         corpus, rules = scratch / layout.CORPUS, _shared_rules(models, params.mentions)
         corpus.mkdir(parents=True)
-        log.info("%s", write_part(source, split, "test", params.corpus, rules, corpus))
+        log.info("%s", write_part(source, split, "test", params.corpus, rules, corpus).description)
         for training in learned:
             refuse_shared_passage(training, Split(corpus, "test", str(source)))
         evaluate = _fewest_filter_runs(params.evaluate)

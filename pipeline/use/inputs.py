@@ -81,6 +81,17 @@ def read_input(source: Source, vocabulary: WordStyle, rules: MentionParams, how:
     return found
 
 
+def texts_of_entry(source: Path, style: WordStyle, rules: MentionParams) -> list[Text]:
+    """For an entry of params.yaml, which has none of the options that other advice names."""
+    if holds_corpus(source):
+        return [under_rules(text, rules) for text in annotated_texts(source, rules)]
+    try:
+        return read_input(source, style, rules, Reading(has_score_options=False)).texts
+    except InputError as error:
+        way_out = "An entry takes a corpus, or prose in .txt files. Large texts need several."
+        raise InputError(error.path, error.line, error.cause, way_out) from None
+
+
 def _read(source: Source, read: Read, rules: MentionParams, how: Reading) -> Input:
     if isinstance(source, Path) and how.text_columns:
         source = read_table(source, [*how.text_columns, *how.item_columns])
