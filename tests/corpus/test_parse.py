@@ -165,7 +165,7 @@ def test_a_faulty_corpus_is_refused_and_the_last_tables_stay(tmp_path, name, con
     write(tmp_path / "corpus" / name, content)
     assert told in parse(tmp_path, fails=True)
     assert len(table(tmp_path, "documents")) == 3
-    assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["corpus", "source"]
+    assert {path.name for path in (tmp_path / "data").iterdir()} == {"corpora", "corpus", "source"}
 
 
 def test_broken_documents_can_be_skipped_and_are_listed(tmp_path):
