@@ -8,6 +8,7 @@ from pipeline import layout
 from pipeline.cli.common import SEED, project_params, say
 
 _seed = click.argument("seed", type=SEED)
+_KEEP = "DVC cannot depend on a folder that is missing.\n"
 
 
 @click.command()
@@ -35,7 +36,7 @@ def parse() -> None:
     about = parse_corpus(
         layout.SOURCE, params.corpus, params.mentions, layout.CORPUS, layout.CORPUS_REPORT
     )
-    write_text(layout.CORPORA / ".keep", "")  # DVC cannot depend on a folder that is missing
+    write_text(layout.CORPORA / ".keep", _KEEP)
     say("\n".join([*count_table(about["splits"]), *about["notes"]]))
     for fault in about["skipped"]:
         say(f"Skipped {fault}", err=True)
@@ -57,7 +58,7 @@ def vocab() -> None:
     vocabulary = words_from(origin, layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
     write_digests(layout.CORPUS, layout.WORDS_DIGEST.parent)
-    write_text(layout.STATES / ".keep", "")  # as in `parse`
+    write_text(layout.STATES / ".keep", _KEEP)
     parts = (Split(layout.CORPUS, split, f"the {split} split") for split in ("train", "test"))
     if found := shared_passage(*parts):
         say(f"Warning: {found} That flatters the test scores.", err=True)
