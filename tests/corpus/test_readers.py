@@ -214,6 +214,8 @@ GOOD_LINE = jsonlines("a", story(0))
         (GOOD_LINE + '{"sentences": [[1]], "clusters": []}', "bad:2: `sentences` is not"),
         (GOOD_LINE + '{"sentences": [["\\ud800"]], "clusters": []}', "bad:2: a word holds half"),
         (GOOD_LINE + GOOD_LINE[:40], "bad:2: the line is not valid JSON"),
+        ("#FORMAT=WebAnno TSV 3.2\n#T_CH=C|a|b\n1-1\t0-3\t*->1-1\t*[1]\t\n", "bad:3: '1-1"),
+        ("#FORMAT=WebAnno TSV 3.2\n#T_CH=C|a|b\n1-1\t0-3\t\t_\t_\n", "lacks its word"),
         (GOOD_LINE + "[" * 100_000, "bad:2: the JSON is nested too deeply"),
         (
             conll2012("a", ([["x", "Zoe"]], [])).encode().replace(b"Zoe", b"Zo\xeb\x81"),
@@ -283,6 +285,10 @@ def test_escape_codes_in_a_corpus_do_not_reach_the_terminal(tmp_path):
         ("#begin document a\n1 1984 1984 CD CD (1)\n2 ended end V V -\n", ["1984", "ended"]),
         ("#begin document\n1984 0 0 Ala N (1)\n1984 0 1 left V -\n", ["Ala", "left"]),
         ("#begin document\n0 San Jose (1)\n1 grew -\n", ["San Jose", "grew"]),
+        (
+            "#\xa0global.columns\xa0= ID FORM IDENTITY\n1\tAla\t(EntityID=1)\n2\tleft\t_\n",
+            ["Ala", "left"],
+        ),
         ("1\tAla\tN\t(1)\n2\tleft\tV\t_\n", ["Ala", "left"]),
         ('{"sentences": [["Ala", "left"]], "predicted_clusters": [[[0, 0]]]}', ["Ala", "left"]),
         (

@@ -13,7 +13,7 @@ from pipeline.corpus.readers.conllu import NEWDOC
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.errors import InputError, quoted
 
-COLUMNS = re.compile(r"^#[ \t]*+global\.columns[ \t]*+=(.*\bFORM\b.*\bIDENTITY\b.*)", re.MULTILINE)
+COLUMNS = re.compile(r"(?m)^#[^\S\n]*+global\.columns[^\S\n]*+=(.*\bFORM\b.*\bIDENTITY\b.*)")
 _BRACKET = re.compile(r"\(([^()]*)|\)")
 _REPAIR = "Repair the IDENTITY column there."
 

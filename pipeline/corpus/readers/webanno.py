@@ -47,11 +47,14 @@ def _parse(path: Path, start: int, text: str) -> Document:
     for number, line in enumerate(text.split("\n"), start):
         if not line.strip() or line.startswith("#"):
             continue
-        fields = line.split("\t") if "\t" in line else line.split()
+        fields = line.rstrip().split("\t") if "\t" in line else line.split()
         if len(fields) < 3 or not (place := _ROW_ID.fullmatch(fields[0])):
             cause = f"{quoted(line)} is not a WebAnno row"
             raise InputError(path, number, cause, "Expected are an id, offsets and a word.")
         if not place[2] or not words:  # else it is part of the word before
+            if len(fields) < columns.stop or not fields[2]:
+                cause = f"{quoted(line)} lacks its word, or a column that the header names"
+                raise InputError(path, number, cause, "Export the file again.")
             if place[1] != sentence:
                 document.sentence_starts.append(len(words))
             words.append(_ESCAPE.sub(r"\1", fields[2]))
