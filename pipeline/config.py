@@ -23,6 +23,7 @@ from pydantic import (
 
 from pipeline.errors import UserError
 from pipeline.files import read_json
+from pipeline.validation import SectionT as SectionT  # released here
 from pipeline.validation import read_yaml as read_yaml  # released here
 from pipeline.validation import validate as validate  # released here
 
@@ -63,7 +64,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 DropRate = Annotated[float, Field(ge=0, lt=1)]
-Part = Annotated[float, Field(gt=0, le=1)]
+Portion = Annotated[float, Field(gt=0, le=1)]
 Place = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda"]
 Role = Literal["pretrain", "train", "dev", "vocabulary"]
@@ -97,7 +98,7 @@ class SourcePart(Section):
 
 class MoreCorpus(SourcePart):
     role: Role
-    share: Part = 1.0
+    share: Portion = 1.0
     epochs: PositiveInt = 1
     order: int = 1  # DVC would not notice entries changing places
 
@@ -115,7 +116,7 @@ class CorpusInUse(Section):
 
     name: str
     role: Role
-    share: Part
+    share: Portion
     epochs: PositiveInt
     digest: str
 
@@ -164,7 +165,7 @@ class ModelParams(Section):
 class TrainParams(Section):
     epochs: PositiveInt | None
     patience: PositiveInt
-    corpus_share: Part = 1.0
+    corpus_share: Portion = 1.0
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
     average_updates: PositiveInt | None = None

@@ -37,7 +37,7 @@ def answer(measures: Measures) -> str:
     return (
         f"Under gold, entities change {scale.noun} by {_span(runs, gold)} against {against}, where "
         f"below zero is a gain. Under marginal, the change is {_span(runs, marginal)}. "
-        f"{_conclusion(results, runs, marginal)}"
+        f"{_conclusion(results, pairs, marginal)}"
     )
 
 
@@ -58,16 +58,17 @@ def _span(runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
     return " to ".join(ends)
 
 
-def _conclusion(results: Results, runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
-    seeds = len(results.params.seeds)
+def _conclusion(
+    results: Results, pairs: Sequence[tuple[RunResult, RunResult]], changes: Sequence[Estimate]
+) -> str:
+    seeds, runs = len(results.params.seeds), [run for run, _ in pairs]
     if seeds >= FEWEST_SEEDS:
         found = zip(runs, changes, strict=True)
         gaining = [run.title for run, change in found if verdict([change], -1) == HOLDS]
         return f"Over {seeds} seeds, {_who_gains(gaining)}."
     luck = f"With fewer than {FEWEST_SEEDS} seeds that may be the luck of training"
     quoted = find_quoted(results)
-    models = {run.paper_model for run in runs}
-    models |= {plain.paper_model for run in runs if (plain := results.baseline_of(run))}
+    models = {run.paper_model for pair in pairs for run in pair}
     if not quoted or not models <= quoted.same_models:
         return f"{luck}, so this run passes no verdict."
     gaining = [run.title for run in runs if run.title in quoted.gaining]

@@ -188,11 +188,12 @@ def _prose(path: Path, how: Reading, room: int) -> str:
                 "%s looks like a table without a header. All its cells count as text.", path
             )
         elif columns is not None and not (how.tokenized and path.suffix.lower() == ".txt"):
-            way_out = "Save the text by itself, an item a line, and give --lines"
-            way_out = (
-                "Name those with the text in --text-column" if how.has_score_options else way_out
+            first_way = (
+                "Name those with the text in --text-column"
+                if how.has_score_options
+                else "Save the text by itself, an item a line, and give --lines"
             )
-            way_out += ", or give --plain if it is prose."
+            way_out = f"{first_way}, or give --plain if it is prose."
             raise InputError(
                 path, None, f"this is a table with the columns {listed(columns)}", way_out
             )

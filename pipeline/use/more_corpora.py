@@ -1,4 +1,4 @@
-"""The corpus stage: an entry of `corpora` becomes tables of its own, or a vocabulary."""
+"""The parse-more stage: an entry of `corpora` becomes tables of its own, or a vocabulary."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +21,10 @@ def write_entry(name: str, params: Params, main: Path, out: Path) -> str:
     entry = params.corpora[name]
     source, use = Path(entry.source), "dev" if entry.role == "dev" else "train"
     check_place(source, f"corpora.{name}.source")
+    has_its_name = source.name.lower().endswith(VOCABULARY_FILE)
+    is_saved_vocabulary = entry.role == "vocabulary" and has_its_name
     with atomic_folder(out) as draft:
-        if entry.role == "vocabulary" and source.name.lower().endswith(VOCABULARY_FILE):
+        if is_saved_vocabulary:
             tokeniser = load_tokeniser(source)
             tokeniser.save(draft / VOCABULARY_FILE)
             part = Part(f"The vocabulary has {len(tokeniser):,} entries.")
@@ -31,7 +33,7 @@ def write_entry(name: str, params: Params, main: Path, out: Path) -> str:
         else:
             part = _write_text(name, params, main, draft)
         write_json(draft / "about.json", {"format_version": FORMAT_VERSION, **part._asdict()})
-        if not (draft / VOCABULARY_FILE).exists():
+        if not is_saved_vocabulary:
             write_digests(draft, draft)
         own = Split(draft, use, f"corpora.{name}")
         if entry.role == "dev":
