@@ -20,7 +20,7 @@ all: dvc-ready
 setup: $(READY)
 
 $(READY): requirements.txt pyproject.toml
-	$(PYTHON) -I pipeline/install.py --torch $(TORCH)
+	$(PYTHON) -I pipeline/project/install.py --torch $(TORCH)
 	touch $@
 
 # Without git, as in an unpacked archive, DVC has to be told so.

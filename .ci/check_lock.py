@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, "")  # the project in this folder, not an installed copy
-from pipeline import layout
-from pipeline.config import load_params, read_yaml
+from pipeline.base import layout
+from pipeline.base.validation import read_yaml
+from pipeline.config import load_params
 from pipeline.training.configure import network_of, resolve_run, run_text, with_inputs
 
 

@@ -1,25 +1,22 @@
 """Entity language models, fairly compared: a reproduction of Kunz and Hardmeier (2019)."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
-from pipeline.errors import UserError
-from pipeline.moved import OldNames
+from pipeline.base.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.api import (
-        Corpus,
+    from pipeline.api.comparing import compare
+    from pipeline.api.coref import annotate, load_resolver, rerank
+    from pipeline.api.corpora import Corpus, coref_score, read_corpus
+    from pipeline.api.scoring import (
         generate,
         load_model,
         next_referent,
-        read_corpus,
         score,
         score_mentions,
         to_text,
     )
-    from pipeline.compare_api import compare
-    from pipeline.coref_api import annotate, coref_score, load_resolver, rerank
-    from pipeline.task_api import task
+    from pipeline.api.tasks import task
 
 __all__ = [
     "Corpus",
@@ -39,17 +36,15 @@ __all__ = [
     "to_text",
 ]
 
-sys.meta_path.insert(0, OldNames())
-
 
 def __getattr__(name: str) -> Any:
     # On first use, so that commands do not wait for pandas.
     name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline import api, compare_api, coref_api, task_api
+    from pipeline.api import comparing, coref, corpora, scoring, tasks
 
-    modules = api, compare_api, coref_api, task_api
+    modules = scoring, corpora, comparing, coref, tasks
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

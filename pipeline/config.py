@@ -21,12 +21,10 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.errors import UserError
-from pipeline.files import read_json
-from pipeline.plugins import names_in
-from pipeline.validation import SectionT as SectionT  # released here
-from pipeline.validation import read_yaml as read_yaml  # released here
-from pipeline.validation import validate as validate  # released here
+from pipeline.base.errors import UserError
+from pipeline.base.files import read_json
+from pipeline.base.plugins import names_in
+from pipeline.base.validation import read_yaml, validate
 
 # Past these, a setting would exhaust any machine's memory. They do not bind a stored model.
 LIMITS = {
@@ -67,7 +65,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 DropRate = Annotated[float, Field(ge=0, lt=1)]
 Portion = Annotated[float, Field(gt=0, le=1)]
 Place = Annotated[str, Field(min_length=1)]
-Device = Literal["auto", "cpu", "cuda"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
 Role = Literal["pretrain", "train", "dev", "vocabulary"]
 
 

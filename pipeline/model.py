@@ -9,14 +9,14 @@ from typing import cast
 
 import pandas as pd
 
-from pipeline import api
+from pipeline.api import scoring as api
 from pipeline.inference.branches import Asked
 from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.model_folder import TrainedModel
-from pipeline.project import params_anywhere
-from pipeline.use.any_model import AnyModel, with_entities
-from pipeline.use.in_bulk import Continuation, Place, continuation_table, referents_at
-from pipeline.use.texts import Text
+from pipeline.project.template import params_anywhere
+from pipeline.scoring.any_model import AnyModel, with_entities
+from pipeline.scoring.continuations import Continuation, Place, continuation_table, referents_at
+from pipeline.text.texts import Text
 
 
 class ThreeMethods:

@@ -15,12 +15,13 @@ from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from pipeline.backbones.core.base import backbones
+from pipeline.base.validation import read_yaml, validate
 from pipeline.bench.workload import random_document
 from pipeline.cli import main
-from pipeline.config import Params, read_yaml, validate
+from pipeline.config import Params
 from pipeline.models._copying import CopyingModel
 from pipeline.models.core.kinds import build_model, model_class
-from pipeline.more_runs import more_runs
+from pipeline.project.presets import more_runs
 from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 from pipeline.training.configure import resolve_run

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline.more_runs import more_runs
-from pipeline.project import init_project
+from pipeline.project.presets import more_runs
+from pipeline.project.template import init_project
 from tests.helpers import ROOT, cli, released_model, shell, tiny_project
 
 

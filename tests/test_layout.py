@@ -5,7 +5,7 @@ import re
 import pytest
 
 from pipeline.cli.stages import COMMANDS
-from pipeline.code_digest import PACKAGE, imported_files, stage_files, training_files
+from pipeline.project.code_digest import PACKAGE, imported_files, stage_files, training_files
 from tests.helpers import MODELS, small_run
 
 FLOW = [

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.corpus.distance import distances
 from pipeline.inference.gold import _follow_predicted_lengths
-from pipeline.metrics import paper_metrics
+from pipeline.measures.ratios import paper_metrics
 from pipeline.tokens.encoding import EncodedDocument
 
 # Tokens 1-3 mention one entity, token 5 a second, and token 6 the first again.

@@ -10,16 +10,16 @@ import torch
 from safetensors.torch import load_file
 
 import pipeline
+from pipeline.base.errors import UserError
+from pipeline.base.files import tree_digest
 from pipeline.config import checked_params
 from pipeline.corpus.collect import read_documents
-from pipeline.corpus.document import ORIGIN
 from pipeline.corpus.writers import write_corpus
-from pipeline.errors import UserError
-from pipeline.files import tree_digest
-from pipeline.more_runs import more_runs
+from pipeline.inputs.entries import stretch
+from pipeline.project.presets import more_runs
+from pipeline.text.document import ORIGIN
 from pipeline.training import loop
 from pipeline.training.data import share_of
-from pipeline.use.entries import stretch
 from tests.helpers import (
     PAPER_RUNS,
     QUICK,

@@ -3,17 +3,15 @@
 import json
 import shutil
 import sys
-from importlib import import_module
 
 import pandas as pd
 import pytest
 
 import pipeline
-from pipeline.config import read_yaml
+from pipeline.base.validation import read_yaml
 from pipeline.corpus import tables
-from pipeline.moved import MOVED
-from pipeline.project import init_project
-from tests.helpers import QUICK, ROOT, TINY_STORIES, changed, cli, shell, small_model, write_yaml
+from pipeline.project.template import init_project
+from tests.helpers import QUICK, ROOT, TINY_STORIES, changed, cli, shell, write_yaml
 
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/released/*/expected.json"))
 releases = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -96,16 +94,3 @@ run_all_stages(pathlib.Path(), last=["continuations", "tables"])
     for run, figures in json.loads((release / "metrics.json").read_text()).items():
         assert set(figures) <= set(new[run])
     assert set(new["recency"]) == set(new["setlm"])
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_module_that_moved_imports_under_its_released_name(old):
-    assert import_module(old) is import_module(MOVED[old])
-
-
-def test_a_models_methods_and_parts_answer_to_their_released_names():
-    model = small_model("entitynlm")
-    text, memory = model.start(1, 1)
-    assert model.decisions(text, memory).log_yes == model.decide(text.states, memory).log_yes
-    assert model.own_vectors(1).shape == (1, 2, model.lstm.hidden_size)
-    assert model.embedding is model.backbone.embedding

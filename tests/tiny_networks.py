@@ -12,7 +12,7 @@ from tokenizers import (
     trainers,
 )
 
-from pipeline.more_runs import more_entries
+from pipeline.project.presets import more_entries
 
 SIZE, CONTEXT = 330, 160
 TEXT = " Zo\u00eb didn\u2019t go.\n\n\u201cWhy?\u201d  \u6771\u4eac \U0001f600 cafe\u0301"

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pipeline.backbones._network import Network
-from pipeline.errors import UserError
+from pipeline.base.errors import UserError
 
 _TOKENS_AT_ONCE = 1024
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from huggingface_hub import errors, hf_hub_download
 
-from pipeline.errors import UserError, quoted
+from pipeline.base.errors import UserError, quoted
 
 _OWN_CODE_ONLY: dict[str, Any] = {"trust_remote_code": False}
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from pipeline.backbones._fast_layers import FrozenLinear, speed_up
 from pipeline.backbones._hub import open_checkpoint
+from pipeline.base.errors import UserError
 from pipeline.config import Section
-from pipeline.errors import UserError
 from pipeline.tokens.pretrained import PretrainedTokens
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class PretrainedOptions(Section):
     context: Annotated[int, Field(ge=2)] | None  # tokens in a window
     stride: Annotated[int, Field(ge=1)] | None  # tokens from one window to the next
     precision: Literal["float32", "bfloat16"]
+    start_token: bool = True
 
 
 class Stretch(NamedTuple):

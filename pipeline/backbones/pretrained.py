@@ -22,9 +22,9 @@ from pipeline.backbones._live import Caches, read_on
 from pipeline.backbones._network import Network, PretrainedOptions
 from pipeline.backbones.core.base import AnyBackbone, OutputLayer, Past
 from pipeline.backbones.core.onednn import WideLinear
+from pipeline.base.errors import UserError
+from pipeline.base.files import read_json, require
 from pipeline.config import ModelSettings, Name, PretrainedSource, Section
-from pipeline.errors import UserError
-from pipeline.files import read_json, require
 from pipeline.tokens.aligned import LONGEST_MENTION, AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import Tokeniser

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.backbones.core.base import BaseBackbone, Past
+from pipeline.base.errors import UserError
 from pipeline.config import ModelSettings, Section
-from pipeline.errors import UserError
 
 _ROTARY_BASE = 10_000  # Su et al.'s
 

@@ -17,7 +17,7 @@ from pipeline.inference.runtime import choose_device, tune_process
 from pipeline.models.core.kinds import build_model
 from pipeline.tokens.encoding import load_split
 from pipeline.tokens.words import build_vocabulary
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
 _SMALL_CORPUS, _ROUNDS = 200, 7  # documents; turns of a second each
@@ -63,7 +63,7 @@ def measure_novel(run: RunSettings, tokens: int, settings: FilterSettings) -> di
         "tokens": tokens,
         "entities": len(np.unique(novel[0].mentions[:, 2])),
         "train_us_per_token": microseconds(
-            lambda: list(Trainer(model, run.train, Team(0, 1, device)).updates(novel))
+            lambda: list(Trainer(model, run.train, ProcessGroup(0, 1, device)).updates(novel))
         ),
         "gold_us_per_token": microseconds(lambda: score_gold(model, novel)),
         "marginal_us_per_token": microseconds(lambda: score_marginal(model, novel, settings)),

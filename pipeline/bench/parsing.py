@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline import layout
+from pipeline.base import layout
 from pipeline.bench.isolation import peak_memory_mb
 from pipeline.bench.workload import random_document
 from pipeline.config import Params

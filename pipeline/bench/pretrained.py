@@ -10,14 +10,14 @@ from typing import Literal
 import numpy as np
 import torch
 
-from pipeline import api
+from pipeline.api import scoring as api
 from pipeline.backbones._hub import open_checkpoint
+from pipeline.base.errors import UserError
 from pipeline.bench.scoring import sentences
-from pipeline.errors import UserError
 from pipeline.inference.pretrained import Pretrained
 from pipeline.inference.runtime import tune_process
+from pipeline.text.texts import plain_text
 from pipeline.tokens.pretrained import OwnedTokens
-from pipeline.use.texts import plain_text
 
 Contender = Callable[[], np.ndarray]  # gives each word's bits
 

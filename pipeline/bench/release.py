@@ -16,13 +16,13 @@ from typing import TypeVar
 
 import psutil
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import read_json, remove
+from pipeline.base.git import failure, run_git
 from pipeline.corpus.download import mirror_folder
 from pipeline.corpus.tables import read_table
-from pipeline.errors import UserError
-from pipeline.files import read_json, remove
-from pipeline.git import failure, run_git
-from pipeline.project import init_project
+from pipeline.project.template import init_project
 
 T = TypeVar("T")
 Figures = dict[str, dict[str, float]]

@@ -5,11 +5,11 @@ from statistics import median
 
 import numpy as np
 
-from pipeline import api
+from pipeline.api import scoring as api
 from pipeline.bench.isolation import peak_memory_mb
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.runtime import tune_process
-from pipeline.use.any_model import AnyModel
+from pipeline.scoring.any_model import AnyModel
 
 _WORDS_PER_SENTENCE = 10
 

@@ -7,16 +7,16 @@ from statistics import median
 import numpy as np
 import torch
 
+from pipeline.backbones.core.onednn import linear
 from pipeline.bench import rivals
 from pipeline.bench.isolation import peak_memory_mb
 from pipeline.bench.workload import random_documents
 from pipeline.config import RunSettings
 from pipeline.inference.runtime import choose_device, tune_arithmetic
 from pipeline.models.core.kinds import build_model
-from pipeline.models.core.softmax import linear
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.training.batches import shuffled_order
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
 _DOCUMENTS = 177  # an epoch of OntoGUM, with the idle lanes at its end
@@ -30,7 +30,7 @@ def our_updates(
     device: torch.device,
 ) -> Iterator[int]:
     model = build_model(run.model, vocabulary_size).to(device)
-    trainer = Trainer(model, run.train, Team(0, 1, device))
+    trainer = Trainer(model, run.train, ProcessGroup(0, 1, device))
     sizes, generator = [len(document) for document in documents], np.random.default_rng(0)
     while True:
         order = shuffled_order(sizes, run.train.batch_size, run.train.window, generator)

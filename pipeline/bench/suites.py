@@ -3,11 +3,11 @@
 import tempfile
 from pathlib import Path
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.errors import UserError
 from pipeline.bench import growth, parsing, scoring, speed
 from pipeline.bench.isolation import in_fresh_process
 from pipeline.config import Params, RunSettings
-from pipeline.errors import UserError
 from pipeline.inference.marginal import FilterSettings
 from pipeline.models.core.kinds import model_class
 from pipeline.training.configure import network_of, resolve_run

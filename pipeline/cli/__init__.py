@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from pipeline.cli import bench, compare, coref, optional_stages, stages, task, tools, use
-from pipeline.cli.common import terminal_safe
+from pipeline.base.errors import UserError
+from pipeline.base.terminal import terminal_safe
+from pipeline.cli import bench, compare, coref, corpora, scoring, stages, task, tools
 from pipeline.cli.waiting import yield_to_other_work
-from pipeline.errors import UserError
 
-_GROUPS = (stages, optional_stages, use, compare, task, coref, tools, bench)
+_GROUPS = (stages, scoring, compare, task, coref, corpora, tools, bench)
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.common import say
+from pipeline.base.terminal import say
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _one_run = click.option("--run", default="entitynlm", show_default=True, help="The run to train.")
@@ -30,7 +30,7 @@ def bench(
 ) -> None:
     """Time training against stock PyTorch and against the machine's limit."""
     from pipeline.bench.suites import training_speed
-    from pipeline.project import params_anywhere
+    from pipeline.project.template import params_anywhere
 
     _show(training_speed(params_anywhere(), runs, vocabulary, rounds, seconds), as_json)
 
@@ -42,7 +42,7 @@ def bench(
 def bench_corpus(words: int, run: str, as_json: bool) -> None:
     """Time parsing and training at the size of OntoNotes and at ten times that."""
     from pipeline.bench.suites import corpus_growth
-    from pipeline.project import params_anywhere
+    from pipeline.project.template import params_anywhere
 
     _show(corpus_growth(params_anywhere(), run, words), as_json)
 
@@ -55,7 +55,7 @@ def bench_corpus(words: int, run: str, as_json: bool) -> None:
 def bench_novel(tokens: int, particles: int, run: str, as_json: bool) -> None:
     """Time training and scoring on one document with thousands of entities."""
     from pipeline.bench.suites import novel_growth
-    from pipeline.project import params_anywhere
+    from pipeline.project.template import params_anywhere
 
     _show(novel_growth(params_anywhere(), run, tokens, particles), as_json)
 
@@ -84,7 +84,7 @@ def bench_pretrained(
 ) -> None:
     """Time `score hf:` against plain transformers, and against minicons if that is installed."""
     from pipeline.bench.pretrained import measure
-    from pipeline.use.file_kinds import read_whole
+    from pipeline.inputs.file_kinds import read_whole
 
     _show(measure(model, read_whole(text) if text else None, tokens, rounds), as_json)
 
@@ -98,7 +98,7 @@ def bench_pretrained(
 def bench_resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
     """Time `annotate` on the file TEXT against the forward pass of its encoder alone."""
     from pipeline.bench.resolver import measure
-    from pipeline.use.file_kinds import read_whole
+    from pipeline.inputs.file_kinds import read_whole
 
     _show(measure(resolver, read_whole(text), words, rounds), as_json)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import say
+from pipeline.base.terminal import say
 
 _path = click.Path(path_type=Path)
 
@@ -27,11 +27,11 @@ def compare(
     models: tuple[str, ...], out: Path | None, force: bool, as_json: bool, **options: Any
 ) -> None:
     """Give the report's measures for model folders on any corpus, each against the first."""
-    from pipeline import compare_api
+    from pipeline.api import comparing as compare_api
     from pipeline.inference.runtime import tune_process
-    from pipeline.project import params_anywhere
-    from pipeline.use.comparison import flat_figures, for_terminal
-    from pipeline.use.output import check_targets, write_frame
+    from pipeline.project.template import params_anywhere
+    from pipeline.report.row_files import check_targets, write_frame
+    from pipeline.scoring.comparison import flat_figures, for_terminal
 
     check_targets([out] if out else [], force)
     tune_process(params_anywhere().evaluate.threads)

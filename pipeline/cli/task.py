@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import say
+from pipeline.base.terminal import say
 
 _path = click.Path(path_type=Path)
 
@@ -26,9 +26,9 @@ def task(name: str, model: str, as_json: bool, **options: Any) -> None:
     NAME is inscript, mention-generation, sentence-selection, lambada, implicit-causality,
     reading-times, or one of your own.
     """
-    from pipeline import task_api
+    from pipeline.api import tasks as task_api
     from pipeline.inference.runtime import tune_process
-    from pipeline.project import params_anywhere
+    from pipeline.project.template import params_anywhere
     from pipeline.tasks._running import flat_figures
 
     tune_process(params_anywhere().evaluate.threads)

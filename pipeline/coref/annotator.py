@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from pipeline.base.errors import UserError
+from pipeline.base.files import file_digest
 from pipeline.coref.encoder import Encoder
 from pipeline.coref.linking import Links, link
 from pipeline.coref.resolver import Resolver
-from pipeline.corpus.document import Document
-from pipeline.errors import UserError
-from pipeline.files import file_digest
+from pipeline.text.document import Document
 
 
 class Annotator:

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from pipeline.backbones._fast_layers import speed_up
 from pipeline.backbones._hub import open_encoder
+from pipeline.base.errors import UserError
 from pipeline.config import EncoderParams
-from pipeline.corpus.document import Document
-from pipeline.errors import UserError
+from pipeline.text.document import Document
 
 _MOST_PIECES = 12  # of a word; a web address would fill a window
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.base.files import require
 from pipeline.config import ReportParams
 from pipeline.coref.linking import Cluster, Links, link
 from pipeline.coref.measures import counts
 from pipeline.coref.resolver import Resolver
 from pipeline.coref.summary import distinct_entities, flat_figures, score_table
-from pipeline.corpus.document import Document
 from pipeline.corpus.stored import annotated_documents
-from pipeline.files import require
+from pipeline.text.document import Document
 
 BASELINE = "string_match"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pipeline.code_digest import code_digest, imported_files
 from pipeline.config import EncoderParams
 from pipeline.coref.encoder import Encoder
-from pipeline.corpus.document import Document
 from pipeline.inference.store import storing
+from pipeline.project.code_digest import code_digest, imported_files
+from pipeline.text.document import Document
 
 
 def store_features(

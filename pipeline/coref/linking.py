@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from pipeline.coref.resolver import Reading, Resolver
+from pipeline.coref.resolver import PassageScores, Resolver
 from pipeline.coref.spans import Spans
-from pipeline.corpus.document import Document, Mention
+from pipeline.text.document import Document, Mention
 
 Cluster = list[tuple[int, int]]
 
@@ -73,7 +73,7 @@ class _Linker:
         self._entity: list[int] = []  # of each span, as the place of its first
         self._sizes: Counter[int] = Counter()
 
-    def decide(self, reading: Reading) -> None:
+    def decide(self, reading: PassageScores) -> None:
         """A span joins the entity whose mentions together are likeliest as its antecedent."""
         links, spans = self.links, reading.spans
         places = [*self._places, *range(len(links.spans), len(links.spans) + len(spans))]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.corpus.document import Document
+from pipeline.text.document import Document
 
 # In another language these never match, and the encoder's states have to tell.
 _PRONOUNS = (

@@ -10,13 +10,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from pipeline.config import EncoderParams, ResolverModel, Section, validate
+from pipeline.base.errors import UserError
+from pipeline.base.files import check_format, damaged, file_digest, read_json, write_json
+from pipeline.base.validation import validate
+from pipeline.config import EncoderParams, ResolverModel, Section
 from pipeline.coref.antecedents import Antecedents, AntecedentScorer
 from pipeline.coref.passages import Passage, passages
 from pipeline.coref.spans import Judged, MentionFinder, Spans
-from pipeline.corpus.document import Document
-from pipeline.errors import UserError
-from pipeline.files import check_format, damaged, file_digest, read_json, write_json
+from pipeline.text.document import Document
 
 FORMAT_VERSION = 1
 
@@ -31,7 +32,7 @@ class ResolverSettings(Section):
 
 
 @dataclass(frozen=True)
-class Reading:
+class PassageScores:
     """What the resolver makes of one passage."""
 
     spans: Spans
@@ -54,10 +55,10 @@ class Resolver(nn.Module):
         parts = (part.to(self.reluctance.device) for part in states)
         return passages(document, parts, self.settings.model.passage, self.settings.genres)
 
-    def forward(self, passage: Passage, remembered: Spans | None) -> Reading:
+    def forward(self, passage: Passage, remembered: Spans | None) -> PassageScores:
         spans, judged = self.finder(passage)
         known = spans.after(remembered)
-        return Reading(spans, known, self.scorer(spans, known, passage.genre), judged)
+        return PassageScores(spans, known, self.scorer(spans, known, passage.genre), judged)
 
     def save(self, folder: Path) -> None:
         weights = folder / "weights.safetensors"

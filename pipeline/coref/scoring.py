@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pipeline.base.errors import UserError, quoted
 from pipeline.config import Params
 from pipeline.coref.measures import counts
 from pipeline.coref.summary import distinct_entities, score_table
 from pipeline.corpus.collect import read_documents
-from pipeline.corpus.document import Document
-from pipeline.errors import UserError, quoted
+from pipeline.text.document import Document
 
 log = logging.getLogger(__name__)
 

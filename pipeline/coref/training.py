@@ -18,17 +18,18 @@ from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
-from pipeline.code_digest import code_digest, imported_files
-from pipeline.config import ResolverParams, validate
+from pipeline.base.errors import UserError
+from pipeline.base.files import atomic_file, atomic_folder, read_json, tree_digest
+from pipeline.base.validation import validate
+from pipeline.config import ResolverParams
 from pipeline.coref.evaluation import counted, stored_states
 from pipeline.coref.linking import link
 from pipeline.coref.passages import Passage
-from pipeline.coref.resolver import Reading, Resolver, ResolverSettings
+from pipeline.coref.resolver import PassageScores, Resolver, ResolverSettings
 from pipeline.coref.summary import conll, distinct_entities
-from pipeline.corpus.document import Document
 from pipeline.corpus.stored import annotated_documents
-from pipeline.errors import UserError
-from pipeline.files import atomic_file, atomic_folder, read_json, tree_digest
+from pipeline.project.code_digest import code_digest, imported_files
+from pipeline.text.document import Document
 from pipeline.tokens.tokeniser import COMMON_WORDS
 
 log = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ class Gold:
         return self._entities[places] * (self._keys[places] == keys)
 
 
-def antecedent_loss(reading: Reading, gold: Gold) -> Tensor:
+def antecedent_loss(reading: PassageScores, gold: Gold) -> Tensor:
     """Minus the log of the probability of all right antecedents, or of none if none is offered."""
     entity = gold.entity(reading.known.first, reading.known.last)
     own, (index, log_probs) = entity[-len(reading.spans) :, None], reading.antecedents

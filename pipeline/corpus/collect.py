@@ -1,20 +1,24 @@
 """Reading all files of a corpus: each document once, with its mentions ruled on and counted."""
 
 import hashlib
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.base.errors import InputError, quoted
 from pipeline.config import MentionParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import Selection, SourceFile, select_files
-from pipeline.corpus.document import Document
 from pipeline.corpus.readers import detect_format, read_file, unknown_format
-from pipeline.corpus.rules import RuledMention, apply_rules
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document
+from pipeline.text.rules import RuledMention, apply_rules
+from pipeline.text.texts import Text
+
+log = logging.getLogger(__name__)
 
 _MOST_SKIPPED_IN_A_FILE = 10_000
 _MOST_NAMESAKES = 20  # compared with a document: some tools give all documents one name
@@ -189,3 +193,17 @@ def _names_splits(files: list[SourceFile]) -> bool:
 def _printable(name: str) -> str:
     """A file's name need not be UTF-8, and the tables must be."""
     return os.fsencode(name).decode(errors="replace")
+
+
+def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
+    """Every document, repeats included, under names that tell them apart."""
+    collector = Collector(
+        select_files(path), rules, skip_broken=False, allow_masked=False, for_training=False
+    )
+    seen: Counter[str] = Counter()
+    for entry, document, mentions in collector.documents():
+        seen[entry.name] += 1
+        name = entry.name if seen[entry.name] == 1 else f"{entry.name} ({seen[entry.name]})"
+        yield Text(name, document, mentions)
+    for note in collector.notes:
+        log.info("%s", note)

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from pipeline.corpus.document import Document
-from pipeline.corpus.rules import REASONS, RuledMention
+from pipeline.text.document import Document
+from pipeline.text.rules import REASONS, RuledMention
 
 _TOTALS = ("documents", "words", "sentences", "mentions", "entities", "mentions_kept")
 _DETAILS = ("mentions_discontinuous", *(f"dropped_{reason}" for reason in REASONS))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.files import write_text
 from pipeline.corpus.split_rows import kept_mentions, split_documents, split_words
-from pipeline.files import write_text
 
 _LEARNED = ("train", "dev")
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.corpus.document import ORIGIN
+from pipeline.base.errors import InputError, UserError
 from pipeline.corpus.readers import WAY_OUT, detect_format, unknown_format
 from pipeline.corpus.readers.text import read_head
-from pipeline.errors import InputError, UserError
+from pipeline.text.document import ORIGIN
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 
 from platformdirs import user_cache_path
 
+from pipeline.base.errors import CorpusUnavailableError
+from pipeline.base.files import atomic_folder, tree_digest
+from pipeline.base.git import failure, run_git
 from pipeline.corpus.sources import PublishedSource, Repository
-from pipeline.errors import CorpusUnavailableError
-from pipeline.files import atomic_folder, tree_digest
-from pipeline.git import failure, run_git
 
 log = logging.getLogger(__name__)
 

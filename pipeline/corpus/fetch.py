@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.errors import InputError, UserError
+from pipeline.base.files import atomic_folder, tree_digest
+from pipeline.base.git import refuse_if_git_would_take
 from pipeline.corpus.discovery import select_files, visible_files
 from pipeline.corpus.download import cached_corpus, copy_files
 from pipeline.corpus.ldc_archive import is_ldc_archive, write_conll
 from pipeline.corpus.manifest import Manifest
 from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.corpus.stories import write_stories
-from pipeline.errors import InputError, UserError
-from pipeline.files import atomic_folder, tree_digest
-from pipeline.git import refuse_if_git_would_take
 
 
 def fetch_corpus(source: Path, out: Path) -> Manifest:

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pipeline.base.errors import InputError
 from pipeline.config import Params
 from pipeline.corpus import ontonotes, splits
 from pipeline.corpus.collect import Collector
 from pipeline.corpus.counts import summarise
 from pipeline.corpus.discovery import select_files
-from pipeline.corpus.document import SPLITS, Document
 from pipeline.corpus.readers import FORMATS
-from pipeline.corpus.rules import RuledMention
-from pipeline.errors import InputError
+from pipeline.text.document import SPLITS, Document
+from pipeline.text.rules import RuledMention
 
 _SAMPLE_WORDS = 80
 

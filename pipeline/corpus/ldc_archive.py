@@ -5,12 +5,12 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.base.errors import InputError
+from pipeline.base.files import write_text
 from pipeline.corpus.discovery import SourceFile
 from pipeline.corpus.download import cached_repository
 from pipeline.corpus.skeletons import filled, has_mentions
 from pipeline.corpus.sources import Repository
-from pipeline.errors import InputError
-from pipeline.files import write_text
 
 _RELEASE, _ANNOTATIONS = "ontonotes-release-5.0", "data/files/data/english/annotations"
 _IN_SPLIT = "data/english/annotations"

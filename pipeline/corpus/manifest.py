@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from pipeline.base.files import read_json, write_json
 from pipeline.corpus.discovery import Selection, SourceFile
-from pipeline.files import read_json, write_json
 
 
 @dataclass(frozen=True)

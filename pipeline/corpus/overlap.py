@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.base.errors import UserError, quoted
 from pipeline.corpus import tables
 from pipeline.corpus.split_rows import split_words
-from pipeline.errors import UserError, quoted
 
 PASSAGE_LETTERS = 250  # about 55 English words
 _HELD_OUT_STEP = 5  # words from one remembered passage to the next, to save memory

@@ -6,14 +6,14 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+from pipeline.base.files import atomic_folder, write_json
 from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import ontonotes, splits, tables
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import summarise
-from pipeline.corpus.document import SPLITS, Document
 from pipeline.corpus.manifest import Manifest
-from pipeline.corpus.rules import RuledMention
-from pipeline.files import atomic_folder, write_json
+from pipeline.text.document import SPLITS, Document
+from pipeline.text.rules import RuledMention
 
 
 def parse_corpus(

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.base.errors import InputError
 from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import splits
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import select_files
-from pipeline.corpus.document import Document
 from pipeline.corpus.fetch import fetch_corpus, needs_fetching
 from pipeline.corpus.parse import write_documents, write_tokens_and_mentions
-from pipeline.corpus.rules import RuledMention
-from pipeline.errors import InputError
+from pipeline.text.document import Document
+from pipeline.text.rules import RuledMention
 
 
 class Part(NamedTuple):

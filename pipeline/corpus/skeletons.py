@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from pipeline.errors import InputError, quoted
+from pipeline.base.errors import InputError, quoted
 
 _MASK = "[WORD]"
 _WAY_OUT = "Check that the archive is OntoNotes 5.0 (LDC2013T19), and that it is whole."

@@ -7,9 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from pipeline.config import Section, Seed, read_yaml, validate
+from pipeline.base.errors import UserError
+from pipeline.base.validation import read_yaml, validate
+from pipeline.config import Section, Seed
 from pipeline.corpus.discovery import SourceFile
-from pipeline.errors import UserError
 
 KNOWN_SOURCES = Path(__file__).parents[1] / "sources"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.corpus import tables
-from pipeline.corpus.spacing import usual_spacing
+from pipeline.text.spacing import usual_spacing
 
 
 class Words(NamedTuple):

@@ -4,11 +4,11 @@ import hashlib
 from collections import Counter
 from pathlib import Path
 
+from pipeline.base.errors import InputError
 from pipeline.config import CorpusParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.collect import Entry
-from pipeline.corpus.document import SPLITS
-from pipeline.errors import InputError
+from pipeline.text.document import SPLITS
 
 _MANY_BARE = 0.2
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.corpus import tables
-from pipeline.corpus.document import Document, Mention
+from pipeline.text.document import Document, Mention
 
 
 def stored_documents(corpus: Path, *splits: str) -> Iterator[tuple[int, Document]]:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline.corpus.discovery import SourceFile
-from pipeline.corpus.document import SPLITS
 from pipeline.corpus.sources import StoryRecipe
+from pipeline.text.document import SPLITS
 
 _ONSETS = "Al Bran Cor Dun El Fen Gar Hal Is Jor Kel Lor Mar Nor Or Per Quil Ros Sel Tam"
 _ENDINGS = "a en ia o wick ette us yn by is"

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.files import check_format, damaged, require
+from pipeline.base.files import check_format, damaged, require
 
 FORMAT_VERSION = 2  # 1 lacks the tokens' `space_after` and `speaker`
 _VERSION_KEY = b"entitylm.format_version"

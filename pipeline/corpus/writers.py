@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
-from pipeline.corpus.document import Document
+from pipeline.base.errors import InputError, UserError, quoted
+from pipeline.base.files import atomic_file
 from pipeline.corpus.readers import read_file
-from pipeline.errors import InputError, UserError, quoted
-from pipeline.files import atomic_file
+from pipeline.text.document import Document
 
 
 def _sentences(document: Document) -> list[range]:

@@ -75,7 +75,7 @@ def _exact(
         nll, probs = loss(scores, batch), model.next_token_probs(scores)
         # A model may change its loss and not say what its whole distribution is.
         is_its_own = torch.isclose(at(probs, batch.targets), (-nll).exp(), rtol=0.01, atol=1e-12)
-        if not is_its_own[batch.real].all():
+        if not is_its_own[batch.mask].all():
             probs = probs * torch.nan
         for name, column in {
             "nll_marginal": nll[..., None],

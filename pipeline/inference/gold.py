@@ -7,16 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.inference.windows import Piece, WindowMaker, schedule
-from pipeline.models.core.language_model import GoldDecisions, LanguageModel, WindowScores
+from pipeline.inference.windows import WindowMaker, WindowSpan, schedule
+from pipeline.models.core.language_model import LanguageModel, WindowScores
 from pipeline.models.core.memory import at
+from pipeline.models.core.values import GoldDecisions
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument, Labels, by_decision
 
 
 def read_windows(
     model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
-) -> Iterator[tuple[list[Piece], Window, WindowScores]]:
+) -> Iterator[tuple[list[WindowSpan], Window, WindowScores]]:
     """Pass the documents through the model's window view, without dropout."""
     model.eval()
     maker, carry = WindowMaker(documents, window, model.device), None

@@ -10,11 +10,19 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from pipeline import layout
 from pipeline.backbones.core.base import backbone_class
-from pipeline.config import RunSettings, validate
-from pipeline.errors import UserError
-from pipeline.files import atomic_folder, check_format, damaged, file_digest, read_json, write_json
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import (
+    atomic_folder,
+    check_format,
+    damaged,
+    file_digest,
+    read_json,
+    write_json,
+)
+from pipeline.base.validation import validate
+from pipeline.config import RunSettings
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument, load_split

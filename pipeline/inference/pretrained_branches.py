@@ -15,7 +15,7 @@ from torch import Tensor
 from pipeline.backbones._branches import branch_states
 from pipeline.backbones._network import Network
 from pipeline.backbones.pretrained import Backbone
-from pipeline.errors import UserError
+from pipeline.base.errors import UserError
 from pipeline.inference.branches import Branch, Scores, opener
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument

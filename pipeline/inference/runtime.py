@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from pipeline.errors import UserError
+from pipeline.base.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from pipeline.backbones._network import Network, PretrainedOptions
-from pipeline.code_digest import code_digest, imported_files
+from pipeline.base.errors import UserError
 from pipeline.config import PretrainedParams, PretrainedSource
-from pipeline.corpus.document import Document
-from pipeline.errors import UserError
 from pipeline.inference.store import storing
+from pipeline.project.code_digest import code_digest, imported_files
+from pipeline.text.document import Document
 
 
 def store_states(

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from pipeline.corpus.document import SPLITS, Document
+from pipeline.base.files import atomic_file, file_digest, remove, write_json
 from pipeline.corpus.stored import stored_documents, word_count
-from pipeline.files import atomic_file, file_digest, remove, write_json
+from pipeline.text.document import SPLITS, Document
 
 FORMAT_VERSION = 1
 

@@ -10,7 +10,7 @@ from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY, EncodedDocument
 
 
-class Piece(NamedTuple):
+class WindowSpan(NamedTuple):
     """Tokens `start` up to `stop` of a document, which is given by its place in the list."""
 
     lane: int
@@ -19,13 +19,13 @@ class Piece(NamedTuple):
     stop: int
 
 
-def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[Piece]]:
+def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[WindowSpan]]:
     """For each step, what each busy lane reads. Documents start in the order given."""
     waiting = iter(range(len(sizes)))
     positions = {lane: (index, 0) for lane, index in zip(range(lanes), waiting, strict=False)}
     while positions:
         pieces = [
-            Piece(lane, index, start, min(start + window, sizes[index]))
+            WindowSpan(lane, index, start, min(start + window, sizes[index]))
             for lane, (index, start) in positions.items()
         ]
         yield pieces
@@ -65,7 +65,7 @@ class WindowMaker:
         self._readings: dict[int, np.ndarray] = {}
         self._lanes: list[int] = []
 
-    def make(self, pieces: list[Piece]) -> Window:
+    def make(self, pieces: list[WindowSpan]) -> Window:
         for piece in pieces:
             if piece.start == 0:
                 self._tables[piece.lane] = _token_table(document := self._documents[piece.document])
@@ -80,7 +80,7 @@ class WindowMaker:
             previous_lane = torch.tensor(list(map(before.index, self._lanes)), device=self._device)
 
         tensors = torch.from_numpy(batch[:-1]).to(self._device)
-        inputs, input_entity, targets, referent, length, offset, real = tensors
+        inputs, input_entity, targets, referent, length, offset, mask = tensors
         return Window(
             inputs=inputs,
             input_entity=input_entity,
@@ -88,14 +88,16 @@ class WindowMaker:
             referent=referent,
             length=length,
             continues=offset > 0,
-            real=real > 0,
-            fresh=torch.tensor([piece.start == 0 for piece in pieces], device=self._device),
+            mask=mask > 0,
+            starts_document=torch.tensor(
+                [piece.start == 0 for piece in pieces], device=self._device
+            ),
             previous_lane=previous_lane,
             referents=int(batch[-1].max()),
             readings=self._stored(pieces) if self._readings else None,
         )
 
-    def _stored(self, pieces: list[Piece]) -> torch.Tensor:
+    def _stored(self, pieces: list[WindowSpan]) -> torch.Tensor:
         parts = [self._readings[lane][start:stop] for lane, _, start, stop in pieces]
         batch = np.zeros((len(parts), self._window, parts[0].shape[1]), parts[0].dtype)
         for row, part in zip(batch, parts, strict=True):

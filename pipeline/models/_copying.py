@@ -26,8 +26,10 @@ class TextWithHistory(TextState):
     def lanes(self, index: Tensor | slice) -> Self:
         return replace(super().lanes(index), history=self.history.lanes(index))
 
-    def carried(self, fresh: Tensor) -> Self:
-        return replace(super().carried(fresh), history=self.history.carried(fresh))
+    def carried(self, starts_document: Tensor) -> Self:
+        return replace(
+            super().carried(starts_document), history=self.history.carried(starts_document)
+        )
 
 
 class Attention(NamedTuple):
@@ -77,9 +79,6 @@ class WantedWords:
         if self.places is None:
             return self._history.by_word(weights, self.from_vocabulary.shape[2])
         return (weights * self.places).sum(2, keepdim=True)
-
-
-Recollection, Asked = TextWithHistory, WantedWords  # their released names
 
 
 def safe_log(probs: Tensor) -> Tensor:
@@ -160,7 +159,7 @@ class CopyingModel(LanguageModel, ABC):
                     forecast.scores * sharpness, forecast.gate + offsets
                 )
                 probs = mixed(uncopied, wanted.copied(weights), log_odds)
-                row += safe_log(probs)[window.real].sum(0)
+                row += safe_log(probs)[window.mask].sum(0)
         best_row, best_column = divmod(int(fit.argmax()), len(offsets))
         self.sharpness.fill_(_SHARPNESSES[best_row])
         self.offset.fill_(_OFFSETS[best_column])
@@ -197,7 +196,7 @@ class CopyingModel(LanguageModel, ABC):
         return self.word_probs(forecast, WantedWords(self, forecast, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        return self.marginal_nll(scores, window).where(window.real, 0).sum()
+        return self.marginal_nll(scores, window).where(window.mask, 0).sum()
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
         return self.marginal_nll(scores, window)

@@ -63,7 +63,7 @@ class EntityTokens(Memory):
 
     def through(self, window: Window, places: int) -> Self:
         """The memory at each token of a window. `self` is what `carried` returned."""
-        entity, old = window.input_entity, ~window.fresh[:, None]
+        entity, old = window.input_entity, ~window.starts_document[:, None]
         names = "owners", "tokens", "mentions"
         emptied = {name: getattr(self, name) * old[..., None] for name in names}
         before = replace(self, last=self.last * old, **emptied)

@@ -22,7 +22,7 @@ class History:
     old_keys: Tensor  # [B, L - R, K], without gradients
     recent_keys: Tensor  # [B, R, K]
     empty: Tensor  # [B, L] places with nothing to copy: a document's start token, and all before
-    fresh: Tensor  # [B] whether the next token read is a start token
+    starts_document: Tensor  # [B] whether the next token read is a start token
     span: int  # how many tokens a prediction sees
 
     @classmethod
@@ -31,16 +31,21 @@ class History:
         return cls(words, keys, keys, words.bool(), words.new_ones(len(words)).bool(), span)
 
     def lanes(self, index: Tensor | slice) -> Self:
-        parts = self.words, self.old_keys, self.recent_keys, self.empty, self.fresh
-        words, old_keys, recent_keys, empty, fresh = (part[index] for part in parts)
-        return type(self)(words, old_keys, recent_keys, empty, fresh, self.span)
+        parts = self.words, self.old_keys, self.recent_keys, self.empty, self.starts_document
+        words, old_keys, recent_keys, empty, starts_document = (part[index] for part in parts)
+        return type(self)(words, old_keys, recent_keys, empty, starts_document, self.span)
 
-    def carried(self, fresh: Tensor) -> Self:
-        """For the next window: cut off from the graph, and empty in the `fresh` [B] lanes."""
-        if fresh.all():
+    def carried(self, starts_document: Tensor) -> Self:
+        """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
+        if starts_document.all():
             return self.of_nothing(self.words[:, :0], self.old_keys[:, :0].detach(), self.span)
-        empty = self.empty | fresh[:, None]
-        return replace(self, recent_keys=self.recent_keys.detach(), empty=empty, fresh=fresh)
+        empty = self.empty | starts_document[:, None]
+        return replace(
+            self,
+            recent_keys=self.recent_keys.detach(),
+            empty=empty,
+            starts_document=starts_document,
+        )
 
     def extended(self, words: Tensor, keys: Tensor) -> Self:
         """With `words` [B, T] and their `keys` [B, T, K] at the end."""
@@ -50,14 +55,14 @@ class History:
         else:
             old, recent = torch.cat([old, recent], dim=1)[:, -self.span :], keys
         size = old.shape[1] + recent.shape[1]
-        empty = functional.pad(self.fresh[:, None], (0, words.shape[1] - 1))
+        empty = functional.pad(self.starts_document[:, None], (0, words.shape[1] - 1))
         return replace(
             self,
             words=torch.cat([self.words, words], dim=1)[:, -size:],
             old_keys=old,
             recent_keys=recent,
             empty=torch.cat([self.empty, empty], dim=1)[:, -size:],
-            fresh=torch.zeros_like(self.fresh),
+            starts_document=torch.zeros_like(self.starts_document),
         )
 
     def distance(self, steps: int) -> Tensor:

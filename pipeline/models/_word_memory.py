@@ -18,9 +18,9 @@ class WordMemory:
     def lanes(self, index: Tensor | slice) -> Self:
         return replace(self, words=self.words[index])
 
-    def carried(self, fresh: Tensor) -> Self:
-        """Empty in the `fresh` [B] lanes, and no longer than the longest document so far."""
-        words = self.words.masked_fill(fresh[:, None], _NOTHING)
+    def carried(self, starts_document: Tensor) -> Self:
+        """Empty where `starts_document` [B], and no longer than the longest document so far."""
+        words = self.words.masked_fill(starts_document[:, None], _NOTHING)
         return replace(self, words=words[:, int((words == _NOTHING).sum(1).min()) :])
 
     def extended(self, words: Tensor) -> Self:

@@ -20,14 +20,9 @@ from torch.nn import functional
 from pipeline.models import pointer
 from pipeline.models._copying import CopyScores, TextWithHistory, WantedWords, mixed, safe_log
 from pipeline.models._entity_tokens import SALIENCE_FEATURES, EntityTokens
-from pipeline.models.core.language_model import (
-    Decisions,
-    GoldDecisions,
-    TextState,
-    WindowEnd,
-    WindowScores,
-)
+from pipeline.models.core.language_model import Decisions, TextState, WindowEnd, WindowScores
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.values import GoldDecisions
 from pipeline.models.core.window import Window
 from pipeline.models.pointer import PointerForecast
 from pipeline.tokens.encoding import NEW, NONE
@@ -107,7 +102,7 @@ class Model(pointer.Model):
         memory = memory or EntityTokens.of(Memory.empty(self.none_and_new_vectors(lanes), 1), 0)
         memory = cast(EntityTokens, memory).through(window, forecast.history.words.shape[1])
         found = self._referents(forecast, memory)
-        decided = window.real if text.mid_word is None else window.real & ~text.mid_word
+        decided = window.mask if text.mid_word is None else window.mask & ~text.mid_word
         gold = GoldDecisions.of(_as_decisions(found.overall), window.referent, decided)
         end = WindowEnd(text, memory.carried())
         return EntityScores(forecast.features, gold, end, forecast, memory, found)

@@ -34,10 +34,10 @@ class TextWithEntities(LongText):
             super().lanes(index), credit=self.credit[index], attended=self.attended[index]
         )
 
-    def carried(self, fresh: Tensor) -> Self:
-        old = ~fresh[:, None, None]
+    def carried(self, starts_document: Tensor) -> Self:
+        old = ~starts_document[:, None, None]
         credit, attended = self.credit[:, -1:] * old, self.attended * old
-        return replace(super().carried(fresh), credit=credit, attended=attended)
+        return replace(super().carried(starts_document), credit=credit, attended=attended)
 
 
 class Model(entity_pointer.Model, long_pointer.Model):
@@ -81,7 +81,7 @@ class Model(entity_pointer.Model, long_pointer.Model):
         losses = functional.binary_cross_entropy_with_logits(
             logits, truth.to(logits.dtype), reduction="none"
         )
-        return losses.sum(2) * window.real
+        return losses.sum(2) * window.mask
 
     def _score_window(
         self, text: TextState, memory: Memory | None, window: Window

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline.base.errors import UserError
 from pipeline.config import ModelSettings
-from pipeline.errors import UserError
 from pipeline.models import pointer
 from pipeline.models._copying import Forecast, TextWithHistory
 from pipeline.models._word_memory import CONTEXTS, WordMemory
@@ -30,8 +30,10 @@ class LongText(TextWithHistory):
     def lanes(self, index: Tensor | slice) -> Self:
         return replace(super().lanes(index), word_memory=self.word_memory.lanes(index))
 
-    def carried(self, fresh: Tensor) -> Self:
-        return replace(super().carried(fresh), word_memory=self.word_memory.carried(fresh))
+    def carried(self, starts_document: Tensor) -> Self:
+        return replace(
+            super().carried(starts_document), word_memory=self.word_memory.carried(starts_document)
+        )
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,11 @@ class Model(pointer.Model):
         nn.init.zeros_(self.salience.bias)
 
     def _score_window(self, text: TextState, memory: Any, window: Window) -> CopyScores:
-        before = memory.entity * ~window.fresh[:, None] if memory else window.input_entity[:, :0]
+        before = (
+            memory.entity * ~window.starts_document[:, None]
+            if memory
+            else window.input_entity[:, :0]
+        )
         places = cast(TextWithHistory, text).history.words.shape[1]
         entity = torch.cat([before, window.input_entity], dim=1)[:, -places:]
         forecast = self.forecast(text, [self._hint(text.states, entity, window.referents)])

@@ -101,7 +101,7 @@ class Model(CopyingModel):
 
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
         """The first pointer reads the first two parts, and the second the last two."""
-        return torch.cat([before, self.embedding(words), after], dim=2)
+        return torch.cat([before, self.backbone.embedding(words), after], dim=2)
 
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
         steps, words = states.shape[1], history.words

@@ -38,4 +38,4 @@ class Model(CopyingModel):
         return history.scores(states), states.new_zeros(()).where(~is_empty, -torch.inf)
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        return self.output.loss(scores.features, window.targets, window.real)
+        return self.output.loss(scores.features, window.targets, window.mask)

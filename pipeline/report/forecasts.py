@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.metrics import Rows, in_mention
-from pipeline.report.bootstrap import Bootstrap
+from pipeline.measures.bootstrap import Bootstrap
+from pipeline.measures.ratios import Rows, in_mention
 
 _THRESHOLDS = 1000  # fixed, so that counts add up over documents
 

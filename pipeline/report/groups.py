@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.corpus.distance import distances
-from pipeline.metrics import Rows, in_mention, starts_mention
+from pipeline.measures.ratios import Rows, in_mention, starts_mention
 from pipeline.report.results import Results
 from pipeline.tokens.encoding import NEW
 

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pipeline import metrics
-from pipeline.metrics import Ratio, Rows
-from pipeline.report.bootstrap import Bootstrap, Estimate
+from pipeline.measures import ratios as metrics
+from pipeline.measures.bootstrap import Bootstrap, Estimate
+from pipeline.measures.ratios import Ratio, Rows
 from pipeline.report.groups import repeated_names
 from pipeline.report.results import Results, RunResult, has_labels
 from pipeline.report.scales import OPEN, PER_TOKEN, PROTOCOLS, REPEATED_NAMES, Scale

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.report.bootstrap import Estimate
+from pipeline.measures.bootstrap import Estimate
 from pipeline.report.measures import Measures
 from pipeline.report.notes import comparability_note
 from pipeline.report.quoted_verdicts import find_quoted

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from pipeline.files import read_json, require, write_text
+from pipeline.base.files import read_json, require, write_text
 from pipeline.report import formats, notes, opening
 from pipeline.report.measures import Measures
 from pipeline.report.results import Results

@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib.style
 import pandas as pd
 
-from pipeline.files import atomic_folder, write_text
+from pipeline.base.files import atomic_folder, write_text
 from pipeline.report.figures import fair, paper, training
 from pipeline.report.figures.style import RC, save_figure
 from pipeline.report.measures import Measures

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pipeline.base.files import read_json
 from pipeline.config import Params, RunSettings
-from pipeline.files import read_json
 from pipeline.report.results import Results
 
 FILE = Path(__file__).with_suffix(".json")

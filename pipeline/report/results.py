@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pipeline import layout
-from pipeline.config import Params, RunSettings, validate
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import damaged, read_json, require
+from pipeline.base.validation import validate
+from pipeline.config import Params, RunSettings
 from pipeline.corpus.tables import read_table
-from pipeline.errors import UserError
-from pipeline.files import damaged, read_json, require
-from pipeline.metrics import Rows
+from pipeline.measures.ratios import Rows
 from pipeline.report import published
 from pipeline.report.scales import CLOSED, OPEN, Scale
-from pipeline.report.scales import PROTOCOLS as PROTOCOLS  # released here
 
 _PLAIN_KIND = "rnn"
 

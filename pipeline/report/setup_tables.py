@@ -2,8 +2,8 @@
 
 import json
 
-from pipeline import layout
-from pipeline.files import read_json
+from pipeline.base import layout
+from pipeline.base.files import read_json
 from pipeline.report.results import Results
 from pipeline.report.table import TWO_PLACES, WHOLE, Cell, Number, Table, plain
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.report.bootstrap import Difference, Estimate
+from pipeline.measures.bootstrap import Difference, Estimate
 
 
 class Style(NamedTuple):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.files import atomic_folder, write_json, write_text
+from pipeline.base.files import atomic_folder, write_json, write_text
 from pipeline.report import error_tables, fair_tables, formats, setup_tables
 from pipeline.report.generation_table import generation_table
 from pipeline.report.measures import Measures

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
+from pipeline.measures.bootstrap import Estimate
 from pipeline.report import published
-from pipeline.report.bootstrap import Estimate
 from pipeline.report.measures import Measures, perplexity_name
 from pipeline.report.notes import comparability_note, difference_note
 from pipeline.report.quoted_verdicts import Quoted, find_quoted

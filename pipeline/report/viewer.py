@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.files import write_text
+from pipeline.base.files import write_text
 from pipeline.report.page import templates
 from pipeline.report.results import Results, RunResult
 

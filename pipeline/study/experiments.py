@@ -12,12 +12,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from pipeline import layout
-from pipeline.code_digest import RESOLVER_STAGES, code_digest, stage_files, training_files
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import tree_digest
+from pipeline.base.git import failure, run_git
 from pipeline.config import Params
-from pipeline.errors import UserError
-from pipeline.files import tree_digest
-from pipeline.git import failure, run_git
+from pipeline.project.code_digest import RESOLVER_STAGES, code_digest, stage_files, training_files
 from pipeline.training.configure import resolve_run
 
 _SCORING_STAGES = ("fetch", "parse", "vocab", "configure", "train", "evaluate")

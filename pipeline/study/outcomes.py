@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from dvc.api import DVCFileSystem
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import file_digest
 from pipeline.config import MentionParams, Params
 from pipeline.corpus.tables import read_table
-from pipeline.errors import UserError
-from pipeline.files import file_digest
-from pipeline.metrics import Ratio, Rows, perplexity
+from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.ratios import Ratio, Rows, perplexity
 from pipeline.models.core.kinds import model_class
-from pipeline.report.bootstrap import Estimate
 from pipeline.report.figures.style import look
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.files import write_text
+from pipeline.base.files import write_text
 from pipeline.report import opening
 from pipeline.report.page import Picture, templates
 from pipeline.report.table import Cell, Number, Table

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from pipeline import layout
-from pipeline.config import Name, Params, Section, checked_params, read_yaml, validate
-from pipeline.errors import UserError, quoted
-from pipeline.more_runs import more_entries, more_runs, networks_of
+from pipeline.base import layout
+from pipeline.base.errors import UserError, quoted
+from pipeline.base.validation import read_yaml, validate
+from pipeline.config import Name, Params, Section, checked_params
+from pipeline.project.presets import more_entries, more_runs, networks_of
 from pipeline.study.experiments import compares_resolvers
 from pipeline.training.configure import network_of, resolve_run
 

@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from pipeline.files import read_json
+from pipeline.base.files import read_json
 from pipeline.report import published
 from pipeline.report.quoted_verdicts import run_settings, shared_settings
 from pipeline.study.plan import apply_overrides

@@ -10,9 +10,9 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from pipeline import layout
-from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, read_json, write_json
+from pipeline.base import layout
+from pipeline.base.errors import UserError, quoted
+from pipeline.base.files import atomic_folder, read_json, write_json
 from pipeline.report.figures.style import RC, distinct_looks, save_figure
 from pipeline.report.table import Table
 from pipeline.report.tables import save_table

@@ -4,7 +4,7 @@ import json
 
 from dvc.api import DVCFileSystem
 
-from pipeline import layout
+from pipeline.base import layout
 from pipeline.config import Params
 from pipeline.report.table import PERCENT, Cell, Table, plain
 from pipeline.study.experiments import Experiment

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.corpus.distance import distances
-from pipeline.metrics import in_mention
+from pipeline.measures.ratios import in_mention
 from pipeline.report.results import Results, has_labels
 
 _BOUNDS = (0, 16, 64, 256, 1024, 4096)

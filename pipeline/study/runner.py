@@ -19,11 +19,11 @@ from dvc.repo import Repo
 from filelock import FileLock
 from ruamel.yaml import YAML
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import remove
 from pipeline.corpus.download import mirror_folder
-from pipeline.errors import UserError
-from pipeline.files import remove
-from pipeline.project import ensure_git_identity
+from pipeline.project.template import ensure_git_identity
 from pipeline.study.experiments import (
     compares_resolvers,
     experiment_name,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipeline.report.bootstrap import Estimate
+from pipeline.measures.bootstrap import Estimate
 from pipeline.report.scales import OPEN, PER_TOKEN, REPEATED_NAMES
 from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 from pipeline.report.verdicts import HOLDS, REVERSED, verdict

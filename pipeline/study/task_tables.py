@@ -6,7 +6,7 @@ from contextlib import closing
 
 from dvc.api import DVCFileSystem
 
-from pipeline import layout
+from pipeline.base import layout
 from pipeline.config import Params
 from pipeline.report.table import Cell, Number, Table
 from pipeline.study.experiments import Experiment

@@ -4,12 +4,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.part import write_part
 from pipeline.corpus.stored import annotated_documents
+from pipeline.scoring.any_model import mention_rules
 from pipeline.tasks._task import Options, Subject
-from pipeline.use.any_model import mention_rules
-from pipeline.use.texts import Text, under_rules
+from pipeline.text.document import Document, Mention
+from pipeline.text.texts import Text, under_rules
 
 OPTIONS = ("on", "split")
 SENTENCES = 50

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pipeline import layout
+from pipeline.base import layout
+from pipeline.base.errors import UserError, quoted
+from pipeline.base.plugins import names_in
 from pipeline.config import Params
-from pipeline.errors import UserError, quoted
 from pipeline.inference.model_folder import load_model_folder
+from pipeline.measures.bootstrap import Estimate
 from pipeline.model import Model
-from pipeline.plugins import names_in
-from pipeline.report.bootstrap import Estimate
 from pipeline.report.results import load_results
 from pipeline.tasks._task import CannotDoError, Figure, Options, Subject
 

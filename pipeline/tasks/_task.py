@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pipeline.base.errors import UserError
 from pipeline.config import Params
 from pipeline.corpus.download import cached_files
 from pipeline.corpus.sources import Repository
-from pipeline.errors import UserError
-from pipeline.metrics import Ratio
+from pipeline.measures.bootstrap import Bootstrap, Estimate
+from pipeline.measures.ratios import Ratio
 from pipeline.model import Model
-from pipeline.report.bootstrap import Bootstrap, Estimate
-from pipeline.use.in_bulk import Continuation
-from pipeline.use.texts import plain_text
+from pipeline.scoring.continuations import Continuation
+from pipeline.text.texts import plain_text
 
 if TYPE_CHECKING:
     from pipeline.pretrained_model import PretrainedModel

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import limits
-from pipeline.errors import InputError, quoted
+from pipeline.inputs.tables import columns_if_table, find_column, read_table
+from pipeline.inputs.tables.rows import name_key
 from pipeline.tasks._task import Data
-from pipeline.use.tables import columns_if_table, find_column, read_table
-from pipeline.use.tables.rows import name_key
 
 DATA = Data(
     "naturalstories",

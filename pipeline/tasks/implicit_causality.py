@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from pipeline import api
+from pipeline.api import scoring as api
 from pipeline.tasks._task import Data, Figure, Options, Subject, has_entities, score_endings
 
 DATA = Data(

@@ -14,12 +14,12 @@ import numpy as np
 
 from pipeline.corpus.collect import read_documents
 from pipeline.corpus.download import cached_corpus
-from pipeline.corpus.phrases import phrase_start
 from pipeline.corpus.sources import KNOWN_SOURCES, PublishedSource, load_source
 from pipeline.model import Model
+from pipeline.scoring.continuations import Place
 from pipeline.tasks._task import CannotDoError, Data, Figure, Options, Subject, has_entities
-from pipeline.use.in_bulk import Place
-from pipeline.use.texts import Text, under_rules
+from pipeline.text.phrases import phrase_start
+from pipeline.text.texts import Text, under_rules
 
 DATA = Data(
     "inscript",

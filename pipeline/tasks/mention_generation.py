@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pipeline.corpus.document import Document
+from pipeline.scoring.continuations import Continuation
 from pipeline.tasks._passages import OPTIONS as OPTIONS
 from pipeline.tasks._passages import documents, passages
 from pipeline.tasks._task import CannotDoError, Figure, Options, Subject, has_entities
-from pipeline.use.in_bulk import Continuation
-from pipeline.use.texts import Text
+from pipeline.text.document import Document
+from pipeline.text.texts import Text
 
 _MOST_CANDIDATES = 30  # the latest; each costs a model a reading
 _OPENING_QUOTES = ("\u201c", "\u2018", "``", "`")

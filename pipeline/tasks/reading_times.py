@@ -8,7 +8,8 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold
 
-from pipeline import api, coref_api
+from pipeline.api import coref as coref_api
+from pipeline.api import scoring as api
 from pipeline.tasks._task import CannotDoError, Figure, Options, Subject, has_entities
 from pipeline.tasks._times import natural_stories, own_times
 

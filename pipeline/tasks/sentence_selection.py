@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from pipeline.scoring.continuations import Continuation
 from pipeline.tasks._passages import OPTIONS as OPTIONS
 from pipeline.tasks._passages import SENTENCES, documents, passages
 from pipeline.tasks._task import CannotDoError, Figure, Options, Subject
-from pipeline.use.in_bulk import Continuation
-from pipeline.use.texts import Text
+from pipeline.text.texts import Text
 
 _LEAST_CONTEXT = 5  # sentences
 _MOST_WORDS = 100  # of a candidate

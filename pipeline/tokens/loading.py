@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pipeline.base.errors import UserError
+from pipeline.base.files import read_json
 from pipeline.config import VocabParams
-from pipeline.errors import UserError
-from pipeline.files import read_json
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import Vocabulary, build_vocabulary
 

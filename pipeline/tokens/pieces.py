@@ -14,9 +14,9 @@ from typing import Any, Self
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from pipeline.base.errors import UserError
+from pipeline.base.files import check_format, write_json
 from pipeline.corpus.split_rows import split_words
-from pipeline.errors import UserError
-from pipeline.files import check_format, write_json
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 2

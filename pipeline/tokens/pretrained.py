@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from pipeline.errors import UserError
-from pipeline.files import check_format, write_json
+from pipeline.base.errors import UserError
+from pipeline.base.files import check_format, write_json
 
 FORMAT_VERSION = 2
 _WORDS_AT_ONCE = 20_000  # the library keeps hundreds of bytes a token

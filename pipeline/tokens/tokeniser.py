@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pipeline.text.splitting import WordStyle
+
 COMMON_WORDS = 146  # a corpus that splits at hyphens has "-" among this many commonest words
 
 
@@ -44,10 +46,6 @@ class TokenRoles:
             starts[1:] = ~prolongs[1:] | (blank[:-1] & ~blank[1:]) | (np.diff(entity) != 0)
             starts[1:] |= tokens[:-1] == self.end
         return np.flatnonzero(starts)
-
-
-class WordStyle(Protocol):
-    splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
 
 
 class Tokeniser(WordStyle, Protocol):

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from pipeline.base.errors import InputError
+from pipeline.base.files import atomic_file, file_digest
+from pipeline.base.git import refuse_if_git_would_take
 from pipeline.corpus import tables
-from pipeline.errors import InputError
-from pipeline.files import atomic_file, file_digest
-from pipeline.git import refuse_if_git_would_take
 from pipeline.tokens.words import RESERVED, Vocabulary
 
 VECTORS = tables.schema(id=pa.int32(), vector=pa.list_(pa.float32()))

@@ -8,12 +8,10 @@ from typing import Self
 
 import numpy as np
 
+from pipeline.base.errors import UserError
+from pipeline.base.files import check_format, read_json, write_json
 from pipeline.config import VocabParams
-from pipeline.corpus.split_rows import split_documents as split_documents  # released here
 from pipeline.corpus.split_rows import split_words
-from pipeline.corpus.split_rows import token_batches as token_batches  # released here
-from pipeline.errors import UserError
-from pipeline.files import check_format, read_json, write_json
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 1

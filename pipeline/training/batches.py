@@ -6,10 +6,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from pipeline.inference.windows import Piece, WindowMaker, schedule
-
-__all__ = ["Piece", "WindowMaker", "schedule", "shuffled_order"]  # three were released here
-
 
 def shuffled_order(
     sizes: Sequence[int], lanes: int, window: int, generator: np.random.Generator

@@ -11,11 +11,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from pipeline.code_digest import code_digest, training_files
+from pipeline.base.files import atomic_file, file_digest
 from pipeline.config import RunSettings
-from pipeline.files import atomic_file, file_digest
 from pipeline.inference.model_folder import for_saving
-from pipeline.training.team import Team
+from pipeline.project.code_digest import code_digest, training_files
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Progress:
     best_weights: dict[str, Tensor]
 
 
-def training_key(run: RunSettings, seed: int, data: list[Path], team: Team) -> str:
+def training_key(run: RunSettings, seed: int, data: list[Path], group: ProcessGroup) -> str:
     """A hash of all that decides the trained bytes: settings, data, code and arithmetic."""
     # The run's own digest is stale if the code was edited after `configure`.
     facts = (
@@ -35,7 +35,7 @@ def training_key(run: RunSettings, seed: int, data: list[Path], team: Team) -> s
         seed,
         [file_digest(path) for path in data],
         code_digest(training_files(run)),
-        (torch.__version__, torch.get_num_threads(), team.device.type, team.size),
+        (torch.__version__, torch.get_num_threads(), group.device.type, group.size),
     )
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
@@ -54,9 +54,9 @@ def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
         draft.write_bytes(save(tensors, {"history": json.dumps(progress.history)}))
 
 
-def restore_checkpoint(path: Path, trainer: Trainer, team: Team) -> Progress:
-    """Put `trainer` where the leader's checkpoint left off. Without one, nothing changes."""
-    saved = team.from_leader(_read(path) if team.leads else None)
+def restore_checkpoint(path: Path, trainer: Trainer, group: ProcessGroup) -> Progress:
+    """Put `trainer` where rank zero's checkpoint left off. Without one, nothing changes."""
+    saved = group.from_rank_zero(_read(path) if group.is_rank_zero else None)
     if saved is None:
         return Progress([], {})
     tensors, history = saved

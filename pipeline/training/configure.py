@@ -8,9 +8,18 @@ from typing import Any
 
 from pydantic import create_model
 
-from pipeline import layout
 from pipeline.backbones.core.base import backbone_class
-from pipeline.code_digest import code_digest, training_files
+from pipeline.base import layout
+from pipeline.base.errors import UserError, quoted
+from pipeline.base.files import (
+    atomic_folder,
+    file_digest,
+    read_json,
+    require,
+    tree_digest,
+    write_text,
+)
+from pipeline.base.validation import validate
 from pipeline.config import (
     CorpusInUse,
     MentionParams,
@@ -22,13 +31,11 @@ from pipeline.config import (
     Section,
     TrainSettings,
     check_limits,
-    validate,
 )
 from pipeline.corpus.overlap import Split, refuse_shared_passage
-from pipeline.errors import UserError, quoted
-from pipeline.files import atomic_folder, file_digest, read_json, require, tree_digest, write_text
 from pipeline.inference.runtime import check_processes, choose_device
 from pipeline.models.core.kinds import model_class
+from pipeline.project.code_digest import code_digest, training_files
 from pipeline.tokens.loading import VOCABULARY_FILE
 from pipeline.tokens.vectors import load_vectors
 

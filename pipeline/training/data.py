@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline import layout
 from pipeline.backbones.core.base import Reader, backbone_class
+from pipeline.base import layout
 from pipeline.config import CorpusInUse, RunSettings, stored_split
 from pipeline.models.core.kinds import model_class
 from pipeline.tokens.encoding import EncodedDocument, load_split

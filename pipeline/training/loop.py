@@ -10,20 +10,19 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from pipeline.base.errors import UserError
 from pipeline.config import ModelSettings, RunSettings
-from pipeline.errors import UserError
 from pipeline.inference.gold import read_windows, score_gold
 from pipeline.inference.model_folder import TrainedModel, save_model
-from pipeline.metrics import paper_metrics, perplexity
+from pipeline.measures.ratios import paper_metrics, perplexity
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.vectors import load_vectors
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
-from pipeline.training.data import Inputs as Inputs  # released here
-from pipeline.training.data import files_read, load_data, tokeniser_of
-from pipeline.training.team import Team
+from pipeline.training.data import Inputs, files_read, load_data, tokeniser_of
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -33,10 +32,15 @@ _LOGGED = ("train_ppl", "dev_ppl", "dev_ppl_joint", "dev_f1", "dev_choice_accura
 
 
 def train_run(
-    run: RunSettings, seed: int, inputs: Inputs, out: Path, checkpoint_root: Path, team: Team
+    run: RunSettings,
+    seed: int,
+    inputs: Inputs,
+    out: Path,
+    checkpoint_root: Path,
+    group: ProcessGroup,
 ) -> None:
     vocabulary = tokeniser_of(run, inputs)
-    key = checkpoints.training_key(run, seed, files_read(run, inputs), team)
+    key = checkpoints.training_key(run, seed, files_read(run, inputs), group)
     folder = checkpoint_root / f"{run.name}-{seed}-{key}"
 
     def new_model(settings: ModelSettings) -> LanguageModel:
@@ -44,9 +48,9 @@ def train_run(
         model = build_model(settings, len(vocabulary), vocabulary.roles)
         if run.vectors_digest:
             ids, vectors = map(torch.from_numpy, load_vectors(inputs.vectors))
-            model.embedding.weight.data[ids] = vectors
-            model.embedding.requires_grad_(run.train.word_vectors == "trained")
-        return model.to(team.device)
+            model.backbone.embedding.weight.data[ids] = vectors
+            model.backbone.embedding.requires_grad_(run.train.word_vectors == "trained")
+        return model.to(group.device)
 
     model = new_model(run.model)
     data = load_data(run, seed, inputs, vocabulary, model.backbone)
@@ -54,7 +58,7 @@ def train_run(
     if run.train.warm_start_epochs:
         plain_run = _phase(run, "warm-start", run.train.warm_start_epochs, "rnn")
         plain = new_model(plain_run.model)
-        _fit(plain, plain_run, seed, train, dev, folder / "warm-start.safetensors", team)
+        _fit(plain, plain_run, seed, train, dev, folder / "warm-start.safetensors", group)
         model.load_state_dict(plain.state_dict(), strict=False)
     if model.is_counted:
         parts = [*(documents for _, documents in data.earlier), train]
@@ -67,13 +71,13 @@ def train_run(
         )
         learner = new_model(phase.model)
         learner.load_state_dict(model.state_dict(), strict=False)
-        _fit(learner, phase, seed, documents, dev, folder / f"on-{entry.name}.safetensors", team)
+        _fit(learner, phase, seed, documents, dev, folder / f"on-{entry.name}.safetensors", group)
         model.load_state_dict(learner.state_dict(), strict=False)
     if model.is_counted or model.is_untouched:
         history = _as_one_epoch(model, train, dev)
     else:
-        history = _fit(model, run, seed, train, dev, folder / "latest.safetensors", team)
-    if team.leads:
+        history = _fit(model, run, seed, train, dev, folder / "latest.safetensors", group)
+    if group.is_rank_zero:
         with torch.no_grad():
             model.calibrate((scores, window) for _, window, scores in read_windows(model, dev))
         save_model(out, TrainedModel(model, vocabulary, run), seed, history, best_epoch(history))
@@ -118,28 +122,28 @@ def _fit(
     train: Sequence[EncodedDocument],
     dev: Sequence[EncodedDocument],
     checkpoint: Path,
-    team: Team,
+    group: ProcessGroup,
 ) -> list[dict[str, float]]:
     """Leave the best epoch's weights on `model`, and return a row per epoch."""
-    name, trainer = f"{run.name}-{seed}", Trainer(model, run.train, team)
-    progress = checkpoints.restore_checkpoint(checkpoint, trainer, team)
+    name, trainer = f"{run.name}-{seed}", Trainer(model, run.train, group)
+    progress = checkpoints.restore_checkpoint(checkpoint, trainer, group)
     history = progress.history
-    if history and team.leads:
+    if history and group.is_rank_zero:
         log.info("%s resumes after epoch %d", name, len(history))
 
     while len(history) < min(run.train.epochs, best_epoch(history) + run.train.patience):
         epoch = len(history) + 1
-        row = {"epoch": epoch, "train_ppl": _train_epoch(trainer, train, run, seed, epoch, team)}
+        row = {"epoch": epoch, "train_ppl": _train_epoch(trainer, train, run, seed, epoch, group)}
         with trainer.averaged():
-            if team.leads:
+            if group.is_rank_zero:
                 row |= _dev_metrics(model, dev)
-            history.append(team.from_leader(_rounded(row)))
+            history.append(group.from_rank_zero(_rounded(row)))
             _check_finite(history[-1]["dev_ppl"], run, epoch)
             if best_epoch(history) == epoch:
                 progress.best_weights = {
                     key: value.clone() for key, value in model.state_dict().items()
                 }
-        if team.leads:
+        if group.is_rank_zero:
             checkpoints.save_checkpoint(checkpoint, trainer, progress)
             shown = "  ".join(f"{key} {row[key]:#.4g}" for key in _LOGGED if key in row)
             log.info("%s epoch %2d  %s", name, epoch, shown)
@@ -159,31 +163,31 @@ def _train_epoch(
     run: RunSettings,
     seed: int,
     epoch: int,
-    team: Team,
+    group: ProcessGroup,
 ) -> float:
     """Return the words' perplexity. An epoch seeds itself, so a resumed run repeats it exactly."""
     generator = np.random.default_rng([seed, epoch])
     sizes = [len(document) for document in documents]
     order = shuffled_order(sizes, run.train.batch_size, run.train.window, generator)
     shuffled = [documents[index] for index in order]
-    torch.manual_seed(int(generator.integers(2**62)) + team.rank)
+    torch.manual_seed(int(generator.integers(2**62)) + group.rank)
     total = sum(sizes)
-    loss = torch.zeros((), dtype=torch.float64, device=team.device)
+    loss = torch.zeros((), dtype=torch.float64, device=group.device)
     with tqdm(
         desc=f"{run.name}-{seed} epoch {epoch}/{run.train.epochs}",
         total=total,
         unit="token",
         unit_scale=True,
         leave=False,
-        disable=None if team.leads else True,  # None: only on a terminal
+        disable=None if group.is_rank_zero else True,  # None: only on a terminal
     ) as bar:
         for update, (tokens, word_loss) in enumerate(trainer.updates(shuffled), 1):
             loss += word_loss
             bar.update(tokens)
             if update % _UPDATES_BETWEEN_CHECKS == 0:
-                _check_finite(float(team.add_up(loss.clone())), run, epoch)
+                _check_finite(float(group.add_up(loss.clone())), run, epoch)
     words = sum(len(document.outline.word_starts()) for document in documents)
-    return float((team.add_up(loss) / words).exp())
+    return float((group.add_up(loss) / words).exp())
 
 
 def _check_finite(value: float, run: RunSettings, epoch: int) -> None:

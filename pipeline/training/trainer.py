@@ -13,14 +13,14 @@ from pipeline.inference.windows import WindowMaker, schedule
 from pipeline.models.core.language_model import LanguageModel, WindowEnd
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's
 
 
 class Trainer:
-    def __init__(self, model: LanguageModel, settings: TrainSettings, team: Team) -> None:
-        self.model, self._settings, self._team = model, settings, team
+    def __init__(self, model: LanguageModel, settings: TrainSettings, group: ProcessGroup) -> None:
+        self.model, self._settings, self._group = model, settings, group
         if settings.softmax_precision == "bfloat16":
             model.output.training_precision = torch.bfloat16
         self._parameters = [each for each in model.parameters() if each.requires_grad]
@@ -58,20 +58,20 @@ class Trainer:
 
     def gradients(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
         """Like `updates`, but leaves each step's gradients on the model, unapplied."""
-        settings, team = self._settings, self._team
+        settings, group = self._settings, self._group
         self.model.train()
-        maker, carry = WindowMaker(documents, settings.window, team.device), None
+        maker, carry = WindowMaker(documents, settings.window, group.device), None
         sizes = [len(document) for document in documents]
         for pieces in schedule(sizes, settings.batch_size, settings.window):
             tokens = sum(piece.stop - piece.start for piece in pieces)
-            word_loss = torch.zeros((), device=team.device)
+            word_loss = torch.zeros((), device=group.device)
             for parameter in self._parameters:
                 parameter.grad = None
-            if own := [piece for piece in pieces if piece.lane % team.size == team.rank]:
+            if own := [piece for piece in pieces if piece.lane % group.size == group.rank]:
                 loss, word_loss, carry = self._loss(maker.make(own), carry)
-                # Divided by the whole team's tokens, the gradients add up to one process's.
+                # Divided by the whole group's tokens, the gradients add up to one process's.
                 (loss / tokens).backward()
-            team.add_up_gradients(self._parameters)
+            group.add_up_gradients(self._parameters)
             yield tokens, word_loss.detach()
 
     def _loss(self, window: Window, carry: WindowEnd | None) -> tuple[Tensor, Tensor, WindowEnd]:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from pipeline.errors import UserError
+from pipeline.base.errors import UserError
 from tests.helpers import VOCABULARY_SIZE, small_model
 
 NAME, SPAN, LAYERS = "rnn_small-transformer-words", 7, 2

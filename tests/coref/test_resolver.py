@@ -15,8 +15,8 @@ from pipeline.coref import training
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Links
 from pipeline.corpus.collect import read_documents
-from pipeline.corpus.document import Document, Mention
-from pipeline.use.reranking import Candidates, reranking_table
+from pipeline.scoring.reranking import Candidates, reranking_table
+from pipeline.text.document import Document, Mention
 from tests.helpers import cli, params_with, prepare, released_model, tiny_project
 from tests.tiny_networks import TEXT, resolver_entry, save_causal, save_encoder
 

@@ -4,8 +4,8 @@ import shutil
 import pytest
 from ruamel.yaml import YAML
 
+from pipeline.base.files import tree_digest
 from pipeline.corpus.sources import KNOWN_SOURCES, load_source
-from pipeline.files import tree_digest
 from tests.corpus.writers import conllu, story, write
 from tests.helpers import cli, shell, tiny_project
 

@@ -4,10 +4,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline.base.errors import UserError
 from pipeline.corpus import ontonotes, tables
-from pipeline.corpus.document import Document, Mention
-from pipeline.corpus.rules import apply_rules
-from pipeline.errors import UserError
+from pipeline.text.document import Document, Mention
+from pipeline.text.rules import apply_rules
 from pipeline.tokens.encoding import load_split
 from pipeline.tokens.words import END, NUMBER, UNKNOWN, Vocabulary
 from tests.corpus.writers import conll2012, jsonlines, story, write

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.base.errors import InputError
 from pipeline.corpus.collect import read_documents
 from pipeline.corpus.inspection import Inspection
 from pipeline.corpus.readers import limits, text
 from pipeline.corpus.writers import write_corpus
-from pipeline.errors import InputError
 from tests.corpus.writers import WRITERS, conll2012, conllu, gum, jsonlines, story, write
 from tests.helpers import cli, params_with
 

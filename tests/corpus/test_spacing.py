@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pipeline
-from pipeline.corpus.spacing import usual_spacing
+from pipeline.text.spacing import usual_spacing
 
 
 def joined(words, spaces):

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from pipeline.errors import UserError
+from pipeline.base.errors import UserError
 from pipeline.tokens.vectors import extract_vectors, load_vectors
 from pipeline.tokens.words import Vocabulary
 

@@ -11,7 +11,7 @@ from pipeline.inference.greedy import score_greedy
 from pipeline.inference.marginal import SumsOutItself
 from pipeline.models._entity_tokens import EntityTokens
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 from tests.helpers import (
     ENTITY_MODELS,
@@ -216,7 +216,7 @@ def training_loss(model, documents):
     loss = rows["nll_joint"].sum()
     if model.has_entities and isinstance(model, SumsOutItself):
         loss += -rows["nll_gold"].sum() + sum(
-            model.marginal_nll(scores, window)[window.real].sum().item()
+            model.marginal_nll(scores, window)[window.mask].sum().item()
             for _, window, scores in read_windows(model, documents)
         )
     if hasattr(model, "judgement_loss"):
@@ -234,7 +234,9 @@ def test_training_follows_the_gradient_of_the_likelihood(name):
     if hasattr(model, "credit_control"):  # by design, no gradient passes through the credit
         model.credit_control.weight.data.zero_(), model.credit_control.bias.data.zero_()
     documents = documents_for(model, 40, 23)
-    trainer = Trainer(model, small_run(name, changes).train, Team(0, 1, torch.device("cpu")))
+    trainer = Trainer(
+        model, small_run(name, changes).train, ProcessGroup(0, 1, torch.device("cpu"))
+    )
     next(trainer.gradients(documents))
     for label, parameter in model.named_parameters():
         direction, step, losses = torch.randn_like(parameter), 1e-6, []

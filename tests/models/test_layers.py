@@ -18,11 +18,11 @@ def test_the_blocked_loss_has_the_value_and_gradients_of_the_stock_one(
     torch.manual_seed(0)
     layer = softmax.WordSoftmax(size, vocabulary)
     features = torch.randn(2, rows, size, requires_grad=True)
-    targets, real = torch.randint(vocabulary, (2, rows)), torch.rand(2, rows) < 0.8
+    targets, mask = torch.randint(vocabulary, (2, rows)), torch.rand(2, rows) < 0.8
     inputs = (features, layer.weight, layer.bias)
 
-    ours = layer.loss(features, targets, real) / 7
-    stock = functional.cross_entropy(layer(features)[real], targets[real], reduction="sum") / 7
+    ours = layer.loss(features, targets, mask) / 7
+    stock = functional.cross_entropy(layer(features)[mask], targets[mask], reduction="sum") / 7
     torch.testing.assert_close(ours, stock)
     torch.testing.assert_close(
         torch.autograd.grad(ours, inputs), torch.autograd.grad(stock, inputs)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.errors import UserError
+from pipeline.base.errors import UserError
 from pipeline.inference.gold import read_windows, score_gold
 from pipeline.inference.marginal import exact_losses
-from pipeline.more_runs import more_runs
+from pipeline.project.presets import more_runs
 from tests.helpers import SPAN, VOCABULARY_SIZE, small_documents, small_model
 
 

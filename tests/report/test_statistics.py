@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pipeline import metrics
-from pipeline.report.bootstrap import Bootstrap, Estimate
+from pipeline.measures import ratios as metrics
+from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.report.forecasts import forecast, scopes
 from pipeline.report.groups import baseline_choices, mention_form
 from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge

@@ -56,7 +56,7 @@ def test_word_vectors_start_the_embeddings(tmp_path, use):
     (tmp_path / "glove.txt").write_text(". 1 2 3\n")
     changes = {"vectors.file": "glove.txt", "train.word_vectors": use, "train.weight_decay": 0.1}
     trained = train(tmp_path, "setlm", changes)
-    vector = trained.model.embedding.weight[trained.vocabulary.tokens.index(".")].tolist()
+    vector = trained.model.backbone.embedding.weight[trained.vocabulary.tokens.index(".")].tolist()
     assert vector == pytest.approx([1, 2, 3], abs=0.5)
     assert (vector == [1, 2, 3]) == (use == "frozen")
     assert "Word vectors cover 1 of its" in cli(tmp_path, "vocab").stdout

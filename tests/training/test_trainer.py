@@ -14,7 +14,7 @@ from pipeline.bench.speed import measure_run
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
 from pipeline.inference.model_folder import load_model_folder
-from pipeline.training.team import Team, join_team
+from pipeline.training.process_group import ProcessGroup, join_group
 from pipeline.training.trainer import Trainer
 from tests.helpers import (
     MODELS,
@@ -40,9 +40,9 @@ def test_updates_equal_those_of_stock_clipping_and_adam(clip_norm, decay):
     changes |= NO_NOISE
     ours, settings = small_model("yanglm", changes).float(), small_run("yanglm", changes).train
     stock, documents = copy.deepcopy(ours), small_documents(40, 30)
-    assert len(list(Trainer(ours, settings, Team(0, 1, CPU)).updates(documents))) == 5
+    assert len(list(Trainer(ours, settings, ProcessGroup(0, 1, CPU)).updates(documents))) == 5
     optimizer = torch.optim.AdamW(stock.parameters(), settings.learning_rate, weight_decay=decay)
-    for _ in Trainer(stock, settings, Team(0, 1, CPU)).gradients(documents):
+    for _ in Trainer(stock, settings, ProcessGroup(0, 1, CPU)).gradients(documents):
         torch.nn.utils.clip_grad_norm_(stock.parameters(), clip_norm)
         optimizer.step()
     torch.testing.assert_close(ours.state_dict(), stock.state_dict())
@@ -51,7 +51,7 @@ def test_updates_equal_those_of_stock_clipping_and_adam(clip_norm, decay):
 def test_the_average_is_a_mean_at_first_and_then_moves_and_leaves_training_alone():
     changes = NO_NOISE | {"train.window": 8, "train.average_updates": 3}
     model, settings = small_model("rnn_small", changes), small_run("rnn_small", changes).train
-    trainer, seen = Trainer(model, settings, Team(0, 1, CPU)), []
+    trainer, seen = Trainer(model, settings, ProcessGroup(0, 1, CPU)), []
     for _ in trainer.updates(small_documents(32)):
         seen.append(model.output.bias.detach().clone())
     with trainer.averaged():
@@ -65,7 +65,7 @@ def test_the_missed_weight_counts_only_where_the_model_says_no(bias, like_yes_we
     for weight in ({"train.missed_weight": 6.0}, {"train.yes_weight": like_yes_weight}):
         model = small_model("yanglm", NO_NOISE)
         model.mention_from_state.bias.data.fill_(bias)
-        trainer = Trainer(model, small_run("yanglm", weight).train, Team(0, 1, CPU))
+        trainer = Trainer(model, small_run("yanglm", weight).train, ProcessGroup(0, 1, CPU))
         next(trainer.gradients(small_documents(40)))
         gradients.append(model.mention_from_state.bias.grad)
     torch.testing.assert_close(*gradients, rtol=0, atol=0)
@@ -77,8 +77,10 @@ def test_bfloat16_rounds_the_gradients_a_little_and_leaves_scoring_exact(run):
     for precision in ("float32", "bfloat16"):
         model = small_model(run, NO_NOISE)
         settings = small_run(run, {"train.softmax_precision": precision}).train
-        next(Trainer(model, settings, Team(0, 1, CPU)).gradients(small_documents(40)))
-        gradients.append(torch.cat([model.output.bias.grad, model.embedding.weight.grad.flatten()]))
+        next(Trainer(model, settings, ProcessGroup(0, 1, CPU)).gradients(small_documents(40)))
+        gradients.append(
+            torch.cat([model.output.bias.grad, model.backbone.embedding.weight.grad.flatten()])
+        )
         features = model.output.weight.detach()[:1]
         scores.append(model.eval().output.target_log_probs(features, torch.tensor([3])))
     exact, rough = gradients
@@ -86,11 +88,11 @@ def test_bfloat16_rounds_the_gradients_a_little_and_leaves_scoring_exact(run):
     assert torch.equal(*scores)
 
 
-def gradients_of_each_step(team):
+def gradients_of_each_step(group):
     """Three lanes for two members, and a last document that leaves one of them idle."""
     changes = NO_NOISE | {"train.window": 8, "train.batch_size": 3}
     model = small_model("entitynlm", changes)
-    trainer = Trainer(model, small_run("entitynlm", changes).train, team)
+    trainer = Trainer(model, small_run("entitynlm", changes).train, group)
     return {
         f"{step}/{name}": parameter.grad.clone()
         if parameter.grad is not None
@@ -128,7 +130,7 @@ def run_on_two_nodes(folders, *command):
 
 def test_two_nodes_give_the_gradients_of_one_process(tmp_path):
     run_on_two_nodes([tmp_path, tmp_path], __file__)
-    expected = gradients_of_each_step(Team(0, 1, CPU))
+    expected = gradients_of_each_step(ProcessGroup(0, 1, CPU))
     for rank in range(2):
         torch.testing.assert_close(load_file(tmp_path / f"{rank}.safetensors"), expected)
 
@@ -185,5 +187,5 @@ def test_a_model_moves_between_devices(tmp_path, trained_on, loaded_on):
 
 
 if __name__ == "__main__":  # one node of the gradient test
-    with join_team(CPU) as members:
+    with join_group(CPU) as members:
         save_file(gradients_of_each_step(members), Path(f"{members.rank}.safetensors"))

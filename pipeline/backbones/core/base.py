@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from pipeline.base.plugins import find_class, names_in
 from pipeline.config import ModelSettings, Section
-from pipeline.plugins import find_class, names_in
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.loading import load_tokeniser
 
@@ -31,6 +31,7 @@ class OutputLayer(NamedTuple):
 
 class Reader(nn.Module, ABC):
     output_layer: OutputLayer | None = None
+    embedding: Any  # a module from tokens to vectors, with a `weight` unless it is pretrained
 
     @abstractmethod
     def empty_past(self, lanes: int) -> Past:
@@ -100,9 +101,11 @@ def pick_lanes(past: Past, index: Tensor | slice) -> Past:
     return tuple(part[index] for part in past)
 
 
-def carry_over(past: Past, fresh: Tensor) -> Past:
-    """For the next window: cut off from the graph, and empty in the `fresh` [B] lanes."""
-    return tuple(part.detach() * ~fresh.view(-1, *[1] * (part.dim() - 1)) for part in past)
+def carry_over(past: Past, starts_document: Tensor) -> Past:
+    """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
+    return tuple(
+        part.detach() * ~starts_document.view(-1, *[1] * (part.dim() - 1)) for part in past
+    )
 
 
 def backbones() -> list[str]:

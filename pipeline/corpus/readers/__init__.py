@@ -6,12 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.corpus.document import Document, Mention
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import conll, conllu, inscript, jsonlines, universal_anaphora, webanno
 from pipeline.corpus.readers.json_dialects import KNOWN_KEY
 from pipeline.corpus.readers.other_files import looks_like
 from pipeline.corpus.readers.text import MOST_TITLE_LINES, read_head, split_on_blanks
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document, Mention
 
 
 class Format(NamedTuple):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from pipeline.corpus.document import Mention
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.text import too_long
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Mention
 
 # `(id`, `(id)` or `id)`, with or without a pipe before the next.
 _BRACKET = re.compile(r"(\(?)([^()|*]+)(\)?)\|?")

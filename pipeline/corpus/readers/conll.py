@@ -11,10 +11,10 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from pipeline.corpus.document import Document
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.brackets import Brackets
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document
 
 BEGIN = re.compile(r"^[ \t]*+#[ \t]*+begin document(.*)", re.MULTILINE)
 _END = re.compile(r"#[ \t]*end document")

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from pipeline.corpus.document import Document
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.brackets import Brackets
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document
 
 NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc(?:[ \t_]*+id)?\b[ \t]*+=?(.*)", re.MULTILINE)
 _ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from pipeline.corpus.document import Document, Mention
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.text import read_blocks, split_on_blanks
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document, Mention
 
 OPENING = re.compile(r"(?m)^#id=1\s*\n#text=")
 _FIRST_SENTENCE = re.compile(r"(?m)^#id=1[ \t]*$")

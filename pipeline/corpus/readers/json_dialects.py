@@ -4,8 +4,8 @@ import re
 from itertools import accumulate, groupby
 from typing import Any
 
+from pipeline.base.errors import quoted
 from pipeline.corpus.readers.json_values import MalformedError, is_list_of, listed, numbers
-from pipeline.errors import quoted
 
 Record = dict[str, Any]
 KNOWN_KEY = re.compile(r'"(sentences|\w*clusters(_token_offsets)?|cased_words)"\s*:')

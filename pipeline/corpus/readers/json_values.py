@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.errors import quoted
+from pipeline.base.errors import quoted
 
 
 class MalformedError(Exception):

@@ -12,13 +12,13 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
-from pipeline.corpus.document import Document, Mention
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.json_dialects import in_usual_form
 from pipeline.corpus.readers.json_values import MalformedError, is_list_of
 from pipeline.corpus.readers.text import read_blocks, read_chunks, too_long
 from pipeline.corpus.readers.word_pieces import join_word_pieces
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document, Mention
 
 _LINE_WITH_CONTENT = re.compile(r"^[ \t]*+[^\n]", re.MULTILINE)
 _EXPECTED = 'Expected is one {"sentences": [[word]], "clusters": [[[first, last]]]} a line.'

@@ -4,8 +4,8 @@ import mimetypes
 import re
 from pathlib import Path
 
+from pipeline.base.errors import quoted
 from pipeline.corpus.readers.text import binary_type, read_head
-from pipeline.errors import quoted
 
 _MARKUP = {
     "an RTF document": r"\{\\rtf",

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import chardet
 
+from pipeline.base.errors import InputError
 from pipeline.corpus.readers import limits
-from pipeline.errors import InputError
 
 log = logging.getLogger(__name__)
 

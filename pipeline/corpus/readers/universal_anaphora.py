@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from pipeline.corpus.document import Document, Mention
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.conllu import NEWDOC
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document, Mention
 
 COLUMNS = re.compile(r"(?m)^#[^\S\n]*+global\.columns[^\S\n]*+=(.*\bFORM\b.*\bIDENTITY\b.*)")
 _BRACKET = re.compile(r"\(([^()]*)|\)")

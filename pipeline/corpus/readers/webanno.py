@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from pipeline.corpus.document import Document, Mention
+from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.text import read_blocks
-from pipeline.errors import InputError, quoted
+from pipeline.text.document import Document, Mention
 
 FORMAT = re.compile(r"^#FORMAT=WebAnno TSV", re.MULTILINE)
 _LAYER = re.compile(r"^#T_(SP|CH|RL)=([^|\n]*)(.*)", re.MULTILINE)

@@ -4,8 +4,8 @@ import unicodedata
 from itertools import pairwise
 from typing import Any
 
-from pipeline.corpus.document import Document, Mention
 from pipeline.corpus.readers.json_values import MalformedError, is_list_of
+from pipeline.text.document import Document, Mention
 
 _SEGMENT_MARKS = frozenset(("[CLS]", "[SEP]", "<s>", "</s>"))
 

@@ -19,9 +19,9 @@ class ClassFactoredSoftmax(WordSoftmax):
         self.class_size = -(-vocabulary_size // classes)
         self.to_class = nn.Linear(size, -(-vocabulary_size // self.class_size))
 
-    def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
+    def loss(self, features: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
         log_probs = self.target_log_probs(features.flatten(0, -2), targets.flatten())
-        return -(log_probs * real.flatten()).sum()
+        return -(log_probs * mask.flatten()).sum()
 
     @torch.no_grad()
     def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:

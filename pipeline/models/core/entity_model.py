@@ -73,7 +73,7 @@ class EntityModel(LanguageModel, ABC):
         memory = memory.replay(window, before, written)
 
         free = self.predict_referent(states, memory)
-        decided = window.real if text.mid_word is None else window.real & ~text.mid_word
+        decided = window.mask if text.mid_word is None else window.mask & ~text.mid_word
         if self.has_lengths:
             lengths = self.predict_length(states, memory, referent)
             decided = decided & ~window.continues

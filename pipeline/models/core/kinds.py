@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pipeline.base.plugins import find_class, names_in
 from pipeline.config import ModelSettings
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.plugins import find_class, names_in
 from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 

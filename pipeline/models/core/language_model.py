@@ -14,27 +14,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pipeline.backbones.core.base import Reader, backbone_class
 from pipeline.config import ModelSettings, Section
 from pipeline.models.core.class_softmax import ClassFactoredSoftmax
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.pretrained_softmax import PretrainedSoftmax
-from pipeline.models.core.released import ReleasedNames
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import Decisions, TextState, WindowEnd, WindowScores
-from pipeline.models.core.values import GoldDecisions as GoldDecisions  # released here
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW
 from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 
-Context, Carry = TextState, WindowEnd  # their released names
 PROBABILITIES_AT_ONCE = 1 << 22
 
 
-class LanguageModel(ReleasedNames):
+class LanguageModel(nn.Module):
     title: ClassVar[str] = "{kind}"  # in reports; may use {kind}, {backbone}, {hidden} and options
     Options: ClassVar[type[Section]] = Section  # the settings that only this kind has
 
@@ -64,7 +61,7 @@ class LanguageModel(ReleasedNames):
         else:
             self.output = WordSoftmax(settings.hidden, vocabulary_size)
         if settings.tie_embeddings:
-            self.output.weight = self.embedding.weight
+            self.output.weight = backbone.embedding.weight
         self.use_tokens(WHOLE_WORDS)
 
     def use_tokens(self, roles: TokenRoles) -> None:
@@ -134,7 +131,9 @@ class LanguageModel(ReleasedNames):
             carry = WindowEnd(self._no_text(len(window.inputs)), None)
         elif window.previous_lane is not None:
             carry = carry.lanes(window.previous_lane)
-        text = self.read(carry.text.carried(window.fresh).knowing(window.readings), window.inputs)
+        text = self.read(
+            carry.text.carried(window.starts_document).knowing(window.readings), window.inputs
+        )
         return self._score_window(text, carry.memory, window)
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
@@ -142,7 +141,7 @@ class LanguageModel(ReleasedNames):
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
         """The tokens' summed negative log-likelihood, to train on."""
-        return self.output.loss(scores.features, window.targets, window.real)
+        return self.output.loss(scores.features, window.targets, window.mask)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
         """The same per token, [B, T], without gradients."""

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import Dropout as Dropout  # released here
 from torch.nn import functional
 
 from pipeline.models.core.memory import Memory, at, distinct_rows, take_rows

@@ -168,7 +168,7 @@ class Memory:
         missing = window.referents - self.vectors.shape[1]
         entities = functional.pad(self.vectors, (0, 0, 0, missing))[:, FIRST_ENTITY:]
         slot = torch.arange(FIRST_ENTITY, window.referents, device=entities.device)
-        exists = (slot < self.known) & ~window.fresh[:, None]
+        exists = (slot < self.known) & ~window.starts_document[:, None]
         entities = torch.where(exists[..., None], entities, none_and_new[:, NEW, None])
         return torch.cat([none_and_new, entities], dim=1)
 
@@ -177,7 +177,7 @@ class Memory:
         entity, width = window.input_entity, window.referents
         lanes, steps = entity.shape
         time = torch.arange(1, steps + 1, device=entity.device)
-        now, old = self.now + time, ~window.fresh[:, None]
+        now, old = self.now + time, ~window.starts_document[:, None]
         latest = (time * (entity != NONE)).cummax(1).values
 
         # A slot points to its latest write: a running maximum, as later writes have later rows.

@@ -35,8 +35,8 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
         )
         return logits.gather(2, place[:, None].expand(-1, final.shape[1], -1)).sub_(normaliser)
 
-    def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
-        return super().loss(self._final(features), targets, real)
+    def loss(self, features: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+        return super().loss(self._final(features), targets, mask)
 
     def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
         if self._is_stored:

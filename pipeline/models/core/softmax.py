@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.backbones.core.onednn import linear as linear  # released here
+from pipeline.backbones.core.onednn import linear
 
 _CPU_BLOCK_LOGITS = 2**21
 _CPU_LEAST_ROWS = 256  # fewer rows do not repay a pass over the weights
@@ -99,9 +99,9 @@ class SoftmaxMethods:
         precision = self.training_precision if self.training else None
         return [each.to(dtype=precision) for each in (features, self.weight, self.bias)]
 
-    def loss(self, features: Tensor, targets: Tensor, real: Tensor) -> Tensor:
-        """-log p(`targets` [...] | `features` [..., H]), summed where `real`."""
-        counts = real.flatten().to(features.dtype)
+    def loss(self, features: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+        """-log p(`targets` [...] | `features` [..., H]), summed where `mask`."""
+        counts = mask.flatten().to(features.dtype)
         operands = self._operands(features.flatten(0, -2))
         return _BlockedLoss.apply(*operands, targets.flatten(), counts)
 

@@ -37,9 +37,9 @@ class TextState:
         past = pick_lanes(self.past, index)
         return replace(self, states=self.states[index], mid_word=mid_word, past=past, final=final)
 
-    def carried(self, fresh: Tensor) -> Self:
-        """For the next window: cut off from the graph, and empty in the `fresh` [B] lanes."""
-        past = carry_over(self.past, fresh)
+    def carried(self, starts_document: Tensor) -> Self:
+        """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
+        past = carry_over(self.past, starts_document)
         return replace(self, states=self.states[:, -1:].detach(), past=past, final=None)
 
     def knowing(self, readings: Tensor | None) -> Self:
@@ -141,8 +141,3 @@ class WindowScores:
     features: Tensor  # [B, T, ...] from `for_output`, for `word_loss` and `word_nll`
     decisions: GoldDecisions | None
     end: WindowEnd
-
-    @property
-    def carry(self) -> WindowEnd:
-        """The released name of `end`."""
-        return self.end

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pipeline import metrics
+from pipeline.measures import ratios as metrics
 from pipeline.report.figures.style import INK, error_bar, legend, look, panels
 from pipeline.report.forecasts import Forecast, forecast, scopes
 from pipeline.report.measures import Measures, by_particles

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pipeline.measures.bootstrap import Estimate
 from pipeline.report import published
-from pipeline.report.bootstrap import Estimate
 from pipeline.report.results import Results, RunResult
 
 RC: dict[Any, Any] = {

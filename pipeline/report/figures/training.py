@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pipeline import metrics
 from pipeline.corpus.split_rows import split_documents
 from pipeline.corpus.tables import read_table
+from pipeline.measures import ratios as metrics
 from pipeline.report.figures.style import INK, legend, look, panels
 from pipeline.report.measures import Measures
 from pipeline.report.results import RunResult

@@ -1,0 +1,75 @@
+"""Commands that inspect, convert and score annotated corpora."""
+
+import json
+from pathlib import Path
+
+import click
+
+from pipeline.base.terminal import say
+from pipeline.cli.options import PATH
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print the documents as JSON.")
+@click.option("--stats", is_flag=True, help="Print the counts alone; with --json, the totals.")
+@click.option("--allow-masked", is_flag=True, help="Read skeleton files, whose words are masked.")
+def inspect(path: Path, as_json: bool, stats: bool, allow_masked: bool) -> None:
+    """Show what the pipeline would read from PATH, a corpus file or folder."""
+    from pipeline.corpus.inspection import Inspection
+    from pipeline.project.template import params_anywhere
+
+    inspection = Inspection(path, params_anywhere(), allow_masked)
+    if as_json:
+        click.echo(
+            json.dumps(inspection.totals() if stats else {"documents": inspection.documents()})
+        )
+    else:
+        say("\n".join(inspection.description(with_sample=not stats)))
+    for fault in inspection.collector.skipped:
+        say(f"Skipped {fault}", err=True)
+
+
+@click.command()
+@click.argument("source", metavar="INPUT", type=PATH)
+@click.option("--out", type=PATH, required=True, help="A .conllu, .conll or .jsonl file.")
+@click.option("--force", is_flag=True, help="Overwrite a file that exists.")
+def convert(source: Path, out: Path, force: bool) -> None:
+    """Write INPUT, a file or folder in any corpus format, as one file in another."""
+    from pipeline.corpus.collect import read_documents
+    from pipeline.corpus.discovery import select_files
+    from pipeline.corpus.writers import SUFFIXES, write_corpus
+    from pipeline.project.template import params_anywhere
+    from pipeline.report.row_files import check_targets, require_outside
+
+    check_targets([out], force, SUFFIXES, source)
+    require_outside(out, source)
+    origin = select_files(source).origin()
+    count = write_corpus(read_documents(source, params_anywhere().mentions), out, origin)
+    say(f"Wrote {count:,} document(s) to {out}.")
+
+
+@click.command()
+@click.argument("key", type=PATH)
+@click.argument("response", type=PATH)
+@click.option(
+    "--singletons/--no-singletons",
+    default=True,
+    help="Keep entities of one mention on both sides (the default), or drop them on both.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
+def coref_score(key: Path, response: Path, singletons: bool, as_json: bool) -> None:
+    """Score the coreference of RESPONSE against KEY, each a corpus file or folder."""
+    from pipeline.api import corpora
+
+    table = corpora.coref_score(key, response, singletons=singletons)
+    if not as_json:
+        say((100 * table).to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
+        say(f"In percent. Singletons are {'kept' if singletons else 'dropped'} on both sides.")
+        return
+    figures = table.iloc[:-1, :3].to_dict("index") | {"conll": table.loc["conll", "f1"]}
+    intervals = table[["f1_low", "f1_high"]].dropna().T.to_dict("list")
+    click.echo(json.dumps(figures | {"f1_intervals": intervals, "singletons": singletons}))
+
+
+COMMANDS = (inspect, convert, coref_score)

@@ -1,0 +1,39 @@
+"""The command line's forms of `InputOptions`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+for_tables = _together(
+    click.option(
+        "--text-column",
+        multiple=True,
+        metavar="NAME",
+        help="The input is a table, with an item's text in this column. Repeat it for regions.",
+    ),
+    click.option(
+        "--item-column",
+        multiple=True,
+        metavar="NAME",
+        help="Rows that agree in this column are one item, as with a word a row. May be repeated.",
+    ),
+)
+for_text = _together(
+    click.option("--lines", is_flag=True, help="Each line of the file is an item."),
+    click.option("--plain", is_flag=True, help="The file is prose, whatever it looks like."),
+)
+tokenized = click.option(
+    "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
+)
+marked = click.option("--marked", is_flag=True, help="INPUT marks its mentions, as in [Mary]1.")

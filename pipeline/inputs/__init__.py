@@ -1,0 +1,1 @@
+"""Whatever a user gives to a command, such as prose, lists and tables of items, as texts."""

@@ -1,0 +1,127 @@
+"""Items: texts that each start afresh, made of the cells of a table or of lines."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pipeline.base.errors import UserError, quoted
+from pipeline.inputs.tables import find_column, listed
+from pipeline.text.texts import Text
+
+log = logging.getLogger(__name__)
+
+_CLOSES_UP = re.compile(r"[.,;:!?)%\u2019\u201d]+(?!\w)|(['\u2019](s|d|m|ll|re|ve)|n['\u2019]t)\b")
+_OPENING_MARKS = frozenset("($\u00a3\u20ac\u2018\u201c")
+_MISSING_VALUES = ("NA", "NaN", "#N/A")
+
+
+@dataclass(frozen=True)
+class Items:
+    """A region is one cell of text. An item is its regions in order, with spaces between."""
+
+    regions: pd.DataFrame  # `document`, `row`, `region` and `text`, item by item
+    region_of_word: np.ndarray  # for the words of all items
+    others: pd.DataFrame  # the user's other columns, by `row`
+    has_columns: bool  # whether the regions have names
+
+
+def split_table(
+    table: pd.DataFrame, text_columns: Sequence[str], item_columns: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The regions, and the other columns. Items are numbered from 1."""
+    if repeated := list(table.columns[table.columns.duplicated()]):
+        raise UserError(f"The table has more than one column {listed(repeated)}. Rename one.")
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = (table.reset_index(named) if named else table).reset_index(drop=True)
+    texts = [find_column(table, name) for name in text_columns]
+    keys = [find_column(table, name) for name in item_columns]
+    if len({*texts, *keys}) < len(texts) + len(keys):
+        raise UserError("A column is named twice among the text columns and the item columns.")
+    for key in keys:
+        if (is_blank := _as_text(table[key]).str.strip().eq("")).any():
+            row = is_blank.argmax() + 1
+            raise UserError(f"Row {row} below the header names no item in {quoted(key)}.")
+    item = table.groupby(keys, sort=False, observed=True).ngroup() if keys else table.index
+    regions = pd.DataFrame(
+        {
+            "document": np.repeat(np.asarray(item) + 1, len(texts)),
+            "row": np.repeat(table.index, len(texts)),
+            "region": list(map(str, texts)) * len(table),
+            "text": np.column_stack([_as_text(table[name]) for name in texts]).ravel(),
+        }
+    )
+    regions = regions.sort_values("document", kind="stable", ignore_index=True)
+    if missing := regions["text"].isin(_MISSING_VALUES).sum():
+        message = "%d text cell(s) hold NA, which is scored as a word. Empty them if it means none."
+        log.warning(message, missing)
+    return regions, table.drop(columns=texts)
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    if not all(map(pd.api.types.is_scalar, column)):
+        raise UserError(f"The column {quoted(column.name)} holds lists or the like, not text.")
+    return column.astype(object).where(column.notna(), "").astype(str)
+
+
+def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> pd.DataFrame:
+    """An item's number is its line's."""
+    rows = [i for i, line in enumerate(lines) if line.strip() or not skip_blank]
+    texts = [lines[row] for row in rows]
+    return pd.DataFrame({"document": np.add(rows, 1), "row": rows, "region": "", "text": texts})
+
+
+def read_items(
+    regions: pd.DataFrame, read: Callable[[int, str], Text]
+) -> tuple[list[Text], np.ndarray]:
+    """The items that have words, with offsets into each word's own region; and those regions."""
+    cells, numbers = regions["text"].tolist(), regions["document"].to_numpy()
+    texts, region_of_word, empty = [], [np.empty(0, dtype=int)], []
+    for first, size in zip(
+        *np.unique(numbers, return_index=True, return_counts=True)[1:], strict=True
+    ):
+        own = cells[first : first + size]
+        text = read(int(numbers[first]), " ".join(own))
+        if text.spans is None or not len(text.spans):
+            empty.append(text.name)
+            continue
+        starts = np.cumsum([0, *(len(cell) + 1 for cell in own)])
+        region = starts.searchsorted(text.spans[:, 0], "right") - 1
+        _space_regions(text, own, region)
+        texts.append(replace(text, spans=text.spans - starts[region, None]))
+        region_of_word.append(first + region)
+    if empty and texts:
+        log.warning("%d item(s) have no words, such as item %s.", len(empty), empty[0])
+    return texts, np.concatenate(region_of_word)
+
+
+def _space_regions(text: Text, cells: list[str], region: np.ndarray) -> None:
+    """A space joins two cells, unless punctuation at the edge of one belongs to the other."""
+    words, spaces, blanks = text.document.words, text.document.space_after, text.blanks
+    if spaces is None or blanks is None:
+        return
+    blanks[0] = ""  # the blanks around a cell are no part of its item
+    if len(cells) == 1:
+        return
+    in_quotes = np.cumsum([word == '"' for word in words]) % 2 == 1
+    for word in np.flatnonzero(np.diff(region)) + 1:
+        before, cell = cells[region[word - 1]].split()[-1], cells[region[word]].lstrip()
+        opens = before in _OPENING_MARKS or (before == '"' and in_quotes[word - 1])
+        closes = _CLOSES_UP.match(cell) or (re.match(r'"(?!\w)', cell) and in_quotes[word - 1])
+        spaces[word - 1] = not (opens or closes)
+        blanks[word] = " " * spaces[word - 1]
+
+
+def with_own_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd.DataFrame:
+    """`rows` after the user's columns. Where a name is taken, ours gives way."""
+    others = items.others.iloc[items.regions["row"].to_numpy()[region]].reset_index(drop=True)
+    renamed = {}
+    for name in rows.columns.intersection(others.columns):
+        renamed[name] = f"scored_{name}"
+        while renamed[name] in others:
+            renamed[name] += "_"
+        log.warning("The table has a column %r of its own, so ours is %r.", name, renamed[name])
+    return pd.concat([others, rows.rename(columns=renamed).reset_index(drop=True)], axis=1)

@@ -1,0 +1,1 @@
+"""From rows to estimates and paired differences. Never imports torch."""

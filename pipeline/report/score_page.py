@@ -1,0 +1,67 @@
+"""Scores as one offline page of coloured text."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pipeline.base.files import atomic_file
+from pipeline.report.row_files import our_column
+
+_STEPS = 8  # of colour, on either side of zero
+_BITS_PER_STEP = {"surprisal": 2.5, "difference": 0.5}
+
+
+class Shown(NamedTuple):
+    word: str
+    gap: str  # before it
+    step: int | None  # None for an unknown word
+    about: str
+
+
+def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
+    """With two `models`, the colour is the first one's surprisal minus the second's."""
+    shown = "difference" if len(models) > 1 else "surprisal"
+    names = ["document", "sentence", "word", "unknown", "surprisal", "start", "end"]
+    names += ["against_surprisal", "difference"] * (len(models) > 1)
+    ours = pd.DataFrame({name: our_column(rows, name) for name in names})
+    labels = rows.iloc[:, : rows.columns.get_loc(our_column(rows, "document").name)]
+    documents = (
+        (_heading(name, labels.loc[own.index]), _words(own, shown))
+        for name, own in ours.dropna(subset="surprisal").groupby("document", sort=False)
+    )
+    values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
+    write_template("scores.html", path, documents=documents, **values)
+
+
+def write_template(name: str, path: Path, **values: object) -> None:
+    environment = Environment(
+        loader=PackageLoader("pipeline.report"), autoescape=True, undefined=StrictUndefined
+    )
+    page = environment.get_template(name).stream(**values)
+    with atomic_file(path) as draft:
+        page.dump(str(draft), encoding="utf-8", errors="replace")
+
+
+def _heading(name: object, labels: pd.DataFrame) -> str:
+    """An item is known by those of the user's columns that hold for all of it."""
+    shared = [
+        (key, values.iloc[0]) for key, values in labels.items() if values.astype(str).nunique() == 1
+    ]
+    return ", ".join(f"{key}: {value}" for key, value in shared) or str(name)
+
+
+def _words(rows: pd.DataFrame, shown: str) -> Iterator[Shown]:
+    before: Any = None
+    for row in rows.astype({"start": float, "end": float}).itertuples():
+        touches = before is None or before.end == row.start
+        gap = "" if touches else " " if before.sentence == row.sentence else "\n"
+        value, before = getattr(row, shown), row
+        if row.unknown or pd.isna(value):
+            yield Shown(row.word, gap, None, "unknown word")
+            continue
+        against = f" against {row.against_surprisal:.1f}" if shown == "difference" else ""
+        step = max(-_STEPS, min(_STEPS, round(value / _BITS_PER_STEP[shown])))
+        yield Shown(row.word, gap, step, f"{row.surprisal:.1f}{against} bits")

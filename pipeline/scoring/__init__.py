@@ -1,0 +1,1 @@
+"""The `Model` that users and tasks call: words, referents, continuations and samples."""

@@ -1,0 +1,59 @@
+"""A document as every reader returns it, before any mention rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, pairwise, repeat
+from typing import NamedTuple
+
+from pipeline.text.spacing import usual_spacing
+
+SPLITS = ("train", "dev", "test")
+ORIGIN = "model-labelled by an entitylm resolver"  # so that nobody takes it for people's work
+
+
+class Mention(NamedTuple):
+    """Words `first` to `last` of the document, both included.
+
+    A mention made only of empty nodes has no words: its `last` is `first - 1`.
+    """
+
+    first: int
+    last: int
+    label: str  # the entity's id in the file, local to the document
+    discontinuous: bool = False
+
+
+@dataclass
+class Document:
+    name: str | None  # None where the file declares none
+    line: int  # where it starts in its file
+    words: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)  # part of speech per word; "" where unknown
+    sentence_starts: list[int] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    genre: str | None = None
+    has_coreference_layer: bool = True
+    keeps_singletons: bool = field(default=False, kw_only=True)  # whatever the rules say
+    space_after: list[bool] | None = None  # per word; None where the source does not say
+    speakers: list[str | None] | None = None  # likewise
+
+    def spacing(self) -> list[bool]:
+        """Whether a space follows each word: as in the source, else by rule."""
+        return self.space_after or usual_spacing(self.words, self.sentence_starts)
+
+    def gaps(self) -> list[str]:
+        """What stands before each word."""
+        return ["", *(" " * space for space in self.spacing()[:-1])]
+
+    def sentence_numbers(self) -> Iterator[int]:
+        """Each word's sentence, counted from 0."""
+        bounds = enumerate(pairwise([*self.sentence_starts, len(self.words)]))
+        return chain.from_iterable(repeat(number, end - start) for number, (start, end) in bounds)
+
+    def clusters(self) -> list[list[list[int]]]:
+        """The `[first, last]` spans of each entity, sorted."""
+        spans: dict[str, list[list[int]]] = {}
+        for first, last, label, _ in sorted(self.mentions):
+            if first <= last:
+                spans.setdefault(label, []).append([first, last])
+        return sorted(spans.values())

@@ -1,0 +1,142 @@
+"""Runs, studies and dvc.yaml follow what the code really imports."""
+
+import ast
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from pipeline.base.errors import UserError
+from pipeline.base.validation import read_yaml
+from pipeline.cli.stages import COMMANDS
+from pipeline.project.code_digest import (
+    PACKAGE,
+    PLUMBING,
+    code_digest,
+    stage_files,
+    training_files,
+)
+from pipeline.study.experiments import experiment_name
+from tests.helpers import ROOT, params_with, prepare, shell, small_run, tiny_project
+
+
+def has_code(path):
+    return len(ast.parse(path.read_bytes()).body) > 1  # more than a docstring
+
+
+@pytest.mark.parametrize("stage", [*(each.name for each in COMMANDS if each.name != "train")])
+def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(stage):
+    entry = read_yaml(ROOT / "dvc.yaml")["stages"][stage]
+    deps = entry.get("do", entry)["deps"]
+    listed = [ROOT / dep for dep in deps if dep.startswith("pipeline")]
+    imported = list(filter(has_code, stage_files(stage)))
+    assert [file for file in imported if not any(map(file.is_relative_to, listed))] == []
+    assert [dep for dep in listed if not any(f.is_relative_to(dep) for f in imported)] == []
+
+
+def test_a_runs_files_are_those_that_python_loads_to_train_it(tmp_path):
+    changes = {"train.warm_start_epochs": 1, "train.epochs": 1, "model.pieces": 300}
+    program = """
+import sys
+from pipeline.cli import main
+main(["train", "setlm", "1"], standalone_mode=False)
+print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("pipeline.")))
+"""
+    project = prepare(tiny_project(tmp_path, changes))
+    printed = shell(project, sys.executable, "-c", program, PYTHONPATH=str(ROOT)).stdout
+    loaded = {Path(file) for file in printed.split() if Path(file).parent.name != "cli"}
+    loaded -= {PACKAGE / name for name in PLUMBING}
+    assert loaded == training_files(small_run("setlm", changes))
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the code in which SetLM builds on a subpackage and on a helper elsewhere."""
+    copy = tmp_path / "pipeline"
+    shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "dvc.yaml").touch()
+    (copy / "models/parts").mkdir()
+    (copy / "models/parts/__init__.py").write_text("from . import gate\n")
+    (copy / "models/parts/gate.py").write_text("def f():\n    import pipeline.helper\n")
+    (copy / "helper.py").write_text("SCALE = 1\n")
+    append(copy / "models/setlm.py", "from .parts import gate")
+    return copy
+
+
+def append(path, line):
+    path.write_text(f"{path.read_text()}\n{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "affected"),
+    [
+        ("models/parts/gate.py", {"setlm"}),
+        ("helper.py", {"setlm"}),
+        ("models/rnn.py", {"rnn_small", "yanglm"}),
+        ("training/trainer.py", {"rnn_small", "yanglm", "setlm"}),
+        ("report/page.py", set()),
+    ],
+)
+def test_an_edit_reaches_the_runs_and_studies_that_import_the_file(package, file, affected):
+    changes = {"runs.yanglm.warm_start_epochs": 1}
+
+    def digests():
+        runs = (small_run(name, changes) for name in ("rnn_small", "yanglm", "setlm"))
+        study = experiment_name("study", params_with(changes), package.parent)
+        return {run.name: code_digest(training_files(run, package)) for run in runs}, study
+
+    before, study_before = digests()
+    append(package / file, "EDITED = True")
+    after, study_after = digests()
+    assert {name for name in before if before[name] != after[name]} == affected
+    assert (study_before != study_after) == bool(affected)
+
+
+def test_a_study_follows_a_folder_that_was_renamed(package):
+    (package / "corpus").rename(package / "texts")
+    for file in package.rglob("*.py"):
+        file.write_text(file.read_text().replace("pipeline.corpus", "pipeline.texts"))
+    before = experiment_name("study", params_with(), package.parent)
+    append(package / "texts/rules.py", "EDITED = True")
+    assert experiment_name("study", params_with(), package.parent) != before
+
+
+def test_a_helper_that_dvc_cannot_watch_is_refused(package):
+    (package.parent / "mine.py").touch()
+    append(package / "helper.py", "import mine")
+    with pytest.raises(UserError, match=r"helper\.py imports mine\.py.*Move it"):
+        training_files(small_run("setlm"), package)
+
+
+SOURCE = '''
+"""Doc."""
+_ADVICE, KEY = "x", "key"
+_HOW = "Try again."
+SHARED = "shared"
+def f(x):  # comment
+    log.info("step %d", x)
+    if x > 1:
+        cause = f"{x} is large"
+        raise UserError(cause + "No." + _HOW + SHARED)
+    return x["column"]
+'''
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        *((old, "other words", False) for old in ("Doc", "comment", "step", "is large", "No.")),
+        ("Try again", "Retry", False),
+        ("x > 1", "x  >  1", False),
+        ("x > 1", "x > 1.0", True),
+        ("column", "row", True),
+        ('"shared"', '"changed"', True),
+        ("UserError", "StopIteration", True),
+    ],
+)
+def test_wording_and_layout_do_not_count_as_code(tmp_path, old, new, matters):
+    (tmp_path / "a.py").write_text(SOURCE)
+    (tmp_path / "b.py").write_text(SOURCE.replace(old, new))
+    assert old in SOURCE
+    assert (code_digest([tmp_path / "a.py"]) != code_digest([tmp_path / "b.py"])) == matters

@@ -1,0 +1,183 @@
+"""DVC's behaviour, run for real on a few stories."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from pipeline.project.template import init_project
+from tests.helpers import PAPER_RUNS, ROOT, TINY_STORIES, cli, shell, tiny_project
+from tests.tiny_networks import PLAIN, resolver_entry, save_encoder
+
+
+def stages_run(result):
+    return set(re.findall(r"Running stage '([^']+)'", result.stdout))
+
+
+def trained(result):
+    return {
+        stage[len("train@") : -len("-1")]
+        for stage in stages_run(result)
+        if stage.startswith("train@")
+    }
+
+
+def commit(folder, message):
+    shell(folder, "git", "add", "--all")
+    shell(folder, "git", "commit", "-m", message)
+
+
+def append(path, text="\nEDITED = True\n"):
+    path.write_text(path.read_text() + text)
+
+
+@pytest.fixture(scope="module")
+def committed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dvc") / "project"
+    init_project(folder)
+    tiny_project(folder, {"runs": PAPER_RUNS, "train.epochs": 1, "runs.entitynlm.hidden": 128})
+    assert trained(shell(folder, "dvc", "repro")) == set(PAPER_RUNS)
+    commit(folder, "Run")
+    return folder
+
+
+@pytest.fixture
+def project(committed, tmp_path):
+    return shutil.copytree(committed, tmp_path / "project")
+
+
+def test_a_second_repro_runs_nothing_and_git_holds_no_data(project):
+    assert not stages_run(shell(project, "dvc", "repro"))
+    assert not shell(project, "git", "status", "--short").stdout
+    assert not shell(project, "git", "ls-files", "data").stdout
+
+
+def test_a_new_size_retrains_four_runs_and_a_fresh_clone_can_compare_them(project, tmp_path):
+    result = shell(project, "dvc", "exp", "run", "-S", "model.hidden=128")
+    assert trained(result) == set(PAPER_RUNS) - {"entitynlm"}
+    assert not stages_run(result) & {"fetch", "parse", "vocab", "evaluate@entitynlm-1"}
+    views = re.findall(r"(?m)^dvc (?:metrics|exp show)[^#\n]*", (ROOT / "README.md").read_text())
+    assert len(views) == 3
+    for command in views:
+        printed = shell(project, *shlex.split(command)).stdout
+        assert "yanglm" in printed
+        assert "…" not in printed
+        assert max(len(line.rstrip()) for line in printed.splitlines()) <= 100
+    commit(project, "Try 128")
+
+    shell(tmp_path, "git", "clone", project, "clone")
+    changed = json.loads(
+        shell(tmp_path / "clone", "dvc", "metrics", "diff", "HEAD~1", "--json").stdout
+    )
+    assert set(changed) == {"reports/fair.json", "reports/metrics.json"}  # DVC keeps no order
+    assert set(changed["reports/fair.json"]) == trained(result)
+    assert {name.split(".")[0] for name in changed["reports/metrics.json"]} == trained(result)
+    plots = json.loads(shell(tmp_path / "clone", "dvc", "plots", "diff", "HEAD~1", "--json").stdout)
+    assert not plots.get("errors")
+    assert set(plots["data"]["reports/curves/runs.csv"][0]["revisions"]) == {"HEAD~1", "workspace"}
+    assert {"HEAD~1", "workspace"} == set(
+        plots["data"]["reports/curves/decisions/setlm-1.csv"][0]["revisions"]
+    )
+
+
+def test_editing_a_model_retrains_it_alone_and_to_the_same_bytes(project):
+    weights = project / "data/models/setlm-1/weights.safetensors"
+    before = weights.read_bytes()
+    append(project / "pipeline/models/setlm.py")
+    assert trained(shell(project, "dvc", "repro")) == {"setlm"}
+    assert weights.read_bytes() == before
+    assert not shell(project, "git", "status", "--short", "reports").stdout
+
+
+def stale_stages(project):
+    return set(json.loads(shell(project, "dvc", "status", "--json").stdout))
+
+
+def test_editing_report_code_touches_only_the_report(project):
+    append(project / "pipeline/report/paper_tables.py")
+    assert stale_stages(project) == {"configure", "tables", "plots", "viewer", "page"}
+    assert stages_run(shell(project, "dvc", "repro", "train")) == {"configure"}
+
+
+def test_filter_settings_rerun_evaluation_and_no_training_in_a_temporary_copy(project):
+    result = shell(
+        project, "dvc", "exp", "run", "--temp", "-S", "evaluate.particles=3", "evaluate@yanglm-1"
+    )
+    assert stages_run(result) == {"configure", "evaluate@yanglm-1"}
+    assert "3 particles" in result.stderr
+    assert not shell(project, "git", "status", "--short").stdout
+
+
+def test_after_bad_input_checkout_restores_the_last_outputs(project):
+    tokens = project / "data/corpus/tokens.parquet"
+    before = tokens.read_bytes()
+    broken = project.parent / "broken.conll"
+    broken.write_text("#begin document\n0\tAnn\t(1\n")
+    result = shell(project, "dvc", "exp", "run", "-S", f"corpus.source={broken}", fails=True)
+    assert "broken.conll:2: a mention" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not trained(result)
+    shell(project, "dvc", "checkout")
+    assert tokens.read_bytes() == before
+    assert not shell(project, "git", "status", "--short", "reports").stdout
+
+
+def test_the_lock_check_passes_in_a_fresh_clone_until_code_or_params_change(project, tmp_path):
+    shell(tmp_path, "git", "clone", project, "clone")
+    clone, check = tmp_path / "clone", (sys.executable, ROOT / ".ci/check_lock.py")
+    shell(clone, *check)
+    append(clone / "pipeline/models/rnn.py")
+    params = clone / "params.yaml"
+    params.write_text(params.read_text().replace("resamples: 100", "resamples: 101"))
+    message = shell(clone, *check, fails=True).stderr
+    assert "configure: pipeline" in message
+    assert "plots: params.yaml" in message
+
+
+def test_the_lock_check_fails_until_an_edited_model_is_trained(project):
+    append(project / "pipeline/models/setlm.py")
+    shell(project, "dvc", "repro", "configure")
+    message = shell(project, sys.executable, ROOT / ".ci/check_lock.py", fails=True).stderr
+    assert re.findall(r"train@\S+", message) == ["train@setlm-1:"]
+
+
+def test_an_experiment_stops_before_git_takes_a_users_corpus(project):
+    shutil.copytree(project / "data/source", project / "licensed")
+    result = shell(project, "dvc", "exp", "run", "-S", "corpus.source=licensed", fails=True)
+    assert "add the line /licensed to .gitignore" in result.stderr
+    assert "licensed" not in shell(project, "git", "log", "--all", "--name-only").stdout
+    assert not shell(project, "git", "ls-files", "licensed").stdout
+
+
+def test_the_advice_for_a_damaged_file_restores_it(project):
+    tokens = project / "data/corpus/tokens.parquet"
+    before = tokens.read_bytes()
+    tokens.write_bytes(before[:40] + bytes(40) + before[80:])
+    message = cli(project, "vocab", fails=True).stderr
+    assert "data/corpus/tokens.parquet is damaged" in message
+    shell(project, *re.search("`(dvc .*)`", message)[1].split())
+    assert tokens.read_bytes() == before
+
+
+def test_text_goes_through_the_resolver_into_training_and_a_test_corpus_retrains_nothing(tmp_path):
+    project, text, other = tmp_path / "project", tmp_path / "text.txt", tmp_path / "other.yaml"
+    init_project(project)
+    text.write_text("Mary slept. She sang. " * 5 + PLAIN)
+    other.write_text(TINY_STORIES.replace("seed: 1", "seed: 2"))
+    changes = {
+        "runs": {"yanglm": PAPER_RUNS["yanglm"] | {"hidden": 8}},
+        "resolvers": {"mine": resolver_entry(save_encoder(tmp_path / "encoder"))},
+        "annotations": {"text": {"source": str(text), "resolver": "data/resolvers/mine"}},
+        "corpora": {"silver": {"source": "data/annotated/text.conllu", "role": "pretrain"}},
+        "test_corpora": {"other": {"source": str(other)}},
+    }
+    result = shell(tiny_project(project, changes), "dvc", "repro", "evaluate-on")
+    assert {"train-resolver@mine", "label-text@text", "parse-more@silver"} < stages_run(result)
+    assert "yanglm-on-silver-1 epoch" in result.stderr
+    assert "model-labelled" in (project / "data/annotated/text.conllu").read_text()
+    assert "f1" in json.loads((project / "reports/corpora/other.json").read_text())["yanglm"]
+    other.write_text(TINY_STORIES.replace("seed: 1", "seed: 3"))
+    assert stages_run(shell(project, "dvc", "repro", "evaluate-on")) == {"evaluate-on@other"}
