@@ -32,6 +32,7 @@ for_tables = _together(
 for_text = _together(
     click.option("--lines", is_flag=True, help="Each line of the file is an item."),
     click.option("--plain", is_flag=True, help="The file is prose, whatever it looks like."),
+    click.option("--as-written", is_flag=True, help="Blanks and line ends reach the model."),
 )
 tokenized = click.option(
     "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."

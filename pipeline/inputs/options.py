@@ -16,6 +16,7 @@ class InputKeywords(TypedDict, total=False):
     tokenized: bool
     marked: bool
     plain: bool
+    as_written: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,7 @@ class InputOptions:
     tokenized: bool = False
     marked: bool = False
     plain: bool = False
+    as_written: bool = False
     has_score_options: bool = True  # whether advice may name --marked and --text-column
 
     @property

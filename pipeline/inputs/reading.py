@@ -50,10 +50,13 @@ def read_input(
     def read(name: str | int, text: str) -> Text:
         if how.marked:
             what = f"item {name}" if isinstance(name, int) else quoted(name)
-            return under_rules(marked_text(name, text, vocabulary, how.tokenized, what), rules)
+            found = marked_text(
+                name, text, vocabulary, how.tokenized, what, as_written=how.as_written
+            )
+            return under_rules(found, rules)
         if looks_marked(text):
             seems_marked.append(name)
-        return plain_text(name, text, vocabulary, how.tokenized)
+        return plain_text(name, text, vocabulary, how.tokenized, as_written=how.as_written)
 
     if how.item_columns and not how.text_columns:
         raise UserError("--item-column needs --text-column.")

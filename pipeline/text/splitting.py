@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Protocol
 INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # the soft hyphen, and spaces without width
 STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _STRETCH = re.compile(r"[^\s\u200b\ufeff]+")
-_BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[^\S\r\n]*+[\r\n]|\u2029")
+LINE_END = re.compile(r"(?>\r{0,2}\n|[\r\v\x85\u2028])")
+BLANK_LINE = re.compile(rf"{LINE_END.pattern}[\s{INVISIBLE}]*?{LINE_END.pattern}|\u2029")
 # What spaCy would leave inside a word: square brackets, dashes, runs of one mark, and "go?She".
 _ALWAYS_APART = re.compile(
     r"([\[\]]|\u2014+|--+|(?P<mark>[^\w\s])(?P=mark){3,}+)|(?<=[?!])(?=[A-Z])"
@@ -162,7 +163,7 @@ def _trails(before: Word, word: Word) -> bool:
 
 def paragraphs(text: str) -> Iterator[tuple[int, int]]:
     """The bounds of what stands between blank lines."""
-    breaks = (match.start() for match in _BLANK_LINE.finditer(text))
+    breaks = (match.start() for match in BLANK_LINE.finditer(text))
     return pairwise(chain([0], breaks, [len(text)]))
 
 
@@ -180,16 +181,12 @@ def split_text(text: str, vocabulary: WordStyle) -> list[list[Word]]:
 def is_unfinished(last_sentence: list[Word], text: str) -> bool:
     """Whether the text stops with neither a full stop, or its like, nor a blank line."""
     is_ended = any(map(_is_terminator, last_sentence))
-    return not is_ended and not _BLANK_LINE.search(text, last_sentence[-1].start)
+    return not is_ended and not BLANK_LINE.search(text, last_sentence[-1].start)
 
 
 def lines_of(text: str) -> Iterator[list[Word]]:
     """Text that is already split: a sentence a line, with blanks between words."""
     for line in re.finditer(r"[^\r\n]+", text):
-        found = re.compile(r"[^ \t]+").finditer(text, *line.span())
+        found = _STRETCH.finditer(text, *line.span())
         if words := [Word(sys.intern(word[0]), word.start()) for word in found]:
             yield words
-
-
-def split_lines(text: str) -> list[list[Word]]:
-    return list(lines_of(text))

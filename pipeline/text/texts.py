@@ -1,7 +1,6 @@
 """A user's text, plain or annotated, as a document that a model can read."""
 
 from array import array
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -12,6 +11,7 @@ from pipeline.config import MentionParams
 from pipeline.text.document import Document, Mention
 from pipeline.text.marks import Span, parse_marks, places_in_marked
 from pipeline.text.rules import RuledMention, apply_rules
+from pipeline.text.spacing import without_layout
 from pipeline.text.splitting import Word, WordStyle, is_unfinished, lines_of, sentences_of
 
 
@@ -22,7 +22,9 @@ class Text:
     mentions: list[RuledMention] | None  # None for plain text without marks
     breaks_off: bool = False  # in the middle of its last sentence
     spans: np.ndarray | None = None  # [word, (start, end)] in the text as given; None for a corpus
-    blanks: list[str] | None = None  # before each word, as written; None if it came as words
+    blanks: list[str] | None = (
+        None  # before each word, as a model reads them; None if it came as words
+    )
 
     def gaps(self) -> list[str]:
         """What stands before each word."""
@@ -45,42 +47,40 @@ def word_columns(texts: list[Text]) -> dict[str, list[str | int] | list[str] | n
     }
 
 
-def _gathered(sentences: Iterable[list[Word]]) -> tuple[Document, np.ndarray, list[Word]]:
-    """The document, its words' spans, and its last sentence."""
+def plain_text(
+    name: str | int, text: str, style: WordStyle, tokenized: bool, *, as_written: bool = False
+) -> Text:
+    """Its words, with a space or a paragraph break for each run of blanks, unless `as_written`."""
     document, bounds = Document(None, 1), array("i")
     sentence: list[Word] = []
-    for sentence in sentences:
+    for sentence in lines_of(text) if tokenized else sentences_of(text, style):
         document.sentence_starts.append(len(document.words))
         document.words += [word.text for word in sentence]
         bounds.extend(bound for word in sentence for bound in (word.start, word.end))
-    spans = np.array(bounds).reshape(-1, 2)
-    document.tags = [""] * len(spans)
-    document.space_after = (spans[:, 1] != np.roll(spans[:, 0], -1)).tolist()
-    return document, spans, sentence
-
-
-def document_of(sentences: list[list[Word]]) -> Document:
-    return _gathered(sentences)[0]
-
-
-def plain_text(name: str | int, text: str, vocabulary: WordStyle, tokenized: bool) -> Text:
-    document, spans, last = _gathered(
-        lines_of(text) if tokenized else sentences_of(text, vocabulary)
-    )
-    if tokenized:
-        document.space_after = None
-        return Text(name, document, None, spans=spans)
+    words, spans = document.words, np.array(bounds).reshape(-1, 2)
+    document.tags = [""] * len(words)
+    if tokenized or not words:
+        return Text(name, document, None, spans=spans, blanks=None if tokenized else [])
     between = zip(chain([0], spans[:, 1]), spans[:, 0], strict=False)
     blanks = [text[end:start] for end, start in between]
-    return Text(name, document, None, bool(last) and is_unfinished(last, text), spans, blanks)
+    if not as_written:
+        blanks = ["", *map(without_layout, words, blanks[1:], words[1:])]
+    document.space_after = [*map(bool, blanks[1:]), True]
+    return Text(name, document, None, is_unfinished(sentence, text), spans, blanks)
 
 
 def marked_text(
-    name: str | int, marked: str, vocabulary: WordStyle, tokenized: bool, what: str
+    name: str | int,
+    marked: str,
+    style: WordStyle,
+    tokenized: bool,
+    what: str,
+    *,
+    as_written: bool = False,
 ) -> Text:
     """With every mention that `marked` has in brackets. Messages call it `what`."""
     plain, marks = parse_marks(marked, what)
-    text = plain_text(name, plain, vocabulary, tokenized)
+    text = plain_text(name, plain, style, tokenized, as_written=as_written)
     assert text.spans is not None
     mentions = _mentions(text.document.words, text.spans, marks, what)
     text.document.mentions = [Mention(each.first, each.last, each.label) for each in mentions]
