@@ -61,6 +61,10 @@ class Estimate:
         low, high = np.nanquantile(samples, [tail, 1 - tail])
         return float(low), float(high)
 
+    def with_interval(self) -> tuple[float, float, float]:
+        """The value and its interval's ends, which are NaN if it has none."""
+        return self.value, *(self.interval() or (math.nan, math.nan))
+
     def cautious_interval(self) -> tuple[float, float] | None:
         """`interval`, widened in quadrature by the t interval over seeds, and by any known bias."""
         if (interval := Estimate.interval(self)) is None:

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from pipeline.measures import ratios as metrics
+from pipeline.measures.forecasts import forecast, scopes
 from pipeline.measures.ratios import Ratio, Rows
-from pipeline.report.forecasts import forecast, scopes
 from pipeline.report.groups import baseline_choices, token_groups
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pipeline.measures import ratios as metrics
+from pipeline.measures.forecasts import Forecast, forecast, scopes
 from pipeline.report.figures.style import INK, error_bar, legend, look, panels
-from pipeline.report.forecasts import Forecast, forecast, scopes
 from pipeline.report.measures import Measures, by_particles
 from pipeline.report.results import RunResult
 
