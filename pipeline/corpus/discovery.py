@@ -8,7 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.base.errors import InputError, UserError
-from pipeline.corpus.readers import WAY_OUT, detect_format, unknown_format
+from pipeline.corpus.readers import (
+    WAY_OUT,
+    detect_format,
+    is_model_labelled,
+    is_named_like_corpus,
+    unknown_format,
+)
 from pipeline.corpus.readers.text import read_head
 from pipeline.text.document import ORIGIN
 
@@ -17,8 +23,6 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("dev", "development", "minidev", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "minitest"), "test"),
 }
-_CORPUS_SUFFIX = re.compile(r"[._](conllu?|skel|jsonl|jsonlines)(\.gz)?$", re.IGNORECASE)
-_HEADER_BYTES = 4096
 _NEVER_CORPUS = re.compile(
     r"^\.|^__MACOSX$|^(readme|licen[cs]e)(\.\w+)?$|(~|\.bak|\.orig)$", re.IGNORECASE
 )
@@ -41,8 +45,8 @@ class Selection:
     def origin(self) -> str:
         """`ORIGIN` if any file starts with it, as our writers' files do; else nothing."""
         for path in filter(Path.is_file, (self.root / file.name for file in self.files)):
-            with suppress(OSError), path.open("rb") as file:  # its reader will say what is wrong
-                if ORIGIN.encode() in file.read(_HEADER_BYTES):
+            with suppress(InputError):  # its reader will say what is wrong
+                if is_model_labelled(path):
                     return ORIGIN
         return ""
 
@@ -59,7 +63,7 @@ def _is_other_language(name: Path) -> bool:
 # the files that it matches, unless that would leave none.
 _RELEASE_RULES: tuple[tuple[str, Callable[[Path], bool]], ...] = (
     ("in other languages", _is_other_language),
-    ("not named like corpus files", lambda name: not _CORPUS_SUFFIX.search(name.name)),
+    ("not named like corpus files", lambda name: not is_named_like_corpus(name)),
     ("skeletons", lambda name: "_skel" in name.name),
     ("automatically annotated", lambda name: bool(re.search(r"[._]auto\w*_conll", name.name))),
     ("of later versions", lambda name: bool(re.search(r"\.v(?!4_)\d+_", name.name))),
@@ -109,20 +113,16 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _walk(path, visited)
-        elif path.is_file() or _claims_corpus(path):
+        elif path.is_file() or is_named_like_corpus(path):
             yield path
-
-
-def _claims_corpus(path: Path) -> bool:
-    return bool(_CORPUS_SUFFIX.search(path.name))
 
 
 def looks_like_corpus(path: Path) -> bool:
     """A file named like a corpus file counts even if it is broken, so that its fault is told."""
     try:
-        return bool(read_head(path).strip() if _claims_corpus(path) else detect_format(path))
+        return bool(read_head(path).strip() if is_named_like_corpus(path) else detect_format(path))
     except InputError:
-        return _claims_corpus(path)
+        return is_named_like_corpus(path)
 
 
 def _prefer_english_gold(names: list[Path]) -> tuple[list[Path], list[str]]:
@@ -133,10 +133,10 @@ def _prefer_english_gold(names: list[Path]) -> tuple[list[Path], list[str]]:
     left_out = []
     for reason, matches in rules:
         rest = [name for name in names if not matches(name)]
-        if len(rest) < len(names) and any(map(_claims_corpus, rest)):
+        if len(rest) < len(names) and any(map(is_named_like_corpus, rest)):
             left_out.append(f"{len(names) - len(rest):,} {reason}")
             names = rest
-    picked = [name for name in names if _claims_corpus(name)] or names
+    picked = [name for name in names if is_named_like_corpus(name)] or names
     note = f"Picked {len(picked):,} file(s), such as {picked[0].as_posix()}."
     return names, [f"{note} Left out: {', '.join(left_out)}." if left_out else note]
 

@@ -36,6 +36,7 @@ class Document:
     keeps_singletons: bool = field(default=False, kw_only=True)  # whatever the rules say
     space_after: list[bool] | None = None  # per word; None where the source does not say
     speakers: list[str | None] | None = None  # likewise
+    model_labelled: bool = False  # its mentions are the work of one of our resolvers
 
     def spacing(self) -> list[bool]:
         """Whether a space follows each word: as in the source, else by rule."""

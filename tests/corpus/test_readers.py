@@ -14,6 +14,7 @@ from pipeline.corpus.collect import read_documents
 from pipeline.corpus.inspection import Inspection
 from pipeline.corpus.readers import limits, text
 from pipeline.corpus.writers import write_corpus
+from pipeline.text.document import ORIGIN
 from tests.corpus.writers import WRITERS, conll2012, conllu, gum, jsonlines, story, write
 from tests.helpers import cli, params_with
 
@@ -351,3 +352,34 @@ def test_convert_writes_nothing_that_a_format_cannot_hold(tmp_path):
     assert "cross" in cli(tmp_path, "convert", "in", "--out", "o.conll", fails=True).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
     assert "Wrote 1 document" in cli(tmp_path, "convert", "in", "--out", "o.jsonl").stdout
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1\tThe cat sat.\n\n2\tIt left.\n",
+        "1\tThe porter then carried all 2 trunks to the gate.\n",
+        "1\tShe gave the old man 3 coins for it.\n\n2\tHe gave the old dog 4 bones for it.\n",
+        "1 The cat sat (2)\n2 It left (3)\n3 Nobody came -\n",
+        "1\ta\tThe cat sat.\t-\n2\tb\tIt left.\t-\n",
+        "1\ta\tThe cat sat.\t(1)\n2\tb\tIt left.\t-\n",
+        "1\tcat\t(1)\n2\tdog\t(2)\n",
+        "1\tcat\t-\n2\tdog\t-\n",
+        "exp\t1\t1\tThe cat sat.\t(1)\nexp\t1\t2\tIt left.\t-\n",
+        "1\ta\tThe cat sat.\t4\t5\t6\t7\t8\t9\t10\n2\tb\tIt left.\t4\t5\t6\t7\t8\t9\t10\n",
+        "1\tcat\t3\t4\t5\t6\t7\t8\t9\t10\n2\tdog\t3\t4\t5\t6\t7\t8\t9\t10\n",
+        "1\tThe\tcat\tsat\ton\tthe\tmat\tall\tday\t.\n2\tA\tdog\tlay\ton\tthe\trug\tall\tday\t.\n",
+    ],
+)
+def test_lists_and_tables_of_items_are_no_corpus(tmp_path, content):
+    with pytest.raises(InputError, match="no coreference in a known format"):
+        read(write(tmp_path / "items.txt", content))
+
+
+@pytest.mark.parametrize("suffix", [".conllu", ".conll", ".jsonl"])
+@pytest.mark.parametrize("origin", ["", ORIGIN])
+def test_every_document_of_a_resolvers_file_is_model_labelled(tmp_path, suffix, origin):
+    source = write(tmp_path / "in", jsonlines("a", story(0)) + jsonlines("b", story(1)))
+    write_corpus(read_documents(source, PARAMS.mentions), out := tmp_path / f"o{suffix}", origin)
+    found = [each.model_labelled for each in read_documents(out, PARAMS.mentions)]
+    assert found == [bool(origin)] * 2

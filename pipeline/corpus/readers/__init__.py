@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from pipeline.corpus.readers import conll, conllu, inscript, jsonlines, universa
 from pipeline.corpus.readers.json_dialects import KNOWN_KEY
 from pipeline.corpus.readers.other_files import looks_like
 from pipeline.corpus.readers.text import MOST_TITLE_LINES, read_head, split_on_blanks
-from pipeline.text.document import Document, Mention
+from pipeline.text.document import ORIGIN, Document, Mention
 
 
 class Format(NamedTuple):
@@ -32,7 +32,10 @@ WAY_OUT = "Give CoNLL, CorefUD, Universal Anaphora, WebAnno TSV or jsonlines fil
 _LINE = re.compile(r"^[ \t]*+([^\n]+)", re.MULTILINE)
 _COREFERENCE_CELL = re.compile(r"[-_]?|(?=[^*]*\d)(\([^*]*|[^*]*\))")
 _ONTONOTES_GENRE = re.compile(r"(bc|bn|mz|nw|pt|tc|wb)/")
-_ROWS_TO_JUDGE = 3
+_ENDS_IN_A_BRACKET = re.compile(r"(?m)(\([^\s(]*+|\))[ \t]*+$")
+_SENTENCE_CELL = re.compile(r"\t[^\W\d_]++ [^\t=|*()]*+(\t|$)")
+_CORPUS_SUFFIX = re.compile(r"[._](conllu?|skel|jsonl|jsonlines)(\.gz)?$", re.IGNORECASE)
+_HEADER_CHARACTERS = 4096
 _EMPTY_DOCUMENTS_IN_A_ROW = 10_000
 
 
@@ -56,33 +59,43 @@ def detect_format(path: Path) -> str | None:
         if not title_lines:
             if line[0] in "{[" and KNOWN_KEY.search(head):
                 return "jsonlines" if line[0] == "{" and line.strip() != "{" else "json"
-            if form := _format_of_rows(head[match.start() :]):
+            if form := _format_of_rows(head[match.start() :], is_named_like_corpus(path)):
                 return form
         if (title_lines := title_lines + 1) > MOST_TITLE_LINES:
             break
     return None
 
 
-def _format_of_rows(text: str) -> str | None:
-    """Without a header, one line proves little: the first few must be numbered words."""
-    lines = [match[1] for match in islice(_LINE.finditer(text), _ROWS_TO_JUDGE)]
-    lines = [line for line in lines if not line.startswith("#")]
-    if all(re.match(r"\d+([-.]\d+)?[ \t]", line) and conllu.columns(line) for line in lines):
-        is_table = "\t" in lines[0] or "_" in lines[0].split()
-        return "conllu" if is_table else None
-    for read_row, column in ((conll.wide_row, 2), (conll.narrow_row, 0)):
-        rows = [row for line in lines if (row := read_row(line))]
-        if len(rows) == len(lines) > 1 and split_on_blanks(lines[0])[column] in ("0", "1"):
-            cells = [cell for _, _, cell in rows]
-            are_words = sum(" " in word for word, _, _ in rows) <= len(rows) / 2  # not sentences
-            if are_words and any(cells) and all(map(_COREFERENCE_CELL.fullmatch, cells)):
-                return "conll"
-    numbered = [row[2] for line in lines if (row := conll.numbered_row(line))]
-    is_table = len({len(split_on_blanks(line)) for line in lines}) == 1
-    if len(numbered) == len(lines) > 1 and is_table and lines[0].split()[0] in ("0", "1"):
-        is_bare = any(not (cell[0] == "(" and cell[-1] == ")") for cell in numbered)  # no exercise
-        return "conll" if is_bare and all(map(_COREFERENCE_CELL.fullmatch, numbered)) else None
-    return None
+def is_named_like_corpus(path: Path) -> bool:
+    return bool(_CORPUS_SUFFIX.search(path.name))
+
+
+def _format_of_rows(text: str, is_named: bool) -> str | None:
+    """Without a header, the rows must be numbered words, and not a list or table of items."""
+    lines = conll.first_rows(text)
+    if not is_named and sum(map(bool, map(_SENTENCE_CELL.search, lines))) > len(lines) / 2:
+        return None
+    nodes = [conllu.columns(line) for line in lines]
+    if all(row and conllu.is_node(row) for row in nodes):
+        words = [(row[0], row[1]) for row in nodes if row and row[0].strip().isdigit()]
+        return "conllu" if _are_numbered_words(words) else None
+    rows = [row for row in map(conll.row_reader(text), lines) if row]
+    cells = [row.coreference for row in rows]
+    if len(lines) < 2 or len(rows) < len(lines) or not all(map(_COREFERENCE_CELL.fullmatch, cells)):
+        return None
+    words = [(row.number, row.word) for row in rows if row.number.isdigit()]
+    is_exercise = all(cell[:1] + cell[-1:] == "()" for cell in cells)  # each item has its marks
+    sentence = conll.first_rows(text.partition("\n\n")[0])
+    is_table = "\t" in lines[0] or len({len(split_on_blanks(line)) for line in sentence}) == 1
+    is_annotated = is_named or (is_table and not is_exercise and _ENDS_IN_A_BRACKET.search(text))
+    return "conll" if is_annotated and _are_numbered_words(words) else None
+
+
+def _are_numbered_words(rows: list[tuple[str, str]]) -> bool:
+    """Words are counted from 0 or 1, in each sentence or throughout, and few hold a space."""
+    numbers = [float(number) for number, _ in rows]  # int() limits its digits
+    are_counted = all(now in (0, 1, before + 1) for before, now in pairwise([0, *numbers]))
+    return are_counted and sum(" " in word for _, word in rows) < len(rows) / 2
 
 
 def unknown_format(path: Path) -> InputError:
@@ -96,9 +109,14 @@ def unknown_format(path: Path) -> InputError:
     return InputError(path, None, cause, f"{WAY_OUT}.")
 
 
+def is_model_labelled(path: Path) -> bool:
+    """Whether the file opens with the mark that our writers give to a resolver's work."""
+    return ORIGIN in read_head(path)[:_HEADER_CHARACTERS]
+
+
 def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Document | InputError]:
     """Yield each document, or the fault that breaks it. A fault of the whole file is raised."""
-    empty = 0
+    empty, model_labelled = 0, is_model_labelled(path)
     for document in _parsed(path, form):
         if isinstance(document, InputError):
             yield document
@@ -110,6 +128,7 @@ def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Doc
                 raise InputError(path, document.line, cause, "Check that this is a corpus file.")
             continue
         empty = 0
+        document.model_labelled |= model_labelled
         document.mentions = _each_once(document.mentions)
         if genre := _ONTONOTES_GENRE.match(document.name or ""):
             document.genre = genre[1]

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.brackets import Brackets
+from pipeline.corpus.readers.conllu import NODE
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.text.document import Document
 
@@ -24,7 +26,12 @@ _ROW = re.compile(r"^[ \t]*+[^#\n].*", re.MULTILINE)
 _ROWS_TO_JUDGE = 20
 _NO_VALUE = frozenset(("", "-", "_"))
 
-Row = tuple[str, str, str]  # word, tag, coreference
+
+class Row(NamedTuple):
+    number: str
+    word: str
+    tag: str
+    coreference: str
 
 
 def documents(path: Path) -> Iterator[Callable[[], Document]]:
@@ -32,12 +39,11 @@ def documents(path: Path) -> Iterator[Callable[[], Document]]:
         yield partial(_parse, path, line, text)
 
 
-def wide_row(line: str) -> Row | None:
+def _wide_row(line: str) -> Row | None:
     if "\t" not in line and line.isascii():  # the usual case, without splitting unused columns
         fields = line.split(None, 5)
         if len(fields) == 6 and fields[2].isdigit():
-            tag = fields[4]
-            return fields[3], "" if tag in _NO_VALUE else tag, line.rsplit(None, 1)[1]
+            return Row(fields[2], fields[3], fields[4], line.rsplit(None, 1)[1])
     fields = line.rstrip(" \t").split("\t")
     if len(fields) < 5 or not fields[2].isdigit():
         fields = split_on_blanks(line)
@@ -47,27 +53,26 @@ def wide_row(line: str) -> Row | None:
         parts = split_on_blanks(fields[-1])
         fields[-1:] = ["|".join(parts)] if all(map(_MENTIONS.fullmatch, parts)) else parts
     tag = fields[4].strip(" ") if len(fields) > 5 else ""
-    return fields[3].strip(" "), "" if tag in _NO_VALUE else tag, fields[-1]
+    return Row(fields[2], fields[3].strip(" "), tag, fields[-1])
 
 
-def narrow_row(line: str) -> Row | None:
+def _narrow_row(line: str) -> Row | None:
     fields = line.split("\t")
     if len(fields) < 3:
         fields = line.strip(" \t").replace("\t", " ").split(" ")
         if len(fields) < 3:
             return None
         fields = [fields[0], " ".join(fields[1:-1]), fields[-1]]
-    if not fields[0].strip(" ").isdigit() or "".join(fields[3:]).strip(" "):
-        return None
-    return fields[1].strip(" "), "", fields[2].strip(" ")
+    number, word, cell, *rest = (field.strip(" ") for field in fields)
+    return Row(number, word, "", cell) if NODE.fullmatch(number) and not any(rest) else None
 
 
-def numbered_row(line: str) -> Row | None:
+def _numbered_row(line: str) -> Row | None:
     fields = _fields(line)
-    if len(fields) < 4 or not fields[0].isdigit():
+    if len(fields) < 4 or not NODE.fullmatch(fields[0]):
         return None
     tag = fields[2] if len(fields) == 4 else fields[4] if len(fields) > 12 else ""
-    return fields[1], "" if tag in _NO_VALUE else tag, fields[-1]
+    return Row(fields[0], fields[1], tag, fields[-1])
 
 
 def _fields(line: str) -> list[str]:
@@ -76,15 +81,19 @@ def _fields(line: str) -> list[str]:
     return [field.strip(" ") for field in line.strip(" \t").split("\t")]
 
 
-def _row_reader(text: str) -> Callable[[str], Row | None]:
+def first_rows(text: str) -> list[str]:
+    return [match[0] for match in islice(_ROW.finditer(text), _ROWS_TO_JUDGE)]
+
+
+def row_reader(text: str) -> Callable[[str], Row | None]:
     """One row can mislead: a word's lemma may be a numeral, and a word may hold a space."""
-    lines = [match[0] for match in islice(_ROW.finditer(text), _ROWS_TO_JUDGE)]
+    lines = first_rows(text)
     rows = list(map(_fields, lines))
-    if not rows or not rows[0][0].isdigit():
-        return wide_row
-    if all(map(wide_row, lines)) and len({row[0] for row in rows}) == 1:
-        return wide_row  # its document's name is a number
-    return numbered_row if min(map(len, rows)) > 3 else narrow_row
+    if not rows or not NODE.fullmatch(rows[0][0]):
+        return _wide_row
+    if all(map(_wide_row, lines)) and len({row[0] for row in rows}) == 1:
+        return _wide_row  # its document's name is a number
+    return _numbered_row if min(map(len, rows)) > 3 else _narrow_row
 
 
 def _speaker(line: str) -> str | None:
@@ -106,7 +115,7 @@ def _parse(path: Path, start: int, text: str) -> Document:
     header = BEGIN.match(text)
     document = Document(_name(header[1].strip()) if header else None, start)
     words, tags, brackets = document.words, document.tags, Brackets(path)
-    read_row, speaker = _row_reader(text), None
+    read_row, speaker = row_reader(text), None
     speakers: list[str | None] = []
     in_sentence = ended = False
     for number, line in enumerate(text.split("\n"), start):
@@ -129,14 +138,16 @@ def _parse(path: Path, start: int, text: str) -> Document:
                 "Expected are `document part number word ... coreference` throughout, "
                 "or `number word ... coreference`.",
             )
-        if not in_sentence:
-            document.sentence_starts.append(len(words))
-            in_sentence, speaker = True, _speaker(line) if read_row is wide_row else None
-        if row[2] not in _NO_VALUE:
-            brackets.read(row[2], len(words), len(words), number)
-        words.append(row[0])
-        tags.append(row[1])
-        speakers.append(speaker)
+        first = len(words)
+        if row.number.isdigit():  # not a multiword range or an empty node
+            if not in_sentence:
+                document.sentence_starts.append(first)
+                in_sentence, speaker = True, _speaker(line) if read_row is _wide_row else None
+            words.append(row.word)
+            tags.append("" if row.tag in _NO_VALUE else row.tag)
+            speakers.append(speaker)
+        if row.coreference not in _NO_VALUE:
+            brackets.read(row.coreference, first, len(words) - 1, number)
     if all(word.count("#") >= 3 for word in words):  # Arabic: word#lemma#unvowelled#segments
         document.words = [word.partition("#")[0] or "#" for word in words]
     document.mentions, document.speakers = brackets.finish(), speakers

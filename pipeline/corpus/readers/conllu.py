@@ -18,6 +18,8 @@ _ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
 _GENRE = re.compile(r"#[ \t]*+meta::genre[ \t]*+=[ \t]*+(\S+)")
 _SPEAKER = re.compile(r"#[ \t]*+speaker(?:_id)?[ \t]*+=(.*)")
 _ENTITY = re.compile(r"(?:^|\|)Entity=([^|]*)")
+NODE = re.compile(r"\d+([-.]\d+)?")
+_HEAD = re.compile(r"\d+|[-_]")
 _EMPTY_NODE = re.compile(r"\d+\.\d+")
 _RANGE = re.compile(r"\d+-\d+")
 
@@ -41,6 +43,12 @@ def columns(line: str) -> list[str] | None:
     if len(fields) < 10 or not (fields[6].isdigit() or fields[6] == "_"):
         return None
     return [*fields[:9], " ".join(fields[9:])]
+
+
+def is_node(fields: list[str]) -> bool:
+    """Whether ten columns have CoNLL-U's id and head, and attributes or nothing in the last."""
+    node, head, misc = (fields[index].strip(" ") for index in (0, 6, 9))
+    return bool(NODE.fullmatch(node) and _HEAD.fullmatch(head)) and (misc == "_" or "=" in misc)
 
 
 def _label(id_field: int | None, bracket: str) -> str:
