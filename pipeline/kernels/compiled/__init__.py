@@ -1,0 +1,1 @@
+"""The code that numba compiles. Nothing here checks bounds."""

@@ -1,0 +1,115 @@
+"""Compiling functions with numba, and keeping the machine code between runs."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, get_type_hints
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from filelock import FileLock
+from numba import types
+from numba.core import caching, codegen, config
+from platformdirs import user_cache_path
+
+# Contiguous arrays, by their type and number of dimensions
+Floats = Annotated[np.ndarray, types.float32[::1]]
+Floats2 = Annotated[np.ndarray, types.float32[:, ::1]]
+Floats3 = Annotated[np.ndarray, types.float32[:, :, ::1]]
+Ints = Annotated[np.ndarray, types.int64[::1]]
+Ints2 = Annotated[np.ndarray, types.int64[:, ::1]]
+Bools2 = Annotated[np.ndarray, types.boolean[:, ::1]]
+Matrix = Annotated[np.ndarray, types.float32[:, :]]  # with any strides
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+CPU_FEATURES: str = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# For a function that only compiled code calls. It is kept as a part of each caller.
+jit: Callable[[Callable], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+
+
+@cache
+def cache_folder() -> Path:
+    """Named by all sources, since numba alone overlooks an edit to a file that a kernel imports."""
+    processor = config.CPU_NAME or llvm.get_host_cpu_name(), CPU_FEATURES
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    digest = hashlib.sha256(repr((numba.__version__, processor, sources)).encode()).hexdigest()
+    return Path(config.CACHE_DIR or user_cache_path("entitylm")) / "kernels" / digest[:16]
+
+
+class Locator(caching.UserProvidedCacheLocator):
+    """Ignores where the code lies, so that its copies in DVC's experiments compile nothing."""
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder())
+
+    @classmethod
+    def from_function(cls, function: Callable, file: str) -> "Locator":
+        return cls(function, file)
+
+
+def _numba_type(hint: Any) -> types.Type:
+    if hasattr(hint, "_fields"):
+        return types.BaseTuple.from_types(_argument_types(hint), hint)
+    return _SCALARS.get(hint) or hint.__metadata__[0]
+
+
+def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
+    hints = get_type_hints(annotated, include_extras=True)
+    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+
+
+def jit_once(function: Callable) -> Any:
+    """`jit` for a large function that allocates nothing: all callers share one compilation, for
+    the annotated types, and its slices count no references.
+    """
+    signature = _argument_types(function)
+    dispatcher = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    # Compiling now, as a signature given to njit would, costs seconds at every import.
+    dispatcher.get_call_template = lambda *_: type(dispatcher).get_call_template(
+        dispatcher, signature, {}
+    )
+    return dispatcher
+
+
+class Kernel:
+    """Decorates a function that Python calls. It takes only the types that its annotations name:
+    int, float, bool, arrays such as `Floats`, and named tuples of these.
+    """
+
+    def __init__(self, function: Callable) -> None:
+        self._function = function
+        self._compiled: Callable | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.compile()(*arguments)
+
+    def compile(self) -> Callable:
+        """The machine code, from the cache if it is there."""
+        if self._compiled is None:
+            signature = _argument_types(self._function)
+            try:
+                self._compiled = self._through_cache(signature)
+            except OSError:  # the cache cannot be written
+                self._compiled = numba.njit(signature, **_OPTIONS)(self._function)
+        return self._compiled
+
+    def _through_cache(self, signature: tuple[types.Type, ...]) -> Callable:
+        folder, name = cache_folder(), self._function.__name__
+        # Of processes that start side by side, one compiles and the others wait for it.
+        is_kept = any(folder.glob(f"*.{name}-*.nbc"))
+        locators, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
+        try:
+            dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)
+        finally:
+            config.CACHE_LOCATOR_CLASSES = locators
+        with nullcontext() if is_kept else FileLock(folder / f"{name}.lock"):
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher

@@ -1,0 +1,131 @@
+"""Products of vectors and small matrices. Each row's length is a multiple of `WIDTH`."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from pipeline.kernels.compiled.jit import CPU_FEATURES, Matrix, jit, jit_once
+from pipeline.kernels.compiled.vectors import (
+    FLOATS,
+    WIDTH,
+    emit_load,
+    emit_multiply_add,
+    emit_spread,
+    emit_store,
+    load,
+    spread,
+    store,
+    total,
+)
+
+# Six rows of this many vectors fill the registers, of which these two kinds of processor have 32.
+_TILE_VECTORS = 4 if "+avx512f" in CPU_FEATURES or "+neon" in CPU_FEATURES else 2
+PANEL = _TILE_VECTORS * WIDTH  # the columns of a full tile
+_UNROLLED = 4 if _TILE_VECTORS == 2 else 1  # a narrow tile's step is too short to hide its loop
+
+
+@jit
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty float32 matrix that starts at a cache line, so that no vector straddles two."""
+    room = np.empty(rows * columns + 16, np.float32)
+    start = -np.int64(room.ctypes.data // 4) % 16
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+@jit
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    sums = spread(0)
+    for at in range(0, len(left), WIDTH):
+        sums += load(left, at) * load(right, at)
+    return total(sums)
+
+
+@jit
+def add_scaled(out: np.ndarray, factor: float, row: np.ndarray) -> None:
+    """`out += factor * row`."""
+    for at in range(0, len(out), WIDTH):
+        store(out, at, load(out, at) + factor * load(row, at))
+
+
+@jit
+def set_scaled(out: np.ndarray, factor: float, row: np.ndarray) -> None:
+    """`out[:] = factor * row`, which numba would do through a temporary array."""
+    for at in range(0, len(out), WIDTH):
+        store(out, at, factor * load(row, at))
+
+
+def _emit_tile(builder: ir.IRBuilder, height: int, width: int, matrices: Any, add: Any) -> None:
+    """A product of `height` rows by `width` vectors, whose sums stay in registers."""
+    out, left, right = matrices
+    whole = cgutils.intp_t
+
+    def address(matrix: Any, row: ir.Value, column: ir.Value) -> ir.Value:
+        down, across = cgutils.unpack_tuple(builder, matrix.strides)
+        across = across if matrix is left else whole(4)
+        offset = builder.add(builder.mul(row, down), builder.mul(column, across))
+        start = builder.gep(builder.bitcast(matrix.data, cgutils.voidptr_t), [offset])
+        return builder.bitcast(start, matrix.data.type)
+
+    def step(k: ir.Value) -> None:
+        row = [emit_load(builder, address(right, k, whole(j * WIDTH))) for j in range(width)]
+        for i in range(height):
+            factor = emit_spread(builder, builder.load(address(left, whole(i), k)))
+            for j in range(width):
+                before = builder.load(sums[i, j])
+                builder.store(emit_multiply_add(builder, factor, row[j], before), sums[i, j])
+
+    cells = list(product(range(height), range(width)))
+    places = {(i, j): address(out, whole(i), whole(j * WIDTH)) for i, j in cells}
+    sums = {cell: cgutils.alloca_once_value(builder, FLOATS(None)) for cell in cells}
+    with builder.if_then(add):
+        for cell in cells:
+            builder.store(emit_load(builder, places[cell]), sums[cell])
+    depth, done = builder.extract_value(left.shape, 1), whole(0)
+    if _UNROLLED > 1 and width == _TILE_VECTORS:
+        done = builder.and_(depth, whole(-_UNROLLED))
+        with cgutils.for_range_slice(builder, whole(0), done, whole(_UNROLLED)) as (k, _):
+            for ahead in range(_UNROLLED):
+                step(builder.add(k, whole(ahead)))
+    with cgutils.for_range_slice(builder, done, depth, whole(1)) as (k, _):
+        step(k)
+    for cell in cells:
+        emit_store(builder, builder.load(sums[cell]), places[cell])
+
+
+@intrinsic
+def _tile(_: Any, out: Any, left: Any, right: Any, add: Any) -> tuple:
+    """`multiply`, for an `out` of 1, 2, 4 or 6 rows and at most `PANEL` columns."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
+        typed = zip(signature.args[:3], values[:3], strict=True)
+        matrices = [context.make_array(kind)(context, builder, value) for kind, value in typed]
+        rows, columns = cgutils.unpack_tuple(builder, matrices[0].shape)
+        for height, width in product((6, 4, 2, 1), range(_TILE_VECTORS, 0, -1)):
+            has_height = builder.icmp_signed("==", rows, rows.type(height))
+            has_width = builder.icmp_signed("==", columns, rows.type(width * WIDTH))
+            with builder.if_then(builder.and_(has_height, has_width)):
+                _emit_tile(builder, height, width, matrices, values[3])
+
+    return types.none(out, left, right, types.boolean), emit
+
+
+@jit_once
+def multiply(out: Matrix, left: Matrix, right: Matrix, add: bool) -> None:
+    """`out = left @ right`, or with `add`, `out += left @ right`.
+
+    All three may be slices, and `left` may be transposed. It is fastest when `PANEL` columns of
+    `right` fit the first-level cache.
+    """
+    rows, columns = out.shape
+    for first in range(0, columns, PANEL):
+        last, top = first + PANEL, 0
+        while top < rows:
+            rest = rows - top
+            height = 6 if rest >= 6 and rest != 8 else 4 if rest >= 4 else min(rest, 2)
+            _tile(out[top : top + height, first:last], left[top:], right[:, first:last], add)
+            top += height
