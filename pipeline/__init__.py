@@ -8,15 +8,10 @@ if TYPE_CHECKING:
     from pipeline.api.comparing import compare
     from pipeline.api.coref import annotate, load_resolver, rerank
     from pipeline.api.corpora import Corpus, coref_score, read_corpus
-    from pipeline.api.scoring import (
-        generate,
-        load_model,
-        next_referent,
-        score,
-        score_mentions,
-        to_text,
-    )
+    from pipeline.api.models import load_model
+    from pipeline.api.scoring import generate, next_referent, score, score_mentions
     from pipeline.api.tasks import task
+    from pipeline.scoring.samples import to_text
 
 __all__ = [
     "Corpus",
@@ -42,9 +37,10 @@ def __getattr__(name: str) -> Any:
     name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline.api import comparing, coref, corpora, scoring, tasks
+    from pipeline.api import comparing, coref, corpora, models, scoring, tasks
+    from pipeline.scoring import samples
 
-    modules = scoring, corpora, comparing, coref, tasks
+    modules = models, scoring, corpora, comparing, coref, tasks, samples
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

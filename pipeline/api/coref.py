@@ -1,4 +1,4 @@
-"""The Python interface to coreference: finding it, scoring it and reranking it. See `api`."""
+"""Finding coreference, and reranking it."""
 
 from os import PathLike
 from pathlib import Path
@@ -7,31 +7,29 @@ from typing import TYPE_CHECKING, Annotated, Unpack
 import pandas as pd
 from pydantic import Field
 
+from pipeline.api.models import loaded, named_device
 from pipeline.base import layout
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section
 from pipeline.inputs.options import InputKeywords, InputOptions
 from pipeline.inputs.reading import Source, read_input
+from pipeline.project import defaults
 from pipeline.project.template import params_anywhere
 
 if TYPE_CHECKING:
     from pipeline.coref.annotator import Annotator
-    from pipeline.scoring.any_model import AnyModel
+    from pipeline.scoring.model import Model
 
 
 class _Arguments(Section):
-    device: Device = "auto"
     candidates: Annotated[int, Field(ge=1, le=1_000)] = 1
 
 
 def load_resolver(folder: str | PathLike[str], device: Device | None = None) -> "Annotator":
     """Load a resolver's folder, such as data/resolvers/resolver, and the encoder that it names."""
     from pipeline.coref.annotator import Annotator
-    from pipeline.inference.runtime import choose_device
 
-    given = {"device": device or params_anywhere().evaluate.device}
-    chosen = choose_device(validate(_Arguments, given, "Wrong argument").device, "device")
-    return Annotator(Path(folder), chosen)
+    return Annotator(Path(folder), named_device(device))
 
 
 def annotate(
@@ -46,19 +44,19 @@ def annotate(
     from pipeline.scoring.annotation import mention_rows, require_resolver
 
     how = InputOptions(**reading, has_score_options=False)
-    given = read_input(text, require_resolver(resolver), params_anywhere().mentions, how)
+    given = read_input(text, require_resolver(resolver), defaults.MENTIONS, how)
     return mention_rows(resolver, given.texts)
 
 
-def rerank(resolver: "Annotator", model: "AnyModel", *, candidates: int = 100) -> pd.DataFrame:
+def rerank(resolver: "Annotator", model: "Model", *, candidates: int = 100) -> pd.DataFrame:
     """CoNLL F1 on the project's corpus: of `resolver`, reranked by `model`, and of the best choice.
 
     The model's weight is set on the development split, and evaluate.split is scored.
     """
     from pipeline.scoring.annotation import require_resolver
-    from pipeline.scoring.any_model import with_entities
     from pipeline.scoring.reranking import rerank_corpus
 
     count = validate(_Arguments, {"candidates": candidates}, "Wrong argument").candidates
-    params, both = params_anywhere(), (require_resolver(resolver), with_entities(model))
+    loaded(model).require_referents()
+    params, both = params_anywhere(), (require_resolver(resolver), model)
     return rerank_corpus(*both, layout.CORPUS, params.evaluate.split, count, params.report)

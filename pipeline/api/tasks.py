@@ -1,4 +1,4 @@
-"""The Python interface to the tasks. See `api`."""
+"""Setting a model a task."""
 
 from os import PathLike
 from pathlib import Path
@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Literal
 import pandas as pd
 from pydantic import PositiveInt
 
-from pipeline.api import scoring as api
+from pipeline.api.models import Place, load_model, loaded
 from pipeline.base.validation import validate
-from pipeline.config import Section
+from pipeline.config import Device, Section
+from pipeline.project import defaults
 from pipeline.project.template import params_anywhere
 
 if TYPE_CHECKING:
-    from pipeline.tasks._task import Subject
+    from pipeline.scoring.model import Model
 
-Place = str | PathLike[str]
 Split = Literal["train", "dev", "test", "all"]
 
 
@@ -27,26 +27,29 @@ class _Arguments(Section):
 
 def task(
     name: str,
-    model: "Place | Subject",
+    model: "Place | Model",
     *,
     limit: int | None = None,
     on: Place | None = None,
     split: Split | None = None,
     times: Place | None = None,
     resolver: Place | None = None,
+    device: Device | None = None,
+    **columns: str | None,
 ) -> pd.DataFrame:
     """A row per figure of the task, with its interval and a trivial baseline.
 
-    `model` is loaded, or is what `load_model` takes. docs/tasks.md describes the options.
+    `model` is loaded, or is what `load_model` takes. `columns`, such as `time_column`, name those
+    of `times`. docs/tasks.md describes the options.
     """
-    from pipeline.scoring.any_model import require_loaded
     from pipeline.tasks._running import as_table, figures_of, find_task
     from pipeline.tasks._task import Options
 
     validate(_Arguments, {"name": name, "limit": limit, "split": split}, "Wrong argument")
     on, times, resolver = (None if each is None else Path(each) for each in (on, times, resolver))
-    options = Options(params_anywhere(), limit, on, split, times, resolver)
+    params = defaults.apart_from_the_corpus(params_anywhere())
+    given = {key: value for key, value in columns.items() if value is not None}
+    options = Options(params, limit, on, split, times, resolver, given)
     find_task(name, options)  # before a model is downloaded
-    loaded = api.load_model(model) if isinstance(model, str | PathLike) else model
-    require_loaded(loaded)
-    return as_table(figures_of(name, loaded, options))
+    own = load_model(model, device) if isinstance(model, str | PathLike) else loaded(model)
+    return as_table(figures_of(name, own, options))

@@ -44,9 +44,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
     _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        if path.is_file():  # it may be private, and so must its draft be
+            draft.touch(0o600)
         yield draft
         if draft.is_dir():
             remove(path)
+        elif path.is_file():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         remove(draft)

@@ -15,7 +15,7 @@ from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
 from pipeline.inference.runtime import choose_device, tune_process
 from pipeline.models.core.kinds import build_model
-from pipeline.tokens.encoding import load_split
+from pipeline.tokens.texts import load_split
 from pipeline.tokens.words import build_vocabulary
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer

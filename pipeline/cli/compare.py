@@ -7,35 +7,35 @@ from typing import Any
 import click
 
 from pipeline.base.terminal import say
-
-_path = click.Path(path_type=Path)
+from pipeline.cli import options
+from pipeline.cli.options import PATH
 
 
 @click.command()
 @click.argument("models", metavar="MODEL...", nargs=-1, required=True)
-@click.option("--on", type=_path, help="A corpus, as for corpus.source; else the project's.")
+@click.option("--on", type=PATH, help="A corpus, as for corpus.source; else the project's.")
 @click.option(
     "--split",
-    type=click.Choice(["train", "dev", "test", "all"]),
-    help="The default is a named test split, else all documents.",
+    type=options.SPLIT,
+    help="The default is a named test split, else all documents. Only train scores what a model learned.",
 )
-@click.option("--particles", type=int, help="Of the filter; else evaluate.particles.")
-@click.option("--out", type=_path, help="Write every measure per genre, as .csv or .parquet.")
-@click.option("--force", is_flag=True, help="Overwrite a file that exists.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--particles", type=int, help="Of the filter. Default: 64, or the report's.")
+@click.option("--out", type=PATH, help="Write every measure per genre, as .csv or .parquet.")
+@options.device
+@options.force
+@options.as_json
 def compare(
-    models: tuple[str, ...], out: Path | None, force: bool, as_json: bool, **options: Any
+    models: tuple[str, ...], out: Path | None, force: bool, as_json: bool, **given: Any
 ) -> None:
     """Give the report's measures for model folders on any corpus, each against the first."""
-    from pipeline.api import comparing as compare_api
+    from pipeline.api import comparing
     from pipeline.inference.runtime import tune_process
-    from pipeline.project.template import params_anywhere
+    from pipeline.report.comparison import flat_figures, for_terminal
     from pipeline.report.row_files import check_targets, write_frame
-    from pipeline.scoring.comparison import flat_figures, for_terminal
 
     check_targets([out] if out else [], force)
-    tune_process(params_anywhere().evaluate.threads)
-    table = compare_api.compare(models, **options)
+    tune_process(None)
+    table = comparing.compare(models, **given)
     if out:
         write_frame(table, out)
     if as_json:

@@ -9,38 +9,16 @@ import click
 
 from pipeline.base.errors import UserError
 from pipeline.base.terminal import say, terminal_safe
-from pipeline.cli import input_options
-from pipeline.cli.options import SEED
+from pipeline.cli import input_options, options
+from pipeline.cli.options import PATH, SEED
 
-_path = click.Path(path_type=Path)
-_force = click.option("--force", is_flag=True, help="Overwrite files that exist.")
-
-
-def _load(names: list[str], options: dict[str, Any]) -> list[Any]:
-    """Takes the options of pretrained models out of `options`."""
-    from pipeline.api import scoring as api
-
-    own = {key: options.pop(key) for key in ("context", "stride", "precision", "start_token")}
-    own = {key: value for key, value in own.items() if value is not None}
-    takers = [name for name in names if name.startswith(api.HUB_PREFIX)] or names
-    return [api.load_model(name, **(own if name in takers else {})) for name in names]
-
-
-def _about(models: list[Any]) -> list[dict[str, Any]]:
-    keys = ("name", "revision", "context", "stride", "precision")
-    return [{key: getattr(m, key) for key in keys} for m in models if hasattr(m, "revision")]
-
-
-def _title(model: str) -> str:
-    from pipeline.api.scoring import HUB_PREFIX
-
-    return model if model.startswith(HUB_PREFIX) else Path(model).resolve().name
+_HUB_OPTIONS = ("context", "stride", "precision", "start_token")
 
 
 @click.command()
 @click.argument("model")
-@click.argument("source", metavar="INPUT", type=_path)
-@click.option("--out", type=_path, help="Write the rows to .csv or .parquet, or a page to .html.")
+@click.argument("source", metavar="INPUT", type=PATH)
+@click.option("--out", type=PATH, help="Write the rows to .csv or .parquet, or a page to .html.")
 @input_options.for_tables
 @input_options.for_text
 @click.option(
@@ -53,16 +31,16 @@ def _title(model: str) -> str:
 @click.option("--against", metavar="MODEL", help="A second model, whose surprisal is subtracted.")
 @input_options.marked
 @click.option(
-    "--mentions", type=_path, help="Also write a row per mention of annotated or marked INPUT."
+    "--mentions", type=PATH, help="Also write a row per mention of annotated or marked INPUT."
 )
-@click.option("--resolver", type=_path, help="For --mentions: this resolver finds them in INPUT.")
+@click.option("--resolver", type=PATH, help="For --mentions: this resolver finds them in INPUT.")
 @input_options.tokenized
-@click.option("--particles", type=click.IntRange(1), help="Default: evaluate.particles.")
-@click.option("--seed", type=SEED, help="Default: the first of evaluate.filter_seeds.")
+@click.option("--particles", type=click.IntRange(1), help="In each run of the filter. Default: 64.")
+@click.option("--seed", type=SEED, help="Of the filter. Default: 1.")
 @click.option(
     "--repeats",
     type=click.IntRange(1),
-    help="Runs of the filter behind the standard error. Default: 4; 1 is faster and gives none.",
+    help="Runs of the filter, which are pooled. Default: 4; 1 gives no standard error.",
 )
 @click.option(
     "--space-correction/--no-space-correction",
@@ -83,7 +61,8 @@ def _title(model: str) -> str:
     default=None,
     help="For hf: models: read the start token first (the default), or leave it out.",
 )
-@_force
+@options.device
+@options.force
 def score(
     model: str,
     source: Path,
@@ -91,77 +70,81 @@ def score(
     mentions: Path | None,
     resolver: Path | None,
     against: str | None,
+    device: Any,
     force: bool,
-    **options: Any,
+    **given: Any,
 ) -> None:
     """Give each word of INPUT its surprisal under MODEL: a model folder, or hf:NAME.
 
     INPUT is a plain text file, a folder of .txt files, a table of items, or a file or folder in
     any corpus format. Without --out, the text is printed in colours.
     """
-    from pipeline.api import coref as coref_api
-    from pipeline.api import scoring as api
+    from pipeline.api import scoring
+    from pipeline.api.coref import load_resolver
+    from pipeline.api.models import load_models
     from pipeline.inference.runtime import tune_process
     from pipeline.inputs.options import InputKeywords
-    from pipeline.report import row_files as output
-    from pipeline.report import score_page as page
+    from pipeline.report import row_files, score_page
 
-    output.check_targets([mentions] if mentions else [], force, source=source)
+    row_files.check_targets([mentions] if mentions else [], force, source=source)
     targets = [path for path in (out, mentions) if path]
-    output.check_targets(targets, force, (*output.TABLE_SUFFIXES, ".html"), source)
-    is_table = out is not None and out.suffix.lower() != ".html"
+    row_files.check_targets(targets, force, (*row_files.TABLE_SUFFIXES, ".html"), source)
     if against and not out:
         raise UserError("--against needs --out: a page shows the difference, and a table has it.")
     if resolver and not mentions:
         raise UserError("--resolver needs --mentions FILE, for the mentions that it finds.")
-    if not is_table:
-        options["repeats"] = 1  # only a table shows the standard error
     tune_process(None)
-    models = _load([model, against] if against else [model], options)
-    trained, other = models[0], models[1] if against else None
-    reading = options.keys() & InputKeywords.__annotations__
+    given = {key: value for key, value in given.items() if value is not None}
+    of_hub = {key: given.pop(key) for key in given.keys() & _HUB_OPTIONS}
+    titles, models = zip(
+        *load_models([model, against] if against else [model], device, **of_hub), strict=True
+    )
     if mentions:
-        finder = coref_api.load_resolver(resolver) if resolver else None
-        how = {key: options[key] for key in reading}
-        mention_rows = api.score_mentions(trained, source, resolver=finder, **how)
-    given = {key: value for key, value in options.items() if value is not None}
-    words = api.score(trained, source, against=other, **given)
+        finder = load_resolver(resolver, device) if resolver else None
+        how = {key: given[key] for key in given.keys() & InputKeywords.__annotations__}
+        mention_rows = scoring.score_mentions(models[0], source, resolver=finder, **how)
+    words = scoring.score(models[0], source, against=models[1] if against else None, **given)
     if mentions:
-        output.write_frame(mention_rows, mentions)
-    if out and is_table:
-        output.write_frame(words, out, about=_about(models))
+        row_files.write_frame(mention_rows, mentions)
+    if out and out.suffix.lower() == ".html":
+        score_page.write_page(words, titles, out)
     elif out:
-        page.write_page(words, [_title(each) for each in (model, against) if each], out)
+        row_files.write_frame(
+            words, out, [each.scorer.about for each in models if each.scorer.about]
+        )
     else:
-        click.echo("\n".join(output.coloured_lines(words, terminal_safe)))
+        click.echo("\n".join(row_files.coloured_lines(words, terminal_safe)))
         hint = "Colours show only on a terminal; --out FILE writes the numbers."
-        click.echo(output.colour_key() if sys.stdout.isatty() else hint, err=True)
+        click.echo(row_files.colour_key() if sys.stdout.isatty() else hint, err=True)
 
 
 @click.command("next")
 @click.argument("model")
 @click.argument("prefix")
-@click.option("--out", type=_path, help="Write the rows to this .csv or .parquet file.")
+@click.option("--out", type=PATH, help="Write the rows to this .csv or .parquet file.")
 @input_options.for_tables
 @input_options.for_text
-@_force
-def next_referent(model: str, prefix: str, out: Path | None, force: bool, **options: Any) -> None:
+@options.device
+@options.force
+def next_referent(
+    model: str, prefix: str, out: Path | None, device: Any, force: bool, **given: Any
+) -> None:
     """Say who or what MODEL expects to be mentioned after PREFIX.
 
-    PREFIX marks its mentions: "[Mary]1 frightened [John]2 because". With --text-column or
+    PREFIX marks its mentions: "[The man]1 called [the woman]2 because". With --text-column or
     --lines, it names a file of such prefixes.
     """
-    from pipeline.api import scoring as api
-    from pipeline.report import row_files as output
+    import pipeline
+    from pipeline.report import row_files
 
-    is_file = options["text_column"] or options["lines"]
+    is_file = given["text_column"] or given["lines"]
     if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
         raise UserError(f"To read the file {prefix}, give --text-column NAME or --lines.")
-    output.check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
+    row_files.check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
-    rows = api.next_referent(api.load_model(model), source, **options)
+    rows = pipeline.next_referent(pipeline.load_model(model, device), source, **given)
     if out:
-        output.write_frame(rows, out)
+        row_files.write_frame(rows, out)
     else:
         say(rows.to_string(index=False, float_format="{:.3f}".format))
 
@@ -171,25 +154,19 @@ def next_referent(model: str, prefix: str, out: Path | None, force: bool, **opti
 @click.option(
     "--prompt", default="", help='Text to continue; it may mark mentions: "[Mary]1 left."'
 )
-@click.option("--length", type=click.IntRange(1), help="Words to add. Default: generation.length.")
+@click.option("--length", type=click.IntRange(1), help="Words to add. Default: 30.")
 @click.option(
     "--temperature",
     type=click.FloatRange(0),
-    help="0 takes the likeliest. Default: generation.temperature.",
+    help="0 takes the likeliest. Default: 1.",
 )
-@click.option("--seed", type=SEED, help="Default: generation.seed.")
-def generate(
-    model: str, prompt: str, length: int | None, temperature: float | None, seed: int | None
-) -> None:
+@click.option("--seed", type=SEED, help="Default: 1.")
+@options.device
+def generate(model: str, prompt: str, device: Any, **given: Any) -> None:
     """Sample words and mentions from MODEL: a model folder, or hf:NAME."""
-    from pipeline.api import scoring as api
+    from pipeline.api.models import load_model
 
-    trained = api.load_model(model)
-    say(
-        api.to_text(
-            api.generate(trained, prompt, length=length, temperature=temperature, seed=seed)
-        )
-    )
+    say(load_model(model, device).sample(prompt, **given))
 
 
 COMMANDS = (score, next_referent, generate)

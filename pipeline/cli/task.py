@@ -1,38 +1,42 @@
 """The command that sets a model a task."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import click
 
 from pipeline.base.terminal import say
-
-_path = click.Path(path_type=Path)
+from pipeline.cli import options
+from pipeline.cli.options import PATH
 
 
 @click.command()
 @click.argument("name")
 @click.argument("model")
 @click.option("--limit", type=click.IntRange(1), help="A quick look at this many items.")
-@click.option("--on", type=_path, help="For the tasks on a corpus: which; else corpus.source.")
-@click.option("--split", type=click.Choice(["train", "dev", "test", "all"]), help="Of that corpus.")
-@click.option("--times", type=_path, help="For reading-times: your own table.")
-@click.option("--resolver", type=_path, help="For reading-times: finds mentions, for referents.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def task(name: str, model: str, as_json: bool, **options: Any) -> None:
+@click.option("--on", type=PATH, help="For the tasks on a corpus: which; else corpus.source.")
+@click.option("--split", type=options.SPLIT, help="Of that corpus.")
+@click.option("--times", type=PATH, help="For reading-times: your own table.")
+@click.option("--item-column", metavar="NAME", help="Of that table. Default: item.")
+@click.option("--zone-column", metavar="NAME", help="Of that table. Default: zone.")
+@click.option("--word-column", metavar="NAME", help="Of that table. Default: word.")
+@click.option("--time-column", metavar="NAME", help="Of that table. Default: RT.")
+@click.option("--frequency-column", metavar="NAME", help="Of that table. Default: frequency.")
+@click.option("--resolver", type=PATH, help="For reading-times: finds mentions, for referents.")
+@options.device
+@options.as_json
+def task(name: str, model: str, as_json: bool, **given: Any) -> None:
     """Test MODEL, a folder or hf:NAME, on a file of pipeline/tasks.
 
     NAME is inscript, mention-generation, sentence-selection, lambada, implicit-causality,
     reading-times, or one of your own.
     """
-    from pipeline.api import tasks as task_api
+    from pipeline.api import tasks
     from pipeline.inference.runtime import tune_process
-    from pipeline.project.template import params_anywhere
     from pipeline.tasks._running import flat_figures
 
-    tune_process(params_anywhere().evaluate.threads)
-    table = task_api.task(name, model, **options)
+    tune_process(None)
+    table = tasks.task(name, model, **given)
     if as_json:
         click.echo(json.dumps(flat_figures(table)))
         return

@@ -1,42 +1,23 @@
 """Digests of all that training reads of a corpus. No change to the other documents moves them."""
 
 import hashlib
+import json
 from pathlib import Path
-
-import numpy as np
 
 from pipeline.base import layout
 from pipeline.base.files import write_text
-from pipeline.corpus.split_rows import kept_mentions, split_documents, split_words
+from pipeline.corpus.stored import stored_texts
 
 _LEARNED = ("train", "dev")
 
 
 def write_digests(corpus: Path, folder: Path) -> None:
-    write_text(folder / layout.WORDS_DIGEST.name, _words_digest(corpus))
-    write_text(folder / layout.MENTIONS_DIGEST.name, _mentions_digest(corpus))
-
-
-def _words_digest(corpus: Path) -> str:
-    # One hash per column, since the other documents decide where a row group ends.
-    columns = []
+    words, mentions = hashlib.sha256(), hashlib.sha256()
     for split in _LEARNED:
-        hashes = [hashlib.sha256() for _ in range(4)]
-        for part in split_words(corpus, split):
-            spellings = np.array([f"{word}\0".encode() for word in part.spellings], dtype=object)
-            starts_document = np.diff(part.document, prepend=-1) != 0
-            hashes[0].update(b"".join(spellings[part.spelling]))
-            arrays = starts_document, part.sentence, part.space_before
-            for each, values in zip(hashes[1:], arrays, strict=True):
-                each.update(values.tobytes())
-        columns += [each.digest() for each in hashes]
-    return hashlib.sha256(b"".join(columns)).hexdigest()
-
-
-def _mentions_digest(corpus: Path) -> str:
-    rows = kept_mentions(corpus)
-    documents = np.concatenate([split_documents(corpus, split) for split in _LEARNED])
-    documents.sort()
-    rows = rows[np.isin(rows[:, 0], documents)]
-    rows[:, 0] = documents.searchsorted(rows[:, 0])
-    return hashlib.sha256(rows.tobytes()).hexdigest()
+        for _, text in stored_texts(corpus, split):
+            document, kept = text.document, [(m.first, m.last, m.entity) for m in text.kept]
+            read = split, document.words, document.sentence_starts, document.spacing()[:-1]
+            words.update(json.dumps(read).encode())
+            mentions.update(json.dumps(kept).encode())
+    write_text(folder / layout.WORDS_DIGEST.name, words.hexdigest())
+    write_text(folder / layout.MENTIONS_DIGEST.name, mentions.hexdigest())

@@ -1,80 +1,87 @@
-"""Finding a passage that training text shares with held-out text.
+"""Telling whether a text shares a passage with training text, from digests of the latter.
 
-Only letters and digits count, without their case, so another tokenisation hides nothing.
+Only letters and digits count, without their case, so another tokenisation hides nothing. Of all
+stretches of 200 letters, each with the least hash among 51 neighbours is kept (Schleimer, Wilkerson
+and Aiken 2003). So a shared passage of 250 letters, about 55 English words, is always found.
+Model folders hold these digests, so how they are made must not change.
 """
 
+import hashlib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.corpus import tables
-from pipeline.corpus.split_rows import split_words
+from pipeline.corpus.stored import stored_documents
 
-PASSAGE_LETTERS = 250  # about 55 English words
-_HELD_OUT_STEP = 5  # words from one remembered passage to the next, to save memory
+_LETTERS, _NEIGHBOURS = 200, 51
+_BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse in 64 bits
 _WORDS_SHOWN = 8
 
 
 class Split(NamedTuple):
     corpus: Path
     split: str
-    label: str  # what a message calls it
+    label: str = ""  # what a message calls it
 
 
-class _Text(NamedTuple):
-    document: int
-    words: np.ndarray
-    letters: str
-    starts: list[int]  # of the words in `letters`, as long as a whole passage follows
+def digests_of(texts: Iterable[Sequence[str]]) -> np.ndarray:
+    """Sorted, for texts that are each a list of words."""
+    found = (_passages(words)[0] for words in texts)
+    return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
 
 
-def shared_passage(training: Split, held_out: Split) -> str | None:
-    """A sentence that says where the first one is."""
-    known = {
-        hash(text.letters[start : start + PASSAGE_LETTERS]): text.document
-        for text in _texts(held_out)
-        for start in text.starts[::_HELD_OUT_STEP]
-    }
-    for text in _texts(training):
-        for word, start in enumerate(text.starts):
-            if (
-                other := known.get(hash(text.letters[start : start + PASSAGE_LETTERS]))
-            ) is not None:
-                opening = " ".join(text.words[word : word + _WORDS_SHOWN])
-                return (
-                    f"{_place(training, text.document)} shares a passage with "
-                    f"{_place(held_out, other)}. It has the words {quoted(opening)}."
-                )
-    return None
+def split_digests(*splits: Split) -> np.ndarray:
+    documents = (each for split in splits for _, each in stored_documents(*split[:2]))
+    return digests_of(document.words for document in documents)
+
+
+def shared_from(words: Sequence[str], known: np.ndarray) -> int | None:
+    """The word at which the first passage among the digests `known` starts, if there is one."""
+    digests, places = _passages(words)
+    if not len(known):
+        return None
+    shared = places[known.take(known.searchsorted(digests), mode="clip") == digests]
+    ends = np.cumsum([len(_letters(word)) for word in words]) if len(shared) else None
+    return None if ends is None else int(ends.searchsorted(shared[0], "right"))
 
 
 def refuse_shared_passage(training: Split, held_out: Split) -> None:
-    if found := shared_passage(training, held_out):
-        raise UserError(
-            f"{found} A model would be judged on text that it learned, so remove one of them."
-        )
+    known = split_digests(held_out)
+    for _, document in stored_documents(*training[:2]):
+        if (word := shared_from(document.words, known)) is not None:
+            own, others = digests_of([document.words]), stored_documents(*held_out[:2])
+            other = next(each for _, each in others if shared_from(each.words, own) is not None)
+            opening = " ".join(document.words[word : word + _WORDS_SHOWN])
+            raise UserError(
+                f"{quoted(document.name)} in {training.label} shares a passage with "
+                f"{quoted(other.name)} in {held_out.label}. It has the words {quoted(opening)}. "
+                "A model would be judged on text that it learned, so remove one of them."
+            )
 
 
+@lru_cache(maxsize=1 << 16)
 def _letters(word: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
 
 
-def _texts(source: Split) -> Iterator[_Text]:
-    for part in split_words(source.corpus, source.split):
-        written = np.array(part.spellings, dtype=object)
-        plain = np.array(list(map(_letters, part.spellings)), dtype=object)
-        lengths = np.array(list(map(len, plain)), dtype=np.int64)
-        numbers, firsts = np.unique(part.document, return_index=True)
-        for number, own in zip(numbers, np.split(part.spelling, firsts)[1:], strict=True):
-            letters, starts = "".join(plain[own]), np.cumsum(lengths[own]) - lengths[own]
-            starts = starts[starts + PASSAGE_LETTERS <= len(letters)]
-            yield _Text(int(number), written[own], letters, starts.tolist())
-
-
-def _place(source: Split, document: int) -> str:
-    name = tables.read_table(source.corpus / "documents.parquet")["name"][document].as_py()
-    return f"{quoted(name)} in {source.label}"
+def _passages(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Their digests, and the letter at which each starts. A short text is one passage."""
+    letters = "".join(map(_letters, words)).encode("utf-32-le")
+    codes = np.frombuffer(letters, "<u4").astype(np.uint64)
+    if len(codes) < _LETTERS + _NEIGHBOURS - 1:
+        whole = np.frombuffer(hashlib.sha256(letters).digest(), "<u8")[: bool(letters)]
+        return whole, np.zeros(len(whole), int)
+    powers, inverses = (
+        np.cumprod(np.full(len(codes), pow(_BASE, sign, 2**64), np.uint64)) for sign in (1, -1)
+    )
+    sums = np.insert(np.cumsum(codes * powers), 0, 0)
+    hashes = (sums[_LETTERS:] - sums[:-_LETTERS]) * inverses[: len(sums) - _LETTERS]
+    least = sliding_window_view(hashes, _NEIGHBOURS).min(1)
+    places = np.flatnonzero(np.isin(hashes, least[np.diff(least, prepend=~least[0]) != 0]))
+    return hashes[places], places

@@ -1,7 +1,9 @@
-"""One part of any corpus, as tables of its own."""
+"""One part of any corpus: in memory, or as tables of its own."""
 
+import logging
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,9 @@ from pipeline.corpus.fetch import fetch_corpus, needs_fetching
 from pipeline.corpus.parse import write_documents, write_tokens_and_mentions
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention
+from pipeline.text.texts import Text
+
+log = logging.getLogger(__name__)
 
 
 class Part(NamedTuple):
@@ -22,12 +27,36 @@ class Part(NamedTuple):
     credit: str = ""
 
 
+def read_part(
+    source: Path, split: str | None, params: CorpusParams, rules: MentionParams
+) -> dict[int, Text]:
+    """The documents of `split` by their numbers. Without it, those of a test split, else all."""
+    read: list[tuple[Document, list[RuledMention]]] = []
+    entries, part = _choose(source, split, "test", params, rules, read.extend)
+    log.info("%s", part.description)
+    return {n: Text(entry.name, *read[n]) for n, entry in enumerate(entries) if entry.split}
+
+
 def write_part(
     source: Path, split: str | None, use: str, params: CorpusParams, rules: MentionParams, out: Path
 ) -> Part:
-    """Write the documents of `split` as the split `use`, and return what they are.
+    """Write the documents of `split` as the split `use`, and return what they are."""
+    keep = partial(write_tokens_and_mentions, folder=out)
+    entries, part = _choose(source, split, use, params, rules, keep)
+    write_documents(entries, out)
+    return part
 
-    Without `split`, they are those of the corpus's own split of that name, else all.
+
+def _choose(
+    source: Path,
+    split: str | None,
+    use: str,
+    params: CorpusParams,
+    rules: MentionParams,
+    keep: Callable[[Iterable[tuple[Document, list[RuledMention]]]], None],
+) -> tuple[list[Entry], Part]:
+    """`keep` gets every document, since a split is known only once all are read. The entries of
+    `split` then have the split `use`. Without `split`, it is the corpus's own `use`, else all.
     """
     with tempfile.TemporaryDirectory() as scratch:
         if needs_fetching(source):
@@ -39,7 +68,7 @@ def write_part(
             selection = select_files(source)
             credit = (origin := selection.origin()) and f"It is {origin}."
         collector = Collector(selection, rules, params.on_error == "skip", allow_masked=False)
-        write_tokens_and_mentions((each[1:] for each in collector.documents()), out)
+        keep(each[1:] for each in collector.documents())
     entries, split = collector.entries, split or (use if collector.named_splits else "all")
     if all(file.split == split for file in selection.files):  # it is that split alone
         split = "all"
@@ -54,9 +83,10 @@ def write_part(
         cause = f"the {part} has no mention that the rules keep"
         way_out = "Text without annotation goes to `score`, or as .txt files to the role pretrain."
         raise InputError(source, None, cause, way_out)
-    write_documents(entries, out)
     skipped = [f"Skipped {fault}." for fault in collector.skipped]
-    return Part(" ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped]), credit)
+    return entries, Part(
+        " ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped]), credit
+    )
 
 
 def write_plain(documents: Iterable[Document], use: str, out: Path) -> Part:

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from pipeline.base.errors import InputError
+from pipeline.base.errors import InputError, quoted
 from pipeline.config import CorpusParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.collect import Entry
+from pipeline.corpus.overlap import digests_of, shared_from
 from pipeline.text.document import SPLITS
 
 _MANY_BARE = 0.2
@@ -54,12 +56,31 @@ def settle_splits(entries: list[Entry], named: bool, params: CorpusParams) -> li
             f"{bare:,} of {len(in_use):,} documents have no mention. If they were never "
             "annotated, remove them: they teach that nothing is an entity."
         )
-    splits_of_text: dict[bytes, set[str]] = {}
-    for entry in in_use:
-        if entry.split:
-            splits_of_text.setdefault(entry.fingerprint, set()).add(entry.split)
-    if shared := sum(len(splits) > 1 for splits in splits_of_text.values()):
-        notes.append(f"{shared:,} text(s) occur in more than one split, under different names.")
+    return notes
+
+
+def drop_repeated_text(
+    entries: list[Entry], texts: Callable[[], Iterable[Sequence[str]]]
+) -> list[str]:
+    """Hold out nothing that an earlier split has. Each call of `texts` gives the entries' words."""
+    if documents_per_split(entries) == ontonotes.OFFICIAL_DOCUMENTS:
+        return []  # published figures are on exactly these documents
+    notes = []
+    for index, split in enumerate(SPLITS[1:], 1):
+        pairs = zip(entries, texts(), strict=True)
+        known = digests_of(words for entry, words in pairs if entry.split in SPLITS[:index])
+        repeats = [
+            entry
+            for entry, words in zip(entries, texts(), strict=True)
+            if entry.split == split and shared_from(words, known) is not None
+        ]
+        for entry in repeats:
+            entry.split, entry.dropped = None, "in_another_split"
+        if repeats:
+            notes.append(
+                f"Left out {len(repeats):,} document(s) of {split} that share text with "
+                f"{' or '.join(SPLITS[:index])}, such as {quoted(repeats[0].name)}."
+            )
     return notes
 
 

@@ -32,27 +32,30 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Asked:
+class BranchOptions:
     filter: FilterSettings
     labelled: bool  # whether the documents' mentions are given, or summed out
     likeliest: bool
+    start_token: bool = True  # only a pretrained model as it is can do without
 
 
 def score_branches(
     model: LanguageModel,
     documents: Sequence[EncodedDocument],
     branches: Sequence[Sequence[Branch]],
-    asked: Asked,
+    options: BranchOptions,
 ) -> list[list[Scores]]:
     found: list[dict[int, Scores]] = [{} for _ in documents]
     trunks = [
         replace(document.before(max(each.place for each in own) + 1), number=number)
         for number, (document, own) in enumerate(zip(documents, branches, strict=True))
     ]
-    is_filtered = needs_filter(model) and not asked.labelled
+    is_filtered = needs_filter(model) and not options.labelled
 
     def policy(group: list[EncodedDocument]) -> Policy:
-        follow = ParticleFilter(model, group, asked.filter) if is_filtered else _given(model, group)
+        follow = (
+            ParticleFilter(model, group, options.filter) if is_filtered else _given(model, group)
+        )
         forks: dict[int, list[tuple[int, list[int]]]] = {}
         for lane, trunk in enumerate(group):
             for (place, _), indices in _alike(branches[trunk.number]):
@@ -64,13 +67,13 @@ def score_branches(
                 weights = follow.log_weights[copies] if isinstance(follow, ParticleFilter) else None
                 own = [branches[number][index] for index in indices]
                 state = text.lanes(copies), memory.lanes(copies)
-                scores = _score_from(model, own, *state, weights, asked)
+                scores = _score_from(model, own, *state, weights, options)
                 found[number].update(zip(indices, scores, strict=True))
             return replace(follow(text, memory, words, token), outputs={})
 
         return step
 
-    walk(model, trunks, asked.filter.particles if is_filtered else 1, policy)
+    walk(model, trunks, options.filter.particles if is_filtered else 1, policy)
     return [[own[index] for index in range(len(own))] for own in found]
 
 
@@ -105,7 +108,7 @@ def _score_from(
     text: TextState,
     memory: Memory,
     log_weights: Tensor | None,
-    asked: Asked,
+    options: BranchOptions,
 ) -> list[Scores]:
     documents = [
         EncodedDocument(0, each.tokens, np.empty((0, 3), int), model.roles, opener(each.readings))
@@ -116,17 +119,17 @@ def _score_from(
         policy = _as_mentions(model, branches, memory)
     elif needs_filter(model):
         policy = sampler = (
-            ForeseeingFilter(model, documents, [asked.filter], 1, int)
-            if asked.likeliest
-            else ParticleFilter(model, documents, asked.filter)
+            ForeseeingFilter(model, documents, [options.filter], 1, int)
+            if options.likeliest
+            else ParticleFilter(model, documents, options.filter)
         )
         if log_weights is None:
-            alike = memory.known.new_zeros(len(branches), asked.filter.particles)
+            alike = memory.known.new_zeros(len(branches), options.filter.particles)
             memory = memory.hypotheses(alike)
         else:
             sampler.log_weights = log_weights
     else:
-        policy = _exact(model, asked.likeliest)
+        policy = _exact(model, options.likeliest)
     outputs, found = walk_from(model, documents, policy, text, memory), []
     for lane, (_, tokens, _, _) in enumerate(branches):
         own = {name: values[: len(tokens), lane] for name, values in outputs.items()}

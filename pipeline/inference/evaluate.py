@@ -1,9 +1,9 @@
-"""The evaluate stage: a model's scores on one split, as two Parquet tables."""
+"""A model's scores under the four protocols, and the two Parquet tables that hold them."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,6 @@ from pipeline.corpus import tables
 from pipeline.inference.gold import score_gold
 from pipeline.inference.greedy import score_greedy
 from pipeline.inference.marginal import FilterSettings, exact_losses, score_runs
-from pipeline.inference.model_folder import TrainedModel, read_split
 from pipeline.measures.ratios import perplexity
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument, by_word
@@ -43,46 +42,39 @@ FILTER_RUNS = tables.schema(
 )
 
 
-def evaluate_model(trained: TrainedModel, corpus: Path, params: EvaluateParams, out: Path) -> None:
-    documents = read_split(trained, corpus, params.split)
-    rows, filter_runs = score_protocols(trained.model, documents, params)
-    write_scores(rows, filter_runs, out)
-    log.info("%s on %s: %s", out.name, params.split, _perplexities(rows))
+class Evaluation(NamedTuple):
+    rows: dict[str, np.ndarray]  # of `TOKEN_COLUMNS`
+    filter_runs: dict[str, list[Any]]  # of `FILTER_RUNS`
 
 
-def write_scores(rows: Mapping[str, np.ndarray], filter_runs: Mapping[str, Any], out: Path) -> None:
-    columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in rows}
-    with atomic_folder(out) as draft:
-        tables.write_table(draft / "tokens.parquet", rows, tables.schema(**columns))
-        tables.write_table(draft / "filter.parquet", filter_runs, FILTER_RUNS)
-
-
-def score_protocols(
-    model: LanguageModel, documents: Sequence[EncodedDocument], params: EvaluateParams
-) -> tuple[dict[str, np.ndarray], dict[str, list[Any]]]:
-    """The columns of `TOKEN_COLUMNS` and of `FILTER_RUNS`."""
-    rows = score_gold(model, documents) | _text_columns(model, documents)
-    filter_runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
-    if model.has_entities:
-        rows |= score_greedy(model, documents)
-        rows |= _filtered(model, documents, params, filter_runs)
-    else:
-        rows |= {"nll_greedy": rows["nll_gold"], "nll_marginal": rows["nll_gold"]}
-    return rows, filter_runs
-
-
-def score_unlabelled(
-    model: LanguageModel, documents: Sequence[EncodedDocument], params: EvaluateParams
-) -> tuple[dict[str, np.ndarray], dict[str, list[Any]]]:
-    """As `score_protocols`, with the one loss that needs no labels."""
-    filter_runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
+def evaluate(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    params: EvaluateParams,
+    is_labelled: bool,
+) -> Evaluation:
+    """Without labels there is only the loss that needs none, `nll_marginal`."""
+    rows = _text_columns(model, documents)
+    runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
     if not model.has_entities:
-        losses = {"nll_marginal": score_gold(model, documents)["nll_gold"]}
+        gold = score_gold(model, documents)
+        rows |= {"nll_marginal": gold["nll_gold"]}
+        rows |= gold | {"nll_greedy": gold["nll_gold"]} if is_labelled else {}
+    elif is_labelled:
+        rows |= score_gold(model, documents) | score_greedy(model, documents)
+        rows |= _filtered(model, documents, params, runs)
     elif exact := exact_losses(model, documents):
-        losses = by_word(documents, exact)
+        rows |= by_word(documents, exact)
     else:
-        losses = _filtered(model, documents, params, filter_runs)
-    return _text_columns(model, documents) | losses, filter_runs
+        rows |= _filtered(model, documents, params, runs)
+    return Evaluation(rows, runs)
+
+
+def write_scores(scores: Evaluation, out: Path) -> None:
+    columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in scores.rows}
+    with atomic_folder(out) as draft:
+        tables.write_table(draft / "tokens.parquet", scores.rows, tables.schema(**columns))
+        tables.write_table(draft / "filter.parquet", scores.filter_runs, FILTER_RUNS)
 
 
 def _text_columns(
@@ -145,6 +137,6 @@ def _add_sums(
     log.info("filter seed %d, %d particles: %.2f", settings.seed, settings.particles, result)
 
 
-def _perplexities(rows: Mapping[str, np.ndarray]) -> str:
+def perplexities(rows: Mapping[str, np.ndarray]) -> str:
     protocols = ("gold", "greedy", "joint", "marginal")
     return "  ".join(f"{name} {perplexity(rows[f'nll_{name}']).value():.2f}" for name in protocols)

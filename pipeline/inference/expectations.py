@@ -13,7 +13,7 @@ from pipeline.inference.stepping import Step, walk
 from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE, LanguageModel
 from pipeline.models.core.memory import Memory, at
 from pipeline.models.core.values import Decisions, TextState
-from pipeline.tokens.encoding import EncodedDocument, by_word
+from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import TokenRoles
 
 _WINDOW = 64
@@ -22,9 +22,9 @@ Advance = Callable[[int], object]  # is told how many more tokens are done
 
 
 @dataclass(frozen=True)
-class Asking:
+class ScoreOptions:
     filter: FilterSettings
-    repeats: int = 1  # runs of the filter, with consecutive seeds; the first is the reported one
+    repeats: int = 1  # independent runs of the filter, which are pooled
     top: int = 0  # how many of the likeliest tokens to name
 
 
@@ -32,23 +32,28 @@ def needs_filter(model: LanguageModel) -> bool:
     return model.has_entities and not isinstance(model, SumsOutItself)
 
 
-def work(model: LanguageModel, documents: Sequence[EncodedDocument], asking: Asking) -> int:
+def work(model: LanguageModel, documents: Sequence[EncodedDocument], options: ScoreOptions) -> int:
     """The sum of what `expectations` will tell `advance`."""
     passes = 1 if needs_filter(model) else 1 + model.has_entities
     return passes * sum(map(len, documents))
 
 
 def expectations(
-    model: LanguageModel, documents: Sequence[EncodedDocument], asking: Asking, advance: Advance
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    options: ScoreOptions,
+    advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """A row per word and sentence end. `nll_marginal` has a column per run of the filter.
-
-    `entropy`, `top_tokens` and `top_probabilities` speak of the word's first token.
+    """A row per token: `nll_marginal`, `entropy`, `top_tokens`, `top_probabilities` and, with
+    entities, `p_mention_marginal`. `nll_runs` has a column per run of the filter, if that is needed.
     """
     if needs_filter(model):
-        return _filtered(model, documents, asking, advance)
-    rows = _filtered(model, documents, Asking(asking.filter), advance) if model.has_entities else {}
-    return rows | by_word(documents, _exact(model, documents, asking.top, advance))
+        return _filtered(model, documents, options, advance)
+    exact = _exact(model, documents, options.top, advance)
+    if not model.has_entities:
+        return exact
+    forecasts = _filtered(model, documents, ScoreOptions(options.filter), advance)
+    return exact | {"p_mention_marginal": forecasts["p_mention_marginal"]}
 
 
 def _summary(probs: Tensor, top: int, roles: TokenRoles) -> dict[str, Tensor]:
@@ -78,7 +83,7 @@ def _exact(
         if not is_its_own[batch.mask].all():
             probs = probs * torch.nan
         for name, column in {
-            "nll_marginal": nll[..., None],
+            "nll_marginal": nll,
             **_summary(probs, top, model.roles),
         }.items():
             values = column.cpu().numpy()
@@ -93,19 +98,25 @@ def _exact(
 
 
 def _filtered(
-    model: LanguageModel, documents: Sequence[EncodedDocument], asking: Asking, advance: Advance
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    options: ScoreOptions,
+    advance: Advance,
 ) -> dict[str, np.ndarray]:
-    first = asking.filter
-    runs = [replace(first, seed=first.seed + turn) for turn in range(asking.repeats)]
+    first = options.filter
+    # A user's seed has 32 bits, so no two seeds have a run in common.
+    runs = [replace(first, seed=first.seed + (turn << 32)) for turn in range(options.repeats)]
 
     def policy(group: list[EncodedDocument]) -> ForeseeingFilter:
-        return ForeseeingFilter(model, group, runs, asking.top, advance)
+        return ForeseeingFilter(model, group, runs, options.top, advance)
 
-    rows = walk(model, documents, first.particles * asking.repeats, policy)
-    for name in ("nll_marginal", "p_mention_marginal", "effective_particles"):
-        by_run = rows[name].reshape(-1, asking.repeats)
-        rows[name] = by_run if name == "nll_marginal" else by_run[:, 0]
-    return by_word(documents, rows)
+    rows = walk(model, documents, first.particles * options.repeats, policy)
+    nll, p_mention = (
+        rows[name].reshape(-1, options.repeats) for name in ("nll_marginal", "p_mention_marginal")
+    )
+    # The mean of the runs' distributions is a distribution too, and reads no later token.
+    pooled = np.log(options.repeats) - np.logaddexp.reduce(-nll.astype(float), axis=1)
+    return rows | {"nll_marginal": pooled, "nll_runs": nll, "p_mention_marginal": p_mention.mean(1)}
 
 
 class ForeseeingFilter(ParticleFilter):
@@ -127,13 +138,11 @@ class ForeseeingFilter(ParticleFilter):
     def _predict(
         self, text: TextState, memory: Memory, either: Tensor, decisions: Decisions, words: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The next token's distribution is a mixture over the first run's particles, and over yes
-        and no.
-        """
+        """The next token's distribution is a mixture over runs, particles, and yes and no."""
         if not needs_filter(self._model):
             return super()._predict(text, memory, either, decisions, words)
         log_weights = torch.stack([decisions.log_no, decisions.log_yes], dim=2)
-        first_run = self.log_weights[: len(either), 0, :, None]
-        weights = (log_weights[:, : len(self._index)] + first_run).exp().to(text.states.dtype)
+        own = self.log_weights[: len(either)].flatten(1)[:, self._place, None]
+        weights = ((log_weights + own).exp() / len(self._runs)).to(text.states.dtype)
         word, probs = self._model.word_log_probs_and_mixture(text, memory, either, words, weights)
         return word, _summary(probs, self._top, self._model.roles)

@@ -6,12 +6,12 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from pipeline.backbones.core.base import backbone_class
-from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.files import (
     atomic_folder,
@@ -25,12 +25,13 @@ from pipeline.base.validation import validate
 from pipeline.config import RunSettings
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.encoding import EncodedDocument, load_split
+from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import Tokeniser
 
 FORMAT_VERSION = 2
 _IN_BACKBONE = ("embedding.", "lstm.")  # format 1 has these weights at the model's top
 _FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+_LEARNED = "training_digests.npy"
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,15 @@ class TrainedModel:
     model: LanguageModel
     vocabulary: Tokeniser
     run: RunSettings
+    learned: np.ndarray | None = None  # digests of its training text; older folders have none
 
-
-def read_split(trained: TrainedModel, corpus: Path, split: str) -> list[EncodedDocument]:
-    """With the stored states that lie beside `corpus`, unless training has changed the network."""
-    backbone = trained.model.backbone
-    is_tuned = backbone.output_layer and backbone.output_layer.is_tuned
-    states = None if is_tuned else corpus.with_name(layout.STATES.name)
-    return backbone.with_readings(load_split(corpus, split, trained.vocabulary), states)
+    def with_states(
+        self, documents: list[EncodedDocument], states: Path | None
+    ) -> list[EncodedDocument]:
+        """With a frozen network's: those stored in `states`, unless training has changed it."""
+        backbone = self.model.backbone
+        is_tuned = backbone.output_layer and backbone.output_layer.is_tuned
+        return backbone.with_readings(documents, None if is_tuned else states)
 
 
 def for_saving(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -70,6 +72,8 @@ def save_model(
     with atomic_folder(folder) as draft:
         trained.vocabulary.save(draft / "vocabulary.json")
         (draft / "weights.safetensors").write_bytes(save(for_saving(model.state_dict())))
+        if trained.learned is not None:
+            np.save(draft / _LEARNED, trained.learned)
         write_json(draft / "model.json", about | {"checksums": _checksums(draft)})
         with (draft / "history.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, history[0], lineterminator="\n")
@@ -104,9 +108,10 @@ def _title_on_pretrained(model: LanguageModel, network: str) -> str:
 def _checksums(folder: Path) -> dict[str, str]:
     # Of the vocabulary's content, not its bytes, since git may change a text file's line ends.
     vocabulary = json.dumps(read_json(folder / "vocabulary.json"), sort_keys=True)
+    binary = (name for name in ("weights.safetensors", _LEARNED) if (folder / name).exists())
     return {
         "vocabulary.json": hashlib.sha256(vocabulary.encode()).hexdigest(),
-        "weights.safetensors": file_digest(folder / "weights.safetensors"),
+        **{name: file_digest(folder / name) for name in binary},
     }
 
 
@@ -124,10 +129,12 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     validate(backbone.Options, run.model.backbone_options, str(path), "run.model.backbone_options.")
     backbone.check(run.model)
     vocabulary = backbone.open_tokeniser(folder / "vocabulary.json")
-    if "checksums" in about:  # the first release wrote none
-        for name, checksum in _checksums(folder).items():
-            if not isinstance(about["checksums"], dict) or about["checksums"].get(name) != checksum:
-                raise damaged(folder / name, "its checksum is not the one in model.json")
+    found = _checksums(folder)
+    stated = about.get("checksums", found)  # the first release wrote none
+    stated = stated if isinstance(stated, dict) else {}
+    for name in (*found, *stated):
+        if stated.get(name) != found.get(name):
+            raise damaged(folder / name, "its checksum is not the one in model.json")
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         model = build_model(run.model, len(vocabulary), vocabulary.roles)
     try:
@@ -141,4 +148,5 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     except (SafetensorError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
         raise damaged(folder / "weights.safetensors", f"or of another model: {cause}") from None
-    return TrainedModel(model.to(device).eval(), vocabulary, run)
+    learned = np.load(folder / _LEARNED) if _LEARNED in found else None
+    return TrainedModel(model.to(device).eval(), vocabulary, run, learned)

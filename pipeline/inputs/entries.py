@@ -9,7 +9,7 @@ from pipeline.config import Params, SourcePart
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.download import cached_corpus
 from pipeline.corpus.fetch import needs_fetching
-from pipeline.corpus.part import Part, write_part, write_plain
+from pipeline.corpus.part import Part, read_part, write_part, write_plain
 from pipeline.corpus.readers import limits
 from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.inputs.options import InputOptions
@@ -38,6 +38,13 @@ def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params
         cause = "this is an annotated corpus, which is labelled anew only as whole files"
         raise InputError(source, None, cause, "Name its files, without `split` or `words`.")
     return annotated_texts(source, params.mentions)
+
+
+def read_entry(entry: SourcePart, style: WordStyle, params: Params) -> dict[int, Text]:
+    """The texts to test on, by their numbers."""
+    if holds_prose(Path(entry.source)):
+        return dict(enumerate(_prose(entry, "test", style)))
+    return read_part(Path(entry.source), entry.split, params.corpus, params.mentions)
 
 
 def write_tables(entry: SourcePart, use: str, style: WordStyle, params: Params, out: Path) -> Part:

@@ -1,12 +1,29 @@
-"""Documents as one offline page, with each entity in a colour of its own."""
+"""A resolver's findings as a corpus file, or as a page with each entity in a colour of its own."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.base.files import remove
+from pipeline.coref.annotator import Annotator
+from pipeline.corpus.writers import write_corpus
 from pipeline.report.score_page import write_template
-from pipeline.text.document import Document
+from pipeline.scoring.annotation import annotated
+from pipeline.text.document import ORIGIN, Document
+from pipeline.text.texts import Text
+
+
+def write_annotated(annotator: Annotator, texts: Iterable[Text], out: Path) -> None:
+    """After a kill, the same call goes on from the last finished document."""
+    done = out.with_name(f".{out.name}.done")
+    if out.suffix.lower() == ".html":
+        texts = list(texts)
+        gaps = (text.gaps() for text in texts)
+        write_entity_page(zip(annotated(annotator, texts, done), gaps, strict=True), ORIGIN, out)
+    else:
+        write_corpus(annotated(annotator, texts, done), out, ORIGIN)
+    remove(done)
 
 
 class Shown(NamedTuple):

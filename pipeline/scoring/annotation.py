@@ -10,14 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.base.files import read_json, remove, write_json
+from pipeline.base.files import read_json, write_json
 from pipeline.base.terminal import progress
 from pipeline.config import MentionParams
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Cluster, with_clusters
-from pipeline.corpus.writers import write_corpus
-from pipeline.report.entity_page import write_entity_page
-from pipeline.text.document import ORIGIN, Document
+from pipeline.text.document import Document
 from pipeline.text.texts import Text, under_rules
 
 
@@ -52,18 +50,6 @@ def _key(annotator: Annotator, document: Document) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
 
-def write_annotated(annotator: Annotator, texts: Iterable[Text], out: Path) -> None:
-    """After a kill, the same call goes on from the last finished document."""
-    done = out.with_name(f".{out.name}.done")
-    if out.suffix.lower() == ".html":
-        texts = list(texts)
-        gaps = (text.gaps() for text in texts)
-        write_entity_page(zip(annotated(annotator, texts, done), gaps, strict=True), ORIGIN, out)
-    else:
-        write_corpus(annotated(annotator, texts, done), out, ORIGIN)
-    remove(done)
-
-
 def resolved(
     annotator: Annotator, own: list[Text], texts: list[Text], rules: MentionParams
 ) -> list[Text]:
@@ -80,7 +66,7 @@ def _moved(found: Document, onto: Document) -> Document:
     theirs, ours = (np.cumsum([0, *map(len, each.words)]) for each in (found, onto))
     firsts, lasts = ours.searchsorted(theirs[:-1], "right") - 1, ours.searchsorted(theirs[1:]) - 1
     clusters = [{(int(firsts[a]), int(lasts[b])) for a, b in each} for each in found.clusters()]
-    return with_clusters(onto, map(sorted, clusters))
+    return replace(with_clusters(onto, map(sorted, clusters)), model_labelled=True)
 
 
 def mention_rows(annotator: Annotator, texts: list[Text]) -> pd.DataFrame:

@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pipeline.base import layout
 from pipeline.base.files import atomic_file
 from pipeline.config import GenerationParams
 from pipeline.corpus import tables
-from pipeline.inference.model_folder import TrainedModel, read_split
+from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import Drawn, SamplingSettings, continue_prompts
 from pipeline.text.marks import Token, format_marks
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
+from pipeline.tokens.texts import load_split
 from pipeline.tokens.words import UNKNOWN
 
 CONTINUATIONS = tables.schema(
@@ -67,7 +69,10 @@ def write_continuations(
     rows: list[dict[str, Any]] = []
     for trained, seed in models:
         if trained.model.has_entities:
-            passages = choose_passages(read_split(trained, corpus, "dev"), params)
+            passages = choose_passages(
+                trained.with_states(load_split(corpus, "dev", trained.vocabulary), layout.STATES),
+                params,
+            )
             labels = {"run": trained.run.name, "seed": seed}
             rows += [labels | row for row in _continue(trained, passages, params)]
     with atomic_file(out) as draft:

@@ -14,9 +14,10 @@ from pipeline.coref.annotator import Annotator
 from pipeline.coref.evaluation import counted
 from pipeline.coref.linking import with_clusters
 from pipeline.coref.summary import conll, interval, resampled
-from pipeline.corpus.stored import annotated_documents
+from pipeline.corpus.stored import stored_texts
 from pipeline.inference.gold import score_gold
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.scoring.held_out import held_out
+from pipeline.scoring.model import Model
 from pipeline.text.document import Document
 from pipeline.text.rules import apply_rules
 from pipeline.text.texts import Text
@@ -38,17 +39,21 @@ class Candidates(NamedTuple):
 
 def rerank_corpus(
     annotator: Annotator,
-    trained: TrainedModel,
+    model: Model,
     corpus: Path,
     split: str,
     count: int,
     report: ReportParams,
 ) -> pd.DataFrame:
-    documents = {name: annotated_documents(corpus, name).values() for name in ("dev", split)}
+    texts = {name: dict(stored_texts(corpus, name)) for name in ("dev", split)}
+    documents = {
+        name: [text.document for text in held_out(own, [model.learned]).values()]
+        for name, own in texts.items()
+    }
     words = sum(len(document.words) for each in documents.values() for document in each)
     with progress(words, "Reranking") as bar:
         lists = {
-            name: [_candidates(annotator, trained, each, count, bar.update) for each in own]
+            name: [_candidates(annotator, model, each, count, bar.update) for each in own]
             for name, own in documents.items()
         }
     return reranking_table(lists["dev"], lists[split], report)
@@ -56,7 +61,7 @@ def rerank_corpus(
 
 def _candidates(
     annotator: Annotator,
-    trained: TrainedModel,
+    model: Model,
     document: Document,
     count: int,
     advance: Callable[[int], object],
@@ -66,10 +71,11 @@ def _candidates(
     versions = []
     for number, clusters in enumerate(clusterings):
         labelled = with_clusters(document, clusters)
-        text = Text(number, labelled, apply_rules(labelled, trained.run.mentions))
-        versions.append(encode_text(text, number, trained.vocabulary, respelled=False))
-    [first] = trained.model.backbone.with_readings(versions[:1])  # all have the same tokens
-    rows = score_gold(trained.model, [replace(v, readings=first.readings) for v in versions])
+        text = Text(number, labelled, apply_rules(labelled, model.rules))
+        versions.append(encode_text(text, number, model.vocabulary))
+    network = model.scorer.trained.model
+    [first] = network.backbone.with_readings(versions[:1])  # all have the same tokens
+    rows = score_gold(network, [replace(v, readings=first.readings) for v in versions])
     counts = [counted(document, clusters, links.singletons) for clusters in clusterings]
     joint = -np.bincount(rows["document"], rows["nll_joint"])
     return Candidates(np.array(scores), joint, np.stack(counts))

@@ -1,15 +1,17 @@
 """Score RUN with SEED under the four protocols."""
 
+import logging
+
 from pipeline.base import layout
-from pipeline.inference import runtime
-from pipeline.inference.evaluate import evaluate_model
-from pipeline.inference.model_folder import load_model_folder
-from pipeline.stages._project import project_params
+from pipeline.corpus.stored import stored_texts
+from pipeline.inference.evaluate import perplexities, write_scores
+from pipeline.stages._models import project_model
+
+log = logging.getLogger(__name__)
 
 
 def run(name: str, seed: int) -> None:
-    params = project_params().evaluate
-    runtime.tune_process(params.threads)
-    device = runtime.choose_device(params.device, "evaluate.device")
-    trained = load_model_folder(layout.model_folder(name, seed), device)
-    evaluate_model(trained, layout.CORPUS, params, layout.scores_folder(name, seed))
+    model = project_model(name, seed)
+    scores = model.evaluate(dict(stored_texts(layout.CORPUS, model.params.split)), layout.STATES)
+    write_scores(scores, layout.scores_folder(name, seed))
+    log.info("%s-%d on %s: %s", name, seed, model.params.split, perplexities(scores.rows))

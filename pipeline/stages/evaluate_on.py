@@ -1,18 +1,48 @@
-"""Score every run on the entry NAME under `test_corpora`."""
+"""Score every run, over its seeds, on the entry NAME under `test_corpora`."""
+
+from dataclasses import replace
+from pathlib import Path
 
 from pipeline.base import layout
-from pipeline.base.files import write_json
+from pipeline.base.files import atomic_folder, write_json
 from pipeline.base.terminal import say
-from pipeline.inference import runtime
-from pipeline.scoring.comparison import compare_runs, flat_figures, for_terminal
+from pipeline.corpus.fetch import check_place
+from pipeline.corpus.overlap import Split, split_digests
+from pipeline.corpus.stored import stored_texts
+from pipeline.inference.evaluate import write_scores
+from pipeline.inputs.entries import holds_prose, write_tables
+from pipeline.report.comparison import flat_figures, for_terminal
+from pipeline.scoring.comparison import compare_models, shared_rules
+from pipeline.scoring.held_out import held_out
+from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
 
 
 def run(name: str) -> None:
     params = project_params()
-    entry_of(params.test_corpora, name, "test_corpora")
-    runtime.tune_process(params.evaluate.threads)
-    device = runtime.choose_device(params.evaluate.device, "evaluate.device")
-    table = compare_runs(name, params, device)
+    entry = entry_of(params.test_corpora, name, "test_corpora")
+    check_place(Path(entry.source), f"test_corpora.{name}.source")
+    seeds = {run: [project_model(run, seed) for seed in params.seeds] for run in params.runs}
+
+    def plainest_first(run: str) -> tuple[bool, int, str]:  # DVC is blind to the order of `runs`
+        model = seeds[run][0].scorer.trained.model
+        return model.settings.kind != "rnn", model.parameter_count(), run
+
+    seeds = {run: seeds[run] for run in sorted(seeds, key=plainest_first)}
+    models = {run: own[0] for run, own in seeds.items()}
+    params = params.model_copy(update={"mentions": shared_rules(models, params.mentions)})
+    tuned_on = split_digests(*(Split(layout.CORPORA / n, "dev") for n in params.corpora_for("dev")))
+    with atomic_folder(layout.TESTED / name) as draft:  # laid out as a project is, for studies
+        (corpus := draft / layout.CORPUS).mkdir(parents=True)
+        style = next(iter(models.values())).vocabulary
+        say(write_tables(entry, "test", style, params, corpus).description)
+        texts = dict(stored_texts(corpus, "test"))
+        if holds_prose(Path(entry.source)):
+            texts = {number: replace(text, mentions=None) for number, text in texts.items()}
+        texts = held_out(texts, [tuned_on, *(model.learned for model in models.values())])
+        table, scores = compare_models(seeds, texts, params.report)
+        for run, own in scores.items():
+            for seed, each in zip(params.seeds, own, strict=True):
+                write_scores(each, draft / layout.scores_folder(run, seed))
     write_json(layout.report_on_corpus(name), flat_figures(table))
     say(for_terminal(table[table["genre"].isna()]))

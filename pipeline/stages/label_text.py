@@ -6,7 +6,7 @@ from pipeline.base import layout
 from pipeline.coref.annotator import Annotator
 from pipeline.corpus.fetch import check_place
 from pipeline.inputs.entries import texts_of_entry
-from pipeline.scoring.annotation import write_annotated
+from pipeline.report.entity_page import write_annotated
 from pipeline.stages._device import training_device
 from pipeline.stages._project import entry_of, project_params
 

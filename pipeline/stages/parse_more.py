@@ -1,12 +1,58 @@
-"""Read the entry NAME under `corpora` into tables of its own."""
+"""The entry NAME of `corpora` becomes tables of its own, or a vocabulary."""
+
+from pathlib import Path
 
 from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import atomic_folder, write_json
 from pipeline.base.terminal import say
-from pipeline.scoring.more_corpora import write_entry
+from pipeline.config import Params, stored_split
+from pipeline.corpus.digests import write_digests
+from pipeline.corpus.fetch import check_place
+from pipeline.corpus.overlap import Split, refuse_shared_passage
+from pipeline.corpus.part import Part
+from pipeline.corpus.tables import FORMAT_VERSION
+from pipeline.inputs.entries import holds_prose, write_tables
 from pipeline.stages._project import entry_of, project_params
+from pipeline.tokens.loading import VOCABULARY_FILE, load_tokeniser
+from pipeline.tokens.words import build_vocabulary
 
 
 def run(name: str) -> None:
-    params = project_params()
-    entry_of(params.corpora, name, "corpora")
-    say(f"{name}: {write_entry(name, params, layout.CORPUS, layout.CORPORA / name)}")
+    params, main = project_params(), layout.CORPUS
+    entry = entry_of(params.corpora, name, "corpora")
+    source, use = Path(entry.source), stored_split(entry.role)
+    check_place(source, f"corpora.{name}.source")
+    if source == layout.ANNOTATED and params.annotations:
+        _refuse_old_shards(params)
+    has_its_name = source.name.lower().endswith(VOCABULARY_FILE)
+    is_saved_vocabulary = entry.role == "vocabulary" and has_its_name
+    with atomic_folder(layout.CORPORA / name) as draft:
+        if is_saved_vocabulary:
+            tokeniser = load_tokeniser(source)
+            tokeniser.save(draft / VOCABULARY_FILE)
+            part = Part(f"The vocabulary has {len(tokeniser):,} entries.")
+        elif entry.role in ("train", "dev") and holds_prose(source):
+            raise UserError(
+                f"corpora.{name} is plain text, and the role {entry.role} needs coreference. Give "
+                "it the role pretrain, or have a resolver label it under `annotations`."
+            )
+        else:
+            part = write_tables(entry, use, build_vocabulary(main, params.vocab), params, draft)
+        write_json(draft / "about.json", {"format_version": FORMAT_VERSION, **part._asdict()})
+        if not is_saved_vocabulary:
+            write_digests(draft, draft)
+        own = Split(draft, use, f"corpora.{name}")
+        if entry.role == "dev":
+            refuse_shared_passage(Split(main, "train", "the train split"), own)
+        if entry.role != "vocabulary":
+            for split in ("test",) if use == "dev" else ("dev", "test"):
+                refuse_shared_passage(own, Split(main, split, f"the {split} split"))
+    say(f"{name}: {part.description}")
+
+
+def _refuse_old_shards(params: Params) -> None:
+    """DVC leaves the file of an entry that was renamed or taken out."""
+    files = sorted(layout.ANNOTATED.glob("*.conllu"))
+    if old := [file for file in files if file.stem not in params.annotations]:
+        raise UserError(f"No entry under `annotations` makes {old[0]}. Delete it, or move it away.")

@@ -1,15 +1,74 @@
-"""Set every run the task NAME under `tasks`."""
+"""Each run's figures on the task NAME, as means over its seeds and against its baseline."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from pipeline.base import layout
 from pipeline.base.files import write_json
-from pipeline.inference import runtime
+from pipeline.config import Params
+from pipeline.report.results import load_results
+from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
-from pipeline.tasks._running import run_on_project
+from pipeline.tasks._running import (
+    as_table,
+    figures_of,
+    find_task,
+    flat,
+    flat_figures,
+    with_interval,
+)
+from pipeline.tasks._task import CannotDoError, Figure, Options
+
+log = logging.getLogger(__name__)
 
 
 def run(name: str) -> None:
     params = project_params()
-    entry_of(params.tasks, name, "tasks")
-    runtime.tune_process(params.evaluate.threads)
-    device = runtime.choose_device(params.evaluate.device, "evaluate.device")
-    write_json(layout.task_report(name), run_on_project(name, params, device))
+    entry = entry_of(params.tasks, name, "tasks")
+    options = Options(
+        params, entry.limit, resolver=Path(entry.resolver) if entry.resolver else None
+    )
+    find_task(name, options)
+    found: dict[str, dict[str, Figure]] = {}
+    with _sharing(params):
+        for run in params.runs:
+            models = (project_model(run, seed) for seed in params.seeds)
+            log.info("%s: %s", name, run)
+            try:
+                found[run] = _over_seeds([figures_of(name, each, options) for each in models])
+            except CannotDoError as reason:
+                log.info("%s", reason)
+    results = load_results(params)
+    metrics = {}
+    for run, own in found.items():
+        baseline = results.baseline_of(results.runs[run])
+        differences = _differences(own, found.get(baseline.name, {}) if baseline else {})
+        metrics[run] = flat_figures(as_table(own.values())) | differences
+    write_json(layout.task_report(name), metrics)
+
+
+def _sharing(params: Params) -> AbstractContextManager[None]:
+    if not params.pretrained:  # which alone needs transformers
+        return nullcontext()
+    from pipeline.inference.pretrained_branches import sharing_readings
+
+    return sharing_readings()
+
+
+def _over_seeds(per_seed: list[list[Figure]]) -> dict[str, Figure]:
+    merged = {}
+    for same in zip(*per_seed, strict=True):
+        values = np.concatenate([each.estimate.values for each in same])
+        merged[same[0].name] = same[0]._replace(estimate=replace(same[0].estimate, values=values))
+    return merged
+
+
+def _differences(own: Mapping[str, Figure], baseline: Mapping[str, Figure]) -> dict[str, float]:
+    gaps = {name: own[name].estimate - baseline[name].estimate for name in own if name in baseline}
+    parts = (flat(f"{name}_difference", with_interval(gap)) for name, gap in gaps.items())
+    return {key: value for part in parts for key, value in part.items()}

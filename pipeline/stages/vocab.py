@@ -5,7 +5,6 @@ from pipeline.base.files import read_json, write_text
 from pipeline.base.terminal import say
 from pipeline.corpus.digests import write_digests
 from pipeline.corpus.ontonotes import compare_vocabulary
-from pipeline.corpus.overlap import Split, shared_passage
 from pipeline.stages._project import KEEP, project_params
 from pipeline.tokens.loading import words_from
 from pipeline.tokens.vectors import extract_vectors
@@ -20,9 +19,6 @@ def run() -> None:
     write_digests(layout.CORPUS, layout.WORDS_DIGEST.parent)
     for folder in (layout.STATES, layout.RESOLVERS):
         write_text(folder / ".keep", KEEP)
-    parts = (Split(layout.CORPUS, split, f"the {split} split") for split in ("train", "test"))
-    if found := shared_passage(*parts):
-        say(f"Warning: {found} That flatters the test scores.", err=True)
     say(f"Vocabulary: {len(vocabulary):,} entries")
     if covered := extract_vectors(params.vectors.source, vocabulary, layout.VECTORS):
         words = len(vocabulary) - len(RESERVED)

@@ -1,12 +1,10 @@
 """The passages of an annotated corpus on which Clark, Ji and Smith's (2018) tasks are set."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.corpus.part import write_part
-from pipeline.corpus.stored import annotated_documents
-from pipeline.scoring.any_model import mention_rules
+from pipeline.corpus.part import read_part
+from pipeline.scoring.held_out import held_out
 from pipeline.tasks._task import Options, Subject
 from pipeline.text.document import Document, Mention
 from pipeline.text.texts import Text, under_rules
@@ -15,15 +13,15 @@ OPTIONS = ("on", "split")
 SENTENCES = 50
 
 
-def documents(options: Options) -> list[Document]:
-    """Of the test split, or of the project's `evaluate.split` if no corpus is named."""
+def documents(model: Subject, options: Options) -> list[Document]:
+    """Held-out ones: of the test split, or of the project's `evaluate.split` if no corpus is named."""
     params = options.params
     split = options.split or (None if options.on else params.evaluate.split)
-    as_annotated = params.mentions.model_copy(update={"one_word": False, "widen_heads": False})
-    with tempfile.TemporaryDirectory() as scratch:
-        source = options.on or Path(params.corpus.source)
-        write_part(source, split, "test", params.corpus, as_annotated, Path(scratch))
-        return options.some(list(annotated_documents(Path(scratch), "test").values()))
+    texts = read_part(
+        options.on or Path(params.corpus.source), split, params.corpus, params.mentions
+    )
+    texts = texts if split == "train" else held_out(texts, [model.learned])
+    return options.some([text.document for text in texts.values()])
 
 
 def passages(model: Subject, document: Document) -> Iterator[tuple[int, Text]]:
@@ -39,4 +37,4 @@ def passages(model: Subject, document: Document) -> Iterator[tuple[int, Text]]:
             for each in document.mentions
             if start <= each.first <= each.last < stop
         ]
-        yield first, under_rules(Text(str(document.name), passage, None), mention_rules(model))
+        yield first, under_rules(Text(str(document.name), passage, None), model.rules)

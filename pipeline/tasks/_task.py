@@ -1,9 +1,9 @@
 """What a task is given and what it returns, with the helpers that tasks share."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,19 +15,13 @@ from pipeline.corpus.download import cached_files
 from pipeline.corpus.sources import Repository
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.ratios import Ratio
-from pipeline.model import Model
 from pipeline.scoring.continuations import Continuation
+from pipeline.scoring.model import CannotDoError as CannotDoError
+from pipeline.scoring.model import Model
 from pipeline.text.texts import plain_text
 
-if TYPE_CHECKING:
-    from pipeline.pretrained_model import PretrainedModel
-
 T = TypeVar("T")
-Subject: TypeAlias = "Model | PretrainedModel"
-
-
-class CannotDoError(UserError):
-    """This model cannot do this task. A stage says why, and goes on to the next run."""
+Subject = Model  # as a task's file calls it
 
 
 class Figure(NamedTuple):
@@ -62,6 +56,7 @@ class Options:
     split: str | None = None
     times: Path | None = None
     resolver: Path | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)  # of `times`, as {"time_column": "RT"}
 
     def some(self, items: Sequence[T]) -> list[T]:
         """At most `limit`, evenly spaced, since a data set may be sorted."""
@@ -80,23 +75,14 @@ class Sample(Bootstrap):
         return self.estimate([Ratio(np.nan_to_num(rows), ~np.isnan(rows), as_perplexity)])
 
 
-Run = Callable[[Subject, Options], Iterator[Figure]]
-
-
-def has_entities(model: Subject) -> bool:
-    return isinstance(model, Model) and model.model.has_entities
-
-
-def is_closed(model: Subject) -> bool:
-    """Whether it reads rare words as <unk>."""
-    return isinstance(model, Model) and model.vocabulary.roles.unknown is not None
-
-
 def score_endings(
-    model: Subject, pairs: Sequence[tuple[str, str]], **options: bool
+    model: Subject, pairs: Sequence[tuple[str, str]], as_written: bool = False, **options: bool
 ) -> pd.DataFrame:
     """`log_probabilities` for each (beginning, ending) of a text."""
-    texts = [plain_text(n, "".join(pair), model.vocabulary, False) for n, pair in enumerate(pairs)]
+    texts = [
+        plain_text(n, "".join(pair), model.vocabulary, False, as_written=as_written)
+        for n, pair in enumerate(pairs)
+    ]
     asked = []
     for number, (text, (beginning, ending)) in enumerate(zip(texts, pairs, strict=True)):
         assert text.spans is not None

@@ -1,14 +1,15 @@
 """Tables of reading times: Natural Stories' (Futrell et al. 2021), or a user's own."""
 
 import csv
+import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pipeline.base.errors import InputError, quoted
-from pipeline.corpus.readers import limits
-from pipeline.inputs.tables import columns_if_table, find_column, read_table
+from pipeline.base.errors import InputError, UserError, quoted
+from pipeline.inputs.tables import find_column, read_table
 from pipeline.inputs.tables.rows import name_key
 from pipeline.tasks._task import Data
 
@@ -23,8 +24,18 @@ DATA = Data(
     ],
     "26876664910dc1856bf85b62a25a3243507488e425f2e0cecd942f13422b00ca",
 )
-_WANTED = ("item", "zone", "word", "RT")
-_NO_TIME = ("", "na", "nan", "n/a")
+_USUAL_NAMES = {
+    "item": "item",
+    "zone": "zone",
+    "word": "word",
+    "time": "RT",
+    "frequency": "frequency",
+}
+_MISSING = ("", "na", "nan", "n/a", "<na>", "#n/a", ".")
+_SHORTEST, _LONGEST = 100, 3000  # milliseconds: the bounds of Futrell et al., among many others
+_HIGHEST_LOG, _HIGHEST_ROUNDED_LOG = 30, 10  # in a large corpus, "the" is counted far more often
+
+log = logging.getLogger(__name__)
 
 
 def _tsv(path: Path, **options: object) -> pd.DataFrame:
@@ -32,28 +43,22 @@ def _tsv(path: Path, **options: object) -> pd.DataFrame:
 
 
 def natural_stories() -> pd.DataFrame:
-    """A row per word, in order: item, zone, word, time and frequency."""
+    """A row per word, in order: item, zone, word, time and log_frequency."""
     counts, words, times = (DATA.fetch() / name for name in DATA.files)
     table = _tsv(words).merge(_tsv(times)[["item", "zone", "meanItemRT"]], how="left")
+    table = table.sort_values(["item", "zone"], ignore_index=True)
     frequency = _tsv(counts, header=None, index_col=0)[3]
     keys = table["item"].astype(str) + "." + table["zone"].astype(str) + ".word"
-    table["frequency"] = pd.to_numeric(keys.map(frequency), errors="coerce").fillna(0)
-    return table.rename(columns={"meanItemRT": "time"}).sort_values(
-        ["item", "zone"], ignore_index=True
+    return table.assign(
+        time=table.groupby("item")["meanItemRT"].shift(1),  # the file has each one word early
+        log_frequency=np.log1p(pd.to_numeric(keys.map(frequency), errors="coerce").fillna(0)),
     )
 
 
-def own_times(path: Path) -> pd.DataFrame:
+def own_times(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
     """The same from a table with a row per word, or per word and reader."""
-    table = _read(path)
-    columns = {
-        name.lower(): table[find_column(table, name)].astype(str).str.strip() for name in _WANTED
-    }
-    rows = pd.DataFrame(columns).rename(columns={"rt": "time"})
-    has_frequency = "frequency" in map(name_key, table.columns)
-    rows["frequency"] = table[find_column(table, "frequency")].astype(str) if has_frequency else "0"
-    for name in ("zone", "time", "frequency"):
-        rows[name] = _numbers(path, name, rows[name])
+    rows = _read(path, columns)
+    rows["time"] = _trimmed(path, rows["time"])
     words = rows.groupby(["item", "zone"], as_index=False).agg(
         word=("word", "first"),
         spellings=("word", "nunique"),
@@ -69,39 +74,80 @@ def own_times(path: Path) -> pd.DataFrame:
             f"item {quoted(gaps['item'].iloc[0])} lacks the zone before {gaps['zone'].iloc[0]:g}"
         )
         raise InputError(path, None, cause, "Keep each word's row, and leave its RT empty.")
-    return words if has_frequency else words.assign(frequency=_looked_up(path, words["word"]))
+    if words["frequency"].isna().all():
+        return words.assign(log_frequency=_looked_up(path, words["word"]))
+    if missing := words["frequency"].isna().sum():
+        log.warning("Left out %d word(s) without a frequency, and the two after each.", missing)
+    return words.assign(log_frequency=_as_log(words["frequency"]))
 
 
-def _read(path: Path) -> pd.DataFrame:
-    is_text = path.suffix.lower() not in (".parquet", ".xlsx")
-    if path.is_file() and is_text and path.stat().st_size > limits.MAX_TEXT_CHARACTERS:
-        header = columns_if_table(path) or ()  # a row per reader: too large for `read_table`
-        used = [each for each in header if name_key(each) in map(name_key, (*_WANTED, "frequency"))]
-        try:
-            options = {"usecols": used, "dtype": str, "na_filter": False}
-            return pd.read_csv(path, sep=None, engine="python", **options)
-        except (ValueError, csv.Error) as error:
-            way_out = "Save a table of this size in UTF-8, with its header in the first row."
-            raise InputError(path, None, f"it cannot be read ({error})", way_out) from None
-    return read_table(path, _WANTED)
+def _read(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
+    if wrong := columns.keys() - {f"{role}_column" for role in _USUAL_NAMES}:
+        raise UserError(f"The task does not take the option `{min(wrong)}`.")
+    names = {role: columns.get(f"{role}_column", name) for role, name in _USUAL_NAMES.items()}
+    frequency = names.pop("frequency")
+    table = read_table(path, list(names.values()))
+    if "frequency_column" in columns or frequency in map(name_key, table.columns):
+        names["frequency"] = frequency
+    cells = {role: table[find_column(table, name)] for role, name in names.items()}
+    rows = pd.DataFrame(cells).reindex(columns=list(_USUAL_NAMES)).astype("string").fillna("")
+    rows = rows.apply(lambda column: column.str.strip())
+    return rows.assign(**{n: _numbers(path, n, rows[n]) for n in ("zone", "time", "frequency")})
 
 
 def _numbers(path: Path, name: str, cells: pd.Series) -> pd.Series:
-    # 1,350 alone could be either, but 312,5 in the same column settles it.
-    if cells.str.fullmatch(r"\d+,(\d\d?|\d{4,})").any() and not cells.str.contains(r"\.").any():
-        cells = cells.str.replace(",", ".")
-    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-    is_absent = cells.isna() | cells.str.lower().isin((*_NO_TIME, "<na>"))
-    is_wrong = ~(np.isfinite(numbers) & (numbers >= 0)) & ~(is_absent & (name == "time"))
-    if is_wrong.any():
-        cause = f"the {name} {quoted(cells[is_wrong].iloc[0])} is not a number of 0 or more"
+    is_missing = cells.str.lower().isin(_MISSING) & (name != "zone")
+    plain = cells[~is_missing].str.replace(
+        r"(?<=\d)[\s\u00a0\u202f'\u2019](?=\d{3})", "", regex=True
+    )
+    for mark in ",.":
+        if _marks_thousands(plain, mark, name):
+            plain = plain.str.replace(mark, "")
+    numbers = pd.to_numeric(plain.str.replace(",", "."), errors="coerce").astype(float)
+    if (is_wrong := ~np.isfinite(numbers)).any():
+        cause = f"the {name} {quoted(cells[is_wrong.idxmax()])} is not a number"
         raise InputError(path, None, cause, "Write numbers as in 312.5, without a unit.")
-    return numbers
+    return numbers.reindex(cells.index)
+
+
+def _marks_thousands(cells: pd.Series, mark: str, name: str) -> bool:
+    """1,350 alone could be either, so the whole column settles it."""
+    marked = cells[cells.str.contains(mark, regex=False)]
+    grouped = rf"[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\d]\d+)?"
+    if marked.empty or not marked.str.fullmatch(grouped).all():
+        return False
+    if (marked.str.count("[,.]") > 1).any():
+        return True
+    if name == "time":  # as a decimal it would be no reading time
+        return bool(marked.str.replace(",", ".").astype(float).median() < _SHORTEST)
+    return len(marked) < len(cells)
+
+
+def _trimmed(path: Path, times: pd.Series) -> pd.Series:
+    """Each reader's time counts by itself, so that one pause does not spoil a word's mean."""
+    kept = times.where(times.between(_SHORTEST, _LONGEST))
+    trimmed, bounds = times.count() - kept.count(), f"{_SHORTEST} to {_LONGEST:,} ms"
+    if kept.count() < times.ne(0).where(times.notna()).sum() / 2:  # 0 is a word that was skipped
+        cause = f"{trimmed:,} of {times.count():,} times lie outside {bounds}"
+        raise InputError(path, None, cause, "Give each word's raw time in milliseconds.")
+    if trimmed:
+        log.warning("Trimmed %d of %d times, which lie outside %s.", trimmed, times.count(), bounds)
+    return kept
+
+
+def _as_log(frequencies: pd.Series) -> pd.Series:
+    """From counts, rates or logarithms. A regression cares for neither base nor unit."""
+    is_whole, highest = (frequencies.dropna() % 1 == 0).all(), frequencies.max()
+    is_small = highest <= _HIGHEST_ROUNDED_LOG if is_whole else 1 < highest <= _HIGHEST_LOG
+    if is_small or frequencies.min() < 0:
+        return frequencies
+    return np.log(frequencies + (1 if is_whole else frequencies[frequencies > 0].min()))
 
 
 def _looked_up(path: Path, words: pd.Series) -> pd.Series:
-    known = natural_stories().groupby("word")["frequency"].first()
+    known = natural_stories().groupby("word")["log_frequency"].first()
     if (found := words.map(known)).notna().mean() < 0.99:
-        cause = "the table has no column `frequency`, and its text is not Natural Stories'"
-        raise InputError(path, None, cause, "Add each word's count in a large corpus.")
+        cause = "the table has no frequencies, and its text is not Natural Stories'"
+        way_out = "Add a column `frequency`, or name yours with --frequency-column."
+        raise InputError(path, None, cause, way_out)
     return found.fillna(0)

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from pipeline.api import scoring as api
-from pipeline.tasks._task import Data, Figure, Options, Subject, has_entities, score_endings
+from pipeline.tasks._task import Data, Figure, Options, Subject, score_endings
+from pipeline.text.texts import marked_text, plain_text
 
 DATA = Data(
     "implicit-causality",
@@ -30,13 +30,15 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     rows = rows[rows["verb"].isin(options.some(list(rows["verb"].unique())))].reset_index()
     parts = rows["sent"].str.rpartition(" ")
     pairs = list(zip(parts[0], " " + parts[2], strict=True))
+    model.require_known([plain_text(0, each, model.vocabulary, False) for each in rows["sent"]])
     # Each sentence comes with either pronoun and in either order, so gender cancels out.
     towards_subject = score_endings(model, pairs)["log_probability"] * (2 * rows["isHigh"] - 1)
     leanings = {"pronoun": towards_subject.groupby(rows["verb"]).mean()}
-    if has_entities(model):
+    if model.referents:
         frames = parts[0].drop_duplicates()
         marked = [_FRAME.sub(r"[\1]1 \2 [\3]2 because", frame) for frame in frames]
-        found = api.next_referent(model, marked)
+        texts = [marked_text(0, each, model.vocabulary, False, each) for each in marked]
+        found = model.referents_after(texts)
         subject, other = (found["probability"][found["entity"] == n].to_numpy() for n in "12")
         odds = pd.Series(np.log(subject) - np.log(other), frames.index)
         leanings["referent"] = odds.groupby(rows["verb"]).mean()

@@ -15,9 +15,9 @@ import numpy as np
 from pipeline.corpus.collect import read_documents
 from pipeline.corpus.download import cached_corpus
 from pipeline.corpus.sources import KNOWN_SOURCES, PublishedSource, load_source
-from pipeline.model import Model
 from pipeline.scoring.continuations import Place
-from pipeline.tasks._task import CannotDoError, Data, Figure, Options, Subject, has_entities
+from pipeline.scoring.held_out import held_out
+from pipeline.tasks._task import CannotDoError, Data, Figure, Options, Subject
 from pipeline.text.phrases import phrase_start
 from pipeline.text.texts import Text, under_rules
 
@@ -44,15 +44,17 @@ def stories() -> dict[str, Path]:
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    if not (isinstance(model, Model) and has_entities(model)):
+    if not model.referents:
         raise CannotDoError("It asks for the next referent, and a plain model predicts none.")
     people, files = json.loads((DATA.fetch() / DATA.files[0]).read_bytes()), stories()
-    texts: list[Text] = []
-    blanks: list[Blank] = []
-    for number, story in enumerate(options.some(sorted(people))):
-        (document,) = read_documents(files[story], model.run.mentions)
-        texts.append(under_rules(Text(story, document, None), model.run.mentions))
-        blanks += _blanks(number, texts[-1], people[story])
+    read = {
+        story: under_rules(
+            Text(story, next(read_documents(files[story], model.rules)), None), model.rules
+        )
+        for story in options.some(sorted(people))
+    }
+    texts = list(held_out(read, [model.learned]).values())
+    blanks = [b for n, text in enumerate(texts) for b in _blanks(n, text, people[text.name])]
 
     referents = model.next_referents(texts, [blank.place for blank in blanks])
     best = referents.loc[referents.groupby("place")["probability"].idxmax(), "entity"].fillna(-1)
@@ -69,6 +71,11 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     majority = [Counter(blank.guesses).most_common(1)[0][0] for blank in blanks]
     is_new = sample.mean([each == _NEW for each in majority])
     yield Figure("with_majority", sample.mean(np.equal(chosen, majority)), "always new", is_new)
+    answers = [blank.answer for blank in blanks]
+    people_right, always_new = (np.equal(each, answers) for each in (majority, _NEW))
+    yield Figure(
+        "people_accuracy", sample.mean(people_right), "always new", sample.mean(always_new)
+    )
 
 
 def _blanks(number: int, text: Text, people: dict[str, dict[str, list[str]]]) -> Iterator[Blank]:

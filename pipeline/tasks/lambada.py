@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from pipeline.tasks._task import Data, Figure, Options, Subject, is_closed, score_endings
+from pipeline.tasks._task import Data, Figure, Options, Subject, score_endings
 
 DATA = Data(
     "lambada",
@@ -24,12 +24,12 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     lines = (DATA.fetch() / "lambada_test.jsonl").read_bytes().splitlines()
     parts = [json.loads(line)["text"].rpartition(" ") for line in lines]
     pairs = options.some([(context, space + last) for context, space, last in parts])
-    scores = score_endings(model, pairs, likeliest=True, start_token=False)
+    scores = score_endings(model, pairs, as_written=True, likeliest=True, start_token=False)
     sample = options.resampled_by(range(len(pairs)))
     guesses = [_latest_name(context) == last.strip() for context, last in pairs]
     right = sample.mean(scores["is_likeliest"] & ~scores["unknown"])
     yield Figure("accuracy", right, "the latest capitalised word", sample.mean(guesses))
-    if not is_closed(model):  # <unk> is easy to predict, and is no answer
+    if not model.is_closed:  # <unk> is easy to predict, and is no answer
         counts = Counter(word for context, _, _ in parts for word in re.findall(r"\w+", context))
         total = counts.total() + len(counts) + 1
         unigram = sample.mean([math.log(total / (counts[w.strip()] + 1)) for _, w in pairs], True)

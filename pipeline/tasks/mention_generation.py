@@ -12,7 +12,7 @@ import pandas as pd
 from pipeline.scoring.continuations import Continuation
 from pipeline.tasks._passages import OPTIONS as OPTIONS
 from pipeline.tasks._passages import documents, passages
-from pipeline.tasks._task import CannotDoError, Figure, Options, Subject, has_entities
+from pipeline.tasks._task import CannotDoError, Figure, Options, Subject
 from pipeline.text.document import Document
 from pipeline.text.texts import Text
 
@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
 def run(model: Subject, options: Options) -> Iterator[Figure]:
     texts: list[Text] = []
     candidates: list[Candidate] = []
-    for number, document in enumerate(documents(options)):
+    for number, document in enumerate(documents(model, options)):
         for _, text in passages(model, document):
             candidates += _candidates(number, len(texts), text)
             texts.append(text)
@@ -47,12 +47,12 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     rows["right"] = rows["has_entity"] & rows["has_wording"]
 
     # A plain model prefers an entity by its likeliest wording.
-    rows["of_entity"] = scores["log_referent"] if has_entities(model) else rows["model"]
+    rows["of_entity"] = scores["log_referent"] if model.referents else rows["model"]
     entities = rows.groupby(["slot", "entity"], as_index=False).agg(
         model=("of_entity", "max"), baseline=("baseline", "max"), right=("has_entity", "any")
     )
     sample = options.resampled_by(rows.groupby("slot")["document"].first())
-    settings = {"both": rows, "entity": entities, "wording": rows[rows["has_entity"]]}
+    settings = {"both": rows, "entity": entities, "wording": _wordings(model, texts, rows)}
     for name, own in settings.items():
         ours, recency = (sample.mean(_precisions(own, by)) for by in ("model", "baseline"))
         yield Figure(f"{name}_map", ours, "recency", recency)
@@ -64,6 +64,19 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     )
     ours, recency = map(sample.mean, precisions)
     yield Figure("repeated_map", ours, "recency", recency)
+
+
+def _wordings(model: Subject, texts: list[Text], rows: pd.DataFrame) -> pd.DataFrame:
+    """Each distinct wording at each mention, scored without being told any entity."""
+    spelled = rows.assign(words=[tuple(each.words) for each in rows["continuation"]])
+    own = spelled.drop_duplicates(["slot", "words"])
+    own = own.assign(right=own["has_wording"])
+    if not model.referents:
+        return own
+    unlabelled = [each._replace(entity=None) for each in own["continuation"]]
+    return own.assign(
+        model=model.log_probabilities(texts, unlabelled)["log_probability"].to_numpy()
+    )
 
 
 def _precisions(rows: pd.DataFrame, score: str) -> np.ndarray:

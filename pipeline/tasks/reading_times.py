@@ -8,55 +8,62 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold
 
-from pipeline.api import coref as coref_api
-from pipeline.api import scoring as api
-from pipeline.tasks._task import CannotDoError, Figure, Options, Subject, has_entities
+from pipeline.base.errors import UserError
+from pipeline.coref.annotator import Annotator
+from pipeline.inputs.reading import Input
+from pipeline.project import defaults
+from pipeline.scoring.annotation import resolved
+from pipeline.scoring.units import rows_by_unit
+from pipeline.tasks._task import CannotDoError, Figure, Options, Subject
 from pipeline.tasks._times import natural_stories, own_times
+from pipeline.text.splitting import WordStyle
+from pipeline.text.texts import Text, plain_text
 
-OPTIONS = ("times", "resolver")
+OPTIONS = ("times", "resolver", "columns")
 _SPILL_OVER = 2  # earlier words whose predictors count too
 _FOLDS, _FEWEST_ITEMS = 10, 3
 _MILLINATS = 1000
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    words = own_times(options.times) if options.times else natural_stories()
+    if options.columns and not options.times:
+        raise UserError("The options that name columns are for a table of your own: give --times.")
+    words = own_times(options.times, options.columns) if options.times else natural_stories()
     items = options.some(list(words["item"].unique()))
     if len(items) < _FEWEST_ITEMS:
         raise CannotDoError(f"Cross-validation needs {_FEWEST_ITEMS} texts, and has {len(items)}.")
     words = words[words["item"].isin(items)].reset_index(drop=True)
-    texts = list(words.groupby("item", sort=False)["word"].agg(" ".join))
-    scored = api.score(model, texts, unit="space", repeats=1)
-    plain = pd.DataFrame({"length": words["word"].str.len(), "log": np.log1p(words["frequency"])})
+    written = list(words.groupby("item", sort=False)["word"].agg(" ".join))
+    texts = _texts(written, model.vocabulary)
+    scored = rows_by_unit(Input(texts), "space", model.score(texts, defaults.REPEATS), None)
+    plain = pd.DataFrame({"length": words["word"].str.len(), "log": words["log_frequency"]})
     with_words = plain.assign(
         surprisal=scored["surprisal"], unknown=scored["unknown"].astype(float)
     )
     steps = {"gain": (plain, with_words, "length and frequency alone")}
-    if options.resolver and has_entities(model):
-        referents = _referent_surprisal(model, texts, scored, options)
+    if options.resolver and model.referents:
+        resolver = Annotator(options.resolver, model.scorer.trained.model.device)
+        labelled = resolved(resolver, _texts(written, resolver), texts, model.rules)
+        referents = _referent_surprisal(model.score_mentions(labelled), scored)
         with_starts = with_words.assign(starts=referents.notna().astype(float))
         with_referents = with_starts.assign(referent=referents.fillna(0))
         steps["referent_gain"] = with_starts, with_referents, "word surprisal and mention starts"
 
-    alignments = {"": words["time"]}
-    if not options.times:  # its means seem to stand one word early
-        alignments["_shifted"] = words.groupby("item")["time"].shift(1)
     sample = options.resampled_by(words["item"])
     for name, (fewer, more, baseline) in steps.items():
-        for suffix, times in alignments.items():
-            designs = [_with_spill_over(each, words["item"]) for each in (fewer, more)]
-            times = times.where(designs[1].notna().all(axis=1))
-            before, after = (_log_likelihoods(each, times, words["item"]) for each in designs)
-            gain = _MILLINATS * (after - before)
-            yield Figure(name + suffix, sample.mean(gain), baseline, sample.mean(0 * gain))
+        designs = [_with_spill_over(each, words["item"]) for each in (fewer, more)]
+        times = words["time"].where(designs[1].notna().all(axis=1))
+        before, after = (_log_likelihoods(each, times, words["item"]) for each in designs)
+        gain = _MILLINATS * (after - before)
+        yield Figure(name, sample.mean(gain), baseline, sample.mean(0 * gain))
 
 
-def _referent_surprisal(
-    model: Subject, texts: list[str], scored: pd.DataFrame, options: Options
-) -> pd.Series:
+def _texts(written: list[str], style: WordStyle) -> list[Text]:
+    return [plain_text(number, each, style, False) for number, each in enumerate(written)]
+
+
+def _referent_surprisal(mentions: pd.DataFrame, scored: pd.DataFrame) -> pd.Series:
     """At the word in which a mention starts, and NaN elsewhere."""
-    assert options.resolver is not None
-    mentions = api.score_mentions(model, texts, resolver=coref_api.load_resolver(options.resolver))
     # The rows of `scored` are stretches between blanks, each of some of the model's words.
     ends = scored["words"].cumsum()
     offsets = (ends - scored["words"]).groupby(scored["document"]).first()

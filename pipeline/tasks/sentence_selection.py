@@ -19,7 +19,7 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     texts: list[Text] = []
     groups, asked = [], []
     generator = np.random.default_rng(options.params.report.seed)
-    for number, document in enumerate(documents(options)):
+    for number, document in enumerate(documents(model, options)):
         bounds, gaps = [*document.sentence_starts, len(document.words)], document.gaps()
         sentences = [slice(*each) for each in pairwise(bounds)]
         for first, text in passages(model, document):

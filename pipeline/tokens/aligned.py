@@ -7,17 +7,13 @@ ends a sentence, and one may hold two words.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from pipeline.corpus.stored import stored_documents
 from pipeline.tokens.encoding import (
     FIRST_ENTITY,
     EncodedDocument,
     Labels,
-    mentions_by_document,
-    outline_of,
 )
 from pipeline.tokens.pretrained import PretrainedTokens
 from pipeline.tokens.tokeniser import Spacing, TokenRoles
@@ -35,6 +31,9 @@ class AlignedDocument(EncodedDocument):
     @property
     def outline(self) -> EncodedDocument:
         return self.words
+
+    def word_of_token(self) -> np.ndarray:
+        return self.row
 
     def token_span(self, mention: int) -> tuple[int, int]:
         first, last = _token_spans(self.row, self.words.mentions[mention, None])[0]
@@ -78,15 +77,19 @@ def _token_spans(row: np.ndarray, mentions: np.ndarray) -> np.ndarray:
 class AlignedTokens(PretrainedTokens):
     @cached_property
     def roles(self) -> TokenRoles:
-        assert self.start is not None  # the states stage refuses a model without one
         starts_blank = self.starts_with_blank.copy()
-        starts_blank[self.start if self.end is None else self.end] = True
+        marks = [each for each in (self.start, self.end) if each is not None]
+        starts_blank[marks[-1:]] = True
         spacing = Spacing(
             starts_blank,
             np.array([each[-1:].isspace() for each in self.spellings]),
             np.array([_prolongs(each) for each in self.spellings]),
         )
-        return TokenRoles(self.start, self.start, None, None, spacing)
+        start = marks[0] if marks else 0  # only a head reads it, and needs a model that has one
+        return TokenRoles(start, start, None, None, spacing)
+
+    def names(self) -> list[str]:
+        return self.spellings
 
     def join(self, tokens: Sequence[int]) -> str:
         return self.text_of(tokens).strip()
@@ -104,14 +107,6 @@ class AlignedTokens(PretrainedTokens):
         ]
         table = np.array(mentions, np.int32).reshape(-1, 3)
         return AlignedDocument(outline.number, ids, table, self.roles, words=outline, row=row)
-
-    def load_split(self, corpus: Path, split: str) -> list[EncodedDocument]:
-        mentions_of, documents = mentions_by_document(corpus), []
-        for number, document in stored_documents(corpus, split):
-            sentences = np.fromiter(document.sentence_numbers(), np.int32)
-            outline = outline_of(number, sentences, mentions_of(number))
-            documents.append(self.align(outline, document.words, document.gaps()))
-        return [*documents]
 
 
 def _prolongs(spelling: str) -> bool:

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from pipeline.corpus.split_rows import kept_mentions, split_words
-from pipeline.tokens.tokeniser import Tokeniser, TokenRoles
+from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 
 # A referent says what a token refers to: nothing, a new entity, or FIRST_ENTITY + k for the
@@ -46,6 +44,26 @@ class EncodedDocument:
     def first_tokens(self) -> np.ndarray:
         return self.tokens[self.word_starts()]
 
+    def word_of_token(self) -> np.ndarray:
+        """For each token, the place of its word in the `outline`."""
+        return np.cumsum(self.roles.starts_word(self.tokens)) - 1
+
+    def tokens_before_words(self) -> np.ndarray:
+        """For each word of the text, how many tokens come before it."""
+        words = np.flatnonzero(self.outline.first_tokens() != self.outline.roles.end)
+        return self.word_of_token().searchsorted(words)
+
+    def introductions(self) -> dict[int, int]:
+        """Each entity's first token, in the order of their referents."""
+        found: dict[int, int] = {}
+        for first, _, entity in self.mentions.tolist():
+            found.setdefault(entity, first)
+        return found
+
+    def with_one_more(self) -> Self:
+        """A token after the last lets a model say what it expects there."""
+        return replace(self, tokens=np.append(self.tokens, self.roles.end))
+
     @property
     def outline(self) -> "EncodedDocument":
         """The document whose words and labels are the rows of the score tables."""
@@ -79,17 +97,6 @@ class EncodedDocument:
         labels.length[inside] = word[last[mention]] - word[inside] + 1
         labels.offset[inside] = word[inside] - word[first[mention]]
         return labels
-
-
-@runtime_checkable
-class CutsText(Protocol):
-    """A tokeniser that cuts the written text by its own lights, and not word by word."""
-
-    def align(
-        self, outline: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
-    ) -> EncodedDocument: ...
-
-    def load_split(self, corpus: Path, split: str) -> list[EncodedDocument]: ...
 
 
 def by_decision(
@@ -137,25 +144,3 @@ def outline_of(number: int, sentences: np.ndarray, mentions: np.ndarray) -> Enco
     """As `encode_document`, with one and the same token for every word."""
     word = max(WHOLE_WORDS.start, WHOLE_WORDS.end, WHOLE_WORDS.unknown or 0) + 1
     return encode_document(number, np.full(len(sentences), word), sentences, mentions)
-
-
-def mentions_by_document(corpus: Path) -> Callable[[int], np.ndarray]:
-    """Gives the kept mentions of a document, as [mention, (first, last, entity)]."""
-    rows = kept_mentions(corpus)
-    return lambda number: rows[slice(*np.searchsorted(rows[:, 0], [number, number + 1])), 1:]
-
-
-def load_split(corpus: Path, split: str, vocabulary: Tokeniser) -> list[EncodedDocument]:
-    if isinstance(vocabulary, CutsText):
-        return vocabulary.load_split(corpus, split)
-    mentions_of, roles = mentions_by_document(corpus), vocabulary.roles
-    documents = []
-    for part in split_words(corpus, split):
-        ids = vocabulary.split(part.spellings, part.spelling, part.space_before)
-        numbers, first_words = np.unique(part.document, return_index=True)
-        each_ids = np.split(ids, np.flatnonzero(roles.starts_word(ids))[first_words])[1:]
-        each_sentences = np.split(part.sentence, first_words)[1:]
-        for number, own_ids, sentences in zip(numbers, each_ids, each_sentences, strict=True):
-            own = mentions_of(number)
-            documents.append(encode_document(int(number), own_ids, sentences, own, roles))
-    return documents

@@ -16,7 +16,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from pipeline.base.errors import UserError
 from pipeline.base.files import check_format, write_json
-from pipeline.corpus.split_rows import split_words
+from pipeline.corpus.stored import stored_documents
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 2
@@ -43,17 +43,17 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def split(
-        self, words: Sequence[str], spelling: np.ndarray, space_before: np.ndarray
-    ) -> np.ndarray:
-        forms = list(zip(spelling.tolist(), space_before.tolist(), strict=True))
-        pieces = {
-            (index, space): [
-                each.id for each in self._model.tokenize(_as_bytes(words[index], space))
-            ]
-            for index, space in set(forms)
-        }
-        return np.fromiter((piece for form in forms for piece in pieces[form]), dtype=np.int32)
+    def encode(self, words: Sequence[str], space_before: Sequence[bool]) -> np.ndarray:
+        forms = list(zip(words, space_before, strict=True))
+        pieces = {form: self._model.tokenize(_as_bytes(*form)) for form in set(forms)}
+        return np.fromiter((piece.id for form in forms for piece in pieces[form]), dtype=np.int32)
+
+    def names(self) -> list[str]:
+        """A piece after which its word goes on ends in an ellipsis."""
+        marks = ("" if token.endswith(_WORD_END) else "\u2026" for token in self.tokens)
+        names = [self.join([token]) + mark for token, mark in enumerate(marks)]
+        names[self.roles.end] = "</s>"
+        return names
 
     def join(self, tokens: Sequence[int]) -> str:
         """A sample may spell broken bytes, blanks or nothing. U+FFFD stands for each."""
@@ -76,10 +76,8 @@ class Pieces:
 def train_pieces(corpus: Path, size: int) -> Pieces:
     """At most `size` tokens: fewer if every training word is one piece before that."""
     counts: Counter[tuple[str, bool]] = Counter()
-    for part in split_words(corpus, "train"):
-        forms, times = np.unique(2 * part.spelling + part.space_before, return_counts=True)
-        for form, count in zip(forms.tolist(), times.tolist(), strict=True):
-            counts[part.spellings[form // 2], bool(form % 2)] += count
+    for _, document in stored_documents(corpus, "train"):
+        counts.update(zip(document.words, [True, *document.spacing()[:-1]], strict=True))
     learner = Tokenizer(models.BPE())
     trainer = trainers.BpeTrainer(
         vocab_size=size,

@@ -1,26 +1,53 @@
-"""A user's text as a model's tokens."""
+"""A text as a model's tokens, whichever tokeniser the model has."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from pipeline.corpus.stored import stored_texts
 from pipeline.text.texts import Text
-from pipeline.tokens.encoding import CutsText, EncodedDocument, encode_document, outline_of
+from pipeline.tokens.aligned import AlignedTokens
+from pipeline.tokens.encoding import EncodedDocument, encode_document, outline_of
 from pipeline.tokens.spelling import respell, without_typesetting
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import Vocabulary
 
+if TYPE_CHECKING:
+    from pipeline.tokens.pieces import Pieces
 
-def encode_text(text: Text, number: int, vocabulary: Tokeniser, respelled: bool) -> EncodedDocument:
-    words, spaces = text.document.words, text.document.spacing()
+
+def encode_text(text: Text, number: int, tokeniser: Tokeniser) -> EncodedDocument:
+    words, gaps = text.document.words, text.gaps()
     spans = [(mention.first, mention.last, mention.entity) for mention in text.kept]
     sentences = np.fromiter(text.document.sentence_numbers(), dtype=np.int32)
     mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
-    if isinstance(vocabulary, CutsText):
-        return vocabulary.align(outline_of(number, sentences, mentions), words, text.gaps())
-    if respelled and isinstance(vocabulary, Vocabulary):
-        words = respell(words, vocabulary, spaces)
-    elif respelled:  # pieces can spell any quote
-        words = list(map(without_typesetting, words))
-    index: dict[str, int] = {}
-    spelling = np.fromiter((index.setdefault(word, len(index)) for word in words), np.int32)
-    ids = vocabulary.split(list(index), spelling, np.array([True, *spaces[:-1]]))
-    return encode_document(number, ids, sentences, mentions, vocabulary.roles)
+    if isinstance(tokeniser, AlignedTokens):
+        return tokeniser.align(outline_of(number, sentences, mentions), words, gaps)
+    ids = encode_words(words, gaps, tokeniser, text.spans is not None, starts_text=True)
+    return encode_document(number, ids, sentences, mentions, tokeniser.roles)
+
+
+def encode_words(
+    words: Sequence[str],
+    gaps: Sequence[str],
+    tokeniser: Tokeniser,
+    is_typed: bool,
+    starts_text: bool,
+) -> np.ndarray:
+    """The tokens of `words`, each after its gap, without a sentence's end."""
+    if isinstance(tokeniser, AlignedTokens):
+        return tokeniser.split(words, gaps).ids
+    space_before = [starts_text or bool(gaps[0]), *map(bool, gaps[1:])]
+    # Typed text is respelled. A corpus is read as it is spelled, here as in training.
+    if isinstance(tokeniser, Vocabulary):
+        return tokeniser.encode(
+            respell(["", *words], tokeniser, space_before)[1:] if is_typed else words
+        )
+    spelled = list(map(without_typesetting, words)) if is_typed else words  # pieces have any quote
+    return cast("Pieces", tokeniser).encode(spelled, space_before)
+
+
+def load_split(corpus: Path, split: str, tokeniser: Tokeniser) -> list[EncodedDocument]:
+    return [encode_text(text, number, tokeniser) for number, text in stored_texts(corpus, split)]

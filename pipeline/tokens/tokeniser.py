@@ -49,15 +49,13 @@ class TokenRoles:
 
 
 class Tokeniser(WordStyle, Protocol):
-    tokens: list[str]  # by id
-    roles: TokenRoles
+    @property
+    def roles(self) -> TokenRoles: ...
 
     def __len__(self) -> int: ...
 
-    def split(
-        self, words: Sequence[str], spelling: np.ndarray, space_before: np.ndarray
-    ) -> np.ndarray:
-        """The tokens of the text whose n-th word is `words[spelling[n]]`."""
+    def names(self) -> list[str]:
+        """Each token as a table shows it."""
 
     def join(self, tokens: Sequence[int]) -> str:
         """One word, from its tokens."""

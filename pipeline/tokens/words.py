@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.base.errors import UserError
 from pipeline.base.files import check_format, read_json, write_json
 from pipeline.config import VocabParams
-from pipeline.corpus.split_rows import split_words
+from pipeline.corpus.stored import stored_documents
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 1
@@ -41,15 +41,17 @@ class Vocabulary:
             return None
         return word.lower() if self.lowercase else word
 
-    def encode(self, words: Iterable[str]) -> np.ndarray:
-        forms = map(self.normalise, words)
-        ids = [NUMBER if form is None else self._ids.get(form, UNKNOWN) for form in forms]
-        return np.array(ids, dtype=np.int32)
+    def encode(self, words: Sequence[str]) -> np.ndarray:
+        forms = {word: self.normalise(word) for word in set(words)}
+        ids = {w: NUMBER if f is None else self._ids.get(f, UNKNOWN) for w, f in forms.items()}
+        return np.array([ids[word] for word in words], dtype=np.int32)
 
-    def split(
-        self, words: Sequence[str], spelling: np.ndarray, space_before: np.ndarray
-    ) -> np.ndarray:
-        return self.encode(words)[spelling]
+    def what_it_knows(self) -> object:
+        """Equal for two vocabularies that read the same words as <unk>."""
+        return frozenset(self.tokens), self.lowercase, self.fold_numbers
+
+    def names(self) -> list[str]:
+        return self.tokens
 
     def join(self, tokens: Sequence[int]) -> str:
         return self.tokens[tokens[0]]
@@ -72,10 +74,10 @@ class Vocabulary:
 def build_vocabulary(corpus: Path, params: VocabParams) -> Vocabulary:
     normalise = Vocabulary((), params.lowercase, params.fold_numbers).normalise
     counts: Counter[str] = Counter()
-    for part in split_words(corpus, "train"):
-        for index, count in enumerate(np.bincount(part.spelling).tolist()):
-            if count and (form := normalise(part.spellings[index])) is not None:
-                counts[form] += count
+    spelled = Counter(word for _, each in stored_documents(corpus, "train") for word in each.words)
+    for word, count in spelled.items():
+        if (form := normalise(word)) is not None:
+            counts[form] += count
     words = [word for word, count in counts.items() if count >= params.min_count]
     if not words:
         raise UserError(

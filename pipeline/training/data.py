@@ -9,9 +9,11 @@ import numpy as np
 from pipeline.backbones.core.base import Reader, backbone_class
 from pipeline.base import layout
 from pipeline.config import CorpusInUse, RunSettings, stored_split
+from pipeline.corpus.overlap import Split, split_digests
 from pipeline.models.core.kinds import model_class
-from pipeline.tokens.encoding import EncodedDocument, load_split
+from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.loading import VOCABULARY_FILE, pieces_from
+from pipeline.tokens.texts import load_split
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import Vocabulary
 
@@ -73,6 +75,14 @@ def load_data(
         else:
             own_dev += documents
     return TrainingData(earlier, train, own_dev or dev)
+
+
+def learned_digests(run: RunSettings, inputs: Inputs) -> np.ndarray:
+    """Of all its training text. Documents outside its `share` count, as they shaped its tokens."""
+    more = (
+        inputs.corpora / each.name for each in run.corpora if each.role in ("pretrain", "train")
+    )
+    return split_digests(*(Split(corpus, "train") for corpus in (inputs.corpus, *more)))
 
 
 def share_of(documents: Documents, share: float, seed: int) -> Documents:

@@ -21,7 +21,7 @@ from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.vectors import load_vectors
 from pipeline.training import checkpoints
 from pipeline.training.batches import shuffled_order
-from pipeline.training.data import Inputs, files_read, load_data, tokeniser_of
+from pipeline.training.data import Inputs, files_read, learned_digests, load_data, tokeniser_of
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
@@ -80,7 +80,8 @@ def train_run(
     if group.is_rank_zero:
         with torch.no_grad():
             model.calibrate((scores, window) for _, window, scores in read_windows(model, dev))
-        save_model(out, TrainedModel(model, vocabulary, run), seed, history, best_epoch(history))
+        trained = TrainedModel(model, vocabulary, run, learned_digests(run, inputs))
+        save_model(out, trained, seed, history, best_epoch(history))
         shutil.rmtree(folder, ignore_errors=True)
         log.info("%s-%d keeps epoch %d", run.name, seed, best_epoch(history))
 

@@ -8,7 +8,7 @@ from pipeline.base.errors import UserError
 from pipeline.corpus import ontonotes, tables
 from pipeline.text.document import Document, Mention
 from pipeline.text.rules import apply_rules
-from pipeline.tokens.encoding import load_split
+from pipeline.tokens.texts import load_split
 from pipeline.tokens.words import END, NUMBER, UNKNOWN, Vocabulary
 from tests.corpus.writers import conll2012, jsonlines, story, write
 from tests.helpers import cli, params_with, run_all_stages, tiny_project

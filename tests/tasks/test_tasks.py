@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 import torch
 import transformers
+from pipeline.model import Model
 
 import pipeline
 from pipeline.base.errors import UserError
 from pipeline.corpus.collect import read_documents
-from pipeline.model import Model
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
 from pipeline.text.document import Document
 from pipeline.text.phrases import phrase_start

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.corpus import tables
-from pipeline.tokens.encoding import load_split
 from pipeline.tokens.loading import load_tokeniser
 from pipeline.tokens.pieces import train_pieces
+from pipeline.tokens.texts import load_split
 from tests.helpers import ROOT, shell
 
 CORPUS = ROOT / "tests/released/e386e7e/corpus"  # format 1, which has no spacing

@@ -12,7 +12,7 @@ import torch
 from pipeline.inference.gold import score_gold
 from pipeline.inference.model_folder import load_model_folder
 from pipeline.measures.ratios import paper_metrics
-from pipeline.tokens.encoding import load_split
+from pipeline.tokens.texts import load_split
 from pipeline.training import checkpoints
 from tests.helpers import ROOT, cli, environment, prepare, tiny_project
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.corpus.split_rows import split_documents
+from pipeline.corpus.stored import split_documents
 from pipeline.corpus.tables import read_table
 from pipeline.measures import ratios as metrics
 from pipeline.report.figures.style import INK, legend, look, panels

@@ -1,0 +1,85 @@
+"""Loading a model. Nothing else knows what `hf:` means."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pipeline.base.errors import UserError, quoted
+from pipeline.base.validation import validate
+from pipeline.config import Device
+from pipeline.project import defaults
+
+if TYPE_CHECKING:
+    import torch
+
+    from pipeline.scoring.model import Model
+
+Place = str | PathLike[str]
+_HUB = "hf:"
+
+
+def load_model(
+    folder: Place,
+    device: Device | None = None,
+    *,
+    context: int | None = None,
+    stride: int | None = None,
+    precision: Literal["float32", "bfloat16"] = "float32",
+    start_token: bool = True,
+) -> "Model":
+    """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.
+
+    The keywords are for the latter. docs/pretrained.md describes them.
+    """
+    from pipeline.inference.model_folder import load_model_folder
+    from pipeline.scoring.model import Model
+
+    chosen = named_device(device)
+    if str(folder).startswith(_HUB):
+        from pipeline.backbones._network import PretrainedOptions
+        from pipeline.inference.causal_scorer import CausalScorer
+        from pipeline.inference.pretrained import Pretrained
+
+        given = {
+            "context": context,
+            "stride": stride,
+            "precision": precision,
+            "start_token": start_token,
+        }
+        options = validate(PretrainedOptions, given, "Wrong argument")
+        return Model(CausalScorer(Pretrained(str(folder).removeprefix(_HUB), chosen, options)))
+    if context or stride or precision != "float32" or not start_token:
+        raise UserError(
+            "--context, --stride, --precision and --no-start-token are for hf: models alone."
+        )
+    if not (Path(folder) / "model.json").exists() and (Path(folder) / "config.json").exists():
+        raise UserError(f"{folder} is a Hugging Face model. Give it as {_HUB}{folder}.")
+    return Model.of_run(load_model_folder(Path(folder), chosen))
+
+
+def load_models(
+    names: list[str], device: Device | None, **options: Any
+) -> "list[tuple[str, Model]]":
+    """Each with its title. Beside a Hugging Face model, a folder goes without that one's `options`."""
+    hub = [name for name in names if name.startswith(_HUB)]
+    return [
+        (
+            name if name in hub else Path(name).resolve().name,
+            load_model(name, device, **(options if name in (hub or names) else {})),
+        )
+        for name in names
+    ]
+
+
+def loaded(model: object) -> "Model":
+    from pipeline.scoring.model import Model
+
+    if not isinstance(model, Model):
+        raise UserError(f"{quoted(model)} is not a model. `load_model` gives one.")
+    return model
+
+
+def named_device(device: Device | None) -> "torch.device":
+    from pipeline.inference.runtime import choose_device
+
+    return choose_device(defaults.with_arguments(defaults.EVALUATE, device=device).device, "device")

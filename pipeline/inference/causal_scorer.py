@@ -1,0 +1,88 @@
+"""The `Scorer` of a Hugging Face causal language model. Importing this loads transformers."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from pipeline.base.errors import UserError
+from pipeline.base.terminal import progress
+from pipeline.inference.branches import Branch, BranchOptions, Scores
+from pipeline.inference.expectations import ScoreOptions
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.pretrained import Pretrained
+from pipeline.inference.pretrained_branches import score_as_it_is
+from pipeline.inference.sampling import SamplingSettings
+from pipeline.text.marks import Token
+from pipeline.text.splitting import Word, split_text
+from pipeline.text.texts import Text
+from pipeline.tokens.aligned import AlignedTokens
+from pipeline.tokens.encoding import EncodedDocument
+from pipeline.tokens.to_words import Rows
+from pipeline.tokens.tokeniser import Tokeniser
+
+_MOST_TOKENS_PER_WORD = 16  # at temperature 0, a word might otherwise never end
+
+
+class CausalScorer:
+    def __init__(self, network: Pretrained) -> None:
+        self.name, self._network, self._tokens = network.name, network, network.vocabulary
+        self.tokeniser: Tokeniser = AlignedTokens.__new__(AlignedTokens)
+        vars(self.tokeniser).update(vars(network.vocabulary))
+        facts = "name", "revision", "context", "stride", "precision"
+        self.about = {name: getattr(network, name) for name in facts}
+        self._start = np.array([] if self._tokens.start is None else [self._tokens.start], np.int32)
+
+    @property
+    def trained(self) -> TrainedModel:
+        raise UserError(
+            f"{self.name} is no model that the pipeline trained. For a Hugging Face model, give "
+            "the folder of an untouched run, such as the one that `entitylm add gpt2` makes."
+        )
+
+    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
+        texts = [np.append(self._start, each.tokens) for each in documents]
+        with progress(sum(map(len, texts))) as bar:
+            rows = self._network.forecasts(texts, options.top, bar.update)
+        rows["nll_marginal"] = rows.pop("nll")
+        if len(self._start):
+            return rows
+        starts = np.cumsum([0, *map(len, texts[:-1])])  # nothing foretells a first token
+        return {
+            name: np.insert(values, starts, np.nan if values.dtype.kind == "f" else 0, axis=0)
+            for name, values in rows.items()
+        }
+
+    def continuations(
+        self,
+        documents: list[EncodedDocument],
+        branches: Sequence[Sequence[Branch]],
+        options: BranchOptions,
+    ) -> list[Scores]:
+        start = self._start[: options.start_token]
+        texts = [np.append(start, each.tokens) for each in documents]
+        shifted = [[Branch(len(start) + b.place, b.tokens) for b in own] for own in branches]
+        return score_as_it_is(self._network, texts, shifted)
+
+    def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
+        own = self._tokens.split(prompt.document.words, prompt.gaps()).ids
+        read, drawn = np.append(self._start, own).tolist(), list[int]()
+        if not read:
+            raise UserError(f"{self.name} has no start token, so it needs a prompt.")
+        draws = self._network.draw(read, settings.temperature, settings.seed)
+        for token in islice(draws, _MOST_TOKENS_PER_WORD * (settings.length + 1)):
+            drawn.append(token)
+            ends_word = self._tokens.starts_with_blank[token]
+            if ends_word and sum(map(len, self._sentences(drawn[:-1]))) >= settings.length:
+                break
+        given = len(self._tokens.text_of(read))
+        words = [
+            Token(word.text, number, None, False)
+            for number, sentence in enumerate(self._sentences(read + drawn))
+            for word in sentence
+            if word.start >= given
+        ]
+        return words[: settings.length]
+
+    def _sentences(self, tokens: list[int]) -> list[list[Word]]:
+        return split_text(self._tokens.text_of(tokens), self._tokens)

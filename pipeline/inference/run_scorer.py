@@ -1,0 +1,61 @@
+"""The `Scorer` of a model that the pipeline trained, on any backbone and with any tokens."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, count
+
+import numpy as np
+
+from pipeline.base.terminal import progress
+from pipeline.inference.branches import Branch, BranchOptions, Scores, score_branches
+from pipeline.inference.expectations import ScoreOptions, expectations, work
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.sampling import SamplingSettings, continue_prompts
+from pipeline.text.marks import Token
+from pipeline.text.texts import Text
+from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument
+from pipeline.tokens.texts import encode_text
+from pipeline.tokens.to_words import Rows
+
+
+class RunScorer:
+    def __init__(self, trained: TrainedModel) -> None:
+        self.trained, self.name, self.tokeniser = trained, trained.run.name, trained.vocabulary
+        self.about: dict[str, object] = {}
+        self._model = trained.model
+
+    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
+        documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]
+        with progress(work(self._model, documents, options)) as bar:
+            return expectations(self._model, documents, options, bar.update)
+
+    def continuations(
+        self,
+        documents: list[EncodedDocument],
+        branches: Sequence[Sequence[Branch]],
+        options: BranchOptions,
+    ) -> list[Scores]:
+        if self._model.settings.source:  # only such a run loads transformers
+            from pipeline.inference.pretrained_branches import with_readings
+
+            documents, branches = with_readings(self._model, documents, branches)
+        return list(chain(*score_branches(self._model, documents, branches, options)))
+
+    def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
+        roles, sentences = self.tokeniser.roles, len(prompt.document.sentence_starts)
+        read = EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
+        if prompt.document.words:
+            read = encode_text(prompt, 0, self.tokeniser)
+        if roles.spacing:  # no token ends a sentence, so the sample counts them from 0
+            first_sentence = max(0, sentences - 1)
+        else:  # the model decides where the prompt's last sentence ends
+            first_sentence, read = 0, replace(read, tokens=read.tokens[:-1])
+        given = list(dict.fromkeys(mention.entity for mention in prompt.kept))
+        numbers, unused = dict(enumerate(given, FIRST_ENTITY)), count(max(given, default=0) + 1)
+        words, prompts = [], self._model.backbone.with_readings([read])
+        for drawn in continue_prompts(self._model, prompts, settings)[0]:
+            if drawn.entity != NONE and drawn.entity not in numbers:
+                numbers[drawn.entity] = next(unused)
+            word, sentence = self.tokeniser.join(drawn.tokens), first_sentence + drawn.sentence
+            words.append(Token(word, sentence, numbers.get(drawn.entity), drawn.starts_mention))
+        return words

@@ -1,0 +1,41 @@
+"""What a `Model` asks of the network behind it: `RunScorer`, or `CausalScorer` for `hf:` models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from pipeline.inference.branches import Branch, BranchOptions, Scores
+from pipeline.inference.expectations import ScoreOptions
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.sampling import SamplingSettings
+from pipeline.text.marks import Token
+from pipeline.text.texts import Text
+from pipeline.tokens.encoding import EncodedDocument
+from pipeline.tokens.to_words import Rows
+from pipeline.tokens.tokeniser import Tokeniser
+
+
+class Scorer(Protocol):
+    name: str
+    tokeniser: Tokeniser
+    about: Mapping[str, Any]  # a hub model's name, revision and options, which outputs record
+
+    @property
+    def trained(self) -> TrainedModel:
+        """The run that it is. A model that the pipeline did not train raises `UserError`."""
+
+    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
+        """For each document, the forecast before each token and one more after the last.
+
+        The columns are those of `expectations`.
+        """
+
+    def continuations(
+        self,
+        documents: list[EncodedDocument],
+        branches: Sequence[Sequence[Branch]],
+        options: BranchOptions,
+    ) -> list[Scores]:
+        """The scores of every document's branches, in order."""
+
+    def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
+        """The words that follow `prompt`, with new entities numbered on from its highest."""

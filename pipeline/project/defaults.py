@@ -1,0 +1,39 @@
+"""The settings of a loaded model. No params.yaml changes them, so it scores alike in any folder."""
+
+from pipeline.base.validation import SectionT, validate
+from pipeline.config import EvaluateParams, GenerationParams, MentionParams, Params, ReportParams
+
+EVALUATE = EvaluateParams(
+    split="test",
+    particles=64,
+    resample_below=0.5,
+    filter_seeds=[1],
+    fewer_particles=[16],
+    device="auto",
+    threads=None,
+)
+REPORT = ReportParams(resamples=2000, confidence=0.95, seed=1, calibration_bins=10)
+# For a model that was trained under no rules of its own.
+MENTIONS = MentionParams(
+    drop_singletons=True,
+    drop_cross_sentence=True,
+    overlap="outermost",
+    max_length=25,
+    one_word=False,
+)
+REPEATS = 4
+GENERATION = GenerationParams(
+    passages=50, min_words=100, max_words=150, length=30, temperature=1.0, seed=1
+)
+
+
+def with_arguments(section: SectionT, **arguments: object) -> SectionT:
+    """`section` with those of a caller's `arguments` that are not None, checked."""
+    given = {key: value for key, value in arguments.items() if value is not None}
+    return validate(type(section), section.model_dump() | given, "Wrong argument")
+
+
+def apart_from_the_corpus(params: Params) -> Params:
+    """These defaults, with what `params` say of the corpus and its splits."""
+    evaluate = with_arguments(EVALUATE, split=params.evaluate.split)
+    return params.model_copy(update={"evaluate": evaluate, "report": REPORT, "mentions": MENTIONS})

@@ -1,0 +1,35 @@
+"""Keeping a model's training text out of figures that are reported as held out."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from pipeline.base.errors import UserError, quoted
+from pipeline.corpus.overlap import shared_from
+from pipeline.text.texts import Text
+
+log = logging.getLogger(__name__)
+
+KeyT = TypeVar("KeyT")
+
+
+def held_out(texts: Mapping[KeyT, Text], learned: Iterable[np.ndarray | None]) -> dict[KeyT, Text]:
+    """Those that share no passage with the training text of any model, given each one's digests."""
+    known = np.unique(
+        np.concatenate([np.empty(0, np.uint64), *(x for x in learned if x is not None)])
+    )
+    seen = {
+        key for key, text in texts.items() if shared_from(text.document.words, known) is not None
+    }
+    if seen and len(seen) == len(texts):
+        raise UserError(
+            f"Each of the {len(texts):,} document(s) shares a passage with a model's training "
+            "text, so none is held out. Give other text, or `--split train` to score it all the same."
+        )
+    if seen:
+        first = next(text.name for key, text in texts.items() if key in seen)
+        message = "Left out %d of %d document(s), such as %s, since a model was trained on them."
+        log.warning(message, len(seen), len(texts), quoted(first))
+    return {key: text for key, text in texts.items() if key not in seen}

@@ -1,0 +1,254 @@
+"""A loaded model. Commands, tasks and users all call this one class, whatever is behind it."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pipeline.base.errors import UserError, quoted
+from pipeline.config import EvaluateParams, MentionParams
+from pipeline.inference.branches import BranchOptions
+from pipeline.inference.evaluate import Evaluation, evaluate
+from pipeline.inference.expectations import ScoreOptions
+from pipeline.inference.marginal import FilterSettings
+from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.referents import Referents
+from pipeline.inference.run_scorer import RunScorer
+from pipeline.inference.sampling import SamplingSettings
+from pipeline.inference.scorer import Scorer
+from pipeline.project import defaults
+from pipeline.scoring import continuations, mentions
+from pipeline.scoring.continuations import Continuation, Place
+from pipeline.scoring.samples import sample_table, to_text
+from pipeline.scoring.words import WordScores, word_scores
+from pipeline.text.texts import Text, marked_text, plain_text, under_rules
+from pipeline.tokens.encoding import EncodedDocument
+from pipeline.tokens.texts import encode_text
+from pipeline.tokens.to_words import to_words
+from pipeline.tokens.tokeniser import Tokeniser
+
+log = logging.getLogger(__name__)
+
+_MANY_UNKNOWN = 0.25  # OntoGUM's own test split has about 15%
+_WORDS_SHOWN = 10
+
+
+class CannotDoError(UserError):
+    """This model cannot do what is asked. A task's stage says why, and goes on to the next run."""
+
+
+@dataclass(frozen=True)
+class Model:
+    scorer: Scorer
+    referents: Referents | None = None  # None for a plain language model
+    rules: MentionParams = defaults.MENTIONS
+    learned: np.ndarray | None = None  # digests of its training text, where that is known
+    params: EvaluateParams = defaults.EVALUATE  # of the particle filter
+
+    @classmethod
+    def of_run(cls, trained: TrainedModel, params: EvaluateParams = defaults.EVALUATE) -> Self:
+        referents = Referents(trained.model) if trained.model.has_entities else None
+        return cls(RunScorer(trained), referents, trained.run.mentions, trained.learned, params)
+
+    @property
+    def name(self) -> str:
+        return self.scorer.name
+
+    @property
+    def vocabulary(self) -> Tokeniser:
+        return self.scorer.tokeniser
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it reads rare words as <unk>."""
+        return self.vocabulary.roles.unknown is not None
+
+    # What was loaded from the hub. They are None for a model folder.
+    revision = property(lambda self: self.scorer.about.get("revision"))
+    context = property(lambda self: self.scorer.about.get("context"))
+    stride = property(lambda self: self.scorer.about.get("stride"))
+
+    def encode(self, texts: Sequence[Text]) -> list[EncodedDocument]:
+        if not texts or not all(text.document.words for text in texts):
+            raise UserError("There are no words to score.")
+        documents = [encode_text(text, n, self.vocabulary) for n, text in enumerate(texts)]
+        if not all(map(len, documents)):
+            raise UserError(f"A text has nothing that the tokeniser of {self.name} can read.")
+        return documents
+
+    # Words
+
+    def score(
+        self, texts: Sequence[Text], repeats: int, top: int = 0, space_correction: bool = True
+    ) -> WordScores:
+        """A row per word, with entities summed out."""
+        documents = self.encode(texts)
+        rows = self.scorer.predict(documents, ScoreOptions(self._filter, repeats, top))
+        stops, parts = np.cumsum([len(each) + 1 for each in documents]), []
+        for text, document, stop in zip(texts, documents, stops, strict=True):
+            own = {name: values[stop - len(document) - 1 : stop] for name, values in rows.items()}
+            parts.append(to_words(document, own, text.breaks_off, space_correction))
+        words = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self._warn_of_unknown(words["unknown"].mean())
+        return word_scores(texts, words, self.vocabulary.names() if top else [])
+
+    def evaluate(self, texts: Mapping[int, Text], states: Path | None = None) -> Evaluation:
+        """The report's rows for texts by their numbers. `states` may hold a frozen network's."""
+        documents = [encode_text(text, number, self.vocabulary) for number, text in texts.items()]
+        is_labelled = all(text.mentions is not None for text in texts.values())
+        trained = self.scorer.trained
+        return evaluate(
+            trained.model, trained.with_states(documents, states), self.params, is_labelled
+        )
+
+    def log_probability(
+        self, text: str, *, particles: int | None = None, seed: int | None = None
+    ) -> float:
+        """The natural log of p(`text`), with entities summed out. `score` gives it by word."""
+        texts = [plain_text("text", text, self.vocabulary, False)]
+        model = self.with_filter(particles, seed)
+        words = model.score(texts, defaults.REPEATS, space_correction=False).table
+        return -float(words["surprisal"].sum() + words["end_surprisal"].sum()) * math.log(2)
+
+    def log_probabilities(
+        self,
+        texts: Sequence[Text],
+        wanted: Sequence[Continuation],
+        *,
+        likeliest: bool = False,
+        start_token: bool = True,
+    ) -> pd.DataFrame:
+        """A row per continuation, given the words before it, as docs/adding-a-task.md describes.
+
+        An entity model is also given the earlier mentions of annotated texts. Only an `hf:` model
+        can do without its start token.
+        """
+        is_labelled = all(text.mentions is not None for text in texts)
+        options = BranchOptions(self._filter, is_labelled, likeliest, start_token)
+        return continuations.continuation_table(self.scorer, texts, wanted, options)
+
+    # Referents
+
+    def next_referents(self, texts: Sequence[Text], places: Sequence[Place]) -> pd.DataFrame:
+        """A row per place and entity, which is empty for a new one."""
+        referents, documents = self.require_referents(), self.encode(texts)
+        starts = [each.tokens_before_words() for each in documents]
+        return referents.at(documents, [(text, int(starts[text][word])) for text, word in places])
+
+    def referents_after(self, texts: Sequence[Text]) -> pd.DataFrame:
+        """For each text, a row for a new entity and one for each that it marks."""
+        referents, documents = self.require_referents(), self.encode(texts)
+        self.require_known(texts)
+        mentions.require_candidates(self.name, self.rules, texts, documents)
+        # An encoded text closes with a sentence's end, which one that breaks off does not have.
+        unread = [text.breaks_off and not self.vocabulary.roles.spacing for text in texts]
+        ends = [len(each) - last for each, last in zip(documents, unread, strict=True)]
+        return mentions.named_referents(texts, referents.at(documents, list(enumerate(ends))))
+
+    def next_referent(self, prefix: str) -> pd.DataFrame:
+        """A row for a new entity, and one for each that `prefix` marks, as in `[Mary]1`.
+
+        `probability` is the entity's if a mention comes next, and `p_mention` that one does.
+        """
+        text = under_rules(self._marked(prefix, "the prefix"), self.rules)
+        return self.referents_after([text]).drop(columns="document")
+
+    def score_mentions(self, texts: Sequence[Text]) -> pd.DataFrame:
+        """A row per kept mention, given the earlier ones as annotated."""
+        referents = self.require_referents()
+        if any(text.mentions is None for text in texts):
+            raise UserError(
+                "Scoring mentions needs input with coreference annotation, --marked text or a "
+                "--resolver."
+            )
+        return mentions.mention_table(texts, referents.of_mentions(self.encode(texts)))
+
+    # Samples
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        length: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """A row per word of `prompt`, and per word that the model adds."""
+        text = self._marked(prompt, "the prompt")
+        asked = defaults.with_arguments(
+            defaults.GENERATION, length=length, temperature=temperature, seed=seed
+        )
+        if words := text.document.words:
+            self._warn_of_unknown(len(self._unknown([text])) / len(words))
+        settings = SamplingSettings(asked.length, asked.temperature, asked.seed)
+        return sample_table(text, self.scorer.sample(text, settings))
+
+    def sample(
+        self,
+        prompt: str = "",
+        *,
+        length: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """`prompt` and `length` more words, with mentions marked."""
+        return to_text(self.generate(prompt, length=length, temperature=temperature, seed=seed))
+
+    # What it can do
+
+    def with_filter(self, particles: int | None, seed: int | None = None) -> Self:
+        seeds = None if seed is None else [seed]
+        return replace(
+            self,
+            params=defaults.with_arguments(self.params, particles=particles, filter_seeds=seeds),
+        )
+
+    def require_referents(self) -> Referents:
+        if self.referents is None:
+            raise CannotDoError(f"{self.name} is a plain language model: it predicts no referents.")
+        return self.referents
+
+    def require_known(self, texts: Sequence[Text]) -> None:
+        """For an answer that is about particular words, and so cannot do with <unk>."""
+        if unknown := list(dict.fromkeys(self._unknown(texts))):
+            more = f" and {len(unknown) - _WORDS_SHOWN:,} more" * (len(unknown) > _WORDS_SHOWN)
+            raise CannotDoError(
+                f"{self.name} does not know {', '.join(map(quoted, unknown[:_WORDS_SHOWN]))}{more}, "
+                "and would answer alike for any rare word. A model with pieces or on a pretrained "
+                "network can spell every word: `entitylm add entity_pointer_pieces` or `entitylm "
+                "add gpt2_entity_pointer` makes one."
+            )
+
+    @property
+    def _filter(self) -> FilterSettings:
+        params = self.params
+        return FilterSettings(params.particles, params.resample_below, params.filter_seeds[0])
+
+    def _marked(self, marked: str, what: str) -> Text:
+        return marked_text(
+            "", marked.encode(errors="replace").decode(), self.vocabulary, False, what
+        )
+
+    def _unknown(self, texts: Sequence[Text]) -> list[str]:
+        pairs = zip(texts, self.encode(texts), strict=True) if self.is_closed else ()
+        return [
+            word
+            for text, each in pairs
+            for word, token in zip(
+                text.document.words, each.tokens[each.tokens_before_words()], strict=True
+            )
+            if token == each.roles.unknown
+        ]
+
+    def _warn_of_unknown(self, share: float) -> None:
+        if share > _MANY_UNKNOWN:
+            log.warning(
+                "Warning: %.0f%% of the words are unknown to the model. It reads them all as "
+                "<unk>, whose surprisal says little about any one of them.",
+                100 * share,
+            )
