@@ -16,7 +16,7 @@ from pipeline.base.errors import UserError
 from pipeline.bench.scoring import sentences
 from pipeline.inference.pretrained import Pretrained
 from pipeline.inference.runtime import tune_process
-from pipeline.text.texts import plain_text
+from pipeline.text.raw import plain_text
 from pipeline.tokens.pretrained import OwnedTokens
 
 Contender = Callable[[], np.ndarray]  # gives each word's bits

@@ -11,7 +11,7 @@ from pipeline.api import coref as coref_api
 from pipeline.base.errors import UserError
 from pipeline.bench.isolation import peak_memory_mb
 from pipeline.inference.runtime import tune_process
-from pipeline.text.texts import plain_text
+from pipeline.text.raw import plain_text
 
 
 def measure(folder: Path, text: str, words: int, rounds: int) -> dict[str, dict[str, float]]:

@@ -26,8 +26,8 @@ from pipeline.inputs.items import Items, read_items, regions_of_lines, split_tab
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.tables import columns_if_table, listed, read_table
 from pipeline.text.marks import looks_marked
-from pipeline.text.splitting import WordStyle
-from pipeline.text.texts import Text, marked_text, plain_text, under_rules
+from pipeline.text.raw import marked_text, plain_text
+from pipeline.text.texts import Text, WordStyle, under_rules
 
 log = logging.getLogger(__name__)
 

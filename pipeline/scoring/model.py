@@ -26,7 +26,8 @@ from pipeline.scoring import continuations, mentions
 from pipeline.scoring.continuations import Continuation, Place
 from pipeline.scoring.samples import sample_table, to_text
 from pipeline.scoring.words import WordScores, word_scores
-from pipeline.text.texts import Text, marked_text, plain_text, under_rules
+from pipeline.text.raw import marked_text, plain_text
+from pipeline.text.texts import Text, under_rules
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.texts import encode_text
 from pipeline.tokens.to_words import to_words

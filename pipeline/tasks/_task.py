@@ -18,7 +18,7 @@ from pipeline.measures.ratios import Ratio
 from pipeline.scoring.continuations import Continuation
 from pipeline.scoring.model import CannotDoError as CannotDoError
 from pipeline.scoring.model import Model
-from pipeline.text.texts import plain_text
+from pipeline.text.raw import plain_text
 
 T = TypeVar("T")
 Subject = Model  # as a task's file calls it

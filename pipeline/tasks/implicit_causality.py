@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from pipeline.tasks._task import Data, Figure, Options, Subject, score_endings
-from pipeline.text.texts import marked_text, plain_text
+from pipeline.text.raw import marked_text, plain_text
 
 DATA = Data(
     "implicit-causality",

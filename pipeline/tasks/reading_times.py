@@ -16,8 +16,8 @@ from pipeline.scoring.annotation import resolved
 from pipeline.scoring.units import rows_by_unit
 from pipeline.tasks._task import CannotDoError, Figure, Options, Subject
 from pipeline.tasks._times import natural_stories, own_times
-from pipeline.text.splitting import WordStyle
-from pipeline.text.texts import Text, plain_text
+from pipeline.text.raw import plain_text
+from pipeline.text.texts import Text, WordStyle
 
 OPTIONS = ("times", "resolver", "columns")
 _SPILL_OVER = 2  # earlier words whose predictors count too

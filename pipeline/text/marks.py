@@ -26,7 +26,7 @@ class Token(NamedTuple):
 
 
 def looks_marked(text: str) -> bool:
-    return bool(re.search(r"\[[^\[\]]{1,200}\][0-9]", text))
+    return bool(re.search(r"\[(?![\d\W]*\])[^\[\]]{1,200}\][0-9]", text))
 
 
 def parse_marks(marked: str, what: str = "the prompt") -> tuple[str, list[Span]]:

@@ -1,10 +1,12 @@
 """Ordinary spacing between words, in place of a layout, or where a source records none."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from pipeline.text.splitting import BLANK_LINE, LINE_END
-
+INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # the soft hyphen, and spaces without width
+STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+LINE_END = re.compile(r"(?>\r{0,2}\n|[\r\v\x85\u2028])")
+BLANK_LINE = re.compile(rf"{LINE_END.pattern}[\s{INVISIBLE}]*?{LINE_END.pattern}|\u2029")
 _OPENING = {*"([{`$#\u201c\u2018\u00ab\u00a3\u20ac", "``", "-LRB-", "-LSB-", "-LCB-"}
 _CLOSING = {*".,;:!?%)]}'\u201d\u2019\u00bb\u2026", "''", "-RRB-", "-RSB-", "-RCB-"}
 _CLOSING |= {"...", "/.", "/?"}
@@ -16,12 +18,15 @@ _CLITICS = frozenset(
     for cased in (str.lower, str.upper)
 )
 _NONE_BEFORE, _NONE_AFTER = _CLOSING | _JOINING | _CLITICS, _OPENING | _JOINING
-_UNSPACED_SCRIPT = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")  # Chinese, Japanese
+# Thai and Lao, Chinese and Japanese
+UNSPACED_SCRIPT = re.compile(
+    "[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef\U00020000-\U0003ffff]"
+)
 
 
-def is_unspaced(before: str, word: str) -> bool:
-    """Whether both are in a script that has no blanks between words."""
-    return bool(_UNSPACED_SCRIPT.match(word) and _UNSPACED_SCRIPT.match(before[-1:]))
+def is_unspaced(before: str, word: str, sides: Callable[[Iterable[object]], bool] = all) -> bool:
+    """Whether all, or any, of the letters that meet are of a script without blanks."""
+    return sides(map(UNSPACED_SCRIPT.match, (before[-1:], word)))
 
 
 def without_layout(before: str, gap: str, word: str) -> str:

@@ -6,13 +6,12 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain, pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # the soft hyphen, and spaces without width
-STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+from pipeline.text.spacing import BLANK_LINE, INVISIBLE, STRAIGHT_QUOTES
+from pipeline.text.texts import WordStyle
+
 _STRETCH = re.compile(r"[^\s\u200b\ufeff]+")
-LINE_END = re.compile(r"(?>\r{0,2}\n|[\r\v\x85\u2028])")
-BLANK_LINE = re.compile(rf"{LINE_END.pattern}[\s{INVISIBLE}]*?{LINE_END.pattern}|\u2029")
 # What spaCy would leave inside a word: square brackets, dashes, runs of one mark, and "go?She".
 _ALWAYS_APART = re.compile(
     r"([\[\]]|\u2014+|--+|(?P<mark>[^\w\s])(?P=mark){3,}+)|(?<=[?!])(?=[A-Z])"
@@ -33,10 +32,6 @@ _SENTENCE_OPENER = re.compile(
     "I|You|He|She|It|We|They|My|Your|His|Her|Its|Our|Their|This|That|These|Those|There|A|An|The"
 )
 _CLOSING_QUOTES = frozenset("\"'\u201d\u2019\u00bb")
-
-
-class WordStyle(Protocol):
-    splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
 
 
 class Word(NamedTuple):

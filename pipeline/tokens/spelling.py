@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
-from pipeline.text.spacing import usual_spacing
-from pipeline.text.splitting import INVISIBLE, STRAIGHT_QUOTES
+from pipeline.text.spacing import INVISIBLE, STRAIGHT_QUOTES, usual_spacing
 from pipeline.tokens.words import UNKNOWN, Vocabulary
 
 _LIGATURE = re.compile("[\ufb00-\ufb06]")

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pipeline.text.splitting import WordStyle
+from pipeline.text.texts import WordStyle
 
 COMMON_WORDS = 146  # a corpus that splits at hyphens has "-" among this many commonest words
 

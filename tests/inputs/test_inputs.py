@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import pipeline
 from pipeline.corpus.readers import limits
+from pipeline.text.raw import plain_text
 from pipeline.text.splitting import split_text
-from pipeline.text.texts import plain_text
 from pipeline.tokens.texts import encode_text
 from pipeline.tokens.words import UNKNOWN, Vocabulary
 from tests.corpus.writers import conllu, write

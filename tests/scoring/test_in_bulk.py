@@ -11,7 +11,7 @@ from pipeline.inference.gold import score_gold
 from pipeline.project.presets import more_runs
 from pipeline.scoring.continuations import Continuation, Place
 from pipeline.scoring.words import encoded
-from pipeline.text.texts import marked_text, plain_text
+from pipeline.text.raw import marked_text, plain_text
 from tests.helpers import cli, prepare, released_model, tiny_project
 from tests.tiny_networks import PLAIN, save_causal
 

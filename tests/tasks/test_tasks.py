@@ -16,8 +16,8 @@ from pipeline.corpus.collect import read_documents
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
 from pipeline.text.document import Document
 from pipeline.text.phrases import phrase_start
+from pipeline.text.raw import marked_text
 from pipeline.text.rules import apply_rules
-from pipeline.text.texts import marked_text
 from tests.helpers import ROOT, cli, params_with, released_model, write_params
 from tests.tiny_networks import PLAIN, save_causal
 
