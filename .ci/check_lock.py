@@ -1,21 +1,22 @@
 """Fail if dvc.lock does not match the commands, code and params, or the reports, as committed.
 
 What lies under data/ is not compared: a fresh clone has none, and its bytes depend on the CPU.
-The runs' files are the exception, since they alone tie a trained model to its code.
+The digests of code and the runs' files are the exception, since they tie a stage to its code.
 """
 
 import hashlib
-import json
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from dvc.repo import Repo
+
 sys.path.insert(0, "")  # the project in this folder, not an installed copy
 from pipeline.base import layout
 from pipeline.base.validation import read_yaml
 from pipeline.config import load_params
+from pipeline.project.code_digest import stage_digests
 from pipeline.training.configure import network_of, resolve_run, run_text, with_inputs
 
 
@@ -31,25 +32,35 @@ def stale_reasons(status: dict[str, list[Any]]) -> Iterator[str]:
                         yield f"{stage}: {path}: {state}"
 
 
-def untrained_changes() -> Iterator[str]:
-    """Runs that `configure` has seen change, and that have not been trained since."""
-    stages = read_yaml(Path("dvc.lock"))["stages"]
+def files_from_code(stages: dict[str, Any]) -> dict[Path, str]:
+    """The text that `code` and `configure` would write now, by path."""
+    files = {layout.CODE / stage: digest for stage, digest in stage_digests().items()}
     params = load_params(layout.PARAMS)
     hashes = {Path(dep["path"]): dep["md5"] for dep in stages["configure"]["deps"]}
     for name in params.runs if not params.vectors.source else ():
         run = with_inputs(resolve_run(params, name), hashes)
-        if network_of(run) or run.corpora:  # its file has a revision or digests from data/
-            continue
-        expected = hashlib.md5(run_text(run).encode()).hexdigest()
-        for stage in (f"train@{name}-{seed}" for seed in params.seeds):
-            if expected not in [dep["md5"] for dep in stages.get(stage, {}).get("deps", ())]:
+        if not (network_of(run) or run.corpora):  # else it has a revision or digests from data/
+            files[layout.run_file(name)] = run_text(run)
+    return files
+
+
+def changes_not_yet_run() -> Iterator[str]:
+    """Stages whose change `code` or `configure` has seen, and that have not run since."""
+    stages = read_yaml(Path("dvc.lock"))["stages"]
+    files = files_from_code(stages)
+    with Repo() as project:  # the lock also keeps the stages of runs that were removed
+        current = [stage.addressing for stage in project.index.stages]
+    for stage in current:
+        for dep in stages[stage]["deps"]:
+            text = files.get(Path(dep["path"]))
+            if text and hashlib.md5(text.encode()).hexdigest() != dep["md5"]:
                 yield f"{stage}: its code or settings have changed"
 
 
 def main() -> None:
-    command = [sys.executable, "-m", "dvc", "status", "--json"]
-    status = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    if reasons := list(stale_reasons(status)) or list(untrained_changes()):
+    with Repo() as project:
+        status = project.status()
+    if reasons := list(stale_reasons(status)) or list(changes_not_yet_run()):
         sys.exit(
             "\n".join(
                 [*reasons, "dvc.lock is stale: run `dvc repro`, and commit it with reports/."]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+CODE = Path("data/code")
 SOURCE = Path("data/source")
 CORPUS = Path("data/corpus")
 CORPORA = Path("data/corpora")
@@ -15,12 +16,14 @@ STATES = Path("data/states")
 FEATURES = Path("data/features")
 RESOLVERS = Path("data/resolvers")
 RUNS = Path("data/runs")
+SIDE_BY_SIDE = Path("data/side-by-side.txt")
 MODELS = Path("data/models")
 SCORES = Path("data/scores")
 TESTED = Path("data/tested")
 CONTINUATIONS = Path("data/continuations.parquet")
 VIEWER = Path("data/viewer.html")
 CHECKPOINTS = Path(".checkpoints")
+READY = CHECKPOINTS / "ready"
 STUDIES = Path("pipeline/studies")
 QUOTED_VERDICTS = Path("pipeline/report/quoted_verdicts.json")
 STUDY_COPIES = Path(".scratch/studies")

@@ -12,8 +12,8 @@ import click
 
 from pipeline.base.errors import UserError
 from pipeline.base.terminal import terminal_safe
+from pipeline.base.waiting import yield_to_other_work
 from pipeline.cli import bench, compare, coref, corpora, scoring, stages, task, tools
-from pipeline.cli.waiting import yield_to_other_work
 
 _GROUPS = (stages, scoring, compare, task, coref, corpora, tools, bench)
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's

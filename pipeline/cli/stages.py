@@ -22,10 +22,12 @@ def _stage(name: str, params: list[Any], about: str) -> click.Command:
 
 
 COMMANDS = (
+    _stage("code", [], "Write a digest of the code that each stage imports."),
     _stage("fetch", [_CACHE_ONLY], "Find or fetch the corpus that corpus.source names."),
     _stage("parse", [], "Read the corpus into Parquet tables."),
     _stage("vocab", [], "Build the vocabulary, and look up its word vectors."),
     _stage("configure", [], "Check all settings and print those in force for each run."),
+    _stage("side-by-side", [], "Train and score on all cores what DVC is about to ask for."),
     _stage("train", _RUN, "Train RUN with SEED, resuming if it was interrupted."),
     _stage("evaluate", _RUN, "Score RUN with SEED under the four protocols."),
     _stage("continuations", [], "Continue development passages with each entity model."),

@@ -10,14 +10,24 @@ from functools import cache
 from importlib.util import resolve_name
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.base.errors import UserError
-from pipeline.config import RunSettings
+from pipeline.base.plugins import names_in
+
+if TYPE_CHECKING:
+    from pipeline.config import RunSettings
 
 PACKAGE = Path(__file__).parents[1]
 RESOLVER_STAGES = ("encode", "train-resolver", "resolve")
 # These check settings, word errors and move files. What they decide is in a stage's inputs.
-PLUMBING = (PACKAGE / "base", PACKAGE / "config.py", PACKAGE / "__init__.py")
+PLUMBING = ("base", "config.py", "__init__.py")
+
+
+def stage_digests() -> dict[str, str]:
+    """The digest of each module in pipeline/stages, by the name of its stage."""
+    stages = (name.replace("_", "-") for name in names_in("stages"))
+    return {stage: code_digest(stage_files(stage)) for stage in stages}
 
 
 def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
@@ -27,7 +37,7 @@ def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
     return imported_files([*roots, *tasks], package)
 
 
-def training_files(run: RunSettings, package: Path = PACKAGE) -> set[Path]:
+def training_files(run: "RunSettings", package: Path = PACKAGE) -> set[Path]:
     """All that training this run imports. Earlier phases may train the plain model too."""
     has_phases = run.train.warm_start_epochs or run.corpora
     kinds = [run.model.kind, *(["rnn"] if has_phases else [])]
@@ -42,11 +52,9 @@ def imported_files(roots: Iterable[Path], package: Path = PACKAGE) -> set[Path]:
     waiting = list(roots)
     while waiting:
         path = waiting.pop()
-        if path not in found and not any(
-            (PACKAGE / path.relative_to(package)).is_relative_to(each) for each in PLUMBING
-        ):
+        if path not in found and path.relative_to(package).parts[0] not in PLUMBING:
             found.add(path)
-            waiting += _named_files(path, package)
+            waiting += _files_named_in(path.read_bytes(), path, package)
     return found
 
 
@@ -57,20 +65,14 @@ def code_digest(files: Iterable[Path]) -> str:
     ).hexdigest()
 
 
-def _named_files(path: Path, package: Path, function: str | None = None) -> list[Path]:
+@cache
+def _files_named_in(source: bytes, path: Path, package: Path) -> list[Path]:
     try:
-        return _files_named_in(path.read_bytes(), path, package, function)
+        tree = ast.parse(source)
     except SyntaxError as error:
         raise UserError(f"{path}:{error.lineno}: {error.msg}.") from None
-
-
-@cache
-def _files_named_in(source: bytes, path: Path, package: Path, function: str | None) -> list[Path]:
-    """Those that `source` imports, or only its `function`."""
-    project, tree = package.parent, ast.parse(source)
-    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-    within = ".".join(path.parent.relative_to(project).parts)
-    names = _modules_named_in(functions[function] if function else tree, within)
+    project = package.parent
+    names = _modules_named_in(tree, ".".join(path.parent.relative_to(project).parts))
     # Importing a.b runs a/__init__.py too.
     places = {
         project.joinpath(*module.split("."))

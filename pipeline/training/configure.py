@@ -139,10 +139,6 @@ def _with_vectors(run: RunSettings, params: Params, vectors: Path) -> RunSetting
     return run.model_copy(update={"vectors_digest": file_digest(vectors)})
 
 
-def load_run(path: Path) -> RunSettings:
-    return RunSettings.load(path)
-
-
 @contextmanager
 def _about(key: str) -> Iterator[None]:
     try:

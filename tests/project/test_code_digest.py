@@ -1,6 +1,5 @@
 """Runs, studies and dvc.yaml follow what the code really imports."""
 
-import ast
 import shutil
 import sys
 from pathlib import Path
@@ -14,6 +13,7 @@ from pipeline.project.code_digest import (
     PACKAGE,
     PLUMBING,
     code_digest,
+    stage_digests,
     stage_files,
     training_files,
 )
@@ -21,18 +21,23 @@ from pipeline.study.experiments import experiment_name
 from tests.helpers import ROOT, params_with, prepare, shell, small_run, tiny_project
 
 
-def has_code(path):
-    return len(ast.parse(path.read_bytes()).body) > 1  # more than a docstring
+def test_each_stage_is_a_command_and_depends_on_its_own_digest():
+    stages = read_yaml(ROOT / "dvc.yaml")["stages"]
+    assert set(stages) == {command.name for command in COMMANDS} == set(stage_digests())
+    for name in set(stages) - {"code", "configure", "train"}:  # see data/runs for the last
+        assert f"data/code/{name}" in stages[name].get("do", stages[name])["deps"]
 
 
-@pytest.mark.parametrize("stage", [*(each.name for each in COMMANDS if each.name != "train")])
-def test_a_stage_depends_on_the_code_that_it_imports_and_on_no_other(stage):
-    entry = read_yaml(ROOT / "dvc.yaml")["stages"][stage]
-    deps = entry.get("do", entry)["deps"]
-    listed = [ROOT / dep for dep in deps if dep.startswith("pipeline")]
-    imported = list(filter(has_code, stage_files(stage)))
-    assert [file for file in imported if not any(map(file.is_relative_to, listed))] == []
-    assert [dep for dep in listed if not any(f.is_relative_to(dep) for f in imported)] == []
+@pytest.mark.parametrize("stage", ["fetch", "evaluate", "page"])
+def test_a_stages_body_counts_for_it_and_not_for_training(stage):
+    body = PACKAGE / f"stages/{stage}.py"
+    assert body in stage_files(stage) - stage_files("train")
+
+
+def test_a_stage_that_fills_templates_depends_on_them():
+    for name, entry in read_yaml(ROOT / "dvc.yaml")["stages"].items():
+        if name in ("page", "viewer"):
+            assert "pipeline/report/templates" in entry["deps"]
 
 
 def test_a_runs_files_are_those_that_python_loads_to_train_it(tmp_path):
@@ -46,7 +51,7 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.startswi
     project = prepare(tiny_project(tmp_path, changes))
     printed = shell(project, sys.executable, "-c", program, PYTHONPATH=str(ROOT)).stdout
     loaded = {Path(file) for file in printed.split() if Path(file).parent.name != "cli"}
-    loaded -= {PACKAGE / name for name in PLUMBING}
+    loaded = {file for file in loaded if file.relative_to(PACKAGE).parts[0] not in PLUMBING}
     assert loaded == training_files(small_run("setlm", changes))
 
 
@@ -75,6 +80,7 @@ def append(path, line):
         ("helper.py", {"setlm"}),
         ("models/rnn.py", {"rnn_small", "yanglm"}),
         ("training/trainer.py", {"rnn_small", "yanglm", "setlm"}),
+        ("stages/train.py", {"rnn_small", "yanglm", "setlm"}),
         ("report/page.py", set()),
     ],
 )
@@ -98,7 +104,7 @@ def test_a_study_follows_a_folder_that_was_renamed(package):
     for file in package.rglob("*.py"):
         file.write_text(file.read_text().replace("pipeline.corpus", "pipeline.texts"))
     before = experiment_name("study", params_with(), package.parent)
-    append(package / "texts/rules.py", "EDITED = True")
+    append(package / "texts/parse.py", "EDITED = True")
     assert experiment_name("study", params_with(), package.parent) != before
 
 

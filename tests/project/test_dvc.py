@@ -92,14 +92,16 @@ def test_editing_a_model_retrains_it_alone_and_to_the_same_bytes(project):
     assert not shell(project, "git", "status", "--short", "reports").stdout
 
 
-def stale_stages(project):
-    return set(json.loads(shell(project, "dvc", "status", "--json").stdout))
-
-
-def test_editing_report_code_touches_only_the_report(project):
-    append(project / "pipeline/report/paper_tables.py")
-    assert stale_stages(project) == {"configure", "tables", "plots", "viewer", "page"}
-    assert stages_run(shell(project, "dvc", "repro", "train")) == {"configure"}
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("stages/plots.py", "\nEDITED = True\n", {"plots"}),
+        ("report/templates/base.html", "<!-- edited -->", {"viewer", "page"}),
+    ],
+)
+def test_editing_the_report_touches_only_the_report(project, file, text, expected):
+    append(project / "pipeline" / file, text)
+    assert stages_run(shell(project, "dvc", "repro")) == {"code", "configure", *expected}
 
 
 def test_filter_settings_rerun_evaluation_and_no_training_in_a_temporary_copy(project):
@@ -133,15 +135,17 @@ def test_the_lock_check_passes_in_a_fresh_clone_until_code_or_params_change(proj
     params = clone / "params.yaml"
     params.write_text(params.read_text().replace("resamples: 100", "resamples: 101"))
     message = shell(clone, *check, fails=True).stderr
-    assert "configure: pipeline" in message
+    assert "code: pipeline" in message
     assert "plots: params.yaml" in message
 
 
 def test_the_lock_check_fails_until_an_edited_model_is_trained(project):
     append(project / "pipeline/models/setlm.py")
+    append(project / "pipeline/stages/plots.py")
     shell(project, "dvc", "repro", "configure")
     message = shell(project, sys.executable, ROOT / ".ci/check_lock.py", fails=True).stderr
     assert re.findall(r"train@\S+", message) == ["train@setlm-1:"]
+    assert "plots: its code" in message
 
 
 def test_an_experiment_stops_before_git_takes_a_users_corpus(project):

@@ -1,0 +1,109 @@
+"""Do the work of the train and evaluate stages that DVC is about to run, on all cores.
+
+One queue holds all runs and seeds, so a core idles only at its very end. Without this stage, each
+of the others does its own work, to the same bytes.
+"""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from dvc.exceptions import DvcException
+from dvc.repo import Repo, lock_repo
+from dvc.stage.cache import RunCacheNotFoundError
+
+from pipeline.base import layout
+from pipeline.base.errors import UserError
+from pipeline.base.files import write_text
+from pipeline.config import EvaluateParams, RunSettings
+from pipeline.corpus.stored import word_count
+from pipeline.inference.runtime import choose_device
+from pipeline.stages._device import threads_for
+from pipeline.stages._pool import Job, run_jobs
+from pipeline.stages._project import project_params
+from pipeline.stages._ready import ready_model, ready_scores
+from pipeline.stages.evaluate import evaluate_seed
+from pipeline.stages.train import train_seed
+from pipeline.tokens.words import Vocabulary
+
+_CPU = torch.device("cpu")
+
+
+def run() -> None:
+    params = project_params()
+    runs = [RunSettings.load(layout.run_file(name)) for name in params.runs]
+    # The longest first. Training stops early, so its width says more than its most epochs.
+    runs.sort(key=lambda run: (-run.model.hidden, -run.train.epochs))
+    logging.getLogger("dvc").setLevel(logging.ERROR)
+    try:
+        with Repo() as project, lock_repo(project):
+            stages = {stage.addressing: stage for stage in project.index.stages}
+            jobs = [
+                job
+                for run in filter(_shares_the_machine, runs)
+                for seed in params.seeds
+                if (job := _job(run, seed, params.evaluate, stages))
+            ]
+    except DvcException as error:
+        raise UserError(f"DVC cannot tell which stages are out of date: {error}") from None
+    if jobs:
+        run_jobs(jobs)
+    write_text(layout.SIDE_BY_SIDE, "DVC would skip a stage without an output in a new clone.\n")
+
+
+def _shares_the_machine(run: RunSettings) -> bool:
+    """Other runs take a GPU, all cores or a network's memory, and are left to their own stages."""
+    on_cpu = choose_device(run.train.device, "train.device") == _CPU
+    return on_cpu and run.train.processes == 1 and not run.model.source
+
+
+def _job(run: RunSettings, seed: int, params: EvaluateParams, stages: dict[str, Any]) -> Job | None:
+    """What is left to do for this seed: training and then scoring, only scoring, or nothing."""
+    training, scoring = f"train@{run.name}-{seed}", f"evaluate@{run.name}-{seed}"
+    if not stages[training].changed():
+        model = layout.model_folder(run.name, seed)
+        if not stages[scoring].changed() or _is_in_run_cache(stages[scoring]):
+            return None
+    elif _is_in_run_cache(stages[training]):
+        return None
+    else:
+        model = ready_model(run.name, seed)
+    threads, memory, then = threads_for(run.model, _CPU), _memory(run), None
+    if choose_device(params.device, "evaluate.device") == _CPU:
+        work = partial(_score_unless_ready, model)
+        then = Job(scoring, work, params.threads or threads, memory)
+    if model.exists():
+        return then
+    work = partial(train_seed, run.name, seed, model)
+    return Job(training, work, run.train.threads or threads, memory, then)
+
+
+def _score_unless_ready(model: Path) -> None:
+    if not (out := ready_scores(model)).exists():
+        evaluate_seed(model, out)
+
+
+def _is_in_run_cache(stage: Any) -> bool:
+    """Whether DVC will restore the stage's outputs, and not run it. This changes no file."""
+    if stage.changed_deps():
+        stage.save_deps()
+        for out in stage.outs:
+            out.hash_info.value = None  # else DVC takes the old outputs for those of the new inputs
+    try:
+        stage.repo.stage_cache.restore(stage, dry=True)
+    except RunCacheNotFoundError:
+        return False
+    return True
+
+
+def _memory(run: RunSettings) -> int:
+    """A generous estimate of a process's peak, in bytes."""
+    model, tokens = run.model, run.train.batch_size * run.train.window
+    vocabulary = model.pieces or len(Vocabulary.load(layout.VOCABULARY))
+    weights = 2 * vocabulary * model.hidden + 12 * model.layers * model.hidden**2
+    activations = tokens * (4 * vocabulary + 32 * model.layers * model.hidden)
+    corpora = [layout.CORPUS, *(layout.CORPORA / each.name for each in run.corpora)]
+    libraries, copies = 800 << 20, 16  # gradients, Adam, the best epoch and a checkpoint
+    return libraries + 4 * (copies * weights + activations) + 300 * sum(map(word_count, corpora))
