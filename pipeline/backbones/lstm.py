@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from pipeline.backbones.core.base import BaseBackbone, Past
 from pipeline.config import ModelSettings
+from pipeline.kernels import can_compile
+from pipeline.kernels.lstm import read_tokens
 
 
 class Backbone(BaseBackbone):
@@ -22,3 +24,11 @@ class Backbone(BaseBackbone):
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
         states, after = self.lstm(inputs, tuple(part.transpose(0, 1).contiguous() for part in past))
         return states, tuple(part.transpose(0, 1) for part in after)
+
+    def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
+        is_plain = type(self) is Backbone and self.settings.layers == 1
+        drops_inputs = self.training and self.settings.input_dropout
+        if drops_inputs or not (is_plain and can_compile(self.settings.hidden, *past)):
+            return super().forward(tokens, past)
+        states, cell = read_tokens(self.lstm, self.embedding, tokens, *(each[:, 0] for each in past))
+        return self.dropout(states.contiguous()), (states[:, -1:], cell[:, None])

@@ -15,6 +15,7 @@ from pipeline.kernels.compiled.vectors import (
     WIDTH,
     emit_load,
     emit_multiply_add,
+    emit_prefetch,
     emit_spread,
     emit_store,
     load,
@@ -59,9 +60,9 @@ def set_scaled(out: np.ndarray, factor: float, row: np.ndarray) -> None:
         store(out, at, factor * load(row, at))
 
 
-def _emit_tile(builder: ir.IRBuilder, height: int, width: int, matrices: Any, add: Any) -> None:
+def _emit_tile(builder: ir.IRBuilder, height: int, width: int, arguments: Any) -> None:
     """A product of `height` rows by `width` vectors, whose sums stay in registers."""
-    out, left, right = matrices
+    out, left, right, add, ahead, pace = arguments
     whole = cgutils.intp_t
 
     def address(matrix: Any, row: ir.Value, column: ir.Value) -> ir.Value:
@@ -86,11 +87,14 @@ def _emit_tile(builder: ir.IRBuilder, height: int, width: int, matrices: Any, ad
         for cell in cells:
             builder.store(emit_load(builder, places[cell]), sums[cell])
     depth, done = builder.extract_value(left.shape, 1), whole(0)
-    if _UNROLLED > 1 and width == _TILE_VECTORS:
+    if height > 2:
         done = builder.and_(depth, whole(-_UNROLLED))
         with cgutils.for_range_slice(builder, whole(0), done, whole(_UNROLLED)) as (k, _):
-            for ahead in range(_UNROLLED):
-                step(builder.add(k, whole(ahead)))
+            for line in range(2):
+                offset = builder.add(builder.mul(k, pace), whole(64 * line))
+                emit_prefetch(builder, builder.add(ahead, offset))
+            for later in range(_UNROLLED):
+                step(builder.add(k, whole(later)))
     with cgutils.for_range_slice(builder, done, depth, whole(1)) as (k, _):
         step(k)
     for cell in cells:
@@ -98,8 +102,11 @@ def _emit_tile(builder: ir.IRBuilder, height: int, width: int, matrices: Any, ad
 
 
 @intrinsic
-def _tile(_: Any, out: Any, left: Any, right: Any, add: Any) -> tuple:
-    """`multiply`, for an `out` of 1, 2, 4 or 6 rows and at most `PANEL` columns."""
+def _tile(_: Any, out: Any, left: Any, right: Any, add: Any, ahead: Any, pace: Any) -> tuple:
+    """`multiply`, for an `out` of 1, 2, 4 or 6 rows and at most `PANEL` columns.
+
+    Each step prefetches `pace` more bytes from the address `ahead`.
+    """
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         typed = zip(signature.args[:3], values[:3], strict=True)
@@ -109,23 +116,33 @@ def _tile(_: Any, out: Any, left: Any, right: Any, add: Any) -> tuple:
             has_height = builder.icmp_signed("==", rows, rows.type(height))
             has_width = builder.icmp_signed("==", columns, rows.type(width * WIDTH))
             with builder.if_then(builder.and_(has_height, has_width)):
-                _emit_tile(builder, height, width, matrices, values[3])
+                _emit_tile(builder, height, width, [*matrices, *values[3:]])
 
-    return types.none(out, left, right, types.boolean), emit
+    return types.none(out, left, right, types.boolean, types.intp, types.intp), emit
 
 
 @jit_once
+def multiply_ahead(out: Matrix, left: Matrix, right: Matrix, add: bool, upcoming: Matrix) -> None:
+    """`multiply`, which meanwhile brings the contiguous rows of `upcoming` into the cache."""
+    (rows, columns), depth = out.shape, left.shape[1]
+    steps = -(-rows // 6) * -(-columns // PANEL) * depth
+    ahead = np.intp(upcoming.ctypes.data)
+    pace = -(-len(upcoming) * upcoming.strides[0] // max(steps, 1))
+    for first in range(0, columns, PANEL):
+        last, top = first + PANEL, 0
+        while top < rows:
+            rest = rows - top
+            height = 6 if rest >= 6 and rest != 8 else 4 if rest >= 4 else min(rest, 2)
+            part = out[top : top + height, first:last]
+            _tile(part, left[top:], right[:, first:last], add, ahead, pace)
+            top, ahead = top + height, ahead + pace * depth
+
+
+@jit
 def multiply(out: Matrix, left: Matrix, right: Matrix, add: bool) -> None:
     """`out = left @ right`, or with `add`, `out += left @ right`.
 
     All three may be slices, and `left` may be transposed. It is fastest when `PANEL` columns of
     `right` fit the first-level cache.
     """
-    rows, columns = out.shape
-    for first in range(0, columns, PANEL):
-        last, top = first + PANEL, 0
-        while top < rows:
-            rest = rows - top
-            height = 6 if rest >= 6 and rest != 8 else 4 if rest >= 4 else min(rest, 2)
-            _tile(out[top : top + height, first:last], left[top:], right[:, first:last], add)
-            top += height
+    multiply_ahead(out, left, right, add, right[:0])

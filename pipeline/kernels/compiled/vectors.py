@@ -57,6 +57,14 @@ def emit_multiply_add(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Into the second-level cache. `address` is an integer, and need not be valid."""
+    pointer, number = builder.inttoptr(address, cgutils.voidptr_t), cgutils.int32_t
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [pointer, number(0), number(2), number(1)])
+
+
 def _as_vector(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type) -> ir.Value:
     if kind == _vector:
         return value

@@ -14,7 +14,7 @@ from pipeline.config import ModelSettings
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.models.core.layers import EntityUpdate
 from pipeline.models.core.memory import Memory
-from pipeline.models.core.softmax import row_blocks
+from pipeline.kernels.softmax import row_blocks
 from pipeline.models.core.values import (
     Decisions,
     GoldDecisions,

@@ -1,0 +1,98 @@
+"""A softmax layer's cross-entropy and its gradients, for one block of rows after another.
+
+A block's exponentials are held as [word, row], so the weights are read as they are stored.
+"""
+
+import numpy as np
+
+from pipeline.kernels.compiled.jit import Floats, Floats2, Ints, Kernel, jit
+from pipeline.kernels.compiled.products import aligned, dot, multiply_ahead, set_scaled
+from pipeline.kernels.compiled.vectors import WIDTH, exp, load, maximum, spread, store, total
+
+_ROWS = 64
+_WORDS = 48  # at a time, so that their weights and exponentials stay in the first-level cache
+_SAFE_EXPONENT = 30
+_SHIFT, _HIGHEST, _SUM = range(3)  # the rows of `sums`: of a column's logits, and exponentials
+
+
+@jit
+def _exponentials(
+    columns: Floats2, weight: Floats2, bias: Floats, exps: Floats2, sums: Floats2, mean: Floats2
+) -> None:
+    """Fills `exps` [V, R] for the features `columns` [H, R], and `mean` with `weight.T @ exps`."""
+    sums[_HIGHEST], sums[_SUM] = -np.inf, 0
+    for first in range(0, len(weight), _WORDS):
+        last = first + _WORDS
+        part, found, biases = weight[first:last], exps[first:last], bias[first:last]
+        multiply_ahead(found, part, columns, False, weight[last : last + _WORDS])
+        for at in range(0, exps.shape[1], WIDTH):
+            shift, highest, some = load(sums, (_SHIFT, at)), load(sums, (_HIGHEST, at)), spread(0)
+            for word in range(len(part)):
+                logits = load(found, (word, at)) + biases[word]
+                each = exp(logits - shift)
+                store(found, (word, at), each)
+                highest, some = maximum(highest, logits), some + each
+            store(sums, (_HIGHEST, at), highest)
+            store(sums, (_SUM, at), load(sums, (_SUM, at)) + some)
+        if len(mean):
+            multiply_ahead(mean, part.T, found, first > 0, exps[last : last + _WORDS])
+
+
+@Kernel
+def cross_entropy(
+    features: Floats2,
+    weight: Floats2,
+    bias: Floats,
+    targets: Ints,
+    nll: Floats,
+    feature_grad: Floats2,
+    weight_grad: Floats2,
+    bias_grad: Floats,
+) -> None:
+    """Fills `nll` [R], and the gradients of its sum unless `feature_grad` is empty."""
+    words, size = weight.shape
+    exps, columns, sums = aligned(words, _ROWS), aligned(size, _ROWS), aligned(3, _ROWS)
+    mean, inverse = aligned(size if len(feature_grad) else 0, _ROWS), aligned(1, _ROWS)[0]
+    scaled = aligned(_ROWS, size + 16)[:, :size]  # rows a power of two apart would share cache sets
+    bias_grad[:] = 0
+    for top in range(0, len(features), _ROWS):
+        rows = min(_ROWS, len(features) - top)
+        width = -(-rows // WIDTH) * WIDTH
+        # Shifting by the target's logit spares a pass to find the highest, unless they are far apart.
+        for column in range(width):
+            row = top + min(column, rows - 1)  # spare columns repeat the last row
+            for at in range(size):
+                columns[at, column] = features[row, at]
+            nll[row] = dot(features[row], weight[targets[row]]) + bias[targets[row]]
+            sums[_SHIFT, column] = nll[row]
+        is_safe = False
+        while not is_safe:
+            _exponentials(columns[:, :width], weight, bias, exps[:, :width], sums, mean[:, :width])
+            is_safe = True
+            for column in range(width):
+                if abs(sums[_HIGHEST, column] - sums[_SHIFT, column]) > _SAFE_EXPONENT:
+                    sums[_SHIFT, column], is_safe = sums[_HIGHEST, column], False
+        for column in range(rows):
+            loss = sums[_SHIFT, column] - nll[top + column] + np.log(sums[_SUM, column])
+            nll[top + column] = 0 if loss < 0 else loss
+        if not len(feature_grad):
+            continue
+
+        inverse[:] = 0
+        for column in range(rows):
+            row, word = top + column, targets[top + column]
+            inverse[column] = 1 / sums[_SUM, column]
+            exps[word, column] -= sums[_SUM, column]
+            set_scaled(scaled[column], inverse[column], features[row])
+            for at in range(size):
+                feature_grad[row, at] = mean[at, column] * inverse[column] - weight[word, at]
+        # Backwards, since the last words' exponentials are still in the cache
+        for first in range((words - 1) // _WORDS * _WORDS, -1, -_WORDS):
+            last, upcoming = first + _WORDS, weight_grad[max(first - _WORDS, 0) : first]
+            found = exps[first:last, :rows]
+            multiply_ahead(weight_grad[first:last], found, scaled, top > 0, upcoming)
+            for word in range(first, first + len(found)):
+                some = spread(0)
+                for at in range(0, width, WIDTH):
+                    some += load(exps, (word, at)) * load(inverse, at)
+                bias_grad[word] += total(some)
