@@ -28,11 +28,14 @@ for_tables = _together(
         metavar="NAME",
         help="Rows that agree in this column are one item, as with a word a row. May be repeated.",
     ),
+    click.option("--order-column", metavar="NAME", help="It numbers the rows within an item."),
+    click.option("--sheet", metavar="NAME", help="The table's sheet in an Excel workbook."),
 )
 for_text = _together(
     click.option("--lines", is_flag=True, help="Each line of the file is an item."),
-    click.option("--plain", is_flag=True, help="The file is prose, whatever it looks like."),
+    click.option("--plain", is_flag=True, help="Take the input as it stands, unchecked."),
     click.option("--as-written", is_flag=True, help="Blanks and line ends reach the model."),
+    click.option("--encoding", metavar="NAME", help="Such as cp1250. Default: detected."),
 )
 tokenized = click.option(
     "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."

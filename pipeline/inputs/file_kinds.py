@@ -13,12 +13,8 @@ from pipeline.corpus.readers.text import binary_type, decoded_chunks, read_head
 SEPARATORS = ",;\t|"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 _LINES_TO_JUDGE = 20
-
-
-def require_text(path: Path) -> None:
-    if mime_type := binary_type(path):
-        cause = f"this is not a text file: it looks like {describe_binary(path, mime_type)}"
-        raise InputError(path, None, cause, "Save it as plain text.")
+_HEADER_FROM_R = re.compile(r'"[\w.]+"( "[\w.]+")+')
+_NO_BLANK_BEFORE = re.compile(r"[^\W\d]|\d\d?$")  # but not the rest of "1,000"
 
 
 def require_no_markup(path: Path) -> None:
@@ -37,6 +33,8 @@ def header_if_table(path: Path) -> list[str] | None:
     """The first full row of a text file that is laid out as a table."""
     found = islice(re.finditer(r"\S.*", read_head(path)), _LINES_TO_JUDGE)
     lines = [line[0].rstrip()[:5000] for line in found]
+    if len(lines) > 1 and _HEADER_FROM_R.fullmatch(lines[0]):
+        return re.findall(r'"(.*?)"', lines[0])
     readings = [list(csv.reader(lines, delimiter=separator)) for separator in SEPARATORS]
     for separator, rows in zip(SEPARATORS, readings, strict=True):
         width = max(map(len, rows), default=0)
@@ -46,15 +44,21 @@ def header_if_table(path: Path) -> list[str] | None:
             is_tight = not any(cell.startswith(" ") for cell in full[0])  # unlike prose
             if separator == "\t" or is_numbered or (is_tight and is_header(full[0])):
                 return full[0]
+        joined = [row for row in rows if any(map(_NO_BLANK_BEFORE.match, row[1:]))]
+        if len(joined) > max(1, 0.8 * len(rows)):
+            return joined[0]
     if lines and _TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes)):
         return max((row for rows in readings for row in rows[:4]), key=len)
     return None
 
 
-def read_whole(path: Path, room: int | None = None) -> str:
+def read_whole(path: Path, room: float | None = None, encoding: str | None = None) -> str:
     """With its own line ends, so that offsets hold for the file. It may take `room` characters."""
+    if mime_type := binary_type(path):
+        cause = f"this is not a text file: it looks like {describe_binary(path, mime_type)}"
+        raise InputError(path, None, cause, "Save it as plain text.")
     chunks, room = [], limits.MAX_TEXT_CHARACTERS if room is None else room
-    for chunk in decoded_chunks(path, translate=False):
+    for chunk in decoded_chunks(path, translate=False, given=encoding):
         if (room := room - len(chunk)) < 0:
             raise too_large(path)
         chunks.append(chunk)

@@ -6,12 +6,17 @@ from typing import TypedDict, cast
 
 import pandas as pd
 
+from pipeline.base.errors import UserError, quoted
+
 Columns = str | Sequence[str]
 
 
 class InputKeywords(TypedDict, total=False):
     text_column: Columns
     item_column: Columns
+    order_column: str | None
+    sheet: str | None
+    encoding: str | None
     lines: bool
     tokenized: bool
     marked: bool
@@ -23,12 +28,27 @@ class InputKeywords(TypedDict, total=False):
 class InputOptions:
     text_column: Columns = ()
     item_column: Columns = ()
+    order_column: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
     lines: bool = False
     tokenized: bool = False
     marked: bool = False
     plain: bool = False
     as_written: bool = False
     has_score_options: bool = True  # whether advice may name --marked and --text-column
+
+    def __post_init__(self) -> None:
+        if (self.item_columns or self.sheet) and not self.text_columns:
+            raise UserError("--item-column and --sheet need --text-column.")
+        if self.order_column is not None and not self.item_columns:
+            raise UserError("--order-column needs --item-column.")
+        if self.lines and self.text_columns:
+            raise UserError("Give --lines for a text file or --text-column for a table, not both.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise UserError(f"{quoted(self.encoding)} is no encoding, such as cp1250.") from None
 
     @property
     def text_columns(self) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -15,25 +16,25 @@ from pipeline.config import MentionParams
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import detect_format, limits
+from pipeline.corpus.readers.text import read_head
 from pipeline.inputs.file_kinds import (
     is_header,
     read_whole,
     require_no_markup,
-    require_text,
     too_large,
 )
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
+from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.tables import columns_if_table, listed, read_table
 from pipeline.text.marks import looks_marked
-from pipeline.text.raw import marked_text, plain_text
-from pipeline.text.texts import Text, WordStyle, under_rules
+from pipeline.text.splitting import LINE_END, WordStyle
+from pipeline.text.texts import Text, marked_text, plain_text, under_rules
 
 log = logging.getLogger(__name__)
 
 Source: TypeAlias = str | PathLike[str] | Iterable[str] | pd.DataFrame
 Read = Callable[[str | int, str], Text]
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True)
@@ -42,46 +43,62 @@ class Input:
     items: Items | None = None
 
 
-def read_input(
-    source: Source, vocabulary: WordStyle, rules: MentionParams, how: InputOptions
-) -> Input:
-    seems_marked: list[str | int] = []
-
-    def read(name: str | int, text: str) -> Text:
-        if how.marked:
-            what = f"item {name}" if isinstance(name, int) else quoted(name)
-            found = marked_text(
-                name, text, vocabulary, how.tokenized, what, as_written=how.as_written
-            )
-            return under_rules(found, rules)
-        if looks_marked(text):
-            seems_marked.append(name)
-        return plain_text(name, text, vocabulary, how.tokenized, as_written=how.as_written)
-
-    if how.item_columns and not how.text_columns:
-        raise UserError("--item-column needs --text-column.")
-    if how.lines and how.text_columns:
-        raise UserError("Give --lines for a text file or --text-column for a table, not both.")
+def read_input(source: Source, style: WordStyle, rules: MentionParams, how: InputOptions) -> Input:
+    """The texts, and their items if there are any. An ambiguous input is refused."""
+    is_file = isinstance(source, PathLike)
+    read = partial(_text, style=style, rules=rules, how=how, is_file=is_file)
     found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
     if not any(text.document.words for text in found.texts):
         raise UserError("There are no words to score.")
-    if isinstance(source, PathLike):  # how a file ends its lines is no part of its text
-        for blanks in filter(None, (text.blanks for text in found.texts)):
-            blanks[:] = (_LINE_END.sub("\n", gap) if "\r" in gap else gap for gap in blanks)
-    if seems_marked and how.has_score_options:
-        log.warning(
-            "Brackets such as [Mary]1 are scored as words. --marked reads them as mentions."
-        )
     return found
+
+
+def _text(
+    name: str | int,
+    written: str,
+    style: WordStyle,
+    rules: MentionParams,
+    how: InputOptions,
+    is_file: bool,
+) -> Text:
+    what = f"item {name}" if isinstance(name, int) else quoted(name)
+    if how.has_score_options and not how.plain:
+        if not how.marked and looks_marked(written):
+            raise UserError(
+                f"There are brackets such as [Mary]1 in {what}. Give --marked to read them as "
+                "mentions, or --plain to score them as words."
+            )
+        if (
+            isinstance(name, str)
+            and not (how.tokenized or how.as_written)
+            and may_be_a_list(written)
+        ):
+            raise UserError(
+                f"The lines of {what} may be a list of items. Give --lines to score each by "
+                "itself, or --plain to score them as one text."
+            )
+    if how.marked:
+        text = marked_text(name, written, style, how.tokenized, what, as_written=how.as_written)
+    else:
+        text = plain_text(name, written, style, how.tokenized, as_written=how.as_written)
+    if (
+        how.as_written and is_file and text.blanks
+    ):  # which line end a file has is no part of its text
+        text.blanks[:] = (re.sub(r"\r\n?", "\n", gap) for gap in text.blanks)
+    return under_rules(text, rules) if how.marked else text
 
 
 def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -> Input:
     if isinstance(source, Path) and how.text_columns:
-        source = read_table(source, [*how.text_columns, *how.item_columns])
+        wanted, texts = (
+            [*how.text_columns, *how.item_columns],
+            [] if how.plain else how.text_columns,
+        )
+        source = read_table(source, wanted, sheet=how.sheet, encoding=how.encoding, texts=texts)
     if isinstance(source, pd.DataFrame):
         if not how.text_columns:
             raise UserError(f"Name the text_column. The table has {listed(source.columns)}.")
-        return _items(*split_table(source, how.text_columns, how.item_columns), read, True)
+        return _items(*split_table(source, how), read, True)
     if how.text_columns:
         raise UserError("text_column needs a DataFrame, or the Path of a table.")
     if isinstance(source, Path):
@@ -90,12 +107,17 @@ def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -
         if source.is_dir():
             raise UserError(f"{source} is a folder, and --lines reads one file.")
         source = read_prose(visible_files(source)[0], how, limits.MAX_TEXT_CHARACTERS)
-    if isinstance(source, str) and not how.lines:
-        _check_size([source])
+    if not isinstance(source, str):
+        return _items(*regions_of_lines(_strings(source), skip_blank=False), read, False)
+    _check_size([source])
+    if not how.lines:
         return Input([read("text", source)])
-    lines = _LINE_END.split(source) if isinstance(source, str) else _strings(source)
-    regions = regions_of_lines(lines, skip_blank=isinstance(source, str))
-    return _items(regions, pd.DataFrame(index=range(len(lines))), read, False)
+    lines = LINE_END.split(source)
+    lines = lines if how.plain or how.as_written else without_labels(lines)
+    regions, others = regions_of_lines(lines, skip_blank=True)
+    found = _items(regions, others, read, False)
+    regions["text"] = regions["text"].str.strip()
+    return found
 
 
 def _strings(source: object) -> list[str]:
@@ -155,8 +177,6 @@ def _read_files(path: Path, read: Read, rules: MentionParams, how: InputOptions)
     if not (texts := [text for text in texts if text.document.words]):
         raise InputError(path, None, "there are no words to score", "Give a text or a corpus.")
     warn_of_other_files(path, {str(text.name) for text in texts})
-    if path.is_file() and not how.tokenized and _is_an_item_a_line(contents[path.name]):
-        log.warning("This is read as one text. --lines reads each line by itself.")
     return texts
 
 
@@ -169,32 +189,24 @@ def warn_of_other_files(path: Path, read: Container[str]) -> None:
 
 
 def read_prose(path: Path, how: InputOptions, room: int) -> str:
+    """The file's text, which may take `room` characters. A table or the like is refused."""
     if not how.plain:
         require_no_markup(path)
         if how.lines and detect_format(path):
             raise InputError(path, None, "this is a corpus", "Score it without --lines.")
-        columns = columns_if_table(path)
-        if columns and not is_header(columns) and path.suffix.lower() == ".txt":
-            log.warning(
-                "%s looks like a table without a header. All its cells count as text.", path
-            )
-        elif columns is not None and not (how.tokenized and path.suffix.lower() == ".txt"):
-            first_way = (
-                "Name those with the text in --text-column"
-                if how.has_score_options
-                else "Save the text by itself, an item a line, and give --lines"
-            )
-            way_out = f"{first_way}, or give --plain if it is prose."
-            raise InputError(
-                path, None, f"this is a table with the columns {listed(columns)}", way_out
-            )
-    require_text(path)
-    return read_whole(path, room)
+        is_text = path.suffix.lower() == ".txt"
+        columns = None if how.tokenized and is_text else columns_if_table(path)
+        if columns is not None and not _is_numbered_list(path, columns):
+            cause = f"this is a table with the columns {listed(columns)}"
+            way_out = "Name those with the text in --text-column"
+            if not is_header(columns):
+                cause = f"this is a table without a header, whose first row is {listed(columns)}"
+                way_out = "Add a line of column names, and name the text's in --text-column"
+            if not how.has_score_options:
+                way_out = "Save the text by itself, an item a line, and give --lines"
+            raise InputError(path, None, cause, f"{way_out}, or give --plain if it is prose.")
+    return read_whole(path, room, how.encoding)
 
 
-def _is_an_item_a_line(text: str) -> bool:
-    """Wrapped prose has lines that start in lower case, and paragraphs have blank lines between."""
-    lines = [line.strip() for line in _LINE_END.split(text.strip(), maxsplit=200)]
-    is_unended = not any(line.endswith((".", "?", "!")) for line in lines)
-    starts_anew = sum(not line[:1].islower() for line in lines) >= 0.9 * len(lines)
-    return len(lines) > 1 and all(lines) and (starts_anew or is_unended)
+def _is_numbered_list(path: Path, columns: list[str]) -> bool:
+    return len(columns) == 2 and is_label(columns[0]) and "\t".join(columns)[:8] in read_head(path)

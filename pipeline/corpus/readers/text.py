@@ -18,9 +18,15 @@ from pipeline.corpus.readers import limits
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 1 << 20
-# Other one-byte encodings cannot be told from Windows-1252 in a short text.
-_ENCODINGS = ["ascii", "cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-32"]
-_ENCODINGS += ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+_ENCODINGS = [
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254"),
+    *("cp1255", "cp1256", "mac-roman", "iso8859-2", "koi8-r", "cp932", "gb18030", "big5", "cp949"),
+]
+# English reads alike in most of them, so only the bytes around other letters are evidence.
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff](?:[\0-\x7f]{0,16}+[\x80-\xff])*+")
+_CLEARLY_LIKELIER = 1.5  # the ratio of two confidences
+_BYTES_TO_BE_SURE = 8
 MOST_TITLE_LINES = 3
 _ENDS_LIKE_A_ROW = re.compile(r"\s([-_]|\S*\(\d\S*|\S*\d\))\s*$", re.MULTILINE)
 
@@ -41,9 +47,24 @@ def _byte_chunks(path: Path) -> Iterator[bytes]:
         ) from None
 
 
-def _encoding(head: bytes) -> str:
-    found = chardet.detect(head, max_bytes=_CHUNK_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    return "utf-8" if found is None or found == "ascii" else found  # the rest may go beyond ASCII
+def _encoding(head: bytes) -> tuple[str, list[str]]:
+    """The encoding to read in and, if that is UTF-8 for lack of a clear one, the likely ones."""
+    around = (head[max(0, m.start() - 8) : m.end() + 8] for m in _BEYOND_ASCII.finditer(head))
+    sample = head if b"\0" in head else b" ".join(around)
+    found = chardet.detect_all(
+        sample, ignore_threshold=True, max_bytes=_CHUNK_BYTES, include_encodings=_ENCODINGS
+    )
+    least = found[0]["confidence"] / _CLEARLY_LIKELIER
+    likely = [each["encoding"] or "utf-8" for each in found if each["confidence"] >= least]
+    if likely[0].lower().startswith("utf"):
+        return likely[0], []
+    beyond = len(sample) - len(sample.decode("ascii", "ignore"))
+    if len(sample.decode("utf-8", "ignore").encode()) > len(sample) - beyond / 4:
+        return "utf-8", []  # with a few damaged bytes, whose line is then named
+    if "Windows-1252" in likely:  # the commonest by far
+        return "Windows-1252", []
+    agree = len({sample.decode(each, "replace") for each in likely}) == 1
+    return (likely[0], []) if agree and beyond >= _BYTES_TO_BE_SURE else ("utf-8", likely[:3])
 
 
 def binary_type(path: Path) -> str | None:
@@ -57,35 +78,34 @@ def binary_type(path: Path) -> str | None:
 def read_head(path: Path) -> str:
     """The start of the file, decoded leniently: enough to tell its format."""
     head = next(_byte_chunks(path), b"")
-    text = head.decode(_encoding(head), errors="replace")
+    text = head.decode(_encoding(head)[0], errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
-def decoded_chunks(path: Path, translate: bool = True) -> Iterator[str]:
-    """With `translate`, every line ends in a plain newline."""
+def decoded_chunks(path: Path, translate: bool = True, given: str | None = None) -> Iterator[str]:
+    """In the `given` encoding, or the file's own. With `translate`, lines end in a newline."""
     chunks = _byte_chunks(path)
     chunk = next(chunks, b"")
-    encoding = _encoding(chunk)
+    encoding, likely = (given, []) if given else _encoding(chunk)
+    if not (given or encoding.lower().startswith("utf")):
+        log.warning("%s is read as %s.", path, encoding)
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate)
     line = 1
     while True:
         try:
             text = decoder.decode(chunk, final=not chunk)
-        except UnicodeDecodeError as error:
-            before = error.object[: error.start].decode(encoding, errors="replace")
-            raise InputError(
-                path,
-                line + len(re.findall(r"\r\n?|\n", before)),
-                f"byte 0x{error.object[error.start]:02x} is not valid {encoding.upper()}",
-                "Save the file as UTF-8.",
-            ) from None
+        except UnicodeError as error:
+            before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            line += len(re.findall(r"\r\n?|\n", before.decode(encoding, errors="replace")))
+            cause = f"the text is not valid {encoding.upper()}"
+            cause += f", and its encoding may be {' or '.join(likely)}" if likely else ""
+            way_out = "Save the file as UTF-8. For a text or a table, --encoding names another."
+            raise InputError(path, line, cause, way_out) from None
         yield text
         if not chunk:
             break
         line += text.count("\n")
         chunk = next(chunks, b"")
-    if codecs.lookup(encoding).name == "cp1252":
-        log.warning("%s is read as Windows-1252. If letters look wrong, save it as UTF-8.", path)
 
 
 def read_chunks(path: Path) -> Iterator[tuple[int, str]]:

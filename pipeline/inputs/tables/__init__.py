@@ -1,6 +1,7 @@
 """A table of items, as spreadsheets save it. The header is the row that has the wanted columns."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,12 @@ import pyarrow.parquet as pq
 from pipeline.base.errors import InputError, UserError, quoted
 from pipeline.corpus.readers.other_files import describe_binary
 from pipeline.corpus.readers.text import binary_type
-from pipeline.inputs.file_kinds import header_if_table, require_no_markup
-from pipeline.inputs.tables.delimited import read_delimited
-from pipeline.inputs.tables.rows import Row, check_size, header_at, name_key, naming_damage
-from pipeline.inputs.tables.workbooks import read_sheets
+from pipeline.inputs.file_kinds import header_if_table, read_whole, require_no_markup
+from pipeline.inputs.tables.delimited import QUOTED_NA, read_delimited
+from pipeline.inputs.tables.rows import check_size, listed, name_key, naming_damage
+from pipeline.inputs.tables.workbooks import read_sheets, read_workbook
 
-_MOST_NAMES_SHOWN = 20
-
-
-def listed(names: Iterable[object]) -> str:
-    shown = [quoted(name) for name in names if str(name).strip()]
-    return ", ".join(shown[:_MOST_NAMES_SHOWN] + ["..."] * (len(shown) > _MOST_NAMES_SHOWN))
+_MISSING_VALUES = ("NA", "NaN", "<NA>", "#N/A", "#REF!", "#VALUE!", "#NAME?")
 
 
 def find_column(table: pd.DataFrame, name: str) -> Any:
@@ -46,57 +42,75 @@ def _kind(path: Path) -> str | None:
 def columns_if_table(path: Path) -> list[str] | None:
     kind = _kind(path)
     if kind == "parquet":
-        return list(_parquet(path))
+        with naming_damage(path, "Parquet"):
+            return list(pq.read_schema(path).names)
     if kind == "excel":
-        rows = [row.cells for sheet in read_sheets(path).values() for row in sheet[:4]]
+        rows = [
+            row for sheet in read_sheets(path).values() for row in sheet[:4].to_numpy().tolist()
+        ]
         return max(rows, key=lambda cells: sum(map(bool, cells)), default=[])
     return None if kind else header_if_table(path)
 
 
-def read_table(path: Path, wanted: Sequence[str]) -> pd.DataFrame:
-    """Parquet keeps its types. Every cell of any other table is text, so "007" stays "007"."""
+def read_table(
+    path: Path,
+    wanted: Sequence[str],
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    only: Sequence[str] | None = None,
+    texts: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Parquet keeps its types. Every cell of any other table is text, so "007" stays "007".
+
+    With `only`, other columns than those and the `wanted` are left out, and any size is read.
+    In the columns `texts`, an NA that could be a word or a missing value is refused.
+    """
     if not path.is_file():
         raise UserError(f"{path}: there is no such file. A table of items is one file.")
+
+    def is_kept(name: str) -> bool:
+        return only is None or name_key(name) in map(name_key, [*wanted, *only])
+
     kind = _kind(path)
+    if sheet is not None and kind != "excel":
+        raise InputError(path, None, "this is no Excel workbook", "Leave out --sheet.")
     if kind == "parquet":
-        return _parquet(path)
-    if kind not in (None, "excel"):
-        cause = f"this looks like {describe_binary(path, kind or '')}"
+        return _parquet(path, is_kept, is_limited=only is None)
+    if kind == "excel":
+        parts = read_workbook(path, wanted, sheet)
+    elif kind:
+        cause = f"this looks like {describe_binary(path, kind)}"
         raise InputError(path, None, cause, "Save the table as CSV, TSV, .xlsx or Parquet.")
-    if kind is None:
+    else:
         require_no_markup(path)
-    sheets = read_sheets(path) if kind else {"": read_delimited(path, wanted)}
-    starts = {name: header_at(rows, wanted) for name, rows in sheets.items()}
-    tables = {name: sheets[name][start:] for name, start in starts.items() if start is not None}
-    if not tables:
-        cause = f"no row has the column(s) {listed(wanted)}"
+        text = read_whole(path, None if only is None else math.inf, encoding)
+        parts = read_delimited(path, text, wanted)
+    kept, cells = [], 0
+    for part in parts:
+        check_size(path, cells := cells + part.size * (only is None))
+        kept.append(part.loc[:, list(map(is_kept, part.columns))].astype(str))
+    if not kept:
         header = columns_if_table(path)
         way_out = f"Its columns are {listed(header)}." if header else "A table needs a header."
-        raise InputError(path, None, cause, way_out)
-    if len(tables) > 1:
-        cause = f"the sheets {listed(tables)} all have these columns"
-        raise InputError(path, None, cause, "Save the one that you mean by itself.")
-    return _frame(path, *tables.values())
+        raise InputError(path, None, f"no row has the column(s) {listed(wanted)}", way_out)
+    table = pd.concat(kept)
+    is_blank = table.eq("").all().to_numpy() & (table.columns == "")
+    table.columns = [name or f"column_{number}" for number, name in enumerate(table.columns, 1)]
+    for name, column in table.items():
+        if (
+            name_key(name) in map(name_key, texts)
+            and (unclear := column.isin(_MISSING_VALUES)).any()
+        ):
+            cause = f"{column[unclear].iloc[0]} in {quoted(name)} may be a word or a missing value"
+            way_out = "Empty the cell, or give --plain if it is a word."
+            raise InputError(path, unclear.idxmax(), cause, way_out)
+    return table.loc[:, ~is_blank].replace(QUOTED_NA, "NA").reset_index(drop=True)
 
 
-def _frame(path: Path, rows: list[Row]) -> pd.DataFrame:
-    header, body = rows[0].cells, [row for row in rows[1:] if "".join(row.cells).strip()]
-    check_size(path, len(header) * len(body))
-    for line, cells in body:
-        if "".join(cells[len(header) :]).strip():
-            cause = f"the row has more cells than the header's {len(header)}"
-            raise InputError(path, line, cause, "Put quotes around a text that has the separator.")
-        if cells == header:
-            raise InputError(path, line, "this row repeats the header", "Delete it.")
-    padded = [(cells + [""] * len(header))[: len(header)] for _, cells in body]
-    names = [name.strip() or f"column_{number}" for number, name in enumerate(header, 1)]
-    table = pd.DataFrame(padded, columns=names, dtype=str)
-    is_blank = table.eq("").all().to_numpy() & [not name.strip() for name in header]
-    return table.loc[:, ~is_blank]
-
-
-def _parquet(path: Path) -> pd.DataFrame:
+def _parquet(path: Path, is_kept: Callable[[str], bool], is_limited: bool) -> pd.DataFrame:
     with naming_damage(path, "Parquet"), pq.ParquetFile(path) as file:
-        check_size(path, file.metadata.num_rows * file.metadata.num_columns)
-        table = file.read().to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-    return table.loc[:, ~table.columns.str.startswith("__index_level_")]
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        check_size(path, file.metadata.num_rows * len(names) * is_limited)
+        table = file.read(list(filter(is_kept, names)))
+        return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)

@@ -1,29 +1,31 @@
-"""Rows of cells, as every kind of table gives them, and which of them is the header."""
+"""Which row of a table is its header, and the table below it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from pipeline.base.errors import InputError, UserError
+import pandas as pd
+
+from pipeline.base.errors import InputError, UserError, quoted
 from pipeline.corpus.readers import limits
 
 ROWS_ABOVE_A_HEADER = 30
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+_MOST_NAMES_SHOWN = 20
 
 
 def name_key(name: object) -> str:
     return str(name).strip().casefold()
 
 
-def header_at(rows: Sequence[Row], wanted: Sequence[str]) -> int | None:
+def listed(names: Iterable[object]) -> str:
+    shown = [quoted(name) for name in names if str(name).strip()]
+    return ", ".join(shown[:_MOST_NAMES_SHOWN] + ["..."] * (len(shown) > _MOST_NAMES_SHOWN))
+
+
+def header_at(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int | None:
     """The first row that fits, unless that is a title which is spelled like a column."""
     found = None
-    for index, (_, cells) in enumerate(rows[:ROWS_ABOVE_A_HEADER]):
+    for index, cells in enumerate(rows[:ROWS_ABOVE_A_HEADER]):
         fits, is_wide = set(map(name_key, wanted)) <= set(map(name_key, cells)), any(cells[1:])
         if fits and is_wide:
             return index
@@ -31,6 +33,23 @@ def header_at(rows: Sequence[Row], wanted: Sequence[str]) -> int | None:
             break
         found = index if fits and found is None else found
     return found
+
+
+def named_rows(path: Path, header: list[str], cells: pd.DataFrame) -> pd.DataFrame:
+    """The rows that hold anything, under the header's names. `cells` has lines as its index."""
+    cells = cells[[bool("".join(row).strip()) for row in cells.to_numpy().tolist()] or slice(0)]
+    body, beyond = cells.iloc[:, : len(header)], cells.iloc[:, len(header) :]
+    for line, row in beyond[beyond.ne("").any(axis=1)].iterrows():
+        if "".join(row).strip():
+            raise too_wide(path, line, header)
+    if (repeats := body.eq(header).all(axis=1)).any():
+        raise InputError(path, repeats.idxmax(), "this row repeats the header", "Delete it.")
+    return body.set_axis([name.strip() for name in header], axis=1)
+
+
+def too_wide(path: Path, line: int | None, header: list[str]) -> InputError:
+    cause = f"the row has more cells than the header's {len(header)}"
+    return InputError(path, line, cause, "Put quotes around a text that has the separator.")
 
 
 def check_size(path: Path, cells: int) -> None:
