@@ -1,5 +1,6 @@
 """Opening a Hugging Face model by name or folder. None of its own code runs."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,11 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+import transformers
 from huggingface_hub import errors, hf_hub_download
+from transformers.utils import logging
 
 from pipeline.base.errors import UserError, quoted
 
 _OWN_CODE_ONLY: dict[str, Any] = {"trust_remote_code": False}
+_LIMITS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 
 
 class Checkpoint(NamedTuple):
@@ -21,15 +25,27 @@ class Checkpoint(NamedTuple):
 
 
 def open_checkpoint(name: str) -> Checkpoint:
-    """A causal language model. `name` is a folder, or a hub name that may end in `@REVISION`."""
-    return _open(name, "AutoModelForCausalLM", lambda config: _require_causal(name, config))
+    """A language model. `name` is a folder, or a hub name that may end in `@REVISION`."""
+
+    def check(config: Any) -> None:
+        if (
+            config.is_encoder_decoder
+            or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        ):
+            raise UserError(
+                f"{name} is a {config.model_type} model, which does not predict a text from left "
+                "to right; give a causal language model such as openai-community/gpt2."
+            )
+
+    return _open(name, transformers.AutoModelForCausalLM, check)
 
 
 def open_encoder(name: str, depth: int) -> Checkpoint:
     """The first `depth` layers of a model that reads both ways."""
 
     def shorten(config: Any) -> None:
-        if not _is_encoder(config):
+        is_decoder = getattr(config, "is_decoder", False) or config.is_encoder_decoder
+        if is_decoder or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
             raise UserError(
                 f"{name} is a {config.model_type} model, and no encoder; give one such as "
                 "FacebookAI/roberta-base."
@@ -38,13 +54,21 @@ def open_encoder(name: str, depth: int) -> Checkpoint:
             raise UserError(f"{name} has {config.num_hidden_layers} layers, and no layer {depth}.")
         config.num_hidden_layers = depth
 
-    return _open(name, "AutoModel", shorten)
+    return _open(name, transformers.AutoModel, shorten)
 
 
-def _open(name: str, auto_class: str, check: Callable[[Any], None]) -> Checkpoint:
+def longest_input(network: Any) -> float:
+    """How many tokens it has positions for, which may be infinitely many."""
+    config = network.config.get_text_config()
+    longest = next(filter(None, (getattr(config, key, None) for key in _LIMITS)), -1)
+    for name, layer in network.named_modules():  # RoBERTa's positions start after its padding
+        if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
+            longest -= layer.padding_idx + 1
+    return longest if longest > 0 else math.inf
+
+
+def _open(name: str, auto_class: Any, check: Callable[[Any], None]) -> Checkpoint:
     place, revision = _locate(name)
-    import transformers
-
     options = _OWN_CODE_ONLY | {"revision": revision}
     with _naming_the_cause(name), _without_load_report():
         config = transformers.AutoConfig.from_pretrained(place, **options)
@@ -54,9 +78,7 @@ def _open(name: str, auto_class: str, check: Callable[[Any], None]) -> Checkpoin
             raise UserError(f"{name} is quantised or names a kernel; give its plain weights.")
         tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
         options |= {"config": config, "use_safetensors": True, "dtype": torch.float32}
-        network, loading = getattr(transformers, auto_class).from_pretrained(
-            place, output_loading_info=True, **options
-        )
+        network, loading = auto_class.from_pretrained(place, output_loading_info=True, **options)
     if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
         raise UserError(f"{name} lacks weights that a language model needs, such as {missing[0]}.")
     if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -72,8 +94,6 @@ def _without_load_report() -> Iterator[None]:
 
     The bar for loading weights goes too, since it prints into logs. Downloads keep theirs.
     """
-    from transformers.utils import logging
-
     level = logging.get_verbosity()
     hook = logging.set_tqdm_hook(lambda bar, args, more: bar(*args, **more | {"disable": True}))
     logging.set_verbosity_error()
@@ -93,24 +113,6 @@ def _locate(name: str) -> tuple[str, str | None]:
     with _naming_the_cause(name):
         config = hf_hub_download(repository, "config.json", revision=wanted or None)
     return repository, Path(config).parent.name  # the cache names a snapshot by its commit
-
-
-def _is_encoder(config: Any) -> bool:
-    from transformers import MODEL_FOR_MASKED_LM_MAPPING
-
-    is_decoder = getattr(config, "is_decoder", False) or config.is_encoder_decoder
-    return type(config) in MODEL_FOR_MASKED_LM_MAPPING and not is_decoder
-
-
-def _require_causal(name: str, config: Any) -> None:
-    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING as CAUSAL
-
-    # BERT's class loads as a causal model too, and would then see the word that it predicts.
-    if _is_encoder(config) or config.is_encoder_decoder or type(config) not in CAUSAL:
-        raise UserError(
-            f"{name} is a {config.model_type} model, which does not predict a text from left to "
-            "right; give a causal language model such as openai-community/gpt2."
-        )
 
 
 @contextmanager

@@ -4,7 +4,6 @@ The network is no part of this module, so a model folder names it and does not h
 """
 
 import math
-import tempfile
 import warnings
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -18,8 +17,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.backbones._live import Caches, read_on
-from pipeline.backbones._network import Network, PretrainedOptions
+from pipeline.backbones._network import Caches, Network, PretrainedOptions
 from pipeline.backbones.core.base import AnyBackbone, OutputLayer, Past
 from pipeline.backbones.core.onednn import WideLinear
 from pipeline.base.errors import UserError
@@ -102,17 +100,19 @@ class Backbone(AnyBackbone):
         import peft
 
         network = _open(self.source, torch.device("cpu"), frozen=False)
+        body = network.network.base_model
         config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # which it then sets itself
-            peft.inject_adapter_in_model(config, network.body)
-        self.adapters = nn.ParameterList(p for p in network.body.parameters() if p.requires_grad)
+            peft.inject_adapter_in_model(config, body)
+        self.adapters = nn.ParameterList(p for p in body.parameters() if p.requires_grad)
         return network
 
     def network(self) -> Network:
         if self._tuned is None:
             return _shared(self.source.model_dump_json(), self.mean.device)
-        self._tuned.move_to(self.mean.device)
+        if self._tuned.device != self.mean.device:
+            self._tuned.move_to(self.mean.device)
         return self._tuned
 
     def with_readings(
@@ -124,10 +124,9 @@ class Backbone(AnyBackbone):
             openers = [partial(np.load, require(path), mmap_mode="r") for path in paths]
         else:
             texts = [np.insert(each.tokens, 0, each.roles.start) for each in documents]
-            bounds = np.cumsum([0, *map(len, texts)]).tolist()
-            with tempfile.TemporaryFile() as file:  # so that memory is flat in a text's length
-                rows = np.memmap(file, np.float32, "w+", shape=(bounds[-1], len(self.mean) + 1))
-            self.network().readings(texts, self.source.inner_layers, rows)
+            bounds, network = np.cumsum([0, *map(len, texts)]).tolist(), self.network()
+            windows = [window for text in texts for window in network.windows(text)]
+            rows = network.readings(windows, self.source.inner_layers)
             openers = [partial(rows.__getitem__, slice(*each)) for each in pairwise(bounds)]
         return [replace(d, readings=opener) for d, opener in zip(documents, openers, strict=True)]
 
@@ -170,8 +169,7 @@ class Backbone(AnyBackbone):
         caches = None if torch.is_grad_enabled() else (before, self._caches)
         lanes = list(zip(map(tuple, latest.tolist()), counts.tolist(), strict=True))
         read = {  # once for lanes that are alike, as all are at the start
-            lane: read_on(network, layers, list(lane[0]), lane[1], new, caches)
-            for lane in dict.fromkeys(lanes)
+            lane: network.read_on(*lane, new, caches, layers) for lane in dict.fromkeys(lanes)
         }
         states = torch.stack([read[lane] for lane in lanes])
         with torch.no_grad():

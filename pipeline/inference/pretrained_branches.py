@@ -1,19 +1,18 @@
 """Continuations under a pretrained network: as it is, or as the backbone of a head."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import pairwise, starmap
 from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from pipeline.backbones._branches import branch_states
 from pipeline.backbones._network import Network
+from pipeline.backbones._windows import Window
 from pipeline.backbones.pretrained import Backbone
 from pipeline.base.errors import UserError
 from pipeline.inference.branches import Branch, Scores, opener
@@ -33,34 +32,19 @@ def sharing_readings() -> Iterator[None]:
         _kept.reset(token)
 
 
-def _states(
-    network: Network,
-    texts: Sequence[np.ndarray],
-    branches: Sequence[Sequence[Branch]],
-    inner_layers: Sequence[int],
-) -> tuple[list[Tensor], list[Tensor]]:
-    """The states of each text up to its last fork, and those before each token of each branch.
-
-    A branch's `place` counts in `texts`, which hold any start token.
-    """
-
-    def follows(text: np.ndarray, branch: Branch) -> bool:
-        return np.array_equal(text[branch.place :][: len(branch.tokens)], branch.tokens)
-
-    needed = [
-        text[: max(each.place + (len(each.tokens) - 1) * follows(text, each) for each in own)]
-        for text, own in zip(texts, branches, strict=True)
-    ]
-    places, parts = zip(*network.states(needed, inner_layers), strict=True)
-    trunks = torch.cat(parts)[np.concatenate(places).argsort()].split(list(map(len, needed)))
-    found = []
-    for text, trunk, own in zip(texts, trunks, branches, strict=True):
-        twigs = [(each.place, each.tokens[: 0 if follows(text, each) else -1]) for each in own]
-        read = branch_states(network, text, twigs, inner_layers)
-        for (place, tokens, _, _), states in zip(own, read, strict=True):
-            shared = trunk[place - 1 : place - 1 + len(tokens) - len(states)]
-            found.append(torch.cat([shared, states]) if len(states) else shared)
-    return list(trunks), found
+def _windows(
+    network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
+) -> Iterator[Window]:
+    """They want the state before each token of each branch. `texts` hold any start token."""
+    for text, own in zip(texts, branches, strict=True):
+        for place, tokens, _, _ in own:
+            windows = network.windows(np.append(text[:place], tokens)[:-1], place - 1)
+            is_short = len(tokens) - 1 <= network.context - network.stride
+            if windows[1:] and is_short and not np.array_equal(text[place:][: len(tokens)], tokens):
+                # A branch that leaves the text is read in one window, that of its last token.
+                last = Window(windows[-1].tokens, len(tokens) - 1)
+                windows = [*network.windows(text[:place], place - 1), last]
+            yield from windows
 
 
 @torch.inference_mode()
@@ -70,19 +54,16 @@ def score_as_it_is(
     every = [each for own in branches for each in own]
     if not all(each.place for each in every):
         raise UserError(f"{network.name} has no start token, so it cannot score a text's start.")
-    states = torch.cat(_states(network, texts, branches, ())[1])
-    tokens = torch.from_numpy(np.concatenate([each.tokens for each in every])).to(network.device)
-    columns = []
-    for rows, wanted in zip(states.split(256), tokens.long().split(256), strict=True):
-        log_probs = network.logits(rows).log_softmax(1)
-        columns.append(
-            torch.stack([log_probs.gather(1, wanted[:, None])[:, 0], log_probs.argmax(1) == wanted])
-        )
-    parts = torch.cat(columns, dim=1).cpu().split([len(each.tokens) for each in every], dim=1)
-    return [Scores(float(own.sum()), np.nan, bool(best.all())) for own, best in parts]
+    tokens = np.concatenate([each.tokens for each in every])
+    own, is_best = np.empty(len(tokens)), np.empty(len(tokens), bool)
+    for places, rows, states in network.states([*_windows(network, texts, branches)]):
+        log_probs = network.logits(states).log_softmax(1)
+        own[places] = log_probs[rows, tokens[places]].cpu().numpy()
+        is_best[places] = log_probs.argmax(1).cpu().numpy()[rows] == tokens[places]
+    spans = starmap(slice, pairwise(np.cumsum([0, *(len(each.tokens) for each in every)])))
+    return [Scores(float(own[span].sum()), np.nan, bool(is_best[span].all())) for span in spans]
 
 
-@torch.inference_mode()
 def with_readings(
     model: LanguageModel, documents: Sequence[EncodedDocument], branches: Sequence[Sequence[Branch]]
 ) -> tuple[list[EncodedDocument], list[list[Branch]]]:
@@ -90,20 +71,16 @@ def with_readings(
     backbone = cast(Backbone, model.backbone)
     texts = [np.insert(each.tokens, 0, each.roles.start) for each in documents]
     shifted = [[each._replace(place=each.place + 1) for each in own] for own in branches]
-    kept = None if backbone.options.lora_rank else _kept.get()
+    kept = _kept.get()
+    if kept is None or backbone.options.lora_rank:
+        kept = {}
     facts = [each.tolist() for each in texts], [[(b[0], b[1].tolist()) for b in x] for x in shifted]
     key = hashlib.sha256(f"{backbone.source}{facts}".encode()).hexdigest()
-    if kept is None or key not in kept:
-        rows = _readings(backbone, texts, shifted)
-        if kept is not None:
-            with tempfile.TemporaryFile() as file:
-                kept[key] = np.memmap(file, np.float32, "w+", shape=rows.shape)
-            kept[key][:] = rows
-    else:
-        rows = kept[key]
+    if key not in kept:
+        kept[key] = _readings(backbone, texts, shifted)
     sizes = [max(each.place for each in own) for own in shifted]
     sizes += [len(each.tokens) for own in branches for each in own]
-    parts = iter(np.split(rows, np.cumsum(sizes)[:-1]))
+    parts = iter(np.split(kept[key], np.cumsum(sizes)[:-1]))
     read = [replace(each, readings=opener(next(parts))) for each in documents]
     return read, [[each._replace(readings=next(parts)) for each in own] for own in branches]
 
@@ -112,14 +89,14 @@ def _readings(
     backbone: Backbone, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> np.ndarray:
     """[row, F + 1]: each text's up to its last fork, and then each branch's."""
-    network, source = backbone.network(), backbone.source
-    trunks, own_states = _states(network, texts, branches, source.inner_layers)
-    states = torch.cat(own_states)
-    normalisers = torch.cat([network.normaliser(x[:, -source.width :]) for x in states.split(256)])
-    at_forks = iter(normalisers.split(list(map(len, own_states))))
-    rows = []
-    for trunk, own in zip(trunks, branches, strict=True):
-        rows.append(torch.nn.functional.pad(trunk[: max(each.place for each in own)], (0, 1)))
-        for each in own:
-            rows[-1][each.place - 1, -1] = next(at_forks)[0, 0]
-    return torch.cat([*rows, torch.cat([states, normalisers], dim=1)]).cpu().numpy()
+    network = backbone.network()
+    forks = [np.array([each.place for each in own]) for own in branches]
+    trunks = [text[: own.max()] for text, own in zip(texts, forks, strict=True)]
+    windows = [window for trunk in trunks for window in network.windows(trunk)]
+    windows += _windows(network, texts, branches)
+    *starts, size = np.cumsum([0, *map(len, trunks)])
+    rows = network.readings(windows, backbone.source.inner_layers, size)
+    firsts = size + np.cumsum([0, *(len(each.tokens) for own in branches for each in own)])[:-1]
+    at_forks = np.concatenate([start + own - 1 for start, own in zip(starts, forks, strict=True)])
+    rows[at_forks, -1] = rows[firsts, -1]
+    return rows

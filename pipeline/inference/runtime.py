@@ -11,13 +11,20 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(setting: str, key: str) -> torch.device:
-    if setting == "cuda" and not torch.cuda.is_available():
-        raise UserError(f"{key} is cuda, but PyTorch finds no CUDA device. Use cpu or auto.")
-    return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
+    """`auto` is CUDA where there is one, and else the CPU."""
+    if setting == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not torch.get_device_module(setting).is_available():
+        raise UserError(
+            f"{key} is {setting}, but PyTorch finds no {setting.upper()} device. Use cpu or auto."
+        )
+    return torch.device(setting)
 
 
 def check_processes(processes: int, device: torch.device) -> None:
-    if device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
+    if device.type != "cpu" and processes > (
+        gpus := torch.get_device_module(device).device_count()
+    ):
         raise UserError(
             f"train.processes is {processes}, but each needs a GPU and PyTorch finds {gpus}. "
             "Lower it, or set train.device to cpu."

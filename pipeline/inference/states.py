@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from pipeline.backbones._network import Network, PretrainedOptions
-from pipeline.base.errors import UserError
 from pipeline.config import PretrainedParams, PretrainedSource
 from pipeline.inference.store import storing
 from pipeline.project.code_digest import code_digest, imported_files
@@ -18,9 +17,7 @@ def store_states(
 ) -> None:
     options = PretrainedOptions(context=params.context, stride=params.stride, precision="float32")
     network = Network(params.name, device, options)
-    network.require_separable(params.inner_layers)
-    if (start := network.vocabulary.start) is None:
-        raise UserError(f"{params.name} has no start token, so it cannot score a first word.")
+    network.require_fit_for_head(params.inner_layers)
     source = PretrainedSource(
         name=params.name.partition("@")[0] if network.revision else params.name,
         revision=network.revision,
@@ -34,7 +31,8 @@ def store_states(
 
     def states(document: Document) -> np.ndarray:
         ids = network.vocabulary.split(document.words, document.gaps()).ids
-        return network.readings([np.insert(ids, 0, start)], params.inner_layers)
+        windows = network.windows(np.append(np.int32(network.vocabulary.start), ids))
+        return network.readings(windows, params.inner_layers)
 
     with storing(corpus, states, {"source": source.model_dump()}, out, checkpoint_root) as folder:
         network.vocabulary.save(folder / "vocabulary.json")

@@ -21,6 +21,13 @@ class OwnedTokens(NamedTuple):
     word: np.ndarray  # the word in which the token starts, or before which it stands
 
 
+def start_tokens(tokenizer: Any) -> list[int]:
+    """What transformers' tokeniser puts before a text or, if nothing, its `bos_token`."""
+    found = tokenizer("The ferry left.", return_special_tokens_mask=True)
+    added = found["input_ids"][: np.argmin(found["special_tokens_mask"])]
+    return added or [tokenizer.bos_token_id] * (tokenizer.bos_token_id is not None)
+
+
 class PretrainedTokens:
     splits_hyphens = False
 
@@ -38,9 +45,10 @@ class PretrainedTokens:
         self.is_special[[each for each in special if each < size]] = True
 
     @classmethod
-    def of(cls, tokenizer: Any, size: int) -> Self:
-        """From one of transformers' tokenisers."""
-        marks = tokenizer.bos_token_id, tokenizer.eos_token_id, sorted(tokenizer.all_special_ids)
+    def of(cls, tokenizer: Any, size: int, start: list[int]) -> Self:
+        """From one of transformers' tokenisers. `start` is what is read before a text."""
+        special = sorted({*tokenizer.all_special_ids, *start})
+        marks = start[-1] if start else None, tokenizer.eos_token_id, special
         return cls(tokenizer.backend_tokenizer.to_str(), size, *marks)
 
     def save(self, path: Path) -> None:
