@@ -21,6 +21,7 @@ setup: $(READY)
 
 $(READY): requirements.txt pyproject.toml
 	$(PYTHON) -I pipeline/project/install.py --torch $(TORCH)
+	.venv/bin/python -m pipeline.kernels
 	touch $@
 
 # Without git, as in an unpacked archive, DVC has to be told so.

@@ -60,7 +60,7 @@ def load_model(
 def load_models(
     names: list[str], device: Device | None, **options: Any
 ) -> "list[tuple[str, Model]]":
-    """Each with its title. Beside a Hugging Face model, a folder goes without that one's `options`."""
+    """Each with its title. Beside a Hugging Face model, a folder goes without `options`."""
     hub = [name for name in names if name.startswith(_HUB)]
     return [
         (

@@ -24,7 +24,8 @@ from pipeline.backbones._hub import longest_input, open_checkpoint
 from pipeline.backbones._windows import Lane, Window, in_sight, packed_lanes, window_spans
 from pipeline.base.errors import UserError
 from pipeline.config import Section
-from pipeline.tokens.pretrained import PretrainedTokens, start_tokens
+from pipeline.tokens.aligned import AlignedTokens
+from pipeline.tokens.pretrained import start_tokens
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,7 @@ class Network:
                 f"{name} lets later words change what it predicts, so it does not read from left "
                 "to right; give a causal language model such as openai-community/gpt2."
             )
-        self.vocabulary = PretrainedTokens.of(tokenizer, logits.shape[2], self._start)
+        self.vocabulary = AlignedTokens.of(tokenizer, logits.shape[2], self._start)
         states = self.read(self._probe)[0]
         # Whether padding leaves earlier states alone. Past some length, LongRoPE does not.
         self._pads = self._is_split and "longrope" not in str(self.network.config)

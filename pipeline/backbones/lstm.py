@@ -30,5 +30,7 @@ class Backbone(BaseBackbone):
         drops_inputs = self.training and self.settings.input_dropout
         if drops_inputs or not (is_plain and can_compile(self.settings.hidden, *past)):
             return super().forward(tokens, past)
-        states, cell = read_tokens(self.lstm, self.embedding, tokens, *(each[:, 0] for each in past))
+        states, cell = read_tokens(
+            self.lstm, self.embedding, tokens, *(each[:, 0] for each in past)
+        )
         return self.dropout(states.contiguous()), (states[:, -1:], cell[:, None])

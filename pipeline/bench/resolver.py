@@ -1,20 +1,16 @@
 """Annotating a text from start to end, against the forward pass of the encoder alone."""
 
-import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
-
-import numpy as np
 
 from pipeline.api import coref as coref_api
 from pipeline.base.errors import UserError
-from pipeline.bench.isolation import peak_memory_mb
+from pipeline.bench.measuring import Figures, in_turns, median_ratio, peak_memory_mb
 from pipeline.inference.runtime import tune_process
 from pipeline.text.raw import plain_text
 
 
-def measure(folder: Path, text: str, words: int, rounds: int) -> dict[str, dict[str, float]]:
+def measure(folder: Path, text: str, words: int, rounds: int) -> Figures:
     """On the first `words` of `text`. The encoder is handed its pieces, cut into windows."""
     tune_process(None)
     annotator = coref_api.load_resolver(folder)
@@ -30,16 +26,11 @@ def measure(folder: Path, text: str, words: int, rounds: int) -> dict[str, dict[
         ],
         "annotate": lambda: coref_api.annotate(annotator, text),
     }
-    seconds: dict[str, list[float]] = {label: [] for label in contenders}
-    for _ in range(1 + rounds):  # the first warms them up
-        for label, run in contenders.items():
-            start = time.perf_counter()
-            run()
-            seconds[label].append(time.perf_counter() - start)
+    seconds = in_turns(contenders, rounds)
     figures = {
         label: {
-            "words_per_second": round(len(document.words) / median(own[1:])),
-            "vs_encoder": round(float(np.median(np.divide(seconds["encoder"], own)[1:])), 2),
+            "words_per_second": round(median_ratio(len(document.words), own)),
+            "vs_encoder": median_ratio(seconds["encoder"], own),
         }
         for label, own in seconds.items()
     }

@@ -1,51 +1,62 @@
-"""What `score` costs for many short items, and how its memory grows with a text."""
+"""What `score` costs for many short items and for one long text."""
 
-import time
-from statistics import median
+import os
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 
-from pipeline.api import scoring as api
-from pipeline.bench.isolation import peak_memory_mb
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.api.models import load_model
+from pipeline.api.scoring import score
+from pipeline.bench.measuring import (
+    Figures,
+    in_fresh_process,
+    in_turns,
+    median_ratio,
+    peak_memory_mb,
+)
 from pipeline.inference.runtime import tune_process
-from pipeline.scoring.any_model import AnyModel
+from pipeline.scoring.model import Model
 
 _WORDS_PER_SENTENCE = 10
 
 
-def sentences(trained: AnyModel, count: int) -> list[str]:
+def sentences(model: Model, count: int) -> list[str]:
     """Of the model's own words, so that none is unknown."""
-    if isinstance(trained, TrainedModel):
-        spelled = [trained.vocabulary.join([token]) for token in range(len(trained.vocabulary))]
-    else:
-        spelled = [each[1:] for each in trained.vocabulary.spellings if each[:1] == " "]
+    spelled = [model.vocabulary.join([token]) for token in range(len(model.vocabulary))]
     known = np.array([word for word in spelled if word.isalpha()][:2000], dtype=object)
     drawn = np.random.default_rng(0).integers(len(known), size=(count, _WORDS_PER_SENTENCE - 1))
     return [" ".join(known[row]) + " ." for row in drawn]
 
 
-def _seconds(trained: AnyModel, source: str | list[str]) -> float:
-    start = time.perf_counter()
-    api.score(trained, source)
-    return time.perf_counter() - start
-
-
-def measure_items(model: str, count: int, rounds: int) -> dict[str, float]:
+def _items(name: str, count: int, rounds: int) -> dict[str, float]:
     tune_process(None)
-    trained = api.load_model(model)
-    items = sentences(trained, count)
-    _seconds(trained, items[:10])  # loads the splitter
-    turns = [(_seconds(trained, items), _seconds(trained, " ".join(items))) for _ in range(rounds)]
-    words = count * _WORDS_PER_SENTENCE
+    model = load_model(name)
+    items = sentences(model, count)
+    sources = {"apart": items, "joined": " ".join(items)}
+    seconds = in_turns({key: partial(score, model, each) for key, each in sources.items()}, rounds)
     return {
-        "words_per_second": round(median(words / apart for apart, _ in turns)),
-        "time_vs_one_text": round(median(apart / joined for apart, joined in turns), 2),
+        "words_per_second": round(median_ratio(count * _WORDS_PER_SENTENCE, seconds["apart"])),
+        "time_vs_one_text": median_ratio(seconds["apart"], seconds["joined"]),
     }
 
 
-def measure_text(model: str, words: int) -> dict[str, float]:
+def _text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, float]:
     tune_process(None)
-    trained = api.load_model(model)
-    seconds = _seconds(trained, " ".join(sentences(trained, words // _WORDS_PER_SENTENCE)))
-    return {"words_per_second": round(words / seconds), "peak_memory_mb": peak_memory_mb()}
+    model = load_model(name)
+    ours = partial(score, model, " ".join(sentences(model, words // _WORDS_PER_SENTENCE)))
+    rivals = {"torch": patch.dict(os.environ, ENTITYLM_KERNELS="torch")(lambda: ours())}
+    seconds = in_turns({"ours": ours} | (rivals if against_torch else {}), rounds)
+    figures: dict[str, float] = {"words_per_second": round(median_ratio(words, seconds["ours"]))}
+    if against_torch:
+        figures["vs_torch"] = median_ratio(seconds["torch"], seconds["ours"])
+    return figures | {"peak_memory_mb": peak_memory_mb()}
+
+
+def measure(
+    name: str, items: int, sizes: tuple[int, ...], rounds: int, against_torch: bool
+) -> Figures:
+    return {f"{items}_items": in_fresh_process(_items, name, items, rounds)} | {
+        f"{size}_words": in_fresh_process(_text, name, size, rounds, against_torch)
+        for size in sizes
+    }

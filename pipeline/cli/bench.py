@@ -8,7 +8,20 @@ import click
 from pipeline.base.terminal import say
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_one_run = click.option("--run", default="entitynlm", show_default=True, help="The run to train.")
+_rounds = click.option(
+    "--rounds", type=click.IntRange(1), default=3, help="Turns of each contender."
+)
+
+
+class _Benchmarks(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_named = args and (not args[0].startswith("-") or args[0] == "--help")
+        return super().parse_args(ctx, args if is_named else ["training", *args])
+
+
+@click.group(cls=_Benchmarks, context_settings={"show_default": True})
+def bench() -> None:
+    """Time a part of the product. With no name, that is training."""
 
 
 def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
@@ -19,69 +32,45 @@ def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
     say(json.dumps(figures, indent=2) if as_json else "\n".join(lines))
 
 
-@click.command(context_settings={"show_default": True})
+@bench.command()
 @click.option("--run", "runs", multiple=True, help="Only this run; may be repeated.")
 @click.option("--vocabulary", type=click.IntRange(8), default=3618, help="The paper's is 11539.")
 @click.option("--rounds", type=click.IntRange(1), default=11, help="Turns of each contender.")
 @click.option("--seconds", type=click.FloatRange(0), default=0.4, help="Length of a turn.")
 @_as_json
-def bench(
+def training(
     runs: tuple[str, ...], vocabulary: int, rounds: int, seconds: float, as_json: bool
 ) -> None:
     """Time training against stock PyTorch and against the machine's limit."""
-    from pipeline.bench.suites import training_speed
+    from pipeline.bench.training import measure
     from pipeline.project.template import params_anywhere
 
-    _show(training_speed(params_anywhere(), runs, vocabulary, rounds, seconds), as_json)
+    _show(measure(params_anywhere(), runs, vocabulary, rounds, seconds), as_json)
 
 
-@click.command(context_settings={"show_default": True})
-@click.option("--words", type=click.IntRange(10_000), default=1_600_000, help="The smaller size.")
-@_one_run
-@_as_json
-def bench_corpus(words: int, run: str, as_json: bool) -> None:
-    """Time parsing and training at the size of OntoNotes and at ten times that."""
-    from pipeline.bench.suites import corpus_growth
-    from pipeline.project.template import params_anywhere
-
-    _show(corpus_growth(params_anywhere(), run, words), as_json)
-
-
-@click.command(context_settings={"show_default": True})
-@click.option("--tokens", type=click.IntRange(100), default=210_000, help="The novel's length.")
-@click.option("--particles", type=click.IntRange(1), default=4, help="For `marginal`.")
-@_one_run
-@_as_json
-def bench_novel(tokens: int, particles: int, run: str, as_json: bool) -> None:
-    """Time training and scoring on one document with thousands of entities."""
-    from pipeline.bench.suites import novel_growth
-    from pipeline.project.template import params_anywhere
-
-    _show(novel_growth(params_anywhere(), run, tokens, particles), as_json)
-
-
-@click.command(context_settings={"show_default": True})
+@bench.command()
 @click.argument("model")
 @click.option("--items", type=click.IntRange(1), default=1000, help="Of ten words each.")
 @click.option("--words", type=click.IntRange(10), multiple=True, help="Also a text this long.")
-@click.option("--rounds", type=click.IntRange(1), default=3, help="Turns of each contender.")
+@_rounds
+@click.option("--against-torch", is_flag=True, help="Also score such a text without the kernels.")
 @_as_json
-def bench_score(model: str, items: int, words: tuple[int, ...], rounds: int, as_json: bool) -> None:
+def score(
+    model: str, items: int, words: tuple[int, ...], rounds: int, against_torch: bool, as_json: bool
+) -> None:
     """Time `score` on short items against the same words as one text."""
-    from pipeline.bench.suites import scoring_cost
+    from pipeline.bench.scoring import measure
 
-    _show(scoring_cost(model, items, words, rounds), as_json)
+    _show(measure(model, items, words, rounds, against_torch), as_json)
 
 
-@click.command(context_settings={"show_default": True})
+@bench.command()
 @click.argument("model", default="hf:openai-community/gpt2")
 @click.option("--text", type=click.Path(path_type=Path), help="A text file; else random words.")
 @click.option("--tokens", type=click.IntRange(8), default=1000, help="At most one window.")
-@click.option("--rounds", type=click.IntRange(1), default=5, help="Turns of each contender.")
+@_rounds
 @_as_json
-def bench_pretrained(
-    model: str, text: Path | None, tokens: int, rounds: int, as_json: bool
-) -> None:
+def pretrained(model: str, text: Path | None, tokens: int, rounds: int, as_json: bool) -> None:
     """Time `score hf:` against plain transformers, and against minicons if that is installed."""
     from pipeline.bench.pretrained import measure
     from pipeline.inputs.file_kinds import read_whole
@@ -89,13 +78,13 @@ def bench_pretrained(
     _show(measure(model, read_whole(text) if text else None, tokens, rounds), as_json)
 
 
-@click.command(context_settings={"show_default": True})
+@bench.command()
 @click.argument("resolver", type=click.Path(path_type=Path))
 @click.argument("text", type=click.Path(path_type=Path))
 @click.option("--words", type=click.IntRange(1), default=5000, help="From the start of TEXT.")
-@click.option("--rounds", type=click.IntRange(1), default=3, help="Turns of each contender.")
+@_rounds
 @_as_json
-def bench_resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
+def resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
     """Time `annotate` on the file TEXT against the forward pass of its encoder alone."""
     from pipeline.bench.resolver import measure
     from pipeline.inputs.file_kinds import read_whole
@@ -103,29 +92,4 @@ def bench_resolver(resolver: Path, text: Path, words: int, rounds: int, as_json:
     _show(measure(resolver, read_whole(text), words, rounds), as_json)
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument("commit", default="e386e7e")
-@click.option(
-    "--only",
-    type=click.Choice(["start-up", "training", "default"]),
-    multiple=True,
-    help="Run just this part; may be repeated.",
-)
-@_as_json
-def bench_release(commit: str, only: tuple[str, ...], as_json: bool) -> None:
-    """Time the pipeline side by side with that of COMMIT, by default the first release."""
-    from pipeline.bench.release import SUITES
-
-    parts = [SUITES[name](commit) for name in only or SUITES]
-    _show({name: figures for part in parts for name, figures in part.items()}, as_json)
-
-
-COMMANDS = (
-    bench,
-    bench_release,
-    bench_corpus,
-    bench_novel,
-    bench_score,
-    bench_pretrained,
-    bench_resolver,
-)
+COMMANDS = (bench,)

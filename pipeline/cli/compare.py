@@ -17,7 +17,8 @@ from pipeline.cli.options import PATH
 @click.option(
     "--split",
     type=options.SPLIT,
-    help="The default is a named test split, else all documents. Only train scores what a model learned.",
+    help="The default is a named test split, else all documents. Only train scores what a model "
+    "learned.",
 )
 @click.option("--particles", type=int, help="Of the filter. Default: 64, or the report's.")
 @click.option("--out", type=PATH, help="Write every measure per genre, as .csv or .parquet.")

@@ -11,12 +11,11 @@ from pipeline.inference.branches import Branch, BranchOptions, Scores
 from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.pretrained import Pretrained
-from pipeline.inference.pretrained_branches import score_as_it_is
+from pipeline.inference.pretrained_branches import score_causal
 from pipeline.inference.sampling import SamplingSettings
 from pipeline.text.marks import Token
 from pipeline.text.splitting import Word, split_text
 from pipeline.text.texts import Text
-from pipeline.tokens.aligned import AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.to_words import Rows
 from pipeline.tokens.tokeniser import Tokeniser
@@ -27,8 +26,7 @@ _MOST_TOKENS_PER_WORD = 16  # at temperature 0, a word might otherwise never end
 class CausalScorer:
     def __init__(self, network: Pretrained) -> None:
         self.name, self._network, self._tokens = network.name, network, network.vocabulary
-        self.tokeniser: Tokeniser = AlignedTokens.__new__(AlignedTokens)
-        vars(self.tokeniser).update(vars(network.vocabulary))
+        self.tokeniser: Tokeniser = network.vocabulary
         facts = "name", "revision", "context", "stride", "precision"
         self.about = {name: getattr(network, name) for name in facts}
         self._start = np.array([] if self._tokens.start is None else [self._tokens.start], np.int32)
@@ -62,7 +60,7 @@ class CausalScorer:
         start = self._start[: options.start_token]
         texts = [np.append(start, each.tokens) for each in documents]
         shifted = [[Branch(len(start) + b.place, b.tokens) for b in own] for own in branches]
-        return score_as_it_is(self._network, texts, shifted)
+        return score_causal(self._network, texts, shifted)
 
     def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
         own = self._tokens.split(prompt.document.words, prompt.gaps()).ids

@@ -45,7 +45,7 @@ def expectations(
     advance: Advance,
 ) -> dict[str, np.ndarray]:
     """A row per token: `nll_marginal`, `entropy`, `top_tokens`, `top_probabilities` and, with
-    entities, `p_mention_marginal`. `nll_runs` has a column per run of the filter, if that is needed.
+    entities, `p_mention_marginal`. `nll_runs` has a column per run of the filter, if any.
     """
     if needs_filter(model):
         return _filtered(model, documents, options, advance)

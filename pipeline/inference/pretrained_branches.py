@@ -48,7 +48,7 @@ def _windows(
 
 
 @torch.inference_mode()
-def score_as_it_is(
+def score_causal(
     network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> list[Scores]:
     every = [each for own in branches for each in own]

@@ -1,6 +1,6 @@
 """What a `Model` asks of the network behind it: `RunScorer`, or `CausalScorer` for `hf:` models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from pipeline.inference.branches import Branch, BranchOptions, Scores
@@ -17,7 +17,7 @@ from pipeline.tokens.tokeniser import Tokeniser
 class Scorer(Protocol):
     name: str
     tokeniser: Tokeniser
-    about: Mapping[str, Any]  # a hub model's name, revision and options, which outputs record
+    about: dict[str, Any]  # a hub model's name, revision and options, which outputs record
 
     @property
     def trained(self) -> TrainedModel:

@@ -14,8 +14,9 @@ from pipeline.corpus.readers import limits
 from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.reading import holds_corpus, prose_in, read_prose, warn_of_other_files
-from pipeline.text.splitting import WordStyle, paragraphs
-from pipeline.text.texts import Text, plain_text
+from pipeline.text.raw import plain_text
+from pipeline.text.splitting import paragraphs
+from pipeline.text.texts import Text, WordStyle
 
 _WHAT_FITS = "An entry takes a corpus, or prose in .txt files. Large texts need several."
 

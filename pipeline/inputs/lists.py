@@ -2,13 +2,14 @@
 
 import re
 
-from pipeline.text.splitting import LINE_END
+from pipeline.text.spacing import LINE_END
 
 _LINES_TO_JUDGE = 100
 _LONGEST_ITEM = 120  # a longer line of several sentences is a paragraph
 _NUMBER = r"\d{1,4}(?:[.-]\d{1,3})*(?:\.?[a-z])?"  # 12, 1.2, 1a
 _LABEL = re.compile(
-    rf"\s*(?:{_NUMBER} *\t|[(\[](?:{_NUMBER}|[a-z])[)\]]\.?\s*|(?:{_NUMBER}|[a-z])(?:\.?\)\s*|[.:]\s)"
+    rf"\s*(?:{_NUMBER} *\t|[(\[](?:{_NUMBER}|[a-z])[)\]]\.?\s*"
+    rf"|(?:{_NUMBER}|[a-z])(?:\.?\)\s*|[.:]\s)"
     rf"|{_NUMBER}(?:\.(?=[A-Z])|\u3001| [-\u2013] )|[-*\u2022]\s)(?:\s*[a-z][.)]\s)?"
 )
 _BARE_NUMBER = re.compile(r"\s*(\d{1,4})\s")

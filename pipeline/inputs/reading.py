@@ -28,8 +28,9 @@ from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.tables import columns_if_table, listed, read_table
 from pipeline.text.marks import looks_marked
-from pipeline.text.splitting import LINE_END, WordStyle
-from pipeline.text.texts import Text, marked_text, plain_text, under_rules
+from pipeline.text.raw import marked_text, plain_text
+from pipeline.text.spacing import LINE_END
+from pipeline.text.texts import Text, WordStyle, under_rules
 
 log = logging.getLogger(__name__)
 

@@ -41,7 +41,7 @@ def named_positions(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
 
 
 def found_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
-    """The same by a column with a usual name, or else by the rows' order, if that is beyond doubt."""
+    """The same by a column with a usual name, or by the rows' order if that is beyond doubt."""
     items, faults = rows["item"], []
     # A column that never changes within an item is something else, such as a condition.
     for name in position_columns(others):

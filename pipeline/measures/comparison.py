@@ -67,7 +67,7 @@ def _of_documents(model: ScoredModel, documents: list[int]) -> ScoredModel:
 def _rows(
     models: Mapping[str, ScoredModel], names: np.ndarray, bootstrap: Bootstrap
 ) -> Iterator[tuple[object, ...]]:
-    firsts = {}
+    firsts: dict = {}
     for name, model in models.items():
         rows = model.seeds[0].rows
         yield name, "documents", float(len(np.unique(rows["document"])))

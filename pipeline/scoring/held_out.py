@@ -26,7 +26,7 @@ def held_out(texts: Mapping[KeyT, Text], learned: Iterable[np.ndarray | None]) -
     if seen and len(seen) == len(texts):
         raise UserError(
             f"Each of the {len(texts):,} document(s) shares a passage with a model's training "
-            "text, so none is held out. Give other text, or `--split train` to score it all the same."
+            "text, so none is held out. Give other text, or `--split train` to score it anyway."
         )
     if seen:
         first = next(text.name for key, text in texts.items() if key in seen)

@@ -30,7 +30,7 @@ def mention_table(texts: Sequence[Text], forecasts: pd.DataFrame) -> pd.DataFram
 
 
 def _as_annotated(text: Text) -> Iterator[tuple[object, ...]]:
-    """An entity's earlier mentions are all that start earlier, whether the rules keep them or not."""
+    """An entity's earlier mentions are all that start earlier, kept by the rules or not."""
     sentences = list(text.document.sentence_numbers())
     spans: dict[int, list[tuple[int, int]]] = {}
     for each in text.mentions or ():  # one without words stands before the word `first`

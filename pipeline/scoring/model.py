@@ -218,8 +218,9 @@ class Model:
         """For an answer that is about particular words, and so cannot do with <unk>."""
         if unknown := list(dict.fromkeys(self._unknown(texts))):
             more = f" and {len(unknown) - _WORDS_SHOWN:,} more" * (len(unknown) > _WORDS_SHOWN)
+            shown = ", ".join(map(quoted, unknown[:_WORDS_SHOWN]))
             raise CannotDoError(
-                f"{self.name} does not know {', '.join(map(quoted, unknown[:_WORDS_SHOWN]))}{more}, "
+                f"{self.name} does not know {shown}{more}, "
                 "and would answer alike for any rare word. A model with pieces or on a pretrained "
                 "network can spell every word: `entitylm add entity_pointer_pieces` or `entitylm "
                 "add gpt2_entity_pointer` makes one."

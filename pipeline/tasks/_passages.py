@@ -14,7 +14,7 @@ SENTENCES = 50
 
 
 def documents(model: Subject, options: Options) -> list[Document]:
-    """Held-out ones: of the test split, or of the project's `evaluate.split` if no corpus is named."""
+    """Held-out texts of the test split or, with no corpus named, of `evaluate.split`."""
     params = options.params
     split = options.split or (None if options.on else params.evaluate.split)
     texts = read_part(

@@ -72,10 +72,8 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     is_new = sample.mean([each == _NEW for each in majority])
     yield Figure("with_majority", sample.mean(np.equal(chosen, majority)), "always new", is_new)
     answers = [blank.answer for blank in blanks]
-    people_right, always_new = (np.equal(each, answers) for each in (majority, _NEW))
-    yield Figure(
-        "people_accuracy", sample.mean(people_right), "always new", sample.mean(always_new)
-    )
+    people, new = (sample.mean(np.equal(each, answers)) for each in (majority, _NEW))
+    yield Figure("people_accuracy", people, "always new", new)
 
 
 def _blanks(number: int, text: Text, people: dict[str, dict[str, list[str]]]) -> Iterator[Blank]:

@@ -174,7 +174,7 @@ def test_the_commands(folders, tmp_path):
     np.testing.assert_allclose(pd.read_parquet(tmp_path / "o.parquet")["surprisal"], expected)
     assert b'"stride": 2' in (tmp_path / "o.parquet").read_bytes()
     assert cli(tmp_path, "generate", model, "--prompt", "the ferry").stdout.startswith("the ferry")
-    timed = json.loads(cli(tmp_path, "bench-pretrained", model, "--rounds", 1, "--json").stdout)
+    timed = json.loads(cli(tmp_path, "bench", "pretrained", model, "--rounds", 1, "--json").stdout)
     assert timed["float32"]["most_error_bits"] < 0.001
     for arguments, told in (
         (("next", model, "[a]1"), "predicts no referents"),

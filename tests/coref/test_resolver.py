@@ -244,5 +244,5 @@ def test_rerank_and_the_benchmark_run(project, story, tmp_path):
     assert found["oracle"]["conll"] >= found["resolver"]["conll"]
 
     (tmp_path / "story.txt").write_text(story)
-    printed = cli(project, "bench-resolver", RESOLVER, tmp_path / "story.txt", "--json").stdout
+    printed = cli(project, "bench", "resolver", RESOLVER, tmp_path / "story.txt", "--json").stdout
     assert json.loads(printed)["encoder"]["vs_encoder"] == 1

@@ -58,7 +58,7 @@ def cross_entropy(
     for top in range(0, len(features), _ROWS):
         rows = min(_ROWS, len(features) - top)
         width = -(-rows // WIDTH) * WIDTH
-        # Shifting by the target's logit spares a pass to find the highest, unless they are far apart.
+        # Shifting by the target's logit spares a pass for the highest, unless that is far above.
         for column in range(width):
             row = top + min(column, rows - 1)  # spare columns repeat the last row
             for at in range(size):

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from pipeline.config import ModelSettings
+from pipeline.kernels.softmax import row_blocks
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.models.core.layers import EntityUpdate
 from pipeline.models.core.memory import Memory
-from pipeline.kernels.softmax import row_blocks
 from pipeline.models.core.values import (
     Decisions,
     GoldDecisions,

@@ -22,8 +22,8 @@ class SoftmaxMethods:
 
     def loss(self, features: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
         """-log p(`targets` [...] | `features` [..., H]), summed where `mask`."""
-        operands = self._operands(features.flatten(0, -2))
-        return softmax.summed_nll(*operands, targets.flatten(), mask.flatten())
+        rows, weight, bias = self._operands(features.flatten(0, -2))
+        return softmax.summed_nll(rows, weight, bias, targets.flatten(), mask.flatten())
 
     def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
         """log p(`words` [R] | `features` [R, H]), with gradients. `loss` is faster for a sum."""

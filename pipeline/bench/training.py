@@ -8,14 +8,16 @@ import numpy as np
 import torch
 
 from pipeline.backbones.core.onednn import linear
+from pipeline.base.errors import UserError
 from pipeline.bench import rivals
-from pipeline.bench.isolation import peak_memory_mb
+from pipeline.bench.measuring import Figures, in_fresh_process, peak_memory_mb
 from pipeline.bench.workload import random_documents
-from pipeline.config import RunSettings
+from pipeline.config import Params, RunSettings
 from pipeline.inference.runtime import choose_device, tune_arithmetic
-from pipeline.models.core.kinds import build_model
+from pipeline.models.core.kinds import build_model, model_class
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.training.batches import shuffled_order
+from pipeline.training.configure import network_of, resolve_run
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
@@ -103,4 +105,27 @@ def measure_run(
         "vs_stock": round(ours_over("stock"), 2),
         "vs_per_token": round(speed / rate(per_token, seconds, device), 1),
         "peak_memory_mb": memory,
+    }
+
+
+def _why_untimed(run: RunSettings) -> str | None:
+    if model_class(run.model.kind).is_counted:
+        return "is counted, so it has no training steps to time"
+    if network_of(run):
+        return "trains on a corpus's stored states, so it cannot be timed on random words"
+    return None
+
+
+def measure(
+    params: Params, names: Sequence[str], vocabulary_size: int, rounds: int, seconds: float
+) -> Figures:
+    """Of the runs with these `names` or, with none, of all that can be timed."""
+    runs = [resolve_run(params, name) for name in names or params.runs]
+    for run in runs:
+        if names and (reason := _why_untimed(run)):
+            raise UserError(f"{run.name} {reason}.")
+    return {
+        run.name: in_fresh_process(measure_run, run, vocabulary_size, rounds, seconds)
+        for run in runs
+        if not _why_untimed(run)
     }
