@@ -1,52 +1,64 @@
-"""A folder of pipeline/ imports only from those above it."""
+"""A folder of pipeline/ imports only from those above it, and no files import each other."""
 
+import ast
 import re
+from graphlib import TopologicalSorter
 
-import pytest
-
-from pipeline.cli.stages import COMMANDS
-from pipeline.project.code_digest import PACKAGE, imported_files, stage_files, training_files
+from pipeline.project.code_digest import PACKAGE, stage_digests, stage_files, training_files
 from tests.helpers import MODELS, small_run
 
 FLOW = [
-    "corpus",
-    "tokens",
-    "backbones",
-    "models",
-    "inference",
-    "training",
-    "coref",
-    "report",
-    "study",
-    "use",
-    "tasks",
-    "bench",
-    "cli",
+    *("base", "config.py", "project", "text", "corpus", "inputs", "tokens", "measures"),
+    *("kernels", "backbones", "models", "inference", "training", "coref", "scoring"),
+    *("report", "tasks", "study", "stages", "api", "bench", "cli"),
 ]
 
 
-def folders_imported_by(folder):
-    files = imported_files((PACKAGE / folder).rglob("*.py"))
-    return {file.relative_to(PACKAGE).parts[0] for file in files if file.parent != PACKAGE}
+def _imports(path):
+    """The package's files that `path` names anywhere, for types alone too."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("pipeline"):
+            module = PACKAGE.parent.joinpath(*node.module.split("."))
+            for alias in node.names:
+                places = [module / f"{alias.name}.py", module / alias.name / "__init__.py"]
+                places += [module.with_suffix(".py"), module / "__init__.py"]
+                yield next(place for place in places if place.is_file())
+
+
+def _layer(path):
+    return path.relative_to(PACKAGE).parts[0]
+
+
+GRAPH = {path: set(_imports(path)) for path in PACKAGE.rglob("*.py") if _layer(path) in FLOW}
 
 
 def test_every_folder_of_code_has_its_place():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(FLOW)
+    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert folders == set(FLOW) - {"config.py"}
 
 
-@pytest.mark.parametrize("folder", FLOW)
-def test_imports_flow_one_way(folder):
-    assert folders_imported_by(folder) <= set(FLOW[: FLOW.index(folder) + 1])
+def test_imports_flow_one_way():
+    upward = [
+        f"{path.relative_to(PACKAGE)} imports {other.relative_to(PACKAGE)}"
+        for path, others in GRAPH.items()
+        for other in others
+        if _layer(other) not in FLOW[: FLOW.index(_layer(path)) + 1]
+    ]
+    assert upward == []
+
+
+def test_there_is_no_import_circle():
+    assert set(TopologicalSorter(GRAPH).static_order()) >= set(GRAPH)
+
+
+def test_only_load_model_knows_the_hub_prefix():
+    knowing = [path for path in GRAPH if re.search("""["']hf:["']""", path.read_text())]
+    assert knowing == [PACKAGE / "api/models.py"]
 
 
 def test_no_default_stage_imports_transformers():
+    optional = {"states", "encode", "train-resolver", "resolve", "label-text", "run-task"}
+    stages = set(stage_digests()) - optional
     runs = [small_run(name) for name in MODELS]
-    files = set().union(*(stage_files(each.name) for each in COMMANDS), *map(training_files, runs))
-    assert [
-        file for file in files if re.search("(import|from) transformers", file.read_text())
-    ] == []
-
-
-def test_using_a_model_does_not_pass_through_training():
-    assert "inference" in folders_imported_by("use")
-    assert "training" not in folders_imported_by("use")
+    files = set().union(*map(stage_files, stages), *map(training_files, runs))
+    assert [f for f in files if re.search("(import|from) transformers", f.read_text())] == []

@@ -32,7 +32,7 @@ class ScoredModel(NamedTuple):
 def compare(
     models: Mapping[str, ScoredModel],
     words: pd.DataFrame,
-    genres: Mapping[int, str],
+    genres: Mapping[int, str | None],
     params: ReportParams,
 ) -> pd.DataFrame:
     """A row per model and measure: for all documents, where `genre` is empty, and per genre.

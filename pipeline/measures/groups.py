@@ -57,7 +57,7 @@ def token_groups(
     words: pd.DataFrame, genres: Mapping[int, str], rows: Rows
 ) -> dict[tuple[str, str], np.ndarray]:
     """A mask per (aspect, group). Genres cover all their tokens; the rest, those of mentions."""
-    groups: dict[str, np.ndarray] = {}
+    groups: dict[tuple[str, str], np.ndarray] = {}
     tags = at_tokens(words["tag"], rows)
     if (_PRONOUN_TAGS | _NAME_TAGS).intersection(tags):
         forms = np.full(len(tags), "", dtype=object)
