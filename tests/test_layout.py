@@ -4,8 +4,8 @@ import ast
 import re
 from graphlib import TopologicalSorter
 
-from pipeline.project.code_digest import PACKAGE, stage_digests, stage_files, training_files
-from tests.helpers import MODELS, small_run
+from pipeline.project.code_digest import PACKAGE
+from tests.helpers import ALL_RUNS, MODELS, ROOT, shell
 
 FLOW = [
     *("base", "config.py", "project", "text", "corpus", "inputs", "tokens", "measures"),
@@ -56,9 +56,10 @@ def test_only_load_model_knows_the_hub_prefix():
     assert knowing == [PACKAGE / "api/models.py"]
 
 
-def test_no_default_stage_imports_transformers():
-    optional = {"states", "encode", "train-resolver", "resolve", "label-text", "run-task"}
-    stages = set(stage_digests()) - optional
-    runs = [small_run(name) for name in MODELS]
-    files = set().union(*map(stage_files, stages), *map(training_files, runs))
-    assert [f for f in files if re.search("(import|from) transformers", f.read_text())] == []
+def test_no_default_stage_or_model_loads_transformers():
+    stages = "fetch parse vocab configure side_by_side train evaluate continuations tables page"
+    modules = [f"stages.{name}" for name in stages.split()]
+    modules += ["backbones.lstm", *(f"models.{ALL_RUNS[name]['kind']}" for name in MODELS)]
+    imports = "".join(f"import pipeline.{module}; " for module in modules)
+    program = f"import sys; {imports}print('transformers' in sys.modules)"
+    assert shell(ROOT, "python", "-c", program).stdout.strip() == "False"

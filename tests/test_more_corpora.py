@@ -235,12 +235,16 @@ def test_tuning_on_another_corpuss_training_text_is_refused(project):
     assert "in corpora.tuning" in cli(project, "configure", fails=True).stderr
 
 
-def test_a_passage_in_two_splits_of_the_main_corpus_is_a_warning(project):
-    assert "Warning" not in cli(prepare(set_up(project)), "vocab").stderr
+def test_a_passage_in_two_splits_of_the_main_corpus_is_not_held_out(project):
+    def dropped():
+        table = pd.read_parquet(prepare(set_up(project)) / "data/corpus/documents.parquet")
+        return table.query("dropped == 'in_another_split'")["name"].tolist()
+
+    assert dropped() == []
     copy = documents_of(project / "main/test.conll")[0]
-    copy.name, copy.words[0] = "copy", "Changed"
+    name, copy.name, copy.header, copy.words[0] = copy.name, "copy", None, "Changed"
     write_corpus([copy], project / "main/more.train.conll")
-    assert "'copy_0' in the train split shares" in cli(prepare(set_up(project)), "vocab").stderr
+    assert dropped() == [name]
 
 
 def test_a_test_corpus_gets_the_mean_of_compares_figures_over_the_seeds(project):

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
+from pipeline.base.validation import validate
 from pipeline.corpus.collect import annotated_texts
 from pipeline.project.template import params_anywhere
 from pipeline.text.rules import RuledMention
@@ -37,9 +39,16 @@ def read_corpus(path: str | PathLike[str]) -> Corpus:
 
 
 def coref_score(
-    key: str | PathLike[str], response: str | PathLike[str], *, singletons: bool = True
+    key: str | PathLike[str],
+    response: str | PathLike[str],
+    *,
+    singletons: bool = True,
+    match: Literal["exact", "head"] = "exact",
+    ignore_words: bool = False,
 ) -> pd.DataFrame:
     """MUC, B-cubed, CEAF-e, LEA and the CoNLL mean of `response` against `key`, as fractions."""
-    from pipeline.coref.scoring import score_corpora
+    from pipeline.coref.scoring import CorefOptions, score_corpora
 
-    return score_corpora(Path(key), Path(response), singletons, params_anywhere())
+    given = {"singletons": singletons, "match": match, "ignore_words": ignore_words}
+    options = validate(CorefOptions, given, "Wrong argument")
+    return score_corpora(Path(key), Path(response), options, params_anywhere().report)

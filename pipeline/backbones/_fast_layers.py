@@ -8,7 +8,7 @@ from torch.nn import functional
 from transformers.activations import FastGELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from pipeline.backbones.core.onednn import HAS_ONEDNN
+from pipeline.kernels.onednn import HAS_ONEDNN
 
 _FEWEST_ROWS = 32  # fewer do not repay the kernel that oneDNN compiles for each shape
 

@@ -19,10 +19,10 @@ from torch.nn import functional
 
 from pipeline.backbones._network import Caches, Network, PretrainedOptions
 from pipeline.backbones.core.base import AnyBackbone, OutputLayer, Past
-from pipeline.backbones.core.onednn import WideLinear
 from pipeline.base.errors import UserError
 from pipeline.base.files import read_json, require
 from pipeline.config import ModelSettings, Name, PretrainedSource, Section
+from pipeline.kernels.onednn import WideLinear
 from pipeline.tokens.aligned import LONGEST_MENTION, AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import Tokeniser

@@ -7,13 +7,13 @@ from statistics import median
 import numpy as np
 import torch
 
-from pipeline.backbones.core.onednn import linear
 from pipeline.base.errors import UserError
 from pipeline.bench import rivals
 from pipeline.bench.measuring import Figures, in_fresh_process, peak_memory_mb
 from pipeline.bench.workload import random_documents
 from pipeline.config import Params, RunSettings
 from pipeline.inference.runtime import choose_device, tune_arithmetic
+from pipeline.kernels.onednn import linear
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.training.batches import shuffled_order

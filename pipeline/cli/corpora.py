@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -57,12 +58,19 @@ def convert(source: Path, out: Path, force: bool) -> None:
     default=True,
     help="Keep entities of one mention on both sides (the default), or drop them on both.",
 )
+@click.option(
+    "--match",
+    type=click.Choice(["exact", "head"]),
+    default="exact",
+    help="Pair mentions that have the same words (the default), or the same head.",
+)
+@click.option("--ignore-words", is_flag=True, help="Let the two spell their words differently.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
-def coref_score(key: Path, response: Path, singletons: bool, as_json: bool) -> None:
+def coref_score(key: Path, response: Path, singletons: bool, as_json: bool, **how: Any) -> None:
     """Score the coreference of RESPONSE against KEY, each a corpus file or folder."""
     from pipeline.api import corpora
 
-    table = corpora.coref_score(key, response, singletons=singletons)
+    table = corpora.coref_score(key, response, singletons=singletons, **how)
     if not as_json:
         say((100 * table).to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
         say(f"In percent. Singletons are {'kept' if singletons else 'dropped'} on both sides.")

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.backbones.core.onednn import WideLinear
 from pipeline.config import ResolverModel
 from pipeline.coref.passages import PRONOUN_CLASSES
 from pipeline.coref.spans import Spans
+from pipeline.kernels.onednn import WideLinear
 
 _BUCKETS = 16  # two for each doubling of a distance
 _SIMILARITIES = 7

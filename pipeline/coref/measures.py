@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 MEASURES = ("muc", "b3", "ceafe", "lea")
+_STEPS = 2**24
 Entities = Sequence[Collection[Hashable]]  # no mention is in two of them
 
 
@@ -29,7 +29,8 @@ def counts(key: Entities, response: Entities) -> np.ndarray:
     both = np.array(list(shared.values()), dtype=float)
     sizes = [np.array([len(entity) for entity in side], dtype=float) for side in (key, response)]
     paired = [side[index] for side, index in zip(sizes, pairs, strict=True)]
-    aligned = _best_alignment(pairs, 2 * both / (paired[0] + paired[1]))
+    similarity = 2 * both / (paired[0] + paired[1])
+    aligned = similarity[best_pairs(pairs, similarity)].sum()
 
     def one_way(side: np.ndarray, own: np.ndarray, other: np.ndarray) -> list[tuple[float, float]]:
         # In LEA, a singleton has one link, to itself, which only another singleton has too.
@@ -44,19 +45,20 @@ def counts(key: Entities, response: Entities) -> np.ndarray:
     return np.stack([one_way(sizes[0], *paired), one_way(sizes[1], *paired[::-1])], axis=1)
 
 
-def _best_alignment(pairs: np.ndarray, similarity: np.ndarray) -> float:
-    """Entities that share nothing are solved apart, so that a novel needs no huge matrix."""
+def best_pairs(pairs: np.ndarray, similarity: np.ndarray) -> np.ndarray:
+    """Which of `pairs` [2, N] make the one-to-one matching with the highest total `similarity`.
+
+    The problem stays sparse, so a novel needs no huge matrix even if all its entities connect.
+    """
     if not len(similarity):
-        return 0
-    nodes = 2 * pairs + [[0], [1]]
-    graph = coo_array((similarity, tuple(nodes)), shape=(nodes.max() + 1,) * 2)
-    group = connected_components(graph, directed=False)[1][nodes[0]]
-    order, total = group.argsort(), 0.0
-    for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        places = tuple(np.unique(side[members], return_inverse=True)[1] for side in pairs)
-        matrix = coo_array((similarity[members], places)).toarray()
-        total += matrix[linear_sum_assignment(matrix, maximize=True)].sum()
-    return total
+        return np.zeros(0, bool)
+    rows, columns = (np.unique(side, return_inverse=True)[1].astype(np.int32) for side in pairs)
+    # A spare column for each row leaves it unmatched. Whole costs keep rounding out of the search.
+    spare = np.arange(rows.max() + 1, dtype=np.int32)
+    gains = np.append(np.round(similarity / similarity.max() * _STEPS), np.zeros(len(spare)))
+    places = np.append(rows, spare), np.append(columns, columns.max() + 1 + spare)
+    _, chosen = min_weight_full_bipartite_matching(csr_array((_STEPS + 1 - gains, places)))
+    return chosen[rows] == columns
 
 
 def scores(summed: np.ndarray) -> np.ndarray:

@@ -1,59 +1,123 @@
 """A response's coreference against a key's, for any two corpora that we read."""
 
 import logging
-from itertools import zip_longest
+import unicodedata
+from collections import defaultdict
+from itertools import chain, zip_longest
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.config import Params
+from pipeline.config import ReportParams, Section
+from pipeline.coref.matching import Markable, matched
 from pipeline.coref.measures import counts
-from pipeline.coref.summary import distinct_entities, score_table
+from pipeline.coref.summary import score_table
 from pipeline.corpus.collect import read_documents
-from pipeline.text.document import Document
+from pipeline.project import defaults
+from pipeline.text.document import Document, Mention
+from pipeline.text.heads import head_of, nodes_of
 
 log = logging.getLogger(__name__)
 
-
-def score_corpora(key: Path, response: Path, singletons: bool, params: Params) -> pd.DataFrame:
-    sides = _matched(*(list(read_documents(path, params.mentions)) for path in (key, response)))
-    entities = [
-        _entities(path, documents, singletons)
-        for path, documents in zip((key, response), sides, strict=True)
-    ]
-    each = np.stack([counts(*pair) for pair in zip(*entities, strict=True)])
-    return score_table(each, params.report)
+_MASKS = ("", "[WORD]")
+_BRACKET_ESCAPES = ("-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-")
 
 
-def _matched(key: list[Document], response: list[Document]) -> tuple[list[Document], ...]:
+class CorefOptions(Section):
+    singletons: bool
+    match: Literal["exact", "head"]
+    ignore_words: bool
+
+
+def score_corpora(
+    key: Path, response: Path, options: CorefOptions, report: ReportParams
+) -> pd.DataFrame:
+    ours = list(read_documents(key, defaults.MENTIONS, "key"))
+    theirs = list(read_documents(response, defaults.MENTIONS, "response"))
+    if not any(document.mentions for document in ours):
+        raise UserError(f"{key}: the key has no mention, so there is nothing to score against.")
+    if not any(document.has_coreference_layer for document in theirs):
+        raise UserError(f"{response}: there is no coreference: no word has `Entity=`.")
+    each = []
+    for pair in _paired_documents(ours, theirs):
+        _require_same_words(*pair, options.ignore_words)
+        gold, found = _entities(*pair, options), _entities(*pair[::-1], options)
+        stands_for = matched(chain(*gold), chain(*found))
+        # A mention that matches none must not equal one of the key's by chance.
+        renamed = [[stands_for.get(own) or (own,) for own in entity] for entity in found]
+        each.append(counts(gold, renamed))
+    return score_table(np.stack(each), report)
+
+
+def _paired_documents(
+    key: list[Document], response: list[Document]
+) -> list[tuple[Document, Document]]:
     """By name where both sides use the same names, and else in order."""
     by_name = {document.name: document for document in response}
     if len(by_name) == len(response) == len(key) and set(by_name) == {each.name for each in key}:
         response = [by_name[document.name] for document in key]
-    for number, (ours, theirs) in enumerate(zip_longest(key, response), 1):
-        which = f"document {number}, {quoted((ours or theirs).name)}"
-        if ours is None or theirs is None:
-            raise UserError(f"The {'key' if ours is None else 'response'} has no {which}.")
-        for place, words in enumerate(zip_longest(ours.words, theirs.words)):
-            if words[0] != words[1]:
-                first, second = ("nothing" if word is None else quoted(word) for word in words)
-                raise UserError(
-                    f"In {which}, word {place + 1} is {first} in the key and {second} in the "
-                    "response. Both must have the same documents and words."
-                )
-    return key, response
+    if len(key) != len(response):
+        shorter, longer = sorted((key, response), key=len)
+        which = f"document {len(shorter) + 1}, {quoted(longer[len(shorter)].name)}"
+        raise UserError(f"The {'key' if shorter is key else 'response'} has no {which}.")
+    return list(zip(key, response, strict=True))
 
 
-def _entities(
-    path: Path, documents: list[Document], singletons: bool
-) -> list[list[list[tuple[int, ...]]]]:
-    found, repeats = [], 0
-    for document in documents:
-        clusters = document.clusters()
-        repeats += sum(map(len, clusters)) - sum(map(len, distinct_entities(clusters, True)))
-        found.append(distinct_entities(clusters, singletons))
-    if repeats:
-        log.warning("%s: %d span(s) are in a second entity, and count once.", path, repeats)
-    return found
+def _require_same_words(key: Document, response: Document, ignore_words: bool) -> None:
+    """Mentions are compared by position, so the words only show that the positions agree."""
+    is_masked = any(all(w.strip("_-") in _MASKS for w in each.words) for each in (key, response))
+    is_as_long = len(key.words) == len(response.words)
+    if is_as_long and (ignore_words or is_masked):
+        return
+    for place, words in enumerate(zip_longest(key.words, response.words), 1):
+        if None in words or not (is_masked or _letters(words[0]) == _letters(words[1])):
+            first, second = ("nothing" if word is None else quoted(word) for word in words)
+            way_out = " If they only spell them differently, give --ignore-words." * is_as_long
+            raise UserError(
+                f"In the document {quoted(key.name)}, word {place} is {first} in the key and "
+                f"{second} in the response. Both must have the same documents and words.{way_out}"
+            )
+
+
+def _letters(word: str) -> str:
+    """Tools differ in case, quotation marks and escapes such as `/.` and `-LRB-`."""
+    letters = unicodedata.normalize("NFKD", "" if word.upper() in _BRACKET_ESCAPES else word)
+    return "".join(filter(str.isalnum, letters.casefold()))
+
+
+def _entities(document: Document, other: Document, options: CorefOptions) -> list[list[Markable]]:
+    """A mention in two entities stays in the one that was mentioned first."""
+    entities: dict[str, list[Markable]] = defaultdict(list)
+    for mention in sorted(document.mentions):
+        entities[mention.label].append(_markable(mention, document, other, options.match))
+    owner: dict[Markable, int] = {}
+    kept = [
+        [each for each in dict.fromkeys(entity) if owner.setdefault(each, index) == index]
+        for index, entity in enumerate(sorted(entities.values(), key=_spans))
+    ]
+    if repeats := sum(len(set(entity)) for entity in entities.values()) - len(owner):
+        message = "%s: %d span(s) are in a second entity, and count once."
+        log.warning(message, quoted(document.name), repeats)
+    return [entity for entity in kept if len(entity) > (0 if options.singletons else 1)]
+
+
+def _spans(entity: list[Markable]) -> list[tuple[float, float]]:
+    return [(each.nodes[0], each.nodes[-1]) for each in entity]
+
+
+def _markable(mention: Mention, document: Document, other: Document, match: str) -> Markable:
+    trees = document.trees
+    nodes = nodes_of(mention, trees) or [mention.first - 0.5]  # only CoNLL-U numbers its zeros
+    head = head_of(mention, nodes, trees)
+    if head is None and match == "head" and (head := head_of(mention, nodes, other.trees)) is None:
+        raise UserError(
+            f"In the document {quoted(document.name)}, the mention at word {mention.first + 1} has "
+            "no head. Head match needs CoNLL-U with a `head` field or with dependency trees."
+        )
+    zero = trees.empty_nodes.get(head) if trees and head is not None else None
+    if not other.trees and mention.first <= mention.last:  # the other side has only whole spans
+        nodes = list(range(mention.first, mention.last + 1))
+    return Markable(tuple(nodes), head if match == "head" else None, zero)

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.backbones.core.onednn import WideLinear
 from pipeline.config import ResolverModel
 from pipeline.coref.passages import Passage
+from pipeline.kernels.onednn import WideLinear
 
 _BAG = 256  # words are hashed into this many columns
 _CANDIDATES_PER_KEPT = 2

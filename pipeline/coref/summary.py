@@ -7,8 +7,7 @@ import pandas as pd
 
 from pipeline.config import ReportParams
 from pipeline.coref.measures import MEASURES, scores
-
-_FEWEST_FOR_AN_INTERVAL = 3
+from pipeline.measures.bootstrap import Bootstrap
 
 
 def distinct_entities(
@@ -28,28 +27,14 @@ def conll(summed: np.ndarray) -> np.ndarray:
     return scores(summed)[..., :3, 2].mean(-1)
 
 
-def resampled(each: np.ndarray, params: ReportParams) -> np.ndarray | None:
-    """Sums over bootstrap samples of the documents. Equal sizes get the same samples."""
-    if (size := len(each)) < _FEWEST_FOR_AN_INTERVAL:
-        return None
-    generator = np.random.default_rng(params.seed)
-    drawn = (generator.integers(size, size=size) for _ in range(params.resamples))
-    return np.stack([each[picks].sum(0) for picks in drawn])
-
-
-def interval(samples: np.ndarray, params: ReportParams) -> np.ndarray:
-    tail = (1 - params.confidence) / 2
-    return np.quantile(samples, [tail, 1 - tail], axis=0)
-
-
 def score_table(each: np.ndarray, params: ReportParams) -> pd.DataFrame:
     """A row per measure, and one for the CoNLL mean. `f1_low` and `f1_high` bound F1's interval."""
     table = pd.DataFrame(scores(each.sum(0)), MEASURES, ["precision", "recall", "f1"])
     table.loc["conll", "f1"] = conll(each.sum(0))
-    table[["f1_low", "f1_high"]] = np.nan
-    if (sums := resampled(each, params)) is not None:
-        samples = np.column_stack([scores(sums)[..., 2], conll(sums)])
-        table[["f1_low", "f1_high"]] = interval(samples, params).T
+    bootstrap = Bootstrap(np.arange(len(each)), params)
+    sums = bootstrap.totals(each)
+    samples = *scores(sums)[..., 2].T, conll(sums)
+    table[["f1_low", "f1_high"]] = [bootstrap.stack([f1]).with_interval()[1:] for f1 in samples]
     return table.rename_axis("measure")
 
 

@@ -13,7 +13,7 @@ from pipeline.config import MentionParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import Selection, SourceFile, select_files
-from pipeline.corpus.readers import detect_format, read_file, unknown_format
+from pipeline.corpus.readers import Role, detect_format, read_file, unknown_format
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention, apply_rules
 from pipeline.text.texts import Text
@@ -47,7 +47,7 @@ class Collector:
         selection: Selection,
         rules: MentionParams,
         skip_broken: bool,
-        allow_masked: bool,
+        role: Role = "corpus",
         for_training: bool = True,
     ) -> None:
         """Unless `for_training`, repeated documents stay and coreference is optional."""
@@ -57,7 +57,7 @@ class Collector:
         self.formats: Counter[str] = Counter()
         self.skipped: list[str] = []
         self.notes = list(selection.notes)
-        self._rules, self._skip_broken, self._allow_masked = rules, skip_broken, allow_masked
+        self._rules, self._skip_broken, self._role = rules, skip_broken, role
         self._by_identity: dict[str | bytes, list[Entry]] = {}
         self.named_splits = _names_splits(selection.files)
 
@@ -113,7 +113,7 @@ class Collector:
             if form is None:
                 raise unknown_format(path)
             self.formats[form] += 1
-            yield from read_file(path, form, self._allow_masked)
+            yield from read_file(path, form, self._role)
         except InputError as error:
             cause = (
                 f"{error.cause}; the rest of the file is left out"
@@ -171,10 +171,10 @@ class Collector:
         return False
 
 
-def read_documents(path: Path, rules: MentionParams) -> Iterator[Document]:
+def read_documents(path: Path, rules: MentionParams, role: Role = "corpus") -> Iterator[Document]:
     """Every document of a file or folder, repeats included, each with a name."""
     collector = Collector(
-        select_files(path), rules, skip_broken=False, allow_masked=False, for_training=False
+        select_files(path), rules, skip_broken=False, role=role, for_training=False
     )
     for entry, document, _ in collector.documents():
         document.name = entry.name
@@ -197,9 +197,7 @@ def _printable(name: str) -> str:
 
 def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
     """Every document, repeats included, under names that tell them apart."""
-    collector = Collector(
-        select_files(path), rules, skip_broken=False, allow_masked=False, for_training=False
-    )
+    collector = Collector(select_files(path), rules, skip_broken=False, for_training=False)
     seen: Counter[str] = Counter()
     for entry, document, mentions in collector.documents():
         seen[entry.name] += 1

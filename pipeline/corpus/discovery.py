@@ -15,6 +15,7 @@ from pipeline.corpus.readers import (
     is_named_like_corpus,
     unknown_format,
 )
+from pipeline.corpus.readers.other_files import looks_like
 from pipeline.corpus.readers.text import read_head
 from pipeline.text.document import ORIGIN
 
@@ -27,6 +28,7 @@ _NEVER_CORPUS = re.compile(
     r"^\.|^__MACOSX$|^(readme|licen[cs]e)(\.\w+)?$|(~|\.bak|\.orig)$", re.IGNORECASE
 )
 _RELEASE_NAME = re.compile(r"\.(v\d+_)?(gold|auto)\w*_(conll|skel)(\.gz)?$")
+_MOST_FILES_DESCRIBED = 20
 _LANGUAGES = {"english", "chinese", "arabic"}
 
 
@@ -82,16 +84,20 @@ def select_files(source: Path) -> Selection:
     names, notes = _prefer_english_gold(found)
     corpus_names = [name for name in names if looks_like_corpus(source / name)]
     if not corpus_names:
-        raise InputError(
-            source,
-            None,
-            "the folder holds no coreference corpus",
-            f"{WAY_OUT}, with archives unpacked.",
-        )
+        cause = "the folder holds no coreference corpus" + _what_else(source, names)
+        raise InputError(source, None, cause, f"{WAY_OUT}, with archives unpacked.")
     if strays := sorted(set(names) - set(corpus_names)):
         notes.append(f"Ignored {len(strays):,} empty or non-corpus file(s), such as {strays[0]}.")
     files = [SourceFile(name.as_posix(), split_of(name)) for name in corpus_names]
     return Selection(source, files, notes)
+
+
+def _what_else(folder: Path, names: list[Path]) -> str:
+    kinds: dict[str, Path] = {}
+    for name in names[:_MOST_FILES_DESCRIBED]:
+        with suppress(InputError):
+            kinds.setdefault(looks_like(folder / name) or "", name)
+    return "".join(f"; {name} looks like {kind}" for kind, name in kinds.items() if kind)
 
 
 def visible_files(source: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from pipeline.corpus import ontonotes, splits
 from pipeline.corpus.collect import Collector
 from pipeline.corpus.counts import summarise
 from pipeline.corpus.discovery import select_files
-from pipeline.corpus.readers import FORMATS
+from pipeline.corpus.readers import FORMATS, Role
 from pipeline.text.document import SPLITS, Document
 from pipeline.text.rules import RuledMention
 
@@ -23,7 +23,8 @@ class Inspection:
     def __init__(self, path: Path, params: Params, allow_masked: bool) -> None:
         self._path, self._params = path, params
         skip = params.corpus.on_error == "skip"
-        self.collector = Collector(select_files(path), params.mentions, skip, allow_masked)
+        role: Role = "skeleton" if allow_masked else "corpus"
+        self.collector = Collector(select_files(path), params.mentions, skip, role)
 
     def documents(self) -> list[dict[str, Any]]:
         return [

@@ -12,6 +12,7 @@ from pipeline.corpus import ontonotes, splits, tables
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import summarise
 from pipeline.corpus.manifest import Manifest
+from pipeline.corpus.stored import stored_words
 from pipeline.text.document import SPLITS, Document
 from pipeline.text.rules import RuledMention
 
@@ -23,7 +24,7 @@ def parse_corpus(
     manifest = Manifest.load(source_folder)
     source = Path(corpus.source)
     selection = manifest.selection(source_folder, source)
-    collector = Collector(selection, rules, corpus.on_error == "skip", allow_masked=False)
+    collector = Collector(selection, rules, corpus.on_error == "skip")
     with atomic_folder(out) as draft:
         write_tokens_and_mentions((each[1:] for each in collector.documents()), draft)
         entries, notes = collector.entries, collector.notes
@@ -35,6 +36,7 @@ def parse_corpus(
         if corpus.drop_unannotated_files:
             notes += splits.drop_unannotated_files(entries)
         notes += splits.settle_splits(entries, collector.named_splits, corpus)
+        notes += splits.drop_repeated_text(entries, lambda: stored_words(draft))
         splits.check_splits(source, entries, collector.named_splits)
         write_documents(entries, draft)
         about = {

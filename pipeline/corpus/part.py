@@ -67,7 +67,7 @@ def _choose(
         else:
             selection = select_files(source)
             credit = (origin := selection.origin()) and f"It is {origin}."
-        collector = Collector(selection, rules, params.on_error == "skip", allow_masked=False)
+        collector = Collector(selection, rules, params.on_error == "skip")
         keep(each[1:] for each in collector.documents())
     entries, split = collector.entries, split or (use if collector.named_splits else "all")
     if all(file.split == split for file in selection.files):  # it is that split alone

@@ -1,35 +1,61 @@
 """Documents as CorefUD CoNLL-U, CoNLL-2012 columns or jsonlines."""
 
 import json
+import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from pipeline.base.errors import InputError, UserError, quoted
 from pipeline.base.files import atomic_file
 from pipeline.corpus.readers import read_file
-from pipeline.text.document import Document
+from pipeline.text.document import Document, Mention, Trees
+from pipeline.text.heads import head_of, nodes_of
+
+log = logging.getLogger(__name__)
+
+_UNIVERSAL_TAGS = frozenset(
+    "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()  # noqa: SIM905
+)
 
 
 def _sentences(document: Document) -> list[range]:
     return [range(*each) for each in pairwise([*document.sentence_starts, len(document.words)])]
 
 
-def _brackets(document: Document, label: Callable[[int], str]) -> list[list[str]]:
+def _brackets(
+    document: Document, prefix: str = "", fields: Callable[[Mention], str] = lambda _: ""
+) -> list[list[str]]:
     """Per word: the mentions that close, inner first, and then those that open, outer first."""
     cells: list[list[str]] = [[] for _ in document.words]
-    spans = [
-        (first, last, label(entity))
-        for entity, cluster in enumerate(document.clusters(), 1)
-        for first, last in cluster
-    ]
-    spans.sort(key=lambda span: (span[0], -span[1]))
-    for first, last, name in reversed(spans):
-        cells[last] += [f"{name})"] * (first < last)
-    for first, last, name in spans:
-        cells[first].append(f"({name}" + ")" * (first == last))
+    numbers: dict[str, int] = {}
+    with_words = sorted(each for each in document.mentions if each.first <= each.last)
+    for each in with_words:
+        numbers.setdefault(each.label, len(numbers) + 1)
+    with_words.sort(key=lambda each: (each.first, -each.last))
+    for each in reversed(with_words):
+        cells[each.last] += [f"{prefix}{numbers[each.label]})"] * (each.first < each.last)
+    for each in with_words:
+        opening = f"({prefix}{numbers[each.label]}{fields(each)}"
+        cells[each.first].append(opening + ")" * (each.first == each.last))
     return cells
+
+
+def _head_field(mention: Mention, trees: Trees | None) -> str:
+    head = head_of(mention, nodes_of(mention, trees), trees)
+    return "" if head is None or head % 1 else f"--{int(head) - mention.first + 1}"
+
+
+def _with_mentions_inside_sentences(document: Document) -> Document:
+    """CorefUD's tools load no mention that crosses a sentence's end, so such sentences join."""
+    inside = {word for each in document.mentions for word in range(each.first + 1, each.last + 1)}
+    starts, trees = document.sentence_starts, document.trees
+    kept = [number for number, start in enumerate(starts) if start not in inside]
+    trees = trees and replace(trees, sentence_ids=[trees.sentence_ids[each] for each in kept])
+    return replace(document, sentence_starts=[starts[each] for each in kept], trees=trees)
 
 
 def _one_line(text: str | None) -> str:
@@ -37,15 +63,17 @@ def _one_line(text: str | None) -> str:
 
 
 def _conllu(document: Document, number: int, origin: str) -> Iterator[str]:
-    cells = _brackets(document, lambda entity: f"d{number}e{entity}")  # ids are global in CorefUD
-    spaces = document.spacing()
-    yield from (f"# newdoc id = {_one_line(document.name)}", "# global.Entity = eid")
+    spaces, trees = document.spacing(), document.trees
+    # Ids are global in CorefUD.
+    cells = _brackets(document, f"d{number}e", lambda mention: _head_field(mention, trees))
+    yield f"# newdoc id = {_one_line(document.name)}"
+    yield "# global.Entity = eid-etype-head-other"
     if origin:
         yield f"# meta::annotation = {origin}"
     if document.genre:
         yield f"# meta::genre = {document.genre}"
     for count, sentence in enumerate(_sentences(document), 1):
-        yield f"# sent_id = d{number}-{count}"
+        yield f"# sent_id = {(trees and trees.sentence_ids[count - 1]) or f'd{number}-{count}'}"
         if speaker := document.speakers and document.speakers[sentence[0]]:
             yield f"# speaker = {_one_line(speaker)}"
         yield "# text = " + _one_line(
@@ -54,19 +82,23 @@ def _conllu(document: Document, number: int, origin: str) -> Iterator[str]:
         for index, word in enumerate(sentence, 1):
             misc = ["Entity=" + "".join(cells[word])] * bool(cells[word])
             misc += ["SpaceAfter=No"] * (not spaces[word])
-            row = [str(index), document.words[word], "_", document.tags[word] or "_", *"_" * 5]
+            tag, arc = document.tags[word] or "_", ["_", "_"]
+            if trees and (parent := trees.parents[word]) is not None:
+                arc = [str(parent - sentence[0] + 1 if parent >= 0 else 0), trees.relations[word]]
+            tags = [tag, "_"] if tag in _UNIVERSAL_TAGS else ["_", tag]
+            row = [str(index), document.words[word], "_", *tags, "_", *arc, "_"]
             yield "\t".join([*row, "|".join(misc) or "_"])
         yield ""
 
 
 def _conll(document: Document, number: int, origin: str) -> Iterator[str]:
-    cells = _brackets(document, str)
+    cells = _brackets(document)
     name = re.sub(r"^#|\s", "_", document.name or "") or f"document{number}"
     named_part = re.fullmatch(r"(.+)_(0|[1-9][0-9]{0,2})", name)
     name, part = named_part.groups() if named_part else (name, "0")
     if origin and number == 1:  # scorers pass over what stands outside a document
         yield f"# The coreference is {origin}."
-    yield f"#begin document ({name}); part {part:0>3}"
+    yield f"#begin document {document.header or f'({name}); part {part:0>3}'}"
     for sentence in _sentences(document):
         for index, word in enumerate(sentence):
             speaker = _one_line((document.speakers and document.speakers[word]) or None) or "-"
@@ -103,16 +135,31 @@ def _essence(document: Document) -> int:
     return hash(repr((document.words, document.sentence_starts, document.clusters())))
 
 
+def _changes(given: Document, written: Document) -> dict[str, int]:
+    joined = len(given.sentence_starts) - len(written.sentence_starts)
+    return {
+        "Joined %d sentence(s) to the one before, since a mention runs across both.": joined,
+        "Left out %d zero mention(s), which have no words.": sum(
+            each.first > each.last for each in given.mentions
+        ),
+        "Wrote %d discontinuous mention(s) from their first word to their last.": sum(
+            each.discontinuous for each in given.mentions
+        ),
+    }
+
+
 def write_corpus(documents: Iterable[Document], path: Path, origin: str = "") -> int:
     """In the format that the suffix names. The file appears only if it reads back the same.
 
     `origin` says where the annotation came from.
     """
     form, lines_of = _FORMS[path.suffix.lower()]
-    written = []
+    written, changes = [], Counter[str]()
     with atomic_file(path) as draft:
         with draft.open("w", encoding="utf-8", newline="") as file:
-            for number, document in enumerate(documents, 1):
+            for number, given in enumerate(documents, 1):
+                document = _with_mentions_inside_sentences(given) if form == "conllu" else given
+                changes.update(_changes(given, document))
                 file.writelines(f"{line}\n" for line in lines_of(document, number, origin))
                 written.append((document.name, _essence(document)))
         for wanted, found in zip_longest(written, read_file(draft, form)):
@@ -126,4 +173,6 @@ def write_corpus(documents: Iterable[Document], path: Path, origin: str = "") ->
                     "two mentions of one entity cross, or a word has a tab, a line break or outer "
                     "blanks. Write .jsonl instead."
                 )
+    for message, count in (+changes).items():
+        log.warning(message, count)
     return len(written)

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.backbones.core.onednn import linear
 from pipeline.kernels import arrays, can_compile, check_indices, check_shape
+from pipeline.kernels.onednn import linear
 
 _CPU_BLOCK_LOGITS = 2**21
 _CPU_LEAST_ROWS = 256  # fewer rows do not repay a pass over the weights

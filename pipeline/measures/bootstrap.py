@@ -98,6 +98,10 @@ class Bootstrap:
         by_document = np.bincount(self._document * size + bins, values, self._count * size)
         return self._weights @ by_document.reshape(self._count, size)
 
+    def totals(self, by_document: np.ndarray) -> np.ndarray:
+        """[1 + resample, ...]: the sums of counts [document, ...]."""
+        return np.tensordot(self._weights, by_document, 1)
+
     def estimate(self, per_seed: Sequence[Ratio]) -> Estimate:
         return self.stack([self._resampled(ratio) for ratio in per_seed])
 

@@ -42,7 +42,7 @@ def compare(
     text = next(iter(models.values())).seeds[0].rows
     names = repeated_names(words, text)
     parts: dict[str | None, list[int]] = {None: list(genres)}
-    for document in sorted(genres, key=genres.__getitem__):
+    for document in sorted(filter(genres.get, genres), key=lambda each: str(genres[each])):
         parts.setdefault(genres[document], []).append(document)
     rows = []
     for genre, documents in parts.items():

@@ -44,7 +44,7 @@ def write_entity_page(
 def _words(document: Document, gaps: Sequence[str]) -> Iterator[Shown]:
     sizes = Counter(mention.label for mention in document.mentions)
     opens, closes = defaultdict(list), Counter(mention.last for mention in document.mentions)
-    for first, _, label, _ in sorted(document.mentions, key=lambda mention: -mention.last):
+    for first, _, label, *_ in sorted(document.mentions, key=lambda mention: -mention.last):
         opens[first].append((int(label), sizes[label]))
     for place, (gap, word) in enumerate(zip(gaps, document.words, strict=True)):
         # A single line break is most often wrapping.

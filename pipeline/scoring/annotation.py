@@ -73,7 +73,7 @@ def mention_rows(annotator: Annotator, texts: list[Text]) -> pd.DataFrame:
     rows = []
     for text, document in zip(texts, annotated(annotator, texts), strict=True):
         sentences, spans, gaps = list(document.sentence_numbers()), text.spans, text.gaps()
-        for first, last, label, _ in sorted(document.mentions, key=lambda m: (m.first, -m.last)):
+        for first, last, label, *_ in sorted(document.mentions, key=lambda m: (m.first, -m.last)):
             later = (gaps[word] + document.words[word] for word in range(first + 1, last + 1))
             place = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
             written = document.words[first] + "".join(later)

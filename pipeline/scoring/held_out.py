@@ -1,7 +1,7 @@
 """Keeping a model's training text out of figures that are reported as held out."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -15,11 +15,12 @@ log = logging.getLogger(__name__)
 KeyT = TypeVar("KeyT")
 
 
-def held_out(texts: Mapping[KeyT, Text], learned: Iterable[np.ndarray | None]) -> dict[KeyT, Text]:
+def held_out(texts: Mapping[KeyT, Text], learned: Sequence[np.ndarray | None]) -> dict[KeyT, Text]:
     """Those that share no passage with the training text of any model, given each one's digests."""
-    known = np.unique(
-        np.concatenate([np.empty(0, np.uint64), *(x for x in learned if x is not None)])
-    )
+    digests = [each for each in learned if each is not None]
+    if len(digests) < len(learned):
+        log.info("A model has no record of its training text. Check that this text is new to it.")
+    known = np.unique(np.concatenate([np.empty(0, np.uint64), *digests]))
     seen = {
         key for key, text in texts.items() if shared_from(text.document.words, known) is not None
     }

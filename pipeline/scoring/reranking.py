@@ -13,9 +13,10 @@ from pipeline.config import ReportParams
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.evaluation import counted
 from pipeline.coref.linking import with_clusters
-from pipeline.coref.summary import conll, interval, resampled
+from pipeline.coref.summary import conll
 from pipeline.corpus.stored import stored_texts
 from pipeline.inference.gold import score_gold
+from pipeline.measures.bootstrap import Bootstrap
 from pipeline.scoring.held_out import held_out
 from pipeline.scoring.model import Model
 from pipeline.text.document import Document
@@ -94,8 +95,7 @@ def reranking_table(
     paired = np.stack(list(systems.values()), axis=1)  # [document, system, ...]
     table = pd.DataFrame({"conll": conll(paired.sum(0))}, pd.Index(systems, name="system"))
     table["change"] = table["conll"] - table["conll"].iloc[0]
-    table[["change_low", "change_high"]] = np.nan
-    if (sums := resampled(paired, report)) is not None:
-        samples = conll(sums)
-        table[["change_low", "change_high"]] = interval(samples - samples[:, :1], report).T
+    bootstrap = Bootstrap(np.arange(len(paired)), report)
+    own = [bootstrap.stack([each]) for each in conll(bootstrap.totals(paired)).T]
+    table[["change_low", "change_high"]] = [(each - own[0]).with_interval()[1:] for each in own]
     return table.assign(weight=[0, weight, np.nan])

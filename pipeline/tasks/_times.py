@@ -86,7 +86,7 @@ def _read(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
         raise UserError(f"The task does not take the option `{min(wrong)}`.")
     names = {role: columns.get(f"{role}_column", name) for role, name in _USUAL_NAMES.items()}
     frequency = names.pop("frequency")
-    table = read_table(path, list(names.values()))
+    table = read_table(path, list(names.values()), only=[frequency])
     if "frequency_column" in columns or frequency in map(name_key, table.columns):
         names["frequency"] = frequency
     cells = {role: table[find_column(table, name)] for role, name in names.items()}

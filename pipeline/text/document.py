@@ -21,6 +21,25 @@ class Mention(NamedTuple):
     last: int
     label: str  # the entity's id in the file, local to the document
     discontinuous: bool = False
+    # From CoNLL-U alone: the first and last node of each part, and the head's rank among all nodes.
+    # A word's node is its position, and an empty node is a fraction between two of those.
+    parts: tuple[tuple[float, float], ...] = ()
+    head: int = 0  # counts from 1; 0 where it is not given
+
+
+class EmptyNode(NamedTuple):
+    sentence: int
+    dependencies: str  # the DEPS column
+
+
+@dataclass
+class Trees:
+    """What CoNLL-U says beyond words and mentions."""
+
+    sentence_ids: list[str | None] = field(default_factory=list)
+    parents: list[int | None] = field(default_factory=list)  # per word; -1 for a root
+    relations: list[str] = field(default_factory=list)
+    empty_nodes: dict[float, EmptyNode] = field(default_factory=dict)
 
 
 @dataclass
@@ -37,6 +56,8 @@ class Document:
     space_after: list[bool] | None = None  # per word; None where the source does not say
     speakers: list[str | None] | None = None  # likewise
     model_labelled: bool = False  # its mentions are the work of one of our resolvers
+    header: str | None = None  # what follows `#begin document`, by which scorers pair files
+    trees: Trees | None = None
 
     def spacing(self) -> list[bool]:
         """Whether a space follows each word: as in the source, else by rule."""
@@ -54,7 +75,7 @@ class Document:
     def clusters(self) -> list[list[list[int]]]:
         """The `[first, last]` spans of each entity, sorted."""
         spans: dict[str, list[list[int]]] = {}
-        for first, last, label, _ in sorted(self.mentions):
+        for first, last, label, *_ in sorted(self.mentions):
             if first <= last:
                 spans.setdefault(label, []).append([first, last])
         return sorted(spans.values())

@@ -35,14 +35,14 @@ def apply_rules(
     for mention in mentions:
         entities.setdefault(mention.label, len(entities))
     mentions.sort(key=lambda mention: (mention.first, -mention.last, entities[mention.label]))
-    sizes = Counter(label for first, last, label, _ in mentions if first <= last)
+    sizes = Counter(label for first, last, label, *_ in mentions if first <= last)
     starts = document.sentence_starts
     boundaries = [
-        bisect_right(starts, last) - bisect_right(starts, first) for first, last, _, _ in mentions
+        bisect_right(starts, last) - bisect_right(starts, first) for first, last, *_ in mentions
     ]
 
     dropped: list[str | None] = [None] * len(mentions)
-    for index, (first, last, label, _) in enumerate(mentions):
+    for index, (first, last, label, *_) in enumerate(mentions):
         if first > last:
             dropped[index] = "no_words"
         elif drops_singletons and sizes[label] == 1:
@@ -55,7 +55,7 @@ def apply_rules(
         candidates.sort(key=lambda index: (mentions[index].last, -mentions[index].first))
     taken_up_to = -1
     for index in candidates:
-        first, last, _, _ = mentions[index]
+        first, last, *_ = mentions[index]
         if first <= taken_up_to:
             dropped[index] = "overlap"
             continue
@@ -65,8 +65,8 @@ def apply_rules(
             dropped[index] = "too_long"
 
     ruled = [
-        RuledMention(entities[label], label, first, last, discontinuous, reason)
-        for (first, last, label, discontinuous), reason in zip(mentions, dropped, strict=True)
+        RuledMention(entities[m.label], m.label, m.first, m.last, m.discontinuous, reason)
+        for m, reason in zip(mentions, dropped, strict=True)
     ]
     return _reduced_to_one_word(ruled, document.words, look_ahead) if params.one_word else ruled
 

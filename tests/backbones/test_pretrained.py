@@ -14,7 +14,7 @@ from huggingface_hub import errors
 
 import pipeline
 from pipeline.backbones import _hub
-from pipeline.backbones._network import windows
+from pipeline.backbones._windows import window_spans
 from pipeline.tokens import pretrained as pretrained_tokens
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli
@@ -93,9 +93,9 @@ def test_a_text_of_ten_windows_has_each_token_scored_once_with_its_context(folde
     ("size", "context", "stride"), [(1, 2, 1), (8, 8, 4), (9, 8, 7), (50, 8, 3)]
 )
 def test_windows_cover_a_text_once_and_none_starts_without_context(size, context, stride):
-    found = list(windows(0, size, context, stride))
-    assert [place for each in found for place in range(each.new, each.stop)] == list(range(size))
-    assert all(each.new - each.start == context - stride for each in found[1:])
+    found = list(window_spans(0, size, context, stride))
+    assert [place for _, new, stop in found for place in range(new, stop)] == list(range(size))
+    assert all(new - start == context - stride for start, new, _ in found[1:])
 
 
 @families
@@ -157,7 +157,7 @@ def test_generating_goes_past_the_context_and_follows_the_model(folders, family)
     assert pipeline.to_text(rows) != model.sample("[the ferry]1 left", length=30, seed=2)
 
     tokenizer, ids, network = reference(folders / family, "")
-    draws = model.draw([0], temperature=0, seed=0)
+    draws = model.scorer._network.draw([0], temperature=0, seed=0)
     for _ in range(8):
         likeliest = 1 + network(ids).logits[:, -1, 1 : len(tokenizer)].argmax(1, keepdim=True)
         assert next(draws) == likeliest

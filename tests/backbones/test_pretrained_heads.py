@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 
 import pipeline
 from pipeline.bench.scoring import sentences
-from pipeline.bench.suites import training_speed
+from pipeline.bench.training import measure as training_speed
 from pipeline.config import RunSettings, load_params
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal

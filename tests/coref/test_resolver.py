@@ -168,7 +168,7 @@ def test_referents_of_raw_text_are_scored_as_those_of_its_annotation(project, st
     cli(tmp_path, "annotate", resolver, "story.txt", "--out", "story.conllu")
     cli(tmp_path, "score", model, "story.conllu", "--mentions", "annotated.csv")
     raw, annotated = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("raw", "annotated"))
-    assert raw.pop("model_labelled").all()
+    assert raw["model_labelled"].all()
     assert len(raw) > 3
     pd.testing.assert_frame_equal(raw.drop(columns="entity"), annotated.drop(columns="entity"))
 

@@ -222,7 +222,7 @@ GOOD_LINE = jsonlines("a", story(0))
         (GOOD_LINE + "[" * 100_000, "bad:2: the JSON is nested too deeply"),
         (
             conll2012("a", ([["x", "Zoe"]], [])).encode().replace(b"Zoe", b"Zo\xeb\x81"),
-            "bad:3: byte 0x81 is not valid",
+            "bad:3: the text is not valid UTF-8",
         ),
         (gzip.compress(GOOD_LINE.encode(), mtime=0)[:-12], "bad: the gzip data is damaged"),
         (conll2012("a", story(0)).replace("  -\n", "\n"), "bad:4: '*' is not a coreference"),

@@ -125,8 +125,8 @@ def test_runs_in_one_pass_equal_the_same_runs_one_by_one(name):
 @estimated_models
 @torch.no_grad()
 def test_the_mixture_of_word_distributions_is_right_across_lanes_and_blocks(name, monkeypatch):
-    monkeypatch.setattr("pipeline.models.core.softmax._CPU_BLOCK_LOGITS", 1)
-    monkeypatch.setattr("pipeline.models.core.softmax._CPU_LEAST_ROWS", 2)
+    monkeypatch.setattr("pipeline.kernels.softmax._CPU_BLOCK_LOGITS", 1)
+    monkeypatch.setattr("pipeline.kernels.softmax._CPU_LEAST_ROWS", 2)
     model, words = small_model(name), torch.tensor([4, 3, 5])
     text, memory = model.start(3, 4)
     text, labels = model.read(text, words[:, None]), torch.tensor([[NEW, NONE, NEW, NONE]] * 3)

@@ -66,7 +66,7 @@ def test_words_tile_the_text(text):
 
 
 def ids(text, vocabulary):
-    return encode_text(plain_text("", text, vocabulary, False), 0, vocabulary, True).tokens.tolist()
+    return encode_text(plain_text("", text, vocabulary, False), 0, vocabulary).tokens.tolist()
 
 
 def test_typography_changes_no_token_of_a_word_level_model():
@@ -95,7 +95,6 @@ def test_offsets_hold_for_the_file_in_any_encoding(model, tmp_path, encoding):
         ("array.json", 42, ""),
         ("conll-with-title.txt", 42, ""),
         ("cp1252.txt", 15, "Windows-1252"),
-        ("one-item-a-line.txt", 12, "--lines"),
         ("punctuation-run.txt", 2, ""),
         ("txt-folder-with-metadata", 36, "meta.jsonl"),
     ],
@@ -178,3 +177,12 @@ def test_the_input_is_never_overwritten(tmp_path):
     items = shutil.copy(CASES / "score/items.csv", tmp_path / "items.csv")
     options = ("--text-column", "sentence", "--out", "items.csv", "--force")
     assert "is the input" in cli(tmp_path, "score", MODEL, items, *options, fails=True).stderr
+
+
+def test_a_list_of_items_is_never_scored_as_one_text_by_default(tmp_path):
+    arguments = "score", MODEL, CASES / "score/one-item-a-line.txt", "--out", "o.csv"
+    assert "--lines" in cli(tmp_path, *arguments, fails=True).stderr
+    cli(tmp_path, *arguments, "--lines")
+    rows = pd.read_csv(tmp_path / "o.csv")
+    assert len(rows) == 12
+    assert rows["document"].nunique() > 1

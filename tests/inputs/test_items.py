@@ -83,11 +83,10 @@ def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
     assert found == [["Ala said", "yes"], ["Ala said", "50%"]]
 
 
-def test_dataframes_of_other_shapes(model, caplog):
+def test_dataframes_of_other_shapes(model):
     indexed = ITEMS.set_index("id", drop=False)
     assert pipeline.score(model, indexed, text_column=ITEMS.columns[2:])["id"][0] == "007"
     assert len(pipeline.score(model, pd.DataFrame([["NA"]]), text_column=0)) == 1
-    assert "hold NA" in caplog.text
     with pytest.raises(pipeline.UserError, match="holds lists"):
         pipeline.score(model, pd.DataFrame({"a": [["Ala", "slept"]]}), text_column="a")
     with pytest.raises(pipeline.UserError, match="load_model"):
@@ -98,7 +97,7 @@ def test_dataframes_of_other_shapes(model, caplog):
 def test_a_word_a_row_gets_ordinary_spacing(model, text):
     table = pd.DataFrame({"word": pipeline.score(model, text)["word"], "item": 1})
     [item] = read_input(
-        table, model.vocabulary, model.run.mentions, InputOptions(["word"], ["item"])
+        table, model.vocabulary, model.rules, InputOptions(["word"], ["item"])
     ).texts
     assert "".join(map(str.__add__, item.gaps(), item.document.words)) == text
 
@@ -198,37 +197,45 @@ def test_entropy_and_the_likeliest_words_are_of_the_distribution_behind_surprisa
     np.testing.assert_allclose(rows["entropy"], -(probs * np.log2(probs)).sum(1), rtol=1e-4)
 
 
-def test_the_standard_error_is_the_spread_over_seeds_and_only_an_estimate_has_one(model):
-    text, options = "Dunia slept. Noren slept. Dunia sang.", {"particles": 3, "unit": "space"}
-    rows = pipeline.score(model, text, seed=5, repeats=3, **options)
-    runs = [pipeline.score(model, text, seed=seed, repeats=1, **options) for seed in (5, 6, 7)]
-    spread = np.std([each["surprisal"] for each in runs], axis=0, ddof=1)
-    assert spread.max() > 0.01
-    np.testing.assert_allclose(rows["surprisal_se"], spread, atol=1e-5)
-    np.testing.assert_allclose(rows["surprisal"], runs[0]["surprisal"], atol=1e-5)
+def test_runs_of_the_filter_are_pooled_and_only_an_estimate_has_a_standard_error(model):
+    text = "Dunia slept. Noren slept. Dunia sang."
+
+    def spread_and_error(repeats):
+        options = {"particles": 3, "unit": "space", "repeats": repeats}
+        runs = [pipeline.score(model, text, seed=seed, **options) for seed in range(40)]
+        variance = np.var([each["surprisal"] for each in runs], axis=0, ddof=1)
+        squared_error = np.mean([each["surprisal_se"] ** 2 for each in runs], axis=0)
+        return variance.sum() ** 0.5, squared_error.sum() ** 0.5
+
+    (alone, _), (pooled, reported) = spread_and_error(1), spread_and_error(4)
+    assert alone > 0.01
+    assert pooled < 0.7 * alone
+    assert reported == pytest.approx(pooled, rel=0.35)
     exact = pipeline.score(pipeline.load_model(released_model("entity_pointer")), text)
     assert exact["surprisal_se"].isna().all()
 
 
-def test_marks_are_read_when_asked_and_hinted_at_otherwise(model, caplog):
+def test_marks_are_read_when_asked_and_never_scored_as_words_by_default(model):
     marked = "[Dunia]1 lit [a candle]2 \\[sic\\]. [Dunia]1's home."
     rows = pipeline.score(model, marked, marked=True)
     plain = pipeline.score(model, "Dunia lit a candle [sic]. Dunia's home.")
     np.testing.assert_allclose(rows["surprisal"], plain["surprisal"])
     assert [marked[row.start : row.end] for row in rows.itertuples()] == plain["word"].tolist()
-    assert "--marked" not in caplog.text
-    pipeline.score(model, marked)
-    assert "--marked" in caplog.text
+    with pytest.raises(pipeline.UserError, match="--marked"):
+        pipeline.score(model, marked)
+    assert "[" in pipeline.score(model, marked, plain=True)["word"].tolist()
 
 
 @pytest.mark.parametrize("run", ["yanglm", "entitynlm", "setlm", "entity_pointer"])
-@pytest.mark.parametrize("prefix", ["[Dunia]4 woke [Noren]2 because", "[Dunia]4 woke [Noren]2."])
+@pytest.mark.parametrize("prefix", ["[Dunia]4 lit [Noren]2 a", "[Dunia]4 lit [Noren]2."])
 def test_next_gives_what_score_gives_the_mention_that_follows(run, prefix):
     model = pipeline.load_model(released_model(run))
     table = pd.DataFrame({"id": list("abc"), "text": [f"{prefix} [She]{n}" for n in (9, 4, 2)]})
     scored = pipeline.score_mentions(model, table, text_column="text", marked=True)
     scored = scored.groupby("id").last()
-    rows = pipeline.next_referent(model, ["[Ala]1 " + "ran " * 70, prefix]).query("document == 2")
+    rows = pipeline.next_referent(model, ["[Dunia]1 " + "slept " * 70, prefix]).query(
+        "document == 2"
+    )
     assert rows["entity"].tolist() == ["new", "4", "2"]
     assert rows["mention"].tolist() == ["", "Dunia", "Noren"]
     assert rows["probability"].sum() == pytest.approx(1)
@@ -265,3 +272,17 @@ def test_a_page_shows_text_as_text_and_marks_unknown_words(tmp_path):
     other = pipeline.score(pipeline.load_model(more[1]), "Dunia slept")["surprisal"]
     np.testing.assert_allclose(rows["difference"][:2], rows["surprisal"][:2] - other)
     assert rows["difference"][2:].isna().all()
+
+
+def test_next_refuses_words_that_the_model_cannot_tell_apart(model):
+    for verb in ("frightened", "feared"):
+        with pytest.raises(pipeline.UserError, match=f"not know '{verb}'.*entity_pointer_pieces"):
+            pipeline.next_referent(model, f"[Dunia]1 {verb} [Noren]2")
+    with pytest.raises(pipeline.UserError, match="not know 'feared'"):
+        model.next_referent("[Dunia]1 feared [Noren]2")
+
+
+def test_a_nested_mention_counts_as_an_earlier_one(model):
+    rows = pipeline.score_mentions(model, "[[Dunia]1's boat]2 sank. [She]1 slept.", marked=True)
+    assert rows["is_new"].tolist() == [True, False]
+    assert rows["previous_mentions"].tolist() == [0, 1]

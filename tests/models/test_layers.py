@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pipeline.backbones.core import onednn
+from pipeline.kernels import onednn
 from pipeline.models.core import class_softmax, softmax
 from tests.helpers import ENTITY_MODELS, small_model
 

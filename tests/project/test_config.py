@@ -33,7 +33,7 @@ from tests.helpers import (
         ("model.hidden", 0, ["model.hidden", "greater than 0"]),
         ("model.hidden", True, ["model.hidden", "integer"]),
         ("train.learning_rate", float("nan"), ["train.learning_rate", "finite"]),
-        ("train.device", "gpu", ["train.device", "'auto', 'cpu' or 'cuda'"]),
+        ("train.device", "gpu", ["train.device", "'auto', 'cpu', 'cuda' or 'mps'"]),
         ("corpus.on_error", "ignore", ["corpus.on_error", "'fail' or 'skip'"]),
         ("model.hidden", 100_000, ["model.hidden", "limit is 16,384"]),
         ("runs.setlm.window", 10**7, ["runs.setlm.window", "limit is 100,000"]),
@@ -121,7 +121,8 @@ def test_running_out_of_memory_names_the_settings_to_lower(tmp_path, monkeypatch
 
 WAITING = """
 import itertools, os, pathlib, threading, torch
-from pipeline.cli import main, waiting
+from pipeline.base import waiting
+from pipeline.cli import main
 stop_spinning, stopped = waiting._stop_spinning, threading.Event()
 waiting._seconds_waited = itertools.count().__next__  # as if no core were ever free
 waiting._stop_spinning = lambda: (stop_spinning(), stopped.set())[0]

@@ -12,7 +12,7 @@ import pytest
 
 import pipeline
 from pipeline.base.errors import UserError
-from pipeline.bench.suites import training_speed
+from pipeline.bench.training import measure as training_speed
 from pipeline.config import load_params
 from pipeline.project.presets import more_entries, more_runs
 from pipeline.report.results import load_results

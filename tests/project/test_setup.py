@@ -1,54 +1,55 @@
 """Making .venv, with pip left out."""
 
-import os
-import subprocess
-import venv
+import sys
+from types import SimpleNamespace
 
 import pytest
 
 from pipeline.project import install
-from tests.helpers import ROOT, shell
+from tests.helpers import ROOT
 
 
 @pytest.mark.parametrize(
-    ("machine", "cause"),
+    ("driver_and_card", "build"),
     [
-        (("3.15", "Linux", "x86_64", ""), "This is Python 3.15"),
-        (("3.9", "Darwin", "arm64", "15.1"), "need 3.11 to 3.14"),
-        (("3.12", "Darwin", "x86_64", "15.1"), "an Intel Mac"),
-        (("3.12", "Darwin", "arm64", "13.6"), "needs 14 or later"),
-        (("3.12", "FreeBSD", "amd64", ""), "no build for FreeBSD"),
-        (("3.14", "Darwin", "arm64", "14.0"), None),
-        (("3.11", "Linux", "aarch64", ""), None),
-        (("3.13", "Windows", "AMD64", ""), None),
+        ("580.65.06, 9.0", "cu130"),
+        ("550.54.15, 9.0", "cu126"),
+        ("580.65.06, 7.0", "cu126"),
+        ("470.57.02, 7.5", "cpu"),
+        ("No devices were found", "cpu"),
     ],
 )
-def test_a_machine_without_a_torch_wheel_is_refused(machine, cause):
-    found = install.obstacle(*machine)
-    assert found is None if cause is None else cause in found
+def test_the_build_is_one_that_the_card_and_its_driver_can_run(monkeypatch, driver_and_card, build):
+    monkeypatch.setattr("subprocess.check_output", lambda *_, **__: driver_and_card)
+    assert install.build_for_gpu() == build
+
+
+def test_another_python_is_refused_before_any_download(run_setup, monkeypatch, tmp_path):
+    monkeypatch.setattr(install, "sys", SimpleNamespace(version_info=(3, 15), exit=sys.exit))
+    with pytest.raises(SystemExit, match=r"3\.11 to 3\.14"):
+        run_setup()
+    assert not (tmp_path / ".venv").exists()
 
 
 @pytest.fixture
 def run_setup(tmp_path, monkeypatch):
     """Returns pip's commands. One that holds any word of `failing` fails."""
     (tmp_path / "requirements.txt").write_bytes((ROOT / "requirements.txt").read_bytes())
-    create, which = venv.create, install.shutil.which
 
     def run(*arguments, failing=(), gpu=False):
         commands = []
 
         def pip(command, cwd):
             commands.append(" ".join(command[4:]))
-            return subprocess.CompletedProcess(command, any(map(commands[-1].count, failing)))
+            return any(map(commands[-1].count, failing))
 
         with monkeypatch.context() as patch:
             patch.setattr(install, "ROOT", tmp_path)
             patch.setattr("sys.argv", ["install.py", *arguments])
             patch.setattr("platform.system", lambda: "Linux")
-            patch.setattr("platform.machine", lambda: "x86_64")
-            patch.setattr("subprocess.run", pip)
-            patch.setattr("venv.create", lambda folder, **_: create(folder, symlinks=True))
-            patch.setattr("shutil.which", lambda name, **k: which(name, **k) if k else gpu)
+            patch.setattr("subprocess.call", pip)
+            patch.setattr("venv.create", lambda folder, **_: folder.mkdir(exist_ok=True))
+            patch.setattr(install, "build_for_gpu", lambda: "cu130" if gpu else "cpu")
             install.main()
         return commands
 
@@ -73,7 +74,7 @@ def test_the_cpu_build_is_taken_unless_there_is_a_gpu_or_the_user_asks(
 
 
 def test_without_the_cpu_build_the_usual_one_is_taken(run_setup, capsys):
-    assert len(run_setup(failing=["+cpu"])) == 4
+    assert len(run_setup(failing=["+cpu"])) == 5
     assert "the usual one is taken" in capsys.readouterr().out
 
 
@@ -83,10 +84,3 @@ def test_a_failure_removes_a_new_environment_and_keeps_an_old_one(run_setup, tmp
             run_setup(failing=["requirements"])
         assert (tmp_path / ".venv").exists() == was_there
         run_setup()
-
-
-def test_a_stage_gets_the_environments_python_without_activation(run_setup, tmp_path):
-    run_setup()
-    program = "import os; os.system('command -v python')"
-    found = shell(tmp_path, ".venv/bin/python", "-c", program, PATH=os.defpath).stdout
-    assert found.strip() == str(tmp_path / ".venv/bin/python")

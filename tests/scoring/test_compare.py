@@ -11,6 +11,7 @@ from pipeline.config import load_params
 from pipeline.report.measures import Measures
 from pipeline.report.results import load_results
 from tests.helpers import cli, released_model
+from tests.tiny_networks import save_causal
 
 RUNS = ("rnn_small", "yanglm", "entitynlm")
 
@@ -90,7 +91,7 @@ def test_bad_input_is_named(tmp_path):
     (tmp_path / "bare.jsonl").write_text('{"sentences": [["Hi"]], "clusters": [[[0, 0]]]}')
     for arguments, told in (
         ((model, other, "--on", own), "different `mentions` settings"),
-        (("hf:openai-community/gpt2", "--on", own), "add gpt2"),
+        ((f"hf:{save_causal('gpt2', tmp_path / 'tiny')}", "--on", own), "add gpt2"),
         ((model,), "name a corpus with --on"),
         ((model, "--on", "missing.txt"), "missing.txt"),
         ((model, "--on", "bare.jsonl"), "no mention that the rules keep"),

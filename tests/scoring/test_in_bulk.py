@@ -1,6 +1,7 @@
 """Asking in bulk gives what asking one by one does, for every kind of model."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from pipeline.inference import pretrained_branches
 from pipeline.inference.gold import score_gold
 from pipeline.project.presets import more_runs
 from pipeline.scoring.continuations import Continuation, Place
-from pipeline.scoring.words import encoded
+from pipeline.scoring.model import Model
 from pipeline.text.raw import marked_text, plain_text
 from tests.helpers import cli, prepare, released_model, tiny_project
 from tests.tiny_networks import PLAIN, save_causal
@@ -67,10 +68,8 @@ def test_a_pretrained_model_reads_continuations_together_in_any_window(tmp_path,
 
 
 @pytest.mark.parametrize("name", ["entitynlm", "setlm"])
-def test_without_labels_the_filter_sums_the_entities_out(load, name, monkeypatch, tmp_path):
-    model = load(name)
-    (tiny_project(tmp_path, {"evaluate.particles": 3000}) / "pipeline/sources").mkdir(parents=True)
-    monkeypatch.chdir(tmp_path)
+def test_without_labels_the_filter_sums_the_entities_out(load, name):
+    model = load(name).with_filter(3000)
     text = plain_text(0, "Mary met John . She thanked him", model.vocabulary, False)
     found = model.log_probabilities([text], [Continuation(0, 4, ["He", "left"])])
     expected = log_probability(model, ["Mary", "met", "John", ".", "He", "left"], 4)
@@ -100,8 +99,8 @@ def test_only_the_best_guess_is_the_likeliest(load, name, tmp_path):
 def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, name):
     model = load(name)
     text = marked_text(0, MARKED, model.vocabulary, False, "it")
-    words, (document,) = text.document.words, encoded(model, [text])
-    rows = score_gold(model.model, [document])
+    words, (document,) = text.document.words, model.encode([text])
+    rows = score_gold(model.scorer.trained.model, [document])
     rows = {
         key: values[document.outline.first_tokens() != document.outline.roles.end]
         for key, values in rows.items()
@@ -115,7 +114,8 @@ def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, n
 
     referents = model.next_referents([text], [Place(0, 8), Place(0, 0)])
     assert referents["entity"].fillna(0).tolist() == [0, 1, 2, 0]
-    expected = model.next_referent(MARKED.partition(" [him]")[0])["probability"]
+    with patch.object(Model, "require_known"):  # the tiny models know few of these words
+        expected = model.next_referent(MARKED.partition(" [him]")[0])["probability"]
     np.testing.assert_allclose(referents["probability"], [*expected, 1], rtol=1e-3)
 
 

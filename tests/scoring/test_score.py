@@ -43,6 +43,8 @@ def test_score_agrees_with_the_pipeline_on_the_test_split(finished_project, tmp_
         8,
         "--seed",
         1,
+        "--repeats",
+        1,
         *mentions,
     )
     words = pd.read_parquet(tmp_path / "w.parquet")
@@ -89,8 +91,7 @@ def test_appended_text_changes_no_row_and_the_candidates_share_one_distribution(
     finished_project, tmp_path, run, one_word
 ):
     trained = pipeline.load_model(finished_project / f"data/models/{run}-1")
-    rules = trained.run.mentions.model_copy(update={"one_word": one_word})
-    trained = replace(trained, run=trained.run.model_copy(update={"mentions": rules}))
+    trained = replace(trained, rules=trained.rules.model_copy(update={"one_word": one_word}))
     prefix, known = ["Ala", "fed", "the", "geese", "."], [[[0, 0]], [[2, 3]]]
 
     def rows(sentences, clusters):
@@ -182,7 +183,7 @@ def test_text_that_is_already_split_is_taken_as_it_is(model, tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["In May 2020 Ala left (slowly)", "1 Start (draft)\n2 End (v2)", "1\tAla slept\t\n2\tNo\t\n"],
+    ["In May 2020 Ala left (slowly)", "1 Start (draft)\n2 End (v2)"],
 )
 def test_prose_is_not_taken_for_a_corpus(model, tmp_path, text):
     assert "".join(score(tmp_path, model, text).stdout.split()) == "".join(text.split())
@@ -219,7 +220,8 @@ def test_a_file_is_not_overwritten_unasked(model, tmp_path):
     [
         (" \n", [], "no words"),
         (b"PK\3\4\0\0\1", [], "not a text file"),
-        (b"Zo\x81 left", [], "in.txt:1: byte 0x81"),
+        (b"Zo\x81 left", [], "in.txt:1: the text is not valid UTF-8"),
+        ("1\tAla slept\t\n2\tNo\t\n", [], "--lines"),
         (TEXT, ["--out", "o.xlsx"], ".csv or .parquet"),
         (TEXT, ["--out", "o.csv", "--mentions", "m.csv"], "needs input with coreference"),
     ],

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from pipeline.model import Model
 
 import pipeline
 from pipeline.base.errors import UserError
 from pipeline.corpus.collect import read_documents
+from pipeline.scoring.model import Model
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
 from pipeline.text.document import Document
 from pipeline.text.phrases import phrase_start
@@ -101,8 +101,8 @@ def test_inscript_asks_before_the_whole_phrase_and_scores_against_people(data, m
     monkeypatch.setattr(Model, "next_referents", always_the_first_entity)
     found = figures("inscript", released_model("entitynlm"))
     assert asked == ["I", "a", "The"]
-    assert found["value"].tolist() == pytest.approx([1 / 3, 1 / 2, 2 / 3])
-    assert found["baseline_value"].tolist() == pytest.approx([1 / 3, 1 / 4, 1 / 3])
+    assert found["value"].tolist() == pytest.approx([1 / 3, 1 / 2, 2 / 3, 2 / 3])
+    assert found["baseline_value"].tolist() == pytest.approx([1 / 3, 1 / 4, 1 / 3, 1 / 3])
     with pytest.raises(UserError, match=r"rnn_small cannot do the task inscript.*a plain model"):
         pipeline.task("inscript", released_model("rnn_small"))
 
@@ -147,6 +147,9 @@ def test_implicit_causality_correlates_a_verbs_leaning_with_peoples(data, monkey
     ]
     table = pd.DataFrame(rows, columns=["verb", "sent", "bias", "isHigh"])
     data("stimuli/IC_mismatch.csv", table.to_csv(index=False))
+    with pytest.raises(UserError, match=r"does not know .*'thanked'"):
+        figures("implicit-causality", released_model("rnn_small"))
+    monkeypatch.setattr(Model, "require_known", lambda *_: None)
     # A model with people's biases, and a strong one for "he".
     scores = table["bias"] * table["isHigh"] + 500 * table["sent"].str.endswith(" he")
     with monkeypatch.context() as patch:
@@ -261,12 +264,30 @@ def test_surprisal_gains_on_times_that_follow_it_however_the_table_is_saved(time
     assert figures("reading-times", model, times=tmp_path / "noise.csv")["value"]["gain"] < 10
 
 
+def test_pauses_separators_logarithms_and_other_names_change_no_gain(times, tmp_path, caplog):
+    model, table = times
+    table = table.assign(RT=(table["RT"] + 700).round(), frequency=table["frequency"] * 1000)
+
+    def gain(saved, **columns):
+        saved.to_csv(tmp_path / "times.csv", index=False)
+        found = figures("reading-times", model, times=tmp_path / "times.csv", **columns)
+        return found["value"]["gain"]
+
+    clean = pytest.approx(gain(table))
+    assert gain(pd.concat([table, table[30:31].assign(RT=120_000)])) == clean
+    assert "Trimmed 1 of 241" in caplog.text
+    assert gain(table.assign(RT=table["RT"].map("{:,.0f}".format))) == clean
+    assert gain(table.assign(frequency=np.log10(table["frequency"] + 1))) == clean
+    assert gain(table.rename(columns={"RT": "gaze"}), time_column="gaze") == clean
+    assert np.isfinite(gain(table.assign(frequency=table["frequency"].drop(index=9))))
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (lambda table: table.drop(index=5), "lacks the zone before 7"),
         (lambda table: table.assign(RT="3 s"), "the time '3 s' is not a number"),
-        (lambda table: table.assign(RT="1,350"), "the time '1,350' is not a number"),
+        (lambda table: table.assign(RT=table["RT"] / 1000), "raw time in milliseconds"),
         (lambda table: table.assign(word="two words"), "is not one word"),
         (lambda table: table.drop(columns="RT"), "no row has the column"),
         (lambda table: table[:100], "needs 3 texts, and has 2"),
@@ -278,14 +299,12 @@ def test_a_table_of_times_that_cannot_be_used_names_its_fault(times, tmp_path, s
         pipeline.task("reading-times", times[0], times=tmp_path / "times.csv")
 
 
-def test_referent_surprisal_lands_on_the_stretch_in_which_a_mention_starts(monkeypatch):
+def test_referent_surprisal_lands_on_the_stretch_in_which_a_mention_starts():
     scored = pd.DataFrame({"document": [1, 1, 1, 2, 2], "words": [2, 1, 1, 1, 3]})
     mentions = pd.DataFrame(
         {"document": [1, 1, 2], "first": [1, 3, 2], "probability": [0.5, 0.25, 1]}
     )
-    monkeypatch.setattr(reading_times.api, "score_mentions", lambda *_, **__: mentions)
-    monkeypatch.setattr(reading_times.coref_api, "load_resolver", lambda _: None)
-    found = reading_times._referent_surprisal(None, [], scored, _task.Options(None, resolver="x"))
+    found = reading_times._referent_surprisal(mentions, scored)
     np.testing.assert_allclose(found, [1, np.nan, 2, np.nan, 0])
 
 

@@ -33,14 +33,14 @@ marks = st.sampled_from(["\u2581", "\u2016", "\u0120", "<unk>", "</s>"])
 @given(st.lists(st.tuples(st.text(letters, min_size=1) | marks, st.booleans()), min_size=1))
 def test_any_word_is_spelled_exactly_and_is_never_a_sentence_end(pieces, text):
     words, spaces = zip(*text, strict=True)
-    tokens = pieces.split(words, np.arange(len(words)), np.array(spaces))
+    tokens = pieces.encode(words, spaces)
     assert words_of(pieces, tokens) == list(words)
     assert pieces.roles.end not in tokens
 
 
 def test_case_numbers_and_spacing_are_kept(pieces):
     words, spaces = ["the", "The", "the", "1", "2"], np.array([True, True, False, True, True])
-    spelled = {tuple(pieces.split(words, np.array([i]), spaces[i : i + 1])) for i in range(5)}
+    spelled = {tuple(pieces.encode([words[i]], [spaces[i]])) for i in range(5)}
     assert len(spelled) == 5
     assert len(pieces) == SIZE
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from pipeline.bench.speed import measure_run
+from pipeline.bench.training import measure_run
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
 from pipeline.inference.model_folder import load_model_folder

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import conll, conllu, inscript, jsonlines, universal_anaphora, webanno
@@ -13,10 +13,13 @@ from pipeline.corpus.readers.other_files import looks_like
 from pipeline.corpus.readers.text import MOST_TITLE_LINES, read_head, split_on_blanks
 from pipeline.text.document import ORIGIN, Document, Mention
 
+# What a file is read as. All but a corpus may have masked words.
+Role = Literal["corpus", "skeleton", "key", "response"]
+
 
 class Format(NamedTuple):
     title: str
-    documents: Callable[[Path], Iterator[Callable[[], Document | list[Document]]]]
+    documents: Callable[..., Iterator[Callable[[], Document | list[Document]]]]
 
 
 FORMATS = {
@@ -114,10 +117,10 @@ def is_model_labelled(path: Path) -> bool:
     return ORIGIN in read_head(path)[:_HEADER_CHARACTERS]
 
 
-def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Document | InputError]:
+def read_file(path: Path, form: str, role: Role = "corpus") -> Iterator[Document | InputError]:
     """Yield each document, or the fault that breaks it. A fault of the whole file is raised."""
     empty, model_labelled = 0, is_model_labelled(path)
-    for document in _parsed(path, form):
+    for document in _parsed(path, form, role):
         if isinstance(document, InputError):
             yield document
             continue
@@ -132,11 +135,16 @@ def read_file(path: Path, form: str, allow_masked: bool = False) -> Iterator[Doc
         document.mentions = _each_once(document.mentions)
         if genre := _ONTONOTES_GENRE.match(document.name or ""):
             document.genre = genre[1]
-        yield document if allow_masked else _masking(path, document) or document
+        yield (role == "corpus" and _masking(path, document)) or document
 
 
-def _parsed(path: Path, form: str) -> Iterator[Document | InputError]:
-    for parse in FORMATS[form].documents(path):
+def _parsed(path: Path, form: str, role: Role) -> Iterator[Document | InputError]:
+    options = {}
+    if form == "conll":
+        options["any_layout"] = role in ("key", "response")
+    elif form.startswith("json"):
+        options["predicted"] = role == "response"
+    for parse in FORMATS[form].documents(path, **options):
         try:
             found = parse()
         except InputError as error:

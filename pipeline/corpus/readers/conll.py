@@ -23,6 +23,7 @@ _END = re.compile(r"#[ \t]*end document")
 _NAME_AND_PART = re.compile(r"\((.*)\)(?:;\s*part\s+(\d{1,9}))?")
 _MENTIONS = re.compile(r"\([()|\d]+|[()|\d]+\)")
 _ROW = re.compile(r"^[ \t]*+[^#\n].*", re.MULTILINE)
+_JOINING_LINE = re.compile(r"(?<=\))_|_(?=\()")  # sacr2conll has it in place of a pipe
 _ROWS_TO_JUDGE = 20
 _NO_VALUE = frozenset(("", "-", "_"))
 
@@ -34,9 +35,14 @@ class Row(NamedTuple):
     coreference: str
 
 
-def documents(path: Path) -> Iterator[Callable[[], Document]]:
+def documents(path: Path, any_layout: bool = False) -> Iterator[Callable[[], Document]]:
+    """With `any_layout`, a row needs only its last column, as for the reference scorer."""
     for line, text in titled_blocks(path, BEGIN):
-        yield partial(_parse, path, line, text)
+        yield partial(_parse, path, line, text, any_layout)
+
+
+def _wordless_row(line: str) -> Row:
+    return Row("0", "_", "", line.split()[-1])
 
 
 def _wide_row(line: str) -> Row | None:
@@ -45,9 +51,9 @@ def _wide_row(line: str) -> Row | None:
         if len(fields) == 6 and fields[2].isdigit():
             return Row(fields[2], fields[3], fields[4], line.rsplit(None, 1)[1])
     fields = line.rstrip(" \t").split("\t")
-    if len(fields) < 5 or not fields[2].isdigit():
+    if len(fields) < 5 or not NODE.fullmatch(fields[2]):
         fields = split_on_blanks(line)
-        if len(fields) < 5 or not fields[2].isdigit():
+        if len(fields) < 5 or not NODE.fullmatch(fields[2]):
             return None
     elif " " in fields[-1]:  # the last columns are divided by spaces, or two mentions are
         parts = split_on_blanks(fields[-1])
@@ -111,11 +117,14 @@ def _name(header: str) -> str | None:
     return (match[1] if match[2] is None else f"{match[1]}_{int(match[2])}") if match[1] else None
 
 
-def _parse(path: Path, start: int, text: str) -> Document:
+def _parse(path: Path, start: int, text: str, any_layout: bool) -> Document:
     header = BEGIN.match(text)
     document = Document(_name(header[1].strip()) if header else None, start)
     words, tags, brackets = document.words, document.tags, Brackets(path)
     read_row, speaker = row_reader(text), None
+    if any_layout and not any(map(read_row, first_rows(text))):
+        read_row = _wordless_row
+    document.header = header[1].strip() if header else None
     speakers: list[str | None] = []
     in_sentence = ended = False
     for number, line in enumerate(text.split("\n"), start):
@@ -147,7 +156,7 @@ def _parse(path: Path, start: int, text: str) -> Document:
             tags.append("" if row.tag in _NO_VALUE else row.tag)
             speakers.append(speaker)
         if row.coreference not in _NO_VALUE:
-            brackets.read(row.coreference, first, len(words) - 1, number)
+            brackets.read(_JOINING_LINE.sub("|", row.coreference), first, len(words) - 1, number)
     if all(word.count("#") >= 3 for word in words):  # Arabic: word#lemma#unvowelled#segments
         document.words = [word.partition("#")[0] or "#" for word in words]
     document.mentions, document.speakers = brackets.finish(), speakers

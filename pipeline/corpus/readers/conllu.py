@@ -11,12 +11,14 @@ from pathlib import Path
 from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers.brackets import Brackets
 from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
-from pipeline.text.document import Document
+from pipeline.text.document import Document, EmptyNode, Trees
 
 NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc(?:[ \t_]*+id)?\b[ \t]*+=?(.*)", re.MULTILINE)
 _ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
 _GENRE = re.compile(r"#[ \t]*+meta::genre[ \t]*+=[ \t]*+(\S+)")
 _SPEAKER = re.compile(r"#[ \t]*+speaker(?:_id)?[ \t]*+=(.*)")
+_SENTENCE_ID = re.compile(r"#[ \t]*+sent_id[ \t]*+=(.*)")
+_OTHER_NOTATION = re.compile(r"[\t|]((?:coref|cluster|mention|chain)\w*=)", re.IGNORECASE)
 _ENTITY = re.compile(r"(?:^|\|)Entity=([^|]*)")
 NODE = re.compile(r"\d+([-.]\d+)?")
 _HEAD = re.compile(r"\d+|[-_]")
@@ -25,12 +27,11 @@ _RANGE = re.compile(r"\d+-\d+")
 
 
 def documents(path: Path) -> Iterator[Callable[[], Document]]:
-    id_field = None  # a file may declare its fields once for all its documents
+    names = None  # a file may declare its fields once for all its documents
     for line, text in titled_blocks(path, NEWDOC):
         if declared := _ENTITY_FIELDS.search(text):
             names = declared[1].split("-")
-            id_field = next((i for i, name in enumerate(names) if name in ("eid", "GRP")), 0)
-        yield partial(_parse, path, line, text, id_field)
+        yield partial(_parse, path, line, text, names)
 
 
 def columns(line: str) -> list[str] | None:
@@ -51,20 +52,26 @@ def is_node(fields: list[str]) -> bool:
     return bool(NODE.fullmatch(node) and _HEAD.fullmatch(head)) and (misc == "_" or "=" in misc)
 
 
-def _label(id_field: int | None, bracket: str) -> str:
+def _label_and_head(names: list[str] | None, bracket: str) -> tuple[str, int]:
     fields = bracket.split("-")
-    if id_field is None:  # AMALGUM and older GUM have `person-1`, and no header that says so
-        id_field = int(len(fields) > 1 and fields[0].isalpha() and fields[1].isdigit())
-    return fields[id_field] if id_field < len(fields) else bracket
+    if names is None:  # AMALGUM and older GUM have `person-1`, and no header that says so
+        return fields[len(fields) > 1 and fields[0].isalpha() and fields[1].isdigit()], 0
+    place = next((i for i, name in enumerate(names) if name in ("eid", "GRP")), 0)
+    head = dict(zip(names, fields, strict=False)).get("head", "")
+    return fields[place] if place < len(fields) else bracket, _small_number(head) or 0
 
 
-def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
+def _small_number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def _parse(path: Path, start: int, text: str, names: list[str] | None) -> Document:
     header, genre = NEWDOC.match(text), _GENRE.search(text)
     document = Document((header[1].strip() or None) if header else None, start)
     document.genre = genre[1] if genre else None
-    words, tags = document.words, document.tags
-    brackets = Brackets(path, partial(_label, id_field))
-    in_sentence, speaker = False, None
+    words, tags, trees = document.words, document.tags, Trees()
+    brackets = Brackets(path, partial(_label_and_head, names))
+    in_sentence, speaker, sentence_id = False, None, None
     speakers: list[str | None] = []
     spaces: list[bool] = []
     ranges: list[tuple[int, list[str]]] = []
@@ -76,30 +83,48 @@ def _parse(path: Path, start: int, text: str, id_field: int | None) -> Document:
         if line[0] == "#":
             if named := _SPEAKER.match(line):
                 speaker = named[1].strip() or None
+            elif named := _SENTENCE_ID.match(line):
+                sentence_id = named[1].strip() or None
             continue
         fields = columns(line)
         if fields is None:
             raise _not_a_row(path, number, line)
         first, node = len(words), fields[0].rstrip(" ")
+        place: float = first
         if node.isdigit():
             if not in_sentence:
                 document.sentence_starts.append(first)
-                in_sentence = True
+                trees.sentence_ids.append(sentence_id)
+                in_sentence, sentence_id = True, None
+            parent = _small_number(fields[6])
+            trees.parents.append(parent and document.sentence_starts[-1] + parent)
+            trees.relations.append(fields[7])
             words.append(fields[1].strip(" "))
-            tags.append("" if fields[3] == "_" else fields[3])
+            tags.append(next((tag for tag in fields[3:5] if tag != "_"), ""))
             speakers.append(speaker)
             spaces.append("SpaceAfter=No" not in fields[9])
         elif _RANGE.fullmatch(node):
             ranges.append((first, fields))
             continue
-        elif not _EMPTY_NODE.fullmatch(node):
+        elif _EMPTY_NODE.fullmatch(node):
+            # One that opens a sentence lies after any that closes the sentence before.
+            place = first - 1 + (not in_sentence) / 2 + float(node.partition(".")[2]) / 1024
+            sentence = len(document.sentence_starts) - in_sentence
+            trees.empty_nodes[place] = EmptyNode(sentence, fields[8])
+        else:
             raise _not_a_row(path, number, line)
         if "Entity=" in fields[9] and (entity := _ENTITY.search(fields[9].strip(" "))):
             # Attributes may hold a star, which the bracket reader takes for a wrong column.
-            brackets.read(entity[1].replace("*", "%2A"), first, len(words) - 1, number)
+            brackets.read(entity[1].replace("*", "%2A"), first, len(words) - 1, number, place)
     document.mentions = brackets.finish()
-    document.has_coreference_layer = id_field is not None or bool(document.mentions)
-    document.speakers = speakers
+    document.has_coreference_layer = names is not None or bool(document.mentions)
+    if not document.has_coreference_layer and (other := _OTHER_NOTATION.search(text)):
+        whose = "Stanza's notation" if other[1] == "coref_chains=" else "the notation"
+        cause = f"the coreference is in {whose} `{other[1]}`, which is not read"
+        line_number = start + text.count("\n", 0, other.start())
+        raise InputError(path, line_number, cause, "Write it as CorefUD's `Entity=`.")
+    trees.parents = [None if each is None else each - 1 for each in trees.parents]
+    document.speakers, document.trees = speakers, trees
     if "SpaceAfter=" in text:
         for first, fields in ranges:
             _space_as_one_token(words, spaces, first, fields)

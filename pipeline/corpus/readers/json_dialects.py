@@ -10,9 +10,15 @@ from pipeline.corpus.readers.json_values import MalformedError, is_list_of, list
 Record = dict[str, Any]
 KNOWN_KEY = re.compile(r'"(sentences|\w*clusters(_token_offsets)?|cased_words)"\s*:')
 
+_PREDICTIONS = re.compile(r"(pred|sys|response)\w*_clusters|clusters_pred\w*")
+_GOLD = ("mention_clusters", "span_clusters", "clusters_token_offsets")
 
-def in_usual_form(record: Record) -> list[Record]:
-    """A record per document."""
+
+def in_usual_form(record: Record, predicted: bool) -> list[Record]:
+    """A record per document. With `predicted`, a tool's clusters go before its copy of the gold."""
+    if predicted and (own := next(filter(_PREDICTIONS.fullmatch, record), None)):
+        gold = next((name for name in _GOLD if name in record), "clusters")
+        record = record | {gold: record[own]}
     sentences = record.get("sentences")
     if sentences and is_list_of(sentences, dict):
         return _hugging_face_ontonotes(record)

@@ -24,13 +24,13 @@ _LINE_WITH_CONTENT = re.compile(r"^[ \t]*+[^\n]", re.MULTILINE)
 _EXPECTED = 'Expected is one {"sentences": [[word]], "clusters": [[[first, last]]]} a line.'
 
 
-def documents(path: Path) -> Iterator[Callable[[], list[Document]]]:
+def documents(path: Path, predicted: bool = False) -> Iterator[Callable[[], list[Document]]]:
     for line, text in read_blocks(path, _LINE_WITH_CONTENT):
         if text.strip(" \t\n"):
-            yield partial(_parse, path, line, text)
+            yield partial(_parse, path, line, text, predicted)
 
 
-def whole_file(path: Path) -> Iterator[Callable[[], list[Document]]]:
+def whole_file(path: Path, predicted: bool = False) -> Iterator[Callable[[], list[Document]]]:
     """An array of documents, or one document over several lines."""
     text = ""
     for _, chunk in read_chunks(path):
@@ -40,11 +40,11 @@ def whole_file(path: Path) -> Iterator[Callable[[], list[Document]]]:
             raise InputError(path, None, cause, "Save it with a document a line.")
     value = _loaded(path, 1, text)
     for number, record in enumerate(value if isinstance(value, list) else [value], 1):
-        yield partial(_checked, path, 1, record, f"in document {number}, ")
+        yield partial(_checked, path, 1, record, predicted, f"in document {number}, ")
 
 
-def _parse(path: Path, line: int, text: str) -> list[Document]:
-    return _checked(path, line, _loaded(path, line, text.rstrip("\n")))
+def _parse(path: Path, line: int, text: str, predicted: bool) -> list[Document]:
+    return _checked(path, line, _loaded(path, line, text.rstrip("\n")), predicted)
 
 
 def _loaded(path: Path, line: int, text: str) -> Any:
@@ -60,11 +60,13 @@ def _loaded(path: Path, line: int, text: str) -> Any:
     raise InputError(path, line, cause, _EXPECTED)
 
 
-def _checked(path: Path, line: int, record: Any, which: str = "") -> list[Document]:
+def _checked(
+    path: Path, line: int, record: Any, predicted: bool, which: str = ""
+) -> list[Document]:
     try:
         if not isinstance(record, dict):
             raise MalformedError("the record is not a JSON object")
-        found = [_document(each, line) for each in in_usual_form(record)]
+        found = [_document(each, line) for each in in_usual_form(record, predicted)]
     except MalformedError as error:
         raise InputError(path, line, f"{which}{error}", _EXPECTED) from None
     if any(max(len(each.words), len(each.mentions)) > limits.MAX_DOCUMENT_LINES for each in found):

@@ -20,6 +20,7 @@ _MARKUP = {
     "brat's standoff annotation": r"T\d+\t\S+ \d+ \d+",
     "a Git LFS pointer": r"version \S+git-lfs",
 }
+_BOOKNLP = re.compile(r"COREF\tstart_token|paragraph_ID\tsentence_ID")
 _BINARY_NAMES = {
     "wordprocessingml": "a Word document (.docx)",
     "opendocument.text": "an OpenDocument text (.odt)",
@@ -42,4 +43,6 @@ def markup_of(path: Path) -> str | None:
 
 def looks_like(path: Path) -> str | None:
     mime_type = binary_type(path)
-    return describe_binary(path, mime_type) if mime_type else markup_of(path)
+    if mime_type:
+        return describe_binary(path, mime_type)
+    return "BookNLP's output" if _BOOKNLP.match(read_head(path)) else markup_of(path)

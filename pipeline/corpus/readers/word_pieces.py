@@ -61,5 +61,6 @@ def join_word_pieces(document: Document, record: dict[str, Any]) -> None:
     document.words = [_spelled("".join(parts), is_byte_level) for parts in words]
     document.speakers = document.speakers and [document.speakers[i] for i in first_pieces]
     document.mentions = [
-        Mention(offsets[first], offsets[last], label) for first, last, label, _ in document.mentions
+        Mention(offsets[first], offsets[last], label)
+        for first, last, label, *_ in document.mentions
     ]
