@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.inference.expectations import ForeseeingFilter, needs_filter
+from pipeline.inference.expectations import needs_filter, summariser
 from pipeline.inference.marginal import FilterSettings, ParticleFilter
 from pipeline.inference.stepping import Policy, Step, walk, walk_from
 from pipeline.models._copying import CopyingModel
@@ -118,11 +118,8 @@ def _score_from(
     if model.has_entities and branches[0].referent is not None:
         policy = _as_mentions(model, branches, memory)
     elif needs_filter(model):
-        policy = sampler = (
-            ForeseeingFilter(model, documents, [options.filter], 1, int)
-            if options.likeliest
-            else ParticleFilter(model, documents, options.filter)
-        )
+        summarise = summariser(model, 1) if options.likeliest else None
+        policy = sampler = ParticleFilter(model, documents, options.filter, summarise=summarise)
         if log_weights is None:
             alike = memory.known.new_zeros(len(branches), options.filter.particles)
             memory = memory.hypotheses(alike)

@@ -1,24 +1,21 @@
 """What a model expects at each word of a user's text, given the earlier words alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pipeline.inference.gold import read_windows
-from pipeline.inference.marginal import FilterSettings, ParticleFilter, SumsOutItself
-from pipeline.inference.stepping import Step, walk
+from pipeline.inference.marginal import Advance, FilterSettings, Summarise, SumsOutItself, filtered
 from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE, LanguageModel
-from pipeline.models.core.memory import Memory, at
-from pipeline.models.core.values import Decisions, TextState
+from pipeline.models.core.memory import at
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import TokenRoles
 
 _WINDOW = 64
-
-Advance = Callable[[int], object]  # is told how many more tokens are done
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,11 @@ def expectations(
         return exact
     forecasts = _filtered(model, documents, ScoreOptions(options.filter), advance)
     return exact | {"p_mention_marginal": forecasts["p_mention_marginal"]}
+
+
+def summariser(model: LanguageModel, top: int) -> Summarise | None:
+    """For the filter, unless the model gives its distributions itself."""
+    return partial(_summary, top=top, roles=model.roles) if needs_filter(model) else None
 
 
 def _summary(probs: Tensor, top: int, roles: TokenRoles) -> dict[str, Tensor]:
@@ -107,42 +109,8 @@ def _filtered(
     # A user's seed has 32 bits, so no two seeds have a run in common.
     runs = [replace(first, seed=first.seed + (turn << 32)) for turn in range(options.repeats)]
 
-    def policy(group: list[EncodedDocument]) -> ForeseeingFilter:
-        return ForeseeingFilter(model, group, runs, options.top, advance)
-
-    rows = walk(model, documents, first.particles * options.repeats, policy)
-    nll, p_mention = (
-        rows[name].reshape(-1, options.repeats) for name in ("nll_marginal", "p_mention_marginal")
-    )
+    rows = filtered(model, documents, runs, summariser(model, options.top), advance)
+    nll, p_mention = rows["nll_marginal"], rows["p_mention_marginal"]
     # The mean of the runs' distributions is a distribution too, and reads no later token.
     pooled = np.log(options.repeats) - np.logaddexp.reduce(-nll.astype(float), axis=1)
     return rows | {"nll_marginal": pooled, "nll_runs": nll, "p_mention_marginal": p_mention.mean(1)}
-
-
-class ForeseeingFilter(ParticleFilter):
-    def __init__(
-        self,
-        model: LanguageModel,
-        group: list[EncodedDocument],
-        runs: Sequence[FilterSettings],
-        top: int,
-        advance: Advance,
-    ) -> None:
-        super().__init__(model, group, *runs)
-        self._top, self._advance = top, advance
-
-    def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
-        self._advance(len(words))
-        return super().__call__(text, memory, words, token)
-
-    def _predict(
-        self, text: TextState, memory: Memory, either: Tensor, decisions: Decisions, words: Tensor
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The next token's distribution is a mixture over runs, particles, and yes and no."""
-        if not needs_filter(self._model):
-            return super()._predict(text, memory, either, decisions, words)
-        log_weights = torch.stack([decisions.log_no, decisions.log_yes], dim=2)
-        own = self.log_weights[: len(either)].flatten(1)[:, self._place, None]
-        weights = ((log_weights + own).exp() / len(self._runs)).to(text.states.dtype)
-        word, probs = self._model.word_log_probs_and_mixture(text, memory, either, words, weights)
-        return word, _summary(probs, self._top, self._model.roles)

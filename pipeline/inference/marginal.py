@@ -5,9 +5,10 @@ per-token estimates is unbiased for p(words), so the perplexity errs high. A mod
 sum its decisions out itself gives p(words) exactly, and the filter only forecasts its mentions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -15,13 +16,21 @@ from torch import Tensor
 
 from pipeline.inference.gold import read_windows
 from pipeline.inference.stepping import Step, walk
+from pipeline.kernels import can_compile
 from pipeline.models.core.language_model import LanguageModel, TextState, WindowScores
 from pipeline.models.core.memory import Memory
+from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import Decisions
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
 _DRAWS_AT_ONCE = 1 << 14
+_BY_RUN = "nll_marginal", "p_mention_marginal", "effective_particles"
+_COMPILED_KINDS = "yanglm", "setlm", "entitynlm"
+_is_compiled_alike: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
+
+Advance = Callable[[int], object]  # is told how many more tokens are done
+Summarise = Callable[[Tensor], dict[str, Tensor]]  # of next-token distributions [B, V]
 
 
 @runtime_checkable
@@ -48,13 +57,80 @@ def score_runs(
     model: LanguageModel, documents: Sequence[EncodedDocument], runs: Sequence[FilterSettings]
 ) -> list[dict[str, np.ndarray]]:
     """`score_marginal` for each of `runs`, in one pass over the text."""
-    particles = sum(run.particles for run in runs)
-    rows = walk(model, documents, particles, lambda group: ParticleFilter(model, group, *runs))
+    rows = filtered(model, documents, runs)
     exact, found = exact_losses(model, documents), []
     for run in range(len(runs)):
-        own = {name: values.reshape(-1, len(runs))[:, run] for name, values in rows.items()}
+        own = {name: values[:, run] for name, values in rows.items()}
         found.append(by_word(documents, own | exact))
     return found
+
+
+def filtered(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    runs: Sequence[FilterSettings],
+    summarise: Summarise | None = None,
+    advance: Advance = int,
+) -> dict[str, np.ndarray]:
+    """A row per token, with a column per run in `nll_marginal`, `p_mention_marginal` and
+    `effective_particles`, and what `summarise` makes of the runs' mean distribution.
+    """
+    read = _compiled if _can_be_compiled(model.eval()) else _in_torch
+    return read(model, documents, runs, summarise, advance)
+
+
+def _in_torch(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    runs: Sequence[FilterSettings],
+    summarise: Summarise | None,
+    advance: Advance,
+) -> dict[str, np.ndarray]:
+    def policy(group: list[EncodedDocument]) -> ParticleFilter:
+        return ParticleFilter(model, group, *runs, summarise=summarise, advance=advance)
+
+    rows = walk(model, documents, sum(run.particles for run in runs), policy)
+    return rows | {name: rows[name].reshape(-1, len(runs)) for name in _BY_RUN}
+
+
+@torch.inference_mode()
+def _compiled(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    runs: Sequence[FilterSettings],
+    summarise: Summarise | None,
+    advance: Advance,
+) -> dict[str, np.ndarray]:
+    from pipeline.inference.compiled_filter import CompiledFilter
+
+    too_few = [run.resample_below * run.particles for run in runs]
+    compiled, parts = CompiledFilter(model, [run.particles for run in runs], too_few), []
+    for document in documents:
+        for out in compiled.read(document.tokens, _Draws(runs, document), summarise is not None):
+            summary = summarise(torch.from_numpy(out.mixture)) if summarise else {}
+            own = dict(zip(_BY_RUN, out[:3], strict=True))
+            parts.append(own | {name: values.numpy() for name, values in summary.items()})
+            advance(len(out.nll))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _can_be_compiled(model: LanguageModel) -> bool:
+    """Whether it is one of the paper's models, and gives the same both ways on a few tokens."""
+    is_plain = model.settings.kind in _COMPILED_KINDS and type(model.output) is WordSoftmax
+    if not (is_plain and can_compile(model.settings.hidden, model.output.weight)):
+        return False
+    if model not in _is_compiled_alike:
+        likely = model.output.bias.argsort(descending=True)[:32].numpy()
+        tokens = np.random.default_rng(0).choice(likely, 16)
+        probe = EncodedDocument(0, tokens, np.empty((0, 3), np.int32), roles=model.roles)
+        trial = model, [probe], [FilterSettings(8, 0.5, 0)], None, int
+        try:
+            ours, its_own = _compiled(*trial), _in_torch(*trial)
+            is_alike = all(np.allclose(ours[x], its_own[x], 1e-4, 1e-4) for x in _BY_RUN)
+        except (AttributeError, RuntimeError, ValueError):  # its layers are other ones
+            is_alike = False
+        _is_compiled_alike[model] = is_alike
+    return _is_compiled_alike[model]
 
 
 @torch.inference_mode()
@@ -80,6 +156,30 @@ def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, thresholds, right=True)
 
 
+class _Draws:
+    """A document's random numbers. It has its own generators and draws as many at every token, so
+    its scores depend neither on later text, nor on other documents, nor on its name.
+    """
+
+    def __init__(self, runs: Sequence[FilterSettings], document: EncodedDocument) -> None:
+        first = document.tokens[0]
+        self._runs = [(run.particles, np.random.default_rng([run.seed, first])) for run in runs]
+
+    def __call__(self, steps: int) -> np.ndarray:
+        """[steps, 4, N]: for the referent, the length, yes or no, and resampling.
+
+        Each set is an evenly spaced grid with a random shift, which has less variance than
+        independent draws. The first three are dealt to the particles in random order.
+        """
+        grids = []
+        for particles, generator in self._runs:
+            raw = generator.random((steps, 4, particles + 1))
+            places = raw[..., 1:].argsort(axis=2)
+            places[:, 3] = np.arange(particles)
+            grids.append((places + raw[..., :1]) / particles)
+        return np.concatenate(grids, axis=2)
+
+
 class ParticleFilter:
     """R independent runs, whose N particles in all stand side by side as a model's hypotheses.
 
@@ -93,15 +193,13 @@ class ParticleFilter:
         documents: list[EncodedDocument],
         settings: FilterSettings,
         *more: FilterSettings,
+        summarise: Summarise | None = None,
+        advance: Advance = int,
     ) -> None:
         runs = settings, *more
         self._model, self._runs = model, runs
-        # Each document has its own generators and draws as many numbers at every token, so its
-        # scores depend neither on later text, nor on other documents, nor on its name.
-        self._generators = [
-            [np.random.default_rng([run.seed, each.tokens[0]]) for each in documents]
-            for run in runs
-        ]
+        self._summarise, self._advance = summarise, advance
+        self._draws = [_Draws(runs, document) for document in documents]
         sizes = torch.tensor([run.particles for run in runs], device=model.device)[:, None]
         self._index = torch.arange(int(sizes.max()), device=model.device)
         self._firsts, is_real = sizes.cumsum(0) - sizes, self._index < sizes
@@ -115,30 +213,28 @@ class ParticleFilter:
     def _predict(
         self, text: TextState, memory: Memory, either: Tensor, decisions: Decisions, words: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """log p(`words`) given `either` [B, N, 2] referent, and any further outputs."""
-        return self._model.word_log_probs(text, memory, either, words), {}
+        """log p(`words`) given `either` [B, N, 2] referent, and the summary, if any."""
+        if not self._summarise:
+            return self._model.word_log_probs(text, memory, either, words), {}
+        # The next token's distribution is a mixture over runs, particles, and yes and no.
+        log_weights = torch.stack([decisions.log_no, decisions.log_yes], dim=2)
+        own = self.log_weights[: len(either)].flatten(1)[:, self._place, None]
+        weights = ((log_weights + own).exp() / len(self._runs)).to(text.states.dtype)
+        word, probs = self._model.word_log_probs_and_mixture(text, memory, either, words, weights)
+        return word, self._summarise(probs)
 
     def _uniforms(self, lanes: int) -> Tensor:
-        """[4, B, N]: for the referent, the length, yes or no, and resampling.
-
-        Each set is an evenly spaced grid with a random shift, which has less variance than
-        independent draws. The first three are dealt to the particles in random order.
-        """
+        """[4, B, N]."""
         if not self._drawn:
-            steps, grids = max(1, _DRAWS_AT_ONCE // (lanes * len(self._place))), []
-            for run, generators in zip(self._runs, self._generators, strict=True):
-                shape = steps, 4, run.particles + 1
-                raw = np.stack([each.random(shape) for each in generators[:lanes]], axis=2)
-                places = raw[..., 1:].argsort(axis=3)
-                places[:, 3] = np.arange(run.particles)
-                grids.append((places + raw[..., :1]) / run.particles)
-            drawn = torch.from_numpy(np.concatenate(grids, axis=3)).to(self._index.device)
-            self._drawn = list(reversed(drawn.unbind()))
+            steps = max(1, _DRAWS_AT_ONCE // (lanes * len(self._place)))
+            drawn = np.stack([draws(steps) for draws in self._draws[:lanes]], axis=2)
+            self._drawn = list(reversed(torch.from_numpy(drawn).to(self._index.device).unbind()))
         return self._drawn.pop()[:, :lanes]
 
     def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
         """Outputs are [B, R], or [B] for a single run."""
         model, lanes = self._model, len(words)
+        self._advance(lanes)
         for_referent, for_length, for_mention, for_parent = self._uniforms(lanes)
 
         # Draw an entity and a length from the model, and sum over yes and no exactly.

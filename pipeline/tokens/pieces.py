@@ -26,7 +26,7 @@ _TO_BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
 
 def _as_bytes(word: str, space_before: bool) -> str:
-    text = (" " * space_before + word).encode(errors="replace").decode()
+    text = (f" {word}" if space_before else word).encode(errors="replace").decode()
     return "".join(part for part, _ in _TO_BYTES.pre_tokenize_str(text)) + _WORD_END
 
 

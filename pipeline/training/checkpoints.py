@@ -14,6 +14,7 @@ from torch import Tensor
 from pipeline.base.files import atomic_file, file_digest
 from pipeline.config import RunSettings
 from pipeline.inference.model_folder import for_saving
+from pipeline.kernels import arithmetic
 from pipeline.project.code_digest import code_digest, training_files
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
@@ -36,6 +37,7 @@ def training_key(run: RunSettings, seed: int, data: list[Path], group: ProcessGr
         [file_digest(path) for path in data],
         code_digest(training_files(run)),
         (torch.__version__, torch.get_num_threads(), group.device.type, group.size),
+        arithmetic(),
     )
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 

@@ -45,9 +45,11 @@ def test_surprisals_sum_to_the_loss_of_transformers(folders, family):
     model = pipeline.load_model(f"hf:{folders / family}", device="cpu")
     _, ids, network = reference(folders / family, TEXT)
     nats = network(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
-    rows = pipeline.score(model, TEXT, space_correction=False)
+    rows = pipeline.score(model, TEXT, space_correction=False, as_written=True)
     assert rows["surprisal"].sum() == pytest.approx(nats / math.log(2), abs=1e-3)
-    assert model.log_probability(TEXT) == pytest.approx(-nats, abs=1e-3)
+    _, ids, _ = reference(folders / family, PLAIN)
+    nats = network(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
+    assert model.log_probability(PLAIN) == pytest.approx(-nats, abs=1e-3)
     assert [TEXT[row.start : row.end] for row in rows.itertuples()] == rows["word"].tolist()
     assert not rows["unknown"].any()
     assert rows["end_surprisal"].isna().all()
@@ -188,7 +190,6 @@ def test_the_commands(folders, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "told"),
     [
-        ({"model_type": "bert"}, "from left to right"),
         ({"model_type": "t5", "is_encoder_decoder": True}, "from left to right"),
         ({"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}, "code of its own"),
         ({"attn_implementation": "someone/kernel"}, "names a kernel"),
@@ -224,3 +225,12 @@ def test_what_the_hub_refuses_gets_one_sentence(tmp_path, monkeypatch, error, to
     message = cli(tmp_path, "generate", "hf:some/name", fails=True).stderr
     assert told in message
     assert message.count("\n") == 1
+
+
+def test_a_model_that_reads_both_ways_is_refused(folders, tmp_path):
+    folder = edited(folders, tmp_path, "config.json", model_type="bert", initializer_range=0.5)
+    transformers.BertLMHeadModel(transformers.AutoConfig.from_pretrained(folder)).save_pretrained(
+        folder
+    )
+    with pytest.raises(pipeline.UserError, match="from left to right"):
+        pipeline.load_model(f"hf:{folder}")

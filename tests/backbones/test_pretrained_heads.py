@@ -16,13 +16,13 @@ from pipeline.bench.training import measure as training_speed
 from pipeline.config import RunSettings, load_params
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
-from pipeline.inference.model_folder import read_split
 from pipeline.inference.stepping import Step, walk
 from pipeline.models.core.kinds import build_model
 from pipeline.project.presets import more_runs
 from pipeline.report.results import load_results
 from pipeline.tokens.aligned import LONGEST_MENTION
 from pipeline.tokens.encoding import by_word, outline_of
+from pipeline.tokens.texts import load_split
 from tests.helpers import cli, prepare, run_all_stages, tiny_project, write_params
 from tests.tiny_networks import PLAIN, TEXT, save_causal
 
@@ -36,6 +36,11 @@ RUNS["lora"] = RUNS["gpt2_entity_pointer"] | {"lora_rank": 2}
 CONTEXT = 24  # a story fills several windows
 STORY = "Mary fed some geese, and Elwick slept. She sang softly."
 every_run = pytest.mark.parametrize("run", RUNS)
+
+
+def read_split(trained, corpus, split):
+    documents = load_split(corpus, split, trained.vocabulary)
+    return trained.with_states(documents, corpus.with_name("states"))
 
 
 def changes_for(network, runs):

@@ -75,10 +75,14 @@ def test_counts_add_up_over_documents_in_any_order_and_format(tmp_path):
     assert "dropped on both sides" in dropped
 
 
-def test_nothing_to_find_gives_zero_and_one_document_no_interval(tmp_path):
-    table = pipeline.coref_score(*[corpus(tmp_path / "a", jsonlines, {"a": []})] * 2)
+def test_nothing_found_gives_zero_and_one_document_no_interval(tmp_path):
+    key = corpus(tmp_path / "a", jsonlines, {"a": [[[0, 0], [1, 1]]]})
+    nothing = corpus(tmp_path / "b", jsonlines, {"a": []})
+    table = pipeline.coref_score(key, nothing)
     assert table["f1"].tolist() == [0] * 5
     assert table["f1_low"].isna().all()
+    with pytest.raises(pipeline.UserError, match="the key has no mention"):
+        pipeline.coref_score(nothing, key)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_it_learns_the_stories_and_annotate_gives_what_the_stage_scored(project,
     assert figures["resolver"]["conll"] > 0.8
     key, response = project / "data/source/test.conll", tmp_path / "found.conllu"
     cli(project, "annotate", RESOLVER, key, "--out", response)
-    table = pipeline.coref_score(key, response, singletons=figures["resolver"]["singletons"])
+    table = pipeline.coref_score(key, response, singletons=figures["resolver"]["singletons"] == 1)
     assert table.loc["conll", "f1"] == pytest.approx(figures["resolver"]["conll"], abs=1e-4)
 
 

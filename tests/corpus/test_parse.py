@@ -42,7 +42,7 @@ def write_release(root):
     for split, folder in FOLDERS.items():
         for number in range(3):
             name, document = f"nw/wsj/00/{split}_{number}", story(f"{split}{number}")
-            text = conll2012(name, document if number else UNANNOTATED)
+            text = conll2012(name, document if number else ([["No", "one", split]], []))
             base = f"v4/data/{folder}/data/english/annotations/{name}"
             write(root / f"{base}.v4_gold_conll", text)
             for twin in ("v4_auto_conll", "v4_gold_skel", "v4_auto_skel"):

@@ -3,6 +3,7 @@ import json
 import re
 import unicodedata
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -344,7 +345,13 @@ def test_what_convert_writes_reads_back_the_same(tmp_path_factory, suffix, drawn
     folder = tmp_path_factory.getbasetemp()
     source = write(folder / "in", "".join(jsonlines(f"a {i}", d) for i, d in enumerate(drawn)))
     write_corpus(read_documents(source, PARAMS.mentions), folder / f"out{suffix}")
-    assert read(folder / f"out{suffix}") == list(map(as_read, drawn))
+    expected = list(map(as_read, drawn))
+    for each, (sentences, clusters) in zip(expected, drawn, strict=True):
+        if suffix == ".conllu":  # which cannot hold a mention across sentences, so those are joined
+            spans = [span for cluster in clusters for span in cluster]
+            ends = accumulate(map(len, sentences))
+            each["sentences"] = sum(not any(a < end <= b for a, b in spans) for end in ends)
+    assert read(folder / f"out{suffix}") == expected
 
 
 def test_convert_writes_nothing_that_a_format_cannot_hold(tmp_path):

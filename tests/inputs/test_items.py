@@ -13,7 +13,7 @@ import pipeline
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.reading import read_input
 from pipeline.inputs.tables import read_table
-from tests.corpus.writers import write
+from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli, released_model
 
 SENTENCES = ["Dunia slept, Zo\u00eb.", '"No," said Noren']
@@ -97,7 +97,10 @@ def test_dataframes_of_other_shapes(model):
 def test_a_word_a_row_gets_ordinary_spacing(model, text):
     table = pd.DataFrame({"word": pipeline.score(model, text)["word"], "item": 1})
     [item] = read_input(
-        table, model.vocabulary, model.rules, InputOptions(["word"], ["item"])
+        table,
+        model.vocabulary,
+        model.rules,
+        InputOptions(text_column=["word"], item_column=["item"]),
     ).texts
     assert "".join(map(str.__add__, item.gaps(), item.document.words)) == text
 
@@ -282,7 +285,9 @@ def test_next_refuses_words_that_the_model_cannot_tell_apart(model):
         model.next_referent("[Dunia]1 feared [Noren]2")
 
 
-def test_a_nested_mention_counts_as_an_earlier_one(model):
-    rows = pipeline.score_mentions(model, "[[Dunia]1's boat]2 sank. [She]1 slept.", marked=True)
-    assert rows["is_new"].tolist() == [True, False]
-    assert rows["previous_mentions"].tolist() == [0, 1]
+def test_a_nested_mention_counts_as_an_earlier_one(model, tmp_path):
+    sentences = [["Dunia", "'s", "boat", "sank"], ["She", "missed", "it"]]
+    document = sentences, [[[0, 0], [4, 4]], [[0, 2], [6, 6]]]
+    rows = pipeline.score_mentions(model, write(tmp_path / "a.jsonl", jsonlines("a", document)))
+    assert rows["is_new"].tolist() == [True, False, False]
+    assert rows["previous_mentions"].tolist() == [0, 1, 1]

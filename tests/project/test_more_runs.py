@@ -172,7 +172,11 @@ def test_a_loaded_models_three_methods(project, run):
     bits = short["surprisal"].sum() + short["end_surprisal"].sum()
     assert model.log_probability("Zo\u00eb met Bo.") == pytest.approx(-bits * math.log(2))
 
-    referents = model.next_referent("[Zo\u00eb]7 met [the mayor]2 because")
+    if "pieces" not in run:
+        with pytest.raises(pipeline.UserError, match="does not know 'Zo\u00eb'"):
+            model.next_referent("[Zo\u00eb]7 met")
+    text = "[Zo\u00eb]7 met [the mayor]2 because" if "pieces" in run else "[She]7 lit [a candle]2 ."
+    referents = model.next_referent(text)
     assert referents["entity"].tolist() == ["new", "7", "2"]
     assert referents["probability"].sum() == pytest.approx(1)
     assert len(model.sample("[Zo\u00eb]7 met", length=6).split()) == 8

@@ -117,8 +117,8 @@ class _Elements(HTMLParser):
 def hostile_project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     name = HOSTILE.replace("/", "")
-    sentences = [["secretword", HOSTILE, "secretword"] * 5]
-    lines = (jsonlines(f"{HOSTILE}{n}", (sentences, [[[0, 0], [n + 8, n + 8]]])) for n in range(6))
+    texts = [[["secretword", HOSTILE, letter * 9] * 5] for letter in "abcdef"]
+    lines = (jsonlines(f"{HOSTILE}{n}", (texts[n], [[[0, 0], [n + 8, n + 8]]])) for n in range(6))
     write(folder / name / "all.jsonl", "".join(lines))
     write(folder / name / f"{name}.jsonl", '{"sentences": 1}')
     runs = {

@@ -19,6 +19,9 @@ from platformdirs import user_cache_path
 Floats = Annotated[np.ndarray, types.float32[::1]]
 Floats2 = Annotated[np.ndarray, types.float32[:, ::1]]
 Floats3 = Annotated[np.ndarray, types.float32[:, :, ::1]]
+Doubles = Annotated[np.ndarray, types.float64[::1]]
+Doubles3 = Annotated[np.ndarray, types.float64[:, :, ::1]]
+Indices2 = Annotated[np.ndarray, types.int32[:, ::1]]
 Ints = Annotated[np.ndarray, types.int64[::1]]
 Ints2 = Annotated[np.ndarray, types.int64[:, ::1]]
 Bools2 = Annotated[np.ndarray, types.boolean[:, ::1]]
@@ -32,6 +35,10 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # For a function that only compiled code calls. It is kept as a part of each caller.
 jit: Callable[[Callable], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+# The same, where a sum may be taken in any order.
+jit_sums: Callable[[Callable], Any] = numba.njit(
+    no_cpython_wrapper=True, fastmath={"reassoc"}, **_OPTIONS
+)
 
 
 @cache
@@ -102,14 +109,15 @@ class Kernel:
 
     def _through_cache(self, signature: tuple[types.Type, ...]) -> Callable:
         folder, name = cache_folder(), self._function.__name__
+        module = self._function.__module__.rpartition(".")[2]
         # Of processes that start side by side, one compiles and the others wait for it.
-        is_kept = any(folder.glob(f"*.{name}-*.nbc"))
+        is_kept = any(folder.glob(f"{module}.{name}-*.nbc"))
         locators, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
         try:
             dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)
         finally:
             config.CACHE_LOCATOR_CLASSES = locators
-        with nullcontext() if is_kept else FileLock(folder / f"{name}.lock"):
+        with nullcontext() if is_kept else FileLock(folder / f"{module}.{name}.lock"):
             dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher

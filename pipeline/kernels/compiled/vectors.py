@@ -106,19 +106,6 @@ def store(_: Any, array: Any, index: Any, value: Any) -> tuple:
     return types.none(array, index, value), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> tuple:
-    """Ask for `array[index]` in the second-level cache. It may lie past the array's end."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])
-
-    return types.none(array, index), emit
-
-
 # Arithmetic
 
 

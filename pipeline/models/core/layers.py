@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pipeline.kernels import gated_update
 from pipeline.models.core.memory import Memory, at, distinct_rows, take_rows
 from pipeline.tokens.encoding import NEW, NONE
 
@@ -77,43 +78,11 @@ class GatedUpdate(EntityUpdate, nn.Module):
         super().__init__()
         self.gate = nn.Linear(size, size, bias=False)
 
-    @staticmethod
-    def _update(vectors: Tensor, states: Tensor, gate_queries: Tensor) -> Tensor:
-        keep = (gate_queries * vectors).sum(-1, keepdim=True).sigmoid()
-        mixed = torch.lerp(states, vectors, keep)
-        return mixed / torch.linalg.vector_norm(mixed, dim=-1, keepdim=True)
-
     def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
         """Hypotheses that update the same vector share the result."""
         rows, places = distinct_rows(at(memory.slots, referent), memory.vectors.shape[1])
-        return self._update(take_rows(memory.vectors, rows), states, self.gate(states)), places
+        vectors = take_rows(memory.vectors, rows)
+        return gated_update.updated(vectors, states, self.gate(states)), places
 
     def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """Updates are sequential only within an entity, so all k-th updates run together."""
-        width, size = before.shape[1:]
-        tokens, chains, round_sizes = _update_rounds(entity, width)
-        if not round_sizes:
-            return states
-        flat_states = states.reshape(-1, size)
-        inputs = flat_states.index_select(0, tokens)
-        vectors, results = before.reshape(-1, size).index_select(0, chains), []
-        rounds = zip(inputs.split(round_sizes), self.gate(inputs).split(round_sizes), strict=True)
-        for round_states, queries in rounds:
-            vectors = self._update(vectors[: len(round_states)], round_states, queries)
-            results.append(vectors)
-        return flat_states.index_copy(0, tokens, torch.cat(results)).view(states.shape)
-
-
-def _update_rounds(entity: Tensor, width: int) -> tuple[Tensor, Tensor, list[int]]:
-    """Order a window's updates like a packed sequence. A chain is one entity in one lane.
-
-    Returns the flat token indices round by round, the flat slots of the chains with the
-    longest first, and the number of chains that take part in each round.
-    """
-    tokens = (entity.flatten() != NONE).nonzero()[:, 0]
-    slots, order = (tokens // entity.shape[1] * width + entity.flatten()[tokens]).sort(stable=True)
-    chains, chain, lengths = slots.unique_consecutive(return_inverse=True, return_counts=True)
-    turn = torch.arange(len(tokens), device=tokens.device) - (lengths.cumsum(0) - lengths)[chain]
-    longest_first = lengths.argsort(descending=True, stable=True)
-    packed = (turn * len(chains) + longest_first.argsort()[chain]).argsort()
-    return tokens[order][packed], chains[longest_first], turn.bincount().tolist()
+        return gated_update.through_window(before, states, self.gate(states), entity)

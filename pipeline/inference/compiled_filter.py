@@ -1,0 +1,106 @@
+"""The paper's three entity models as the compiled filter takes them.
+
+The loop in kernels/compiled/filter.py repeats their equations. marginal.py therefore tries it
+against the model's own methods first, so that an edit to a model's file is never ignored.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pipeline.kernels import arrays
+from pipeline.kernels.compiled.filter_state import Chunk, Equations, Outputs
+from pipeline.kernels.filter import Filter, padded
+from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE
+from pipeline.models.core.layers import GatedUpdate, LatestState
+from pipeline.tokens.encoding import NONE
+
+_MOST_TOKENS = 128  # of a chunk
+
+
+class Terms(NamedTuple):
+    """Each of a model's sums has a term from the state and a term from the entity's vector."""
+
+    query: Callable[[Tensor], Tensor]
+    of_state: Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]  # for the word, yes and the length
+    of_entity: list[Tensor]  # the matrices for the same three
+
+
+def _attending_terms(model: Any) -> Terms:
+    """YangLM and SetLM."""
+    combine, has_yes_or_no = model.word_layer.combine, model.settings.kind == "yanglm"
+    with_state, with_entity = combine.weight.chunk(2, dim=1)
+
+    def of_state(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        for_yes = model.mention_from_state(states) if has_yes_or_no else states
+        return functional.linear(states, with_state, combine.bias), for_yes[:, 0], states[:, :0]
+
+    for_yes = model.mention_from_entities.weight if has_yes_or_no else with_entity[:1] * 0
+    return Terms(model.attention, of_state, [with_entity, for_yes])
+
+
+def _entitynlm_terms(model: Any) -> Terms:
+    yes, for_word = model.mention_query(model.r[1] - model.r[0]), model.entity_to_word.weight
+
+    def of_state(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        for_length = model.length_from_state(states) if model.has_lengths else states[:, :0]
+        return states, states @ yes, for_length
+
+    for_length = [model.length_from_entity.weight] if model.has_lengths else []
+    return Terms(model.entity_query, of_state, [for_word, for_word[:1] * 0, *for_length])
+
+
+class CompiledFilter:
+    def __init__(self, model: Any, particles: list[int], too_few: list[float]) -> None:
+        additive = model.settings.kind == "entitynlm"
+        self._model = model
+        self._terms = (_entitynlm_terms if additive else _attending_terms)(model)
+        distance = torch.empty(0) if model.distance.weight is None else model.distance.weight
+        output, bias, distance_weights = arrays(model.output.weight, model.output.bias, distance)
+        self._equations = equations = Equations(
+            output,
+            bias,
+            distance_weights,
+            one_softmax=model.settings.kind == "setlm",
+            additive=additive,
+            sees_last=additive and model.options.entity_outside_mentions,
+            gated=isinstance(model.update, GatedUpdate),
+        )
+        own, largest = model.none_and_new_vectors(1)[0].clone(), np.inf
+        if additive:
+            own[NONE] *= equations.sees_last
+            # Every vector but the first has unit length, which bounds its logits.
+            of_entities = model.output.weight @ self._terms.of_entity[0]
+            largest = max(of_entities.norm(dim=1).max(), (of_entities @ own[NONE]).abs().max())
+        self._filter = Filter(equations, self._rows(own), particles, too_few, float(largest))
+
+    def _rows(self, vectors: Tensor) -> Tensor:
+        return padded(torch.cat([vectors, vectors @ torch.cat(self._terms.of_entity).T], dim=1))
+
+    def read(
+        self, tokens: np.ndarray, uniforms: Callable[[int], np.ndarray], with_mixture: bool
+    ) -> Iterator[Outputs]:
+        """A document, chunk by chunk. `uniforms` gives the random numbers for so many tokens."""
+        model, words = self._model, torch.from_numpy(tokens).long()
+        self._filter.restart()
+        text, _ = model.start(1, 1)
+        steps = max(1, min(_MOST_TOKENS, PROBABILITIES_AT_ONCE // model.vocabulary_size))
+        for first in range(0, len(words), steps):
+            before, some = text, words[first : first + steps]
+            text = model.read(text, some[None])
+            after = text.states[0]
+            states = torch.cat([before.states[0, -1:], after[:-1]])
+            mid_word = torch.zeros_like(some)
+            if text.mid_word is not None:
+                mid_word = torch.cat([before.mid_word[0, -1:], text.mid_word[0, :-1]]).long()
+            if isinstance(model.update, LatestState):
+                after = functional.normalize(after, dim=1)
+            for_word, for_yes, for_length = self._terms.of_state(states)
+            gate_queries = model.update.gate(after) if self._equations.gated else after
+            parts = some, mid_word, states, self._terms.query(states), for_yes, for_word, for_length
+            found = arrays(*parts, self._rows(after), gate_queries)
+            yield self._filter.read(Chunk._make([first, *found, uniforms(len(some))]), with_mixture)

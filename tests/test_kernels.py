@@ -1,0 +1,174 @@
+"""Each compiled kernel against its torch equal."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline import kernels
+from pipeline.base.errors import UserError
+from pipeline.inference import compiled_filter
+from pipeline.inference.expectations import ScoreOptions, expectations
+from pipeline.inference.gold import read_windows
+from pipeline.inference.marginal import FilterSettings, filtered
+from pipeline.kernels import softmax
+from tests.helpers import ROOT, documents_for, small_model
+
+PAPERS = ["yanglm", "setlm", "entitynlm"]
+OPTIONS = [
+    *((name, {}) for name in PAPERS),
+    *((f"{name}-lstm-pieces", {}) for name in PAPERS),
+    ("yanglm-transformer-words", {}),
+    ("yanglm", {"model.distance_buckets": 4}),
+    ("setlm", {"model.distance_buckets": 4}),
+    ("entitynlm", {"runs.entitynlm.predict_length": False}),
+    ("entitynlm", {"runs.entitynlm.gated_update": False}),
+    ("entitynlm", {"runs.entitynlm.entity_outside_mentions": False}),
+]
+
+
+@pytest.fixture
+def both_ways(monkeypatch):
+    def run(compute):
+        monkeypatch.delenv("ENTITYLM_KERNELS", raising=False)
+        compiled = compute()
+        monkeypatch.setenv("ENTITYLM_KERNELS", "torch")
+        return compiled, compute()
+
+    return run
+
+
+@pytest.fixture
+def compiled_tokens(monkeypatch):
+    """The lengths of the documents that the compiled filter reads."""
+    lengths, read = [], compiled_filter.CompiledFilter.read
+
+    def counted(self, tokens, *rest):
+        lengths.append(len(tokens))
+        return read(self, tokens, *rest)
+
+    monkeypatch.setattr(compiled_filter.CompiledFilter, "read", counted)
+    return lengths
+
+
+def model_for(name, changes=None, hidden=16):
+    return small_model(name, {"model.hidden": hidden} | (changes or {})).float()
+
+
+@pytest.mark.parametrize("scale", [0.1, 3, 100])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_softmax_and_its_gradients_hold_for_any_size_and_extreme_logits(seed, scale):
+    torch.manual_seed(seed)
+    rows, words, size = (int(torch.randint(1, most, ())) for most in (200, 300, 5))
+    operands = [scale * torch.randn(rows, 16 * size), torch.randn(words, 16 * size) / 4]
+    operands = [each.requires_grad_() for each in (*operands, scale * torch.randn(words))]
+    targets, mask = torch.randint(words, (rows,)), torch.rand(rows) < 0.9
+
+    loss, each = softmax.summed_nll(*operands, targets, mask), softmax.log_probs(*operands, targets)
+    logits = torch.nn.functional.linear(*(each.double() for each in operands))
+    nll = torch.nn.functional.cross_entropy(logits, targets, reduction="none").float()
+    ours = loss, each, *torch.autograd.grad(loss, operands)
+    exact = nll[mask].sum(), -nll, *torch.autograd.grad(nll[mask].sum(), operands)
+    for found, expected in zip(ours, exact, strict=True):
+        torch.testing.assert_close(
+            found, expected, rtol=1e-4, atol=2e-4 * expected.abs().max().item()
+        )
+
+
+@pytest.mark.parametrize("word", [-1, 7])
+def test_a_word_outside_the_vocabulary_is_refused_before_the_kernel(word):
+    operands = torch.ones(1, 16), torch.ones(7, 16, requires_grad=True), torch.ones(7)
+    with pytest.raises(IndexError):
+        softmax.summed_nll(*operands, torch.tensor([word]), torch.tensor([True]))
+    model = model_for("setlm")
+    (document,) = documents_for(model, 5)
+    document.tokens[2] = word if word < 0 else model.vocabulary_size
+    with pytest.raises(IndexError):
+        filtered(model, [document], [FilterSettings(2, 0.5, 1)])
+
+
+@pytest.mark.parametrize(("name", "changes"), [("rnn_small", {}), *OPTIONS])
+def test_a_models_losses_and_gradients_are_those_of_torch(both_ways, name, changes):
+    model = model_for(name, changes, hidden=32)
+    documents = documents_for(model, 40, 7, 33, 21)
+    trained = [each for each in model.parameters() if each.requires_grad]
+
+    def compute():
+        loss = 0
+        for _, window, scores in read_windows(model, documents, lanes=3, window=16):
+            loss += model.word_loss(scores, window)
+            if gold := scores.decisions:
+                loss += (gold.mention_nll + 2 * gold.choice_nll + gold.length_nll).sum()
+        return loss, *torch.autograd.grad(loss, trained)
+
+    for found, expected in zip(*both_ways(compute), strict=True):
+        torch.testing.assert_close(
+            found, expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item() + 1e-5
+        )
+
+
+@pytest.mark.parametrize(("name", "changes"), OPTIONS)
+def test_the_compiled_filter_draws_what_the_torch_one_does(
+    both_ways, compiled_tokens, name, changes
+):
+    model = model_for(name, changes)
+    documents = documents_for(model, 140, 1, 20)
+    options = ScoreOptions(FilterSettings(5, 0.8, 3), repeats=2, top=3)
+    found, expected = both_ways(lambda: expectations(model, documents, options, int))
+    assert compiled_tokens[-3:] == [140, 1, 20]
+    assert found.keys() == expected.keys()
+    for column in expected:
+        np.testing.assert_allclose(found[column], expected[column], 1e-3, 1e-4, err_msg=column)
+
+
+@pytest.mark.parametrize("scale", [1, 20])
+def test_runs_of_unequal_size_and_entities_with_extreme_logits(both_ways, compiled_tokens, scale):
+    model = model_for("entitynlm")
+    model.entity_to_word.weight.data *= scale
+    documents, runs = documents_for(model, 30), [FilterSettings(n, 0.5, n) for n in (70, 1, 4)]
+    found, expected = both_ways(lambda: filtered(model, documents, runs))
+    assert compiled_tokens[-1] == 30
+    for column in expected:
+        np.testing.assert_allclose(found[column], expected[column], 1e-3, 1e-3, err_msg=column)
+
+
+def test_an_edit_to_a_models_equations_reaches_the_filter(both_ways, monkeypatch):
+    model = model_for("setlm")
+    monkeypatch.setattr(type(model), "word_features", lambda _, h, e, is_none: h + e)
+    documents = documents_for(model, 30)
+    found, expected = both_ways(lambda: filtered(model, documents, [FilterSettings(4, 0.5, 1)]))
+    np.testing.assert_allclose(found["nll_marginal"], expected["nll_marginal"], 1e-4)
+
+
+def test_a_misspelt_switch_is_refused(monkeypatch):
+    monkeypatch.setenv("ENTITYLM_KERNELS", "off")
+    with pytest.raises(UserError, match="ENTITYLM_KERNELS"):
+        kernels.are_on()
+
+
+@pytest.mark.slow
+def test_an_edit_to_any_source_moves_the_cache_and_none_has_to_be_writable(tmp_path):
+    shutil.copytree(ROOT / "pipeline", tmp_path / "pipeline")
+
+    def python(code, **extra):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)} | extra
+        command = [sys.executable, "-c", code]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    folder = "from pipeline.kernels.compiled.jit import cache_folder; print(cache_folder())"
+    before = python(folder)
+    with (tmp_path / "pipeline/kernels/compiled/vectors.py").open("a") as source:
+        source.write("# edited\n")
+    assert python(folder) != before
+
+    (tmp_path / "a-file").touch()
+    loss = (
+        "from torch import ones, tensor; from pipeline.kernels.softmax import summed_nll;"
+        "print(float(summed_nll(ones(1, 16), ones(4, 16), ones(4), tensor([0]), tensor([True]))))"
+    )
+    found = python(loss, NUMBA_CACHE_DIR=str(tmp_path / "a-file"))
+    assert float(found) == pytest.approx(np.log(4), abs=1e-5)
