@@ -25,7 +25,6 @@ VIEWER = Path("data/viewer.html")
 CHECKPOINTS = Path(".checkpoints")
 READY = CHECKPOINTS / "ready"
 STUDIES = Path("pipeline/studies")
-QUOTED_VERDICTS = Path("pipeline/report/quoted_verdicts.json")
 STUDY_COPIES = Path(".scratch/studies")
 REPORTS = Path("reports")
 STUDY_REPORTS = REPORTS / "studies"

@@ -8,12 +8,12 @@ import numpy as np
 
 from pipeline.measures import ratios as metrics
 from pipeline.measures.forecasts import forecast, scopes
+from pipeline.measures.groups import baseline_choices, token_groups
 from pipeline.measures.ratios import Ratio, Rows
-from pipeline.report.groups import baseline_choices, token_groups
+from pipeline.measures.units import BITS
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
 from pipeline.report.results import RunResult
-from pipeline.report.scales import OPEN
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
 
 
@@ -86,7 +86,9 @@ def _chosen(rows: Rows, among: np.ndarray) -> Ratio:
 
 def breakdown_tables(measures: Measures) -> Iterator[Table]:
     results = measures.results
-    groups, starts = token_groups(results), metrics.starts_mention(results.gold)
+    genres = results.corpus_table("documents").set_index("document")["genre"].dropna().to_dict()
+    groups = token_groups(results.corpus_table("tokens"), genres, results.gold)
+    starts = metrics.starts_mention(results.gold)
     note = (
         "Distance is to the entity's last mention. A genre's loss covers all its tokens, and "
         "the other groups' those in mentions. Intervals from few documents are too narrow."
@@ -108,7 +110,7 @@ def breakdown_tables(measures: Measures) -> Iterator[Table]:
         return Table(name, title, columns, rows, [uncertainty_note(results), note])
 
     for (scale, part), protocol in product(results.by_scale().items(), ("marginal", "gold")):
-        unit = "nats per word, spelled in pieces" if scale == OPEN else "nats per token"
+        unit = "nats per word, spelled in pieces" if scale == BITS else "nats per token"
         name, title = f"loss_{protocol}_by_group", f"Loss by group under {protocol} ({unit})"
         runs = list(part.runs.values())
         yield table(name + scale.suffix, title, runs, partial(_loss, protocol), TWO_PLACES)

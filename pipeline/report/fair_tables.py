@@ -5,12 +5,12 @@ Each function takes the runs of one scale.
 
 from itertools import combinations
 
-from pipeline.report.measures import Measures, by_particles
+from pipeline.measures.named import REPEATED_NAMES, by_particles
+from pipeline.report.measures import Measures
 from pipeline.report.notes import difference_note, uncertainty_note, vocabulary_note
-from pipeline.report.scales import REPEATED_NAMES
-from pipeline.report.table import PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
+from pipeline.report.table import TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
 
-DIFFERENCE = PERPLEXITY._replace(signed=True)
+DIFFERENCE = TWO_PLACES._replace(signed=True)
 _FAIR_FIRST = ("marginal", "gold", "greedy", "joint")  # a phone shows only the first columns
 
 
@@ -74,7 +74,7 @@ def convergence_table(measures: Measures) -> Table:
             plain(sd, Style(results.scale.decimals + 1)),
         ]
         for run in results.entity_runs
-        for particles, ppl, sd, ess in by_particles(run).itertuples()
+        for particles, ppl, sd, ess in by_particles(run.scores, run.scale).itertuples()
     ]
     columns = ["Model", "Particles", "marginal", "Effective particles", "SD over filter seeds"]
     note = (

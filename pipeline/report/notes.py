@@ -1,7 +1,7 @@
 """What a reader must know to read any of the tables."""
 
+from pipeline.measures.units import BITS
 from pipeline.report.results import Results
-from pipeline.report.scales import OPEN
 
 
 def uncertainty_note(results: Results) -> str:
@@ -42,7 +42,7 @@ def comparability_note(results: Results) -> str:
 
 
 def vocabulary_note(results: Results) -> str:
-    if results.scale == OPEN:
+    if results.scale == BITS:
         return (
             "These runs spell every word in pieces, with its case and spacing. Those trained from "
             "scratch also pay for sentence ends. Their bits cannot be compared with a perplexity "

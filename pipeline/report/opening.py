@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pipeline.measures.bootstrap import Estimate
 from pipeline.report.measures import Measures
 from pipeline.report.notes import comparability_note
-from pipeline.report.quoted_verdicts import find_quoted
 from pipeline.report.results import Results, RunResult
 from pipeline.report.verdicts import FEWEST_SEEDS, HOLDS, verdict
 
@@ -37,7 +36,7 @@ def answer(measures: Measures) -> str:
     return (
         f"Under gold, entities change {scale.noun} by {_span(runs, gold)} against {against}, where "
         f"below zero is a gain. Under marginal, the change is {_span(runs, marginal)}. "
-        f"{_conclusion(results, pairs, marginal)}"
+        f"{_conclusion(results, runs, marginal)}"
     )
 
 
@@ -58,22 +57,14 @@ def _span(runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
     return " to ".join(ends)
 
 
-def _conclusion(
-    results: Results, pairs: Sequence[tuple[RunResult, RunResult]], changes: Sequence[Estimate]
-) -> str:
-    seeds, runs = len(results.params.seeds), [run for run, _ in pairs]
+def _conclusion(results: Results, runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
+    seeds = len(results.params.seeds)
     if seeds >= FEWEST_SEEDS:
         found = zip(runs, changes, strict=True)
         gaining = [run.title for run, change in found if verdict([change], -1) == HOLDS]
         return f"Over {seeds} seeds, {_who_gains(gaining)}."
     trained = "one seed" if seeds == 1 else f"{seeds} seeds"
-    luck = f"With {trained} that may be the luck of training"
-    quoted = find_quoted(results)
-    models = {run.paper_model for pair in pairs for run in pair}
-    if not quoted or not models <= quoted.same_models:
-        return f"{luck}, so this run passes no verdict."
-    gaining = [run.title for run in runs if run.title in quoted.gaining]
-    return f"{luck}. {quoted.heading}, {_who_gains(gaining)}."
+    return f"With {trained} that may be the luck of training, so this run passes no verdict."
 
 
 def _who_gains(titles: Sequence[str]) -> str:

@@ -1,13 +1,13 @@
 """Tables 1-4 and the lengths of section 5.3, as the paper defines them."""
 
+from pipeline.measures.named import perplexity_name
+from pipeline.measures.units import PERPLEXITY
 from pipeline.report import published
-from pipeline.report.measures import Measures, perplexity_name
+from pipeline.report.measures import Measures
 from pipeline.report.notes import comparability_note, uncertainty_note, vocabulary_note
 from pipeline.report.results import Results, RunResult
-from pipeline.report.scales import CLOSED
 from pipeline.report.table import (
     PERCENT,
-    PERPLEXITY,
     TWO_PLACES,
     WHOLE,
     Cell,
@@ -24,7 +24,7 @@ _SETLM_NOTE = (
 
 
 def paper_tables(measures: Measures) -> list[Table]:
-    closed = measures.by_scale().get(CLOSED)
+    closed = measures.by_scale().get(PERPLEXITY)
     return [
         *(_perplexity_tables(closed) if closed else ()),
         *(_decision_tables(measures) if measures.results.entity_runs else ()),
@@ -93,7 +93,7 @@ def _perplexities(
             run.title,
             protocol if run.has_entities else "none",
             *(
-                measured(measures[run.name][perplexity_name(protocol, part)], PERPLEXITY)
+                measured(measures[run.name][perplexity_name(protocol, part)], TWO_PLACES)
                 for part in parts.values()
             ),
             *(

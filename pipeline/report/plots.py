@@ -6,11 +6,11 @@ import matplotlib.style
 import pandas as pd
 
 from pipeline.base.files import atomic_folder, write_text
+from pipeline.measures.units import PERPLEXITY
 from pipeline.report.figures import fair, paper, training
 from pipeline.report.figures.style import RC, save_figure
 from pipeline.report.measures import Measures
 from pipeline.report.results import Results
-from pipeline.report.scales import CLOSED
 
 _FOR_ENTITY_RUNS = (
     paper.table3,
@@ -36,7 +36,7 @@ def write_plots(results: Results, reports: Path) -> None:
             save_figure(draw(measures), draft, draw.__name__)
         for scale, part in measures.by_scale().items():
             drawers = [fair.protocols, training.learning_curves]
-            drawers += [paper.table1] if scale == CLOSED else []
+            drawers += [paper.table1] if scale == PERPLEXITY else []
             drawers += [fair.convergence] if part.results.entity_runs else []
             for draw in drawers:
                 save_figure(draw(part), draft, draw.__name__ + scale.suffix)
@@ -47,7 +47,7 @@ def _write_curves(measures: Measures, folder: Path) -> None:
     """DVC draws each file of a folder with the same columns, hence two folders."""
     with atomic_folder(folder) as draft:
         runs = measures.results.runs.values()
-        names = (run.title + " (bits per word)" * (run.scale != CLOSED) for run in runs)
+        names = (run.title + " (bits per word)" * (run.scale != PERPLEXITY) for run in runs)
         losses = pd.DataFrame({"run": list(names), "marginal": measures.fair_summary().values()})
         write_text(draft / "runs.csv", losses.to_csv(index=False, lineterminator="\n"))
         for run in runs:

@@ -16,16 +16,12 @@ from pipeline.base.files import damaged, read_json, require
 from pipeline.base.validation import validate
 from pipeline.config import Params, RunSettings
 from pipeline.corpus.tables import read_table
+from pipeline.measures.named import Scores
 from pipeline.measures.ratios import Rows
+from pipeline.measures.units import BITS, PERPLEXITY, LossUnit
 from pipeline.report import published
-from pipeline.report.scales import CLOSED, OPEN, Scale
 
 _PLAIN_KIND = "rnn"
-
-
-def has_labels(rows: Rows) -> bool:
-    """Plain text has only `marginal`."""
-    return "nll_gold" in rows
 
 
 @dataclass(frozen=True)
@@ -48,8 +44,12 @@ class RunResult:
     is_counted: bool = False
 
     @property
-    def scale(self) -> Scale:
-        return OPEN if self.settings["model"].get("pieces") or self.network else CLOSED
+    def scale(self) -> LossUnit:
+        return BITS if self.settings["model"].get("pieces") or self.network else PERPLEXITY
+
+    @property
+    def scores(self) -> list[Scores]:
+        return [Scores(seed.rows, seed.filter_runs) for seed in self.seeds]
 
     @property
     def network(self) -> dict[str, Any] | None:
@@ -104,11 +104,11 @@ class Results:
     def entity_runs(self) -> list[RunResult]:
         return [run for run in self.runs.values() if run.has_entities]
 
-    def by_scale(self) -> dict[Scale, "Results"]:
+    def by_scale(self) -> dict[LossUnit, "Results"]:
         """The runs whose losses can be compared with each other."""
         groups = {
             scale: {name: run for name, run in self.runs.items() if run.scale == scale}
-            for scale in (CLOSED, OPEN)
+            for scale in (PERPLEXITY, BITS)
         }
         return {
             scale: replace(self, runs=runs, all_runs=self.all_runs or self.runs)
@@ -128,7 +128,7 @@ class Results:
         return replace(self, runs=runs)
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> LossUnit:
         """Of one part of `by_scale`."""
         (scale,) = self.by_scale()
         return scale
@@ -166,12 +166,6 @@ class Results:
         table = read_table(self.corpus_folder / f"{name}.parquet")
         scored = np.isin(table["document"].to_numpy(), self.gold["document"])
         return table.filter(scored).to_pandas()
-
-    def at_tokens(self, per_word: pd.DataFrame, column: str) -> np.ndarray:
-        """A column of the tokens table, with an entry per scored token; "" at sentence ends."""
-        values = np.full(len(self.gold["is_end"]), "", dtype=object)
-        values[~self.gold["is_end"]] = per_word[column].to_numpy()
-        return values
 
     @property
     def corpus_label(self) -> str:

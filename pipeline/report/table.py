@@ -17,7 +17,6 @@ class Style(NamedTuple):
 
 
 WHOLE, TWO_PLACES, PERCENT = Style(0), Style(2), Style(1, 100)
-PERPLEXITY = TWO_PLACES
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import chain, product
 
 from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.named import perplexity_name
 from pipeline.report import published
-from pipeline.report.measures import Measures, perplexity_name
+from pipeline.report.measures import Measures
 from pipeline.report.notes import comparability_note, difference_note
-from pipeline.report.quoted_verdicts import Quoted, find_quoted
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured
 
 HOLDS, REVERSED, NOT_RESOLVED = "holds", "reversed", "not resolved"
@@ -100,17 +100,11 @@ def verdicts_table(measures: Measures) -> Table:
     if len(testable) < len(CLAIMS):
         notes.append("Claims about models that no run matches in size and design are left out.")
     columns = ["Claim", "Measure", "Verdict", "Our differences", "Published"]
-    quoted = find_quoted(results) if len(results.params.seeds) < FEWEST_SEEDS else None
-    if quoted and any(claim.models <= quoted.same_models for claim in testable):
-        columns.insert(3, quoted.heading)
-        notes.append("The study's verdict is given where it had the same corpus and settings.")
-    else:
-        quoted = None
-    rows = list(chain.from_iterable(_rows(claim, measures, quoted) for claim in testable))
+    rows = list(chain.from_iterable(_rows(claim, measures) for claim in testable))
     return Table("verdicts", "The paper's claims", columns, rows, notes)
 
 
-def _rows(claim: Claim, measures: Measures, quoted: Quoted | None) -> Iterator[list[Cell]]:
+def _rows(claim: Claim, measures: Measures) -> Iterator[list[Cell]]:
     runs = measures.results.paper_runs
 
     def title(model: str) -> str:
@@ -126,13 +120,13 @@ def _rows(claim: Claim, measures: Measures, quoted: Quoted | None) -> Iterator[l
             f"{title(model)} - {title(other)}: {measured(difference, style) or 'undefined'}"
             for (model, other), difference in zip(pairs, differences, strict=True)
         )
-        verdicts: list[Cell] = [verdict(differences, claim.sign)]
-        if quoted:
-            known = (
-                quoted.verdicts.get(claim.text, {}) if claim.models <= quoted.same_models else {}
-            )
-            verdicts.append(known.get(label))
-        yield [claim.text, label, *verdicts, ours, _published_evidence(claim)]
+        yield [
+            claim.text,
+            label,
+            verdict(differences, claim.sign),
+            ours,
+            _published_evidence(claim),
+        ]
 
 
 def _published_evidence(claim: Claim) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.files import write_text
+from pipeline.measures.groups import at_tokens
 from pipeline.report.page import templates
 from pipeline.report.results import Results, RunResult
 
@@ -22,7 +23,7 @@ def write_viewer(results: Results, out: Path) -> None:
         "documents": documents["name"].tolist(),
         "bounds": bounds,
         "first_shown": first_shown(np.split(starts_mention, bounds[1:-1])),
-        "words": results.at_tokens(results.corpus_table("tokens"), "word").tolist(),
+        "words": at_tokens(results.corpus_table("tokens")["word"], results.gold).tolist(),
         **{
             name: gold[name].astype(int).tolist()
             for name in ("is_end", "entity", "referent", "offset", "length")

@@ -70,7 +70,7 @@ def run_jobs(jobs: Sequence[Job]) -> None:
                 "here, and with LOKY_MAX_CPU_COUNT=1 in the environment it runs one at a time."
             ) from None
         finally:
-            for process in multiprocessing.active_children():
+            for process in multiprocessing.active_children() if finished < total else ():
                 process.terminate()
 
 

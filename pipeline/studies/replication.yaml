@@ -8,4 +8,4 @@ settings:
 conditions:
   ontogum: {corpus.source: pipeline/sources/ontogum.yaml}
   litbank: {corpus.source: pipeline/sources/litbank.yaml}
-show: [verdicts, against_plain, in_default_report]
+show: [verdicts, against_plain]

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
+from pipeline.measures.units import LossUnit
 from pipeline.report.figures.style import INK, error_bar, titled_panels
-from pipeline.report.scales import Scale
 from pipeline.report.table import Number, Table
 from pipeline.study.outcomes import RunOutcome
 from pipeline.study.tables import Comparison, Outcomes
@@ -23,7 +23,7 @@ _MAIN_COLUMNS = {
 }
 
 
-def _panels(scale: Scale) -> dict[str, str]:
+def _panels(scale: LossUnit) -> dict[str, str]:
     return {scale.name(protocol): title for protocol, title in _TITLES.items()}
 
 

@@ -18,13 +18,14 @@ from pipeline.base.files import file_digest
 from pipeline.config import MentionParams, Params
 from pipeline.corpus.tables import read_table
 from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.named import has_labels
 from pipeline.measures.ratios import Ratio, Rows, perplexity
+from pipeline.measures.units import PERPLEXITY, LossUnit
 from pipeline.models.core.kinds import model_class
 from pipeline.report.figures.style import look
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
-from pipeline.report.results import Results, has_labels, load_results
-from pipeline.report.scales import CLOSED, Scale
+from pipeline.report.results import Results, load_results
 from pipeline.report.table import Table
 from pipeline.report.verdicts import verdicts_table
 from pipeline.study.experiments import Experiment
@@ -41,7 +42,7 @@ class RunOutcome:
     dev_perplexity: float  # under `gold` at the best epoch, as the mean over seeds
     figures: dict[str, Estimate]
     look: dict[str, Any]
-    scale: Scale = CLOSED
+    scale: LossUnit = PERPLEXITY
     baseline: str | None = None  # the run of its condition that lacks its addition
     by_distance: dict[str, Estimate] = field(default_factory=dict)  # `marginal` perplexity
 
@@ -106,7 +107,7 @@ def _outcome(experiment: Experiment, results: Results) -> Outcome:
         for name, run in results.runs.items()
     }
     vocabulary = None
-    if closed := results.by_scale().get(CLOSED):
+    if closed := results.by_scale().get(PERPLEXITY):
         digest = file_digest(results.project / layout.VOCABULARY)
         vocabulary = ClosedVocabulary(closed.vocabulary_size, closed.gold["unknown"].mean(), digest)
     return Outcome(

@@ -17,9 +17,7 @@ from pipeline.study.experiments import compares_resolvers
 from pipeline.training.configure import network_of, resolve_run
 
 Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` and `resolvers` list what to make
-Part = Literal[
-    "verdicts", "against_plain", "size", "scale", "distance", "best", "in_default_report"
-]
+Part = Literal["verdicts", "against_plain", "size", "scale", "distance", "best"]
 
 
 class StudyFile(BaseModel):

@@ -21,7 +21,6 @@ from pipeline.study.experiments import Experiment, compares_resolvers, finished_
 from pipeline.study.outcomes import load_outcome
 from pipeline.study.page import write_page
 from pipeline.study.plan import Study
-from pipeline.study.quoting import verdict_record
 from pipeline.study.resolvers import Figures, load_figures, resolver_table
 from pipeline.study.runner import Runner
 from pipeline.study.tables import Outcomes
@@ -54,9 +53,6 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
         return folder
     outcomes = {name: load_outcome(finished[name], params[name]) for name in finished}
     write_report(study, outcomes, folder)
-    has_verdicts = all((folder / f"tables/{n}.csv").exists() for n in ("verdicts", "against_plain"))
-    if "in_default_report" in study.file.show and has_verdicts and folder.name == study.name:
-        write_json(layout.QUOTED_VERDICTS, verdict_record(folder))
     return folder
 
 

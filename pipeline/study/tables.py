@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.measures.bootstrap import Estimate
-from pipeline.report.scales import OPEN, PER_TOKEN, REPEATED_NAMES
+from pipeline.measures.named import PER_TOKEN, REPEATED_NAMES
+from pipeline.measures.units import BITS
 from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
 from pipeline.report.verdicts import HOLDS, REVERSED, verdict
 from pipeline.study.outcomes import Outcome, RunOutcome
@@ -20,8 +21,8 @@ _VERDICTS = {HOLDS: "better", REVERSED: "worse"}
 def losses_of(runs: Iterable[RunOutcome]) -> dict[str, tuple[str, int]]:
     """By heading, the name and decimals of each loss that any run has. Scales get their own."""
     columns: dict[str, tuple[str, int]] = {}
-    for run in sorted(runs, key=lambda run: run.scale == OPEN):
-        unit = " (bits per word)" if run.scale == OPEN else ""
+    for run in sorted(runs, key=lambda run: run.scale == BITS):
+        unit = " (bits per word)" if run.scale == BITS else ""
         for protocol in ("gold", "marginal"):
             if run.scale.name(protocol) in run.figures:  # plain text has no `gold`
                 columns[protocol + unit] = run.scale.name(protocol), run.scale.decimals
@@ -144,7 +145,7 @@ def _notes(outcomes: Outcomes) -> list[str]:
 def _with_vocabularies(table: Table, outcomes: Outcomes) -> Table:
     """Where they differ. A smaller one lowers perplexity, since <unk> is easy to predict."""
     known = [
-        outcome.vocabulary if run.scale != OPEN else None
+        outcome.vocabulary if run.scale != BITS else None
         for outcome in outcomes.values()
         for run in outcome.runs.values()
     ]

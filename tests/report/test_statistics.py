@@ -7,7 +7,7 @@ from scipy import stats
 from pipeline.measures import ratios as metrics
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.forecasts import forecast, scopes
-from pipeline.report.groups import baseline_choices, mention_form
+from pipeline.measures.groups import baseline_choices, mention_form
 from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
 from pipeline.tokens.encoding import EncodedDocument
 from tests.helpers import params_with

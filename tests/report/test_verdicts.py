@@ -1,6 +1,5 @@
 """A verdict needs three seeds, and it and a published figure need the model that they speak of."""
 
-import json
 import re
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline.config import load_params
-from pipeline.report import opening, published, quoted_verdicts
+from pipeline.report import opening, published
 from pipeline.report.fair_tables import differences_table
 from pipeline.report.measures import Measures
 from pipeline.report.paper_tables import paper_tables
@@ -55,29 +54,6 @@ def test_with_two_seeds_there_are_differences_and_no_verdict(finished_project):
     assert verdicts["Verdict"].tolist() == ["too few seeds"] * 13
     assert verdicts["Our differences"].str.contains(r"\[.*\]").all()
     assert not verdicts.columns.str.contains("study").any()  # it ran on other text
-
-
-@pytest.mark.parametrize(
-    ("changes", "corpus", "rows"),
-    [
-        ({"train.threads": 3}, "ontogum", 13),
-        ({"corpus.source": "pipeline/sources/litbank.yaml"}, "litbank", 13),
-        ({"runs.setlm.dropout": 0.3}, "ontogum", 2),  # the one claim without SetLM
-        ({"vocab.min_count": 2}, None, 0),
-        ({"evaluate.split": "dev"}, None, 0),
-    ],
-)
-def test_the_replication_study_is_quoted_where_the_settings_are_its_own(
-    results, changes, corpus, rows
-):
-    changes = {"corpus.source": "pipeline/sources/ontogum.yaml"} | changes
-    verdicts = frame(verdicts_table(as_if_trained_with(results, changes)))
-    quoted = verdicts.get("In the replication study (3 seeds)", pd.Series()).dropna()
-    assert len(quoted) == rows
-    conditions = json.loads(quoted_verdicts.FILE.read_text())["conditions"]
-    for row, found in quoted.items():
-        claim, measure = verdicts.loc[row, ["Claim", "Measure"]]
-        assert found == conditions[corpus]["verdicts"][claim][measure]
 
 
 @pytest.mark.parametrize("seeds", [1, 3])

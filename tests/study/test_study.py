@@ -11,8 +11,6 @@ import pandas as pd
 import pytest
 
 from pipeline.project.template import init_project
-from pipeline.report import quoted_verdicts
-from pipeline.study.quoting import verdict_record
 from tests.helpers import ROOT, cli, environment, shell, tiny_project, write_params
 from tests.tiny_networks import resolver_entry, save_causal, save_encoder
 
@@ -115,12 +113,6 @@ def test_each_committed_study_has_a_page_with_a_figure_that_the_report_links():
         assert (
             f'href="studies/{folder.name}/index.html"' in (ROOT / "reports/index.html").read_text()
         )
-
-
-def test_the_default_report_quotes_the_replication_study_as_it_is_committed():
-    assert json.loads(quoted_verdicts.FILE.read_text()) == verdict_record(
-        ROOT / "reports/studies/replication"
-    )
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from matplotlib.lines import Line2D
 
 from pipeline.measures import ratios as metrics
 from pipeline.measures.forecasts import Forecast, forecast, scopes
+from pipeline.measures.named import by_particles
 from pipeline.report.figures.style import INK, error_bar, legend, look, panels
-from pipeline.report.measures import Measures, by_particles
+from pipeline.report.measures import Measures
 from pipeline.report.results import RunResult
 
 _SCOPE_TITLES = {"all": "All tokens", "first": "First tokens: no mention in progress"}
@@ -44,8 +45,8 @@ def convergence(measures: Measures) -> Figure:
     results = measures.results
     figure, (perplexity, effective) = panels(results, 2)
     for run in results.entity_runs:
-        table = by_particles(run)
-        perplexity.errorbar(table.index, table["ppl"], table["sd"].fillna(0), **look(results, run))
+        table = by_particles(run.scores, run.scale)
+        perplexity.errorbar(table.index, table["loss"], table["sd"].fillna(0), **look(results, run))
         effective.plot(table.index, 100 * table["ess"] / table.index, **look(results, run))
     plain = [run for run in results.runs.values() if not run.has_entities]
     for run in plain:

@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pipeline.measures.named import perplexity_name
 from pipeline.report import published
 from pipeline.report.figures.style import INK, error_bar, look, panels
-from pipeline.report.measures import Measures, perplexity_name
+from pipeline.report.measures import Measures
 from pipeline.report.paper_tables import table1_rows
 from pipeline.report.results import RunResult
 

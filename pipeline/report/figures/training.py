@@ -7,10 +7,10 @@ from matplotlib.ticker import MaxNLocator
 from pipeline.corpus.stored import split_documents
 from pipeline.corpus.tables import read_table
 from pipeline.measures import ratios as metrics
+from pipeline.measures.units import BITS, PERPLEXITY
 from pipeline.report.figures.style import INK, legend, look, panels
 from pipeline.report.measures import Measures
 from pipeline.report.results import RunResult
-from pipeline.report.scales import CLOSED, OPEN
 
 _TRENDS = {
     "dev_ppl": "Perplexity (gold)",
@@ -30,7 +30,7 @@ def _by_epoch(
 ) -> Figure:
     """A panel per column of the history. A ring marks the epoch that was kept."""
     results = measures.results
-    scale = CLOSED if any(run.scale == CLOSED for run in runs) else OPEN
+    scale = PERPLEXITY if any(run.scale == PERPLEXITY for run in runs) else BITS
     setting = f"{results.corpus_label}, {splits}"
     figure, axes = panels(
         results,
