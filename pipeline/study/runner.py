@@ -96,6 +96,8 @@ class Runner:
                 if self._name(condition) != name:
                     raise UserError(f"The data of {condition.name} changed while it ran.")
                 git("fetch", "--quiet", "--no-write-fetch-head", copy, "refs/exps/*:refs/exps/*")
+                if not finished_experiment(name):
+                    raise UserError(f"DVC did not save {condition.name}. Is the disk full?")
             remove(copy)
         log.info("%s: finished", condition.name)
 
@@ -122,10 +124,25 @@ class Runner:
             if not (travels_with_the_code(section[key]) or is_made_inside(section[key], params)):
                 section[key] = str(Path(section[key]).resolve())
         YAML().dump(values, project / layout.PARAMS)
+        forget_uncached_stages(project / "dvc.lock", Path(self._cache))
         git("-C", project, "add", *_CODE, layout.PARAMS)
         cache = [sys.executable, "-m", "dvc", "config", "--local", "cache.dir", self._cache]
         if subprocess.run(cache, cwd=project, capture_output=True).returncode:
             raise UserError("A study needs DVC to be set up. Commit .dvc/config first.")
+
+
+def forget_uncached_stages(lock: Path, cache: Path) -> None:
+    """For a stage that is as in dvc.lock, DVC looks only for the outputs that the lock names.
+
+    A new clone lacks those and trains other bytes, so each attempt would train them again.
+    """
+    if lock.exists():
+        locked = YAML().load(lock)
+        for name, stage in list(locked["stages"].items()):
+            digests = (out["md5"] for out in stage.get("outs", ()))
+            if not all((cache / "files/md5" / md5[:2] / md5[2:]).exists() for md5 in digests):
+                del locked["stages"][name]
+        YAML().dump(locked, lock)
 
 
 def _copy_code(source: Path, target: Path) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pipeline.measures.bootstrap import Estimate
 from pipeline.measures.named import PER_TOKEN, REPEATED_NAMES
 from pipeline.measures.units import BITS
-from pipeline.report.table import PERCENT, PERPLEXITY, WHOLE, Cell, Style, Table, measured, plain
+from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
 from pipeline.report.verdicts import HOLDS, REVERSED, verdict
 from pipeline.study.outcomes import Outcome, RunOutcome
 
@@ -213,7 +213,7 @@ def best_table(outcomes: Outcomes) -> Table:
         best = min(tried, key=lambda label: tried[label].dev_perplexity)
         run = tried[best]
         rows.append(
-            [run.title, plain(len(tried), WHOLE), best, plain(run.dev_perplexity, PERPLEXITY)]
+            [run.title, plain(len(tried), WHOLE), best, plain(run.dev_perplexity, TWO_PLACES)]
         )
     columns = ["Run", "Conditions tried", "Best condition", "Development perplexity"]
     note = (

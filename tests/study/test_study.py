@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
 from pipeline.project.template import init_project
 from tests.helpers import ROOT, cli, environment, shell, tiny_project, write_params
@@ -29,6 +31,14 @@ show: [verdicts, against_plain, size, best]
 def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     init_project(tmp_path)
     (tiny_project(tmp_path) / "small.yaml").write_text(STUDY)
+    # As in a new clone: dvc.lock names a model of another machine, and the cache is empty.
+    shell(tmp_path, "dvc", "exp", "run", "-S", "model.hidden=8", "train@rnn_small-1")
+    lock = YAML().load(tmp_path / "dvc.lock")
+    lock["stages"]["train@rnn_small-1"]["outs"][0]["md5"] = "f" * 32 + ".dir"
+    YAML().dump(lock, tmp_path / "dvc.lock")
+    shell(tmp_path, "dvc", "exp", "remove", "--all-commits")
+    for made in ("data", ".dvc/cache", "reports"):
+        shutil.rmtree(tmp_path / made)
     shell(tmp_path, "git", "add", "--all")
     shell(tmp_path, "git", "commit", "-m", "Add a study")
     command = (sys.executable, "-m", "pipeline", "study", "small.yaml")
