@@ -89,6 +89,7 @@ credit: Generated.
 stories: {seed: 1, train: 24, dev: 4, test: 4, names: 8, characters: 3, sentences: 8}
 """
 QUICK = {
+    "seeds": [1],
     "train.epochs": 2,
     "train.device": "cpu",
     "evaluate.device": "cpu",

@@ -20,8 +20,21 @@ def blocks(page, language):
     return found
 
 
-def test_using_a_model(finished_project, tmp_path, monkeypatch, capsys):
-    shutil.copytree(finished_project / "data/models", tmp_path / "data/models")
+def copy_models(project):
+    """Tiny ones which, like the default run's, know the words of the examples of `next`."""
+    for run in ("rnn_small", "yanglm", "entitynlm"):
+        folder = shutil.copytree(released_model(run), project / f"data/models/{run}-1")
+        vocabulary = json.loads((folder / "vocabulary.json").read_text())
+        vocabulary["tokens"][-6:] = "the man woman helped loved because".split()
+        vocabulary["tokens"][:-6] = [
+            f"{token}s" if token in vocabulary["tokens"][-6:] else token
+            for token in vocabulary["tokens"][:-6]
+        ]
+        (folder / "vocabulary.json").write_text(json.dumps(vocabulary))
+
+
+def test_using_a_model(tmp_path, monkeypatch, capsys):
+    copy_models(tmp_path)
     script = 'entitylm() { python -m pipeline "$@"; }\n' + "".join(blocks("using.md", "sh"))
     printed = shell(tmp_path, "bash", "-ec", script, PYTHONPATH=str(ROOT)).stdout
     assert "Mary did n't see John .\n" in printed
@@ -35,7 +48,7 @@ def test_using_a_model(finished_project, tmp_path, monkeypatch, capsys):
 
 
 def test_experiments(tmp_path, monkeypatch, capsys):
-    shutil.copytree(released_model("entitynlm"), tmp_path / "data/models/entitynlm-1")
+    copy_models(tmp_path)
     script = 'entitylm() { python -m pipeline "$@"; }\n' + "".join(blocks("experiments.md", "sh"))
     assert " new " in shell(tmp_path, "bash", "-ec", script, PYTHONPATH=str(ROOT)).stdout
     regions = pd.read_csv(tmp_path / "regions.csv", dtype={"item": str})
