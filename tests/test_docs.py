@@ -25,7 +25,7 @@ def copy_models(project):
     for run in ("rnn_small", "yanglm", "entitynlm"):
         folder = shutil.copytree(released_model(run), project / f"data/models/{run}-1")
         vocabulary = json.loads((folder / "vocabulary.json").read_text())
-        vocabulary["tokens"][-6:] = "the man woman helped loved because".split()
+        vocabulary["tokens"][-6:] = ["the", "man", "woman", "helped", "loved", "because"]
         vocabulary["tokens"][:-6] = [
             f"{token}s" if token in vocabulary["tokens"][-6:] else token
             for token in vocabulary["tokens"][:-6]

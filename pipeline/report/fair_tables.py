@@ -8,9 +8,8 @@ from itertools import combinations
 from pipeline.measures.named import REPEATED_NAMES, by_particles
 from pipeline.report.measures import Measures
 from pipeline.report.notes import difference_note, uncertainty_note, vocabulary_note
-from pipeline.report.table import TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
+from pipeline.report.table import WHOLE, Cell, Style, Table, measured, plain
 
-DIFFERENCE = TWO_PLACES._replace(signed=True)
 _FAIR_FIRST = ("marginal", "gold", "greedy", "joint")  # a phone shows only the first columns
 
 

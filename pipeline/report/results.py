@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from pipeline.base import layout
 from pipeline.base.errors import UserError
@@ -115,17 +114,6 @@ class Results:
             for scale, runs in groups.items()
             if runs
         }
-
-    def of_documents(self, documents: ArrayLike) -> "Results":
-        """As if only these had been scored."""
-
-        def part(seed: SeedResult) -> SeedResult:
-            kept, runs = np.isin(seed.rows["document"], documents), seed.filter_runs
-            rows = {name: column[kept] for name, column in seed.rows.items()}
-            return replace(seed, rows=rows, filter_runs=runs[runs["document"].isin(documents)])
-
-        runs = {name: replace(r, seeds=list(map(part, r.seeds))) for name, r in self.runs.items()}
-        return replace(self, runs=runs)
 
     @property
     def scale(self) -> LossUnit:

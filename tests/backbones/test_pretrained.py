@@ -3,7 +3,7 @@
 import json
 import math
 import shutil
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,11 @@ from huggingface_hub import errors
 import pipeline
 from pipeline.backbones import _hub
 from pipeline.backbones._windows import window_spans
+from pipeline.tasks._task import score_endings
 from pipeline.tokens import pretrained as pretrained_tokens
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli
-from tests.tiny_networks import CONFIGS, CONTEXT, PLAIN, TEXT, save_causal
+from tests.tiny_networks import CONFIGS, CONTEXT, PLAIN, SIZE, TEXT, save_causal
 
 families = pytest.mark.parametrize("family", CONFIGS)
 
@@ -234,3 +235,19 @@ def test_a_model_that_reads_both_ways_is_refused(folders, tmp_path):
     )
     with pytest.raises(pipeline.UserError, match="from left to right"):
         pipeline.load_model(f"hf:{folder}")
+
+
+def test_tasks_keep_to_a_sliding_window(tmp_path):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "sliding_window": 3}
+    config = transformers.MistralConfig(vocab_size=SIZE, initializer_range=0.4, **shape, **heads)
+    folder = save_causal("smollm2", tmp_path / "sliding")
+    transformers.MistralForCausalLM(config).save_pretrained(folder)
+    endings = [f" {first} {second}" for first, second in product(PLAIN.split(), repeat=2)]
+    found = score_endings(pipeline.load_model(f"hf:{folder}"), [(PLAIN, each) for each in endings])
+    tokenizer, start, network = reference(folder, PLAIN)
+    for ending, ours in zip(endings, found["log_probability"], strict=True):
+        ids = torch.tensor([0, *tokenizer(PLAIN + ending, add_special_tokens=False)["input_ids"]])
+        own = network(ids[None, :-1]).logits[0].log_softmax(1).gather(1, ids[1:, None])
+        assert ours == pytest.approx(own[start.shape[1] - 1 :].sum().item(), abs=1e-3)

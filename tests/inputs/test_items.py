@@ -14,7 +14,8 @@ from pipeline.inputs.options import InputOptions
 from pipeline.inputs.reading import read_input
 from pipeline.inputs.tables import read_table
 from tests.corpus.writers import jsonlines, write
-from tests.helpers import cli, released_model
+from tests.helpers import cli, released_model, write_params
+from tests.tiny_networks import PLAIN, save_causal
 
 SENTENCES = ["Dunia slept, Zo\u00eb.", '"No," said Noren']
 ITEMS = pd.DataFrame({"id": ["007", "NA"], "kind": ["+animate", ""], "text": SENTENCES})
@@ -291,3 +292,71 @@ def test_a_nested_mention_counts_as_an_earlier_one(model, tmp_path):
     rows = pipeline.score_mentions(model, write(tmp_path / "a.jsonl", jsonlines("a", document)))
     assert rows["is_new"].tolist() == [True, False, False]
     assert rows["previous_mentions"].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("blank", ["\n", "\r\n", "  ", "\u00a0", " \t"])
+def test_layout_changes_no_score_and_offsets_point_into_the_file(tmp_path, blank):
+    model = pipeline.load_model(f"hf:{save_causal('gpt2', tmp_path / 'gpt2')}")
+    laid_out = PLAIN.replace("at dawn", f"at{blank}dawn")
+    rows = pipeline.score(model, write(tmp_path / "a.txt", laid_out.encode()))
+    assert rows["surprisal"].tolist() == pipeline.score(model, PLAIN)["surprisal"].tolist()
+    assert [laid_out[row.start : row.end] for row in rows.itertuples()] == PLAIN.split()
+    as_written = pipeline.score(model, laid_out, as_written=True)
+    assert as_written["surprisal"].sum() != pytest.approx(rows["surprisal"].sum())
+
+
+def test_word_rows_in_any_order_and_for_each_reader_get_the_texts_scores(model):
+    options = {"text_column": "word", "item_column": "item", "unit": "region"}
+    clean = pd.DataFrame(
+        {"item": 1, "zone": range(1, 6), "word": ["Dunia", "lit", "a", "candle", "again"]}
+    )
+    expected = pipeline.score(model, clean, **options).set_index("zone")["surprisal"]
+    readers = pd.concat([clean.assign(reader=reader) for reader in "ab"], ignore_index=True)
+    for table in (clean[::-1], readers, readers.sample(frac=1, random_state=0)):
+        rows = pipeline.score(model, table, **options)
+        assert rows["zone"].tolist() == table["zone"].tolist()
+        assert rows["surprisal"].tolist() == expected[table["zone"]].tolist()
+
+
+def test_chinese_words_get_no_blanks_between_them(model):
+    table = pd.DataFrame({"word": ["\u6211", "\u559c\u6b22", "\u732b"], "item": 1})
+    how = InputOptions(text_column="word", item_column="item")
+    [item] = read_input(table, model.vocabulary, model.rules, how).texts
+    assert list(item.gaps()) == ["", "", ""]
+
+
+def test_a_sheet_can_be_named(model, tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for sheet, text in (("practice", "Noren slept"), ("main", "Dunia left")):
+            pd.DataFrame({"text": [text]}).to_excel(book, sheet_name=sheet, index=False)
+    rows = pipeline.score(model, tmp_path / "a.xlsx", text_column="text", sheet="main")
+    assert rows["word"].tolist() == ["Dunia", "left"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy a řekl že večer přijde domů"),
+        ("cp1251", "Мария увидела Ивана и сказала ему что вечером придёт домой"),
+        ("mac-roman", "Le garçon a déjà été à la fenêtre où Hélène préférait rêver"),
+    ],
+)
+def test_an_older_encoding_gives_the_words_that_were_typed(model, tmp_path, encoding, text):
+    path = write(tmp_path / "a.txt", text.encode(encoding))
+    assert pipeline.score(model, path)["word"].tolist() == text.split()
+
+
+def test_the_params_of_the_current_folder_change_no_score(tmp_path, monkeypatch):
+    expected = pipeline.score(pipeline.load_model(released_model("setlm")), SENTENCES)
+    write_params(tmp_path, {"evaluate.particles": 2, "evaluate.filter_seeds": [9]})
+    monkeypatch.chdir(tmp_path)
+    found = pipeline.score(pipeline.load_model(released_model("setlm")), SENTENCES)
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_force_keeps_a_files_mode(tmp_path):
+    write(tmp_path / "a.txt", "Dunia slept.")
+    write(tmp_path / "out.csv", "old").chmod(0o600)
+    cli(tmp_path, "score", released_model("rnn_small"), "a.txt", "--out", "out.csv", "--force")
+    assert "Dunia" in (tmp_path / "out.csv").read_text()
+    assert (tmp_path / "out.csv").stat().st_mode & 0o777 == 0o600

@@ -8,6 +8,8 @@ import pytest
 
 import pipeline
 from pipeline.config import load_params
+from pipeline.corpus.stored import stored_documents
+from pipeline.corpus.writers import write_corpus
 from pipeline.report.measures import Measures
 from pipeline.report.results import load_results
 from tests.helpers import cli, released_model
@@ -100,3 +102,18 @@ def test_bad_input_is_named(tmp_path):
         assert told in cli(tmp_path, "compare", *arguments, fails=True).stderr
     with pytest.raises(pipeline.UserError, match="need names"):
         pipeline.compare([pipeline.load_model(model)], own)
+
+
+def test_documents_that_a_model_was_trained_on_are_left_out(finished_project, tmp_path):
+    def as_one_file(name, *splits):
+        corpus = finished_project / "data/corpus"
+        documents = [each for split in splits for _, each in stored_documents(corpus, split)]
+        write_corpus(documents, tmp_path / name)
+        return tmp_path / name
+
+    model = finished_project / "data/models/rnn_small-1"
+    held_out = pipeline.compare([model], as_one_file("test.jsonl", "test"))
+    mixed = pipeline.compare([model], as_one_file("mixed.jsonl", "train", "test"))
+    assert mixed["value"].tolist() == pytest.approx(held_out["value"].tolist())
+    with pytest.raises(pipeline.UserError, match="none is held out"):
+        pipeline.compare([model], as_one_file("seen.jsonl", "train"))

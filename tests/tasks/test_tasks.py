@@ -200,6 +200,15 @@ def test_a_capital_after_an_opening_quote_makes_no_second_candidate():
     assert found == [["He"], ["he"], ["He"]]
 
 
+def test_a_wording_is_ranked_among_those_of_all_entities(tmp_path):
+    """Each entity has one wording, and the other's is always the more recent."""
+    sentences = [["Dunia", "saw", "Noren", "."], ["Dunia", "called", "Noren", "."]]
+    document = {"sentences": sentences, "clusters": [[[0, 0], [4, 4]], [[2, 2], [6, 6]]]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(document))
+    command = "task", "mention-generation", released_model("setlm"), "--on", "a.jsonl", "--json"
+    assert json.loads(cli(tmp_path, *command).stdout)["wording_map_baseline"] == 0.5
+
+
 def test_the_corpus_tasks_rank_by_the_model_and_run_as_stages(finished_project, tmp_path):
     project = tmp_path / "project"
     project.mkdir()

@@ -24,7 +24,6 @@ Doubles3 = Annotated[np.ndarray, types.float64[:, :, ::1]]
 Indices2 = Annotated[np.ndarray, types.int32[:, ::1]]
 Ints = Annotated[np.ndarray, types.int64[::1]]
 Ints2 = Annotated[np.ndarray, types.int64[:, ::1]]
-Bools2 = Annotated[np.ndarray, types.boolean[:, ::1]]
 Matrix = Annotated[np.ndarray, types.float32[:, :]]  # with any strides
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 

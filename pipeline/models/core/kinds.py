@@ -1,14 +1,10 @@
 """Finding a model by its `kind`, which is the name of its file."""
 
-from pathlib import Path
-
 from pipeline.base.plugins import find_class, names_in
 from pipeline.config import ModelSettings
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
-
-MODELS_FOLDER = Path(__file__).parents[1]
 
 
 def kinds() -> list[str]:
