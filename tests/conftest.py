@@ -17,7 +17,6 @@ SLOW_FILES = {
     "test_dvc.py",
     "test_install.py",
     "test_study.py",
-    "test_released.py",
 }
 
 

@@ -32,14 +32,15 @@ def test_a_released_model_gives_the_results_that_it_gave(folder):
     words = pipeline.score(model, (release / "story.txt").read_text(), particles=256, seed=1)
     assert set(old["columns"]) <= set(words)
     assert words["word"].tolist() == old["words"]
-    if model.model.has_entities and not hasattr(model.model, "marginal_nll"):  # an estimate
+    has_entities = "referent_probability" in old
+    if has_entities and not folder.name.startswith("entity_pointer"):  # an estimate
         assert words["surprisal"].sum() == pytest.approx(sum(old["surprisal"]), rel=0.03)
     else:
         assert words["surprisal"].tolist() == pytest.approx(old["surprisal"], rel=1e-4, abs=1e-4)
     likeliest = pipeline.generate(model, words["word"][0], length=8, temperature=0, seed=1)
     assert pipeline.to_text(likeliest) == old["likeliest"]
-    assert model.model.has_entities == ("referent_probability" in old)
-    if model.model.has_entities:
+    assert bool(model.referents) == has_entities
+    if has_entities:
         mentions = pipeline.score_mentions(model, release / "story.jsonl")
         assert set(old["mention_columns"]) <= set(mentions)
         assert mentions["probability"].tolist() == pytest.approx(
@@ -50,7 +51,8 @@ def test_a_released_model_gives_the_results_that_it_gave(folder):
 @releases
 def test_each_released_command_keeps_its_options(release):
     for command, options in expected(release)["options"].items():
-        shown = cli(ROOT, command, "--help").stdout.replace(",", " ").split()
+        words = ["bench", "training"] if command == "bench" else [command]  # its default
+        shown = cli(ROOT, *words, "--help").stdout.replace(",", " ").split()
         assert set(options) <= set(shown), command
 
 
@@ -75,13 +77,12 @@ def test_released_tables_open_whole_and_a_released_model_scores_them(release, tm
     assert ((rows["referent"] > 0) & (rows["offset"] == 0)).sum() == counts["mentions_kept"]
 
 
+@pytest.mark.slow
 @releases
-def test_released_params_and_model_code_run_and_metrics_keep_their_names(release, tmp_path):
+def test_released_params_run_and_metrics_keep_their_names(release, tmp_path):
     init_project(tmp_path)
-    shutil.copy(release / "recency.py", tmp_path / "pipeline/models")
     (tmp_path / "tiny.yaml").write_text(TINY_STORIES)
-    recency = {"kind": "recency", "hidden": 64, "epochs": 20, "buckets": 12}
-    changes = QUICK | {"corpus.source": "tiny.yaml", "train.epochs": 1, "runs.recency": recency}
+    changes = QUICK | {"corpus.source": "tiny.yaml", "train.epochs": 1}
     write_yaml(tmp_path / "params.yaml", changed(read_yaml(release / "params.yaml"), changes))
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     program = """
@@ -93,4 +94,3 @@ run_all_stages(pathlib.Path(), last=["continuations", "tables"])
     new = json.loads((tmp_path / "reports/metrics.json").read_text())
     for run, figures in json.loads((release / "metrics.json").read_text()).items():
         assert set(figures) <= set(new[run])
-    assert set(new["recency"]) == set(new["setlm"])

@@ -22,6 +22,7 @@ from pipeline.project.presets import more_runs
 from pipeline.report.results import load_results
 from pipeline.tokens.aligned import LONGEST_MENTION
 from pipeline.tokens.encoding import by_word, outline_of
+from pipeline.inference.model_folder import load_model_folder
 from pipeline.tokens.texts import load_split
 from tests.helpers import cli, prepare, run_all_stages, tiny_project, write_params
 from tests.tiny_networks import PLAIN, TEXT, save_causal
@@ -61,7 +62,7 @@ def project(tmp_path_factory, network):
 
 
 def load(project, run):
-    trained = pipeline.load_model(project / f"data/models/{run}-1")
+    trained = load_model_folder(project / f"data/models/{run}-1", torch.device("cpu"))
     return trained, read_split(trained, project / "data/corpus", "dev")[:2]
 
 
@@ -96,7 +97,7 @@ def test_the_untouched_run_scores_as_the_network_does(project, network, correcte
     own, plain = (
         pipeline.score(model, [TEXT, PLAIN * 3], top=1, space_correction=corrected)
         for model in (
-            load(project, "gpt2")[0],
+            pipeline.load_model(project / "data/models/gpt2-1"),
             pipeline.load_model(f"hf:{network}", context=CONTEXT),
         )
     )
@@ -117,7 +118,7 @@ def test_the_pipelines_scores_are_those_of_the_network(project, network):
 def test_the_benchmarks_take_a_head_or_say_why_not(project):
     with pytest.raises(pipeline.UserError, match="stored states"):
         training_speed(load_params(project / "params.yaml"), ("gpt2",), 50, 1, 0)
-    assert len(sentences(load(project, "gpt2")[0], 3)) == 3
+    assert len(sentences(pipeline.load_model(project / "data/models/gpt2-1"), 3)) == 3
 
 
 def untrained_and_backbone_nll(project, run):
@@ -188,7 +189,7 @@ def test_the_oracle_sees_an_entity_one_token_after_its_second_mention(project):
 
 @every_run
 def test_a_run_scores_and_generates(project, run):
-    model = load(project, run)[0]
+    model = pipeline.load_model(project / f"data/models/{run}-1")
     short, longer = (pipeline.score(model, STORY + more, top=1) for more in ("", " He left."))
     pd.testing.assert_frame_equal(
         short[:-1], longer[: len(short) - 1], atol=1e-3, check_dtype=False

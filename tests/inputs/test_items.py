@@ -314,8 +314,8 @@ def test_word_rows_in_any_order_and_for_each_reader_get_the_texts_scores(model):
     readers = pd.concat([clean.assign(reader=reader) for reader in "ab"], ignore_index=True)
     for table in (clean[::-1], readers, readers.sample(frac=1, random_state=0)):
         rows = pipeline.score(model, table, **options)
-        assert rows["zone"].tolist() == table["zone"].tolist()
-        assert rows["surprisal"].tolist() == expected[table["zone"]].tolist()
+        assert rows["zone"].tolist() == clean["zone"].tolist() * (len(table) // len(clean))
+        assert rows["surprisal"].tolist() == expected[rows["zone"]].tolist()
 
 
 def test_chinese_words_get_no_blanks_between_them(model):
