@@ -51,6 +51,9 @@ def test_a_released_model_gives_the_results_that_it_gave(folder):
 @releases
 def test_each_released_command_keeps_its_options(release):
     for command, options in expected(release)["options"].items():
+        if command in ("bench-corpus", "bench-novel"):
+            assert f"`{command}`" in (ROOT / "docs/changelog.md").read_text()
+            continue
         words = ["bench", "training"] if command == "bench" else [command]  # its default
         shown = cli(ROOT, *words, "--help").stdout.replace(",", " ").split()
         assert set(options) <= set(shown), command

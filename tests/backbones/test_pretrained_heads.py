@@ -16,13 +16,13 @@ from pipeline.bench.training import measure as training_speed
 from pipeline.config import RunSettings, load_params
 from pipeline.inference.gold import score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
+from pipeline.inference.model_folder import load_model_folder
 from pipeline.inference.stepping import Step, walk
 from pipeline.models.core.kinds import build_model
 from pipeline.project.presets import more_runs
 from pipeline.report.results import load_results
 from pipeline.tokens.aligned import LONGEST_MENTION
 from pipeline.tokens.encoding import by_word, outline_of
-from pipeline.inference.model_folder import load_model_folder
 from pipeline.tokens.texts import load_split
 from tests.helpers import cli, prepare, run_all_stages, tiny_project, write_params
 from tests.tiny_networks import PLAIN, TEXT, save_causal
@@ -195,12 +195,12 @@ def test_a_run_scores_and_generates(project, run):
         short[:-1], longer[: len(short) - 1], atol=1e-3, check_dtype=False
     )
     assert short["surprisal"].notna().all()
-    assert short["p_mention"].notna().all() == model.model.has_entities
+    assert short["p_mention"].notna().all() == bool(model.referents)
     rows = pipeline.generate(model, "[Mary]7 met", length=9)
     assert rows["generated"].tolist() == [False] * 2 + [True] * 9
     assert pipeline.to_text(rows).startswith("[Mary]7 met")
     assert len(pipeline.generate(model, length=3)) == 3
-    if model.model.has_entities:
+    if model.referents:
         referents = model.next_referent("[Mary]7 met [the miller]2 because")
         assert referents["entity"].tolist() == ["new", "7", "2"]
         assert referents["probability"].sum() == pytest.approx(1, abs=1e-5)

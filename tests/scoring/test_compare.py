@@ -8,8 +8,6 @@ import pytest
 
 import pipeline
 from pipeline.config import load_params
-from pipeline.corpus.stored import stored_documents
-from pipeline.corpus.writers import write_corpus
 from pipeline.report.measures import Measures
 from pipeline.report.results import load_results
 from tests.helpers import cli, released_model
@@ -106,14 +104,13 @@ def test_bad_input_is_named(tmp_path):
 
 def test_documents_that_a_model_was_trained_on_are_left_out(finished_project, tmp_path):
     def as_one_file(name, *splits):
-        corpus = finished_project / "data/corpus"
-        documents = [each for split in splits for _, each in stored_documents(corpus, split)]
-        write_corpus(documents, tmp_path / name)
+        files = (finished_project / f"data/source/{split}.conll" for split in splits)
+        (tmp_path / name).write_text("".join(file.read_text() for file in files))
         return tmp_path / name
 
     model = finished_project / "data/models/rnn_small-1"
-    held_out = pipeline.compare([model], as_one_file("test.jsonl", "test"))
-    mixed = pipeline.compare([model], as_one_file("mixed.jsonl", "train", "test"))
+    held_out = pipeline.compare([model], as_one_file("new.conll", "test"))
+    mixed = pipeline.compare([model], as_one_file("mixed.conll", "train", "test"))
     assert mixed["value"].tolist() == pytest.approx(held_out["value"].tolist())
     with pytest.raises(pipeline.UserError, match="none is held out"):
-        pipeline.compare([model], as_one_file("seen.jsonl", "train"))
+        pipeline.compare([model], as_one_file("seen.conll", "train"))
