@@ -21,14 +21,15 @@ from pipeline.kernels.compiled.filter_state import (
     Particles,
     Pool,
 )
+from pipeline.kernels.compiled.products import PANEL
 
 _MOST_FACTORS = 1 << 25  # numbers; past this, every vector gets a softmax of its own
 _SAFE_LOGIT = 35  # a state's factor times an entity's must stay within float32's range
 
 
-def padded(values: Tensor) -> Tensor:
-    """With zeros, so that each row is a whole number of vectors."""
-    return functional.pad(values, (0, -values.shape[-1] % SIZE_STEP))
+def padded(values: Tensor, step: int = SIZE_STEP) -> Tensor:
+    """With zeros, so that each row is a whole number of steps."""
+    return functional.pad(values, (0, -values.shape[-1] % step))
 
 
 class Filter:
@@ -51,9 +52,10 @@ class Filter:
         kept = 4 * sum(particles)
         is_safe = largest_entity_logit < _SAFE_LOGIT and kept * words <= _MOST_FACTORS
         self._kept = kept if model.additive and is_safe else 0
-        self._columns = padded(torch.from_numpy(model.output).T[:, : words if self._kept else 0])
+        columns = torch.from_numpy(model.output).T[:, : words if self._kept else 0]
+        self._columns = padded(columns, PANEL).contiguous()
+        self._panels = torch.cat(self._columns.split(PANEL, dim=1))
         self._factors = torch.empty(self._kept, self._columns.shape[1])
-        self._columns = self._columns.contiguous()
         self.restart()
 
     def restart(self) -> None:
@@ -124,7 +126,7 @@ class Filter:
             logits = torch.from_numpy(chunk.for_word) @ self._columns
             log_probs = (logits[:, : len(bias)] + bias).log_softmax(1)
             of_targets = log_probs.gather(1, torch.from_numpy(chunk.words)[:, None])[:, 0]
-            of_states = padded(log_probs.exp_())
+            of_states = padded(log_probs.exp_(), PANEL)
             written = torch.from_numpy(chunk.written[:, size : 2 * size]) @ self._columns
-        of_text = arrays(self._columns, of_states, of_targets, written)
+        of_text = arrays(self._panels, of_states, of_targets, written)
         return Factors(self._factors.numpy(), *self._owners, *of_text)

@@ -1,6 +1,9 @@
 """The particle filter's loop over a chunk of tokens. inference/marginal.py is its torch equal."""
 
+from typing import Annotated
+
 import numpy as np
+from numba import types
 
 from pipeline.kernels.compiled.filter_state import (
     CURRENT,
@@ -17,15 +20,16 @@ from pipeline.kernels.compiled.filter_state import (
     Pool,
 )
 from pipeline.kernels.compiled.filter_words import by_factors, by_softmax, update_factors
-from pipeline.kernels.compiled.jit import Doubles, Ints, Kernel, jit, jit_sums
+from pipeline.kernels.compiled.jit import Doubles, Ints, Kernel, jit, jit_once, jit_sums
 from pipeline.kernels.compiled.products import add_scaled, aligned, dot, set_scaled
 from pipeline.kernels.compiled.softmax import empty_block
 
+Doubles2 = Annotated[np.ndarray, types.float64[:, ::1]]
 _STEPS_BETWEEN_SWEEPS = 8
 
 
-@jit
-def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: np.ndarray) -> None:
+@jit_once
+def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Doubles2) -> None:
     """Per vector in use: its odds against a new entity, and those times its term for yes."""
     query, buckets = chunk.queries[token], len(model.distance)
     of_new = dot(query, pool.vectors[NEW]) + (model.distance[0] if buckets else 0.0)
@@ -61,7 +65,7 @@ def _draw_referent(odds: np.ndarray, rows: np.ndarray, whole: float, uniform: fl
     return slot
 
 
-@jit
+@jit_once
 def _length_distribution(
     chunk: Chunk, token: int, pool: Pool, row: int, cumulative: Doubles
 ) -> None:
@@ -162,7 +166,10 @@ def read_chunk(
         aligned(1, 2 * count)[0],
         aligned(2 * count, size),
     )
-    logits, block = aligned(2 * count, factors.output.shape[1]), empty_block(model.output, False)
+    logits, block = (
+        aligned(2 * count, factors.of_entities.shape[1]),
+        empty_block(model.output, False),
+    )
 
     for token in range(len(chunk.words)):
         uniforms, mid_word = chunk.uniforms[token], chunk.mid_word[token]

@@ -68,14 +68,14 @@ class Factors(NamedTuple):
     """An additive model's softmax is a factor of the state times a factor of the entity.
 
     With the latest entities' factors kept, a vector costs a dot product and no matrix product.
-    V is padded to whole vectors. Where `owner` is empty, none of this is used.
+    V is padded to whole panels. Where `owner` is empty, none of this is used.
     """
 
     of_entities: Floats2  # [K, V] exp(W W_e e)
     owner: Ints  # [K] a row of the pool, or -1
     needed_at: Ints  # [K] the time of its latest use
     next_free: Ints  # [1]
-    output: Floats2  # [H, V]
+    output: Floats2  # W.T, in panels of columns, one below the other
     of_states: Floats2  # [T, V] softmax(W h + b)
     of_targets: Floats  # [T] its logarithm at each token
     written_logits: Floats2  # [T, V] W W_e h of the state after each token

@@ -3,10 +3,19 @@
 import numpy as np
 
 from pipeline.kernels.compiled.filter_state import NONE, Chunk, Equations, Factors, Pool
-from pipeline.kernels.compiled.jit import Floats, Floats2, Ints, jit
-from pipeline.kernels.compiled.products import add_scaled, dot, multiply, set_scaled
+from pipeline.kernels.compiled.jit import Floats, Floats2, Ints, jit, jit_once
+from pipeline.kernels.compiled.products import PANEL, add_scaled, dot, multiply_ahead, set_scaled
 from pipeline.kernels.compiled.softmax import ROWS, SUM, Block, block_nll
-from pipeline.kernels.compiled.vectors import WIDTH, exp, load, log, store, tanh
+from pipeline.kernels.compiled.vectors import WIDTH, exp, load, log, spread, store, tanh, total
+
+
+@jit_once
+def _add_product(out: Floats, matrix: Floats2, column: Floats) -> None:
+    for row in range(len(matrix)):
+        some = spread(0)
+        for at in range(0, len(column), WIDTH):
+            some += load(matrix, (row, at)) * load(column, at)
+        out[row] += total(some)
 
 
 @jit
@@ -37,8 +46,7 @@ def by_softmax(
             scales = block.sums[SUM, :width]
             for column in range(width):
                 scales[column] = shares[top + column] / scales[column] if top + column < end else 0
-            for word in range(len(model.output)):
-                mixture[word] += dot(scales, block.exps[word])
+            _add_product(mixture, block.exps, scales)
 
 
 @jit
@@ -76,8 +84,9 @@ def by_factors(
         else:
             set_scaled(features[count], 1, pool.vectors[row, size:])
             missing[count], count = row, count + 1
-    if count:
-        multiply(logits[:count], features[:count], factors.output, False)
+    for panel in range(len(factors.output) // size if count else 0):
+        part, ahead = logits[:count, panel * PANEL :][:, :PANEL], factors.output[panel * size :]
+        multiply_ahead(part, features[:count], ahead, False, ahead[size : 2 * size])
     for place in range(count):
         own = factors.of_entities[_claim(factors, pool, missing[place], now)]
         for at in range(0, len(own), WIDTH):
