@@ -15,6 +15,7 @@ from pipeline.config import Params, RunSettings
 from pipeline.inference.runtime import choose_device, tune_arithmetic
 from pipeline.kernels.onednn import linear
 from pipeline.models.core.kinds import build_model, model_class
+from pipeline.stages._device import threads_for
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.training.batches import shuffled_order
 from pipeline.training.configure import network_of, resolve_run
@@ -67,8 +68,9 @@ def measure_run(
     run: RunSettings, vocabulary_size: int, rounds: int, seconds: float
 ) -> dict[str, float]:
     """The contenders take turns, and each ratio is the median over rounds."""
-    tune_arithmetic(run.train.threads)  # not the allocator: the stock model would not be stock
     device = choose_device(run.train.device, "train.device")
+    # The train stage's threads, but not its allocator: the stock model would not be stock.
+    tune_arithmetic(run.train.threads or threads_for(run.model, device))
     torch.manual_seed(0)
     documents = random_documents(_DOCUMENTS, vocabulary_size, run.model.max_mention_length)
     setting = (run, documents, vocabulary_size, device)
