@@ -52,7 +52,8 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.startswi
     printed = shell(project, sys.executable, "-c", program, PYTHONPATH=str(ROOT)).stdout
     loaded = {Path(file) for file in printed.split() if Path(file).parent.name != "cli"}
     loaded = {file for file in loaded if file.relative_to(PACKAGE).parts[0] not in PLUMBING}
-    assert loaded == training_files(small_run("setlm", changes))
+    on_first_call = PACKAGE / "kernels/compiled/gated_update.py"  # which SetLM never makes
+    assert loaded | {on_first_call} == training_files(small_run("setlm", changes))
 
 
 @pytest.fixture

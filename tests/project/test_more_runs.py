@@ -175,7 +175,9 @@ def test_a_loaded_models_three_methods(project, run):
     if "pieces" not in run:
         with pytest.raises(pipeline.UserError, match="does not know 'Zo\u00eb'"):
             model.next_referent("[Zo\u00eb]7 met")
-    text = "[Zo\u00eb]7 met [the mayor]2 because" if "pieces" in run else "[She]7 lit [a candle]2 ."
+    text = (
+        "[Zo\u00eb]7 met [the mayor]2 because" if "pieces" in run else "[Cora]7 lit [a candle]2 ."
+    )
     referents = model.next_referent(text)
     assert referents["entity"].tolist() == ["new", "7", "2"]
     assert referents["probability"].sum() == pytest.approx(1)

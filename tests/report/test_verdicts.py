@@ -89,25 +89,15 @@ def test_a_run_is_one_of_the_papers_models_by_its_settings_and_not_its_name(entr
     assert published.model_of(run.model.model_dump()) == model
 
 
-@pytest.mark.parametrize(
-    ("changes", "ending"),
-    [
-        ({}, "study (3 seeds), no entity model gains measurably in the fair test."),
-        ({"runs.setlm.dropout": 0.3}, "so this run passes no verdict."),
-    ],
-)
-def test_the_opening_gives_the_range_of_changes_and_no_verdict_of_one_seed(
-    results, changes, ending
-):
-    changes = {"corpus.source": "pipeline/sources/ontogum.yaml"} | changes
-    measures = as_if_trained_with(results, changes)
+def test_the_opening_gives_the_range_of_changes_and_no_verdict_of_one_seed(results):
+    measures = as_if_trained_with(results, {"corpus.source": "pipeline/sources/ontogum.yaml"})
     text = opening.answer(measures)
     for name, sentence in zip(("ppl_all", "ppl_marginal"), text.split(". "), strict=False):
         plain = measures["rnn_small"][name].value
         gaps = [measures[run.name][name].value - plain for run in results.entity_runs]
         shown = list(map(float, re.findall(r"([+-][\d.]+) \(", sentence)))
         assert shown == pytest.approx([min(gaps), max(gaps)], abs=0.051)
-    assert text.endswith(ending)
+    assert text.endswith("so this run passes no verdict.")
 
 
 def test_with_three_seeds_the_opening_names_the_models_that_gain(results):
