@@ -109,5 +109,5 @@ def test_the_tests_of_settings_pass_after_a_user_has_added_runs(tmp_path):
     entry = blocks("adding-a-model.md", "yaml")[0]
     params.write_text(params.read_text().replace("  rnn_small:", f"  {entry}  rnn_small:"))
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
-    files = ("tests/test_config.py", "tests/test_more_runs.py")
+    files = ("tests/project/test_config.py", "tests/project/test_more_runs.py")
     shell(tmp_path, sys.executable, "-m", "pytest", *files, "-k", "setting or adding or layout")
