@@ -104,14 +104,21 @@ def _compiled(
     from pipeline.inference.compiled_filter import CompiledFilter
 
     too_few = [run.resample_below * run.particles for run in runs]
-    compiled, parts = CompiledFilter(model, [run.particles for run in runs], too_few), []
+    compiled = CompiledFilter(model, [run.particles for run in runs], too_few)
+    # Filled in place: small arrays kept between the chunks' large ones would fragment the heap.
+    rows: dict[str, np.ndarray] = {}
+    done, total = 0, sum(map(len, documents))
     for document in documents:
         for out in compiled.read(document.tokens, _Draws(runs, document), summarise is not None):
             summary = summarise(torch.from_numpy(out.mixture)) if summarise else {}
-            own = dict(zip(_BY_RUN, out[:3], strict=True))
-            parts.append(own | {name: values.numpy() for name, values in summary.items()})
+            columns = dict(zip(_BY_RUN, out[:3], strict=True))
+            for name, values in (columns | {k: v.numpy() for k, v in summary.items()}).items():
+                if name not in rows:
+                    rows[name] = np.empty((total, *values.shape[1:]), values.dtype)
+                rows[name][done : done + len(values)] = values
+            done += len(out.nll)
             advance(len(out.nll))
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return rows
 
 
 def _can_be_compiled(model: LanguageModel) -> bool:
