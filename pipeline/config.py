@@ -226,6 +226,7 @@ class ReportParams(Section):
     confidence: Share
     seed: Seed
     calibration_bins: Annotated[int, Field(ge=2)]
+    mentions_counted_at: Literal["decisions", "tokens"] = "tokens"
 
 
 Layers = Annotated[list[NonNegativeInt], AfterValidator(_distinct)]  # 0 is the embeddings
@@ -349,6 +350,7 @@ class RunSettings(Section):
     mentions_digest: str | None = None  # of their mentions, if it learns from those
     vocabulary_digest: str | None = None  # of the word vocabulary, unless it has pieces
     corpora: list[CorpusInUse] = []
+    same_as: str | None = None  # an earlier run with the same settings, whose model this one copies
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -1,6 +1,23 @@
 # Runs that `python -m pipeline add RUN` copies into params.yaml, and that a study can name.
 # docs/entity-pointer.md says how their settings were chosen.
 
+# The paper's entity models as its text describes them. params.yaml has those of the authors' code.
+yanglm_text: {kind: yanglm, hidden: 64, epochs: 20, stored_state: after}
+
+entitynlm_text:
+  kind: entitynlm
+  hidden: 128
+  epochs: 22
+  new_entity_noise: 0.01
+  entity_weight_std: 0.5
+  distance_buckets: 12
+  predict_length: true
+  gated_update: true
+  entity_outside_mentions: true
+  choose_at_every_word: false
+
+setlm_text: {kind: setlm, hidden: 48, epochs: 16, stored_state: after}
+
 ngram: {kind: ngram, order: 5}
 
 rnn_tuned: &tuned

@@ -23,6 +23,8 @@ OPTIONS = [
     *((name, {}) for name in PAPERS),
     *((f"{name}-lstm-pieces", {}) for name in PAPERS),
     ("yanglm-transformer-words", {}),
+    ("yanglm", {"runs.yanglm.stored_state": "after"}),
+    ("setlm", {"runs.setlm.stored_state": "after"}),
     ("yanglm", {"model.distance_buckets": 4}),
     ("setlm", {"model.distance_buckets": 4}),
     ("entitynlm", {"runs.entitynlm.predict_length": False}),

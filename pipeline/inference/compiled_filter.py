@@ -92,15 +92,17 @@ class CompiledFilter:
         for first in range(0, len(words), steps):
             before, some = text, words[first : first + steps]
             text = model.read(text, some[None])
-            after = text.states[0]
-            states = torch.cat([before.states[0, -1:], after[:-1]])
+            states, stored = (
+                torch.cat([before.states[0, -1:], text.states[0, :-1]]),
+                text.to_store[0],
+            )
             mid_word = torch.zeros_like(some)
             if text.mid_word is not None:
                 mid_word = torch.cat([before.mid_word[0, -1:], text.mid_word[0, :-1]]).long()
             if isinstance(model.update, LatestState):
-                after = functional.normalize(after, dim=1)
+                stored = functional.normalize(stored, dim=1)
             for_word, for_yes, for_length = self._terms.of_state(states)
-            gate_queries = model.update.gate(after) if self._equations.gated else after
+            gate_queries = model.update.gate(stored) if self._equations.gated else stored
             parts = some, mid_word, states, self._terms.query(states), for_yes, for_word, for_length
-            found = arrays(*parts, self._rows(after), gate_queries)
+            found = arrays(*parts, self._rows(stored), gate_queries)
             yield self._filter.read(Chunk._make([first, *found, uniforms(len(some))]), with_mixture)

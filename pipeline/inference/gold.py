@@ -50,7 +50,7 @@ def score_gold(
                 {name: array[row, : stop - start] for name, array in arrays.items()}
             )
             if stop == len(documents[index]):
-                finished[index] = _document_rows(documents[index], _joined(parts[index]))
+                finished[index] = _document_rows(model, documents[index], _joined(parts[index]))
                 parts[index] = []
     return _joined([finished[index] for index in range(len(documents))])
 
@@ -79,10 +79,15 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
     return columns
 
 
-def _document_rows(document: EncodedDocument, rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _document_rows(
+    model: LanguageModel, document: EncodedDocument, rows: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     rows = by_decision(document, document.labels()._asdict() | rows)
     if "predicted_length" in rows:
-        _follow_predicted_lengths(rows, Labels(*(rows[name] for name in Labels._fields)))
+        labels = Labels(*(rows[name] for name in Labels._fields))
+        _follow_predicted_lengths(rows, labels)
+        if not model.repeats_choice:
+            _settle_later_choices(rows, labels)
     rows = document.on_outline(rows)
     size = len(rows["referent"])
     return {"document": np.full(size, document.number), "token": np.arange(size), **rows}
@@ -101,10 +106,13 @@ def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> No
     going_on = np.concatenate([[0], going_on[:-1]]).astype(going_on.dtype)
     rows["p_mention"] = going_on + (1 - going_on) * rows["p_mention"]
 
+
+def _settle_later_choices(rows: dict[str, np.ndarray], labels: Labels) -> None:
+    """A model that chooses once a mention is right about its later words."""
     for name, certain in (
         ("choice", labels.referent),
         ("p_referent", 1),
         ("referent_rank", 1),
         ("referent_entropy", 0),
     ):
-        rows[name] = np.where(later, certain, rows[name])
+        rows[name] = np.where(labels.offset > 0, certain, rows[name])

@@ -33,6 +33,7 @@ class Model(EntityModel):
         predict_length: bool  # these three are true in the thesis; false takes that part out
         gated_update: bool
         entity_outside_mentions: bool
+        choose_at_every_word: bool = False  # as the authors' code does; the thesis chooses once
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)  # the backbone of eq. 4.13, and the softmax
@@ -44,6 +45,7 @@ class Model(EntityModel):
         self.entity_query = nn.Linear(size, size, bias=False)  # W_ent of eq. 4.17
         self.distance = DistanceFeature(settings.distance_buckets)  # w_dist . f(e) of eq. 4.17
         self.has_lengths = self.options.predict_length
+        self.repeats_choice = self.options.choose_at_every_word
         if self.has_lengths:  # W_len of eq. 4.18: its half for h, and its half for e
             self.length_from_state = nn.Linear(size, settings.max_mention_length)
             self.length_from_entity = nn.Linear(size, settings.max_mention_length, bias=False)

@@ -1,7 +1,8 @@
 """SetLM: Kunz and Hardmeier (2019), section 2.
 
 It is YangLM with "no entity" as one more member of the set of entities, so that one softmax takes
-the place of two decisions. An entity's vector is the backbone's state just after its latest token.
+the place of two decisions. An entity's vector is the backbone's state at its latest token, as
+in YangLM.
 
 Shapes: B documents, N places in each, C referents (none, new, then the known entities), H the
 size of a state. `states` is the paper's h_{t-1}, and `memory` its set E.
@@ -10,7 +11,7 @@ size of a state. `states` is the paper's h_{t-1}, and `memory` its set E.
 from torch import Tensor, nn
 
 from pipeline.config import ModelSettings
-from pipeline.models.core.entity_model import EntityModel
+from pipeline.models.core.entity_model import EntityModel, StoredState
 from pipeline.models.core.layers import DistanceFeature, MentionWordLayer, learned_vectors
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.values import Decisions
@@ -18,6 +19,7 @@ from pipeline.models.core.values import Decisions
 
 class Model(EntityModel):
     title = "SetLM"
+    Options = StoredState
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)  # the backbone of eq. 1, and W_1

@@ -1,7 +1,7 @@
 """YangLM: Yang et al. (2016), as in section 4.2.1 of Kunz's thesis (the paper's eq. 2-4).
 
 At each word the model attends over the entities, and what it finds tells it whether a mention
-comes. An entity's vector is the backbone's state just after its latest token.
+comes. An entity's vector is the backbone's state at its latest token: see `StoredState`.
 
 Shapes: B documents, N places in each, C referents (none, new, then the known entities), H the
 size of a state. `states` is the thesis's h_{t-1}, and `memory` its set h^e.
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config import ModelSettings
-from pipeline.models.core.entity_model import EntityModel
+from pipeline.models.core.entity_model import EntityModel, StoredState
 from pipeline.models.core.layers import DistanceFeature, MentionWordLayer, learned_vectors
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.values import Decisions
@@ -19,6 +19,7 @@ from pipeline.models.core.values import Decisions
 
 class Model(EntityModel):
     title = "YangLM"
+    Options = StoredState
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)  # the backbone of eq. 4.7, and W_1

@@ -34,6 +34,7 @@ _CPU = torch.device("cpu")
 def run() -> None:
     params = project_params()
     runs = [RunSettings.load(layout.run_file(name)) for name in params.runs]
+    runs = [run for run in runs if not run.same_as]
     # The longest first. Training stops early, so its width says more than its most epochs.
     runs.sort(key=lambda run: (-run.model.hidden, -run.train.epochs))
     logging.getLogger("dvc").setLevel(logging.ERROR)

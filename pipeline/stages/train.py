@@ -1,18 +1,36 @@
 """Train RUN with SEED, resuming if it was interrupted."""
 
+import shutil
 from pathlib import Path
 
 from pipeline.base import layout
+from pipeline.base.files import atomic_file, read_json, write_json
+from pipeline.config import RunSettings
 from pipeline.stages._ready import ready_model, take
 
 
 def run(name: str, seed: int) -> None:
-    if not take(ready_model(name, seed), out := layout.model_folder(name, seed)):
+    out = layout.model_folder(name, seed)
+    if not (take(ready_model(name, seed), out) or _copy_twin(name, seed, out)):
         train_seed(name, seed, out)
 
 
+def _copy_twin(name: str, seed: int, out: Path) -> bool:
+    """Return whether another run has these settings, and its model was there to be copied."""
+    run = RunSettings.load(layout.run_file(name))
+    if not run.same_as:
+        return False
+    wanted = run.model_copy(update={"name": run.same_as, "same_as": None}).model_dump()
+    for folder in layout.model_folder(run.same_as, seed), ready_model(run.same_as, seed):
+        if folder.is_dir() and (about := read_json(folder / "model.json"))["run"] == wanted:
+            with atomic_file(out) as draft:
+                shutil.copytree(folder, draft)
+                write_json(draft / "model.json", about | {"run": run.model_dump()})
+            return True
+    return False
+
+
 def train_seed(name: str, seed: int, out: Path) -> None:
-    from pipeline.config import RunSettings
     from pipeline.inference import runtime
     from pipeline.stages._device import threads_for
     from pipeline.training import process_group

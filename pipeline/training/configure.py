@@ -73,6 +73,7 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
     # MD5 as in dvc.lock, from which a clone without data can then rebuild each run's file.
     digests = {path: file_digest(require(path), "md5") for path in _INPUTS}
     runs = [_with_corpora(with_inputs(run, digests), layout.CORPORA) for run in runs]
+    runs = with_twins_marked(runs, params)
     for held_out in params.corpora_for("dev"):
         dev = Split(layout.CORPORA / held_out, "dev", f"corpora.{held_out}")
         for name in params.corpora_for("pretrain", "train"):
@@ -81,6 +82,27 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
         for run in runs:
             write_text(draft / f"{run.name}.json", run_text(run))
     return runs
+
+
+def with_twins_marked(runs: list[RunSettings], params: Params) -> list[RunSettings]:
+    """Runs with the same settings are one model, which the first of them trains.
+
+    A run's epochs go with its own size. So runs that `model.hidden` has brought to one size are
+    the same model whatever their epochs, and get the most of them.
+    """
+
+    def are_alike(one: RunSettings, other: RunSettings) -> bool:
+        sizes = {params.runs[run.name].get("hidden") for run in (one, other)}
+        apart: Any = {"name": True, "train": {"epochs"} if len(sizes) > 1 else set()}
+        return one.model_dump(exclude=apart) == other.model_dump(exclude=apart)
+
+    marked = []
+    for run in runs:
+        twins = [other for other in runs if are_alike(run, other)]
+        longest = max(twins, key=lambda twin: twin.train.epochs)
+        same_as = None if twins[0] is run else twins[0].name
+        marked.append(run.model_copy(update={"train": longest.train, "same_as": same_as}))
+    return marked
 
 
 def with_inputs(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
@@ -222,6 +244,8 @@ def _corpora_read(params: Params, model: ModelSettings) -> list[CorpusInUse]:
 
 def describe_run(run: RunSettings, params: Params) -> str:
     """One line. `-S` stays in params.yaml, so overrides that are in force are pointed out."""
+    if run.same_as:
+        return f"{run.name}: the same model as {run.same_as}, so it is trained and shown once"
     model, train = run.model, run.train
     kind = model.kind + (
         "" if model.backbone == "lstm" else f" on {network_of(run) or model.backbone}"

@@ -86,6 +86,8 @@ class Trainer:
                 mention_nll = mention_nll.where(~missed, missed_weight * mention_nll)
             loss = loss + self._settings.mention_weight * mention_nll.sum()
             loss = loss + self._settings.choice_weight * gold.choice_nll.sum()
+            if gold.repeated_choice_nll is not None:
+                loss = loss + self._settings.choice_weight * gold.repeated_choice_nll.sum()
             loss = loss + self._settings.length_weight * gold.length_nll.sum()
         return loss, word_loss, scores.end
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from pipeline.inference.gold import score_gold
+from pipeline.inference.gold import read_windows, score_gold
 from pipeline.tokens.encoding import NEW, NONE
 from pipeline.tokens.words import START
 from tests.helpers import small_documents, small_model
@@ -16,6 +16,10 @@ from tests.helpers import small_documents, small_model
 def states_of(model, document):
     """State t comes before token t, and state t + 1 just after it."""
     return model.backbone.lstm(model.backbone.embedding(torch.tensor([START, *document.tokens])))[0]
+
+
+def is_stored_after(model):
+    return model.settings.options["stored_state"] == "after"
 
 
 def yang_word(model, state, vector):
@@ -35,7 +39,7 @@ def yanglm(model, document):
         decided = p_z * p_v[referent - NEW] if referent else 1 - p_z
         yield yang_word(model, h, memory.get(referent))[word], decided, p_z > 0.5
         if referent:
-            memory[labels.entity[t]] = states[t + 1]
+            memory[labels.entity[t]] = states[t + is_stored_after(model)]
 
 
 def setlm(model, document):
@@ -53,7 +57,7 @@ def setlm(model, document):
             p.argmax() != NONE,
         )
         if referent:
-            memory[labels.entity[t]] = states[t + 1]
+            memory[labels.entity[t]] = states[t + is_stored_after(model)]
 
 
 def entitynlm(model, document):
@@ -92,10 +96,20 @@ def entitynlm(model, document):
             memory[labels.entity[t]], last_seen[labels.entity[t]] = current, t
 
 
-@pytest.mark.parametrize("equations", [yanglm, setlm, entitynlm])
+@pytest.mark.parametrize(
+    ("equations", "name"),
+    [
+        (yanglm, "yanglm"),
+        (yanglm, "yanglm_after"),
+        (setlm, "setlm"),
+        (setlm, "setlm_after"),
+        (entitynlm, "entitynlm"),
+        (entitynlm, "one_choice"),
+    ],
+)
 @torch.no_grad()
-def test_a_model_computes_its_equations(equations):
-    model = small_model(equations.__name__, {"runs.entitynlm.distance_buckets": 4})
+def test_a_model_computes_its_equations(equations, name):
+    model = small_model(name, {"runs.entitynlm.distance_buckets": 4})
     (document,) = small_documents(120)
     word, decided, says = np.array(
         [[float(x) for x in token] for token in equations(model, document)]
@@ -104,6 +118,23 @@ def test_a_model_computes_its_equations(equations):
     np.testing.assert_allclose(rows["nll_gold"], -np.log(word), atol=1e-9)
     np.testing.assert_allclose(rows["nll_joint"], -np.log(word * decided), atol=1e-9)
     np.testing.assert_array_equal(rows["says_mention"], says)
+
+
+@torch.no_grad()
+def test_a_choice_at_every_word_is_scored_and_trained_on_but_leaves_the_distribution_alone():
+    documents = small_documents(120)
+    again, once = (small_model(name) for name in ("entitynlm", "one_choice"))
+    again_rows, once_rows = score_gold(again, documents), score_gold(once, documents)
+    later = once_rows["offset"] > 0
+    assert (once_rows["choice"] == once_rows["referent"])[later].all()
+    assert not (again_rows["choice"] == again_rows["referent"])[later].all()
+    np.testing.assert_array_equal(again_rows["nll_joint"], once_rows["nll_joint"])
+
+    repeated = [
+        scores.decisions.repeated_choice_nll for *_, scores in read_windows(again, documents)
+    ]
+    expected = -np.log(again_rows["p_referent"][later]).sum()
+    assert sum(each.sum() for each in repeated).item() == pytest.approx(expected)
 
 
 def test_yanglm_can_be_certain_of_a_decision():

@@ -6,15 +6,17 @@ and this class holds it for the rest.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from pipeline.config import ModelSettings
+from pipeline.config import ModelSettings, Section
 from pipeline.kernels.softmax import row_blocks
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.models.core.layers import EntityUpdate
-from pipeline.models.core.memory import Memory
+from pipeline.models.core.memory import Memory, at
 from pipeline.models.core.values import (
     Decisions,
     GoldDecisions,
@@ -25,6 +27,13 @@ from pipeline.models.core.values import (
 )
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE
+
+
+class StoredState(Section):
+    """The option of a model whose entity vectors are states of the backbone."""
+
+    # The thesis stores the state after an entity's token, and the authors' code the one before.
+    stored_state: Literal["before", "after"] = "after"
 
 
 class EntityModel(LanguageModel, ABC):
@@ -58,6 +67,12 @@ class EntityModel(LanguageModel, ABC):
         """[B, N, L] log-probabilities of a starting mention's length, if it `has_lengths`."""
         return states.new_zeros(*referent.shape, 1)
 
+    def read(self, text: TextState, words: Tensor) -> TextState:
+        after = super().read(text, words)
+        if self.settings.options.get("stored_state") != "before":
+            return after
+        return replace(after, before=torch.cat([text.states[:, -1:], after.states[:, :-1]], dim=1))
+
     # Whole windows
 
     def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
@@ -69,15 +84,18 @@ class EntityModel(LanguageModel, ABC):
         none_and_new = self.none_and_new_vectors(len(states))
         memory = memory or Memory.empty(none_and_new, 1)
         before = memory.vectors_before(window, none_and_new)
-        written = self.written_in_window(states, before, window.input_entity)
+        written = self.written_in_window(text.to_store, before, window.input_entity)
         memory = memory.replay(window, before, written)
 
         free = self.predict_referent(states, memory)
         decided = window.mask if text.mid_word is None else window.mask & ~text.mid_word
         if self.has_lengths:
             lengths = self.predict_length(states, memory, referent)
-            decided = decided & ~window.continues
+            later, decided = decided & window.continues, decided & ~window.continues
             gold = GoldDecisions.of(free, referent, decided, lengths, window.length)
+            if self.repeats_choice:
+                repeated = -at(free.referent, referent).where(later, 0)
+                gold = replace(gold, repeated_choice_nll=repeated)
         else:
             gold = GoldDecisions.of(free, referent, decided)
         focus = self.focus(memory, referent[..., None])[..., 0]
@@ -147,4 +165,4 @@ class EntityModel(LanguageModel, ABC):
         return self.update.step(states, memory, referent)
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
-        return memory.step(referent, length, *self.written_in_step(text.states, memory, referent))
+        return memory.step(referent, length, *self.written_in_step(text.to_store, memory, referent))

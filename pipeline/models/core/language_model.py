@@ -38,6 +38,7 @@ class LanguageModel(nn.Module):
     # What a model is. Its base class sets these, and others ask them in place of its name.
     has_entities: ClassVar[bool] = False
     has_lengths: bool = False  # whether it decides a mention's length at its start
+    repeats_choice: bool = False  # whether it then predicts the entity at the later words too
     baseline: ClassVar[str] = "rnn"  # the kind that is this model without its addition
     is_entity_twin: ClassVar[bool] = False  # if so, it gets a warm start when entity models do
     is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent

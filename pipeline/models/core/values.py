@@ -27,20 +27,28 @@ class TextState:
     # readings of the tokens that come next.
     final: Tensor | None = field(default=None, kw_only=True)
     readings: Tensor | None = field(default=None, kw_only=True)
+    # [B, T, H] the state that predicted each of these tokens, if the model stores that one.
+    before: Tensor | None = field(default=None, kw_only=True)
+
+    @property
+    def to_store(self) -> Tensor:
+        """[B, T, H]: what each token would write to its entity's vector."""
+        return self.states if self.before is None else self.before
 
     def for_output(self, features: Tensor, lanes: Tensor | slice = slice(None)) -> Tensor:
         """What `model.output` takes for `features` [B, T, H], or those of some `lanes`."""
         return features if self.final is None else torch.cat([features, self.final[lanes]], dim=2)
 
     def lanes(self, index: Tensor | slice) -> Self:
-        mid_word, final = (None if x is None else x[index] for x in (self.mid_word, self.final))
-        past = pick_lanes(self.past, index)
-        return replace(self, states=self.states[index], mid_word=mid_word, past=past, final=final)
+        by_lane = {name: getattr(self, name) for name in ("states", "mid_word", "final", "before")}
+        picked = {name: each[index] for name, each in by_lane.items() if each is not None}
+        return replace(self, past=pick_lanes(self.past, index), **picked)
 
     def carried(self, starts_document: Tensor) -> Self:
         """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
         past = carry_over(self.past, starts_document)
-        return replace(self, states=self.states[:, -1:].detach(), past=past, final=None)
+        latest = self.states[:, -1:].detach()
+        return replace(self, states=latest, past=past, final=None, before=None)
 
     def knowing(self, readings: Tensor | None) -> Self:
         return self if readings is None else replace(self, readings=readings)
@@ -99,6 +107,9 @@ class GoldDecisions:
     length_nll: Tensor
     free: Decisions  # as if no mention were in progress
     lengths: Tensor  # [B, T, L] log p(length | gold referent)
+    # Of choosing the entity again at a mention's later words. The mention's start has settled
+    # it, so this is a loss to train on and no part of p(words, decisions).
+    repeated_choice_nll: Tensor | None = None
 
     @classmethod
     def of(
