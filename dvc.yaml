@@ -18,8 +18,10 @@ stages:
     cmd: python -m pipeline parse
     deps: [data/code/parse, data/source]
     params: [corpus, mentions]
-    outs: [data/corpora/.keep, data/corpus]
-    metrics:  # it persists, since `dvc checkout` could not bring it back after bad input
+    outs:
+      - data/corpora/.keep
+      - data/corpus
+      # It persists, since `dvc checkout` could not bring it back after bad input.
       - reports/corpus.json: {cache: false, persist: true}
 
   label-text:
@@ -111,8 +113,9 @@ stages:
     deps: [data/code/tables, data/continuations.parquet, data/corpora, data/corpus, data/models,
       data/scores, data/vocabulary.json]
     params: [{params.yaml: null}]
-    outs: [reports/tables: {cache: false}]
-    metrics: [reports/fair.json: {cache: false}, reports/metrics.json: {cache: false}]
+    outs: [reports/fair.json: {cache: false}, reports/metrics.json: {cache: false},
+      reports/tables: {cache: false}]
+    metrics: [reports/runs: {cache: false}]
 
   plots:
     cmd: python -m pipeline plots

@@ -88,7 +88,7 @@ class Difference(Estimate):
 class Bootstrap:
     def __init__(self, document_of_token: np.ndarray, params: ReportParams) -> None:
         _, self._document = np.unique(document_of_token, return_inverse=True)
-        self._count, self._confidence = self._document.max() + 1, params.confidence
+        self._count, self.params = self._document.max() + 1, params
         even = np.full(self._count, 1 / self._count)
         draws = np.random.default_rng(params.seed).multinomial(self._count, even, params.resamples)
         self._weights = np.vstack([np.ones(self._count), draws])
@@ -123,4 +123,4 @@ class Bootstrap:
         values = np.stack(per_seed)
         if self._count < _FEWEST_DOCUMENTS:
             values[:, 1:] = np.nan
-        return Estimate(values, self._confidence)
+        return Estimate(values, self.params.confidence)

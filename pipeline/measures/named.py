@@ -20,12 +20,15 @@ Measures = dict[str, Estimate]
 
 REPEATED_NAMES = "bits_per_repeated_name"  # under `marginal`, in an open vocabulary
 PER_TOKEN = "ppl_per_token"  # under `marginal`, over the tokens of a pretrained network
+YES_NO = "precision", "recall", "f1"
+ALL_TOKENS, AT_DECISIONS = "_all_tokens", "_at_decisions"  # endings for each way to count these
 DECIMALS = {
     **dict.fromkeys(("ppl_all", "ppl_entity", "ppl_other"), 2),
     "ppl_ratio": 3,
     **dict.fromkeys(("ppl_greedy", "ppl_joint", "ppl_marginal", PER_TOKEN), 2),
     **dict.fromkeys((*reversed(BITS.names), REPEATED_NAMES), 3),
-    **dict.fromkeys(("precision", "recall", "f1", "choice_accuracy", "choice_first"), 3),
+    **dict.fromkeys((*YES_NO, "choice_accuracy", "choice_first"), 3),
+    **dict.fromkeys((name + ALL_TOKENS for name in YES_NO), 3),
     "mean_length": 2,
     "length_accuracy": 3,
     "length_error": 2,
@@ -45,7 +48,7 @@ def has_labels(rows: Rows) -> bool:
 
 
 def perplexity_name(protocol: str, part: str = "all") -> str:
-    """`part` is all, entity, other or ratio."""
+    """`part` is all, entity, other, ratio, with_starts or ratio_with_starts."""
     if protocol == "gold":
         return f"ppl_{part}"
     return f"ppl_{protocol}" if part == "all" else f"ppl_{protocol}_{part}"
@@ -58,8 +61,14 @@ def measure(
     per_seed = [_ratios(seed.rows, unit, repeated_names) for seed in seeds]
     named = {name: bootstrap.estimate([each[name] for each in per_seed]) for name in per_seed[0]}
     for protocol in ("gold", "greedy", "marginal") if "ppl_entity" in named else ():
-        whole, entity = (named[perplexity_name(protocol, part)] for part in ("all", "entity"))
-        named[perplexity_name(protocol, "ratio")] = whole / entity
+        entity = named[perplexity_name(protocol, "entity")]
+        for whole, ratio in ("all", "ratio"), ("with_starts", "ratio_with_starts"):
+            named[perplexity_name(protocol, ratio)] = (
+                named[perplexity_name(protocol, whole)] / entity
+            )
+    if "f1" in named:
+        counted = ALL_TOKENS if bootstrap.params.mentions_counted_at == "tokens" else AT_DECISIONS
+        named |= {name: named[name + counted] for name in YES_NO}
     if len(seeds[0].filter_runs) and len(ladder := by_particles(seeds, unit)["loss"]) > 1:
         # What the last step in particles gained stands in for what more of them would.
         gain = max(0.0, ladder.iloc[-2] - ladder.iloc[-1])
@@ -69,15 +78,27 @@ def measure(
 
 def _ratios(rows: Rows, unit: LossUnit, repeated_names: np.ndarray) -> dict[str, Ratio]:
     found = ratios.paper_metrics(rows) if has_labels(rows) else {}
+    if "f1" in found:
+        found |= {name + ALL_TOKENS: found[name] for name in YES_NO} | _at_decisions(rows)
     if unit == BITS:
         decisions = {name: ratio for name, ratio in found.items() if not ratio.is_perplexity}
         return _bits(rows, repeated_names) | decisions
     found["ppl_marginal"] = ratios.perplexity(rows["nll_marginal"])
-    for protocol in ("greedy", "marginal") if has_labels(rows) else ():
+    for protocol in ("gold", "greedy", "marginal") if has_labels(rows) else ():
         losses, inside = rows[f"nll_{protocol}"], ratios.in_mention(rows)
         for part, among in (("all", None), ("entity", inside), ("other", ~inside)):
             found[perplexity_name(protocol, part)] = ratios.perplexity(losses, among)
+        # A start token that always follows a sentence's end is counted, and costs nothing.
+        with_starts = Ratio(losses, 1 + rows["is_end"], is_perplexity=True)
+        found[perplexity_name(protocol, "with_starts")] = with_starts
     return found
+
+
+def _at_decisions(rows: Rows) -> dict[str, Ratio]:
+    """The authors' count. A model with a length variable decides nothing inside a mention."""
+    decides = rows["offset"] == 0 if "predicted_length" in rows else True
+    found = ratios.yes_no_metrics(rows["says_mention"] & decides, ratios.in_mention(rows) & decides)
+    return {name + AT_DECISIONS: ratio for name, ratio in found.items()}
 
 
 def _bits(rows: Rows, repeated_names: np.ndarray) -> dict[str, Ratio]:

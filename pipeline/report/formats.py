@@ -1,10 +1,13 @@
-"""Tables as Markdown, CSV and LaTeX. Whatever a user named or wrote stays text in each."""
+"""Tables as Markdown, CSV, LaTeX and plain text. What a user wrote stays text in each."""
 
 import csv
 import io
 import re
 import textwrap
 from collections.abc import Sequence
+from functools import partial
+
+from tabulate import tabulate
 
 from pipeline.report.table import Cell, Number, Table
 
@@ -27,6 +30,7 @@ _LATEX = str.maketrans(
 )
 _LATIN_END = 0x100  # pdfLaTeX sets letters below this without further packages
 _LATEX_TEXT_WIDTH, _LATEX_HEADING_WIDTH = 18, 11  # characters
+_TEXT_HEADING_WIDTH = 10
 
 
 def markdown_text(text: str) -> str:
@@ -49,6 +53,18 @@ def to_markdown(table: Table) -> str:
     return f"**{markdown_text(table.title)}**\n\n{markdown_body(table)}\n"
 
 
+def to_text(table: Table, width: int) -> str:
+    """For a terminal. The first column is folded to what the others leave of `width`."""
+    rows = [[str(cell or "") for cell in row] for row in table.rows]
+    heads = ["\n".join(textwrap.wrap(head, _TEXT_HEADING_WIDTH)) for head in table.columns]
+    align = ["right" if table.is_numeric(index) else "left" for index in range(len(heads))]
+    grid = partial(tabulate, rows, heads, disable_numparse=True, colalign=align)
+    excess = max(map(len, grid().splitlines())) - width
+    first = max(len(row[0]) for row in rows) - max(excess, 0)
+    folded = grid(maxcolwidths=[max(first, _TEXT_HEADING_WIDTH)])
+    return "\n".join([table.title, folded, textwrap.fill(" ".join(table.notes), width)])
+
+
 def _csv_text(text: str) -> str:
     """A leading quote keeps a spreadsheet from running the text as a formula."""
     text = _CONTROL.sub(" ", text.replace("\n", "; "))
@@ -60,11 +76,13 @@ def to_csv(table: Table) -> str:
     columns: dict[str, list[str]] = {}
     for index, name in enumerate(table.columns):
         cells = [row[index] for row in table.rows]
-        columns[name] = [
-            cell.value if isinstance(cell, Number) else _csv_text(cell or "") for cell in cells
+        parts = [
+            cell.parts() if isinstance(cell, Number) else {"value": _csv_text(cell or "")}
+            for cell in cells
         ]
-        for part in ("low", "high", "seed_sd"):
-            values = [getattr(cell, part) if isinstance(cell, Number) else "" for cell in cells]
+        columns[name] = [each["value"] for each in parts]
+        for part in ("low", "high", "seed_sd", "published"):
+            values = [each.get(part, "") for each in parts]
             if any(values):
                 columns[f"{name} {part.replace('_', ' ')}"] = values
     columns["Notes"] = [
@@ -97,8 +115,8 @@ def _stacked(lines: Sequence[str], align: str, anchor: str) -> str:
 
 def _latex_cell(cell: Cell, align: str) -> str:
     if isinstance(cell, Number):
-        value = cell.grouped.replace(",", "{,}")
-        interval = [rf"{{\scriptsize {latex_text(cell.uncertainty)}}}"] if cell.uncertainty else []
+        value = cell.text.replace(",", "{,}")
+        interval = [rf"{{\scriptsize {latex_text(cell.aside)}}}"] if cell.aside else []
         return _stacked([f"${value}$", *interval], align, "t")
     text = cell or ""
     lines = text.split("\n") if "\n" in text else textwrap.wrap(text, _LATEX_TEXT_WIDTH)

@@ -10,7 +10,7 @@ from pipeline.measures import ratios as metrics
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.groups import repeated_names
 from pipeline.measures.ratios import Ratio, Rows
-from pipeline.measures.units import BITS, LossUnit
+from pipeline.measures.units import BITS, PERPLEXITY, LossUnit
 from pipeline.report.results import Results, RunResult
 
 
@@ -44,13 +44,18 @@ class Measures:
         return parts
 
     def summary(self) -> dict[str, dict[str, float]]:
-        """reports/metrics.json."""
-        return {run: named.summary(own) for run, own in self._named.items()}
+        """reports/metrics.json. It has a key for every run, a twin too."""
+        twins = self.results.twins
+        return {
+            run: named.summary(self._named[twins.get(run, run)]) for run in self.results.params.runs
+        }
 
     def fair_summary(self) -> dict[str, float]:
-        """reports/fair.json: each run's loss under `marginal` alone, so that it fits a terminal."""
-        summary = self.summary()
+        """reports/fair.json: each run's loss under `marginal` alone."""
+        fair = {"": PERPLEXITY.name(), "_bits": BITS.name()}
         return {
-            name + "_bits" * (run.scale == BITS): summary[name][run.scale.name("marginal")]
-            for name, run in self.results.runs.items()
+            run + ending: figures[name]
+            for run, figures in self.summary().items()
+            for ending, name in fair.items()
+            if name in figures
         }

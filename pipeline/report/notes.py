@@ -41,6 +41,17 @@ def comparability_note(results: Results) -> str:
     return note
 
 
+def counting_note(results: Results) -> str:
+    """Of precision, recall and F1."""
+    if results.params.report.mentions_counted_at == "tokens":
+        return "Precision, recall and F1 count all tokens."
+    return (
+        "Precision, recall and F1 count as the authors' code does, where each model decides: all "
+        "tokens for YangLM and SetLM, but for EntityNLM none inside a mention after its first. So "
+        "they compare unlike things."
+    )
+
+
 def vocabulary_note(results: Results) -> str:
     if results.scale == BITS:
         return (

@@ -32,19 +32,29 @@ def answer(measures: Measures) -> str:
         for name in (scale.name("gold"), scale.name("marginal"))
     )
     (first, *others) = {plain.title for _, plain in pairs}
-    against = "each model's plain counterpart" if others else first
+    against = "their plain counterparts" if others else first
     return (
-        f"Under gold, entities change {scale.noun} by {_span(runs, gold)} against {against}, where "
-        f"below zero is a gain. Under marginal, the change is {_span(runs, marginal)}. "
-        f"{_conclusion(results, runs, marginal)}"
+        f"{_conclusion(results, runs, marginal)} Shown the true labels (gold), entity models "
+        f"differ from {against} in {scale.noun} by {_span(runs, gold)}, where below zero is a "
+        f"gain. Without labels (marginal), they differ by {_span(runs, marginal)}."
     )
 
 
 def sources(results: Results) -> str:
+    twins = (f" The runs {one} and {twin} are one model." for twin, one in results.twins.items())
     return (
         "This reproduces Kunz and Hardmeier (2019), Entity Decisions in Neural Language Modelling. "
         '"The thesis" is Kunz\'s longer account of the same work. The figures are for '
-        f"{results.setting}. {comparability_note(results)}"
+        f"{results.setting}. {comparability_note(results)}{_definitions(results)}{''.join(twins)}"
+    )
+
+
+def _definitions(results: Results) -> str:
+    if all(run.is_by_the_text for run in results.entity_runs if run.paper_model):
+        return ""
+    return (
+        " Unless they are marked as by the text, the paper's entity models follow the authors' "
+        "code, which made the published figures and differs from the paper's text."
     )
 
 
@@ -64,7 +74,7 @@ def _conclusion(results: Results, runs: Sequence[RunResult], changes: Sequence[E
         gaining = [run.title for run, change in found if verdict([change], -1) == HOLDS]
         return f"Over {seeds} seeds, {_who_gains(gaining)}."
     trained = "one seed" if seeds == 1 else f"{seeds} seeds"
-    return f"With {trained} that may be the luck of training, so this run passes no verdict."
+    return f"With {trained}, a difference may be the luck of training, so there is no verdict."
 
 
 def _who_gains(titles: Sequence[str]) -> str:

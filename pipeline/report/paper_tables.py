@@ -1,10 +1,18 @@
 """Tables 1-4 and the lengths of section 5.3, as the paper defines them."""
 
-from pipeline.measures.named import perplexity_name
+import numpy as np
+
+from pipeline.measures import ratios
+from pipeline.measures.named import ALL_TOKENS, perplexity_name
 from pipeline.measures.units import PERPLEXITY
 from pipeline.report import published
 from pipeline.report.measures import Measures
-from pipeline.report.notes import comparability_note, uncertainty_note, vocabulary_note
+from pipeline.report.notes import (
+    comparability_note,
+    counting_note,
+    uncertainty_note,
+    vocabulary_note,
+)
 from pipeline.report.results import Results, RunResult
 from pipeline.report.table import (
     PERCENT,
@@ -20,6 +28,11 @@ from pipeline.report.table import (
 _SETLM_NOTE = (
     "Entity models see the gold labels. SetLM also stands under greedy, without labels, which "
     "is what the paper's text describes; its one published figure is shown beside both."
+)
+_START_NOTE = (
+    "The column with a start token is our inference, since the authors' preprocessing is not "
+    "public. Their text has such a token, and it costs nothing if it follows each sentence's end. "
+    "Counting it lowers the perplexity of all tokens, and not that of mentions."
 )
 
 
@@ -47,7 +60,9 @@ def _perplexity_tables(measures: Measures) -> list[Table]:
     )
     table1.notes.append(vocabulary_note(results))
     title2 = "Table 2: Perplexity on all tokens over that on entity tokens"
-    table2 = _perplexities(measures, "table2", title2, {"Ratio": "ratio"}, TWO_PLACES)
+    parts = {"Ratio": "ratio", "With a start token": "ratio_with_starts"}
+    table2 = _perplexities(measures, "table2", title2, parts, TWO_PLACES)
+    table2.notes.append(_START_NOTE)
     return [table1, table2]
 
 
@@ -64,14 +79,40 @@ def _decision_tables(measures: Measures) -> list[Table]:
         "Distance when wrong": ("length_error", TWO_PLACES),
     }
     table3 = _decisions(measures, "table3", "Table 3: Is the next token in a mention? (%)", yes_no)
+    table3.notes.append(counting_note(measures.results))
     table4 = _decisions(measures, "table4", "Table 4: Choice of entity (%)", choice)
-    table4.notes.append("Later tokens of a mention are nearly free, so judge by first tokens.")
+    table4.notes.append(
+        "Later tokens of a mention are nearly free, so judge by first tokens. A model that chooses "
+        "once a mention is counted as right on its later tokens."
+    )
     length = _decisions(measures, "lengths", "Mention length (section 5.3)", lengths)
     gold = [measured(measures.gold_length, TWO_PLACES), None, None]
     gold += [plain(published.GOLD_LENGTH, TWO_PLACES), None, None]
     length.rows.append(["Gold", *gold])
     length.notes.append('Without a length variable, a mention is a run of "yes".')
-    return [table3, table4, length]
+    like_for_like = {label: (key + ALL_TOKENS, style) for label, (key, style) in yes_no.items()}
+    return [table3, _like_for_like(measures, like_for_like), table4, length]
+
+
+def _like_for_like(measures: Measures, figures: dict[str, tuple[str, Style]]) -> Table:
+    title = "Table 3, like for like: all tokens for every model (%)"
+    table, gold = _decisions(measures, "table3_all_tokens", title, figures), measures.results.gold
+    inside = ratios.in_mention(gold)
+    rules = {
+        "Yes after a mention token": np.roll(inside, 1) & (gold["token"] > 0),
+        "Always yes": np.ones_like(inside),
+    }
+    for label, says in rules.items():
+        found = (
+            measures.bootstrap.estimate([each])
+            for each in ratios.yes_no_metrics(says, inside).values()
+        )
+        table.rows.append([label, *(measured(each, PERCENT) for each in found)])
+    table.notes.append(
+        "Inside a gold mention, a model with a length variable says yes as far as the length that "
+        "it expected. The last two rows are trivial rules, which see the same gold past."
+    )
+    return table
 
 
 def table1_rows(results: Results) -> list[tuple[RunResult, str]]:
@@ -88,6 +129,11 @@ def _perplexities(
     measures: Measures, name: str, title: str, parts: dict[str, str], published_style: Style
 ) -> Table:
     results = measures.results
+    in_paper = {
+        label: f"ppl_{part}"
+        for label, part in parts.items()
+        if f"ppl_{part}" in published.FIGURES["rnn_small"]
+    }
     rows: list[list[Cell]] = [
         [
             run.title,
@@ -97,13 +143,13 @@ def _perplexities(
                 for part in parts.values()
             ),
             *(
-                plain(published.figure(run.paper_model, f"ppl_{part}"), published_style)
-                for part in parts.values()
+                plain(published.figure(run.paper_model, key), published_style)
+                for key in in_paper.values()
             ),
         ]
         for run, protocol in table1_rows(results)
     ]
-    columns = ["Model", "Decisions", *parts, *(f"Published {part.lower()}" for part in parts)]
+    columns = ["Model", "Decisions", *parts, *(f"Published {part.lower()}" for part in in_paper)]
     return Table(name, title, columns, rows, [*_notes(results), _SETLM_NOTE])
 
 

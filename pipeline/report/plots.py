@@ -48,7 +48,8 @@ def _write_curves(measures: Measures, folder: Path) -> None:
     with atomic_folder(folder) as draft:
         runs = measures.results.runs.values()
         names = (run.title + " (bits per word)" * (run.scale != PERPLEXITY) for run in runs)
-        losses = pd.DataFrame({"run": list(names), "marginal": measures.fair_summary().values()})
+        marginal = [measures.summary()[run.name][run.scale.name()] for run in runs]
+        losses = pd.DataFrame({"run": list(names), "marginal": marginal})
         write_text(draft / "runs.csv", losses.to_csv(index=False, lineterminator="\n"))
         for run in runs:
             curves = {"perplexity": ["train_ppl", "dev_ppl"]}

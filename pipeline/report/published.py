@@ -47,5 +47,12 @@ def model_of(settings: Mapping[str, Any]) -> str | None:
     return next(found, None) if same_design else None
 
 
+def is_by_the_text(settings: Mapping[str, Any]) -> bool:
+    """Whether an entity model of the paper lacks the option that the authors' code differs by."""
+    options = settings["options"]
+    as_in_code = options.get("stored_state") == "before" or options.get("choose_at_every_word")
+    return settings["kind"] in ("yanglm", "entitynlm", "setlm") and not as_in_code
+
+
 def figure(run: str | None, name: str) -> float | None:
     return FIGURES.get(run or "", {}).get(name)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,11 @@ class RunResult:
         return published.model_of(self.settings["model"])
 
     @property
+    def is_by_the_text(self) -> bool:
+        """Whether it is one of the paper's entity models, without the authors' definitions."""
+        return published.is_by_the_text(self.settings["model"])
+
+    @property
     def has_entities(self) -> bool:
         return "says_mention" in self.seeds[0].rows
 
@@ -80,6 +85,7 @@ class Results:
     vocabulary_size: int
     runs: dict[str, RunResult]
     all_runs: dict[str, RunResult] | None = None  # if `runs` is a part of them
+    twins: dict[str, str] = field(default_factory=dict)  # runs left out, and the run that each is
 
     @property
     def corpus_folder(self) -> Path:
@@ -94,10 +100,13 @@ class Results:
         """For the columns that describe the text and its annotation, which all runs share."""
         return next(iter(self.runs.values())).seeds[0].rows
 
-    @property
-    def paper_runs(self) -> dict[str, RunResult]:
-        """For each of the paper's models that was trained, the first run that is one."""
-        return {run.paper_model: run for run in reversed(self.runs.values()) if run.paper_model}
+    def paper_runs(self, by_the_text: bool) -> dict[str, RunResult]:
+        """For each of the paper's models, the first run that is one, under these definitions."""
+        return {
+            run.paper_model: run
+            for run in reversed(self.runs.values())
+            if run.paper_model and (run.is_by_the_text == by_the_text or not run.has_entities)
+        }
 
     @property
     def entity_runs(self) -> list[RunResult]:
@@ -167,15 +176,27 @@ class Results:
 
 def load_results(params: Params, project: Path = Path()) -> Results:
     runs = {name: _load_run(project, name, params.seeds) for name in params.runs}
-    titles = Counter(run.title for run in runs.values())
-    for name, run in runs.items():
-        if titles[run.title] > 1:
-            runs[name] = replace(run, title=f"{run.title} ({name})")
+    twins = {name: same for name, run in runs.items() if (same := run.settings.get("same_as"))}
+    runs = _with_distinct_titles({name: run for name, run in runs.items() if name not in twins})
     corpus = project / layout.CORPUS
     vocabulary = read_json(project / layout.VOCABULARY)["tokens"]
-    results = Results(params, read_json(corpus / "about.json"), project, len(vocabulary), runs)
+    about = read_json(corpus / "about.json")
+    results = Results(params, about, project, len(vocabulary), runs, twins=twins)
     _check_same_text(results)
     return results
+
+
+def _with_distinct_titles(runs: dict[str, RunResult]) -> dict[str, RunResult]:
+    others = {run.title for run in runs.values() if not run.is_by_the_text}
+    titles = {
+        name: run.title + " by the text" * (run.is_by_the_text and run.title in others)
+        for name, run in runs.items()
+    }
+    counts = Counter(titles.values())
+    return {
+        name: replace(runs[name], title=title + f" ({name})" * (counts[title] > 1))
+        for name, title in titles.items()
+    }
 
 
 def _load_run(project: Path, name: str, seeds: list[int]) -> RunResult:

@@ -66,5 +66,5 @@ def settings_table(results: Results) -> Table:
 
 def _cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return Number(str(value))
+        return Number(value)
     return value if isinstance(value, str) else json.dumps(value)

@@ -21,32 +21,47 @@ WHOLE, TWO_PLACES, PERCENT = Style(0), Style(2), Style(1, 100)
 
 @dataclass(frozen=True)
 class Number:
-    """A figure as it is shown."""
+    """A figure, and how it is to be shown."""
 
-    value: str
-    low: str = ""
-    high: str = ""
-    seed_sd: str = ""
+    value: float
+    style: Style | None = None  # None: as Python writes it
+    interval: tuple[float, float] | None = None
+    seed_sd: float | None = None
+    published: "Number | None" = None  # the paper's figure, to stand beside it
+
+    def parts(self) -> dict[str, str]:
+        """As text: `value` and, where it has them, `low`, `high`, `seed_sd` and `published`."""
+        if not self.style:
+            return {"value": str(self.value)}
+        parts = {"value": self.style.show(self.value)}
+        if self.interval:
+            parts["low"], parts["high"] = map(self.style.show, self.interval)
+        if self.seed_sd is not None:
+            parts["seed_sd"] = self.style._replace(signed=False).show(self.seed_sd)
+        return parts | ({"published": self.published.text} if self.published else {})
 
     @property
-    def grouped(self) -> str:
+    def text(self) -> str:
         """The value, with commas in a large count."""
-        return f"{int(self.value):,}" if self.value.isdigit() else self.value
+        shown = self.parts()["value"]
+        return f"{int(shown):,}" if shown.isdigit() else shown
 
     @property
-    def uncertainty(self) -> str:
-        interval = f"[{self.low}, {self.high}]" if self.low else ""
-        return f"{interval} ±{self.seed_sd}".strip() if self.seed_sd else interval
+    def aside(self) -> str:
+        """What follows the value."""
+        parts = self.parts()
+        shapes = {"low": "[{low}, {high}]", "seed_sd": "±{seed_sd}", "published": "({published})"}
+        return " ".join(shape.format_map(parts) for key, shape in shapes.items() if key in parts)
 
     def __str__(self) -> str:
-        return f"{self.grouped} {self.uncertainty}".strip()
+        return f"{self.text} {self.aside}".strip()
 
 
 Cell = str | Number | None  # text may have several lines
 
 
 def plain(value: float | None, style: Style) -> Number | None:
-    return None if value is None or math.isnan(value) else Number(style.show(value))
+    return None if value is None or math.isnan(value) else Number(value, style)
 
 
 def measured(estimate: Estimate | None, style: Style, cautious: bool = False) -> Number | None:
@@ -54,10 +69,8 @@ def measured(estimate: Estimate | None, style: Style, cautious: bool = False) ->
     if estimate is None or math.isnan(estimate.value):
         return None
     interval = estimate.cautious_interval() if cautious else estimate.interval()
-    low, high = map(style.show, interval) if interval else ("", "")
     spread = None if cautious or isinstance(estimate, Difference) else estimate.seed_sd
-    shown_spread = "" if spread is None else style._replace(signed=False).show(spread)
-    return Number(style.show(estimate.value), low, high, shown_spread)
+    return Number(estimate.value, style, interval, spread)
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,10 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
+    finding: str = ""  # what it shows, in a sentence for the top of its page
 
     def is_numeric(self, column: int) -> bool:
         return not any(isinstance(row[column], str) for row in self.rows)
+
+    def records(self) -> list[dict[str, Cell]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]

@@ -1,5 +1,12 @@
 title: Each option against its base model
 settings:
+  # The entity models are as the paper's text describes them.
+  runs.yanglm.stored_state: after
+  runs.setlm.stored_state: after
+  runs.entitynlm.choose_at_every_word: false
+  runs.entitynlm.mention_weight: 1.0
+  runs.entitynlm.missed_weight: null
+  report.mentions_counted_at: tokens
   seeds: [1, 2, 3]
   train.threads: 1
   evaluate.threads: 1

@@ -2,6 +2,13 @@
 # on a mention that it missed. YangLM is here unchanged, for the claim about F1.
 title: The paper's entity models with the loss weights of the authors' code
 settings:
+  # The entity models are as the paper's text describes them.
+  runs.yanglm.stored_state: after
+  runs.setlm.stored_state: after
+  runs.entitynlm.choose_at_every_word: false
+  runs.entitynlm.mention_weight: 1.0
+  runs.entitynlm.missed_weight: null
+  report.mentions_counted_at: tokens
   runs: [yanglm, entitynlm, setlm]
   seeds: [1, 2, 3]
   train.threads: 1

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
@@ -80,15 +81,13 @@ def _at_two_and_five(value: float) -> str:
 def of_table(table: Table) -> Figure | None:
     """The main column as points with their intervals, for a study that has no other figure."""
     column = next((name for name in _MAIN_COLUMNS if name in table.columns), None)
-    rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+    rows = table.records()
     points = [(row, cell) for row in rows if isinstance(cell := row.get(column or ""), Number)]
     if not (column and points):
         return None
     figure, (axis,) = titled_panels("", 1, 1, 1.1 + 0.22 * len(points))
-    for place, (row, cell) in enumerate(points):
-        low, high = (str(row.get(k) or own or cell.value) for k, own in _bounds(cell).items())
-        axis.plot([float(low), float(high)], [place] * 2, color=INK)
-        axis.plot(float(cell.value), place, "o", color=INK)
+    for place, (_, cell) in enumerate(points):
+        _point(axis, cell, place)
     label = next(name for name in ("Minus", "Model", "Run") if name in table.columns)
     names = [f"{row['Condition']}: {row[label]}" for row, _ in points]
     axis.set_yticks(range(len(points)), names)
@@ -99,7 +98,7 @@ def of_table(table: Table) -> Figure | None:
 
 def of_task(table: Table) -> Figure:
     """A panel for each measure, with the trivial baseline as a grey mark."""
-    rows = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+    rows = table.records()
     several = len({row["Condition"] for row in rows}) > 1
     labels = [f"{row['Condition']}: " * several + str(row["Model"]) for row in rows]
     names = list(dict.fromkeys(labels))
@@ -110,11 +109,9 @@ def of_task(table: Table) -> Figure:
     for row, label in zip(rows, labels, strict=True):
         axis, place = axes[measures.index(row["Measure"])], names.index(label)
         if isinstance(cell := row["Value"], Number):
-            ends = [float(end or cell.value) for end in (cell.low, cell.high)]
-            axis.plot(ends, [place] * 2, color=INK)
-            axis.plot(float(cell.value), place, "o", color=INK)
+            _point(axis, cell, place)
         if isinstance(cell := row["Baseline"], Number):
-            axis.plot(float(cell.value), place, **_BASELINE)
+            axis.plot(cell.value, place, **_BASELINE)
     for axis, measure in zip(axes, measures, strict=False):
         axis.set(xlabel=measure)
         if measure == "perplexity":
@@ -130,6 +127,8 @@ def of_task(table: Table) -> Figure:
     return figure
 
 
-def _bounds(cell: Number) -> dict[str, str]:
-    """A resolver's table has them in columns of these names."""
-    return {"From": cell.low, "To": cell.high}
+def _point(axis: Axes, cell: Number, place: int) -> None:
+    scale = cell.style.scale if cell.style else 1
+    if cell.interval:
+        axis.plot([end * scale for end in cell.interval], [place] * 2, color=INK)
+    axis.plot(cell.value * scale, place, "o", color=INK)

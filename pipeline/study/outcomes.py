@@ -25,9 +25,10 @@ from pipeline.models.core.kinds import model_class
 from pipeline.report.figures.style import look
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
+from pipeline.report.overview import overview_tables
 from pipeline.report.results import Results, load_results
 from pipeline.report.table import Table
-from pipeline.report.verdicts import verdicts_table
+from pipeline.report.verdicts import claim_tables
 from pipeline.study.experiments import Experiment
 from pipeline.study.returns import Returns, returns_in
 
@@ -62,7 +63,7 @@ class Outcome:
     note: str
     runs: dict[str, RunOutcome]
     summary: dict[str, dict[str, float]]
-    verdicts: Table
+    tables: dict[str, Table]  # the overview and the claims of its own report
     vocabulary: ClosedVocabulary | None = None  # if any run has whole words
     training_words: int = 0
     returns: Returns | None = None
@@ -110,13 +111,14 @@ def _outcome(experiment: Experiment, results: Results) -> Outcome:
     if closed := results.by_scale().get(PERPLEXITY):
         digest = file_digest(results.project / layout.VOCABULARY)
         vocabulary = ClosedVocabulary(closed.vocabulary_size, closed.gold["unknown"].mean(), digest)
+    own = [*overview_tables(measures), *claim_tables(measures)] if has_labels(results.gold) else []
     return Outcome(
         experiment,
         results.setting,
         uncertainty_note(results),
         runs,
         measures.summary(),
-        verdicts_table(measures) if has_labels(results.gold) else Table("verdicts", "", [], []),
+        {table.name: table for table in own if table.rows},
         vocabulary,
         returns=returns,
     )

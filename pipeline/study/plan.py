@@ -24,6 +24,7 @@ class StudyFile(BaseModel):
     model_config = Section.model_config
 
     title: str
+    about: str = ""  # a paragraph for its page
     settings: Overrides = Field(default_factory=dict)
     conditions: dict[Name, Overrides | None] = Field(default_factory=dict)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)

@@ -13,13 +13,14 @@ from matplotlib.figure import Figure
 from pipeline.base import layout
 from pipeline.base.errors import UserError, quoted
 from pipeline.base.files import atomic_folder, read_json, write_json
+from pipeline.report import opening
 from pipeline.report.figures.style import RC, distinct_looks, save_figure
+from pipeline.report.page import Page, Picture, Section
 from pipeline.report.table import Table
 from pipeline.report.tables import save_table
 from pipeline.study import figures, scaling, tables
 from pipeline.study.experiments import Experiment, compares_resolvers, finished_experiment
-from pipeline.study.outcomes import load_outcome
-from pipeline.study.page import write_page
+from pipeline.study.outcomes import Outcome, load_outcome
 from pipeline.study.plan import Study
 from pipeline.study.resolvers import Figures, load_figures, resolver_table
 from pipeline.study.runner import Runner
@@ -49,7 +50,7 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
     if any(map(compares_resolvers, params.values())):
         found = {name: load_figures(finished[name], params[name]) for name in finished}
         splits = " or ".join(sorted({each.evaluate.split for each in params.values()}))
-        _write(study, finished, [(resolver_table(found, splits), None)], found, folder)
+        _write(study, finished, [(resolver_table(found, splits), None)], [], found, folder)
         return folder
     outcomes = {name: load_outcome(finished[name], params[name]) for name in finished}
     write_report(study, outcomes, folder)
@@ -64,7 +65,9 @@ def write_report(study: Study, outcomes: Outcomes, folder: Path) -> None:
         summaries[name] = {run: runs[run] | with_task_names(tasks[name], run) for run in runs}
     _share_looks(outcomes)
     of_tasks = ((t, figures.of_task(t)) for t in task_tables(outcomes, tasks) if t.rows)
-    _write(study, finished, chain(of_tasks, _sections(study, outcomes)), summaries, folder)
+    across = chain(of_tasks, _across_conditions(study, outcomes))
+    own = [_own_section(*each) for each in outcomes.items() if "verdicts" in study.file.show]
+    _write(study, finished, across, own, summaries, folder)
 
 
 def _share_looks(outcomes: Outcomes) -> None:
@@ -79,26 +82,61 @@ def _share_looks(outcomes: Outcomes) -> None:
 def _write(
     study: Study,
     finished: dict[str, Experiment],
-    sections: Iterable[tuple[Table, Figure | None]],
+    across: Iterable[tuple[Table, Figure | None]],
+    own_sections: list[Section],
     summaries: dict[str, Figures],
     folder: Path,
 ) -> None:
-    sections = [(table, figure) for table, figure in sections if table.rows]
-    with_figures = any(figure for _, figure in sections)
+    """The first figure leads the page, and the tables' findings are its answer."""
+    across = [(table, figure) for table, figure in across if table.rows]
+    if not any(figure for _, figure in across):
+        across = [(table, figures.of_table(table)) for table, _ in across]
+    counts = len(finished), len(study.conditions)
+    said = ["{} of {} conditions are finished.".format(*counts) * (counts[0] < counts[1])]
+    said += (table.finding for table, _ in across)
+    of_resolvers = any(compares_resolvers(each.params) for each in study.conditions.values())
+    background = [study.file.about, "" if of_resolvers else opening.TERMS, _made_by(finished)]
     with atomic_folder(folder) as draft:
-        for table, figure in sections:
-            save_table(table, draft / "tables")
-            figure = figure if with_figures else figures.of_table(table)
+        lead: list[Picture] = []
+        sections = []
+        for table, figure in across:
+            pictures = [Picture(draft / f"figures/{table.name}.png", table.title)] * bool(figure)
             if figure:
                 save_figure(figure, draft / "figures", table.name)
-        counts = len(finished), len(study.conditions)
-        caveat = "{} of {} conditions are finished. ".format(*counts) * (counts[0] < counts[1])
-        write_page(draft, study.file.title, caveat, [table for table, _ in sections])
+            sections.append(Section(table.title, [table], pictures if lead else []))
+            lead = lead or pictures
+        for section in (sections := sections + own_sections):
+            for table in (*section.tables, *section.folded):
+                save_table(table, draft / "tables")
+        Page(
+            title=study.file.title,
+            question="",
+            answer=" ".join(filter(None, said)),
+            glance=[],
+            background=list(filter(None, background)),
+            pictures=lead,
+            sections=sections,
+            command="python -m pipeline study",
+        ).write(draft)
         write_json(draft / "metrics.json", summaries)
         write_json(draft / "settings.json", _provenance(study, finished))
 
 
-def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure | None]]:
+def _made_by(finished: dict[str, Experiment]) -> str:
+    commits = " and ".join(dict.fromkeys(each.commit[:7] for each in finished.values()))
+    edited = ", with uncommitted edits" * any(each.uncommitted_code for each in finished.values())
+    return f"Commit {commits} made this page{edited}. settings.json, beside it, has the settings."
+
+
+def _own_section(condition: str, outcome: Outcome) -> Section:
+    """The top of the report that this condition would have as a project of its own."""
+    ending = "".join(each if each.isalnum() else "_" for each in condition)
+    own = {name: replace(each, name=f"{name}_{ending}") for name, each in outcome.tables.items()}
+    folded = [own.pop("verdicts")] if "verdicts" in own else []
+    return Section(f"In {condition}", list(own.values()), folded=folded)
+
+
+def _across_conditions(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure | None]]:
     show, baseline = study.file.show, study.file.baseline
     setting = _setting(outcomes)
     if "scale" in show:
@@ -106,7 +144,7 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
     if "distance" in show:
         yield scaling.distance(outcomes)
     if "verdicts" in show:
-        yield tables.verdict_overview(outcomes), None
+        yield tables.claims_overview(outcomes), None
     if "best" in show:
         yield tables.best_table(outcomes), None
     if study.file.contender:
@@ -116,15 +154,12 @@ def _sections(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure 
         yield _compared("against_baseline", f"the same run in {baseline}", pairs, setting)
     for index, part in enumerate(scaling.by_test_set(outcomes) if "against_plain" in show else ()):
         pairs, name = tables.against_plain(part), "against_plain" + f"_{index}" * bool(index)
-        table, figure = _compared(name, "its plain counterpart", pairs, _setting(part))
-        title = table.title + f", on {_setting(part)}" * bool(index)
-        yield replace(tables.with_token_ratios(table, pairs), title=title), figure
+        where = f", on {_setting(part)}" * bool(index)
+        table, figure = _compared(name, "its plain counterpart", pairs, _setting(part), where)
+        yield tables.with_token_ratios(table, pairs), figure
     size = figures.size(outcomes, setting) if "size" in show else None
-    yield tables.results_table(outcomes), size
-    if "verdicts" in show:
-        for name, outcome in outcomes.items():
-            file_name = f"verdicts_{''.join(c if c.isalnum() else '_' for c in name)}"
-            yield replace(outcome.verdicts, name=file_name, title=f"The claims in {name}"), None
+    finding = tables.lowest_perplexity(outcomes) if baseline in outcomes else ""
+    yield replace(tables.results_table(outcomes), finding=finding), size
 
 
 def _setting(outcomes: Outcomes) -> str:
@@ -132,9 +167,9 @@ def _setting(outcomes: Outcomes) -> str:
 
 
 def _compared(
-    name: str, other: str, pairs: list[tables.Comparison], setting: str
+    name: str, other: str, pairs: list[tables.Comparison], setting: str, where: str = ""
 ) -> tuple[Table, Figure | None]:
-    table = tables.comparison_table(name, f"Against {other}", pairs, setting)
+    table = tables.comparison_table(name, f"Against {other}{where}", pairs, setting)
     return table, figures.differences(pairs, other, setting) if pairs else None
 
 

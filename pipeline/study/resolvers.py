@@ -6,14 +6,11 @@ from dvc.api import DVCFileSystem
 
 from pipeline.base import layout
 from pipeline.config import Params
-from pipeline.report.table import PERCENT, Cell, Table, plain
+from pipeline.report.table import PERCENT, Cell, Number, Table, plain
 from pipeline.study.experiments import Experiment
 
 Figures = dict[str, dict[str, float]]
 _COLUMNS = {
-    "CoNLL": "conll",
-    "From": "conll_low",
-    "To": "conll_high",
     "MUC": "muc",
     "B-cubed": "b3",
     "CEAF-e": "ceafe",
@@ -40,15 +37,22 @@ def resolver_table(figures: dict[str, Figures], split: str) -> Table:
             condition,
             run,
             "kept" if own["singletons"] else "dropped",
-            *(plain(own[name], PERCENT) if name in own else None for name in _COLUMNS.values()),
+            Number(own["conll"], PERCENT, _interval(own)),
+            *(plain(own.get(name), PERCENT) for name in _COLUMNS.values()),
         ]
         for condition, runs in figures.items()
         for run, own in runs.items()
     ]
     notes = [
-        f"F1 in percent, on the {split} split. From and To bound a bootstrap interval of the CoNLL "
+        f"F1 in percent, on the {split} split. Brackets: a bootstrap interval of the CoNLL "
         "mean over documents. Singletons are kept where the training split marks them.",
         "String matching joins the resolver's own mentions where their words are the same.",
     ]
-    columns = ["Condition", "Run", "Singletons", *_COLUMNS]
-    return Table("results", "Each resolver in each condition", columns, rows, notes)
+    columns = ["Condition", "Run", "Singletons", "CoNLL", *_COLUMNS]
+    scores = ", ".join(f"{conll} for {run} in {condition}" for condition, run, _, conll, *_ in rows)
+    title = "Each resolver in each condition"
+    return Table("results", title, columns, rows, notes, f"CoNLL F1 is {scores}.")
+
+
+def _interval(own: dict[str, float]) -> tuple[float, float] | None:
+    return (own["conll_low"], own["conll_high"]) if "conll_low" in own else None

@@ -8,7 +8,7 @@ from pipeline.measures.bootstrap import Estimate
 from pipeline.measures.named import PER_TOKEN, REPEATED_NAMES
 from pipeline.measures.units import BITS
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
-from pipeline.report.verdicts import HOLDS, REVERSED, verdict
+from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, verdict
 from pipeline.study.outcomes import Outcome, RunOutcome
 
 Outcomes = dict[str, Outcome]
@@ -16,6 +16,7 @@ Outcomes = dict[str, Outcome]
 _DECISIONS = {"Recall (%)": "recall", "F1 (%)": "f1", "Choice, first tokens (%)": "choice_first"}
 _RATIO = Style(3)
 _VERDICTS = {HOLDS: "better", REVERSED: "worse"}
+_MOST_NAMED = 4
 
 
 def losses_of(runs: Iterable[RunOutcome]) -> dict[str, tuple[str, int]]:
@@ -193,17 +194,50 @@ def comparison_table(name: str, title: str, comparisons: list[Comparison], setti
     if not all(each.has_same_labels for each in comparisons):
         notes.append("Where the mention rules differ, only marginal perplexity can be compared.")
     columns = ["Condition", "Model", "Minus", "On marginal", *losses, *decisions]
-    return Table(name, title, columns, rows, notes)
+    named = [(row[0], row[2] if name == "contender" else row[1], row[3]) for row in rows]
+    return Table(name, title, columns, rows, notes, f"{title}: {_tally(named)}.")
 
 
-def verdict_overview(outcomes: Outcomes) -> Table:
-    verdicts: dict[tuple[Cell, Cell], dict[str, Cell]] = {}
-    for condition, outcome in outcomes.items():
-        for claim, measure, found, *_ in outcome.verdicts.rows:
-            verdicts.setdefault((claim, measure), {})[condition] = found
-    rows = [[*claim, *map(each.get, outcomes)] for claim, each in verdicts.items()]
+def _tally(comparisons: list[tuple[Cell, Cell, Cell]]) -> str:
+    """Of each one's condition, model and verdict."""
+    verdicts = *_VERDICTS.values(), NOT_RESOLVED
+    judged = [each for each in comparisons if each[2] in verdicts]
+    if not judged:
+        return "there are too few seeds for a verdict"
+    several, counts = len({condition for condition, *_ in judged}) > 1, []
+    for wanted in verdicts:
+        names = [f"{who}" + f" in {where}" * several for where, who, its in judged if its == wanted]
+        listed = f" ({'; '.join(names)})" if 0 < len(names) <= _MOST_NAMED else ""
+        counts.append(f"{len(names) or 'none'}{listed}")
+    return (
+        f"of {len(judged)} fair comparisons, a gain shows in {counts[0]}, a loss in {counts[1]}, "
+        f"and no measurable difference in {counts[2]}"
+    )
+
+
+def claims_overview(outcomes: Outcomes) -> Table:
+    own = {
+        name: each.tables["claims"] for name, each in outcomes.items() if "claims" in each.tables
+    }
+    found: dict[Cell, dict[str, Cell]] = {}
+    for condition, table in own.items():
+        for claim, outcome, *_ in table.rows:
+            found.setdefault(claim, {})[condition] = outcome
+    rows = [[claim, *map(each.get, outcomes)] for claim, each in found.items()]
     note = "The tables for each condition give the evidence."
-    return Table("verdicts", "The paper's claims", ["Claim", "Measure", *outcomes], rows, [note])
+    finding = " ".join(f"In {name}: {each.finding}" for name, each in own.items() if each.finding)
+    return Table("verdicts", "The paper's claims", ["Claim", *outcomes], rows, [note], finding)
+
+
+def lowest_perplexity(outcomes: Outcomes) -> str:
+    """For conditions that can be compared."""
+    runs = [
+        (_marginal(run), run.title, condition)
+        for condition, outcome in outcomes.items()
+        for run in outcome.runs.values()
+        if run.scale != BITS
+    ]
+    return "The lowest perplexity is {:.2f}, for {} in {}.".format(*min(runs)) if runs else ""
 
 
 def best_table(outcomes: Outcomes) -> Table:

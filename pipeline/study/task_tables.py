@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from dvc.api import DVCFileSystem
 
 from pipeline.base import layout
 from pipeline.config import Params
-from pipeline.report.table import Cell, Number, Table
+from pipeline.report.table import Cell, Number, Style, Table
 from pipeline.study.experiments import Experiment
 from pipeline.study.tables import Outcomes
 
@@ -38,7 +39,7 @@ def task_tables(outcomes: Outcomes, found: dict[str, dict[str, ByRun]]) -> Itera
                 condition,
                 outcomes[condition].runs[run].title,
                 *(_cell(own, name.removesuffix("_baseline") + part) for part in ("", "_baseline")),
-                _cell(own, name.removesuffix("_baseline") + "_difference", "+"),
+                _cell(own, name.removesuffix("_baseline") + "_difference", signed=True),
             ]
             for condition, tasks in found.items()
             for run, own in tasks.get(task, {}).items()
@@ -51,11 +52,27 @@ def task_tables(outcomes: Outcomes, found: dict[str, dict[str, ByRun]]) -> Itera
         note = (
             "Brackets: bootstrap intervals, widened by the spread over seeds where there are any."
         )
-        yield Table(f"task_{task.replace('-', '_')}", f"The task {task}", columns, rows, [note])
+        table = Table(f"task_{task.replace('-', '_')}", f"The task {task}", columns, rows, [note])
+        yield replace(table, finding=_main_measure(table))
 
 
-def _cell(figures: dict[str, float], name: str, sign: str = "") -> Number | None:
-    parts = (figures.get(name + part) for part in ("", "_low", "_high"))
-    known = [each for each in parts if each is not None]
-    places = 3 if max(map(abs, known), default=0) < 10 else 1
-    return Number(*(f"{each:{sign}.{places}f}" for each in known)) if known else None
+def _cell(figures: dict[str, float], name: str, signed: bool = False) -> Number | None:
+    if name not in figures:
+        return None
+    value = figures[name]
+    ends = (figures[f"{name}_low"], figures[f"{name}_high"]) if f"{name}_low" in figures else None
+    places = 3 if max(map(abs, (value, *(ends or ())))) < 10 else 1
+    return Number(value, Style(places, signed=signed), ends)
+
+
+def _main_measure(table: Table) -> str:
+    """A task's first. It does not say whether more is better, so both ends are named."""
+    main = [row for row in table.records() if row["Measure"] == table.rows[0][0]]
+    values = [(cell, row) for row in main if isinstance(cell := row["Value"], Number)]
+    if not values:
+        return ""
+    values.sort(key=lambda pair: pair[0].value)
+    ends = dict.fromkeys(f"{n.text} ({row['Model']})" for n, row in (values[0], values[-1]))
+    verb, base = "runs from" if len(ends) > 1 else "is", main[0]["Baseline"]
+    beside = f", with a baseline of {base.text}" if isinstance(base, Number) else ""
+    return f"{table.title}: {main[0]['Measure']} {verb} {' to '.join(ends)}{beside}."

@@ -55,26 +55,34 @@ def test_a_second_repro_runs_nothing_and_git_holds_no_data(project):
     assert not shell(project, "git", "ls-files", "data").stdout
 
 
-def test_a_new_size_retrains_four_runs_and_a_fresh_clone_can_compare_them(project, tmp_path):
+def test_a_new_size_retrains_three_models_and_a_fresh_clone_can_compare_them(project, tmp_path):
     result = shell(project, "dvc", "exp", "run", "-S", "model.hidden=128")
     assert trained(result) == set(PAPER_RUNS) - {"entitynlm"}
     assert not stages_run(result) & {"fetch", "parse", "vocab", "evaluate@entitynlm-1"}
+    said = result.stdout + result.stderr
+    assert ("rnn_small-1 keeps epoch" in said, "rnn_large-1 keeps epoch" in said) == (True, False)
+    ending = result.stdout.rpartition("> python -m pipeline page")[2]
+    assert "Running stage" not in ending
+    assert (ending.count("RNN-"), ending.count("reports/index.html")) == (1, 1)
+    assert (project / "reports/tables/table1.csv").read_text().count("RNN-") == 1
+
     views = re.findall(r"(?m)^dvc (?:metrics|exp show)[^#\n]*", (ROOT / "README.md").read_text())
     assert len(views) == 3
-    for command in views:
+    released = "dvc metrics show reports/fair.json", "dvc metrics diff --targets reports/fair.json"
+    for command in *views, *released:
         printed = shell(project, *shlex.split(command)).stdout
         assert "yanglm" in printed
         assert "…" not in printed
-        assert max(len(line.rstrip()) for line in printed.splitlines()) <= 100
+        width = max(len(line.rstrip()) for line in printed.splitlines())
+        assert width <= (130 if command.strip() == "dvc metrics show" else 100)
+    assert len(shell(project, "dvc", "metrics", "show").stdout.splitlines()) == 1 + 4
     commit(project, "Try 128")
 
     shell(tmp_path, "git", "clone", project, "clone")
     changed = json.loads(
         shell(tmp_path / "clone", "dvc", "metrics", "diff", "HEAD~1", "--json").stdout
     )
-    assert set(changed) == {"reports/fair.json", "reports/metrics.json"}  # DVC keeps no order
-    assert set(changed["reports/fair.json"]) == trained(result)
-    assert {name.split(".")[0] for name in changed["reports/metrics.json"]} == trained(result)
+    assert set(changed) == {f"reports/runs/{run}.json" for run in trained(result)}
     plots = json.loads(shell(tmp_path / "clone", "dvc", "plots", "diff", "HEAD~1", "--json").stdout)
     assert not plots.get("errors")
     assert set(plots["data"]["reports/curves/runs.csv"][0]["revisions"]) == {"HEAD~1", "workspace"}

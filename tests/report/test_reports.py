@@ -3,17 +3,25 @@ import io
 import json
 import re
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.config import load_params
+from pipeline.measures.bootstrap import Bootstrap
+from pipeline.measures.named import Scores, measure
+from pipeline.measures.units import PERPLEXITY, PROTOCOLS
 from pipeline.report import formats
-from pipeline.report.table import Number, Table
+from pipeline.report.measures import Measures
+from pipeline.report.overview import terminal_table
+from pipeline.report.results import load_results
+from pipeline.report.table import Number, Style, Table
 from pipeline.report.viewer import first_shown
 from tests.corpus.writers import jsonlines, write
-from tests.helpers import cli, run_all_stages, shell, tiny_project
+from tests.helpers import cli, params_with, run_all_stages, shell, tiny_project
 
 HOSTILE = "=1+1 </script><script>alert(1)</script> | *a* _b_ [c](d) $\\input{x} & 100% ~^# 语"
 
@@ -22,13 +30,14 @@ def read_csv(project, name):
     return pd.read_csv(project / f"reports/tables/{name}.csv")
 
 
+def scores_of(project, run, seed):
+    return pd.read_parquet(project / f"data/scores/{run}-{seed}/tokens.parquet")
+
+
 def test_metrics_are_means_over_seeds_of_the_token_rows(finished_project):
     metrics = json.loads((finished_project / "reports/metrics.json").read_text())
     for run, figures in metrics.items():
-        seeds = [
-            pd.read_parquet(finished_project / f"data/scores/{run}-{seed}/tokens.parquet")
-            for seed in (1, 2)
-        ]
+        seeds = [scores_of(finished_project, run, seed) for seed in (1, 2)]
         for name, column in (
             ("all", "gold"),
             ("greedy", "greedy"),
@@ -57,6 +66,69 @@ def test_table_1_has_setlm_twice_and_the_published_figures_beside_ours(finished_
     assert ours["All seed sd"].notna().all()
 
 
+def test_table_3_counts_where_each_model_decides_and_its_twin_counts_all_tokens(finished_project):
+    tables = [
+        read_csv(finished_project, name).set_index("Model")
+        for name in ("table3", "table3_all_tokens")
+    ]
+    for run, title in ("entitynlm", "EntityNLM"), ("setlm", "SetLM"):
+        seeds = [scores_of(finished_project, run, seed) for seed in (1, 2)]
+        mention_tokens = [rows[rows["referent"] > 0] for rows in seeds]
+        everywhere = np.mean([rows["says_mention"].mean() for rows in mention_tokens])
+        at_starts = np.mean(
+            [rows.query("offset == 0")["says_mention"].mean() for rows in mention_tokens]
+        )
+        expected = [at_starts if run == "entitynlm" else everywhere, everywhere]
+        assert [table.loc[title, "Recall"] / 100 for table in tables] == pytest.approx(
+            expected, abs=6e-4
+        )
+    base_rate = 100 * (seeds[0]["referent"] > 0).mean()
+    always = tables[1].loc["Always yes", ["Precision", "Recall"]].tolist()
+    assert always == pytest.approx([base_rate, 100], abs=0.06)
+
+
+def test_the_two_counts_differ_only_inside_the_mentions_of_a_model_with_lengths():
+    rows = {
+        "token": np.arange(5),
+        "referent": np.array([0, 1, 2, 2, 0]),
+        "offset": np.array([0, 0, 1, 2, 0]),
+        "says_mention": np.array([True, True, False, False, False]),
+        "is_end": np.arange(5) == 4,
+    }
+    rows |= dict.fromkeys(("choice", "length", *(f"nll_{each}" for each in PROTOCOLS)), np.ones(5))
+
+    def recall(counted_at, **more):
+        bootstrap = Bootstrap(
+            np.zeros(5), params_with({"report.mentions_counted_at": counted_at}).report
+        )
+        found = measure(
+            [Scores(rows | more, pd.DataFrame())], PERPLEXITY, rows["is_end"], bootstrap
+        )
+        return found["recall"].value
+
+    assert recall("decisions", predicted_length=np.ones(5)) == 1
+    assert recall("tokens", predicted_length=np.ones(5)) == recall("decisions") == 1 / 3
+
+
+def test_a_start_token_is_counted_for_each_sentence_and_costs_nothing(finished_project):
+    expected = []
+    for seed in 1, 2:
+        rows = scores_of(finished_project, "rnn_small", seed)
+        losses = [*rows["nll_gold"], *[0] * rows["is_end"].sum()]
+        expected.append(np.exp(np.mean(losses) - rows.query("referent > 0")["nll_gold"].mean()))
+    table = read_csv(finished_project, "table2").set_index("Model")
+    assert table.loc["RNN-64", "With a start token"] == pytest.approx(np.mean(expected), abs=0.006)
+
+
+def test_the_terminals_table_fits_however_long_a_title_is(finished_project):
+    results = load_results(load_params(finished_project / "params.yaml"), finished_project)
+    results.runs["setlm"] = replace(results.runs["setlm"], title="A very long title " * 5)
+    text = formats.to_text(terminal_table(Measures(results)), 100)
+    assert max(map(len, text.splitlines())) <= 100
+    assert re.search(r"(?m)^YangLM +[\d.]+ \(107\) +[\d.]+ \(0.81\)", text)
+    assert "|" not in text
+
+
 def test_reports_say_that_the_stories_are_synthetic(finished_project):
     reports = finished_project / "reports"
     results = [
@@ -72,10 +144,14 @@ def test_the_pages_need_nothing_from_outside_and_start_with_the_papers_tables(fi
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', html)
     )
-    assert re.findall(r'<table id="(\w+)"', html)[:4] == [f"table{n}" for n in (1, 2, 3, 4)]
+    assert re.findall(r'<table id="(\w+)"', html)[:3] == [
+        "overview",
+        "overview_decisions",
+        "claims",
+    ]
     for page in (html, markdown):
         assert page.count("compare orderings, not values") == 1
-        assert page.index("Under gold it is") < page.index("Under gold,") < page.index("Table 1")
+        assert page.index("Does a language") < page.index("Shown the true") < page.index("(107)")
     assert set(re.findall(r'<table id="(\w+)"', html)) == {
         path.stem for path in (reports / "tables").iterdir()
     }
@@ -157,11 +233,11 @@ def test_skipped_documents_are_listed_and_no_corpus_text_is_in_the_reports(hosti
 
 
 def test_users_text_stays_text_in_each_table_format():
-    table = Table("t", HOSTILE, ["Name", "Value"], [[HOSTILE, Number("-1.5", "-2", "1")]])
+    table = Table("t", HOSTILE, ["Name", "Value"], [[HOSTILE, Number(-1.5, Style(1), (-2, 1))]])
     header, row = csv.reader(io.StringIO(formats.to_csv(table)))
     assert (header[:4], row[:4]) == (
         ["Name", "Value", "Value low", "Value high"],
-        [f"'{HOSTILE}", "-1.5", "-2", "1"],
+        [f"'{HOSTILE}", "-1.5", "-2.0", "1.0"],
     )
     line = formats.to_markdown(table).splitlines()[4]
     assert len(re.findall(r"(?<!\\)\|", line)) == 3

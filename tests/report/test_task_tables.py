@@ -1,7 +1,6 @@
 from types import SimpleNamespace
 
 from pipeline.study.figures import of_task
-from pipeline.study.page import answer
 from pipeline.study.task_tables import task_tables
 
 
@@ -17,8 +16,8 @@ def test_a_task_leads_with_its_first_measure_and_draws_each_on_its_own_axis():
         "pointer": measure("score", 0.5, 0.125) | measure("perplexity", 30, 500),
     }
     (table,) = task_tables({"books": SimpleNamespace(runs=runs)}, {"books": {"cloze": found}})
-    assert [row[3].value for row in table.rows] == ["0.250", "0.500", "20000.0", "30.0"]
-    assert answer([table]) == (
+    assert [row[3].text for row in table.rows] == ["0.250", "0.500", "20000.0", "30.0"]
+    assert table.finding == (
         "The task cloze: score runs from 0.250 (Plain) to 0.500 (Pointer), "
         "with a baseline of 0.125."
     )
