@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.base.errors import InputError
 from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.other_files import describe_binary, markup_of
-from pipeline.corpus.readers.text import binary_type, decoded_chunks, read_head
+from pipeline.corpus.readers.text import binary_type, read_head, read_lines
 
 SEPARATORS = ",;\t|"
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
@@ -57,14 +57,15 @@ def read_whole(path: Path, room: float | None = None, encoding: str | None = Non
     if mime_type := binary_type(path):
         cause = f"this is not a text file: it looks like {describe_binary(path, mime_type)}"
         raise InputError(path, None, cause, "Save it as plain text.")
-    chunks, room = [], limits.MAX_TEXT_CHARACTERS if room is None else room
-    for chunk in decoded_chunks(path, translate=False, given=encoding):
-        if (room := room - len(chunk)) < 0:
+    lines, room = [], limits.MAX_TEXT_CHARACTERS if room is None else room
+    for line in read_lines(path, newline="", given=encoding):
+        if (room := room - len(line)) < 0:
             raise too_large(path)
-        chunks.append(chunk)
-    if "\0" in (text := "".join(chunks)):
-        line, cause = text.count("\n", 0, text.index("\0")) + 1, "it holds a NUL character"
-        raise InputError(path, line, f"this is not a text file: {cause}", "Save it as plain text.")
+        lines.append(line)
+    if "\0" in (text := "".join(lines)):
+        number = text.count("\n", 0, text.index("\0")) + 1
+        cause = "this is not a text file: it holds a NUL character"
+        raise InputError(path, number, cause, "Save it as plain text.")
     return text.removeprefix("\ufeff")
 
 

@@ -125,7 +125,7 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, monkeypatch, writer, var
         tmp_path / "corpus",
         VARIANTS[variant]("".join(writer(f"d{i}", d) for i, d in enumerate(documents))),
     )
-    monkeypatch.setattr(text, "_CHUNK_BYTES", 257)  # chunks end inside lines and characters
+    monkeypatch.setattr(text, "_HEAD_BYTES", 257)  # it ends inside a line, or a character
     assert read(path) == list(map(as_read, documents))
 
 

@@ -1,35 +1,44 @@
 """One file to documents, whatever its format. The content decides, not the name."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import conll, conllu, inscript, jsonlines, universal_anaphora, webanno
+from pipeline.corpus.readers.blocks import (
+    MOST_TITLE_LINES,
+    Block,
+    DocumentError,
+    Role,
+    read_blocks,
+    split_on_blanks,
+)
 from pipeline.corpus.readers.json_dialects import KNOWN_KEY
 from pipeline.corpus.readers.other_files import looks_like
-from pipeline.corpus.readers.text import MOST_TITLE_LINES, read_head, split_on_blanks
+from pipeline.corpus.readers.text import read_head
 from pipeline.text.document import ORIGIN, Document, Mention
-
-# What a file is read as. All but a corpus may have masked words.
-Role = Literal["corpus", "skeleton", "key", "response"]
 
 
 class Format(NamedTuple):
     title: str
-    documents: Callable[..., Iterator[Callable[[], Document | list[Document]]]]
+    opener: re.Pattern[str] | None  # the first line of a document; None if a file is one block
+    parse: Callable[[Block], Iterable[Document | DocumentError]]
+    declaration: re.Pattern[str] | None = None  # finds `Block.declared`
 
 
 FORMATS = {
-    "conll": Format("CoNLL-2012 columns", conll.documents),
-    "conllu": Format("CoNLL-U", conllu.documents),
-    "inscript": Format("InScript", inscript.documents),
-    "jsonlines": Format("jsonlines", jsonlines.documents),
-    "json": Format("JSON", jsonlines.whole_file),
-    "universal_anaphora": Format("Universal Anaphora", universal_anaphora.documents),
-    "webanno": Format("WebAnno TSV", webanno.documents),
+    "conll": Format("CoNLL-2012 columns", conll.BEGIN, conll.parse),
+    "conllu": Format("CoNLL-U", conllu.NEWDOC, conllu.parse, conllu.ENTITY_FIELDS),
+    "inscript": Format("InScript", inscript.FIRST_SENTENCE, inscript.parse),
+    "jsonlines": Format("jsonlines", jsonlines.LINE_WITH_CONTENT, jsonlines.parse),
+    "json": Format("JSON", None, jsonlines.parse_array),
+    "universal_anaphora": Format(
+        "Universal Anaphora", conllu.NEWDOC, universal_anaphora.parse, universal_anaphora.COLUMNS
+    ),
+    "webanno": Format("WebAnno TSV", webanno.FORMAT, webanno.parse),
 }
 WAY_OUT = "Give CoNLL, CorefUD, Universal Anaphora, WebAnno TSV or jsonlines files"
 _LINE = re.compile(r"^[ \t]*+([^\n]+)", re.MULTILINE)
@@ -101,7 +110,10 @@ def _are_numbered_words(rows: list[tuple[str, str]]) -> bool:
     return are_counted and sum(" " in word for _, word in rows) < len(rows) / 2
 
 
-def unknown_format(path: Path) -> InputError:
+def format_of(path: Path) -> str:
+    """As `detect_format`, but a file that is no corpus is refused with what it looks like."""
+    if form := detect_format(path):
+        return form
     head = read_head(path)
     if not head.strip():
         cause = "the file is empty, or opens with a megabyte of blank lines"
@@ -109,7 +121,7 @@ def unknown_format(path: Path) -> InputError:
         cause = f"the file has no coreference in a known format: it looks like {kind}"
     else:
         cause = f"the file has no coreference in a known format: it starts {quoted(head.lstrip())}"
-    return InputError(path, None, cause, f"{WAY_OUT}.")
+    raise InputError(path, None, cause, f"{WAY_OUT}.")
 
 
 def is_model_labelled(path: Path) -> bool:
@@ -120,7 +132,7 @@ def is_model_labelled(path: Path) -> bool:
 def read_file(path: Path, form: str, role: Role = "corpus") -> Iterator[Document | InputError]:
     """Yield each document, or the fault that breaks it. A fault of the whole file is raised."""
     empty, model_labelled = 0, is_model_labelled(path)
-    for document in _parsed(path, form, role):
+    for document in _parsed(path, FORMATS[form], role):
         if isinstance(document, InputError):
             yield document
             continue
@@ -138,19 +150,21 @@ def read_file(path: Path, form: str, role: Role = "corpus") -> Iterator[Document
         yield (role == "corpus" and _masking(path, document)) or document
 
 
-def _parsed(path: Path, form: str, role: Role) -> Iterator[Document | InputError]:
-    options = {}
-    if form == "conll":
-        options["any_layout"] = role in ("key", "response")
-    elif form.startswith("json"):
-        options["predicted"] = role == "response"
-    for parse in FORMATS[form].documents(path, **options):
+def _parsed(path: Path, form: Format, role: Role) -> Iterator[Document | InputError]:
+    blocks = read_blocks(path, form.opener) if form.opener else [(1, jsonlines.whole_file(path))]
+    declared = ""
+    for line, text in blocks:
+        if form.declaration and (declaration := form.declaration.search(text)):
+            declared = declaration[1]
         try:
-            found = parse()
-        except InputError as error:
-            yield error
-        else:
-            yield from found if isinstance(found, list) else [found]
+            found = list(form.parse(Block(line, text, role, declared))) if text.strip() else []
+        except DocumentError as error:
+            found = [error]
+        for each in found:
+            if isinstance(each, DocumentError):
+                yield InputError(path, each.line or line, each.cause, each.way_out)
+            else:
+                yield each
 
 
 def _each_once(mentions: list[Mention]) -> list[Mention]:

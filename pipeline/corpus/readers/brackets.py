@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError, quoted
+from pipeline.base.errors import quoted
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.text import too_long
+from pipeline.corpus.readers.blocks import DocumentError, too_long
 from pipeline.text.document import Mention
 
 # `(id`, `(id)` or `id)`, with or without a pipe before the next.
@@ -27,9 +26,9 @@ class _Opening(NamedTuple):
 class Brackets:
     """Reads one document's brackets left to right, with a stack per entity id."""
 
-    def __init__(self, path: Path, fields: Callable[[str], tuple[str, int]] | None = None) -> None:
+    def __init__(self, fields: Callable[[str], tuple[str, int]] | None = None) -> None:
         """`fields` gives the label and the head in a bracket that holds more than a label."""
-        self._path, self._fields = path, fields
+        self._fields = fields
         self._open: dict[str, list[_Opening]] = {}
         self._open_count = 0
         self._mentions: list[Mention] = []
@@ -41,8 +40,7 @@ class Brackets:
         while position < len(cell):
             match = _BRACKET.match(cell, position)
             if match is None or not (match[1] or match[3]):
-                raise InputError(
-                    self._path,
+                raise DocumentError(
                     line,
                     f"{quoted(cell)} is not a coreference annotation such as (3, (3) or 3)",
                     "Check that the line is whole and that the file has a coreference column.",
@@ -62,14 +60,14 @@ class Brackets:
         self._open_count += 1
         if self._open_count > limits.MAX_OPEN_MENTIONS:
             cause = f"mentions are nested deeper than the limit of {limits.MAX_OPEN_MENTIONS:,}"
-            raise InputError(self._path, line, cause, "Look for mentions that are never closed.")
+            raise DocumentError(line, cause, "Look for mentions that are never closed.")
 
     def _pop(self, label: str, last: int, line: int, node: float) -> None:
         if not self._open.get(label):
             cause = f"a mention of entity {quoted(label)} is closed but was never opened"
             if self._open_count:
                 cause += f" (entity {quoted(self._earliest_open()[1])} is still open)"
-            raise InputError(self._path, line, cause, _REPAIR)
+            raise DocumentError(line, cause, _REPAIR)
         first, _, earlier, start, head = self._open[label].pop()
         mention = Mention(first, last, label, False, ((start, node),) if self._fields else (), head)
         self._open_count -= 1
@@ -79,7 +77,7 @@ class Brackets:
         else:
             self._mentions.append(mention)
         if len(self._mentions) > limits.MAX_DOCUMENT_LINES:
-            raise too_long(self._path, line)
+            raise DocumentError(line, *too_long())
 
     def _add_part(self, part: Mention, index: int | None) -> int:
         """A discontinuous mention runs from its first word to its last."""
@@ -99,5 +97,5 @@ class Brackets:
         if self._open_count:
             line, label = self._earliest_open()
             cause = f"a mention of entity {quoted(label)} is opened and never closed"
-            raise InputError(self._path, line, cause, _REPAIR)
+            raise DocumentError(line, cause, _REPAIR)
         return self._mentions

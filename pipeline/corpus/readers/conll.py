@@ -7,22 +7,19 @@ A blank line ends a sentence.
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.base.errors import InputError, quoted
+from pipeline.base.errors import quoted
+from pipeline.corpus.readers.blocks import ROW, Block, DocumentError, split_on_blanks
 from pipeline.corpus.readers.brackets import Brackets
 from pipeline.corpus.readers.conllu import NODE
-from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.text.document import Document
 
 BEGIN = re.compile(r"^[ \t]*+#[ \t]*+begin document(.*)", re.MULTILINE)
 _END = re.compile(r"#[ \t]*end document")
 _NAME_AND_PART = re.compile(r"\((.*)\)(?:;\s*part\s+(\d{1,9}))?")
 _MENTIONS = re.compile(r"\([()|\d]+|[()|\d]+\)")
-_ROW = re.compile(r"^[ \t]*+[^#\n].*", re.MULTILINE)
 _JOINING_LINE = re.compile(r"(?<=\))_|_(?=\()")  # sacr2conll has it in place of a pipe
 _ROWS_TO_JUDGE = 20
 _NO_VALUE = frozenset(("", "-", "_"))
@@ -33,12 +30,6 @@ class Row(NamedTuple):
     word: str
     tag: str
     coreference: str
-
-
-def documents(path: Path, any_layout: bool = False) -> Iterator[Callable[[], Document]]:
-    """With `any_layout`, a row needs only its last column, as for the reference scorer."""
-    for line, text in titled_blocks(path, BEGIN):
-        yield partial(_parse, path, line, text, any_layout)
 
 
 def _wordless_row(line: str) -> Row:
@@ -88,7 +79,7 @@ def _fields(line: str) -> list[str]:
 
 
 def first_rows(text: str) -> list[str]:
-    return [match[0] for match in islice(_ROW.finditer(text), _ROWS_TO_JUDGE)]
+    return [match[0] for match in islice(ROW.finditer(text), _ROWS_TO_JUDGE)]
 
 
 def row_reader(text: str) -> Callable[[str], Row | None]:
@@ -117,17 +108,17 @@ def _name(header: str) -> str | None:
     return (match[1] if match[2] is None else f"{match[1]}_{int(match[2])}") if match[1] else None
 
 
-def _parse(path: Path, start: int, text: str, any_layout: bool) -> Document:
-    header = BEGIN.match(text)
-    document = Document(_name(header[1].strip()) if header else None, start)
-    words, tags, brackets = document.words, document.tags, Brackets(path)
-    read_row, speaker = row_reader(text), None
-    if any_layout and not any(map(read_row, first_rows(text))):
+def parse(block: Block) -> Iterator[Document]:
+    document, read_row = Document(None, block.line), row_reader(block.text)
+    if header := BEGIN.match(block.text):
+        document.name, document.header = _name(header[1].strip()), header[1].strip()
+    # As for the reference scorer, a row that is only scored needs only its last column.
+    if block.role in ("key", "response") and not any(map(read_row, first_rows(block.text))):
         read_row = _wordless_row
-    document.header = header[1].strip() if header else None
+    words, tags, brackets = document.words, document.tags, Brackets()
     speakers: list[str | None] = []
-    in_sentence = ended = False
-    for number, line in enumerate(text.split("\n"), start):
+    in_sentence, ended, speaker = False, False, None
+    for number, line in block.lines():
         content = line.lstrip(" \t")
         if not content:
             in_sentence = False
@@ -137,11 +128,10 @@ def _parse(path: Path, start: int, text: str, any_layout: bool) -> Document:
             continue
         if ended:
             cause = "this line follows `#end document`"
-            raise InputError(path, number, cause, "Add the missing `#begin document` line.")
+            raise DocumentError(number, cause, "Add the missing `#begin document` line.")
         row = read_row(line)
         if row is None:
-            raise InputError(
-                path,
+            raise DocumentError(
                 number,
                 f"{quoted(line)} does not have the columns of a word",
                 "Expected are `document part number word ... coreference` throughout, "
@@ -160,4 +150,4 @@ def _parse(path: Path, start: int, text: str, any_layout: bool) -> Document:
     if all(word.count("#") >= 3 for word in words):  # Arabic: word#lemma#unvowelled#segments
         document.words = [word.partition("#")[0] or "#" for word in words]
     document.mentions, document.speakers = brackets.finish(), speakers
-    return document
+    yield document

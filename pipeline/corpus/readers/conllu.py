@@ -4,17 +4,16 @@ Multiword ranges (`1-2`) and empty nodes (`1.1`) are not words.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
-from pipeline.base.errors import InputError, quoted
+from pipeline.base.errors import quoted
+from pipeline.corpus.readers.blocks import Block, DocumentError, split_on_blanks
 from pipeline.corpus.readers.brackets import Brackets
-from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
 from pipeline.text.document import Document, EmptyNode, Trees
 
 NEWDOC = re.compile(r"^[ \t]*+#[ \t]*+newdoc(?:[ \t_]*+id)?\b[ \t]*+=?(.*)", re.MULTILINE)
-_ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
+ENTITY_FIELDS = re.compile(r"#[ \t]*+global\.Entity[ \t]*+=[ \t]*+(\S+)")
 _GENRE = re.compile(r"#[ \t]*+meta::genre[ \t]*+=[ \t]*+(\S+)")
 _SPEAKER = re.compile(r"#[ \t]*+speaker(?:_id)?[ \t]*+=(.*)")
 _SENTENCE_ID = re.compile(r"#[ \t]*+sent_id[ \t]*+=(.*)")
@@ -24,14 +23,6 @@ NODE = re.compile(r"\d+([-.]\d+)?")
 _HEAD = re.compile(r"\d+|[-_]")
 _EMPTY_NODE = re.compile(r"\d+\.\d+")
 _RANGE = re.compile(r"\d+-\d+")
-
-
-def documents(path: Path) -> Iterator[Callable[[], Document]]:
-    names = None  # a file may declare its fields once for all its documents
-    for line, text in titled_blocks(path, NEWDOC):
-        if declared := _ENTITY_FIELDS.search(text):
-            names = declared[1].split("-")
-        yield partial(_parse, path, line, text, names)
 
 
 def columns(line: str) -> list[str] | None:
@@ -52,9 +43,9 @@ def is_node(fields: list[str]) -> bool:
     return bool(NODE.fullmatch(node) and _HEAD.fullmatch(head)) and (misc == "_" or "=" in misc)
 
 
-def _label_and_head(names: list[str] | None, bracket: str) -> tuple[str, int]:
+def _label_and_head(names: list[str], bracket: str) -> tuple[str, int]:
     fields = bracket.split("-")
-    if names is None:  # AMALGUM and older GUM have `person-1`, and no header that says so
+    if not names:  # AMALGUM and older GUM have `person-1`, and no header that says so
         return fields[len(fields) > 1 and fields[0].isalpha() and fields[1].isdigit()], 0
     place = next((i for i, name in enumerate(names) if name in ("eid", "GRP")), 0)
     head = dict(zip(names, fields, strict=False)).get("head", "")
@@ -65,17 +56,22 @@ def _small_number(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 10 else None
 
 
-def _parse(path: Path, start: int, text: str, names: list[str] | None) -> Document:
-    header, genre = NEWDOC.match(text), _GENRE.search(text)
-    document = Document((header[1].strip() or None) if header else None, start)
+def name_of(block: Block) -> str | None:
+    header = NEWDOC.match(block.text)
+    return (header[1].strip() or None) if header else None
+
+
+def parse(block: Block) -> Iterator[Document]:
+    text, names = block.text, block.declared.split("-") if block.declared else []
+    document, genre = Document(name_of(block), block.line), _GENRE.search(text)
     document.genre = genre[1] if genre else None
     words, tags, trees = document.words, document.tags, Trees()
-    brackets = Brackets(path, partial(_label_and_head, names))
+    brackets = Brackets(partial(_label_and_head, names))
     in_sentence, speaker, sentence_id = False, None, None
     speakers: list[str | None] = []
     spaces: list[bool] = []
     ranges: list[tuple[int, list[str]]] = []
-    for number, raw in enumerate(text.split("\n"), start):
+    for number, raw in block.lines():
         line = raw.lstrip(" \t")
         if not line:
             in_sentence, speaker = False, None if in_sentence else speaker
@@ -88,7 +84,7 @@ def _parse(path: Path, start: int, text: str, names: list[str] | None) -> Docume
             continue
         fields = columns(line)
         if fields is None:
-            raise _not_a_row(path, number, line)
+            raise _not_a_row(number, line)
         first, node = len(words), fields[0].rstrip(" ")
         place: float = first
         if node.isdigit():
@@ -112,24 +108,24 @@ def _parse(path: Path, start: int, text: str, names: list[str] | None) -> Docume
             sentence = len(document.sentence_starts) - in_sentence
             trees.empty_nodes[place] = EmptyNode(sentence, fields[8])
         else:
-            raise _not_a_row(path, number, line)
+            raise _not_a_row(number, line)
         if "Entity=" in fields[9] and (entity := _ENTITY.search(fields[9].strip(" "))):
             # Attributes may hold a star, which the bracket reader takes for a wrong column.
             brackets.read(entity[1].replace("*", "%2A"), first, len(words) - 1, number, place)
     document.mentions = brackets.finish()
-    document.has_coreference_layer = names is not None or bool(document.mentions)
+    document.has_coreference_layer = bool(names or document.mentions)
     if not document.has_coreference_layer and (other := _OTHER_NOTATION.search(text)):
         whose = "Stanza's notation" if other[1] == "coref_chains=" else "the notation"
         cause = f"the coreference is in {whose} `{other[1]}`, which is not read"
-        line_number = start + text.count("\n", 0, other.start())
-        raise InputError(path, line_number, cause, "Write it as CorefUD's `Entity=`.")
+        line_number = block.line + text.count("\n", 0, other.start())
+        raise DocumentError(line_number, cause, "Write it as CorefUD's `Entity=`.")
     trees.parents = [None if each is None else each - 1 for each in trees.parents]
     document.speakers, document.trees = speakers, trees
     if "SpaceAfter=" in text:
         for first, fields in ranges:
             _space_as_one_token(words, spaces, first, fields)
         document.space_after = spaces
-    return document
+    yield document
 
 
 def _space_as_one_token(words: list[str], spaces: list[bool], first: int, row: list[str]) -> None:
@@ -141,8 +137,6 @@ def _space_as_one_token(words: list[str], spaces: list[bool], first: int, row: l
         spaces[first : last + 1] = [not is_split] * (last - first) + ["SpaceAfter=No" not in row[9]]
 
 
-def _not_a_row(path: Path, number: int, line: str) -> InputError:
+def _not_a_row(number: int, line: str) -> DocumentError:
     cause = f"{quoted(line)} is not a CoNLL-U row"
-    return InputError(
-        path, number, cause, "Expected are an id and nine more tab-separated columns."
-    )
+    return DocumentError(number, cause, "Expected are an id and nine more tab-separated columns.")

@@ -3,10 +3,13 @@
 from typing import Any
 
 from pipeline.base.errors import quoted
+from pipeline.corpus.readers.blocks import DocumentError
 
 
-class MalformedError(Exception):
-    """Raised with the cause alone; the reader adds the place."""
+class MalformedError(DocumentError):
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        expected = '{"sentences": [[word]], "clusters": [[[first, last]]]}'
+        super().__init__(line, cause, f"Expected is one {expected} a line.")
 
 
 def is_list_of(value: object, kind: type) -> bool:

@@ -6,72 +6,63 @@ offsets into the document, both included. With a `subtoken_map`, the words are w
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 from pipeline.base.errors import InputError, quoted
 from pipeline.corpus.readers import limits
+from pipeline.corpus.readers.blocks import Block, DocumentError, too_long
 from pipeline.corpus.readers.json_dialects import in_usual_form
-from pipeline.corpus.readers.json_values import MalformedError, is_list_of
-from pipeline.corpus.readers.text import read_blocks, read_chunks, too_long
+from pipeline.corpus.readers.json_values import MalformedError, is_list_of, listed, numbers
+from pipeline.corpus.readers.text import read_lines
 from pipeline.corpus.readers.word_pieces import join_word_pieces
 from pipeline.text.document import Document, Mention
 
-_LINE_WITH_CONTENT = re.compile(r"^[ \t]*+[^\n]", re.MULTILINE)
-_EXPECTED = 'Expected is one {"sentences": [[word]], "clusters": [[[first, last]]]} a line.'
+LINE_WITH_CONTENT = re.compile(r"[ \t]*+[^\n]")
 
 
-def documents(path: Path, predicted: bool = False) -> Iterator[Callable[[], list[Document]]]:
-    for line, text in read_blocks(path, _LINE_WITH_CONTENT):
-        if text.strip(" \t\n"):
-            yield partial(_parse, path, line, text, predicted)
+def parse(block: Block) -> list[Document]:
+    return _documents(_loaded(block), block)
 
 
-def whole_file(path: Path, predicted: bool = False) -> Iterator[Callable[[], list[Document]]]:
-    """An array of documents, or one document over several lines."""
-    text = ""
-    for _, chunk in read_chunks(path):
-        text += chunk
-        if len(text) > limits.MAX_LINE_CHARACTERS:
+def whole_file(path: Path) -> str:
+    lines, characters = [], 0
+    for line in read_lines(path):
+        lines.append(line.lstrip("\ufeff"))
+        if (characters := characters + len(line)) > limits.MAX_LINE_CHARACTERS:
             cause = f"the JSON is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters"
             raise InputError(path, None, cause, "Save it with a document a line.")
-    value = _loaded(path, 1, text)
+    return "".join(lines)
+
+
+def parse_array(block: Block) -> Iterator[Document | DocumentError]:
+    """An array of documents, or one document over several lines."""
+    value = _loaded(block)
     for number, record in enumerate(value if isinstance(value, list) else [value], 1):
-        yield partial(_checked, path, 1, record, predicted, f"in document {number}, ")
+        try:
+            yield from _documents(record, block)
+        except DocumentError as error:
+            yield DocumentError(None, f"in document {number}, {error.cause}", error.way_out)
 
 
-def _parse(path: Path, line: int, text: str, predicted: bool) -> list[Document]:
-    return _checked(path, line, _loaded(path, line, text.rstrip("\n")), predicted)
-
-
-def _loaded(path: Path, line: int, text: str) -> Any:
+def _loaded(block: Block) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(block.text.rstrip("\n"))
     except RecursionError:
-        cause = "the JSON is nested too deeply"
+        raise MalformedError("the JSON is nested too deeply") from None
     except json.JSONDecodeError as error:
-        line += error.lineno - 1
         cause = f"the line is not valid JSON ({error.msg}, column {error.colno})"
+        raise MalformedError(cause, block.line + error.lineno - 1) from None
     except ValueError as error:
-        cause = f"the line is not valid JSON ({error})"
-    raise InputError(path, line, cause, _EXPECTED)
+        raise MalformedError(f"the line is not valid JSON ({error})") from None
 
 
-def _checked(
-    path: Path, line: int, record: Any, predicted: bool, which: str = ""
-) -> list[Document]:
-    try:
-        if not isinstance(record, dict):
-            raise MalformedError("the record is not a JSON object")
-        found = [_document(each, line) for each in in_usual_form(record, predicted)]
-    except MalformedError as error:
-        raise InputError(path, line, f"{which}{error}", _EXPECTED) from None
-    if any(max(len(each.words), len(each.mentions)) > limits.MAX_DOCUMENT_LINES for each in found):
-        raise too_long(path, line)
-    return found
+def _documents(record: Any, block: Block) -> list[Document]:
+    if not isinstance(record, dict):
+        raise MalformedError("the record is not a JSON object")
+    return [_document(each, block.line) for each in in_usual_form(record, block.role == "response")]
 
 
 def _document(record: dict[str, Any], line: int) -> Document:
@@ -86,41 +77,35 @@ def _document(record: dict[str, Any], line: int) -> Document:
     except UnicodeEncodeError:
         raise MalformedError("a word holds half of a surrogate pair") from None
     document.sentence_starts = [0, *accumulate(len(each) for each in sentences if each)][:-1]
-    document.mentions = _mentions(record["clusters"], len(document.words))
-    document.speakers = _speakers(record.get("speakers"), len(document.words))
+    document.mentions = _mentions(record, len(document.words))
+    if speakers := _per_word(record.get("speakers"), document):
+        names = {name: name.encode(errors="replace").decode() for name in set(speakers)}
+        document.speakers = [None if name in ("", "-", "_") else names[name] for name in speakers]
     if record.get("subtoken_map") is not None:
         join_word_pieces(document, record)
-    tags = record.get("pos")
-    if is_list_of(tags, list):
-        tags = list(chain.from_iterable(record["pos"]))
-    usable = tags and is_list_of(tags, str) and "".join(tags).isascii()
-    document.tags = (
-        tags if tags and usable and len(tags) == len(document.words) else [""] * len(document.words)
-    )
+    tags = _per_word(record.get("pos"), document)
+    document.tags = tags if tags and "".join(tags).isascii() else [""] * len(document.words)
+    if max(len(document.words), len(document.mentions)) > limits.MAX_DOCUMENT_LINES:
+        raise DocumentError(None, *too_long())
     return document
 
 
-def _speakers(speakers: Any, size: int) -> list[str | None] | None:
-    if is_list_of(speakers, list):
-        speakers = list(chain.from_iterable(speakers))
-    if not is_list_of(speakers, str) or len(speakers) != size:
-        return None
-    names = {name: name.encode(errors="replace").decode() for name in set(speakers)}
-    return [None if name in ("", "-", "_") else names[name] for name in speakers]
+def _per_word(values: Any, document: Document) -> list[str]:
+    """A string for each word, from one list or a list per sentence; else nothing."""
+    if is_list_of(values, list):
+        values = list(chain.from_iterable(values))
+    return values if is_list_of(values, str) and len(values) == len(document.words) else []
 
 
-def _mentions(clusters: Any, size: int) -> list[Mention]:
-    if not is_list_of(clusters, list):
-        raise MalformedError("`clusters` is not a list of lists of spans")
+def _mentions(record: dict[str, Any], size: int) -> list[Mention]:
     mentions = []
-    for label, cluster in enumerate(clusters):
+    for label, cluster in enumerate(listed(record, "clusters", list, "lists of spans")):
         for span in cluster:
-            if not is_list_of(span, int) or len(span) != 2:
-                raise MalformedError(f"{quoted(span)} is not a span of two whole numbers")
-            if not 0 <= span[0] <= span[1] < size:
+            first, last = numbers(span, 2)
+            if not 0 <= first <= last < size:
                 raise MalformedError(
                     f"the span {quoted(span)} is out of range: the document has {size} words, "
                     "counted from 0, and a span includes its last word"
                 )
-            mentions.append(Mention(span[0], span[1], str(label)))
+            mentions.append(Mention(first, last, str(label)))
     return mentions

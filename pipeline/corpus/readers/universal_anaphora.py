@@ -4,13 +4,11 @@
 """
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
 
-from pipeline.base.errors import InputError, quoted
-from pipeline.corpus.readers.conllu import NEWDOC
-from pipeline.corpus.readers.text import split_on_blanks, titled_blocks
+from pipeline.base.errors import quoted
+from pipeline.corpus.readers.blocks import Block, DocumentError, split_on_blanks
+from pipeline.corpus.readers.conllu import name_of
 from pipeline.text.document import Document, Mention
 
 COLUMNS = re.compile(r"(?m)^#[^\S\n]*+global\.columns[^\S\n]*+=(.*\bFORM\b.*\bIDENTITY\b.*)")
@@ -18,21 +16,12 @@ _BRACKET = re.compile(r"\(([^()]*)|\)")
 _REPAIR = "Repair the IDENTITY column there."
 
 
-def documents(path: Path) -> Iterator[Callable[[], Document]]:
-    columns: list[str] = []
-    for line, text in titled_blocks(path, NEWDOC):
-        if declared := COLUMNS.search(text):
-            columns = declared[1].split()
-        yield partial(_parse, path, line, text, columns)
-
-
-def _parse(path: Path, start: int, text: str, columns: list[str]) -> Document:
-    header = NEWDOC.match(text)
-    document = Document((header[1].strip() or None) if header else None, start)
+def parse(block: Block) -> Iterator[Document]:
+    document, columns = Document(name_of(block), block.line), block.declared.split()
     words, in_sentence = document.words, False
     opened: list[tuple[int, int, dict[str, str]]] = []  # first word, line, attributes
     markables: dict[object, Mention] = {}
-    for number, line in enumerate(text.split("\n"), start):
+    for number, line in block.lines():
         in_sentence = in_sentence and bool(line.strip())
         if not line.strip() or line.lstrip().startswith("#"):
             continue
@@ -40,7 +29,7 @@ def _parse(path: Path, start: int, text: str, columns: list[str]) -> Document:
         row = dict(zip(columns, fields, strict=False))
         if "IDENTITY" not in row:
             cause = f"{quoted(line)} lacks the columns that `# global.columns` names"
-            raise InputError(path, number, cause, "Check that the line is whole.")
+            raise DocumentError(number, cause, "Check that the line is whole.")
         first = len(words)
         if fields[0].isdigit():  # not a range or an empty node
             document.sentence_starts += [] if in_sentence else [first]
@@ -51,17 +40,17 @@ def _parse(path: Path, start: int, text: str, columns: list[str]) -> Document:
             if bracket[1] is not None:
                 attributes = dict(re.findall(r"(\w+)=([^|]*)", bracket[1]))
                 if "EntityID" not in attributes:
-                    raise InputError(path, number, "a mention has no EntityID", _REPAIR)
+                    raise DocumentError(number, "a mention has no EntityID", _REPAIR)
                 opened.append((first, number, attributes))
             elif opened:
                 begins, _, attributes = opened.pop()
                 _add(markables, Mention(begins, len(words) - 1, attributes["EntityID"]), attributes)
             else:
-                raise InputError(path, number, "a mention is closed but was never opened", _REPAIR)
+                raise DocumentError(number, "a mention is closed but was never opened", _REPAIR)
     if opened:
-        raise InputError(path, opened[0][1], "a mention is opened and never closed", _REPAIR)
+        raise DocumentError(opened[0][1], "a mention is opened and never closed", _REPAIR)
     document.mentions = [each for each in markables.values() if not each.label.endswith("-Pseudo")]
-    return document
+    yield document
 
 
 def _add(markables: dict[object, Mention], mention: Mention, attributes: dict[str, str]) -> None:

@@ -6,12 +6,10 @@ column has `relation->chain-link` on every word of a mention.
 
 import csv
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
 
-from pipeline.base.errors import InputError, quoted
-from pipeline.corpus.readers.text import read_blocks
+from pipeline.base.errors import quoted
+from pipeline.corpus.readers.blocks import Block, DocumentError
 from pipeline.text.document import Document, Mention
 
 FORMAT = re.compile(r"^#FORMAT=WebAnno TSV", re.MULTILINE)
@@ -23,23 +21,17 @@ _CHAIN_CELL = re.compile(r"^_?$|->\d|\[\d+\]|^\*$")
 _ESCAPE = re.compile(r"\\([][|_;*\\]|->)")
 
 
-def documents(path: Path) -> Iterator[Callable[[], Document]]:
-    for line, text in read_blocks(path, FORMAT):
-        if FORMAT.match(text):
-            yield partial(_parse, path, line, text)
-
-
-def _chain_columns(path: Path, line: int, text: str) -> slice:
+def _chain_columns(block: Block) -> slice:
     """Of the layer that is named for coreference, else of the first chain layer."""
     chains, start = [], 3
-    for kind, name, features in _LAYER.findall(text):
+    for kind, name, features in _LAYER.findall(block.text):
         width = max(1, len(list(filter(str.strip, features.split("|")))))
         if kind == "CH":
             chains.append(("coref" not in name.lower(), start, start + width))
         start += width
     if not chains:
         cause = "this WebAnno file has no chain layer (`#T_CH=`)"
-        raise InputError(path, line, cause, "Export it with the coreference layer, or as CorefUD.")
+        raise DocumentError(None, cause, "Export it with the coreference layer, or as CorefUD.")
     return slice(*min(chains)[1:])
 
 
@@ -53,11 +45,11 @@ def _cells(line: str) -> list[str]:
     return [cell.strip(" ") for cell in cells]
 
 
-def _parse(path: Path, start: int, text: str) -> Document:
-    document, columns, sentence = Document(None, start), _chain_columns(path, start, text), None
+def parse(block: Block) -> Iterator[Document]:
+    document, columns, sentence = Document(None, block.line), _chain_columns(block), None
     words = document.words
     spans: dict[tuple[str, str], Mention] = {}
-    for number, line in enumerate(text.split("\n"), start):
+    for number, line in block.lines():
         if not line.strip() or line.startswith("#"):
             continue
         fields = _cells(line)
@@ -66,20 +58,20 @@ def _parse(path: Path, start: int, text: str) -> Document:
         if len(fields) < 3 or not (place := _ROW_ID.fullmatch(fields[0])):
             cause = f"{quoted(line)} is not a WebAnno row"
             way_out = "The format has an id, offsets and a word first, in that order."
-            raise InputError(path, number, cause, way_out)
+            raise DocumentError(number, cause, way_out)
         if not place[2] or not words:  # else it is part of the word before
             if len(fields) < columns.stop or not fields[2]:
                 cause = f"{quoted(line)} lacks its word, or a column that the header names"
-                raise InputError(path, number, cause, "Export the file again.")
+                raise DocumentError(number, cause, "Export the file again.")
             if place[1] != sentence:
                 document.sentence_starts.append(len(words))
             words.append(_ESCAPE.sub(r"\1", fields[2]))
             sentence = place[1]
         if columns.start < len(fields) and not _CHAIN_CELL.search(fields[columns.start]):
             cause = f"{quoted(fields[columns.start])} stands where the chain layer's links belong"
-            raise InputError(path, number, cause, "Check the row for a stray tab.")
+            raise DocumentError(number, cause, "Check the row for a stray tab.")
         for link in _LINK.findall("|".join(fields[columns])):
             first = spans[link].first if link in spans else len(words) - 1
             spans[link] = Mention(first, len(words) - 1, link[0])
     document.tags, document.mentions = [""] * len(words), list(spans.values())
-    return document
+    yield document
