@@ -13,7 +13,7 @@ from pipeline.config import MentionParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import Selection, SourceFile, select_files
-from pipeline.corpus.readers import Role, detect_format, read_file, unknown_format
+from pipeline.corpus.readers import Role, format_of, read_file
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention, apply_rules
 from pipeline.text.texts import Text
@@ -30,12 +30,12 @@ class Entry:
 
     name: str
     file: str
-    line: int
-    genre: str | None
-    split: str | None
-    fingerprint: bytes  # of its words
-    annotation: int  # a hash of its length and its mentions' spans
     counts: Counter[str]
+    split: str | None
+    line: int = 1
+    genre: str | None = None
+    fingerprint: bytes = b""  # of its words
+    annotation: int = 0  # a hash of its length and its mentions' spans
     dropped: str | None = None
 
 
@@ -109,17 +109,10 @@ class Collector:
 
     def _documents_or_faults(self, path: Path) -> Iterator[Document | InputError]:
         try:
-            form = detect_format(path)
-            if form is None:
-                raise unknown_format(path)
-            self.formats[form] += 1
+            self.formats[form := format_of(path)] += 1
             yield from read_file(path, form, self._role)
         except InputError as error:
-            cause = (
-                f"{error.cause}; the rest of the file is left out"
-                if self._skip_broken
-                else error.cause
-            )
+            cause = error.cause + "; the rest of the file is left out" * self._skip_broken
             yield InputError(path, error.line, cause, error.way_out)
 
     def _entry(

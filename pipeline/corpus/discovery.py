@@ -11,9 +11,9 @@ from pipeline.base.errors import InputError, UserError
 from pipeline.corpus.readers import (
     WAY_OUT,
     detect_format,
+    format_of,
     is_model_labelled,
     is_named_like_corpus,
-    unknown_format,
 )
 from pipeline.corpus.readers.other_files import looks_like
 from pipeline.corpus.readers.text import read_head
@@ -40,13 +40,22 @@ class SourceFile:
 
 @dataclass
 class Selection:
+    """The files of a corpus, and what reports say of it."""
+
     root: Path
     files: list[SourceFile]
     notes: list[str] = field(default_factory=list)
+    name: str = ""
+    credit: str = ""
+    synthetic: bool = False
+
+    def paths(self) -> Iterator[Path]:
+        """Those that exist. A broken link is among `files`, so that its fault is told."""
+        return filter(Path.is_file, (self.root / file.name for file in self.files))
 
     def origin(self) -> str:
         """`ORIGIN` if any file starts with it, as our writers' files do; else nothing."""
-        for path in filter(Path.is_file, (self.root / file.name for file in self.files)):
+        for path in self.paths():
             with suppress(InputError):  # its reader will say what is wrong
                 if is_model_labelled(path):
                     return ORIGIN
@@ -76,8 +85,7 @@ _RELEASE_RULES: tuple[tuple[str, Callable[[Path], bool]], ...] = (
 def select_files(source: Path) -> Selection:
     """The corpus files at or below `source`, in a fixed order."""
     if source.is_file():
-        if detect_format(source) is None:
-            raise unknown_format(source)
+        format_of(source)
         return Selection(source.parent, [SourceFile(source.name, split_of(Path(source.name)))])
 
     found = [path.relative_to(source) for path in visible_files(source)]

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -38,43 +37,36 @@ def mirror_folder() -> Path:
 
 def cached_corpus(source: PublishedSource) -> Path:
     """The folder in the user's cache that holds the corpus, with its digest checked."""
-    check = partial(_check_digest, source.files_in, source.digest)
-    return _cached(source.name, source.digest, source.repositories, check)
+    return _cached(source.name, source.repositories, source.digest)
 
 
-def cached_files(repository: Repository, name: str, digest: str) -> Path:
-    """As `cached_corpus`, for a task's data."""
-    check = partial(
-        _check_digest, lambda root: repository.files_in(root / repository.folder), digest
-    )
-    return _cached(name, digest, [repository], check) / repository.folder
+def cached_files(repository: Repository, name: str, digest: str | None = None) -> Path:
+    """The same for one repository. Without a digest, a mirror is trusted."""
+    return _cached(name, [repository], digest, repository.folder)
 
 
-def cached_repository(repository: Repository, name: str) -> Path:
-    """For files without a known digest. The commit pins the origin's, and a mirror is trusted."""
+def _cached(name: str, repositories: list[Repository], digest: str | None, below: str = "") -> Path:
+    """`digest` is of the files and their names `below` that folder, which is returned."""
 
     def check(root: Path) -> None:
-        for pattern in repository.include:
-            if not any((root / repository.folder).glob(pattern)):
-                raise _NotHereError(f"no {pattern}")
+        files = [path for each in repositories for path in each.files_in(root / each.folder)]
+        if not files:
+            raise _NotHereError("not there")
+        if digest is None:
+            for each in repositories:
+                for pattern in each.include:
+                    if not any((root / each.folder).glob(pattern)):
+                        raise _NotHereError(f"no {pattern}")
+        elif (found := tree_digest(root / below, files)) != digest:
+            raise _NotHereError(f"its {len(files)} files have the digest {found}, not {digest}")
 
-    return _cached(name, repository.commit, [repository], check) / repository.folder
-
-
-def _cached(
-    name: str, key: str, repositories: list[Repository], check: Callable[[Path], None]
-) -> Path:
-    cached = cache_folder() / key
+    cached = cache_folder() / (digest or repositories[0].commit)
     try:
         check(cached)
-        return cached
+        return cached / below
     except _NotHereError as reason:
         reasons = [f"cache {cache_folder()}: {reason}"]
-    places: dict[str, Callable[[Repository, Path], None]] = {
-        f"mirror {mirror_folder()}": partial(_from_mirror, mirror_folder()),
-        "origin": _from_origin,
-    }
-    for place, get in places.items():
+    for place, get in ((f"mirror {mirror_folder()}", _from_mirror), ("origin", _from_origin)):
         try:
             with atomic_folder(cached) as draft:
                 for repository in repositories:
@@ -84,7 +76,7 @@ def _cached(
             reasons.append(f"{place}: {reason}")
         else:
             log.info("Took %s from the %s.", name, place)
-            return cached
+            return cached / below
     folders = " and ".join(f"{repository.folder}/" for repository in repositories)
     raise CorpusUnavailableError(
         "\n".join(
@@ -101,13 +93,6 @@ def _cached(
     )
 
 
-def _check_digest(files_in: Callable[[Path], list[Path]], expected: str, root: Path) -> None:
-    if not (files := files_in(root)):
-        raise _NotHereError("not there")
-    if (digest := tree_digest(root, files)) != expected:
-        raise _NotHereError(f"its {len(files)} files have the digest {digest}, not {expected}")
-
-
 def copy_files(files: list[Path], root: Path, target: Path) -> None:
     for path in files:
         copy = target / path.relative_to(root)
@@ -115,8 +100,8 @@ def copy_files(files: list[Path], root: Path, target: Path) -> None:
         shutil.copyfile(path, copy)
 
 
-def _from_mirror(mirror: Path, repository: Repository, target: Path) -> None:
-    folder = mirror / repository.folder
+def _from_mirror(repository: Repository, target: Path) -> None:
+    folder = mirror_folder() / repository.folder
     copy_files(repository.files_in(folder), folder, target)
 
 

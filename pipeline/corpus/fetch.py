@@ -1,29 +1,65 @@
 """The fetch stage: whatever `corpus.source` names becomes a manifest of files."""
 
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from pipeline.base import layout
 from pipeline.base.errors import InputError, UserError
-from pipeline.base.files import atomic_folder, tree_digest
+from pipeline.base.files import atomic_folder, read_json, tree_digest, write_json
 from pipeline.base.git import refuse_if_git_would_take
-from pipeline.corpus.discovery import select_files, visible_files
+from pipeline.corpus.discovery import Selection, SourceFile, select_files, visible_files
 from pipeline.corpus.download import cached_corpus, copy_files
 from pipeline.corpus.ldc_archive import is_ldc_archive, write_conll
-from pipeline.corpus.manifest import Manifest
-from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
+from pipeline.corpus.sources import PublishedSource, StorySource, is_source_file, load_source
 from pipeline.corpus.stories import write_stories
 
+_MANIFEST = "manifest.json"
+_ONTONOTES = "Weischedel et al. (2013), LDC2013T19, with the splits of Pradhan et al. (2012)."
 
-def fetch_corpus(source: Path, out: Path) -> Manifest:
+
+def gather(source: Path, folder: Path) -> Selection:
+    """The files of any source. A user's own stay where they are, and others go into `folder`."""
+    if is_ldc_archive(source):
+        refuse_if_git_would_take(source, "corpus.source")
+        return Selection(folder, write_conll(source, folder), name="OntoNotes", credit=_ONTONOTES)
+    if not is_source_file(source):
+        own = select_files(source)
+        credit = (origin := own.origin()) and f"It is {origin}."
+        return replace(own, name=source.resolve().name, credit=credit)
+    known = load_source(source)
+    if isinstance(known, StorySource):
+        files = write_stories(known.stories, folder)
+        return Selection(folder, files, name=known.name, credit=known.credit, synthetic=True)
+    if known.prose:
+        way_out = "It serves under `annotations`, `test_corpora` or the role pretrain."
+        raise InputError(source, None, "this is plain text, without coreference", way_out)
+    cached = cached_corpus(known)
+    copy_files(known.files_in(cached), cached, folder)
+    return Selection(folder, known.split_files(folder), name=known.name, credit=known.credit)
+
+
+def fetch_corpus(source: Path, out: Path) -> Selection:
+    if not (copied := needs_fetching(source)):
+        refuse_if_git_would_take(source, "corpus.source")
     with atomic_folder(out) as draft:
-        if is_source_file(source):
-            manifest = _known_corpus(source, draft)
-        else:
-            refuse_if_git_would_take(source, "corpus.source")
-            manifest = _ontonotes(source, draft) if is_ldc_archive(source) else _own_corpus(source)
-        manifest.save(draft)
-    return manifest
+        selection = gather(source, draft)
+        if not copied:
+            _refuse_links(source, (Path(file.name) for file in selection.files))
+        manifest = asdict(selection)
+        del manifest["root"]  # no stage's output holds a path of this machine
+        # The digest makes DVC parse again when a user's file changes.
+        digest = tree_digest(selection.root, selection.paths())
+        write_json(draft / _MANIFEST, manifest | {"copied": copied, "digest": digest})
+    return fetched(source, out)
+
+
+def fetched(source: Path, folder: Path) -> Selection:
+    """What `fetch_corpus` made of `source` in `folder`."""
+    manifest = read_json(folder / _MANIFEST)
+    root = folder if manifest["copied"] else source.parent if source.is_file() else source
+    about = {key: manifest[key] for key in ("notes", "name", "credit", "synthetic")}
+    return Selection(root, [SourceFile(**file) for file in manifest["files"]], **about)
 
 
 def needs_fetching(source: Path) -> bool:
@@ -54,53 +90,3 @@ def fill_cache(source: Path) -> None:
     """Do the part of fetching that may need a network, and write nothing in the project."""
     if is_source_file(source) and isinstance(known := load_source(source), PublishedSource):
         cached_corpus(known)
-
-
-def _known_corpus(path: Path, folder: Path) -> Manifest:
-    source = load_source(path)
-    if isinstance(source, PublishedSource):
-        if source.prose:
-            way_out = "It serves under `annotations`, `test_corpora` or the role pretrain."
-            raise InputError(path, None, "this is plain text, without coreference", way_out)
-        cached = cached_corpus(source)
-        copy_files(source.files_in(cached), cached, folder)
-        files = source.split_files(folder)
-    else:
-        files = write_stories(source.stories, folder)
-    return Manifest(
-        name=source.name,
-        credit=source.credit,
-        synthetic=not isinstance(source, PublishedSource),
-        copied=True,
-        digest=tree_digest(folder, (folder / file.name for file in files)),
-        files=files,
-        notes=[],
-    )
-
-
-def _ontonotes(archive: Path, folder: Path) -> Manifest:
-    files = write_conll(archive, folder)
-    return Manifest(
-        name="OntoNotes",
-        credit="Weischedel et al. (2013), LDC2013T19, with the splits of Pradhan et al. (2012).",
-        synthetic=False,
-        copied=True,
-        digest=tree_digest(folder, (folder / file.name for file in files)),
-        files=files,
-        notes=[],
-    )
-
-
-def _own_corpus(path: Path) -> Manifest:
-    selection = select_files(path)
-    _refuse_links(path, (Path(file.name) for file in selection.files))
-    paths = (selection.root / file.name for file in selection.files)
-    return Manifest(
-        name=path.resolve().name,
-        credit=(origin := selection.origin()) and f"Its coreference is {origin}.",
-        synthetic=False,
-        copied=False,
-        digest=tree_digest(selection.root, (path for path in paths if path.is_file())),
-        files=selection.files,
-        notes=selection.notes,
-    )

@@ -64,8 +64,8 @@ class Inspection:
             notes.append(ontonotes.compare_documents(splits.documents_per_split(entries)))
         # The table counts all that was read, so named splits are counted before files are dropped.
         columns = self._columns() if named else {}
-        if self._params.corpus.drop_unannotated_files:
-            notes += [f"In the pipeline: {note}" for note in splits.drop_unannotated_files(entries)]
+        dropped = splits.drop_unannotated_files(entries, self._params.corpus)
+        notes += [f"In the pipeline: {note}" for note in dropped]
         notes += splits.settle_splits(entries, named, self._params.corpus)
         try:
             splits.check_splits(self._path, entries, named)

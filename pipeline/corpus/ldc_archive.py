@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.base.errors import InputError
 from pipeline.base.files import write_text
 from pipeline.corpus.discovery import SourceFile
-from pipeline.corpus.download import cached_repository
+from pipeline.corpus.download import cached_files
 from pipeline.corpus.skeletons import filled, has_mentions
 from pipeline.corpus.sources import Repository
 
@@ -62,7 +62,7 @@ def write_conll(source: Path, out: Path) -> list[SourceFile]:
     layers = {name: data if name.endswith(".parse") else b"" for name, data in _layers(source)}
     if not layers:
         raise InputError(source, None, f"it holds no {_RELEASE}/{_ANNOTATIONS}", _WAY_OUT)
-    root, files = cached_repository(SKELETONS, "The CoNLL-2012 skeletons"), []
+    root, files = cached_files(SKELETONS, "The CoNLL-2012 skeletons"), []
     for skeleton in SKELETONS.files_in(root):
         place = skeleton.relative_to(root).with_suffix(".gold_conll")
         split, name = _SPLITS[place.parts[0]], "/".join(place.with_suffix("").parts[-4:])

@@ -11,7 +11,7 @@ from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import ontonotes, splits, tables
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import summarise
-from pipeline.corpus.manifest import Manifest
+from pipeline.corpus.fetch import fetched
 from pipeline.corpus.stored import stored_words
 from pipeline.text.document import SPLITS, Document
 from pipeline.text.rules import RuledMention
@@ -21,29 +21,26 @@ def parse_corpus(
     source_folder: Path, corpus: CorpusParams, rules: MentionParams, out: Path, report: Path
 ) -> dict[str, Any]:
     """Write the tables to `out` and the counts to `report`. Return what about.json says."""
-    manifest = Manifest.load(source_folder)
     source = Path(corpus.source)
-    selection = manifest.selection(source_folder, source)
+    selection = fetched(source, source_folder)
     collector = Collector(selection, rules, corpus.on_error == "skip")
     with atomic_folder(out) as draft:
         write_tokens_and_mentions((each[1:] for each in collector.documents()), draft)
         entries, notes = collector.entries, collector.notes
-        found = splits.documents_per_split(entries)
-        is_papers_corpus = found == ontonotes.OFFICIAL_DOCUMENTS
+        is_papers_corpus = splits.is_papers_corpus(entries)
         is_ontonotes = is_papers_corpus or ontonotes.resembles(entry.file for entry in entries)
         if is_ontonotes:
-            notes.append(ontonotes.compare_documents(found))
-        if corpus.drop_unannotated_files:
-            notes += splits.drop_unannotated_files(entries)
+            notes.append(ontonotes.compare_documents(splits.documents_per_split(entries)))
+        notes += splits.drop_unannotated_files(entries, corpus)
         notes += splits.settle_splits(entries, collector.named_splits, corpus)
         notes += splits.drop_repeated_text(entries, lambda: stored_words(draft))
         splits.check_splits(source, entries, collector.named_splits)
         write_documents(entries, draft)
         about = {
             "format_version": tables.FORMAT_VERSION,
-            "name": "OntoNotes (CoNLL-2012)" if is_papers_corpus else manifest.name,
-            "credit": manifest.credit,
-            "synthetic": manifest.synthetic,
+            "name": "OntoNotes (CoNLL-2012)" if is_papers_corpus else selection.name,
+            "credit": selection.credit,
+            "synthetic": selection.synthetic,
             "resembles_ontonotes": is_ontonotes,
             "is_papers_corpus": is_papers_corpus,
             "notes": notes,

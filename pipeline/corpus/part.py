@@ -12,8 +12,7 @@ from pipeline.config import CorpusParams, MentionParams
 from pipeline.corpus import splits
 from pipeline.corpus.collect import Collector, Entry
 from pipeline.corpus.counts import count_document
-from pipeline.corpus.discovery import select_files
-from pipeline.corpus.fetch import fetch_corpus, needs_fetching
+from pipeline.corpus.fetch import gather
 from pipeline.corpus.parse import write_documents, write_tokens_and_mentions
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention
@@ -59,21 +58,14 @@ def _choose(
     `split` then have the split `use`. Without `split`, it is the corpus's own `use`, else all.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        if needs_fetching(source):
-            fetched = Path(scratch, "source")
-            manifest = fetch_corpus(source, fetched)
-            selection = manifest.selection(fetched, source)
-            credit = "It is synthetic. " * manifest.synthetic + manifest.credit
-        else:
-            selection = select_files(source)
-            credit = (origin := selection.origin()) and f"It is {origin}."
+        selection = gather(source, Path(scratch))
         collector = Collector(selection, rules, params.on_error == "skip")
         keep(each[1:] for each in collector.documents())
     entries, split = collector.entries, split or (use if collector.named_splits else "all")
     if all(file.split == split for file in selection.files):  # it is that split alone
         split = "all"
     notes = collector.notes
-    notes += splits.drop_unannotated_files(entries) if params.drop_unannotated_files else []
+    notes += splits.drop_unannotated_files(entries, params)
     if split != "all":
         notes += splits.settle_splits(entries, collector.named_splits, params)
     for entry in entries:
@@ -84,9 +76,8 @@ def _choose(
         way_out = "Text without annotation goes to `score`, or as .txt files to the role pretrain."
         raise InputError(source, None, cause, way_out)
     skipped = [f"Skipped {fault}." for fault in collector.skipped]
-    return entries, Part(
-        " ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped]), credit
-    )
+    description = " ".join([f"The {part} has {_size(entries, use)}.", *notes, *skipped])
+    return entries, Part(description, "It is synthetic. " * selection.synthetic + selection.credit)
 
 
 def write_plain(documents: Iterable[Document], use: str, out: Path) -> Part:
@@ -95,8 +86,7 @@ def write_plain(documents: Iterable[Document], use: str, out: Path) -> Part:
 
     def counted() -> Iterator[tuple[Document, list[RuledMention]]]:
         for each in documents:
-            name, counts = str(each.name), count_document(each, [])
-            entries.append(Entry(name, name, 1, None, use, b"", 0, counts))
+            entries.append(Entry(str(each.name), str(each.name), count_document(each, []), use))
             yield each, []
 
     write_tokens_and_mentions(counted(), out)

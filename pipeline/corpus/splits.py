@@ -19,6 +19,10 @@ def documents_per_split(entries: list[Entry]) -> dict[str, int]:
     return dict(Counter(entry.split for entry in entries if entry.split))
 
 
+def is_papers_corpus(entries: list[Entry]) -> bool:
+    return documents_per_split(entries) == ontonotes.OFFICIAL_DOCUMENTS
+
+
 def totals(entries: list[Entry], split: str | None = None) -> Counter[str]:
     counts: Counter[str] = Counter()
     for entry in entries:
@@ -27,10 +31,10 @@ def totals(entries: list[Entry], split: str | None = None) -> Counter[str]:
     return counts
 
 
-def drop_unannotated_files(entries: list[Entry]) -> list[str]:
+def drop_unannotated_files(entries: list[Entry], params: CorpusParams) -> list[str]:
     """Training on a file without a coreference layer would teach that nothing is an entity."""
-    counts = documents_per_split(entries)
-    if counts == ontonotes.OFFICIAL_DOCUMENTS or ontonotes.is_release(e.file for e in entries):
+    is_release = is_papers_corpus(entries) or ontonotes.is_release(e.file for e in entries)
+    if is_release or not params.drop_unannotated_files:
         return []
     annotated = {entry.file for entry in entries if entry.counts["mentions"]}
     unannotated = [entry for entry in entries if entry.file not in annotated]
@@ -63,7 +67,7 @@ def drop_repeated_text(
     entries: list[Entry], texts: Callable[[], Iterable[Sequence[str]]]
 ) -> list[str]:
     """Hold out nothing that an earlier split has. Each call of `texts` gives the entries' words."""
-    if documents_per_split(entries) == ontonotes.OFFICIAL_DOCUMENTS:
+    if is_papers_corpus(entries):
         return []  # published figures are on exactly these documents
     notes = []
     for index, split in enumerate(SPLITS[1:], 1):
