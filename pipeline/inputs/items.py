@@ -145,10 +145,8 @@ def with_own_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd
     ours = items.regions.iloc[region].reset_index(drop=True).reset_index(names="ours")
     pairs = ours.merge(theirs.assign(reader=theirs.groupby("row").cumcount()), on="row")
     pairs = pairs.sort_values(["document", "reader", "ours"])
-    others, rows = (
-        items.others.iloc[pairs["theirs"]].reset_index(drop=True),
-        rows.iloc[pairs["ours"]],
-    )
+    others = items.others.iloc[pairs["theirs"]].reset_index(drop=True)
+    rows = rows.iloc[pairs["ours"]]
     renamed = {}
     for name in rows.columns.intersection(others.columns):
         renamed[name] = f"scored_{name}"

@@ -17,12 +17,7 @@ from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import detect_format, limits
 from pipeline.corpus.readers.text import read_head
-from pipeline.inputs.file_kinds import (
-    is_header,
-    read_whole,
-    require_no_markup,
-    too_large,
-)
+from pipeline.inputs.file_kinds import is_header, read_whole, require_no_markup, too_large
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
 from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
 from pipeline.inputs.options import InputOptions
@@ -36,6 +31,7 @@ log = logging.getLogger(__name__)
 
 Source: TypeAlias = str | PathLike[str] | Iterable[str] | pd.DataFrame
 Read = Callable[[str | int, str], Text]
+_PROSE_SUFFIXES = (".txt", ".txt.gz")
 
 
 @dataclass(frozen=True)
@@ -82,19 +78,16 @@ def _text(
         text = marked_text(name, written, style, how.tokenized, what, as_written=how.as_written)
     else:
         text = plain_text(name, written, style, how.tokenized, as_written=how.as_written)
-    if (
-        how.as_written and is_file and text.blanks
-    ):  # which line end a file has is no part of its text
+    # Which line end a file has is no part of its text.
+    if how.as_written and is_file and text.blanks:
         text.blanks[:] = (re.sub(r"\r\n?", "\n", gap) for gap in text.blanks)
     return under_rules(text, rules) if how.marked else text
 
 
 def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -> Input:
     if isinstance(source, Path) and how.text_columns:
-        wanted, texts = (
-            [*how.text_columns, *how.item_columns],
-            [] if how.plain else how.text_columns,
-        )
+        wanted = [*how.text_columns, *how.item_columns]
+        texts = [] if how.plain else how.text_columns
         source = read_table(source, wanted, sheet=how.sheet, encoding=how.encoding, texts=texts)
     if isinstance(source, pd.DataFrame):
         if not how.text_columns:
@@ -148,23 +141,23 @@ def _in_natural_order(path: Path) -> list[str | float]:
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _prose_files(path: Path, files: list[Path]) -> list[Path]:
-    return [f for f in files if f == path or f.name.lower().endswith((".txt", ".txt.gz"))]
-
-
-def holds_corpus(path: Path) -> bool:
-    files = visible_files(path)
-    corpus = list(filter(looks_like_corpus, files))
-    # Beside .txt files, one that is only named like a corpus is their metadata.
-    is_alone = path.is_file() or not _prose_files(path, files)
-    return bool(corpus) and (is_alone or any(map(detect_format, corpus)))
+def _files_in(path: Path) -> dict[str, Path]:
+    """A file, or the visible files below a folder, by name."""
+    root, files = path if path.is_dir() else path.parent, visible_files(path)
+    return {f.relative_to(root).as_posix(): f for f in sorted(files, key=_in_natural_order)}
 
 
 def prose_in(path: Path) -> dict[str, Path]:
     """A text file, or each `.txt` file in a folder, by name."""
-    files = sorted(visible_files(path), key=_in_natural_order)
-    root = path if path.is_dir() else path.parent
-    return {file.relative_to(root).as_posix(): file for file in _prose_files(path, files)}
+    files = _files_in(path).items()
+    return {name: f for name, f in files if f == path or name.lower().endswith(_PROSE_SUFFIXES)}
+
+
+def holds_corpus(path: Path) -> bool:
+    corpus = list(filter(looks_like_corpus, visible_files(path)))
+    # Beside .txt files, one that is only named like a corpus is their metadata.
+    is_alone = path.is_file() or not prose_in(path)
+    return bool(corpus) and (is_alone or any(map(detect_format, corpus)))
 
 
 def _read_files(path: Path, read: Read, rules: MentionParams, how: InputOptions) -> list[Text]:
@@ -182,9 +175,7 @@ def _read_files(path: Path, read: Read, rules: MentionParams, how: InputOptions)
 
 
 def warn_of_other_files(path: Path, read: Container[str]) -> None:
-    root, files = path if path.is_dir() else path.parent, visible_files(path)
-    names = (file.relative_to(root).as_posix() for file in sorted(files, key=_in_natural_order))
-    if passed_over := [name for name in names if name not in read]:
+    if passed_over := [name for name in _files_in(path) if name not in read]:
         message = "Passed over %d file(s) that are empty or not .txt, such as %r."
         log.warning(message, len(passed_over), passed_over[0])
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from pipeline.corpus.readers.other_files import describe_binary
 from pipeline.corpus.readers.text import binary_type
 from pipeline.inputs.file_kinds import header_if_table, read_whole, require_no_markup
 from pipeline.inputs.tables.delimited import QUOTED_NA, read_delimited
-from pipeline.inputs.tables.rows import check_size, listed, name_key, naming_damage
+from pipeline.inputs.tables.rows import check_size, fitted_rows, listed, name_key, naming_damage
 from pipeline.inputs.tables.workbooks import read_sheets, read_workbook
 
 _MISSING_VALUES = ("NA", "NaN", "<NA>", "#N/A", "#REF!", "#VALUE!", "#NAME?")
@@ -45,9 +46,7 @@ def columns_if_table(path: Path) -> list[str] | None:
         with naming_damage(path, "Parquet"):
             return list(pq.read_schema(path).names)
     if kind == "excel":
-        rows = [
-            row for sheet in read_sheets(path).values() for row in sheet[:4].to_numpy().tolist()
-        ]
+        rows = [cells for sheet in read_sheets(path).values() for _, cells in sheet[:4]]
         return max(rows, key=lambda cells: sum(map(bool, cells)), default=[])
     return None if kind else header_if_table(path)
 
@@ -78,23 +77,25 @@ def read_table(
     if kind == "parquet":
         return _parquet(path, is_kept, is_limited=only is None)
     if kind == "excel":
-        parts = read_workbook(path, wanted, sheet)
+        found = read_workbook(path, wanted, sheet)
     elif kind:
         cause = f"this looks like {describe_binary(path, kind)}"
         raise InputError(path, None, cause, "Save the table as CSV, TSV, .xlsx or Parquet.")
     else:
         require_no_markup(path)
         text = read_whole(path, None if only is None else math.inf, encoding)
-        parts = read_delimited(path, text, wanted)
-    kept, cells = [], 0
-    for part in parts:
-        check_size(path, cells := cells + part.size * (only is None))
-        kept.append(part.loc[:, list(map(is_kept, part.columns))].astype(str))
-    if not kept:
-        header = columns_if_table(path)
-        way_out = f"Its columns are {listed(header)}." if header else "A table needs a header."
+        found = read_delimited(path, text, wanted)
+    if found is None:
+        columns = columns_if_table(path)
+        way_out = f"Its columns are {listed(columns)}." if columns else "A table needs a header."
         raise InputError(path, None, f"no row has the column(s) {listed(wanted)}", way_out)
-    table = pd.concat(kept)
+    header, rows = found
+    keeps, kept = list(map(is_kept, header)), {}
+    for line, cells in fitted_rows(path, header, rows):
+        kept[line] = tuple(compress(cells, keeps))
+        check_size(path, len(kept) * len(header) * (only is None))
+    names = [name.strip() for name in compress(header, keeps)]
+    table = pd.DataFrame(list(kept.values()), list(kept), names, dtype=str)
     is_blank = table.eq("").all().to_numpy() & (table.columns == "")
     table.columns = [name or f"column_{number}" for number, name in enumerate(table.columns, 1)]
     for name, column in table.items():

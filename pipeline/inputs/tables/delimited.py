@@ -1,27 +1,19 @@
-"""CSV and its kin, as spreadsheets, R and scripts write them. pandas parses, in their dialect."""
+"""CSV and its kin, as spreadsheets, R and scripts write them. The csv module reads each dialect."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from pipeline.base.errors import InputError
 from pipeline.inputs.file_kinds import SEPARATORS
-from pipeline.inputs.tables.rows import (
-    ROWS_ABOVE_A_HEADER,
-    header_at,
-    name_key,
-    named_rows,
-    too_wide,
-)
+from pipeline.inputs.tables.rows import ROWS_ABOVE_A_HEADER, Row, Sheet, header_at, name_key
 
-QUOTED_NA = "NA\uffff"  # pandas does not tell a quoted cell from a bare one
-_SPARE_COLUMNS = 8  # for separators that trail a row
-_CELLS_AT_ONCE = 2_000_000
+QUOTED_NA = "NA\uffff"  # the csv module does not tell a quoted cell from a bare one
+_ROWS_TO_JUDGE = 1000
+_LINE = re.compile(r".*\n|.+")
 _BACKSLASH_QUOTE = re.compile(r'\\"[^,;\t\n"]')
 # Scripts write tab-separated text with its quotes as they are. Spreadsheets double them, and put
 # quotes only around a cell that has a quote, a comma or the like.
@@ -29,45 +21,29 @@ _TAB_FIELD = r'(?:"(?=[^"\t,;\n]*+(?:""|[,;\n]))(?:[^"\t]|"")*+"|[^"\t\n]*+)'
 _QUOTED_AS_SPREADSHEETS_DO = re.compile(rf"{_TAB_FIELD}(?:[\t\n]{_TAB_FIELD})*+")
 
 
-def read_delimited(path: Path, text: str, wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """The table in parts; none if no row has the `wanted` names."""
+def read_delimited(path: Path, text: str, wanted: Sequence[str]) -> Sheet | None:
+    """None if no row has the `wanted` names."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     top = [
         line[:10_000] + "\n" for line in text.split("\n", 2 * ROWS_ABOVE_A_HEADER)[:-1] or [text]
     ]
     if not (found := _header(top, wanted)):
-        return
+        return None
     above, separator, header = found
     text = text.split("\n", above)[-1]
-    is_from_r = text.startswith('"')  # R quotes all text, so its bare NA is a missing value
+    is_from_r = text.startswith('"')
     dialect = _dialect(text, separator, header, is_from_r)
     if dialect["quoting"] != csv.QUOTE_NONE and '"' in text:
-        _require_closed_quotes(path, text, above, dialect)
         text = re.sub(r'"NA"(?<![^,;\t| \n]"NA")(?![^,;\t| \n])', f'"{QUOTED_NA}"', text)
-    sample = csv.reader(io.StringIO(text[:100_000]).readlines(), **dialect)
-    widths = [len(row) for row in sample if row][1 : -1 if len(text) > 100_000 else None]
-    if is_from_r and set(widths) == {len(header) + 1}:
+    rows = islice(_rows(path, text, above, dialect), 1, None)
+    sample = list(islice(rows, _ROWS_TO_JUDGE))
+    widths = {len(cells) for _, cells in sample if cells}
+    if is_from_r and widths == {len(header) + 1}:
         header = ["", *header]  # its row names have no heading
-    elif separator == " " and set(widths) != {len(header)}:  # prose
-        return
-    columns = range(len(header) + _SPARE_COLUMNS)
-    reader = pd.read_csv(
-        io.BytesIO(text.encode()),
-        names=columns,
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        chunksize=_CELLS_AT_ONCE // len(columns) + 1,
-        **dialect,
-    )
-    try:
-        for part in reader:
-            rows = named_rows(path, header, part.set_axis(part.index + above + 1).loc[above + 2 :])
-            is_wanted = rows.columns.map(name_key).isin(list(map(name_key, wanted)))
-            yield rows.mask(rows.eq("NA") & is_wanted, "") if is_from_r else rows
-    except pd.errors.ParserError as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise too_wide(path, above + int(line[1]) if line else None, header) from None
+    elif separator == " " and widths != {len(header)}:  # prose
+        return None
+    body = chain(sample, rows)
+    return header, _without_missing(body, header, wanted) if is_from_r else body
 
 
 def _header(top: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]] | None:
@@ -102,12 +78,24 @@ def _dialect(text: str, separator: str, header: list[str], is_from_r: bool) -> d
     }
 
 
-def _require_closed_quotes(path: Path, text: str, above: int, dialect: dict[str, Any]) -> None:
-    """pandas would drop the quotes of `"No," she said` in silence."""
-    ends, blanks = dialect["delimiter"] + "\n", " *+" * dialect["skipinitialspace"]
-    inside = r'(?:[^"\\]++|\\.|"")' if dialect["escapechar"] else r'(?:[^"]++|"")'
-    sound = re.match(rf'(?s)(?:{blanks}(?:"{inside}*+"|(?!")[^{ends}]*+)(?:[{ends}]|\Z))*+', text)
-    if sound and sound.end() < len(text):
+def _rows(path: Path, text: str, above: int, dialect: dict[str, Any]) -> Iterator[Row]:
+    """Strictly, or the quotes of `"No," she said` would be dropped in silence."""
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a cell may hold a novel
+    reader = csv.reader((line[0] for line in _LINE.finditer(text)), strict=True, **dialect)
+    line = above + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = above + reader.line_num + 1
+    except csv.Error:
         way_out = "A cell that starts with a quote must end with one, and doubles those inside."
-        line = above + text.count("\n", 0, sound.end()) + 1
-        raise InputError(path, line, "the row cannot be read", way_out)
+        raise InputError(path, line, "the row cannot be read", way_out) from None
+
+
+def _without_missing(
+    rows: Iterable[Row], header: list[str], wanted: Sequence[str]
+) -> Iterator[Row]:
+    """R quotes all text, so its bare NA is a missing value."""
+    places = {i for i, name in enumerate(header) if name_key(name) in map(name_key, wanted)}
+    for line, cells in rows:
+        yield line, ["" if cell == "NA" and i in places else cell for i, cell in enumerate(cells)]

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import pandas as pd
-
 from pipeline.base.errors import InputError, UserError, quoted
 from pipeline.corpus.readers import limits
+
+Row = tuple[int, list[str]]  # its line, and its cells
+Sheet = tuple[list[str], Iterable[Row]]  # a header, and the rows below it
 
 ROWS_ABOVE_A_HEADER = 30
 _MOST_NAMES_SHOWN = 20
@@ -35,21 +36,18 @@ def header_at(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int | Non
     return found
 
 
-def named_rows(path: Path, header: list[str], cells: pd.DataFrame) -> pd.DataFrame:
-    """The rows that hold anything, under the header's names. `cells` has lines as its index."""
-    cells = cells[[bool("".join(row).strip()) for row in cells.to_numpy().tolist()] or slice(0)]
-    body, beyond = cells.iloc[:, : len(header)], cells.iloc[:, len(header) :]
-    for line, row in beyond[beyond.ne("").any(axis=1)].iterrows():
-        if "".join(row).strip():
-            raise too_wide(path, line, header)
-    if (repeats := body.eq(header).all(axis=1)).any():
-        raise InputError(path, repeats.idxmax(), "this row repeats the header", "Delete it.")
-    return body.set_axis([name.strip() for name in header], axis=1)
-
-
-def too_wide(path: Path, line: int | None, header: list[str]) -> InputError:
-    cause = f"the row has more cells than the header's {len(header)}"
-    return InputError(path, line, cause, "Put quotes around a text that has the separator.")
+def fitted_rows(path: Path, header: list[str], rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows that hold anything, each as wide as the header."""
+    width = len(header)
+    for line, cells in rows:
+        if "".join(cells[width:]).strip():
+            cause = f"the row has more cells than the header's {width}"
+            raise InputError(path, line, cause, "Put quotes around a text that has the separator.")
+        cells = cells[:width] + [""] * (width - len(cells))
+        if cells == header:
+            raise InputError(path, line, "this row repeats the header", "Delete it.")
+        if "".join(cells).strip():
+            yield line, cells
 
 
 def check_size(path: Path, cells: int) -> None:

@@ -1,45 +1,43 @@
 """The sheets of an Excel workbook, with each cell as text."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
-import pandas as pd
-
 from pipeline.base.errors import InputError, quoted
 from pipeline.inputs.tables.rows import (
+    Row,
+    Sheet,
     check_size,
     header_at,
     listed,
     name_key,
-    named_rows,
     naming_damage,
 )
 
 _MOST_UNPACKED_BYTES = 100_000_000
 
 
-def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Iterator[pd.DataFrame]:
-    """The table of the one sheet that has the `wanted` names, if any has."""
+def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Sheet | None:
+    """The one sheet that has the `wanted` names, if any has."""
     sheets, tables = read_sheets(path), {}
     if sheet is not None and name_key(sheet) not in map(name_key, sheets):
-        raise InputError(
-            path, None, f"it has no sheet {quoted(sheet)}", f"It has {listed(sheets)}."
-        )
-    for name, cells in sheets.items():
-        start = header_at(cells.to_numpy().tolist(), wanted)
+        cause = f"it has no sheet {quoted(sheet)}"
+        raise InputError(path, None, cause, f"It has {listed(sheets)}.")
+    for name, rows in sheets.items():
+        start = header_at([cells for _, cells in rows], wanted)
         if start is not None and (sheet is None or name_key(sheet) == name_key(name)):
-            tables[name] = cells.iloc[start:]
+            tables[name] = rows[start][1], rows[start + 1 :]
     if len(tables) > 1:
         cause = f"the sheets {listed(tables)} all have these columns"
         raise InputError(path, None, cause, "Name one in --sheet.")
-    return (named_rows(path, list(cells.iloc[0]), cells.iloc[1:]) for cells in tables.values())
+    return next(iter(tables.values()), None)
 
 
-def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
+def read_sheets(path: Path) -> dict[str, list[Row]]:
     import openpyxl
 
     with naming_damage(path, "an Excel workbook"), path.open("rb") as file:
@@ -51,7 +49,7 @@ def read_sheets(path: Path) -> dict[str, pd.DataFrame]:
         return {sheet.title: _sheet_rows(path, sheet) for sheet in workbook.worksheets}
 
 
-def _sheet_rows(path: Path, sheet: Any) -> pd.DataFrame:
+def _sheet_rows(path: Path, sheet: Any) -> list[Row]:
     """A merged cell counts in each of its rows."""
     check_size(path, sheet.max_row * sheet.max_column)
     grid = [list(map(_shown, row)) for row in sheet.iter_rows()]
@@ -59,8 +57,7 @@ def _sheet_rows(path: Path, sheet: Any) -> pd.DataFrame:
         for row in grid[merged.min_row : merged.max_row]:
             if any(row):
                 row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
-    cells = pd.DataFrame(grid, index=range(1, len(grid) + 1), dtype=object)
-    return cells[cells.ne("").any(axis=1)]
+    return [(line, cells) for line, cells in enumerate(grid, 1) if any(cells)]
 
 
 def _shown(cell: Any) -> str:
