@@ -1,15 +1,13 @@
 """Writing a ready project: the code, its settings, and git and DVC set up."""
 
 import shutil
-import sys
 from pathlib import Path
-
-from ruamel.yaml import YAML
 
 from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.git import failure, run_git
 from pipeline.config import Params, load_params
+from pipeline.project.editing import editing
 
 _PACKAGE = Path(__file__).parents[1]
 # pyproject.toml puts the same files into the wheel, under pipeline/template.
@@ -48,7 +46,8 @@ def init_project(folder: Path, source: str | None = None) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(template_folder() / name, folder / name)
     if source:
-        _set_source(folder / layout.PARAMS, source)
+        with editing(folder / layout.PARAMS) as params:
+            params["corpus"]["source"] = source
     _commit_all(folder)
 
 
@@ -63,17 +62,6 @@ def _as_setting(source: str) -> str:
             f"{source} does not exist. Give a path, or one of {', '.join(sorted(known))}."
         )
     return str(path.resolve())
-
-
-def _set_source(params_file: Path, source: str) -> None:
-    yaml = YAML()  # keeps comments
-    yaml.width = sys.maxsize
-    yaml.representer.add_representer(
-        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    params = yaml.load(params_file)
-    params["corpus"]["source"] = source
-    yaml.dump(params, params_file)
 
 
 def ensure_git_identity(folder: Path) -> None:

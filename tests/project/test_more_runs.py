@@ -12,6 +12,7 @@ import pytest
 
 import pipeline
 from pipeline.base.errors import UserError
+from pipeline.base.validation import read_yaml
 from pipeline.bench.training import measure as training_speed
 from pipeline.config import load_params
 from pipeline.project.presets import more_entries, more_runs
@@ -36,7 +37,10 @@ def test_adding_a_run_keeps_the_rest_of_the_file(tmp_path):
 
     file.write_text(edited := file.read_text().replace("order: 5", "order: 3"))
     assert "already has ngram" in cli(tmp_path, "add", "ngram").stdout
-    assert "Valid: ngram, rnn_tuned" in cli(tmp_path, "add", "pointer", "x", fails=True).stderr
+    assert (
+        f"Valid: {', '.join(more_runs())}, resolver"
+        in cli(tmp_path, "add", "pointer", "x", fails=True).stderr
+    )
     assert file.read_text() == edited
 
 
@@ -44,34 +48,41 @@ LAYOUTS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "wide": lambda text: re.sub(r"(?m)^ +", lambda indent: indent[0] * 2, text),
     "comment": lambda text: text.replace("\nevaluate:", "\n# Scoring \u00e9\nevaluate:"),
+    "block": lambda text: re.sub(
+        r"(?s)\nruns:.*?\n\n", "\nruns:\n  a:\n    kind: rnn  # plain\n\n# Scoring\n", text
+    ),
     "last": lambda text: re.sub(r"(?s)\nruns:.*?\n\n", "\n", text) + "runs:\n  a: {kind: rnn}",
     "flow": lambda text: re.sub(r"(?s)\nruns:.*?\n\n", "\nruns: {a: {kind: rnn},}\n", text),
 }
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_adding_runs_only_inserts_text(tmp_path, layout):
+def test_adding_runs_keeps_values_comments_line_ends_links_and_rights(tmp_path, layout):
     before, real = LAYOUTS[layout]((PARAMS).read_text()), tmp_path / "real.yaml"
     real.write_bytes(before.encode())
     real.chmod(0o600)
     (tmp_path / "params.yaml").symlink_to(real)
+    expected = read_yaml(real)
     for run in ("pointer", "ngram"):
         cli(tmp_path, "add", run)
+        expected["runs"][run] = more_runs()[run]
+    assert read_yaml(real) == expected
     assert list(load_params(real).runs)[-2:] == ["pointer", "ngram"]
     after = real.read_bytes().decode()
-    kept = len(list(takewhile(bool, map(str.__eq__, before, after))))
-    assert after.endswith(before[kept:])
-    assert "# Scoring" not in before[:kept]
-    assert after.count("\r") in (0, after.count("\n"))
+    assert re.findall("#.*", after) == re.findall("#.*", before)
+    if layout not in ("wide", "flow"):  # whose spacing becomes the usual one
+        kept = len(list(takewhile(bool, map(str.__eq__, before, after))))
+        assert after.endswith(before[kept:])
+        assert "# Scoring" not in before[:kept]
+    assert after.count("\r") == (after.count("\n") if layout == "crlf" else 0)
     assert real.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_layout_that_cannot_be_extended_is_left_alone(tmp_path):
-    text = (PARAMS).read_text()
-    file = tmp_path / "params.yaml"
-    file.write_bytes(before := text.encode("utf-16"))
-    assert "order: 5" in cli(tmp_path, "add", "ngram", fails=True).stderr
-    assert file.read_bytes() == before
+def test_a_file_in_utf_16_is_extended_and_becomes_utf_8(tmp_path):
+    (file := tmp_path / "params.yaml").write_bytes(PARAMS.read_text().encode("utf-16"))
+    cli(tmp_path, "add", "ngram")
+    assert "order: 5" in file.read_text(encoding="utf-8")
+    assert list(load_params(file).runs) == [*load_params(PARAMS).runs, "ngram"]
 
 
 @pytest.mark.parametrize("ending", ["", "\npretrained: {}\nresolvers: {}  # none\n"])
@@ -90,9 +101,12 @@ def test_adding_brings_the_optional_sections_along(tmp_path, layout, ending):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    changes = {"model.hidden": 16, "train.batch_size": 2, "train.epochs": 4}
-    folder = tiny_project(tmp_path_factory.mktemp("more"), changes | {"runs": FROM_SCRATCH})
-    return run_all_stages(folder)
+    changes = {"runs": FROM_SCRATCH, "model.hidden": 16, "train.epochs": None}
+    for run, entry in FROM_SCRATCH.items():
+        must_learn = "pieces" not in entry and not run.endswith("_text")
+        changes[f"runs.{run}.epochs"] = 4 if must_learn else 1
+        changes[f"runs.{run}.batch_size"] = 2 if must_learn else 8
+    return run_all_stages(tiny_project(tmp_path_factory.mktemp("more"), changes))
 
 
 def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):
@@ -100,6 +114,9 @@ def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):
     assert list(figures) == list(FROM_SCRATCH)
     with_decisions = [run for run in figures if "f1" in figures[run]]
     assert with_decisions == [
+        "yanglm_text",
+        "entitynlm_text",
+        "setlm_text",
         "entity_pointer",
         "setlm_pieces",
         "entity_pointer_pieces",
@@ -148,6 +165,9 @@ def test_a_run_is_compared_with_the_one_that_lacks_only_its_addition(project):
     results = load_results(load_params(project / "params.yaml"), project)
     found = {name: results.baseline_of(run) for name, run in results.runs.items()}
     assert {name: other.name for name, other in found.items() if other} == {
+        "yanglm_text": "rnn_tuned",
+        "entitynlm_text": "rnn_tuned",
+        "setlm_text": "rnn_tuned",
         "ngram": "rnn_tuned",
         "rnn_cache": "rnn_tuned",
         "pointer": "rnn_tuned",
