@@ -1,6 +1,8 @@
 """Reading YAML, and checking its values with one plain line for each wrong key."""
 
 from collections.abc import Iterator
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -15,11 +17,16 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 def read_yaml(path: Path) -> Any:
     """Read YAML 1.2 as DVC does: PyYAML would take the `1e-05` that `-S` writes for a string."""
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
+        return deepcopy(_parsed(path.read_bytes()))
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Run this in the project's folder.") from None
     except (YAMLError, ValueError) as error:  # the latter for a date that does not exist
         raise UserError(f"{path} is not valid YAML: {error}") from None
+
+
+@lru_cache(maxsize=16)  # the parser is slow, and one command may ask for params.yaml many times
+def _parsed(data: bytes) -> Any:
+    return YAML(typ="safe", pure=True).load(data)
 
 
 def validate(schema: type[SectionT], values: object, file: str, prefix: str = "") -> SectionT:
