@@ -21,15 +21,25 @@ from tests.helpers import cli, params_with, prepare, released_model, tiny_projec
 from tests.tiny_networks import TEXT, resolver_entry, save_causal, save_encoder
 
 RESOLVER = "data/resolvers/resolver"
+EPOCHS = 8
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("resolver")
-    changes = {"resolvers": {"resolver": resolver_entry(save_encoder(root / "encoder"))}}
+    changes = {"resolvers": {"resolver": resolver_entry(save_encoder(root / "encoder"), EPOCHS)}}
     folder = prepare(tiny_project(root / "project", changes))
-    for stage in ("encode", "train-resolver", "resolve"):
-        cli(folder, stage, "resolver")
+    train_epoch = training._train_epoch
+
+    def copying_before_the_last(*arguments):  # what a kill in that epoch would leave
+        if arguments[-1] == EPOCHS:
+            shutil.copytree(folder, root / "killed")
+        return train_epoch(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "_train_epoch", copying_before_the_last)
+        for stage in ("encode", "train-resolver", "resolve"):
+            cli(folder, stage, "resolver")
     return folder
 
 
@@ -56,20 +66,19 @@ def test_it_learns_the_stories_and_annotate_gives_what_the_stage_scored(project,
 
 
 def test_a_killed_training_resumes_to_the_same_bytes(project, tmp_path, monkeypatch):
-    copy = shutil.copytree(project, tmp_path / "copy")
-    shutil.rmtree(copy / RESOLVER)
+    copy = shutil.copytree(project.with_name("killed"), tmp_path / "copy")
     real, epochs = training._train_epoch, []
 
     def dying_once(*arguments):
         epochs.append(arguments[-1])
-        if epochs == [1, 2, 3]:
+        if len(epochs) == 1:
             raise KeyboardInterrupt
         return real(*arguments)
 
     monkeypatch.setattr(training, "_train_epoch", dying_once)
     cli(copy, "train-resolver", "resolver", fails=True)
     cli(copy, "train-resolver", "resolver")
-    assert epochs[:5] == [1, 2, 3, 3, 4]
+    assert epochs == [EPOCHS, EPOCHS]
     for file in (project / RESOLVER).iterdir():
         assert file.read_bytes() == (copy / RESOLVER / file.name).read_bytes()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.base.errors import UserError
+from pipeline.base.files import remove
 from pipeline.base.validation import read_yaml
 from pipeline.cli.stages import COMMANDS
 from pipeline.project.code_digest import (
@@ -57,11 +58,13 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.startswi
 
 
 @pytest.fixture
-def package(tmp_path):
+def package(tmp_path_factory):
     """A copy of the code in which SetLM builds on a subpackage and on a helper elsewhere."""
-    copy = tmp_path / "pipeline"
+    project = tmp_path_factory.getbasetemp() / "copy"  # in one place, files are parsed once
+    remove(project)
+    copy = project / "pipeline"
     shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "dvc.yaml").touch()
+    (project / "dvc.yaml").touch()
     (copy / "models/parts").mkdir()
     (copy / "models/parts/__init__.py").write_text("from . import gate\n")
     (copy / "models/parts/gate.py").write_text("def f():\n    import pipeline.helper\n")

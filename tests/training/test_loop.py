@@ -1,43 +1,49 @@
 import errno
+import itertools
 import json
+import pkgutil
+import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
 
+from pipeline.cli import main
 from pipeline.inference.gold import score_gold
 from pipeline.inference.model_folder import load_model_folder
 from pipeline.measures.ratios import paper_metrics
 from pipeline.tokens.texts import load_split
 from pipeline.training import checkpoints
-from tests.helpers import ROOT, cli, environment, prepare, tiny_project
+from tests.helpers import ROOT, cli, prepare, tiny_project
+from tests.training.processes import run_apart
 
 SETTINGS = {"train.epochs": 4, "model.hidden": 16, "train.batch_size": 4, "train.window": 16}
 SETTINGS["train.average_updates"] = 5  # the average, too, must survive a kill
-# Sends the process a signal just before the nth call of a function, at a repeatable point.
-KILLED_RUN = """
-import os, pathlib, signal, sys
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
-from pipeline.cli import main
-from pipeline.training import loop, trainer
-owner, name, nth, number = eval(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
-original, calls = getattr(owner, name), []
-def dying(*arguments):
-    calls.append(1)
-    if len(calls) == nth:
-        os.kill(os.getpid(), number)
-    return original(*arguments)
-setattr(owner, name, dying)
-main(["train", "entitynlm", "1"])
-"""
+
+
+def train_until_killed(owner, name, nth, how):
+    """Send this process a signal just before the nth call of a function, a repeatable point."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
+    owner, calls = pkgutil.resolve_name(owner), itertools.count(1)
+    original = getattr(owner, name)
+
+    def dying(*arguments):
+        if next(calls) == nth:
+            signal.raise_signal(how)
+        return original(*arguments)
+
+    setattr(owner, name, dying)
+    main(["train", "entitynlm", "1"])
 
 
 def project(folder, changes=None):
     return prepare(tiny_project(folder, SETTINGS | (changes or {})))
+
+
+def copy(folder, target):
+    return shutil.copytree(folder, target, dirs_exist_ok=True)
 
 
 def model_bytes(folder):
@@ -45,8 +51,13 @@ def model_bytes(folder):
 
 
 @pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    folder = project(tmp_path_factory.mktemp("unbroken"))
+def prepared(tmp_path_factory):
+    return project(tmp_path_factory.mktemp("prepared"))
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory, prepared):
+    folder = copy(prepared, tmp_path_factory.mktemp("unbroken"))
     cli(folder, "train", "entitynlm", 1)
     return model_bytes(folder)
 
@@ -54,18 +65,17 @@ def unbroken(tmp_path_factory):
 @pytest.mark.parametrize(
     ("owner", "function", "nth", "how", "resumes_after"),
     [
-        ("trainer.Trainer", "_apply_gradients", 3, signal.SIGKILL, 0),
-        ("trainer.Trainer", "_apply_gradients", 45, signal.SIGINT, 2),
+        ("pipeline.training.trainer.Trainer", "_apply_gradients", 3, signal.SIGKILL, 0),
+        ("pipeline.training.trainer.Trainer", "_apply_gradients", 45, signal.SIGINT, 2),
         ("pathlib.Path", "replace", 2, signal.SIGKILL, 1),  # a checkpoint is written, not in place
-        ("loop", "save_model", 1, signal.SIGKILL, 4),
+        ("pipeline.training.loop", "save_model", 1, signal.SIGKILL, 4),
     ],
 )
 def test_a_killed_run_resumes_to_the_same_bytes(
-    tmp_path, unbroken, owner, function, nth, how, resumes_after
+    tmp_path, prepared, unbroken, owner, function, nth, how, resumes_after
 ):
-    command = [sys.executable, "-c", KILLED_RUN, owner, function, str(nth), str(int(how))]
-    killed = subprocess.run(command, cwd=project(tmp_path), env=environment(PYTHONPATH=str(ROOT)))
-    assert killed.returncode != 0
+    code = run_apart(copy(prepared, tmp_path), train_until_killed, owner, function, nth, how)
+    assert code == -how if how == signal.SIGKILL else code
     assert not (tmp_path / "data/models").exists()
     log = cli(tmp_path, "train", "entitynlm", 1).stderr
     assert log.count("train_ppl") == 4 - resumes_after
@@ -73,7 +83,10 @@ def test_a_killed_run_resumes_to_the_same_bytes(
     assert not list((tmp_path / ".checkpoints").iterdir())
 
 
-def fill_the_disk_at_the_third_checkpoint(folder):
+@pytest.fixture(scope="module")
+def interrupted(tmp_path_factory, prepared):
+    """The disk filled up at the third checkpoint."""
+    folder = copy(prepared, tmp_path_factory.mktemp("interrupted"))
     write_bytes, calls = Path.write_bytes, []
 
     def half_written(path, data):
@@ -86,17 +99,18 @@ def fill_the_disk_at_the_third_checkpoint(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Path, "write_bytes", half_written)
         assert "No space left" in cli(folder, "train", "entitynlm", 1, fails=True).stderr
+    return folder
 
 
-def test_a_full_disk_loses_one_epoch(tmp_path, unbroken):
-    fill_the_disk_at_the_third_checkpoint(project(tmp_path))
+def test_a_full_disk_loses_one_epoch(tmp_path, interrupted, unbroken):
+    copy(interrupted, tmp_path)
     assert "resumes after epoch 2" in cli(tmp_path, "train", "entitynlm", 1).stderr
     assert model_bytes(tmp_path) == unbroken
 
 
 @pytest.mark.parametrize("change", ["setting", "data", "code", "damage"])
-def test_a_checkpoint_serves_only_the_run_that_wrote_it(tmp_path, monkeypatch, change):
-    fill_the_disk_at_the_third_checkpoint(project(tmp_path))
+def test_a_checkpoint_serves_only_the_run_that_wrote_it(tmp_path, interrupted, monkeypatch, change):
+    copy(interrupted, tmp_path)
     if change == "setting":
         project(tmp_path, {"train.clip_norm": 0.4})
     elif change == "data":

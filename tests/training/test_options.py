@@ -1,6 +1,7 @@
 """Options that act in training, through the stage commands."""
 
 import json
+from functools import cache
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ import torch
 from pipeline.inference.gold import score_gold
 from pipeline.inference.model_folder import load_model_folder
 from pipeline.training import loop
+from tests.corpus.writers import conll2012, story, write
 from tests.helpers import VARIANTS, cli, prepare, small_documents, small_model, tiny_project
 
 SMALL = {"model.hidden": 3, "train.batch_size": 2}
@@ -23,14 +25,30 @@ def history(folder, run):
     return pd.read_csv(folder / f"data/models/{run}-1/history.csv")
 
 
+@pytest.fixture(scope="module")
+def scores_of(tmp_path_factory):
+    """Of a run trained on mentions of two words, which some options need to make a difference."""
+    folder = tmp_path_factory.mktemp("variants")
+    for split, size in (("train", 6), ("dev", 1), ("test", 1)):
+        names = (f"{split}{number}" for number in range(size))
+        write(folder / f"corpus/{split}.conll", "".join(conll2012(n, story(n)) for n in names))
+    shared = SMALL | {"corpus.source": "corpus", "train.epochs": 1}
+    prepare(tiny_project(folder, shared))
+
+    @cache
+    def scores(run, *changes):
+        cli(tiny_project(folder, shared | dict(changes)), "configure")
+        cli(folder, "train", run, 1)
+        trained = load_model_folder(folder / f"data/models/{run}-1", torch.device("cpu"))
+        return score_gold(trained.model, small_documents(30))["nll_joint"]
+
+    return scores
+
+
 @pytest.mark.parametrize("name", VARIANTS)
-def test_a_variant_trains_to_a_model_of_its_own_that_loads(tmp_path, name):
+def test_a_variant_trains_to_a_model_of_its_own_that_loads(scores_of, name):
     run, changes = VARIANTS[name]
-    variant, base = (
-        score_gold(train(tmp_path, run, each | {"train.epochs": 1}).model, small_documents(30))
-        for each in (changes, {})
-    )
-    assert (variant["nll_joint"] != base["nll_joint"]).any()
+    assert (scores_of(run, *changes.items()) != scores_of(run)).any()
 
 
 def test_a_model_folder_from_before_weight_averaging_loads(tmp_path):

@@ -1,8 +1,5 @@
 import copy
-import socket
-import subprocess
-import sys
-from pathlib import Path
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -21,14 +18,13 @@ from tests.helpers import (
     NO_NOISE,
     ROOT,
     cli,
-    environment,
     prepare,
-    shell,
     small_documents,
     small_model,
     small_run,
     tiny_project,
 )
+from tests.training.processes import run_on_nodes
 
 CPU = torch.device("cpu")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -102,34 +98,13 @@ def gradients_of_each_step(group):
     }
 
 
-def run_on_two_nodes(folders, *command):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nnodes=2",
-        "--master-addr=127.0.0.1",
-    ]
-    nodes = [
-        subprocess.Popen(
-            [*torchrun, f"--master-port={port}", f"--node-rank={rank}", *command],
-            cwd=folder,
-            env=environment(PYTHONPATH=str(ROOT)),
-        )
-        for rank, folder in enumerate(folders)
-    ]
-    try:
-        assert [node.wait(180) for node in nodes] == [0, 0]
-    finally:
-        for node in nodes:
-            node.terminate()
+def save_gradients():
+    with join_group(CPU) as group:
+        save_file(gradients_of_each_step(group), f"{group.rank}.safetensors")
 
 
 def test_two_nodes_give_the_gradients_of_one_process(tmp_path):
-    run_on_two_nodes([tmp_path, tmp_path], __file__)
+    run_on_nodes([tmp_path, tmp_path], save_gradients)
     expected = gradients_of_each_step(ProcessGroup(0, 1, CPU))
     for rank in range(2):
         torch.testing.assert_close(load_file(tmp_path / f"{rank}.safetensors"), expected)
@@ -139,17 +114,19 @@ def history(folder):
     return pd.read_csv(folder / "data/models/setlm-1/history.csv")[["train_ppl", "dev_ppl"]]
 
 
-def test_teams_train_the_same_model_and_only_the_leader_writes(tmp_path):
+def test_teams_train_the_same_model_and_only_the_leader_writes(tmp_path, monkeypatch):
     changes = NO_NOISE | {"train.batch_size": 3}
-    alone, leader, follower = (prepare(tiny_project(tmp_path / name, changes)) for name in "abc")
+    alone = prepare(tiny_project(tmp_path / "alone", changes))
+    leader, follower = (shutil.copytree(alone, tmp_path / name) for name in ("leader", "follower"))
     cli(alone, "train", "setlm", 1)
-    run_on_two_nodes([leader, follower], "-m", "pipeline", "train", "setlm", "1")
+    run_on_nodes([leader, follower], cli, ".", "train", "setlm", 1)
     np.testing.assert_allclose(history(leader), history(alone), rtol=1e-3)
     assert not (follower / "data/models").exists()
     assert not (follower / ".checkpoints").exists()
 
     local = prepare(tiny_project(tmp_path / "local", changes | {"train.processes": 2}))
-    shell(local, sys.executable, "-m", "pipeline", "train", "setlm", 1, PYTHONPATH=str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    cli(local, "train", "setlm", 1)  # through torchrun itself
     assert history(local).equals(history(leader))
 
 
@@ -184,8 +161,3 @@ def test_a_model_moves_between_devices(tmp_path, trained_on, loaded_on):
     trained = load_model_folder(tmp_path / "data/models/entitynlm-1", torch.device(loaded_on))
     assert trained.model.device.type == loaded_on
     assert np.isfinite(score_gold(trained.model, small_documents(20))["nll_joint"]).all()
-
-
-if __name__ == "__main__":  # one node of the gradient test
-    with join_group(CPU) as members:
-        save_file(gradients_of_each_step(members), Path(f"{members.rank}.safetensors"))
