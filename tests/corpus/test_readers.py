@@ -265,6 +265,13 @@ def test_limits_stop_reading_before_the_end_of_a_gzip_file(
         read(write(tmp_path / "large", cut_off))
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_damaged_byte_far_into_a_file_is_told_with_its_line(tmp_path, line_end):
+    good = jsonlines("a", story("\u00e9")).replace("\n", line_end).encode()
+    with pytest.raises(InputError, match="a:301: the text is not valid UTF-8"):
+        read(write(tmp_path / "a", good * 300 + good.replace(b"Ann", b"A\xffn") + good))
+
+
 @pytest.mark.parametrize("writer", [conll2012, gum, conllu])
 def test_a_file_without_headers_is_one_document(tmp_path, writer):
     rows = [line for line in writer("a", story(0)).splitlines(True) if line[0] != "#"]

@@ -117,6 +117,8 @@ def test_in_a_table_of_one_column_a_comma_is_text(tmp_path):
         ("id,sentence\n1,Ala\n", "Its columns are 'id', 'sentence'"),
         ("id,text\n1,Ala\n2,No, Ala\n", "a.csv:3: the row has more cells"),
         ('id,text\n1,"Ala\n2,No\n', "a.csv:2: the row cannot be read"),
+        ('id,text\n1,"Ala\nslept"\n2,No, Ala\n', "a.csv:4: the row has more cells"),
+        ('id,text\n1,Ala\n2,"No," said Ala\n', "a.csv:3: the row cannot be read"),
         ("id,text\n1,Ala\nid,text\n", "a.csv:3: this row repeats the header"),
         ("text,text\nAla,No\n", "more than one column 'text'"),
         ("id,text\n", "no words"),
@@ -124,7 +126,7 @@ def test_in_a_table_of_one_column_a_comma_is_text(tmp_path):
         (workbook(SHEET)[:-200], "a.csv: "),
         (ITEMS.to_parquet()[:-9], "cannot be read as Parquet"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_an_unclear_table_gets_a_message(model, tmp_path, content, told):
     with pytest.raises(pipeline.UserError, match=re.escape(told)):

@@ -37,10 +37,8 @@ def test_adding_a_run_keeps_the_rest_of_the_file(tmp_path):
 
     file.write_text(edited := file.read_text().replace("order: 5", "order: 3"))
     assert "already has ngram" in cli(tmp_path, "add", "ngram").stdout
-    assert (
-        f"Valid: {', '.join(more_runs())}, resolver"
-        in cli(tmp_path, "add", "pointer", "x", fails=True).stderr
-    )
+    refusal = cli(tmp_path, "add", "pointer", "x", fails=True).stderr
+    assert f"Valid: {', '.join(more_runs())}, resolver" in refusal
     assert file.read_text() == edited
 
 
