@@ -27,11 +27,11 @@ class Part(NamedTuple):
 
 
 def read_part(
-    source: Path, split: str | None, params: CorpusParams, rules: MentionParams
+    source: Path, split: str | None, params: CorpusParams, rules: MentionParams, use: str = "test"
 ) -> dict[int, Text]:
-    """The documents of `split` by their numbers. Without it, those of a test split, else all."""
+    """The documents of `split` by their numbers. Without it, those of a split `use`, else all."""
     read: list[tuple[Document, list[RuledMention]]] = []
-    entries, part = _choose(source, split, "test", params, rules, read.extend)
+    entries, part = _choose(source, split, use, params, rules, read.extend)
     log.info("%s", part.description)
     return {n: Text(entry.name, *read[n]) for n, entry in enumerate(entries) if entry.split}
 
