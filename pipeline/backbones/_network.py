@@ -33,6 +33,7 @@ _LONGEST_DEFAULT_CONTEXT = 2048
 # By device: how many tokens a batch has, and how many logits are held.
 _AT_ONCE = {"cpu": (1024, 1 << 23), "mps": (4096, 1 << 25), "cuda": (16_384, 1 << 28)}
 _LEAST_DEPTH = 64  # of a packed lane, which is twice as wide as it is deep
+_WITHOUT_LOCAL_ATTENTION = ("gpt2", "gpt_neox", "llama")  # so a short trial speaks for any length
 _ROUNDING = {"float32": 1e-4, "bfloat16": 0.05}  # as a share of a vector's length
 _PROBE = "The old ferry left at dawn, and nobody on the quay could say when it would come back."
 _HOOKED = threading.Lock()  # a hook would act on another thread's pass too
@@ -212,8 +213,9 @@ class Network:
         depth = min(max(least, 1 << (deepest - 1).bit_length()), self.context)
         plain = [Lane([index], [len(each.tokens)]) for index, each in enumerate(windows)]
         packed = packed_lanes(windows, 2 * depth - 1)
-        pays = self._pads and cost(packed) + 3 * depth < cost(plain)
-        return packed if pays and all(map(self._packs_exactly, (least, depth))) else plain
+        tried = least if self.network.config.model_type in _WITHOUT_LOCAL_ATTENTION else depth
+        pays = self._pads and cost(packed) + 3 * tried < cost(plain)
+        return packed if pays and all(map(self._packs_exactly, (least, tried))) else plain
 
     def _read_lanes(
         self, lanes: Sequence[Lane], windows: Sequence[Window], inner_layers: Sequence[int] = ()
