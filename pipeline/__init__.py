@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from pipeline.api.coref import annotate, load_resolver, rerank
     from pipeline.api.corpora import Corpus, coref_score, read_corpus
     from pipeline.api.models import load_model
-    from pipeline.api.scoring import generate, next_referent, score, score_mentions
+    from pipeline.api.referents import fit_referents
+    from pipeline.api.scoring import generate, next_referent, plot_regions, score, score_mentions
     from pipeline.api.tasks import task
     from pipeline.scoring.samples import to_text
 
@@ -19,10 +20,12 @@ __all__ = [
     "annotate",
     "compare",
     "coref_score",
+    "fit_referents",
     "generate",
     "load_model",
     "load_resolver",
     "next_referent",
+    "plot_regions",
     "read_corpus",
     "rerank",
     "score",
@@ -37,10 +40,10 @@ def __getattr__(name: str) -> Any:
     name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline.api import comparing, coref, corpora, models, scoring, tasks
+    from pipeline.api import comparing, coref, corpora, models, referents, scoring, tasks
     from pipeline.scoring import samples
 
-    modules = models, scoring, corpora, comparing, coref, tasks, samples
+    modules = models, scoring, corpora, comparing, coref, referents, tasks, samples
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

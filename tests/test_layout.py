@@ -9,8 +9,8 @@ from tests.helpers import ALL_RUNS, MODELS, ROOT, shell
 
 FLOW = [
     *("base", "config.py", "project", "text", "corpus", "inputs", "tokens", "measures"),
-    *("kernels", "backbones", "models", "inference", "training", "coref", "scoring"),
-    *("report", "tasks", "study", "stages", "api", "bench", "cli"),
+    *("kernels", "backbones", "models", "inference", "wordings", "training", "coref"),
+    *("scoring", "report", "tasks", "study", "stages", "api", "bench", "cli"),
 ]
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from pipeline.api.models import loaded, named_device
 from pipeline.base import layout
+from pipeline.base.errors import UserError
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section
 from pipeline.inputs.options import InputKeywords, InputOptions
@@ -57,6 +58,7 @@ def rerank(resolver: "Annotator", model: "Model", *, candidates: int = 100) -> p
     from pipeline.scoring.reranking import rerank_corpus
 
     count = validate(_Arguments, {"candidates": candidates}, "Wrong argument").candidates
-    loaded(model).require_referents()
+    if not loaded(model).has_entities:
+        raise UserError(f"{model.name} is a plain language model: it scores no clustering.")
     params, both = params_anywhere(), (require_resolver(resolver), model)
     return rerank_corpus(*both, layout.CORPUS, params.evaluate.split, count, params.report)

@@ -1,10 +1,12 @@
 """Loading a model. Nothing else knows what `hf:` means."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pipeline.base.errors import UserError, quoted
+from pipeline.base.files import file_digest
 from pipeline.base.validation import validate
 from pipeline.config import Device
 from pipeline.project import defaults
@@ -26,15 +28,17 @@ def load_model(
     stride: int | None = None,
     precision: Literal["float32", "bfloat16"] = "float32",
     start_token: bool = True,
+    referent_weights: Place | None = None,
 ) -> "Model":
     """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.
 
     The keywords are for the latter. docs/pretrained.md describes them.
     """
     from pipeline.inference.model_folder import load_model_folder
+    from pipeline.scoring.loading import with_wordings
     from pipeline.scoring.model import Model
 
-    chosen = named_device(device)
+    chosen, weights = named_device(device), Path(referent_weights) if referent_weights else None
     if str(folder).startswith(_HUB):
         from pipeline.backbones._network import PretrainedOptions
         from pipeline.inference.causal_scorer import CausalScorer
@@ -47,14 +51,19 @@ def load_model(
             "start_token": start_token,
         }
         options = validate(PretrainedOptions, given, "Wrong argument")
-        return Model(CausalScorer(Pretrained(str(folder).removeprefix(_HUB), chosen, options)))
+        scorer = CausalScorer(Pretrained(str(folder).removeprefix(_HUB), chosen, options))
+        return with_wordings(Model(scorer, origin={"model": str(folder)}), weights)
     if context or stride or precision != "float32" or not start_token:
         raise UserError(
             "--context, --stride, --precision and --no-start-token are for hf: models alone."
         )
     if not (Path(folder) / "model.json").exists() and (Path(folder) / "config.json").exists():
         raise UserError(f"{folder} is a Hugging Face model. Give it as {_HUB}{folder}.")
-    return Model.of_run(load_model_folder(Path(folder), chosen))
+    model = Model.of_run(load_model_folder(Path(folder), chosen))
+    revision = file_digest(Path(folder) / "weights.safetensors")
+    return with_wordings(
+        replace(model, origin={"model": str(folder), "revision": revision}), weights
+    )
 
 
 def load_models(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
@@ -15,10 +16,12 @@ from pipeline.base.errors import UserError
 from pipeline.base.validation import validate
 from pipeline.config import Section
 from pipeline.inputs.items import with_own_columns
-from pipeline.inputs.options import InputKeywords, InputOptions
-from pipeline.inputs.reading import Source, read_input
+from pipeline.inputs.options import Columns, InputKeywords, InputOptions
+from pipeline.inputs.reading import Input, Source, read_input
 from pipeline.project import defaults
+from pipeline.scoring.provenance import KEY, stamped
 from pipeline.scoring.units import Unit, rows_by_unit
+from pipeline.text.raw import marked_text
 
 if TYPE_CHECKING:
     from pipeline.coref.annotator import Annotator
@@ -31,6 +34,10 @@ class _Arguments(Section):
     repeats: Annotated[int, Field(ge=1, le=100)]
     top: Annotated[int, Field(ge=0, le=100)]
     unit: Literal["word", "space", "region"]
+
+
+class _Samples(Section):
+    samples: Annotated[int, Field(ge=1, le=10_000)] | None
 
 
 def score(
@@ -61,7 +68,28 @@ def score(
         log.warning("Only one model spells out every word, and so pays for case and spacing too.")
     scores = model.score(given.texts, repeats, top, space_correction)
     others = against.score(given.texts, repeats, 0, space_correction) if against else None
-    return rows_by_unit(given, unit, scores, others)
+    options = {"unit": unit, "top": top, "space_correction": space_correction, "repeats": repeats}
+    options |= {"particles": model.params.particles, "seed": model.params.filter_seeds[0]}
+    rows = rows_by_unit(given, unit, scores, others)
+    return stamped(rows, model, against=against and against.about, **options, **reading)
+
+
+def plot_regions(
+    rows: pd.DataFrame, path: str | PathLike[str], *, condition_column: Columns = ()
+) -> pd.DataFrame:
+    """Draw the rows of `score` by region to a .png, .pdf or .svg file, with a line per condition.
+
+    Returns what is drawn: a row per condition and region, with the mean surprisal and its interval.
+    """
+    from pipeline.report import region_figure, row_files
+
+    row_files.check_targets([Path(path)], True, row_files.PLOT_SUFFIXES)
+    if rows.attrs.get(KEY, {}).get("options", {}).get("unit") != "region":
+        raise UserError("A plot needs the rows that `score` gives with --unit region.")
+    names = [condition_column] if isinstance(condition_column, str) else list(condition_column)
+    means = region_figure.region_means(rows, names)
+    region_figure.draw_regions(means, Path(path))
+    return means
 
 
 def score_mentions(
@@ -71,7 +99,7 @@ def score_mentions(
     resolver: "Annotator | None" = None,
     **reading: Unpack[InputKeywords],
 ) -> pd.DataFrame:
-    """A row per kept mention: how predictable its referent was.
+    """A row per mention: how predictable its referent was.
 
     `corpus` is a corpus file or folder. With `marked`, or a `resolver` to find the mentions, it is
     anything that `score` takes.
@@ -90,41 +118,72 @@ def score_mentions(
         splits_alike = require_resolver(resolver).splits_hyphens == model.vocabulary.splits_hyphens
         own = given if splits_alike else read_input(source, resolver, model.rules, how)
         texts = resolved(resolver, own.texts, texts, model.rules)
+    texts = model.as_read(texts)
     rows = model.score_mentions(texts)
-    if given.items is None:
-        return rows
-    sizes = np.cumsum([0, *(len(text.document.words) for text in texts)])
-    firsts = [size + m.first for size, text in zip(sizes, texts, strict=False) for m in text.kept]
-    return with_own_columns(rows, given.items, given.items.region_of_word[firsts])
+    if given.items:
+        sizes = np.cumsum([0, *(len(text.document.words) for text in texts)])
+        firsts = [
+            n + each.first for n, text in zip(sizes, texts, strict=False) for each in text.kept
+        ]
+        rows = with_own_columns(rows, given.items, given.items.region_of_word[firsts])
+    return stamped(rows, model, resolver=resolver and resolver.digest, **reading)
 
 
 def next_referent(model: "Model", prefix: Source, **reading: Unpack[InputKeywords]) -> pd.DataFrame:
     """After `prefix`, a row for a new entity and one for each that it marks, as in `[Mary]1`.
 
     `probability` is the entity's if a mention comes next, and `p_mention` that one does.
+    If `prefix` ends in a mention such as `[She]?`, it is the entity's given that wording.
     `prefix` is anything that `score` takes.
     """
     loaded(model).require_referents()
     how = replace(InputOptions(**reading), marked=True)
     given = read_input(prefix, model.vocabulary, model.rules, how)
-    rows = model.referents_after(given.texts)
-    if given.items is None:
-        return rows.drop(columns=["document"] * (len(given.texts) == 1))
-    last_words = np.cumsum([len(text.document.words) for text in given.texts]) - 1
-    own = pd.Series(last_words, [text.name for text in given.texts])[rows["document"]]
-    return with_own_columns(rows, given.items, given.items.region_of_word[own])
+    rows = _beside_their_items(model.referents_after(given.texts), given)
+    is_alone = given.items is None and len(given.texts) == 1
+    return stamped(rows.drop(columns=["document"] * is_alone), model, **reading)
 
 
 def generate(
     model: "Model",
-    prompt: str = "",
+    prompt: Source = "",
     *,
+    samples: int | None = None,
     length: int | None = None,
     temperature: float | None = None,
     seed: int | None = None,
+    **reading: Unpack[InputKeywords],
 ) -> pd.DataFrame:
     """Continue `prompt`, which may mark mentions as `[Mary]1`, by `length` words.
 
-    A row per word, the prompt's included. `to_text` turns the rows into marked text.
+    One string gives a row per word, the prompt's included, which `to_text` turns into marked text.
+    With `samples`, or anything else that `score` takes, there is a row per prompt and sample.
     """
-    return loaded(model).generate(prompt, length=length, temperature=temperature, seed=seed)
+    validate(_Samples, {"samples": samples}, "Wrong argument")
+    asked = defaults.with_arguments(
+        defaults.GENERATION, length=length, temperature=temperature, seed=seed
+    )
+    options = asked.model_dump(include={"length", "temperature", "seed"})
+    how, model = replace(InputOptions(**reading), marked=True), loaded(model)
+    if isinstance(prompt, str) and samples is None and not any(reading.values()):
+        return stamped(model.generate(prompt, **options), model, **options)
+    is_empty = isinstance(prompt, str) and not prompt.strip()
+    given = (
+        Input([marked_text("text", "", model.vocabulary, False, "")])
+        if is_empty
+        else read_input(prompt, model.vocabulary, model.rules, how)
+    )
+    rows = _beside_their_items(model.samples(given.texts, samples or 1, asked), given)
+    return stamped(rows, model, samples=samples or 1, **options, **reading)
+
+
+def _beside_their_items(rows: pd.DataFrame, given: Input) -> pd.DataFrame:
+    """`rows` are about whole texts, so those come back too, among the user's columns."""
+    if (items := given.items) is None:
+        return rows
+    if items.has_columns:
+        cells = items.regions.pivot(index="row", columns="region", values="text")
+        items = replace(items, others=items.others.join(cells[items.regions["region"].unique()]))
+    last_words = np.cumsum([len(text.document.words) for text in given.texts]) - 1
+    own = pd.Series(last_words, [text.name for text in given.texts])[rows["document"]]
+    return with_own_columns(rows, items, items.region_of_word[own])

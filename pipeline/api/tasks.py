@@ -8,10 +8,12 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from pipeline.api.models import Place, load_model, loaded
+from pipeline.base.errors import UserError
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section
 from pipeline.project import defaults
 from pipeline.project.template import params_anywhere
+from pipeline.scoring.provenance import stamped
 
 if TYPE_CHECKING:
     from pipeline.scoring.model import Model
@@ -35,6 +37,7 @@ def task(
     times: Place | None = None,
     resolver: Place | None = None,
     device: Device | None = None,
+    referent_weights: Place | None = None,
     **columns: str | None,
 ) -> pd.DataFrame:
     """A row per figure of the task, with its interval and a trivial baseline.
@@ -51,5 +54,10 @@ def task(
     given = {key: value for key, value in columns.items() if value is not None}
     options = Options(params, limit, on, split, times, resolver, given)
     find_task(name, options)  # before a model is downloaded
-    own = load_model(model, device) if isinstance(model, str | PathLike) else loaded(model)
-    return as_table(figures_of(name, own, options))
+    if isinstance(model, str | PathLike):
+        model = load_model(model, device, referent_weights=referent_weights)
+    elif referent_weights:
+        raise UserError("Give referent_weights to `load_model`, since this model is loaded.")
+    own = loaded(model)
+    asked = {"limit": limit, "on": on, "split": split, "times": times, "resolver": resolver}
+    return stamped(as_table(figures_of(name, own, options)), own, task=name, **asked, **given)

@@ -28,3 +28,8 @@ def quoted(text: object) -> str:
     """A short, escaped excerpt of a user's text for a message."""
     shown = repr(text)
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
+
+
+def called(name: str | int) -> str:
+    """A text, as a message names it. An item has a number."""
+    return f"item {name}" if isinstance(name, int) else quoted(name)

@@ -15,14 +15,18 @@ T = TypeVar("T")
 Figures = dict[str, dict[str, float]]
 
 
-def in_turns(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, np.ndarray]:
+def in_turns(
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, np.ndarray]:
     """Each contender's seconds in every round, after one round that warms them up."""
     seconds = {name: np.zeros(1 + rounds) for name in contenders}
     for turn in range(1 + rounds):
         for name, run in contenders.items():
-            start = time.perf_counter()
+            start = clock()
             run()
-            seconds[name][turn] = time.perf_counter() - start
+            seconds[name][turn] = clock() - start
     return {name: own[1:] for name, own in seconds.items()}
 
 

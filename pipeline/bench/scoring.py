@@ -1,13 +1,15 @@
 """What `score` costs for many short items and for one long text."""
 
 import os
+import time
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from pipeline.api.models import load_model
-from pipeline.api.scoring import score
+from pipeline.api.scoring import score, score_mentions
 from pipeline.bench.measuring import (
     Figures,
     in_fresh_process,
@@ -51,6 +53,19 @@ def _text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, 
     if against_torch:
         figures["vs_torch"] = median_ratio(seconds["torch"], seconds["ours"])
     return figures | {"peak_memory_mb": peak_memory_mb()}
+
+
+def measure_mentions(name: str, corpus: Path, rounds: int) -> Figures:
+    """In CPU time, which other work on the machine disturbs least."""
+    tune_process(None)
+    model, rows = load_model(name, "cpu"), dict[str, float]()
+    contenders = {
+        "words": lambda: rows.update(words=len(score(model, corpus))),
+        "mentions": lambda: rows.update(mentions=len(score_mentions(model, corpus))),
+    }
+    words, mentions = in_turns(contenders, rounds, time.process_time).values()
+    figures = {"words_per_second": round(median_ratio(rows["words"], words + mentions))}
+    return {"mentions": rows | figures | {"time_vs_score": median_ratio(words + mentions, words)}}
 
 
 def measure(

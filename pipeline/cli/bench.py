@@ -79,6 +79,18 @@ def pretrained(model: str, text: Path | None, tokens: int, rounds: int, as_json:
 
 
 @bench.command()
+@click.argument("model")
+@click.argument("corpus", type=click.Path(path_type=Path))
+@_rounds
+@_as_json
+def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
+    """Time `score --mentions` against plain `score` on an annotated file or folder."""
+    from pipeline.bench.scoring import measure_mentions
+
+    _show(measure_mentions(model, corpus, rounds), as_json)
+
+
+@bench.command()
 @click.argument("resolver", type=click.Path(path_type=Path))
 @click.argument("text", type=click.Path(path_type=Path))
 @click.option("--words", type=click.IntRange(1), default=5000, help="From the start of TEXT.")

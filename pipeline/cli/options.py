@@ -10,6 +10,12 @@ SPLIT = click.Choice(["train", "dev", "test", "all"])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Overwrite files that exist.")
+provenance = click.option(
+    "--provenance", is_flag=True, help="Add the model, its revision, the options and our version."
+)
+referent_weights = click.option(
+    "--referent-weights", type=PATH, help="For hf: models: a file that fit-referents wrote."
+)
 device = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda", "mps"]),

@@ -1,9 +1,11 @@
 """Commands that use a trained model."""
 
+import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,7 +14,40 @@ from pipeline.base.terminal import say, terminal_safe
 from pipeline.cli import input_options, options
 from pipeline.cli.options import PATH, SEED
 
-_HUB_OPTIONS = ("context", "stride", "precision", "start_token")
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HUB_OPTIONS = ("context", "stride", "precision", "start_token", "referent_weights")
+
+
+def _deliver(
+    rows: "pd.DataFrame",
+    out: Path | None,
+    provenance: bool,
+    show: Callable[["pd.DataFrame"], None] | None = None,
+) -> None:
+    """Write `rows` to `out`, or else `show` them."""
+    from pipeline.report.row_files import write_frame
+    from pipeline.scoring.provenance import as_columns
+
+    if out:
+        write_frame(as_columns(rows) if provenance else rows, out)
+    elif show:
+        show(rows)
+        if provenance:
+            say(json.dumps(rows.attrs))
+
+
+def _print_table(rows: "pd.DataFrame") -> None:
+    say(rows.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format))
+
+
+def _print_colours(words: "pd.DataFrame") -> None:
+    from pipeline.report import row_files
+
+    click.echo("\n".join(row_files.coloured_lines(words, terminal_safe)))
+    hint = "Colours show only on a terminal; --out FILE writes the numbers."
+    click.echo(row_files.colour_key() if sys.stdout.isatty() else hint, err=True)
 
 
 @click.command()
@@ -29,6 +64,13 @@ _HUB_OPTIONS = ("context", "stride", "precision", "start_token")
 )
 @click.option("--top", type=click.IntRange(0), default=0, help="Name this many likeliest words.")
 @click.option("--against", metavar="MODEL", help="A second model, whose surprisal is subtracted.")
+@click.option("--plot", type=PATH, help="With --unit region: draw the means to .png, .pdf or .svg.")
+@click.option(
+    "--condition-column",
+    multiple=True,
+    metavar="NAME",
+    help="For --plot: a line for each value of this column. May be repeated.",
+)
 @input_options.marked
 @click.option(
     "--mentions", type=PATH, help="Also write a row per mention of annotated or marked INPUT."
@@ -61,7 +103,9 @@ _HUB_OPTIONS = ("context", "stride", "precision", "start_token")
     default=None,
     help="For hf: models: read the start token first (the default), or leave it out.",
 )
+@options.referent_weights
 @options.device
+@options.provenance
 @options.force
 def score(
     model: str,
@@ -70,7 +114,10 @@ def score(
     mentions: Path | None,
     resolver: Path | None,
     against: str | None,
+    plot: Path | None,
+    condition_column: tuple[str, ...],
     device: Any,
+    provenance: bool,
     force: bool,
     **given: Any,
 ) -> None:
@@ -89,6 +136,9 @@ def score(
     row_files.check_targets([mentions] if mentions else [], force, source=source)
     targets = [path for path in (out, mentions) if path]
     row_files.check_targets(targets, force, (*row_files.TABLE_SUFFIXES, ".html"), source)
+    row_files.check_targets([plot] if plot else [], force, row_files.PLOT_SUFFIXES, source)
+    if (plot or condition_column) and not (plot and given["unit"] == "region"):
+        raise UserError("--condition-column needs --plot FILE, and that needs --unit region.")
     if against and not out:
         raise UserError("--against needs --out: a page shows the difference, and a table has it.")
     if resolver and not mentions:
@@ -105,17 +155,13 @@ def score(
         mention_rows = scoring.score_mentions(models[0], source, resolver=finder, **how)
     words = scoring.score(models[0], source, against=models[1] if against else None, **given)
     if mentions:
-        row_files.write_frame(mention_rows, mentions)
+        _deliver(mention_rows, mentions, provenance)
     if out and out.suffix.lower() == ".html":
         score_page.write_page(words, titles, out)
-    elif out:
-        row_files.write_frame(
-            words, out, [each.scorer.about for each in models if each.scorer.about]
-        )
     else:
-        click.echo("\n".join(row_files.coloured_lines(words, terminal_safe)))
-        hint = "Colours show only on a terminal; --out FILE writes the numbers."
-        click.echo(row_files.colour_key() if sys.stdout.isatty() else hint, err=True)
+        _deliver(words, out, provenance, None if plot else _print_colours)
+    if plot:
+        _print_table(scoring.plot_regions(words, plot, condition_column=condition_column))
 
 
 @click.command("next")
@@ -124,15 +170,25 @@ def score(
 @click.option("--out", type=PATH, help="Write the rows to this .csv or .parquet file.")
 @input_options.for_tables
 @input_options.for_text
+@options.referent_weights
 @options.device
+@options.provenance
 @options.force
 def next_referent(
-    model: str, prefix: str, out: Path | None, device: Any, force: bool, **given: Any
+    model: str,
+    prefix: str,
+    out: Path | None,
+    referent_weights: Path | None,
+    device: Any,
+    provenance: bool,
+    force: bool,
+    **given: Any,
 ) -> None:
     """Say who or what MODEL expects to be mentioned after PREFIX.
 
-    PREFIX marks its mentions: "[The man]1 called [the woman]2 because". With --text-column or
-    --lines, it names a file of such prefixes.
+    PREFIX marks its mentions: "[The man]1 called [the woman]2 because". If it ends in one such as
+    "[she]?", the answer is whom that wording means. With --text-column or --lines, PREFIX names a
+    file of such prefixes.
     """
     import pipeline
     from pipeline.report import row_files
@@ -142,15 +198,13 @@ def next_referent(
         raise UserError(f"To read the file {prefix}, give --text-column NAME or --lines.")
     row_files.check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
-    rows = pipeline.next_referent(pipeline.load_model(model, device), source, **given)
-    if out:
-        row_files.write_frame(rows, out)
-    else:
-        say(rows.to_string(index=False, float_format="{:.3f}".format))
+    loaded = pipeline.load_model(model, device, referent_weights=referent_weights)
+    _deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
 
 
 @click.command()
 @click.argument("model")
+@click.argument("source", metavar="[INPUT]", type=PATH, required=False)
 @click.option(
     "--prompt", default="", help='Text to continue; it may mark mentions: "[Mary]1 left."'
 )
@@ -161,12 +215,65 @@ def next_referent(
     help="0 takes the likeliest. Default: 1.",
 )
 @click.option("--seed", type=SEED, help="Default: 1.")
+@click.option("--samples", type=click.IntRange(1), help="Of each prompt. Default: 1.")
+@click.option("--out", type=PATH, help="Write a row per sample to this .csv or .parquet file.")
+@input_options.for_tables
+@input_options.for_text
 @options.device
-def generate(model: str, prompt: str, device: Any, **given: Any) -> None:
-    """Sample words and mentions from MODEL: a model folder, or hf:NAME."""
-    from pipeline.api.models import load_model
+@options.provenance
+@options.force
+def generate(
+    model: str,
+    source: Path | None,
+    prompt: str,
+    out: Path | None,
+    device: Any,
+    provenance: bool,
+    force: bool,
+    **given: Any,
+) -> None:
+    """Sample words and mentions from MODEL: a model folder, or hf:NAME.
 
-    say(load_model(model, device).sample(prompt, **given))
+    INPUT is a file of prompts, such as a table with --text-column.
+    """
+    import pipeline
+    from pipeline.report import row_files
+
+    if source and prompt:
+        raise UserError("Give a file of prompts or --prompt, not both.")
+    row_files.check_targets([out] if out else [], force, source=source)
+    given["samples"] = given["samples"] or (1 if out else None)
+    text = source or prompt.encode(errors="replace").decode()
+    rows = pipeline.generate(pipeline.load_model(model, device), text, **given)
+    has_samples = "samples" in rows.attrs["provenance"]["options"]
+    _deliver(
+        rows,
+        out,
+        provenance,
+        _print_table if has_samples else lambda _: say(pipeline.to_text(rows)),
+    )
 
 
-COMMANDS = (score, next_referent, generate)
+@click.command("fit-referents")
+@click.argument("model")
+@click.option("--on", type=PATH, required=True, help="An annotated English corpus.")
+@click.option("--out", type=PATH, required=True, help="A .json file, for --referent-weights.")
+@click.option("--split", type=options.SPLIT, help="Default: a named training split, else all.")
+@click.option("--limit", type=click.IntRange(1), help="Fit on this many evenly spaced documents.")
+@click.option("--widen-heads", is_flag=True, help="The corpus marks only each phrase's head.")
+@options.device
+@options.force
+def fit_referents(model: str, out: Path, device: Any, force: bool, **given: Any) -> None:
+    """Fit the weights by which hf:NAME predicts referents to a corpus's way of annotating."""
+    import pipeline
+    from pipeline.inference.runtime import tune_process
+    from pipeline.report import row_files
+
+    row_files.check_targets([out], force, [".json"], given["on"])
+    row_files.require_outside(out, given["on"])
+    tune_process(None)
+    weights = pipeline.fit_referents(pipeline.load_model(model, device), out=out, **given)
+    say(f"Wrote {len(weights)} weights to {out}.")
+
+
+COMMANDS = (score, next_referent, generate, fit_referents)

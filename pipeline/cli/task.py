@@ -23,13 +23,15 @@ from pipeline.cli.options import PATH
 @click.option("--time-column", metavar="NAME", help="Of that table. Default: RT.")
 @click.option("--frequency-column", metavar="NAME", help="Of that table. Default: frequency.")
 @click.option("--resolver", type=PATH, help="For reading-times: finds mentions, for referents.")
+@options.referent_weights
 @options.device
+@options.provenance
 @options.as_json
-def task(name: str, model: str, as_json: bool, **given: Any) -> None:
+def task(name: str, model: str, as_json: bool, provenance: bool, **given: Any) -> None:
     """Test MODEL, a folder or hf:NAME, on a file of pipeline/tasks.
 
-    NAME is inscript, mention-generation, sentence-selection, lambada, implicit-causality,
-    reading-times, or one of your own.
+    NAME is referents, inscript, mention-generation, sentence-selection, lambada,
+    implicit-causality, reading-times, or one of your own.
     """
     from pipeline.api import tasks
     from pipeline.inference.runtime import tune_process
@@ -37,12 +39,15 @@ def task(name: str, model: str, as_json: bool, **given: Any) -> None:
 
     tune_process(None)
     table = tasks.task(name, model, **given)
+    made = table.attrs if provenance else {}
     if as_json:
-        click.echo(json.dumps(flat_figures(table)))
+        click.echo(json.dumps(flat_figures(table) | made))
         return
     for measure, value, low, high, baseline, its_value in table.itertuples(index=False):
         interval = f"[{low:.4g}, {high:.4g}]" if low <= high else ""
         say(f"{measure:<22}{value:>9.4g} {interval:<20} {baseline}: {its_value:.4g}")
+    if made:
+        say(json.dumps(made))
 
 
 COMMANDS = (task,)

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from pipeline.backbones._network import Network
 from pipeline.base.errors import UserError
 from pipeline.base.terminal import progress
 from pipeline.inference.branches import Branch, BranchOptions, Scores
@@ -27,8 +28,11 @@ class CausalScorer:
     def __init__(self, network: Pretrained) -> None:
         self.name, self._network, self._tokens = network.name, network, network.vocabulary
         self.tokeniser: Tokeniser = network.vocabulary
-        facts = "name", "revision", "context", "stride", "precision"
+        facts = "revision", "context", "stride", "precision"
         self.about = {name: getattr(network, name) for name in facts}
+        self.about["start_token"] = self._tokens.start is not None
+        self.device = network.device
+        self.untouched_network: Network | None = network
         self._start = np.array([] if self._tokens.start is None else [self._tokens.start], np.int32)
 
     @property

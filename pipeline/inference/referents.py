@@ -1,67 +1,42 @@
-"""Who is mentioned next, by an entity model that is given the earlier mentions."""
+"""What a `Model` asks about who is mentioned next: of its decisions, or of its wordings."""
 
-import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
-import pandas as pd
-import torch
+import numpy as np
 
-from pipeline.inference.gold import read_windows, score_gold
-from pipeline.measures.ratios import starts_mention
-from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.encoding import NEW, EncodedDocument
-
-_WINDOW = 64
+from pipeline.text.texts import Text
 
 
-class Referents:
-    def __init__(self, model: LanguageModel) -> None:
-        self._model = model
+class Question(NamedTuple):
+    text: int  # its index among the texts
+    word: int  # who is mentioned from this word on? It may be the one after the last
+    wording: Sequence[str] = ()  # that mention's words, if they are given
+
+
+class Forecast(NamedTuple):
+    """Each array has a new entity first, and then `entities`."""
+
+    question: int
+    entities: list[int]
+    probability: np.ndarray  # given that a mention comes, and given any wording
+    p_mention: float
+    p_pronoun: np.ndarray | None = None  # that the entity, if it comes, is a pronoun
+
+
+def answer_row(entities: list[int], entity: int) -> int:
+    """Where a forecast over `entities` has `entity`."""
+    return entities.index(entity) + 1 if entity in entities else 0
+
+
+class Referents(Protocol):
+    reads_nested: bool  # whether it can read the mentions that the rules drop
+    about: dict[str, object]  # what outputs record of it
 
     def at(
-        self, documents: list[EncodedDocument], tokens: Sequence[tuple[int, int]]
-    ) -> pd.DataFrame:
-        """Before each (document, token): a row per `entity`, which is empty for a new one.
+        self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
+    ) -> Iterator[Forecast]:
+        """In any order, given the kept mentions before each place.
 
-        `place` counts `tokens`. `probability` is given a mention, and `p_mention` is that of one.
+        With `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
         """
-        columns = ["place", "entity", "probability", "p_mention"]
-        table = pd.DataFrame(self._rows(documents, tokens), columns=columns)
-        return table.astype({"entity": "Int64"}).sort_values(
-            "place", kind="stable", ignore_index=True
-        )
-
-    @torch.inference_mode()
-    def _rows(
-        self, documents: list[EncodedDocument], tokens: Sequence[tuple[int, int]]
-    ) -> Iterator[tuple[int, int | None, float, float]]:
-        documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]
-        known = [each.introductions() for each in documents]
-        asked: list[dict[int, list[int]]] = [{} for _ in documents]
-        for place, (index, token) in enumerate(tokens):
-            asked[index].setdefault(token, []).append(place)
-        window = min(_WINDOW, max(map(len, documents)))
-        for spans, _, scores in read_windows(self._model, documents, window=window):
-            assert scores.decisions is not None
-            decisions = scores.decisions.free
-            for lane, (_, index, start, stop) in enumerate(spans):
-                for token in asked[index].keys() & range(start, stop):
-                    entities = [None, *(e for e, first in known[index].items() if first < token)]
-                    probs = decisions.referent[lane, token - start, NEW:].exp().tolist()
-                    own = list(zip(entities, probs, strict=False))
-                    p_mention = decisions.log_yes[lane, token - start].exp().item()
-                    for place in asked[index][token]:
-                        yield from ((place, *each, p_mention) for each in own)
-
-    def of_mentions(self, documents: list[EncodedDocument]) -> pd.DataFrame:
-        """A row per mention: the forecast before its first word, and how its referent fared."""
-        rows = score_gold(self._model, self._model.backbone.with_readings(documents))
-        starts = starts_mention(rows)
-        return pd.DataFrame(
-            {
-                "p_mention": rows["p_mention"][starts].astype(float),
-                "probability": rows["p_referent"][starts].astype(float),
-                "rank": rows["referent_rank"][starts],
-                "entropy": rows["referent_entropy"][starts].astype(float) / math.log(2),
-            }
-        )

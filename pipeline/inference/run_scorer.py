@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,11 @@ class RunScorer:
     def __init__(self, trained: TrainedModel) -> None:
         self.trained, self.name, self.tokeniser = trained, trained.run.name, trained.vocabulary
         self.about: dict[str, object] = {}
-        self._model = trained.model
+        self._model, self.device = trained.model, trained.model.device
+        backbone: Any = trained.model.backbone
+        layer, is_plain = backbone.output_layer, trained.run.model.kind == "rnn"
+        is_untouched = is_plain and layer and not (layer.is_shifted or layer.is_tuned)
+        self.untouched_network = backbone.network() if is_untouched else None
 
     def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
         documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]

@@ -1,7 +1,9 @@
 """What a `Model` asks of the network behind it: `RunScorer`, or `CausalScorer` for `hf:` models."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+import torch
 
 from pipeline.inference.branches import Branch, BranchOptions, Scores
 from pipeline.inference.expectations import ScoreOptions
@@ -13,11 +15,16 @@ from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.to_words import Rows
 from pipeline.tokens.tokeniser import Tokeniser
 
+if TYPE_CHECKING:
+    from pipeline.backbones._network import Network
+
 
 class Scorer(Protocol):
     name: str
     tokeniser: Tokeniser
     about: dict[str, Any]  # a hub model's name, revision and options, which outputs record
+    device: torch.device
+    untouched_network: "Network | None"  # if its words are a pretrained network's, as that is
 
     @property
     def trained(self) -> TrainedModel:

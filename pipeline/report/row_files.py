@@ -17,7 +17,7 @@ from pipeline.base.files import atomic_file
 from pipeline.corpus.tables import VERSION_METADATA
 
 TABLE_SUFFIXES = (".csv", ".parquet")
-_ABOUT_KEY = b"entitylm.pretrained"
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 # Where a spreadsheet would start a formula, even if it splits at semicolons or tabs. A number, a
 # dash and a mark by itself are safe.
 _FORMULA = re.compile(
@@ -25,7 +25,7 @@ _FORMULA = re.compile(
 )
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
-_OUR_TEXT = re.compile(r"(scored_)?(document|word|text|entity|mention|top_\d+)_*")
+_OUR_TEXT = re.compile(r"(scored_)?(document|word|text|entity|mention|continuation|top_\d+)_*")
 _BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))  # up to this many bits
 
 
@@ -52,12 +52,15 @@ def our_column(frame: pd.DataFrame, name: str) -> pd.Series:
     return frame[[each for each in frame if re.fullmatch(f"(scored_)?{name}_*", str(each))][-1]]
 
 
-def write_frame(frame: pd.DataFrame, path: Path, about: object = None) -> None:
-    """Parquet keeps `about`, which says what pretrained models were used."""
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    """Parquet keeps what made the rows in its metadata."""
     with atomic_file(path) as draft:
         if path.suffix.lower() == ".parquet":
             table = pa.Table.from_pandas(frame, preserve_index=False)
-            ours = VERSION_METADATA | ({_ABOUT_KEY: json.dumps(about).encode()} if about else {})
+            ours = VERSION_METADATA | {
+                f"entitylm.{key}".encode(): json.dumps(each).encode()
+                for key, each in frame.attrs.items()
+            }
             pq.write_table(table.replace_schema_metadata(table.schema.metadata | ours), draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as file:

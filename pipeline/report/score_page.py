@@ -1,5 +1,6 @@
 """Scores as one offline page of coloured text."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pipeline.base.files import atomic_file
 from pipeline.report.row_files import our_column
+from pipeline.scoring.provenance import KEY
 
 _STEPS = 8  # of colour, on either side of zero
 _BITS_PER_STEP = {"surprisal": 2.5, "difference": 0.5}
@@ -32,8 +34,9 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
         (_heading(name, labels.loc[own.index]), _words(own, shown))
         for name, own in ours.dropna(subset="surprisal").groupby("document", sort=False)
     )
+    made = json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False)
     values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
-    write_template("scores.html", path, documents=documents, **values)
+    write_template("scores.html", path, documents=documents, made=made, **values)
 
 
 def write_template(name: str, path: Path, **values: object) -> None:

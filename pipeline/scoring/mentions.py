@@ -2,78 +2,148 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.stats import entropy
 
-from pipeline.base.errors import UserError, quoted
+from pipeline.base.errors import UserError, called, quoted
 from pipeline.config import MentionParams
+from pipeline.inference.referents import Forecast, Question, answer_row
 from pipeline.scoring.words import with_labelling
+from pipeline.text.forms import form_of
+from pipeline.text.language import is_english
+from pipeline.text.marks import ASKED
 from pipeline.text.rules import RuledMention
 from pipeline.text.texts import Text
-from pipeline.tokens.encoding import EncodedDocument
 
 log = logging.getLogger(__name__)
 
+_COLUMNS = {
+    **{"document": None, "sentence": int, "first": int, "last": int, "text": None, "entity": None},
+    **{"is_new": bool, "p_mention": float, "probability": float, "rank": int, "entropy": float},
+    **{"distance": "Int64", "previous_mentions": int, "surprisal": float, "form": None},
+    "length": int,
+}
 
-def mention_table(texts: Sequence[Text], forecasts: pd.DataFrame) -> pd.DataFrame:
-    """`forecasts` has a row per kept mention."""
-    if dropped := sum(len(text.mentions or ()) - len(text.kept) for text in texts):
-        log.info("%d mention(s) have no row: the rules of the model's training drop them.", dropped)
-    about = ["document", "sentence", "first", "last", "text", "entity", "is_new"]
+
+def mention_table(texts: Sequence[Text], forecasts: Iterable[Forecast]) -> pd.DataFrame:
+    """`forecasts` answer a question per kept mention."""
     rows = [row for text in texts for row in _as_annotated(text)]
-    table = pd.DataFrame(rows, columns=[*about, "distance", "previous_mentions"])
-    table = table.astype({"is_new": bool, "distance": "Int64"})
-    table = pd.concat([table[about], forecasts, table.drop(columns=about)], axis=1)
+    answers = [each.entity for text in texts for each in text.kept]
+    for number, entities, probs, p_mention, p_pronoun in forecasts:
+        answer = answer_row(entities, answers[number])
+        rows[number] |= {
+            "p_mention": p_mention,
+            "probability": probs[answer],
+            "rank": 1 + (probs > probs[answer]).sum(),
+            "entropy": entropy(probs, base=2),
+            "surprisal": np.log2(1 / probs[answer]),
+            **({} if p_pronoun is None else {"p_pronoun": p_pronoun[answer]}),
+        }
+    table = pd.DataFrame(rows, columns=list(_COLUMNS | (rows[0] if rows else {})))
+    table = table.astype({name: kind for name, kind in _COLUMNS.items() if kind})
     return with_labelling(table, texts, [len(text.kept) for text in texts])
 
 
-def _as_annotated(text: Text) -> Iterator[tuple[object, ...]]:
-    """An entity's earlier mentions are all that start earlier, kept by the rules or not."""
-    sentences = list(text.document.sentence_numbers())
-    spans: dict[int, list[tuple[int, int]]] = {}
-    for each in text.mentions or ():  # one without words stands before the word `first`
-        spans.setdefault(each.entity, []).append((min(each.first, each.last), each.last))
-    starts = {entity: sorted(first for first, _ in own) for entity, own in spans.items()}
-    reach = {
-        e: list(accumulate((last for _, last in sorted(own)), max)) for e, own in spans.items()
-    }
+def _as_annotated(text: Text) -> Iterator[dict[str, Any]]:
+    """An entity's earlier mentions are all that have ended, kept by the rules or not."""
+    document, ends = text.document, dict[int, list[int]]()
+    sentences, has_forms = list(document.sentence_numbers()), is_english(document.words)
+    for each in sorted(text.mentions or (), key=lambda each: each.last):
+        ends.setdefault(each.entity, []).append(each.last)
     for mention in text.kept:
         entity, label, first, last, *_ = mention
-        earlier, distance = bisect_left(starts[entity], first), None
+        earlier, distance, span = bisect_left(ends[entity], first), None, slice(first, last + 1)
         if earlier:
-            latest = min(reach[entity][earlier - 1], first - 1)
+            latest = ends[entity][earlier - 1]
             distance = first - latest + sentences[first] - sentences[max(latest, 0)]
-        place = text.name, sentences[first], first, last
-        yield *place, _wording(text, mention), label, not earlier, distance, earlier
+        yield {
+            **{"document": text.name, "sentence": sentences[first], "first": first, "last": last},
+            **{"text": _wording(text, mention), "entity": label, "is_new": not earlier},
+            **{"distance": distance, "previous_mentions": earlier, "length": last - first + 1},
+            "form": form_of(document.words[span], document.tags[span]) if has_forms else None,
+        }
+
+
+def referent_table(forecasts: Iterable[Forecast]) -> pd.DataFrame:
+    """A row per `place`, which counts the questions, and `entity`, which is empty for a new one."""
+    rows = [
+        {"place": number, "entity": entity, "probability": probs[row], "p_mention": p_mention}
+        | ({} if p_pronoun is None else {"p_pronoun": p_pronoun[row]})
+        for number, entities, probs, p_mention, p_pronoun in forecasts
+        for row, entity in enumerate([None, *entities])
+    ]
+    table = pd.DataFrame(rows).astype({"entity": "Int64"})
+    return table.sort_values(["place", "entity"], na_position="first", ignore_index=True)
 
 
 def named_referents(texts: Sequence[Text], referents: pd.DataFrame) -> pd.DataFrame:
     """`referents` has a `place` per text. Each entity gets its label and its first mention."""
     firsts = {(n, m.entity): m for n, text in enumerate(texts) for m in reversed(text.kept)}
     rows = []
-    for place, entity, *forecast in referents.itertuples(index=False):
+    for place, entity in referents[["place", "entity"]].itertuples(index=False):
         first = firsts.get((place, entity))
         names = (first.label, _wording(texts[place], first)) if first else ("new", "")
-        rows.append((texts[place].name, *names, *forecast))
-    return pd.DataFrame(rows, columns=["document", "entity", "mention", "probability", "p_mention"])
+        rows.append((texts[place].name, *names))
+    named = pd.DataFrame(rows, columns=["document", "entity", "mention"])
+    return named.join(referents.drop(columns=["place", "entity"]))
 
 
-def require_candidates(
-    model: str, rules: MentionParams, texts: Sequence[Text], documents: Sequence[EncodedDocument]
-) -> None:
+def question_after(number: int, text: Text) -> tuple[Text, Question]:
+    """What a prefix asks, and the prefix without any mention such as `[She]?`."""
+    words = text.document.words
+    asked = next((each for each in text.mentions or () if each.label == ASKED), None)
+    if asked is None:
+        return text, Question(number, len(words))
+    others = [each for each in text.mentions or () if each is not asked]
+    if asked.last < len(words) - 1 or any(each.last >= asked.first for each in others):
+        raise UserError(
+            f"The mention {located(text, asked)} has a ?, so it must come last, with nothing "
+            "after, around or inside it."
+        )
+    return replace(text, mentions=others), Question(number, asked.first, words[asked.first :])
+
+
+def with_all_kept(text: Text) -> Text:
+    """But for those without words."""
+    if text.mentions is None:
+        return text
+    kept = [
+        each._replace(dropped=None) if each.first <= each.last else each for each in text.mentions
+    ]
+    return replace(text, mentions=kept)
+
+
+def require_answers(texts: Sequence[Text]) -> None:
+    for text in texts:
+        if text.mentions is None:
+            raise UserError(
+                "Scoring mentions needs input with coreference annotation, --marked text or a "
+                "--resolver."
+            )
+        asked = next((each for each in text.mentions if each.label == ASKED), None)
+        if asked and text.spans is not None:
+            raise UserError(
+                f"The mention {located(text, asked)} needs a number. Only `next` takes a ?."
+            )
+
+
+def require_readable(model: str, rules: MentionParams, texts: Sequence[Text]) -> None:
     """A marked mention that the model cannot read would vanish from the candidates."""
     for text in (each for each in texts if each.spans is not None):
         if lost := next((each for each in text.mentions or () if each.dropped), None):
             raise UserError(
-                f"{model} cannot read the mention {quoted(_wording(text, lost))}: a mention lies "
-                f"within a sentence and has at most {rules.max_length} words."
+                f"{model} cannot read the mention {located(text, lost)}: a mention lies within "
+                f"a sentence, has at most {rules.max_length} words, and cannot nest."
             )
-    if any(len(each.mentions) < len(each.outline.mentions) for each in documents):
-        raise UserError(f"A mention lies inside a token of {model}. Mark whole words.")
-    if unmarked := sum(not text.kept for text in texts):
-        log.warning("%d prefix(es) mark no mention as in [Mary]1, so only `new` is left.", unmarked)
+
+
+def located(text: Text, mention: RuledMention) -> str:
+    return f"{quoted(_wording(text, mention))} at word {mention.first + 1} of {called(text.name)}"
 
 
 def _wording(text: Text, mention: RuledMention) -> str:

@@ -3,28 +3,31 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count, product
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.config import EvaluateParams, MentionParams
+from pipeline.base.terminal import progress
+from pipeline.config import EvaluateParams, GenerationParams, MentionParams
 from pipeline.inference.branches import BranchOptions
 from pipeline.inference.evaluate import Evaluation, evaluate
 from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.model_folder import TrainedModel
-from pipeline.inference.referents import Referents
+from pipeline.inference.referents import Question, Referents
 from pipeline.inference.run_scorer import RunScorer
 from pipeline.inference.sampling import SamplingSettings
 from pipeline.inference.scorer import Scorer
 from pipeline.project import defaults
 from pipeline.scoring import continuations, mentions
 from pipeline.scoring.continuations import Continuation, Place
-from pipeline.scoring.samples import sample_table, to_text
+from pipeline.scoring.decisions import DecisionReferents
+from pipeline.scoring.samples import as_prompt, as_prose, sample_table, to_text
 from pipeline.scoring.words import WordScores, word_scores
 from pipeline.text.raw import marked_text, plain_text
 from pipeline.text.texts import Text, under_rules
@@ -46,15 +49,17 @@ class CannotDoError(UserError):
 @dataclass(frozen=True)
 class Model:
     scorer: Scorer
-    referents: Referents | None = None  # None for a plain language model
+    referents: Referents | None = None  # None for a plain language model of our own
     rules: MentionParams = defaults.MENTIONS
     learned: np.ndarray | None = None  # digests of its training text, where that is known
     params: EvaluateParams = defaults.EVALUATE  # of the particle filter
+    origin: Mapping[str, str] = field(default_factory=dict)  # the `model` as named; its `revision`
 
     @classmethod
     def of_run(cls, trained: TrainedModel, params: EvaluateParams = defaults.EVALUATE) -> Self:
-        referents = Referents(trained.model) if trained.model.has_entities else None
-        return cls(RunScorer(trained), referents, trained.run.mentions, trained.learned, params)
+        scorer = RunScorer(trained)
+        referents = DecisionReferents(scorer) if trained.model.has_entities else None
+        return cls(scorer, referents, trained.run.mentions, trained.learned, params)
 
     @property
     def name(self) -> str:
@@ -68,6 +73,17 @@ class Model:
     def is_closed(self) -> bool:
         """Whether it reads rare words as <unk>."""
         return self.vocabulary.roles.unknown is not None
+
+    @property
+    def has_entities(self) -> bool:
+        """Whether its words depend on their referents, so that it can score the two together."""
+        return isinstance(self.referents, DecisionReferents)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What outputs record of it."""
+        own = {"model": self.name, "revision": None} | self.scorer.about | dict(self.origin)
+        return own | (self.referents.about if self.referents else {})
 
     # What was loaded from the hub. They are None for a model folder.
     revision = property(lambda self: self.scorer.about.get("revision"))
@@ -135,21 +151,36 @@ class Model:
 
     # Referents
 
+    def as_read(self, texts: Sequence[Text]) -> list[Text]:
+        """`texts` with all mentions kept that the model can read, whatever its rules drop."""
+        if not self.require_referents().reads_nested:
+            return list(texts)
+        return list(map(mentions.with_all_kept, texts))
+
     def next_referents(self, texts: Sequence[Text], places: Sequence[Place]) -> pd.DataFrame:
-        """A row per place and entity, which is empty for a new one."""
-        referents, documents = self.require_referents(), self.encode(texts)
-        starts = [each.tokens_before_words() for each in documents]
-        return referents.at(documents, [(text, int(starts[text][word])) for text, word in places])
+        """A row per place and entity, which is empty for a new one.
+
+        It is about the whole phrase that starts there, given the mentions that the rules keep.
+        """
+        questions = [Question(*place) for place in places]
+        return mentions.referent_table(self.require_referents().at(texts, questions, True))
 
     def referents_after(self, texts: Sequence[Text]) -> pd.DataFrame:
-        """For each text, a row for a new entity and one for each that it marks."""
-        referents, documents = self.require_referents(), self.encode(texts)
+        """For each text, a row for a new entity and one for each that it marks.
+
+        A text that ends in a mention such as `[She]?` asks whom that wording means.
+        """
+        referents, texts = self.require_referents(), self.as_read(texts)
+        if not texts or not all(text.document.words for text in texts):
+            raise UserError("There are no words to score.")
         self.require_known(texts)
-        mentions.require_candidates(self.name, self.rules, texts, documents)
-        # An encoded text closes with a sentence's end, which one that breaks off does not have.
-        unread = [text.breaks_off and not self.vocabulary.roles.spacing for text in texts]
-        ends = [len(each) - last for each, last in zip(documents, unread, strict=True)]
-        return mentions.named_referents(texts, referents.at(documents, list(enumerate(ends))))
+        prefixes, questions = zip(*map(mentions.question_after, count(), texts), strict=True)
+        mentions.require_readable(self.name, self.rules, texts)
+        if unmarked := sum(not text.kept for text in prefixes):
+            message = "%d prefix(es) mark no mention as in [Mary]1, so only `new` is left."
+            log.warning(message, unmarked)
+        found = mentions.referent_table(referents.at(prefixes, questions, False))
+        return mentions.named_referents(prefixes, found)
 
     def next_referent(self, prefix: str) -> pd.DataFrame:
         """A row for a new entity, and one for each that `prefix` marks, as in `[Mary]1`.
@@ -159,15 +190,18 @@ class Model:
         text = under_rules(self._marked(prefix, "the prefix"), self.rules)
         return self.referents_after([text]).drop(columns="document")
 
-    def score_mentions(self, texts: Sequence[Text]) -> pd.DataFrame:
-        """A row per kept mention, given the earlier ones as annotated."""
+    def score_mentions(self, texts: Sequence[Text], whole_phrases: bool = False) -> pd.DataFrame:
+        """A row per mention, given the earlier ones as annotated.
+
+        With `whole_phrases`, every model reads only the mentions that its rules keep.
+        """
         referents = self.require_referents()
-        if any(text.mentions is None for text in texts):
-            raise UserError(
-                "Scoring mentions needs input with coreference annotation, --marked text or a "
-                "--resolver."
-            )
-        return mentions.mention_table(texts, referents.of_mentions(self.encode(texts)))
+        mentions.require_answers(texts)
+        texts = texts if whole_phrases else self.as_read(texts)
+        if dropped := sum(len(text.mentions or ()) - len(text.kept) for text in texts):
+            log.info("%d mention(s) have no row: the model's rules drop them.", dropped)
+        questions = [Question(n, each.first) for n, text in enumerate(texts) for each in text.kept]
+        return mentions.mention_table(texts, referents.at(texts, questions, whole_phrases))
 
     # Samples
 
@@ -180,12 +214,11 @@ class Model:
         seed: int | None = None,
     ) -> pd.DataFrame:
         """A row per word of `prompt`, and per word that the model adds."""
-        text = self._marked(prompt, "the prompt")
+        text = as_prompt(self._marked(prompt, "the prompt"))
         asked = defaults.with_arguments(
             defaults.GENERATION, length=length, temperature=temperature, seed=seed
         )
-        if words := text.document.words:
-            self._warn_of_unknown(len(self._unknown([text])) / len(words))
+        self._warn_of_unknown_in([text])
         settings = SamplingSettings(asked.length, asked.temperature, asked.seed)
         return sample_table(text, self.scorer.sample(text, settings))
 
@@ -199,6 +232,25 @@ class Model:
     ) -> str:
         """`prompt` and `length` more words, with mentions marked."""
         return to_text(self.generate(prompt, length=length, temperature=temperature, seed=seed))
+
+    def samples(
+        self, prompts: Sequence[Text], samples: int, asked: GenerationParams
+    ) -> pd.DataFrame:
+        """A row per prompt and sample. Each has a `seed` of its own, which draws it again."""
+        rows, prompts = [], list(map(as_prompt, prompts))
+        self._warn_of_unknown_in(prompts)
+        with progress(len(prompts) * samples, "Sampling") as bar:
+            for (number, text), sample in product(enumerate(prompts), range(1, samples + 1)):
+                seed = int(
+                    np.random.SeedSequence([asked.seed, number, sample]).generate_state(1)[0]
+                )
+                seed >>= 1  # R's integers have 31 bits
+                words = self.scorer.sample(
+                    text, SamplingSettings(asked.length, asked.temperature, seed)
+                )
+                rows.append((text.name, sample, seed, as_prose(words)))
+                bar.update()
+        return pd.DataFrame(rows, columns=["document", "sample", "seed", "continuation"])
 
     # What it can do
 
@@ -233,7 +285,7 @@ class Model:
 
     def _marked(self, marked: str, what: str) -> Text:
         return marked_text(
-            "", marked.encode(errors="replace").decode(), self.vocabulary, False, what
+            "text", marked.encode(errors="replace").decode(), self.vocabulary, False, what
         )
 
     def _unknown(self, texts: Sequence[Text]) -> list[str]:
@@ -246,6 +298,11 @@ class Model:
             )
             if token == each.roles.unknown
         ]
+
+    def _warn_of_unknown_in(self, prompts: Sequence[Text]) -> None:
+        if texts := [each for each in prompts if each.document.words]:
+            words = sum(len(each.document.words) for each in texts)
+            self._warn_of_unknown(len(self._unknown(texts)) / words)
 
     def _warn_of_unknown(self, share: float) -> None:
         if share > _MANY_UNKNOWN:

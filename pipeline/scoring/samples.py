@@ -1,9 +1,27 @@
 """The rows that `generate` gives, and the same as marked text."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import pandas as pd
 
+from pipeline.base.errors import UserError
+from pipeline.scoring.mentions import located, require_answers
 from pipeline.text.marks import Token, format_marks
+from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
+
+
+def as_prompt(text: Text) -> Text:
+    """With each of its marks, under the number that it was given."""
+    if text.spans is None:
+        raise UserError("A corpus holds no prompts. Give a text, a list of them or a table.")
+    require_answers([text])
+    marks = [each._replace(entity=int(each.label), dropped=None) for each in text.mentions or ()]
+    for outer, inner in pairwise(marks):
+        if inner.first <= outer.last:
+            raise UserError(f"A prompt's mentions cannot nest, as {located(text, inner)} does.")
+    return replace(text, mentions=marks)
 
 
 def sample_table(prompt: Text, added: list[Token]) -> pd.DataFrame:
@@ -14,6 +32,12 @@ def sample_table(prompt: Text, added: list[Token]) -> pd.DataFrame:
             given[word] = given[word]._replace(entity=entity, starts_mention=word == first)
     table = pd.DataFrame(given + added, columns=Token._fields).astype({"entity": "Int64"})
     return table.assign(generated=table.index >= len(given))
+
+
+def as_prose(words: list[Token]) -> str:
+    """On one line, with ordinary spacing, and with mentions in numbered brackets."""
+    spaces = usual_spacing([each.word for each in words], [0])
+    return format_marks(words, ["", *(" " * space for space in spaces)])
 
 
 def to_text(generated: pd.DataFrame) -> str:

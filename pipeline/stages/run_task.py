@@ -12,6 +12,7 @@ from pipeline.base import layout
 from pipeline.base.files import write_json
 from pipeline.config import Params
 from pipeline.report.results import load_results
+from pipeline.scoring.loading import with_wordings
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
 from pipeline.tasks._running import (
@@ -37,7 +38,7 @@ def run(name: str) -> None:
     found: dict[str, dict[str, Figure]] = {}
     with _sharing(params):
         for run in params.runs:
-            models = (project_model(run, seed) for seed in params.seeds)
+            models = (with_wordings(project_model(run, seed)) for seed in params.seeds)
             log.info("%s: %s", name, run)
             try:
                 found[run] = _over_seeds([figures_of(name, each, options) for each in models])

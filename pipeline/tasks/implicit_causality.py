@@ -23,6 +23,9 @@ DATA = Data(
     "c203d1d3952dff76eed1e506c3099669255e52b489da7027d24d69676ae283e6",
 )
 _FRAME = re.compile(r"(The \S+) (.+) (the \S+) because")
+_SLOTS = ["subject", "phrase", "object"]
+# No pronoun tells these apart. Each pair comes in both orders, so a name's frequency cancels out.
+_NAMES = [("John", "David"), ("Michael", "James"), ("Mary", "Susan"), ("Sarah", "Linda")]
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
@@ -35,13 +38,12 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     towards_subject = score_endings(model, pairs)["log_probability"] * (2 * rows["isHigh"] - 1)
     leanings = {"pronoun": towards_subject.groupby(rows["verb"]).mean()}
     if model.referents:
-        frames = parts[0].drop_duplicates()
-        marked = [_FRAME.sub(r"[\1]1 \2 [\3]2 because", frame) for frame in frames]
-        texts = [marked_text(0, each, model.vocabulary, False, each) for each in marked]
-        found = model.referents_after(texts)
-        subject, other = (found["probability"][found["entity"] == n].to_numpy() for n in "12")
-        odds = pd.Series(np.log(subject) - np.log(other), frames.index)
-        leanings["referent"] = odds.groupby(rows["verb"]).mean()
+        frames = parts[0].drop_duplicates().str.extract(_FRAME).set_axis(_SLOTS, axis=1)
+        leanings["referent"] = _subject_odds(model, frames.join(rows["verb"]))
+        verbs = frames.join(rows["verb"]).drop_duplicates("verb")[["phrase", "verb"]]
+        names = pd.DataFrame([*_NAMES, *(pair[::-1] for pair in _NAMES)], columns=_SLOTS[::2])
+        if not model.is_closed:  # which would not know the names
+            leanings["same_gender"] = _subject_odds(model, verbs.merge(names, "cross"))
 
     human = rows.groupby("verb")["bias"].first()
     sample = options.resampled_by(range(len(human)))
@@ -51,6 +53,15 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
         pair = np.stack([leaning.to_numpy(), human.to_numpy()])
         correlation = sample.statistic(partial(_spearman, pair))
         yield Figure(f"{name}_correlation", correlation, "the verb's length", baseline)
+
+
+def _subject_odds(model: Subject, frames: pd.DataFrame) -> pd.Series:
+    """By verb, the mean log odds that the subject is mentioned next, and not the object."""
+    marked = ("[{}]1 {} [{}]2 because".format(*each) for each in frames[_SLOTS].to_numpy())
+    texts = [marked_text(0, each, model.vocabulary, False, each) for each in marked]
+    found = model.referents_after(texts)
+    subject, other = (found["probability"][found["entity"] == n].to_numpy() for n in "12")
+    return pd.Series(np.log(subject) - np.log(other), frames.index).groupby(frames["verb"]).mean()
 
 
 def _spearman(pair: np.ndarray, verbs: np.ndarray) -> float:

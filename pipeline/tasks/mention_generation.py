@@ -47,7 +47,7 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     rows["right"] = rows["has_entity"] & rows["has_wording"]
 
     # A plain model prefers an entity by its likeliest wording.
-    rows["of_entity"] = scores["log_referent"] if model.referents else rows["model"]
+    rows["of_entity"] = scores["log_referent"] if model.has_entities else rows["model"]
     entities = rows.groupby(["slot", "entity"], as_index=False).agg(
         model=("of_entity", "max"), baseline=("baseline", "max"), right=("has_entity", "any")
     )
@@ -71,7 +71,7 @@ def _wordings(model: Subject, texts: list[Text], rows: pd.DataFrame) -> pd.DataF
     spelled = rows.assign(words=[tuple(each.words) for each in rows["continuation"]])
     own = spelled.drop_duplicates(["slot", "words"])
     own = own.assign(right=own["has_wording"])
-    if not model.referents:
+    if not model.has_entities:
         return own
     unlabelled = [each._replace(entity=None) for each in own["continuation"]]
     return own.assign(

@@ -42,7 +42,7 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     )
     steps = {"gain": (plain, with_words, "length and frequency alone")}
     if options.resolver and model.referents:
-        resolver = Annotator(options.resolver, model.scorer.trained.model.device)
+        resolver = Annotator(options.resolver, model.scorer.device)
         labelled = resolved(resolver, _texts(written, resolver), texts, model.rules)
         referents = _referent_surprisal(model.score_mentions(labelled), scored)
         with_starts = with_words.assign(starts=referents.notna().astype(float))

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.base.errors import UserError
 from pipeline.text.document import Document, Mention
-from pipeline.text.marks import Span, parse_marks, places_in_marked
+from pipeline.text.marks import ASKED, Span, parse_marks, places_in_marked
 from pipeline.text.rules import RuledMention
 from pipeline.text.spacing import without_layout
 from pipeline.text.splitting import Word, is_unfinished, lines_of, sentences_of
@@ -62,12 +62,16 @@ def _mentions(
     words: list[str], spans: np.ndarray, marks: list[Span], what: str
 ) -> list[RuledMention]:
     mentions: list[RuledMention] = []
+    around: list[tuple[int, int]] = []  # the last character and word of those that may be open
     starts, ends = np.ascontiguousarray(spans.T, dtype=np.int64)
     for start, stop, entity in marks:
         first, last = int(ends.searchsorted(start, "right")), int(starts.searchsorted(stop)) - 1
         if first > last:
-            raise UserError(f"A mention of {what} has no words.")
-        if mentions and first <= mentions[-1].last:
-            raise UserError(f"Two mentions of {what} share the word {words[first]!r}.")
-        mentions.append(RuledMention(entity, str(entity), first, last, False, None))
+            raise UserError(f"The mention after word {first} of {what} has no words.")
+        while around and around[-1][0] <= start:
+            if first <= around.pop()[1]:
+                raise UserError(f"Two mentions of {what} share the word {words[first]!r}.")
+        around.append((stop, last))
+        number, label = (-1, ASKED) if entity is None else (entity, str(entity))
+        mentions.append(RuledMention(number, label, first, last, False, None))
     return mentions

@@ -180,7 +180,7 @@ def test_the_commands(folders, tmp_path):
     timed = json.loads(cli(tmp_path, "bench", "pretrained", model, "--rounds", 1, "--json").stdout)
     assert timed["float32"]["most_error_bits"] < 0.001
     for arguments, told in (
-        (("next", model, "[a]1"), "predicts no referents"),
+        (("next", model, "[a]1 und"), "do not look like English"),
         (("score", model, "a.txt", "--context", 999), f"at most {CONTEXT}"),
         (("score", model, "a.txt", "--stride", 999), "below the context"),
         (("score", folders / "gpt2", "a.txt"), "Give it as hf:"),

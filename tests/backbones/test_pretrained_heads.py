@@ -195,11 +195,12 @@ def test_a_run_scores_and_generates(project, run):
         short[:-1], longer[: len(short) - 1], atol=1e-3, check_dtype=False
     )
     assert short["surprisal"].notna().all()
-    assert short["p_mention"].notna().all() == bool(model.referents)
+    assert short["p_mention"].notna().all() == model.has_entities
     rows = pipeline.generate(model, "[Mary]7 met", length=9)
     assert rows["generated"].tolist() == [False] * 2 + [True] * 9
     assert pipeline.to_text(rows).startswith("[Mary]7 met")
     assert len(pipeline.generate(model, length=3)) == 3
+    assert bool(model.referents) == (model.has_entities or run == "gpt2")  # by its wordings
     if model.referents:
         referents = model.next_referent("[Mary]7 met [the miller]2 because")
         assert referents["entity"].tolist() == ["new", "7", "2"]

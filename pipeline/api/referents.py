@@ -1,0 +1,64 @@
+"""Fitting the weights by which a pretrained model predicts referents."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from pydantic import PositiveInt
+
+from pipeline.api.models import Place, loaded
+from pipeline.api.tasks import Split
+from pipeline.base.errors import UserError
+from pipeline.base.files import write_json
+from pipeline.base.validation import validate
+from pipeline.config import Section
+from pipeline.project import defaults
+from pipeline.project.template import params_anywhere
+from pipeline.scoring.provenance import KEY, stamped
+
+if TYPE_CHECKING:
+    from pipeline.scoring.model import Model
+
+
+class _Arguments(Section):
+    limit: PositiveInt | None
+    split: Split | None
+    widen_heads: bool
+
+
+def fit_referents(
+    model: "Model",
+    on: Place,
+    out: Place,
+    *,
+    split: Split | None = None,
+    limit: int | None = None,
+    widen_heads: bool = False,
+) -> pd.DataFrame:
+    """A row per weight, fitted to the corpus `on`. `out` is a file for `referent_weights`."""
+    from pipeline.corpus.part import read_part
+    from pipeline.scoring.mentions import with_all_kept
+    from pipeline.tasks._task import Options
+    from pipeline.text.texts import under_rules
+    from pipeline.wordings.fitting import fit
+    from pipeline.wordings.referents import WordingReferents, require_english
+    from pipeline.wordings.weights import Weights
+
+    given = {"split": split, "limit": limit, "widen_heads": widen_heads}
+    validate(_Arguments, given, "Wrong argument")
+    if not isinstance(referents := loaded(model).referents, WordingReferents):
+        raise UserError(
+            f"The weights are for a pretrained model as it is, and {model.name} is none."
+        )
+    params = params_anywhere()
+    rules = defaults.with_arguments(defaults.MENTIONS, widen_heads=widen_heads)
+    read = read_part(Path(on), split, params.corpus, rules, "train")
+    texts = [under_rules(text, rules) for text in Options(params, limit).some(list(read.values()))]
+    require_english(texts)
+    weights = fit(referents.reader, list(map(with_all_kept, texts)), texts)
+    rows = [(group, *each) for group, own in weights.items() for each in own.items()]
+    table = pd.DataFrame(rows, columns=["group", "name", "weight"])
+    stamped(table, model, on=on, documents=len(texts), referent_weights=None, **given)
+    saved = Weights(fitted=table.attrs[KEY], widen_heads=widen_heads, weights=weights)
+    write_json(Path(out), saved.model_dump())
+    return table

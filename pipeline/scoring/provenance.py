@@ -1,0 +1,42 @@
+"""What made a table: the model, its revision, the options, and our own version."""
+
+import json
+from functools import cache
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pipeline.base.files import tree_digest
+from pipeline.project.code_digest import PACKAGE
+
+if TYPE_CHECKING:
+    from pipeline.scoring.model import Model
+
+KEY = "provenance"
+
+
+@cache
+def version() -> str:
+    """With a digest of the code, since a project's copy of it may be edited."""
+    try:
+        release = metadata.version("entitylm")
+    except metadata.PackageNotFoundError:
+        release = "unknown"
+    return f"{release}+{tree_digest(PACKAGE, PACKAGE.rglob('*.py'))[:12]}"
+
+
+def stamped(rows: pd.DataFrame, model: "Model", **options: object) -> pd.DataFrame:
+    """With `attrs["provenance"]`. Options that were left empty go without saying."""
+    about = dict(model.about)
+    names = {"model": about.pop("model"), "revision": about.pop("revision")}
+    given = {k: v for k, v in (about | options).items() if v is not None and v != ()}
+    plain = json.loads(json.dumps(given, default=str))
+    rows.attrs[KEY] = names | {"options": plain, "version": version()}
+    return rows
+
+
+def as_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """For a CSV file, which has no other place for it."""
+    facts = rows.attrs[KEY] | {"options": json.dumps(rows.attrs[KEY]["options"])}
+    return rows.assign(**{f"entitylm_{name}": value for name, value in facts.items()})

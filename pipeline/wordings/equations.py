@@ -1,0 +1,72 @@
+"""Whom the expected forms would mean. For an entity e and a form x:
+
+    J(e, x)  = P_LM(x) g(x) r(e | x)
+    M(e)     = the sum of J(e, x) over x
+    P(e)     ~ M(e)^alpha exp(theta . salience(e))
+    P(x | e) = J(e, x) / M(e)
+
+candidates.py names the shapes, and terms.py the weights.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pipeline.wordings.candidates import Candidates
+from pipeline.wordings.terms import PRONOUN_ROLES, ROLE_OF_PRONOUN, TERMS
+
+_LARGEST_SCORE = 25  # so that no sum of exponentials overflows
+
+
+class Prediction(NamedTuple):
+    """Each is [R]."""
+
+    probability: Tensor  # P(e)
+    p_pronoun: Tensor  # P(x is a pronoun | e)
+    likelihood: Tensor  # P(the wording that was said | e), without P_LM, which all rows share
+
+
+def sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    return values.new_zeros(groups, *values.shape[1:]).index_add(0, group, values)
+
+
+def normalised(values: Tensor, place: Tensor) -> Tensor:
+    return values / sums(values, place, int(place[-1]) + 1).index_select(0, place)
+
+
+def predict(candidates: Candidates, weights: Mapping[str, Tensor]) -> Prediction:
+    rows, place, pronoun_mass, forms, noun_mass, form_place, links, link_row, link_form, *said = (
+        map(torch.from_numpy, candidates)
+    )
+    places, every_row = len(pronoun_mass), torch.arange(len(rows))
+    pronoun, form, opening = (each[place] for each in said)
+
+    def factors(group: str, features: Tensor) -> Tensor:
+        scores = TERMS[group].scores(features, weights[group])
+        return scores.clamp(-_LARGEST_SCORE, _LARGEST_SCORE).exp()
+
+    resolved = normalised(factors("pronoun", rows), place)  # r: [R, role]
+    of_place = forms[torch.searchsorted(form_place, torch.arange(places))]
+    g_pronoun = factors("pronoun_form", of_place)
+    by_role = sums((pronoun_mass * g_pronoun).T, ROLE_OF_PRONOUN, len(PRONOUN_ROLES)).T
+    as_pronoun = (resolved * by_role.index_select(0, place)).sum(1)
+    said_pronoun = g_pronoun[place, pronoun] * resolved[every_row, ROLE_OF_PRONOUN[pronoun]]
+
+    # r is (base + extra) / total. Few rows have a link to a form, so no [R, F] table is needed.
+    base = factors("noun", rows)
+    extra = base.index_select(0, link_row) * factors("link", links)
+    total = sums(base, place, places)[form_place] + sums(extra, link_form, len(forms))
+    g_noun = factors("noun_form", forms) / total
+    share = noun_mass * g_noun
+    as_noun = (base * sums(share, form_place, places).index_select(0, place)).sum(1)
+    as_noun = as_noun.index_add(0, link_row, (extra * share.index_select(0, link_form)).sum(1))
+    said_extra = extra[torch.arange(len(links)), opening[link_row]] * (link_form == form[link_row])
+    said_noun = base[every_row, opening].index_add(0, link_row, said_extra) * g_noun[form, opening]
+
+    mass = (as_pronoun + as_noun).clamp_min(1e-30)
+    log_mass = normalised(mass, place).log()
+    combined = mass * factors("combiner", torch.column_stack([rows, log_mass]))[:, 0]
+    likelihood = torch.where(pronoun >= 0, said_pronoun, said_noun) / mass
+    return Prediction(normalised(combined, place), as_pronoun / mass, likelihood)

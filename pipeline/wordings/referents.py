@@ -1,0 +1,62 @@
+"""The `Referents` of a causal language model that was never taught any."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pipeline.base.errors import UserError, called
+from pipeline.base.files import file_digest
+from pipeline.inference.referents import Forecast, Question
+from pipeline.text.language import is_english
+from pipeline.text.texts import Text
+from pipeline.wordings.candidates import batches, read
+from pipeline.wordings.equations import predict
+from pipeline.wordings.reader import FormReader
+from pipeline.wordings.weights import BUILTIN, Weights
+
+if TYPE_CHECKING:
+    from pipeline.backbones._network import Network
+
+
+def require_english(texts: Sequence[Text]) -> None:
+    if foreign := next((text for text in texts if not is_english(text.document.words)), None):
+        raise UserError(
+            f"The words of {called(foreign.name)} do not look like English. A language model's "
+            "referents come from English pronouns and determiners, so they serve no other "
+            "language. For that, train an entity model on a corpus in it."
+        )
+
+
+class WordingReferents:
+    reads_nested = True
+
+    def __init__(self, network: "Network", weights: Path | None = None) -> None:
+        self._network, self._own = network, Weights.load(weights) if weights else None
+        self.widens_heads = bool(self._own and self._own.widen_heads)
+        digest = file_digest(weights or BUILTIN)[:12]
+        self.about: dict[str, object] = {"referent_weights": f"{weights or 'builtin'}@{digest}"}
+
+    @cached_property
+    def reader(self) -> FormReader:
+        return FormReader(self._network)
+
+    def at(
+        self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
+    ) -> Iterator[Forecast]:
+        """It has no `p_mention`: a likely "the" or "it" need not start one."""
+        require_english(texts)
+        weights = (self._own or Weights.load(BUILTIN)).tensors()
+        found = read(self.reader, texts, questions)
+        for numbers, entities, candidates in batches(texts, questions, *found, whole_phrases):
+            bounds = np.cumsum([1 + len(each) for each in entities])[:-1]
+            parts = (
+                np.split(each.double().numpy(), bounds) for each in predict(candidates, weights)
+            )
+            for number, known, prior, p_pronoun, likelihood in zip(
+                numbers, entities, *parts, strict=True
+            ):
+                joint = prior * likelihood if questions[number].wording else prior
+                yield Forecast(number, known, joint / joint.sum(), np.nan, p_pronoun)

@@ -1,0 +1,272 @@
+"""Referents from a language model's wordings, on a tiny random model that knows some English."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+import pipeline
+from pipeline.inference.referents import Question
+from pipeline.scoring.continuations import Continuation
+from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
+from pipeline.text.language import is_english
+from pipeline.text.raw import marked_text
+from pipeline.wordings import candidates, fitting
+from pipeline.wordings.equations import predict
+from pipeline.wordings.terms import ROLE_OF_PRONOUN, TERMS
+from pipeline.wordings.weights import BUILTIN, Weights
+from tests.corpus.writers import jsonlines, write
+from tests.helpers import cli, released_model
+from tests.tiny_networks import CONFIGS
+
+STORY = (
+    "[Mary]1 met [[the miller]2's dog]3 at [dawn]4. [She]1 fed [[its]3 pups]5 and said, "
+    '("[They]5 like [me]1.")\n\n[The miller]2 saw [a man who hurt [himself]6]6 near [the dog]3'
+)
+PREFIX = "[Mary]1 met [the miller]2 because"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, tokenizer = tmp_path_factory.mktemp("english"), Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder, alphabet = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        initial_alphabet=alphabet, special_tokens=["<|end|>"], show_progress=False
+    )
+    words = 'The She Mary miller dog pups man met because The (" ' + " ".join(FORM_WORDS)
+    tokenizer.train_from_iterator([words], trainer)
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>"
+    ).save_pretrained(folder)
+    torch.manual_seed(0)
+    size = tokenizer.get_vocab_size()
+    config = CONFIGS["gpt2"](vocab_size=size, initializer_range=0.4, bos_token_id=0, eos_token_id=0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return pipeline.load_model(f"hf:{folder}")
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """Whoever is named first returns, as a pronoun."""
+    names = ["Mary", "Ann", "Ida", "Eve", "Una"]
+    clusters = [[[0, 0], [5, 5], [7, 7], [10, 10]], [[2, 3]], [[7, 8]]]
+    lines = (
+        jsonlines(
+            name,
+            ([f"{name} met a man .".split(), f"She fed her {pet} as she sang".split()], clusters),
+        )
+        for name, pet in zip(names, ["dog", "cat", "hen", "cow", "pig"], strict=True)
+    )
+    return write(tmp_path / "corpus/a.jsonl", "".join(lines))
+
+
+@torch.no_grad()
+def test_the_reader_gives_the_networks_own_probabilities(folder, model):
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    def following(text, *words):
+        probs = network(torch.tensor([[0, *tokenizer(text).input_ids]])).logits[0, -1].softmax(0)
+        return probs[[tokenizer(word).input_ids[0] for word in words]].numpy()
+
+    reader = model.referents.reader
+    text = marked_text(0, "Mary met the miller. She left", model.vocabulary, False, "")
+    inside, at_start = reader.expected([text], [(0, 2), (0, 5)], {0: ["dog", "mary"]})
+    she = inside.form_words[FORM_WORDS.index("she")]
+    assert she == pytest.approx(following("Mary met", " she", " She").sum(), rel=1e-3)
+    for found, prefix in (
+        (inside.pieces[0], "Mary met"),
+        (inside.pieces[1], "Mary met the"),
+        (at_start.pieces[1], "Mary met the miller. The"),
+    ):
+        np.testing.assert_allclose(found, np.diag(following(prefix, " dog", " Mary")), rtol=1e-3)
+    fits = following("As for the miller,", " he", " she", " it", " they")
+    np.testing.assert_allclose(np.exp(reader.agreement(["the miller"])[0]), fits / fits.sum(), 1e-3)
+
+
+def test_the_equations_equal_a_sum_over_every_form(model):
+    text = marked_text(0, STORY, model.vocabulary, False, "")
+    asked = [Question(0, len(text.document.words), ["the", "miller"])]
+    read = candidates.read(model.referents.reader, [text], asked)
+    ((*_, own),) = candidates.batches([text], asked, *read, False)
+    torch.manual_seed(0)
+    weights = {group: torch.randn(len(terms.names)) / 3 for group, terms in TERMS.items()}
+
+    def factors(group, features):
+        return TERMS[group].scores(torch.tensor(features).float(), weights[group]).exp().numpy()
+
+    joint = {}
+    for index, pronoun in enumerate(PRONOUNS):
+        r = factors("pronoun", own.rows)[:, ROLE_OF_PRONOUN[index]]
+        g = factors("pronoun_form", own.forms)[0, index]
+        joint[pronoun] = own.pronoun_mass[0, index] * g * r / r.sum()
+    for form, opening in np.ndindex(own.noun_mass.shape):
+        r, is_linked = factors("noun", own.rows)[:, opening], own.link_form == form
+        r[own.link_row[is_linked]] *= 1 + factors("link", own.links)[is_linked, opening]
+        g = factors("noun_form", own.forms)[form, opening]
+        joint[form, opening] = own.noun_mass[form, opening] * g * r / r.sum()
+    mass = sum(joint.values())
+    prior = mass * factors("combiner", np.column_stack([own.rows, np.log(mass / mass.sum())]))[:, 0]
+    said = own.said_form[0], OPENINGS.index("definite")
+    assert said[0] > 0
+    found = predict(own, weights)
+    np.testing.assert_allclose(found.probability, prior / prior.sum(), rtol=1e-3)
+    np.testing.assert_allclose(found.p_pronoun, sum(map(joint.get, PRONOUNS)) / mass, rtol=1e-3)
+    np.testing.assert_allclose(found.likelihood, joint[said] / own.noun_mass[said] / mass, 1e-3)
+
+
+def test_every_mention_has_a_row_with_its_form(model):
+    rows = pipeline.score_mentions(model, STORY, marked=True)
+    assert rows["entity"].tolist() == list("1324153512663")
+    assert rows["form"].tolist() == [
+        *("name", "possessive", "definite", "bare", "pronoun", "possessive", "pronoun"),
+        *("pronoun", "pronoun", "definite", "indefinite", "pronoun", "definite"),
+    ]
+    assert rows["length"].tolist() == [1, 4, 2, 1, 1, 2, 1, 1, 1, 2, 5, 1, 2]
+    assert rows["is_new"][10:].tolist() == [True, True, False]  # the man has not ended yet
+    np.testing.assert_allclose(rows["surprisal"], -np.log2(rows["probability"]))
+    assert rows["surprisal"][0] == 0
+    assert rows["p_pronoun"].between(0, 1).all()
+
+
+@pytest.mark.parametrize("context", [None, 12])
+def test_a_row_is_what_next_says_of_the_text_cut_before_its_mention(folder, context):
+    model = pipeline.load_model(f"hf:{folder}", context=context)
+    rows = pipeline.score_mentions(model, STORY, marked=True)
+    cuts = {2: "[[the m", 3: "[dawn", 4: "[She", 6: "[[its", 7: "[They", 8: "[me", 12: "[the dog"}
+    for row, opening in cuts.items():
+        found = pipeline.next_referent(model, STORY.partition(opening)[0]).set_index("entity")
+        own = found.loc["new" if rows["is_new"][row] else rows["entity"][row]]
+        for column in ("probability", "p_pronoun"):
+            assert own[column] == pytest.approx(rows[column][row], rel=1e-3)
+        assert found["probability"].sum() == pytest.approx(1)
+    cut = pipeline.score_mentions(model, STORY.partition(" saw")[0], marked=True)
+    pd.testing.assert_frame_equal(cut, rows[:10], rtol=1e-3)
+
+
+def test_a_text_gets_the_same_rows_among_others_and_in_small_batches(model, monkeypatch):
+    alone = pipeline.score_mentions(model, [STORY], marked=True).drop(columns="document")
+    monkeypatch.setattr(candidates, "_ROWS_AT_ONCE", 9)
+    rows = pipeline.score_mentions(model, [PREFIX, "No marks", STORY, PREFIX], marked=True)
+    own = rows[rows["document"] == 3].drop(columns="document").reset_index(drop=True)
+    pd.testing.assert_frame_equal(own, alone, rtol=1e-3)
+
+
+def test_a_given_wording_points_to_its_entity(model):
+    prefix = "[Mary]1 met [the miller]2. [She]1 smiled at [him]2. Then"
+    prior = pipeline.next_referent(model, prefix)
+    for wording, entity in (("Mary", "1"), ("she", "1"), ("he", "2"), ("the miller", "2")):
+        rows = pipeline.next_referent(model, f"{prefix} [{wording}]?")
+        assert rows["entity"].tolist() == ["new", "1", "2"]
+        assert rows["probability"].sum() == pytest.approx(1)
+        assert rows["entity"][rows["probability"].idxmax()] == entity
+        np.testing.assert_allclose(rows["p_pronoun"], prior["p_pronoun"], rtol=1e-4)
+
+
+def test_an_entity_model_answers_a_wording_by_bayes_rule():
+    trained = pipeline.load_model(released_model("entity_pointer"))
+    prefix = "[Dunia]4 lit [Noren]2."
+    prior, given = (trained.next_referent(prefix + more) for more in ("", " [Noren]?"))
+    text = marked_text(0, f"{prefix} Noren", trained.vocabulary, False, "")
+    wanted = [Continuation(0, 4, ["Noren"], (), e) for e in (9, 4, 2)]
+    words = np.exp(trained.log_probabilities([text], wanted)["log_probability"])
+    joint = prior["probability"] * words
+    np.testing.assert_allclose(given["probability"], joint / joint.sum(), rtol=1e-3)
+    assert not np.allclose(given["probability"], prior["probability"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "told"),
+    [
+        ("[Mary]1 met [John", "opens at character 13 of item 2 is never closed"),
+        ("[Mary]1 met [John] and", "character 18 of item 2"),
+        ("[Mary]1 said [she]? left", "'she' at word 3 of item 2 has a ?"),
+        ("[Mary]1 fed [[her]? dog]2", "'her' at word 3 of item 2"),
+        ("[Mary]1 met [him]? [she]?", "'him' at word 3 of item 2"),
+        ("[Maria]1 erschreckte [Hans]2, weil", "item 2 do not look like English"),
+    ],
+)
+def test_a_bad_prefix_is_refused_with_its_item_and_place(model, prefix, told):
+    with pytest.raises(pipeline.UserError) as error:
+        pipeline.next_referent(model, [PREFIX, prefix])
+    assert told in str(error.value)
+
+
+def test_marks_that_a_command_or_a_model_cannot_take(model):
+    with pytest.raises(pipeline.UserError, match="word 3 of item 1 needs a number"):
+        pipeline.score_mentions(model, ["[Mary]1 said [she]?"], marked=True)
+    trained = pipeline.load_model(released_model("setlm"))
+    with pytest.raises(pipeline.UserError, match=r"'Dunia' at word 3 of item 1.*cannot nest"):
+        pipeline.next_referent(trained, ["[Dunia]1 lit [[Dunia]1 candle]2"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Mary met John", True),
+        ("Zo\u00eb van der Berg saw the \u6771\u4eac office", True),
+        ("Marie a vu Jean parce que", False),
+        ("Mar\u00eda asust\u00f3 a Juan porque", False),
+        ("\u041c\u0430\u0448\u0430 \u0443\u0448\u043b\u0430", False),
+        ("mtoto anasoma kitabu " * 20, False),
+    ],
+)
+def test_english_is_told_from_other_languages(text, expected):
+    assert is_english(text.split()) == expected
+
+
+def test_tags_tell_a_name_from_a_sentences_first_word():
+    assert [form_of(["Dogs"], [tag]) for tag in ("NNS", "NNP", "")] == ["bare", "name", "name"]
+
+
+def test_refitted_weights_learn_a_corpus_and_serve_every_command(folder, corpus, monkeypatch):
+    monkeypatch.setattr(fitting, "_LEAST_STEPS", 40)
+    name, home = f"hf:{folder}", corpus.parents[1]
+    cli(home, "fit-referents", name, "--on", corpus, "--limit", 4, "--out", "mine.json")
+    assert Weights.load(home / "mine.json").fitted["options"]["documents"] == 4
+    command, mine = ("task", "referents", name, "--on", corpus, "--json"), "--referent-weights"
+    shipped, own = (json.loads(cli(home, *command, *m).stdout) for m in ((), (mine, "mine.json")))
+    assert own["bits"] < shipped["bits"] / 2
+    assert own["accuracy"] == own["accuracy_baseline"] == 1
+    assert own["bits_baseline"] == shipped["bits_baseline"]
+    assert (
+        cli(home, "next", name, PREFIX).stdout
+        != cli(home, "next", name, PREFIX, mine, "mine.json").stdout
+    )
+
+    write(home / "old.json", BUILTIN.read_text().replace('"log_mass"', '"mass"'))
+    for arguments, told in (
+        (("next", name, PREFIX, mine, "old.json"), "'log_mass' under combiner"),
+        (("next", name, PREFIX, mine, "none.json"), "is not a file"),
+        (("next", released_model("setlm"), PREFIX, mine, "mine.json"), "is for a pretrained"),
+        (("fit-referents", released_model("setlm"), "--on", corpus, "--out", "a.json"), "is none"),
+    ):
+        assert told in cli(home, *arguments, fails=True).stderr
+
+
+def test_the_task_asks_every_model_about_the_same_mentions(model, corpus):
+    trained = pipeline.load_model(released_model("entitynlm"))
+    ours, theirs = (pipeline.task("referents", each, on=corpus) for each in (trained, model))
+    rows = pipeline.score_mentions(trained, corpus)
+    assert ours["value"].tolist() == pytest.approx(
+        [(rows["rank"] == 1).mean(), rows["surprisal"].mean()]
+    )
+    assert ours["baseline_value"].tolist() == theirs["baseline_value"].tolist()
+    with pytest.raises(pipeline.UserError, match=r"cannot do the task referents.*plain"):
+        pipeline.task("referents", released_model("rnn_small"), on=corpus)
+
+
+def test_the_benchmark_counts_its_rows(folder, corpus):
+    printed = cli(folder, "bench", "mentions", f"hf:{folder}", corpus, "--rounds", 1, "--json")
+    figures = json.loads(printed.stdout)["mentions"]
+    assert (figures["words"], figures["mentions"]) == (60, 30)
