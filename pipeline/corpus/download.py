@@ -42,11 +42,11 @@ def cached_corpus(source: PublishedSource) -> Path:
 
 def cached_files(repository: Repository, name: str, digest: str | None = None) -> Path:
     """The same for one repository. Without a digest, a mirror is trusted."""
-    return _cached(name, [repository], digest, repository.folder)
+    return _cached(name, [repository], digest) / repository.folder
 
 
-def _cached(name: str, repositories: list[Repository], digest: str | None, below: str = "") -> Path:
-    """`digest` is of the files and their names `below` that folder, which is returned."""
+def _cached(name: str, repositories: list[Repository], digest: str | None) -> Path:
+    """`digest` is of the files and their names, which start with their repository's folder."""
 
     def check(root: Path) -> None:
         files = [path for each in repositories for path in each.files_in(root / each.folder)]
@@ -57,13 +57,13 @@ def _cached(name: str, repositories: list[Repository], digest: str | None, below
                 for pattern in each.include:
                     if not any((root / each.folder).glob(pattern)):
                         raise _NotHereError(f"no {pattern}")
-        elif (found := tree_digest(root / below, files)) != digest:
+        elif (found := tree_digest(root, files)) != digest:
             raise _NotHereError(f"its {len(files)} files have the digest {found}, not {digest}")
 
     cached = cache_folder() / (digest or repositories[0].commit)
     try:
         check(cached)
-        return cached / below
+        return cached
     except _NotHereError as reason:
         reasons = [f"cache {cache_folder()}: {reason}"]
     for place, get in ((f"mirror {mirror_folder()}", _from_mirror), ("origin", _from_origin)):
@@ -76,7 +76,7 @@ def _cached(name: str, repositories: list[Repository], digest: str | None, below
             reasons.append(f"{place}: {reason}")
         else:
             log.info("Took %s from the %s.", name, place)
-            return cached / below
+            return cached
     folders = " and ".join(f"{repository.folder}/" for repository in repositories)
     raise CorpusUnavailableError(
         "\n".join(

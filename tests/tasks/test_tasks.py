@@ -11,6 +11,7 @@ import transformers
 
 import pipeline
 from pipeline.base.errors import UserError
+from pipeline.base.files import tree_digest
 from pipeline.corpus.collect import read_documents
 from pipeline.scoring.model import Model
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
@@ -18,6 +19,7 @@ from pipeline.text.document import Document
 from pipeline.text.phrases import phrase_start
 from pipeline.text.raw import marked_text
 from pipeline.text.rules import apply_rules
+from tests.corpus.writers import write
 from tests.helpers import ROOT, cli, params_with, released_model, write_params
 from tests.tiny_networks import PLAIN, save_causal
 
@@ -33,12 +35,15 @@ def data(tmp_path, monkeypatch):
     """Writes a file where a task will look for its data."""
     monkeypatch.setattr(_task.Data, "fetch", lambda self: tmp_path)
 
-    def write(name, text):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-        return tmp_path / name
+    return lambda name, text: write(tmp_path / name, text)
 
-    return write
+
+def test_a_tasks_digest_names_its_files_with_their_folder(tmp_path, monkeypatch):
+    """As the pinned digests do. Every other test here replaces `fetch`."""
+    file = write(tmp_path / "mine/items.csv", "a\n")
+    monkeypatch.setenv("ENTITYLM_MIRROR", str(tmp_path))
+    data = _task.Data("mine", str(tmp_path), "0" * 40, [file.name], tree_digest(tmp_path, [file]))
+    assert (data.fetch() / file.name).read_text() == "a\n"
 
 
 def figures(name, model, **options):
