@@ -47,10 +47,11 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     if not model.referents:
         raise CannotDoError("It asks for the next referent, and a plain model predicts none.")
     people, files = json.loads((DATA.fetch() / DATA.files[0]).read_bytes()), stories()
+    rules = model.rules
+    if not model.has_entities:  # it goes by wordings, so it needs whole phrases and not their heads
+        rules = rules.model_copy(update={"widen_heads": True})
     read = {
-        story: under_rules(
-            Text(story, next(read_documents(files[story], model.rules)), None), model.rules
-        )
+        story: under_rules(Text(story, next(read_documents(files[story], rules)), None), rules)
         for story in options.some(sorted(people))
     }
     texts = list(held_out(read, [model.learned]).values())

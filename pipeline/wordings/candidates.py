@@ -45,7 +45,7 @@ _AS_DETERMINER = np.array(  # "that" is mostly no determiner, and "her" as often
 )
 _LEAST_MASS = 2e-5  # a less likely piece counts as any other word, which spares most of the work
 _LONGEST_READ_WHOLE = 7  # of a longer mention, only the words up to the head are remembered
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE, _PLACES_AT_ONCE = 20_000, 200
 
 
 class Candidates(NamedTuple):
@@ -234,7 +234,7 @@ def batches(
                 own = entities.candidates(questions[number], forms, whole_phrases)
                 waiting.append((number, list(entities.discourse.rows), own))
                 rows += len(own.rows)
-            if waiting and (rows > _ROWS_AT_ONCE or not asked):
+            if waiting and (rows > _ROWS_AT_ONCE or len(waiting) > _PLACES_AT_ONCE or not asked):
                 numbers, known, parts = zip(*waiting, strict=True)
                 yield Batch(list(numbers), list(known), _joined(parts))
                 waiting, rows = [], 0

@@ -13,9 +13,9 @@ from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
 from pipeline.wordings.terms import TERMS
 
-_PRECISION = 1.0  # of a normal prior on each weight
-_WORDING_WEIGHT = 1.0  # of log P(x | e) beside log P(e)
-_PASSES, _LEAST_STEPS, _LEARNING_RATE = 10, 200, 0.1
+_PRECISION = 0.5  # of a normal prior on each weight
+_WORDING_WEIGHT = 0.25  # of log P(x | e) beside log P(e); chosen on development splits
+_PASSES, _LEAST_STEPS, _LEARNING_RATE = 15, 200, 0.1
 _DECIMALS = 3
 
 Example = tuple[Candidates, np.ndarray]  # with the row of each answer
