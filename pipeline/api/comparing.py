@@ -15,6 +15,7 @@ from pipeline.config import Device, SourcePart, load_params
 from pipeline.inputs.entries import read_entry
 from pipeline.project import defaults
 from pipeline.project.template import params_anywhere
+from pipeline.scoring.provenance import stamped
 
 if TYPE_CHECKING:
     from pipeline.scoring.model import Model
@@ -62,4 +63,6 @@ def compare(
         name: [replace(model, params=params.evaluate).with_filter(particles)]
         for name, model in named.items()
     }
-    return compare_models(seeds, texts, params.report)[0]
+    table, (first, *others) = compare_models(seeds, texts, params.report)[0], named.values()
+    options = {"on": on, "split": split, "particles": particles}
+    return stamped(table, first, others=[each.about for each in others], **options)

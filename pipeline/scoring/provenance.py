@@ -3,7 +3,7 @@
 import json
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -30,10 +30,14 @@ def stamped(rows: pd.DataFrame, model: "Model", **options: object) -> pd.DataFra
     """With `attrs["provenance"]`. Options that were left empty go without saying."""
     about = dict(model.about)
     names = {"model": about.pop("model"), "revision": about.pop("revision")}
-    given = {k: v for k, v in (about | options).items() if v is not None and v != ()}
-    plain = json.loads(json.dumps(given, default=str))
-    rows.attrs[KEY] = names | {"options": plain, "version": version()}
+    plain = json.loads(json.dumps(about | options, default=_as_json))
+    given = {name: value for name, value in plain.items() if value not in (None, [])}
+    rows.attrs[KEY] = names | {"options": given, "version": version()}
     return rows
+
+
+def _as_json(value: Any) -> object:
+    return list(value) if pd.api.types.is_list_like(value) else str(value)
 
 
 def as_columns(rows: pd.DataFrame) -> pd.DataFrame:
