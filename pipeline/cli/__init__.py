@@ -14,14 +14,25 @@ from pipeline.base.errors import UserError
 from pipeline.base.terminal import terminal_safe
 from pipeline.base.waiting import yield_to_other_work
 from pipeline.cli import bench, compare, coref, corpora, scoring, stages, task, tools
+from pipeline.cli.jobs import JOBS
 
+_EXAMPLES = {name: example for job in JOBS.values() for name, example in job.items()}
 _GROUPS = (stages, scoring, compare, task, coref, corpora, tools, bench)
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        command = super().get_command(ctx, name)
+        if command and name in _EXAMPLES:
+            command.epilog = f"\b\nExample:\n  entitylm {_EXAMPLES[name]}"
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                about = (self.commands[name].get_short_help_str(sys.maxsize) for name in names)
+                formatter.write_dl([(f"{a:<13}", b) for a, b in zip(names, about, strict=True)])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -47,7 +58,11 @@ class _Commands(click.Group):
     commands=[command for group in _GROUPS for command in group.COMMANDS],
 )
 def main() -> None:
-    """Entity language models, fairly compared. `dvc repro` runs the stages in order."""
+    """Entity language models, fairly compared.
+
+    In a project, `dvc repro` makes the paper's tables. `entitylm COMMAND --help` has a command's
+    options and an example.
+    """
     yield_to_other_work()
     logger = logging.getLogger("pipeline")
     logger.handlers = [logging.StreamHandler(sys.stderr)]

@@ -21,7 +21,7 @@ class _Benchmarks(click.Group):
 
 @click.group(cls=_Benchmarks, context_settings={"show_default": True})
 def bench() -> None:
-    """Time a part of the product. With no name, that is training."""
+    """Time a part of the product, by default its training."""
 
 
 def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
@@ -41,7 +41,7 @@ def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
 def training(
     runs: tuple[str, ...], vocabulary: int, rounds: int, seconds: float, as_json: bool
 ) -> None:
-    """Time training against stock PyTorch and against the machine's limit."""
+    """Time training against stock PyTorch and the machine's limit."""
     from pipeline.bench.training import measure
     from pipeline.project.template import params_anywhere
 
@@ -58,7 +58,7 @@ def training(
 def score(
     model: str, items: int, words: tuple[int, ...], rounds: int, against_torch: bool, as_json: bool
 ) -> None:
-    """Time `score` on short items against the same words as one text."""
+    """Time `score` on short items against one long text."""
     from pipeline.bench.scoring import measure
 
     _show(measure(model, items, words, rounds, against_torch), as_json)
@@ -71,7 +71,10 @@ def score(
 @_rounds
 @_as_json
 def pretrained(model: str, text: Path | None, tokens: int, rounds: int, as_json: bool) -> None:
-    """Time `score hf:` against plain transformers, and against minicons if that is installed."""
+    """Time `score hf:` against plain transformers.
+
+    If minicons is installed, it is timed too.
+    """
     from pipeline.bench.pretrained import measure
     from pipeline.inputs.file_kinds import read_whole
 
@@ -84,7 +87,7 @@ def pretrained(model: str, text: Path | None, tokens: int, rounds: int, as_json:
 @_rounds
 @_as_json
 def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
-    """Time `score --mentions` against plain `score` on an annotated file or folder."""
+    """Time `score --mentions` against plain `score`."""
     from pipeline.bench.scoring import measure_mentions
 
     _show(measure_mentions(model, corpus, rounds), as_json)
@@ -97,7 +100,7 @@ def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
 @_rounds
 @_as_json
 def resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
-    """Time `annotate` on the file TEXT against the forward pass of its encoder alone."""
+    """Time `annotate` against its encoder's forward pass."""
     from pipeline.bench.resolver import measure
     from pipeline.inputs.file_kinds import read_whole
 

@@ -34,7 +34,10 @@ def compare(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Give the report's measures for model folders on any corpus, each against the first."""
+    """Give the report's measures for models on any corpus.
+
+    Each MODEL is a folder, and is compared with the first.
+    """
     from pipeline.api import comparing
     from pipeline.inference.runtime import tune_process
     from pipeline.report.comparison import flat_figures, for_terminal

@@ -16,7 +16,7 @@ from pipeline.cli.options import PATH
 @click.option("--stats", is_flag=True, help="Print the counts alone; with --json, the totals.")
 @click.option("--allow-masked", is_flag=True, help="Read skeleton files, whose words are masked.")
 def inspect(path: Path, as_json: bool, stats: bool, allow_masked: bool) -> None:
-    """Show what the pipeline would read from PATH, a corpus file or folder."""
+    """Show what is read from a corpus file or folder."""
     from pipeline.corpus.inspection import Inspection
     from pipeline.project.template import params_anywhere
 
@@ -36,7 +36,7 @@ def inspect(path: Path, as_json: bool, stats: bool, allow_masked: bool) -> None:
 @click.option("--out", type=PATH, required=True, help="A .conllu, .conll or .jsonl file.")
 @click.option("--force", is_flag=True, help="Overwrite a file that exists.")
 def convert(source: Path, out: Path, force: bool) -> None:
-    """Write INPUT, a file or folder in any corpus format, as one file in another."""
+    """Write a corpus file or folder in another format."""
     from pipeline.corpus.collect import read_documents
     from pipeline.corpus.discovery import select_files
     from pipeline.corpus.writers import SUFFIXES, write_corpus
@@ -67,7 +67,10 @@ def convert(source: Path, out: Path, force: bool) -> None:
 @click.option("--ignore-words", is_flag=True, help="Let the two spell their words differently.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
 def coref_score(key: Path, response: Path, singletons: bool, as_json: bool, **how: Any) -> None:
-    """Score the coreference of RESPONSE against KEY, each a corpus file or folder."""
+    """Score one annotation of coreference against another.
+
+    KEY has the right answers. Both it and RESPONSE are a corpus file or folder.
+    """
     from pipeline.api import corpora
 
     table = corpora.coref_score(key, response, singletons=singletons, **how)

@@ -18,7 +18,7 @@ def _stage(name: str, params: list[Any], about: str) -> click.Command:
     def run(**arguments: Any) -> None:
         import_module(f"pipeline.stages.{name.replace('-', '_')}").run(**arguments)
 
-    return click.Command(name, callback=run, params=params, help=about)
+    return click.Command(name, callback=run, params=params, help=about, hidden=True)
 
 
 COMMANDS = (

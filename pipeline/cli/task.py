@@ -28,10 +28,10 @@ from pipeline.cli.options import PATH
 @options.provenance
 @options.as_json
 def task(name: str, model: str, as_json: bool, provenance: bool, **given: Any) -> None:
-    """Test MODEL, a folder or hf:NAME, on a file of pipeline/tasks.
+    """Test a model on a task, such as predicting reading times.
 
     NAME is referents, inscript, mention-generation, sentence-selection, lambada,
-    implicit-causality, reading-times, or one of your own.
+    implicit-causality, reading-times, or one of your own. MODEL is a folder or hf:NAME.
     """
     from pipeline.api import tasks
     from pipeline.inference.runtime import tune_process

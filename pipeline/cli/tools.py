@@ -10,9 +10,9 @@ from pipeline.base.terminal import say
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--source", help="The project's corpus.source, if not the default corpus.")
+@click.option("--source", help="A corpus of yours, or litbank, gum, inscript or stories.")
 def init(folder: Path, source: str | None) -> None:
-    """Write a project to FOLDER in which `dvc repro` runs."""
+    """Write a project to FOLDER, in which `dvc repro` runs."""
     from pipeline.project.template import init_project
 
     init_project(folder, source)
@@ -22,7 +22,10 @@ def init(folder: Path, source: str | None) -> None:
 @click.command()
 @click.argument("runs", nargs=-1, required=True)
 def add(runs: tuple[str, ...]) -> None:
-    """Add RUNS to params.yaml: `resolver`, or any in pipeline/more_runs.yaml."""
+    """Add further models to params.yaml.
+
+    RUNS are any in pipeline/more_runs.yaml, or `resolver`.
+    """
     from pipeline.project.presets import add_runs
 
     added = add_runs(layout.PARAMS, runs)
@@ -40,7 +43,10 @@ def add(runs: tuple[str, ...]) -> None:
 )
 @click.option("--list", "only_list", is_flag=True, help="Print the conditions and run nothing.")
 def study(name: str, only: tuple[str, ...], jobs: int, only_list: bool) -> None:
-    """Run the study NAME, from pipeline/studies or a YAML file, as DVC experiments."""
+    """Run and compare several settings as DVC experiments.
+
+    NAME is a study in pipeline/studies, or a YAML file.
+    """
     from pipeline.study.plan import load_study
     from pipeline.study.report import run_study
 
