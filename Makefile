@@ -3,10 +3,11 @@ TORCH ?= auto
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 READY := .venv/.ready
 SCRATCH := .scratch/stories
+MIRROR := $(abspath $(or $(ENTITYLM_MIRROR),../shared/corpora))
 UNAVAILABLE := 69
 PYTEST := .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: all setup test test-slow lint check-lock stories dvc-ready
+.PHONY: all setup test test-slow lint check-lock stories builtin dvc-ready
 
 ## Run the pipeline. Only if the corpus cannot be had, show it working on synthetic stories.
 all: dvc-ready
@@ -35,6 +36,16 @@ stories: $(READY)
 	.venv/bin/python -m pipeline init $(SCRATCH) --source pipeline/sources/stories.yaml
 	cd $(SCRATCH) && dvc repro
 	@echo "This report is on synthetic text: $(SCRATCH)/reports/index.html. reports/ is unchanged." >&2
+
+## Train the resolvers that ship, and score them in reports/resolvers/builtin.json.
+builtin: .scratch/builtin/litbank.trained .scratch/builtin/gum.trained
+	python -m pipeline.coref.builtin .scratch/builtin
+	rm -rf .scratch/builtin
+
+.scratch/builtin/%.trained: $(READY)
+	[ -d $(basename $@) ] || python -m pipeline init $(basename $@) --source $*
+	cd $(basename $@) && export ENTITYLM_MIRROR=$(MIRROR) && python -m pipeline add resolver && dvc repro train-resolver
+	touch $@
 
 test: $(READY)
 	$(PYTEST) -m "not slow"

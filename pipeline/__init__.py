@@ -6,7 +6,7 @@ from pipeline.base.errors import UserError
 
 if TYPE_CHECKING:
     from pipeline.api.comparing import compare
-    from pipeline.api.coref import annotate, load_resolver, rerank
+    from pipeline.api.coref import annotate, entities, load_resolver, replace_pronouns, rerank
     from pipeline.api.corpora import Corpus, coref_score, read_corpus
     from pipeline.api.models import load_model
     from pipeline.api.referents import fit_referents
@@ -20,6 +20,7 @@ __all__ = [
     "annotate",
     "compare",
     "coref_score",
+    "entities",
     "fit_referents",
     "generate",
     "load_model",
@@ -27,6 +28,7 @@ __all__ = [
     "next_referent",
     "plot_regions",
     "read_corpus",
+    "replace_pronouns",
     "rerank",
     "score",
     "score_mentions",

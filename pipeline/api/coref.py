@@ -2,7 +2,8 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Unpack
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
 
 import pandas as pd
 from pydantic import Field
@@ -16,6 +17,8 @@ from pipeline.inputs.options import InputKeywords, InputOptions
 from pipeline.inputs.reading import Source, read_input
 from pipeline.project import defaults
 from pipeline.project.template import params_anywhere
+from pipeline.scoring.provenance import KEY, stamped
+from pipeline.text.texts import Text, WordStyle
 
 if TYPE_CHECKING:
     from pipeline.coref.annotator import Annotator
@@ -26,27 +29,64 @@ class _Arguments(Section):
     candidates: Annotated[int, Field(ge=1, le=1_000)] = 1
 
 
-def load_resolver(folder: str | PathLike[str], device: Device | None = None) -> "Annotator":
-    """Load a resolver's folder, such as data/resolvers/resolver, and the encoder that it names."""
+def load_resolver(
+    folder: str | PathLike[str] = "builtin", device: Device | None = None
+) -> "Annotator":
+    """Load `builtin` for fiction, `builtin-gum` for any entities, or a resolver's folder."""
     from pipeline.coref.annotator import Annotator
 
     return Annotator(Path(folder), named_device(device))
 
 
 def annotate(
-    resolver: "Annotator",
-    text: Source,
+    resolver: "Annotator | Source | None" = None,
+    text: Source | None = None,
     **reading: Unpack[InputKeywords],
 ) -> pd.DataFrame:
     """A row per mention that `resolver` finds. `entity` counts from 1 in each document.
 
+    Given only a text, it uses the resolver `builtin`.
     A `str` is the text itself, a `Path` is a file or folder, and a list holds several texts.
     """
-    from pipeline.scoring.annotation import mention_rows, require_resolver
+    from pipeline.scoring.annotation import annotated, mention_rows, require_resolver
 
+    source = cast(Source, resolver) if text is None else text
+    is_named = resolver is not None and text is not None
+    annotator = require_resolver(resolver) if is_named else load_resolver()
+    rows = mention_rows(annotated(annotator, texts_for(annotator, source, **reading)))
+    return stamped(rows, annotator, splits_hyphens=annotator.splits_hyphens, **reading)
+
+
+def texts_for(style: WordStyle, source: Source, **reading: Unpack[InputKeywords]) -> list[Text]:
     how = InputOptions(**reading, has_score_options=False)
-    given = read_input(text, require_resolver(resolver), defaults.MENTIONS, how)
-    return mention_rows(resolver, given.texts)
+    return read_input(source, style, defaults.MENTIONS, how).texts
+
+
+def entities(mentions: pd.DataFrame) -> pd.DataFrame:
+    """From the rows of `annotate`, a row per entity, with its names, pronouns and places."""
+    from pipeline.scoring.characters import entity_table
+
+    table = entity_table(_annotation(mentions))
+    table.attrs = mentions.attrs
+    return table
+
+
+def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
+    """`text` with names for its pronouns. `mentions` are the rows that `annotate` gave for it."""
+    from pipeline.scoring.characters import without_pronouns
+
+    options: Any = _annotation(mentions).attrs[KEY]["options"] | {"as_written": True}
+    style = SimpleNamespace(splits_hyphens=options.pop("splits_hyphens"))
+    texts = texts_for(style, text, **options)
+    own = dict(list(mentions.groupby("document")))
+    written = (without_pronouns(each, own.get(each.name, mentions[:0])) for each in texts)
+    return ("\n" if isinstance(texts[0].name, int) else "\n\n").join(written)
+
+
+def _annotation(mentions: pd.DataFrame) -> pd.DataFrame:
+    if "splits_hyphens" not in getattr(mentions, "attrs", {}).get(KEY, {}).get("options", {}):
+        raise UserError("Give the rows that `annotate` returned.")
+    return mentions
 
 
 def rerank(resolver: "Annotator", model: "Model", *, candidates: int = 100) -> pd.DataFrame:

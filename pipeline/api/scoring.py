@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from pipeline.api.coref import load_resolver
 from pipeline.api.models import loaded
 from pipeline.base.errors import UserError
 from pipeline.base.validation import validate
@@ -101,8 +102,8 @@ def score_mentions(
 ) -> pd.DataFrame:
     """A row per mention: how predictable its referent was.
 
-    `corpus` is a corpus file or folder. With `marked`, or a `resolver` to find the mentions, it is
-    anything that `score` takes.
+    `corpus` is anything that `score` takes, but a `str` names a file unless it is `marked` or a
+    `resolver` is given. In text without mentions, the resolver `builtin-gum` finds them.
     """
     loaded(model).require_referents()
     how = InputOptions(**reading)
@@ -112,6 +113,9 @@ def score_mentions(
     source = list(source) if isinstance(source, Iterator) else source  # it may be read twice
     given = read_input(source, model.vocabulary, model.rules, how)
     texts = given.texts
+    if not resolver and any(text.mentions is None for text in texts):
+        log.info("The text marks no mentions, so the resolver builtin-gum finds them.")
+        resolver = load_resolver("builtin-gum", model.params.device)
     if resolver:
         from pipeline.scoring.annotation import require_resolver, resolved
 
@@ -126,7 +130,7 @@ def score_mentions(
             n + each.first for n, text in zip(sizes, texts, strict=False) for each in text.kept
         ]
         rows = with_own_columns(rows, given.items, given.items.region_of_word[firsts])
-    return stamped(rows, model, resolver=resolver and resolver.digest, **reading)
+    return stamped(rows, model, resolver=resolver and resolver.about, **reading)
 
 
 def next_referent(model: "Model", prefix: Source, **reading: Unpack[InputKeywords]) -> pd.DataFrame:

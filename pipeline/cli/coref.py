@@ -1,47 +1,110 @@
 """Commands that find coreference."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pipeline.base.terminal import say
 from pipeline.cli import input_options, options
 from pipeline.cli.options import PATH
+from pipeline.cli.scoring import deliver
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pipeline.scoring.annotation import Found
+
+_PRINTED = 20
 
 
 @click.command()
-@click.argument("resolver", type=PATH)
-@click.argument("source", metavar="INPUT", type=PATH)
-@click.option("--out", type=PATH, required=True, help="A .conllu, .conll, .jsonl or .html file.")
+@click.argument("paths", metavar="[RESOLVER] INPUT", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--out",
+    type=PATH,
+    help="A page (.html), a row per mention (.csv, .parquet), the text with names for its "
+    "pronouns (.txt), or a corpus (.conllu, .conll, .jsonl).",
+)
+@click.option("--entities", type=PATH, help="Write a row per entity to .csv or .parquet.")
 @input_options.for_text
 @input_options.tokenized
 @options.device
+@options.provenance
 @options.force
-def annotate(resolver: Path, source: Path, out: Path, device: Any, force: bool, **how: Any) -> None:
-    """Find the coreference in INPUT with RESOLVER, a folder such as data/resolvers/resolver.
+def annotate(
+    paths: tuple[Path, ...],
+    out: Path | None,
+    entities: Path | None,
+    device: Any,
+    provenance: bool,
+    force: bool,
+    **how: Any,
+) -> None:
+    """List a text's characters, and find every mention of them.
 
-    INPUT is a text file, a folder of .txt files, or a file or folder in any corpus format.
+    INPUT is a text file, a folder of .txt files, or a corpus. RESOLVER is builtin for the people
+    and places of fiction, which is the default, builtin-gum for everything, or a resolver's folder.
+    Without --out or --entities, the commonest entities are printed.
     """
     from pipeline.api import coref
     from pipeline.corpus.writers import SUFFIXES
     from pipeline.inference.runtime import tune_process
-    from pipeline.inputs.options import InputOptions
-    from pipeline.inputs.reading import read_input
-    from pipeline.project import defaults
-    from pipeline.report.entity_page import write_annotated
-    from pipeline.report.row_files import check_targets, require_outside
+    from pipeline.report import row_files
+    from pipeline.scoring.annotation import annotated, mention_rows, resumable
+    from pipeline.scoring.provenance import stamped
 
-    check_targets([out], force, (*SUFFIXES, ".html"), source)
-    if out.suffix.lower() in SUFFIXES:
-        require_outside(out, source)
+    if len(paths) > 2:
+        raise click.UsageError("Give one INPUT. Several texts go into one folder.")
+    resolver, source = (Path("builtin"), *paths)[-2:]
+    targets = [path for path in (out, entities) if path]
+    row_files.check_targets([entities] if entities else [], force, source=source)
+    suffixes = (".html", *row_files.TABLE_SUFFIXES, ".txt", *SUFFIXES)
+    row_files.check_targets(targets, force, suffixes, source)
+    if out and out.suffix.lower() in (".txt", *SUFFIXES):
+        row_files.require_outside(out, source)
     tune_process(None)
     annotator = coref.load_resolver(resolver, device)
-    texts = read_input(
-        source, annotator, defaults.MENTIONS, InputOptions(**how, has_score_options=False)
-    ).texts
-    write_annotated(annotator, texts, out)
-    say(f"Wrote {len(texts):,} model-labelled document(s) to {out}.")
+    texts = coref.texts_for(annotator, source, **how)
+    with resumable(targets[0]) if targets else nullcontext() as done:
+        found = list(annotated(annotator, texts, done))
+        rows = stamped(
+            mention_rows(found), annotator, splits_hyphens=annotator.splits_hyphens, **how
+        )
+        if out:
+            _write(found, rows, source, out, provenance)
+        if entities or not out:
+            deliver(coref.entities(rows), entities, provenance, _print_commonest)
+    for path in targets:
+        say(f"Wrote {len(texts):,} model-labelled document(s) to {path}.")
+
+
+def _write(
+    found: "list[Found]", rows: "pd.DataFrame", source: Path, out: Path, provenance: bool
+) -> None:
+    from pipeline.api.coref import replace_pronouns
+    from pipeline.base.files import atomic_file
+    from pipeline.corpus.writers import SUFFIXES, write_corpus
+    from pipeline.report.entity_page import write_entity_page
+    from pipeline.text.document import ORIGIN
+
+    if (suffix := out.suffix.lower()) in SUFFIXES:
+        write_corpus((each.document() for each in found), out, ORIGIN)
+    elif suffix == ".html":
+        write_entity_page([each.text for each in found], rows, out)
+    elif suffix == ".txt":
+        with atomic_file(out) as draft:
+            draft.write_text(replace_pronouns(source, rows) + "\n", "utf-8", "replace")
+    else:
+        deliver(rows, out, provenance)
+
+
+def _print_commonest(entities: "pd.DataFrame") -> None:
+    shown = entities.groupby("document", sort=False).head(_PRINTED)
+    columns = ["document"] * (shown["document"].nunique() > 1) + ["mentions", "name", "other_names"]
+    say(shown[columns].to_string(index=False, max_colwidth=45) if len(shown) else "No entities.")
+    say("These are model-labelled. --entities FILE.csv has all, and --out FILE.html shows them.")
 
 
 @click.command(context_settings={"show_default": True})
@@ -51,7 +114,10 @@ def annotate(resolver: Path, source: Path, out: Path, device: Any, force: bool, 
 @options.device
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
 def rerank(resolver: Path, model: str, candidates: int, device: Any, as_json: bool) -> None:
-    """Rerank RESOLVER's best clusterings of the project's corpus with the entity model MODEL."""
+    """Test whether an entity model improves on a resolver.
+
+    MODEL reranks RESOLVER's best clusterings of the project's corpus.
+    """
     from pipeline.api import coref
     from pipeline.api.models import load_model
     from pipeline.inference.runtime import tune_process

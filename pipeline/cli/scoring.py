@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HUB_OPTIONS = ("context", "stride", "precision", "start_token", "referent_weights")
 
 
-def _deliver(
+def deliver(
     rows: "pd.DataFrame",
     out: Path | None,
     provenance: bool,
@@ -73,9 +73,9 @@ def _print_colours(words: "pd.DataFrame") -> None:
 )
 @input_options.marked
 @click.option(
-    "--mentions", type=PATH, help="Also write a row per mention of annotated or marked INPUT."
+    "--mentions", type=PATH, help="Also write a row per mention, with its referent's surprisal."
 )
-@click.option("--resolver", type=PATH, help="For --mentions: this resolver finds them in INPUT.")
+@click.option("--resolver", type=PATH, help="Finds --mentions. For plain text: builtin-gum.")
 @input_options.tokenized
 @click.option("--particles", type=click.IntRange(1), help="In each run of the filter. Default: 64.")
 @click.option("--seed", type=SEED, help="Of the filter. Default: 1.")
@@ -121,10 +121,10 @@ def score(
     force: bool,
     **given: Any,
 ) -> None:
-    """Give each word of INPUT its surprisal under MODEL: a model folder, or hf:NAME.
+    """Give each word, and each referent, its surprisal.
 
-    INPUT is a plain text file, a folder of .txt files, a table of items, or a file or folder in
-    any corpus format. Without --out, the text is printed in colours.
+    MODEL is a model folder, or hf:NAME for a model on Hugging Face. INPUT is a text file, a folder
+    of .txt files, a table of items, or a corpus. Without --out, the text is printed in colours.
     """
     from pipeline.api import scoring
     from pipeline.api.coref import load_resolver
@@ -155,11 +155,11 @@ def score(
         mention_rows = scoring.score_mentions(models[0], source, resolver=finder, **how)
     words = scoring.score(models[0], source, against=models[1] if against else None, **given)
     if mentions:
-        _deliver(mention_rows, mentions, provenance)
+        deliver(mention_rows, mentions, provenance)
     if out and out.suffix.lower() == ".html":
         score_page.write_page(words, titles, out)
     else:
-        _deliver(words, out, provenance, None if plot else _print_colours)
+        deliver(words, out, provenance, None if plot else _print_colours)
     if plot:
         _print_table(scoring.plot_regions(words, plot, condition_column=condition_column))
 
@@ -184,7 +184,7 @@ def next_referent(
     force: bool,
     **given: Any,
 ) -> None:
-    """Say who or what MODEL expects to be mentioned after PREFIX.
+    """Say who or what a model expects to be mentioned next.
 
     PREFIX marks its mentions: "[The man]1 called [the woman]2 because". If it ends in one such as
     "[she]?", the answer is whom that wording means. With --text-column or --lines, PREFIX names a
@@ -199,7 +199,7 @@ def next_referent(
     row_files.check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
     loaded = pipeline.load_model(model, device, referent_weights=referent_weights)
-    _deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
+    deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
 
 
 @click.command()
@@ -232,9 +232,9 @@ def generate(
     force: bool,
     **given: Any,
 ) -> None:
-    """Sample words and mentions from MODEL: a model folder, or hf:NAME.
+    """Sample continuations of a prompt or a table of prompts.
 
-    INPUT is a file of prompts, such as a table with --text-column.
+    MODEL is a folder or hf:NAME. INPUT is a file of prompts, such as a table with --text-column.
     """
     import pipeline
     from pipeline.report import row_files
@@ -246,7 +246,7 @@ def generate(
     text = source or prompt.encode(errors="replace").decode()
     rows = pipeline.generate(pipeline.load_model(model, device), text, **given)
     has_samples = "samples" in rows.attrs["provenance"]["options"]
-    _deliver(
+    deliver(
         rows,
         out,
         provenance,
@@ -264,7 +264,10 @@ def generate(
 @options.device
 @options.force
 def fit_referents(model: str, out: Path, device: Any, force: bool, **given: Any) -> None:
-    """Fit the weights by which hf:NAME predicts referents to a corpus's way of annotating."""
+    """Fit referent prediction to a corpus's way of annotating.
+
+    MODEL is hf:NAME. The weights then serve any such model.
+    """
     import pipeline
     from pipeline.inference.runtime import tune_process
     from pipeline.report import row_files

@@ -1,18 +1,24 @@
 """From antecedent probabilities to entities, passage by passage, in time linear in the text."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from pipeline.coref.names import Bearer, Name, bearers, name_of
 from pipeline.coref.resolver import PassageScores, Resolver
 from pipeline.coref.spans import Spans
 from pipeline.text.document import Document, Mention
 
 Cluster = list[tuple[int, int]]
+_GENDERS = dict.fromkeys(("he", "him", "his", "himself"), "he")
+_GENDERS |= dict.fromkeys(("she", "her", "hers", "herself"), "she")
+_NEGLIGIBLE = 1e-6  # a novel's offers would otherwise take 100 MB
+_FEW_MENTIONS = 2  # a rarer name may be another's, as a nickname is; little is lost if it is not
 
 
 @dataclass
@@ -25,6 +31,7 @@ class Links:
     antecedent: list[int] = field(default_factory=list)
     runner_up: list[int] = field(default_factory=list)  # in the next likeliest entity
     margin: list[float] = field(default_factory=list)  # between the two, in nats
+    confidence: list[float] = field(default_factory=list)  # that it is a mention, rightly linked
 
     def clusters(self) -> list[Cluster]:
         entity: list[int] = []
@@ -51,11 +58,24 @@ class Links:
                 yield -self.margin[index], replace(self, antecedent=antecedent).clusters()
 
 
+class _Offer(NamedTuple):
+    """What the resolver thinks of a span."""
+
+    span: tuple[int, int]
+    p_mention: float
+    p_none: float  # of having no antecedent
+    antecedents: list[tuple[int, float]]  # places among all spans, the likelier ones first
+
+
 @torch.inference_mode()
 def link(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> Links:
-    linker = _Linker(resolver.eval())
+    """Decide once while reading, and once more when all names are known."""
+    reader = _Reader(resolver.eval())
     for passage in resolver.passages(document, states):
-        linker.decide(resolver(passage, linker.remembered))
+        reader.take_in(resolver(passage, reader.remembered))
+    linker = _Linker(resolver.settings.singletons)
+    for offer, bearer in zip(reader.offers, _bearers(reader.linker.links, document), strict=True):
+        linker.decide(offer, bearer)
     return linker.links
 
 
@@ -64,45 +84,95 @@ def with_clusters(document: Document, clusters: Iterable[Cluster]) -> Document:
     return replace(document, mentions=mentions, has_coreference_layer=True)
 
 
+def _bearers(links: Links, document: Document) -> list[Bearer | None]:
+    """Of each span that is a name."""
+    words, sentences = document.words, list(document.sentence_numbers())
+    names = [
+        name_of(words[first : last + 1]) if is_mention else None
+        for (first, last), is_mention in zip(links.spans, links.is_mention, strict=True)
+    ]
+    pronouns = defaultdict[Name, Counter[str]](Counter)
+    for (first, last), antecedent in zip(links.spans, links.antecedent, strict=True):
+        gender = first == last and antecedent >= 0 and _GENDERS.get(words[first].lower())
+        if gender and (name := names[antecedent]):
+            pronouns[name][gender] += 1
+    pairs = zip(names, links.spans, strict=True)
+    found = bearers(((name, sentences[span[0]]) for name, span in pairs if name), pronouns)
+    return [name and found[name] for name in names]
+
+
 class _Linker:
+    def __init__(self, singletons: bool) -> None:
+        self.links = Links(singletons)
+        self.entity: list[int] = []  # of each span, as the place of its first
+        self._latest: dict[Bearer, int] = {}  # the place of each one's latest name
+        self._named: dict[int, list[Bearer]] = {}  # by entity
+
+    def decide(self, offer: _Offer, bearer: Bearer | None = None) -> None:
+        """A span joins its name's entity, or else the one whose mentions together are likeliest."""
+        totals, through = defaultdict(float, {-1: offer.p_none}), {-1: -1}
+        for place, probability in offer.antecedents:
+            totals[self.entity[place]] += probability
+            through.setdefault(self.entity[place], place)
+        ranked, whole = sorted(totals.items(), key=lambda each: -each[1]), sum(totals.values())
+        is_known = bearer in self._latest
+        if bearer and is_known:
+            own = self.entity[self._latest[bearer]]
+            ranked, through[own] = [(own, offer.p_mention * whole)], self._latest[bearer]
+        elif bearer:
+            ranked = [each for each in ranked if self._may_join(bearer, each[0])]
+        (best, most), (second, less) = [*ranked, (-1, 0)][:2]
+        links, place = self.links, len(self.entity)
+        links.spans.append(offer.span)
+        links.is_mention.append(offer.p_mention > 0.5)
+        links.antecedent.append(through[best])
+        links.runner_up.append(through[second])
+        links.margin.append(math.log(most) - math.log(less) if less else math.inf)
+        links.confidence.append(most / whole * (offer.p_mention if best < 0 else 1))
+        self.entity.append(place if best < 0 else best)
+        if bearer:
+            self._latest[bearer] = place
+            self._named.setdefault(self.entity[place], []).extend([bearer] * (not is_known))
+
+    def _may_join(self, bearer: Bearer, entity: int) -> bool:
+        others = self._named.get(entity, [])
+        return not any(
+            bearer.differs_from(other) or min(bearer.mentions, other.mentions) > _FEW_MENTIONS
+            for other in others
+        )
+
+
+class _Reader:
+    """Gathers the offers of each passage, and picks the spans that the next may refer back to."""
+
     def __init__(self, resolver: Resolver) -> None:
-        self.links = Links(resolver.settings.singletons)
+        self.offers: list[_Offer] = []
+        self.linker = _Linker(resolver.settings.singletons)
         self.remembered: Spans | None = None
         self._room, self._reluctance = resolver.settings.model.memory, resolver.reluctance.exp()
-        self._places: list[int] = []  # of the remembered spans, in `links`
-        self._entity: list[int] = []  # of each span, as the place of its first
+        self._places: list[int] = []  # of the remembered spans, among all
         self._sizes: Counter[int] = Counter()
 
-    def decide(self, reading: PassageScores) -> None:
-        """A span joins the entity whose mentions together are likeliest as its antecedent."""
-        links, spans = self.links, reading.spans
-        places = [*self._places, *range(len(links.spans), len(links.spans) + len(spans))]
-        links.spans += zip(spans.first.tolist(), spans.last.tolist(), strict=True)
-        links.is_mention += (spans.score > 0).tolist()
+    def take_in(self, reading: PassageScores) -> None:
+        spans, start = reading.spans, len(self.offers)
+        places = [*self._places, *range(start, start + len(spans))]
         probs = reading.antecedents.log_probs.double().exp()
         probs[:, 0] *= self._reluctance
-        for index, (none, *each) in zip(
-            reading.antecedents.places.tolist(), probs.tolist(), strict=True
+        columns = spans.first, spans.last, spans.score.sigmoid(), reading.antecedents.places, probs
+        for first, last, p_mention, index, (p_none, *each) in zip(
+            *(column.tolist() for column in columns), strict=True
         ):
-            totals, through = Counter({-1: none}), {-1: -1}
-            for antecedent, probability in zip(index, each, strict=True):
-                if probability:
-                    entity = self._entity[places[antecedent]]
-                    totals[entity] += probability
-                    through.setdefault(entity, places[antecedent])
-            (best, most), (second, less) = [*totals.most_common(2), (-1, 0)][:2]
-            links.antecedent.append(through[best])
-            links.runner_up.append(through[second])
-            links.margin.append(math.log(most) - math.log(less) if less else math.inf)
-            self._entity.append(len(self._entity) if best < 0 else best)
-            self._sizes[self._entity[-1]] += 1
+            offered = [(places[n], p) for n, p in zip(index, each, strict=True) if p > _NEGLIGIBLE]
+            self.offers.append(_Offer((first, last), p_mention, p_none, offered))
+            self.linker.decide(self.offers[-1])
+        self._sizes.update(self.linker.entity[start:])
         self._remember(reading.known, places)
 
     def _remember(self, known: Spans, places: list[int]) -> None:
         """The latest spans, and as many older ones: each wording of the commonest entities."""
         older = max(0, len(known) - self._room)
         wordings = {
-            (self._entity[place], spelling): index
+            (self.linker.entity[place], spelling): index
             for index, (place, spelling, pronoun) in enumerate(
                 zip(
                     places[:older],
@@ -111,7 +181,7 @@ class _Linker:
                     strict=False,
                 )
             )
-            if not pronoun and self.links.is_mention[place]
+            if not pronoun and self.linker.links.is_mention[place]
         }
         ranked = sorted(wordings, key=lambda key: (-self._sizes[key[0]], -wordings[key]))
         kept = [*sorted(wordings[key] for key in ranked[: self._room]), *range(older, len(known))]

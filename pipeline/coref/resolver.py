@@ -71,8 +71,8 @@ class Resolver(nn.Module):
         path, weights = folder / "resolver.json", folder / "weights.safetensors"
         if not (path.is_file() and weights.is_file()):
             raise UserError(
-                f"{folder} holds no resolver. `entitylm add resolver` and `dvc repro` write one to "
-                "data/resolvers/resolver."
+                f"{folder} holds no resolver. Give builtin or builtin-gum, or train one in a "
+                "project with `entitylm add resolver && dvc repro resolve`."
             )
         about = read_json(path)
         about = about if isinstance(about, dict) else {}

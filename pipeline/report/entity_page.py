@@ -1,52 +1,54 @@
-"""A resolver's findings as a corpus file, or as a page with each entity in a colour of its own."""
+"""A resolver's findings as a page on which a reader follows each entity through the text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pipeline.base.files import remove
-from pipeline.coref.annotator import Annotator
-from pipeline.corpus.writers import write_corpus
+import pandas as pd
+
 from pipeline.report.score_page import write_template
-from pipeline.scoring.annotation import annotated
-from pipeline.text.document import ORIGIN, Document
+from pipeline.scoring.characters import entity_table
+from pipeline.text.document import ORIGIN
 from pipeline.text.texts import Text
 
-
-def write_annotated(annotator: Annotator, texts: Iterable[Text], out: Path) -> None:
-    """After a kill, the same call goes on from the last finished document."""
-    done = out.with_name(f".{out.name}.done")
-    if out.suffix.lower() == ".html":
-        texts = list(texts)
-        gaps = (text.gaps() for text in texts)
-        write_entity_page(zip(annotated(annotator, texts, done), gaps, strict=True), ORIGIN, out)
-    else:
-        write_corpus(annotated(annotator, texts, done), out, ORIGIN)
-    remove(done)
+_STRIP = 100  # marks along a strip; the template has the same number
 
 
 class Shown(NamedTuple):
     gap: str
-    opens: list[tuple[int, int]]  # each mention's entity and that one's size, outer first
+    opens: list[int]  # each mention's entity by its place in the list, outer first; 0 if unlisted
     word: str
     closes: int
 
 
-def write_entity_page(
-    documents: Iterable[tuple[Document, Sequence[str]]], origin: str, path: Path
-) -> None:
-    """Each document comes with what stands before each of its words. No two mentions may cross."""
-    shown = ((document.name, _words(document, gaps)) for document, gaps in documents)
-    write_template("entities.html", path, documents=shown, origin=origin)
+def write_entity_page(texts: Sequence[Text], mentions: pd.DataFrame, path: Path) -> None:
+    """No two mentions may cross. Entities that are mentioned once are not listed."""
+    listed = entity_table(mentions).query("mentions > 1").reset_index(drop=True)
+    listed["number"] = listed.index + 1
+    numbered = mentions.merge(listed[["document", "entity", "number"]], how="left")
+    numbered["number"] = numbered["number"].fillna(0).astype(int)
+    own_mentions = dict(list(numbered.groupby("document")))
+    own_entities = dict(list(listed.groupby("document")))
+    documents = []
+    for text in texts:
+        own = own_mentions.get(text.name, numbered[:0])
+        entities = _with_strips(own_entities.get(text.name, listed[:0]), own, text)
+        documents.append((text.name, entities, _words(text, own)))
+    write_template("entities.html", path, documents=documents, origin=ORIGIN)
 
 
-def _words(document: Document, gaps: Sequence[str]) -> Iterator[Shown]:
-    sizes = Counter(mention.label for mention in document.mentions)
-    opens, closes = defaultdict(list), Counter(mention.last for mention in document.mentions)
-    for first, _, label, *_ in sorted(document.mentions, key=lambda mention: -mention.last):
-        opens[first].append((int(label), sizes[label]))
-    for place, (gap, word) in enumerate(zip(gaps, document.words, strict=True)):
+def _with_strips(entities: pd.DataFrame, mentions: pd.DataFrame, text: Text) -> list[Any]:
+    marks = mentions["first"] * _STRIP // len(text.document.words)
+    strips = marks.groupby(mentions["number"]).unique()
+    return list(entities.assign(strip=entities["number"].map(strips)).itertuples())
+
+
+def _words(text: Text, mentions: pd.DataFrame) -> Iterator[Shown]:
+    opens, closes = defaultdict(list), Counter(mentions["last"])
+    for first, number in zip(mentions["first"], mentions["number"], strict=True):
+        opens[first].append(number)
+    for place, (gap, word) in enumerate(zip(text.gaps(), text.document.words, strict=True)):
         # A single line break is most often wrapping.
         yield Shown(
             "\n\n" if gap.count("\n") > 1 else " " * bool(gap), opens[place], word, closes[place]

@@ -25,7 +25,9 @@ _FORMULA = re.compile(
 )
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
-_OUR_TEXT = re.compile(r"(scored_)?(document|word|text|entity|mention|continuation|top_\d+)_*")
+_OUR_TEXT = re.compile(
+    r"(scored_)?(document|word|text|entity|mention|continuation|top_\d+|name|other_names)_*"
+)
 _BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))  # up to this many bits
 
 
@@ -37,7 +39,7 @@ def check_targets(
 ) -> None:
     """Before any work, so that none is lost."""
     if len({path.resolve() for path in paths}) < len(paths):
-        raise UserError("--out and --mentions name the same file.")
+        raise UserError("Two of the outputs are the same file.")
     for path in paths:
         if path.suffix.lower() not in suffixes or path.is_dir():
             raise UserError(f"{path}: give a file whose name ends in {' or '.join(suffixes)}.")

@@ -3,20 +3,31 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.base.files import read_json, write_json
+from pipeline.base.files import read_json, remove, write_json
 from pipeline.base.terminal import progress
 from pipeline.config import MentionParams
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Cluster, with_clusters
 from pipeline.text.document import Document
 from pipeline.text.texts import Text, under_rules
+
+_COLUMNS: dict[str, Any] = {
+    "document": None,
+    "sentence": int,
+    "first": int,
+    "last": int,
+    "text": None,
+}
+_COLUMNS |= {"entity": int, "start": "Int64", "end": "Int64", "confidence": float}
 
 
 def require_resolver(resolver: object) -> Annotator:
@@ -25,28 +36,47 @@ def require_resolver(resolver: object) -> Annotator:
     return resolver
 
 
+class Found(NamedTuple):
+    text: Text
+    clusters: list[Cluster]
+    confidence: list[list[float]]  # of each mention in them
+
+    def document(self) -> Document:
+        """In place of any annotation that it had."""
+        return with_clusters(replace(self.text.document, name=str(self.text.name)), self.clusters)
+
+
 def annotated(
     annotator: Annotator, texts: Iterable[Text], done: Path | None = None
-) -> Iterator[Document]:
-    """In place of any annotation that they have. The folder `done` keeps each one's clusters."""
+) -> Iterator[Found]:
+    """The folder `done` keeps what was found in each text."""
     total = sum(len(text.document.words) for text in texts) if isinstance(texts, list) else None
     with progress(total, "Annotating") as bar:
         for text in texts:
-            document = replace(text.document, name=str(text.name))
-            path = done and done / f"{_key(annotator, document)}.json"
+            path = done and done / f"{_key(annotator, text.document)}.json"
             if path and path.exists():
-                clusters: list[Cluster] = read_json(path)
-                bar.update(len(document.words))
+                found = Found(text, *read_json(path))
+                bar.update(len(text.document.words))
             else:
-                clusters = annotator.links(document, bar.update).clusters()
+                links = annotator.links(replace(text.document, name=str(text.name)), bar.update)
+                confidence = dict(zip(links.spans, links.confidence, strict=True))
+                clusters = links.clusters()
+                found = Found(text, clusters, [[confidence[n] for n in own] for own in clusters])
                 if path:
-                    write_json(path, clusters)
-            yield with_clusters(document, clusters)
+                    write_json(path, found[1:])
+            yield found
+
+
+@contextmanager
+def resumable(out: Path) -> Iterator[Path]:
+    """A folder for `annotated`, so that after a kill the same call goes on where it was."""
+    yield (done := out.with_name(f".{out.name}.done"))
+    remove(done)
 
 
 def _key(annotator: Annotator, document: Document) -> str:
     read = document.words, document.sentence_starts, document.spacing()
-    facts = annotator.digest, read, document.speakers, document.genre
+    facts = Found._fields, annotator.digest, read, document.speakers, document.genre
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
 
@@ -56,7 +86,7 @@ def resolved(
     """`texts` with the mentions that `rules` keep. `own` are the same, in the resolver's words."""
     pairs = zip(texts, annotated(annotator, own), strict=True)
     return [
-        under_rules(replace(text, document=_moved(found, text.document)), rules)
+        under_rules(replace(text, document=_moved(found.document(), text.document)), rules)
         for text, found in pairs
     ]
 
@@ -69,15 +99,20 @@ def _moved(found: Document, onto: Document) -> Document:
     return replace(with_clusters(onto, map(sorted, clusters)), model_labelled=True)
 
 
-def mention_rows(annotator: Annotator, texts: list[Text]) -> pd.DataFrame:
+def mention_rows(findings: Iterable[Found]) -> pd.DataFrame:
     rows = []
-    for text, document in zip(texts, annotated(annotator, texts), strict=True):
-        sentences, spans, gaps = list(document.sentence_numbers()), text.spans, text.gaps()
-        for first, last, label, *_ in sorted(document.mentions, key=lambda m: (m.first, -m.last)):
-            later = (gaps[word] + document.words[word] for word in range(first + 1, last + 1))
+    for text, clusters, confidence in findings:
+        words, spans, gaps = text.document.words, text.spans, text.gaps()
+        sentences = list(text.document.sentence_numbers())
+        mentions = (
+            (*span, entity, sure)
+            for entity, own in enumerate(zip(clusters, confidence, strict=True), 1)
+            for span, sure in zip(*own, strict=True)
+        )
+        for first, last, entity, sure in sorted(mentions, key=lambda each: (each[0], -each[1])):
+            written = words[first] + "".join(gaps[n] + words[n] for n in range(first + 1, last + 1))
             place = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
-            written = document.words[first] + "".join(later)
-            rows.append((text.name, sentences[first], first, last, written, int(label), *place))
-    columns = ["document", "sentence", "first", "last", "text", "entity", "start", "end"]
-    table = pd.DataFrame(rows, columns=columns).astype({"start": "Int64", "end": "Int64"})
-    return table.assign(model_labelled=True)
+            rows.append((text.name, sentences[first], first, last, written, entity, *place, sure))
+    table = pd.DataFrame(rows, columns=list(_COLUMNS))
+    table = table.astype({name: kind for name, kind in _COLUMNS.items() if kind})
+    return table.round({"confidence": 3}).assign(model_labelled=True)

@@ -120,12 +120,7 @@ def with_all_kept(text: Text) -> Text:
 
 def require_answers(texts: Sequence[Text]) -> None:
     for text in texts:
-        if text.mentions is None:
-            raise UserError(
-                "Scoring mentions needs input with coreference annotation, --marked text or a "
-                "--resolver."
-            )
-        asked = next((each for each in text.mentions if each.label == ASKED), None)
+        asked = next((each for each in text.mentions or () if each.label == ASKED), None)
         if asked and text.spans is not None:
             raise UserError(
                 f"The mention {located(text, asked)} needs a number. Only `next` takes a ?."

@@ -1,19 +1,22 @@
 """What made a table: the model, its revision, the options, and our own version."""
 
 import json
+from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pandas as pd
 
 from pipeline.base.files import tree_digest
 from pipeline.project.code_digest import PACKAGE
 
-if TYPE_CHECKING:
-    from pipeline.scoring.model import Model
-
 KEY = "provenance"
+
+
+class Maker(Protocol):
+    @property
+    def about(self) -> Mapping[str, object]: ...
 
 
 @cache
@@ -26,7 +29,7 @@ def version() -> str:
     return f"{release}+{tree_digest(PACKAGE, PACKAGE.rglob('*.py'))[:12]}"
 
 
-def stamped(rows: pd.DataFrame, model: "Model", **options: object) -> pd.DataFrame:
+def stamped(rows: pd.DataFrame, model: Maker, **options: object) -> pd.DataFrame:
     """With `attrs["provenance"]`. Options that were left empty go without saying."""
     about = dict(model.about)
     names = {"model": about.pop("model"), "revision": about.pop("revision")}

@@ -5,10 +5,12 @@ from pathlib import Path
 from pipeline.base import layout
 from pipeline.coref.annotator import Annotator
 from pipeline.corpus.fetch import check_place
+from pipeline.corpus.writers import write_corpus
 from pipeline.inputs.entries import texts_of_entry
-from pipeline.report.entity_page import write_annotated
+from pipeline.scoring.annotation import annotated, resumable
 from pipeline.stages._device import training_device
 from pipeline.stages._project import entry_of, project_params
+from pipeline.text.document import ORIGIN
 
 
 def run(name: str) -> None:
@@ -17,4 +19,5 @@ def run(name: str) -> None:
     check_place(Path(entry.source), f"annotations.{name}.source")
     annotator = Annotator(Path(entry.resolver), training_device())
     texts = texts_of_entry(entry, "train", annotator, params)
-    write_annotated(annotator, texts, layout.ANNOTATED / f"{name}.conllu")
+    with resumable(out := layout.ANNOTATED / f"{name}.conllu") as done:
+        write_corpus((each.document() for each in annotated(annotator, texts, done)), out, ORIGIN)

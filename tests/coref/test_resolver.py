@@ -1,5 +1,6 @@
 """The resolver on a tiny random encoder: its stages, its commands and its parts."""
 
+import html
 import json
 import re
 import shutil
@@ -129,9 +130,12 @@ def test_the_page_is_offline_and_text_stays_text(project, annotator, story, tmp_
     cli(project, "annotate", RESOLVER, source, "--out", tmp_path / "page.html", "--plain")
     page = (tmp_path / "page.html").read_text()
     assert "model-labelled" in page
-    assert not re.search("<script|<i>|49|https?:", page)
+    assert page.count("<script") == 1  # our own
+    assert not re.search("<i>|https?:|src=", page)
+    shown = html.unescape(re.sub("<.*?>", "", re.search('<p class="text".*?</p>', page, re.S)[0]))
+    assert shown == source.read_text()
     mentions = len(pipeline.annotate(annotator, source, plain=True))
-    assert page.count("<span") == page.count("</span>") == mentions > 0
+    assert page.count("<mark") == page.count("</mark>") == mentions > 0
 
 
 def test_an_entity_is_carried_across_passages_in_bounded_memory(annotator, story):

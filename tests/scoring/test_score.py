@@ -223,7 +223,6 @@ def test_a_file_is_not_overwritten_unasked(model, tmp_path):
         (b"Zo\x81 left", [], "in.txt:1: the text is not valid UTF-8"),
         ("1\tAla slept\t\n2\tNo\t\n", [], "--lines"),
         (TEXT, ["--out", "o.xlsx"], ".csv or .parquet"),
-        (TEXT, ["--out", "o.csv", "--mentions", "m.csv"], "needs input with coreference"),
     ],
 )
 def test_bad_input_gets_a_message_and_writes_nothing(model, tmp_path, content, options, told):

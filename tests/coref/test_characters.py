@@ -1,0 +1,132 @@
+"""Names over a whole text, the table of entities, and a text without its pronouns."""
+
+import re
+from collections import Counter
+
+import pytest
+
+import pipeline
+from pipeline.coref import linking
+from pipeline.coref.names import Name, bearers, name_of
+from pipeline.scoring.annotation import Found, mention_rows
+from pipeline.scoring.characters import entity_table, her_is_possessive, without_pronouns
+from pipeline.text.raw import marked_text
+
+
+class Style:
+    splits_hyphens = False
+
+
+def grouped(counts, she=(), he=(), together=()):
+    """Each mention has a sentence of its own, but for those of `together`."""
+    names = {text: name_of(text.split()) for text in counts}
+    mentions = [names[text] for text, count in counts.items() for _ in range(count)]
+    placed = list(zip(mentions, range(len(mentions)), strict=True))
+    placed += [(names[text], -n) for text in together for n in range(1, 9)]
+    pronouns = {names[text]: Counter(she=3) for text in she}
+    pronouns |= {names[text]: Counter(he=3) for text in he}
+    found, groups = bearers(placed, pronouns), {}
+    for text, name in names.items():
+        groups.setdefault(found[name], set()).add(text)
+    return sorted(map(sorted, groups.values()))
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Mr. Bennet", Name("mr", ("bennet",))),
+        ("MISTER Bennet 's", Name("mr", ("bennet",))),
+        ("Lady Catherine de Bourgh", Name("lady", ("catherine", "bourgh"))),
+        *((text, None) for text in ("She", "Father", "The man", "poor Jane", "Jane and Tom", "-")),
+    ],
+)
+def test_what_counts_as_a_name(text, name):
+    assert name_of(text.split()) == name
+
+
+def test_titles_first_names_and_surnames_join_and_a_couple_stays_apart():
+    counts = {"Mr. Darcy": 50, "Darcy": 40, "Fitzwilliam Darcy": 1, "Miss Darcy": 9}
+    counts |= {"Colonel Fitzwilliam": 9, "Mr. Bennet": 30, "Mrs. Bennet": 60}
+    assert grouped(counts, he=["Darcy"]) == [
+        ["Colonel Fitzwilliam"],
+        ["Darcy", "Fitzwilliam Darcy", "Mr. Darcy"],
+        ["Miss Darcy"],
+        ["Mr. Bennet"],
+        ["Mrs. Bennet"],
+    ]
+
+
+def test_a_name_that_several_may_bear_stays_by_itself():
+    counts = {"Jane Bennet": 2, "Jane": 50, "Lydia Bennet": 1, "Lydia": 40, "Miss Bennet": 20}
+    assert ["Miss Bennet"] in grouped(counts, she=["Jane", "Lydia"])
+    assert len(grouped({"New York": 9, "York": 3})) == 2
+    assert len(grouped({"John Dashwood": 9, "Mrs. John Dashwood": 5}, he=["John Dashwood"])) == 2
+
+
+def test_two_who_share_sentences_are_two():
+    counts = {"Miss Marianne Dashwood": 2, "Marianne": 90, "Miss Dashwood": 30}
+    assert len(grouped(counts)) == 1
+    assert ["Miss Dashwood"] in grouped(counts, together=["Marianne", "Miss Dashwood"])
+
+
+def test_names_overrule_the_resolver_and_pronouns_follow_them():
+    found = bearers([(name_of([name]), n) for n, name in enumerate(["Ann", "Eve"] * 3)], {})
+    ann, eve = found.values()
+    linker = linking._Linker(singletons=True)
+    offers = [([], ann), ([(0, 0.9)], eve), ([(1, 0.9)], ann), ([(2, 0.5), (1, 0.4)], None)]
+    for place, (antecedents, bearer) in enumerate(offers):
+        linker.decide(linking._Offer((place, place), 0.8, 0.1, antecedents), bearer)
+    assert linker.links.clusters() == [[(0, 0), (2, 2), (3, 3)], [(1, 1)]]
+    assert linker.links.confidence[2:] == pytest.approx([0.8, 0.5])
+
+
+def annotation(marked):
+    """The text as written, and the rows that a resolver would give that found its marks."""
+    text = marked_text("text", marked, Style, False, "", as_written=True)
+    clusters = text.document.clusters()
+    return text, mention_rows([Found(text, clusters, [[1] * len(own) for own in clusters])])
+
+
+def test_the_table_of_entities():
+    _, rows = annotation("[A man]1 met [Ann Lee]2. [Ann]2 liked [him]1, and [she]2 is [Ann]2.")
+    columns = ["entity", "name", "other_names", "mentions", "pronouns", "first", "last"]
+    assert entity_table(rows)[columns].to_numpy().tolist() == [
+        [2, "Ann", "Ann Lee", 4, "she", 3, 13],
+        [1, "A man", "", 2, "him", 0, 8],
+    ]
+    assert entity_table(rows[:0]).empty
+
+
+@pytest.mark.parametrize(
+    ("marked", "wanted"),
+    [
+        ("[Ann]1 lost [her]1 hat.\n\n  [She]1 said so.", "Ann lost Ann's hat.\n\n  Ann said so."),
+        ("[Ann]1 came. We let [her]1 go with [hers]1.", "Ann came. We let Ann go with Ann's."),
+        ("[The Lees]1 sold [their]1 cow.", "The Lees sold the Lees' cow."),
+        ("We saw [the dog]1. [Its]1 ears shook.", "We saw the dog. The dog's ears shook."),
+        ("[James]1 didn\u2019t see [his]1 hat.", "James didn\u2019t see James\u2019s hat."),
+        ("[Tom]1 hurt [himself]1. [I]1 am [Tom]1.", None),
+        ("[A man]1 came, and [he]1 and [she]2 saw [her]2.", None),
+    ],
+)
+def test_pronouns_become_names(marked, wanted):
+    assert without_pronouns(*annotation(marked)) == (wanted or re.sub(r"\[|\]\d", "", marked))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_possessive"),
+    [
+        *((text, True) for text in ("in her lovely hat", "let her own cat", "on her back .")),
+        *(
+            (text, False)
+            for text in ("kissed her warmly .", "took her home", "saw her", "to her ,")
+        ),
+    ],
+)
+def test_her(text, is_possessive):
+    assert her_is_possessive(text.split(), 1) == is_possessive
+
+
+def test_other_rows_are_refused():
+    with pytest.raises(pipeline.UserError, match="that `annotate` returned"):
+        pipeline.entities("story.txt")
