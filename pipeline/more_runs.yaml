@@ -1,5 +1,5 @@
 # Runs that `python -m pipeline add RUN` copies into params.yaml, and that a study can name.
-# docs/entity-pointer.md says how their settings were chosen.
+# docs/models.md says how their settings were chosen.
 
 # The paper's entity models as its text describes them. params.yaml has those of the authors' code.
 yanglm_text: {kind: yanglm, hidden: 64, epochs: 20, stored_state: after}
@@ -99,7 +99,7 @@ long_entity_pointer:
   mention_weight: 0.3
   choice_weight: 0.3
 
-# On a frozen GPT-2. docs/pretrained-heads.md says how their settings were chosen.
+# On a frozen GPT-2. docs/models.md says how their settings were chosen.
 
 gpt2: &gpt2
   kind: rnn

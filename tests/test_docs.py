@@ -1,9 +1,12 @@
-"""The examples in docs/ run as they are written."""
+"""The examples in the README and in docs/ run as they are written."""
 
+import io
 import json
 import re
 import shutil
 import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,13 +14,27 @@ from ruamel.yaml import YAML
 
 from pipeline.project.presets import more_runs
 from pipeline.project.template import init_project
-from tests.helpers import ROOT, cli, released_model, shell, tiny_project
+from tests.helpers import ROOT, RUNS, cli, params_with, released_model, shell, tiny_project
+from tests.tiny_networks import save_builtin_encoder, save_causal
+
+
+def text_of(page):
+    return (ROOT / "docs" / page).read_text()
 
 
 def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    found = re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
     assert found
     return found
+
+
+def bash(folder, script, **environment):
+    script = 'entitylm() { python -m pipeline "$@"; }\n' + script
+    return shell(folder, "bash", "-ec", script, **environment).stdout
+
+
+MODEL, BACKBONE, TASK = blocks("extending.md", "python")
+ENTRIES = blocks("extending.md", "yaml")
 
 
 def copy_models(project):
@@ -33,48 +50,97 @@ def copy_models(project):
         (folder / "vocabulary.json").write_text(json.dumps(vocabulary))
 
 
-def test_using_a_model(tmp_path, monkeypatch, capsys):
-    copy_models(tmp_path)
-    script = 'entitylm() { python -m pipeline "$@"; }\n' + "".join(blocks("using.md", "sh"))
-    printed = shell(tmp_path, "bash", "-ec", script, PYTHONPATH=str(ROOT)).stdout
-    assert "Mary did n't see John .\n" in printed
-    assert "[Mary]1 met [the mayor]2 ." in printed
-    page = (ROOT / "docs/using.md").read_text()
-    assert all(f"`{column}`" in page for column in pd.read_csv(tmp_path / "words.csv"))
+@pytest.fixture(scope="module")
+def networks(tmp_path_factory):
+    """A folder that has a hub model's name stands in for it, so nothing is downloaded."""
+    root = tmp_path_factory.mktemp("networks")
+    save_causal("gpt2", root / "openai-community/gpt2")
+    save_causal("smollm2", root / "HuggingFaceTB/SmolLM2-135M")
+    save_builtin_encoder(root)
+    return root
 
+
+@pytest.fixture
+def run_page(networks, finished_project, tmp_path, monkeypatch):
+    """Runs a page's examples in order, outside any project, and returns what they printed."""
+    for each in networks.iterdir():
+        (tmp_path / each.name).symlink_to(each)
+    copy_models(tmp_path)
+    shutil.copy(ROOT / "docs/continuations.csv", tmp_path)
+    cli(
+        tmp_path, "convert", finished_project / "data/source/test.conll", "--out", "corpus/a.conllu"
+    )
     monkeypatch.chdir(tmp_path)
-    exec(*blocks("using.md", "python"), {})
-    assert "[Mary]1 said that" in capsys.readouterr().out
+
+    def run(page):
+        printed = io.StringIO()
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text_of(page), re.DOTALL):
+            if language == "python":
+                with redirect_stdout(printed):
+                    exec(code, {})
+            elif not code.startswith("dvc metrics show"):  # test_dvc.py runs the README's
+                printed.write(bash(tmp_path, code, PYTHONPATH=str(ROOT)))
+        return printed.getvalue()
+
+    return run
 
 
-def test_experiments(tmp_path, monkeypatch, capsys):
-    copy_models(tmp_path)
-    script = 'entitylm() { python -m pipeline "$@"; }\n' + "".join(blocks("experiments.md", "sh"))
-    assert " new " in shell(tmp_path, "bash", "-ec", script, PYTHONPATH=str(ROOT)).stdout
-    regions = pd.read_csv(tmp_path / "regions.csv", dtype={"item": str})
+def test_every_page_with_examples_is_run_here():
+    pages = [path.name for path in ROOT.glob("docs/*.md")]
+    with_examples = [page for page in pages if re.search("```(sh|python)", text_of(page))]
+    assert [page for page in with_examples if f'"{page}"' not in Path(__file__).read_text()] == []
+
+
+def test_the_readme(run_page):
+    assert " new " in run_page("../README.md")
+    referents = pd.read_csv("referents.csv")
+    assert referents["condition"].tolist() == ["subject"] * 3 + ["object"] * 3
+    assert {"name", "mentions"} <= set(pd.read_csv("characters.csv"))
+
+
+def test_scoring(run_page):
+    assert "p_pronoun" in run_page("scoring.md")
+    for table in ("words.csv", "mentions.csv"):
+        assert all(f"`{column}`" in text_of("scoring.md") for column in pd.read_csv(table))
+    regions = pd.read_csv("regions.csv", dtype={"item": str})
     assert regions["item"].tolist() == ["001"] * 6 + ["002"] * 6
     assert regions["region"].tolist() == ["context", "critical", "spillover"] * 4
     assert (regions["surprisal"] > 0).all()
-    referents = pd.read_csv(tmp_path / "referents.csv")
-    assert referents["entity"].tolist() == ["new", "1", "2"] * 2
-    assert referents.groupby("verb")["probability"].sum().tolist() == pytest.approx([1, 1])
-
-    monkeypatch.chdir(tmp_path)
-    exec(*blocks("experiments.md", "python"), {})
-    assert "002  mismatch" in capsys.readouterr().out
+    sums = pd.read_csv("next.csv").groupby("prefix")["probability"].sum()
+    assert sums.tolist() == pytest.approx([1] * 96)
 
 
-def test_writing_a_study(tmp_path):
-    (tiny_project(tmp_path) / "mine.yaml").write_text(*blocks("studies.md", "yaml"))
-    assert len(cli(tmp_path, "study", "mine.yaml", "--list").stdout.split()) == 4
+def test_tasks(run_page):
+    assert re.search('"bits": .*repeated_map', run_page("tasks.md"), re.DOTALL)
+
+
+def test_corpora(run_page):
+    assert re.search(r"conll +100.00", run_page("corpora.md"))
+    sections = YAML(typ="safe").load(*blocks("corpora.md", "yaml"))
+    assert list(params_with(sections).corpora) == ["silver", "litbank"]
+
+
+def test_coreference(run_page):
+    assert "Mary met John." in run_page("coreference.md")
+    assert Path("without-pronouns.txt").read_text().startswith("Mr. Hale met Ann at the mill.")
+    assert "confidence" in pd.read_csv("mentions.csv")
+
+
+def test_reproducing(tmp_path):
+    init_project(tmp_path)
+    tiny_project(tmp_path, {"runs": {name: RUNS[name] for name in ("rnn_small", "setlm")}})
+    bash(tmp_path, "git add -A; git commit -m Tiny")
+    printed = bash(tmp_path, "".join(blocks("reproducing.md", "sh")))
+    assert "setlm.json" in printed
+    assert printed.endswith("tied_dropout-0.4\n")
+    assert pd.read_csv(tmp_path / "measures.csv")["difference"].notna().any()
 
 
 def test_adding_a_model_and_a_backbone(tmp_path):
     init_project(tmp_path)
-    runs = {}
-    for page, file in (("model", "models/recency.py"), ("backbone", "backbones/gru.py")):
-        (tmp_path / "pipeline" / file).write_text(*blocks(f"adding-a-{page}.md", "python"))
-        runs |= YAML(typ="safe").load(*blocks(f"adding-a-{page}.md", "yaml"))
+    (tmp_path / "pipeline/models/recency.py").write_text(MODEL)
+    (tmp_path / "pipeline/backbones/gru.py").write_text(BACKBONE)
+    runs = YAML(typ="safe").load("".join(ENTRIES))
     tiny_project(tmp_path, {"runs": runs})
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     program = """
@@ -96,17 +162,17 @@ sys.exit(pytest.main(["tests/models/test_all_models.py", "-k", "recency-gru-piec
 def test_adding_a_task(tmp_path):
     init_project(tmp_path)
     shutil.copytree(released_model("entitynlm"), tmp_path / "data/models/entitynlm-1")
-    (tmp_path / "pipeline/tasks/agreement.py").write_text(*blocks("adding-a-task.md", "python"))
-    printed = shell(tmp_path, "bash", "-ec", *blocks("adding-a-task.md", "sh")).stdout
+    (tmp_path / "pipeline/tasks/agreement.py").write_text(TASK)
+    printed = shell(tmp_path, "bash", "-ec", *blocks("extending.md", "sh")).stdout
     assert re.fullmatch(r"accuracy +[\d.]+ \[.*\] +always he: 0.5\n", printed)
 
 
 def test_the_tests_of_settings_pass_after_a_user_has_added_runs(tmp_path):
     init_project(tmp_path)
-    (tmp_path / "pipeline/models/recency.py").write_text(*blocks("adding-a-model.md", "python"))
+    (tmp_path / "pipeline/models/recency.py").write_text(MODEL)
     cli(tmp_path, "add", *more_runs())
     params = tmp_path / "params.yaml"
-    entry = blocks("adding-a-model.md", "yaml")[0]
+    entry = ENTRIES[0]
     params.write_text(params.read_text().replace("  rnn_small:", f"  {entry}  rnn_small:"))
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     files = ("tests/project/test_config.py", "tests/project/test_more_runs.py")

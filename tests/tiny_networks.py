@@ -12,6 +12,8 @@ from tokenizers import (
     trainers,
 )
 
+from pipeline.base.files import read_json
+from pipeline.coref.builtin import FOLDER
 from pipeline.project.presets import more_entries
 
 SIZE, CONTEXT = 330, 160
@@ -63,9 +65,16 @@ def save_causal(family, folder):
     return folder
 
 
-def save_encoder(folder):
+def save_builtin_encoder(root):
+    """Random, under the name and in the shape that the shipped resolvers expect."""
+    encoder = read_json(FOLDER / "litbank/resolver.json")["settings"]["encoder"]
+    shape = {"num_hidden_layers": max(encoder["layers"]), "max_position_embeddings": 512}
+    return save_encoder(root / encoder["name"], hidden_size=768, **shape)
+
+
+def save_encoder(folder, **shape):
     torch.manual_seed(0)
-    config = transformers.BertConfig(vocab_size=SIZE, **_SHAPE | {"hidden_size": 32})
+    config = transformers.BertConfig(vocab_size=SIZE, **_SHAPE | {"hidden_size": 32} | shape)
     encoder = transformers.BertModel(config)
     encoder.embeddings.position_embeddings.weight.data *= 0.1  # so that a word is known anywhere
     encoder.save_pretrained(folder)

@@ -32,7 +32,7 @@ def compare(
     """The report's measures of `models` on the corpus `on`, each with its difference to the first.
 
     `models` lists model folders, or maps names to folders or loaded models. Without `on`, the
-    project's corpus is scored as in its report. docs/comparing.md describes the rows.
+    project's corpus is scored as in its report. docs/reproducing.md describes the rows.
     """
     from pipeline.scoring.comparison import compare_models, shared_rules
     from pipeline.scoring.held_out import held_out

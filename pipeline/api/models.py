@@ -32,7 +32,7 @@ def load_model(
 ) -> "Model":
     """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.
 
-    The keywords are for the latter. docs/pretrained.md describes them.
+    The keywords are for the latter. docs/scoring.md describes them.
     """
     from pipeline.inference.model_folder import load_model_folder
     from pipeline.scoring.loading import with_wordings

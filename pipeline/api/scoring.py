@@ -57,7 +57,7 @@ def score(
     """A row per `unit`, with its surprisal in bits given the words before it.
 
     A `str` is the text itself, and a `Path` is a file or folder. Each string of a list is an item
-    of its own, and so is each row of a DataFrame. docs/using.md describes the options.
+    of its own, and so is each row of a DataFrame. docs/scoring.md describes the options.
     """
     model = loaded(model).with_filter(particles, seed)
     against = against and loaded(against).with_filter(particles, seed)

@@ -40,7 +40,7 @@ def install(build: str) -> bool:
     pins = (ROOT / "requirements.txt").read_text().split()
     torch = next(pin for pin in pins if pin.startswith("torch=="))
     if build != _ON_PYPI.get(platform.system(), build):
-        print(f"Installing PyTorch's {build} build. docs/installing.md has the others.", flush=True)
+        print(f"Installing PyTorch's {build} build. `make TORCH=...` picks another.", flush=True)
         index = ("--index-url", f"https://download.pytorch.org/whl/{build}", "--retries", "1")
         places = ("--no-index", "-qqq"), index
         if not any(pip("--no-deps", *place, f"{torch}+{build}") for place in places):
@@ -59,7 +59,7 @@ def main() -> None:
     if not install("cu130" if wanted == "cuda" and build == "cpu" else build):
         if is_new:
             shutil.rmtree(ROOT / ".venv")
-        sys.exit("Error: pip failed, and says why above. docs/installing.md lists what is needed.")
+        sys.exit("Error: pip failed, and says why above. docs/reproducing.md lists what is needed.")
 
 
 if __name__ == "__main__":

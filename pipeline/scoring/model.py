@@ -140,7 +140,7 @@ class Model:
         likeliest: bool = False,
         start_token: bool = True,
     ) -> pd.DataFrame:
-        """A row per continuation, given the words before it, as docs/adding-a-task.md describes.
+        """A row per continuation, given the words before it, as docs/extending.md describes.
 
         An entity model is also given the earlier mentions of annotated texts. Only an `hf:` model
         can do without its start token.

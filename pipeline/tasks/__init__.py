@@ -1,1 +1,1 @@
-"""One file per outside test of a model. docs/adding-a-task.md shows how to write one."""
+"""One file per outside test of a model. docs/extending.md shows how to write one."""
