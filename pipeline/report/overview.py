@@ -25,12 +25,12 @@ def overview_tables(measures: Measures) -> list[Table]:
 
 def terminal_table(measures: Measures) -> Table:
     """One, with as many columns as fit a terminal."""
-    columns = {"Perplexity, gold": "ppl_all", "Ratio": "ppl_ratio"} | _FAIR
+    columns = {"Gold": "ppl_all", "Ratio": "ppl_ratio"} | _FAIR
     columns |= {f"{label} (%)": _DECISIONS[label] for label in ("Recall", "F1", "Choice")}
     if len(measures.by_scale()) > 1:
         del columns["Recall (%)"]
     table = _table(measures, "summary", "The paper's tables, and the fair test", columns)
-    table.notes.append(f"{_sources(measures)} Gold sees the true labels, and marginal does not.")
+    table.notes.append(f"{_sources(measures)} Gold and marginal are perplexities, with and without labels.")
     return table
 
 

@@ -181,10 +181,10 @@ def _outcomes_table(tried: dict[Claim, list[_Trial]], notes: list[str]) -> Table
         "comparison."
     )
     outcomes = [row[1] for row in rows]
+    partly = outcomes.count(ONLY_AS_AUTHORS)
+    more = f", and {partly} more only with the authors' definitions" * bool(partly)
     finding = (
-        f"Of the paper's {len(rows)} claims, we reproduce {outcomes.count(REPRODUCED)}, "
-        f"{outcomes.count(ONLY_AS_AUTHORS)} more only with the authors' definitions, and "
-        f"{outcomes.count(NOT_REPRODUCED)} not at all."
+        f"Of the paper's {len(rows)} claims, we reproduce {outcomes.count(REPRODUCED)}{more}."
     ) * bool(rows and TOO_FEW_SEEDS not in outcomes)
     columns = ["Claim", "Outcome", "As the authors measured", "Under other definitions"]
     return Table("claims", "The paper's claims", columns, rows, [meaning, *notes], finding)
