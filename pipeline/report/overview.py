@@ -30,7 +30,9 @@ def terminal_table(measures: Measures) -> Table:
     if len(measures.by_scale()) > 1:
         del columns["Recall (%)"]
     table = _table(measures, "summary", "The paper's tables, and the fair test", columns)
-    table.notes.append(f"{_sources(measures)} Gold and marginal are perplexities, with and without labels.")
+    table.notes.append(
+        f"{_sources(measures)} Gold and marginal are perplexities, with and without labels."
+    )
     return table
 
 

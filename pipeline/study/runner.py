@@ -38,7 +38,7 @@ from pipeline.study.plan import Condition, Study
 log = logging.getLogger(__name__)
 
 _LINES_OF_A_FAILURE = 15
-_LONG_STAGES = ("states", "encode", "label-text", "train", "evaluate", "run-task")
+_LONG_STAGES = ("states", "encode", "label-text", "side-by-side", "train", "evaluate", "run-task")
 _CODE = ("pipeline", "dvc.yaml")
 
 
@@ -92,6 +92,9 @@ class Runner:
                 if condition.params.annotations:
                     with self._labelling:
                         _dvc(project, condition.name, "repro", "label-text")
+                if len(self._study.conditions) == 1 and "tables" in _targets(condition):
+                    # Otherwise it is the conditions that share the cores.
+                    _dvc(project, condition.name, "repro", "side-by-side")
                 _dvc(project, condition.name, "exp", "run", "--name", name, *_targets(condition))
                 if self._name(condition) != name:
                     raise UserError(f"The data of {condition.name} changed while it ran.")
