@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pipeline.base.files import require
 from pipeline.config import ReportParams
+from pipeline.coref.confidence import calibration_error, outcomes
 from pipeline.coref.linking import Cluster, Links, link
 from pipeline.coref.measures import counts
 from pipeline.coref.resolver import Resolver
@@ -22,6 +23,12 @@ BASELINE = "string_match"
 def stored_states(features: Path, number: int) -> Iterator[Tensor]:
     rows = np.load(require(features / f"{number}.npy"), mmap_mode="r")
     return (torch.tensor(rows[start : start + 4096]) for start in range(0, len(rows), 4096))
+
+
+def linked(
+    resolver: Resolver, split: dict[int, Document], features: Path
+) -> list[tuple[Document, Links]]:
+    return [(each, link(resolver, each, stored_states(features, n))) for n, each in split.items()]
 
 
 def counted(document: Document, response: list[Cluster], singletons: bool) -> np.ndarray:
@@ -44,12 +51,14 @@ def evaluate_resolver(
 ) -> dict[str, dict[str, float]]:
     """Singletons count if the resolver's corpus has them."""
     each: dict[str, list[np.ndarray]] = {name: [], BASELINE: []}
-    for number, document in annotated_documents(corpus, split).items():
-        links = link(resolver, document, stored_states(features, number))
+    pairs = linked(resolver, annotated_documents(corpus, split), features)
+    for document, links in pairs:
         for run, found in ((name, links.clusters()), (BASELINE, string_match(links, document))):
             each[run].append(counted(document, found, links.singletons))
     singletons = {"singletons": int(resolver.settings.singletons)}
-    return {
+    figures = {
         run: flat_figures(score_table(np.stack(found), report)) | singletons
         for run, found in each.items()
     }
+    figures[name]["calibration_error"] = round(calibration_error(*outcomes(pairs)), 4)
+    return figures

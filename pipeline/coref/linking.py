@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.special import expit, logit
 from torch import Tensor
 
 from pipeline.coref.names import Bearer, Name, bearers, name_of
@@ -17,6 +19,7 @@ from pipeline.text.document import Document, Mention
 Cluster = list[tuple[int, int]]
 _GENDERS = dict.fromkeys(("he", "him", "his", "himself"), "he")
 _GENDERS |= dict.fromkeys(("she", "her", "hers", "herself"), "she")
+SUREST = 1 - 1e-6  # so that log odds are finite
 _NEGLIGIBLE = 1e-6  # a novel's offers would otherwise take 100 MB
 _FEW_MENTIONS = 2  # a rarer name may be another's, as a nickname is; little is lost if it is not
 
@@ -76,7 +79,9 @@ def link(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> Li
     linker = _Linker(resolver.settings.singletons)
     for offer, bearer in zip(reader.offers, _bearers(reader.linker.links, document), strict=True):
         linker.decide(offer, bearer)
-    return linker.links
+    slope, intercept = resolver.settings.calibration
+    odds = logit(np.clip(linker.links.confidence, 1 - SUREST, SUREST))
+    return replace(linker.links, confidence=expit(slope * odds + intercept).tolist())
 
 
 def with_clusters(document: Document, clusters: Iterable[Cluster]) -> Document:

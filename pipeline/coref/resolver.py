@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import torch
+from pydantic import Field
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
@@ -19,7 +20,7 @@ from pipeline.coref.passages import Passage, passages
 from pipeline.coref.spans import Judged, MentionFinder, Spans
 from pipeline.text.document import Document
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ResolverSettings(Section):
@@ -29,6 +30,8 @@ class ResolverSettings(Section):
     genres: list[str]
     singletons: bool  # whether its corpus marks entities of one mention
     splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
+    # The slope and intercept of its confidence's log odds, from the dev split. Version 1 has none.
+    calibration: list[float] = Field([1.0, 0.0], min_length=2, max_length=2)
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import atomic_file, atomic_folder, read_json, tree_digest
 from pipeline.base.validation import validate
 from pipeline.config import ResolverParams
-from pipeline.coref.evaluation import counted, stored_states
-from pipeline.coref.linking import link
+from pipeline.coref.confidence import outcomes, platt_scaling
+from pipeline.coref.evaluation import counted, linked, stored_states
 from pipeline.coref.passages import Passage
 from pipeline.coref.resolver import PassageScores, Resolver, ResolverSettings
 from pipeline.coref.summary import conll, distinct_entities
@@ -39,7 +39,7 @@ History = list[dict[str, float]]
 _STRAY_SINGLETONS = 0.05  # a corpus that marks none still has a few by mistake
 _DOCUMENTS_FOR_SPREAD = 20
 _WARM_UP = 0.05  # share of the updates
-_RELUCTANCES = (-1.0, -0.5, 0.0, 0.5, 1.0)
+_RELUCTANCES = (-1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0)
 
 
 def train_resolver(
@@ -65,16 +65,21 @@ def train_resolver(
         history.append({"epoch": epoch, "loss": round(loss, 6), "dev_conll": round(found, 6)})
         _save_checkpoint(checkpoint, resolver, optimiser, history)
         log.info("%s epoch %2d  loss %.4f  dev_conll %.4f", out.name, epoch, loss, found)
-
-    def with_reluctance(value: float) -> float:
-        resolver.reluctance.fill_(value)
-        return _score(resolver, dev, features)
-
-    with_reluctance(max(_RELUCTANCES, key=with_reluctance))
+    _calibrate(resolver, dev, features)
     with atomic_folder(out) as draft:
         resolver.save(draft)
         pd.DataFrame(history).to_csv(draft / "history.csv", index=False, lineterminator="\n")
     checkpoint.unlink(missing_ok=True)
+
+
+def _calibrate(resolver: Resolver, dev: Split, features: Path) -> None:
+    def with_reluctance(value: float) -> float:
+        resolver.reluctance.fill_(value)
+        return _score(resolver, dev, features)
+
+    resolver.reluctance.fill_(max(_RELUCTANCES, key=with_reluctance))
+    line = platt_scaling(*outcomes(linked(resolver, dev, features)))
+    resolver.settings = resolver.settings.model_copy(update={"calibration": line})
 
 
 def _untrained(params: ResolverParams, train: Split, features: Path) -> Resolver:
@@ -99,8 +104,7 @@ def _untrained(params: ResolverParams, train: Split, features: Path) -> Resolver
 
 
 def _score(resolver: Resolver, split: Split, features: Path) -> float:
-    found = (link(resolver, each, stored_states(features, n)) for n, each in split.items())
-    pairs = zip(split.values(), found, strict=True)
+    pairs = linked(resolver, split, features)
     each = [counted(document, links.clusters(), links.singletons) for document, links in pairs]
     return float(conll(np.sum(each, axis=0)))
 

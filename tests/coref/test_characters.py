@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 
+import numpy as np
 import pytest
+from scipy.special import expit
 
 import pipeline
 from pipeline.coref import linking
+from pipeline.coref.confidence import calibration_error, outcomes, platt_scaling
 from pipeline.coref.names import Name, bearers, name_of
 from pipeline.scoring.annotation import Found, mention_rows
 from pipeline.scoring.characters import entity_table, her_is_possessive, without_pronouns
@@ -130,3 +133,19 @@ def test_her(text, is_possessive):
 def test_other_rows_are_refused():
     with pytest.raises(pipeline.UserError, match="that `annotate` returned"):
         pipeline.entities("story.txt")
+
+
+def test_a_bold_confidence_is_scaled_to_how_often_it_is_right():
+    generator = np.random.default_rng(0)
+    odds = generator.normal(1, 1.5, 20_000)
+    is_right = generator.random(len(odds)) < expit(odds)
+    bold = expit(2 * odds + 1)
+    assert platt_scaling(bold, is_right) == pytest.approx([0.5, -0.5], abs=0.05)
+    assert calibration_error(expit(odds), is_right) < 0.02 < 0.1 < calibration_error(bold, is_right)
+
+
+def test_a_mention_is_right_if_it_starts_or_joins_its_annotated_entity():
+    text, _ = annotation("[Ann]1 saw [Eve]2 and [she]1 saw [her]2")
+    spans = [(0, 0), (1, 1), (2, 2), (4, 4), (6, 6)]
+    links = linking.Links(True, spans, [True] * 5, [-1, -1, -1, 2, 2], confidence=[0.5] * 5)
+    assert outcomes([(text.document, links)])[1].tolist() == [1, 0, 1, 0, 1]
