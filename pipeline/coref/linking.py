@@ -20,8 +20,7 @@ Cluster = list[tuple[int, int]]
 _GENDERS = dict.fromkeys(("he", "him", "his", "himself"), "he")
 _GENDERS |= dict.fromkeys(("she", "her", "hers", "herself"), "she")
 SUREST = 1 - 1e-6  # so that log odds are finite
-_NEGLIGIBLE = 1e-6  # a novel's offers would otherwise take 100 MB
-_FEW_MENTIONS = 2  # a rarer name may be another's, as a nickname is; little is lost if it is not
+_NEGLIGIBLE = 1e-4  # a novel's offers would otherwise take 100 MB
 
 
 @dataclass
@@ -111,7 +110,7 @@ class _Linker:
         self.links = Links(singletons)
         self.entity: list[int] = []  # of each span, as the place of its first
         self._latest: dict[Bearer, int] = {}  # the place of each one's latest name
-        self._named: dict[int, list[Bearer]] = {}  # by entity
+        self._named = defaultdict[int, list[Bearer]](list)  # by entity
 
     def decide(self, offer: _Offer, bearer: Bearer | None = None) -> None:
         """A span joins its name's entity, or else the one whose mentions together are likeliest."""
@@ -125,7 +124,7 @@ class _Linker:
             own = self.entity[self._latest[bearer]]
             ranked, through[own] = [(own, offer.p_mention * whole)], self._latest[bearer]
         elif bearer:
-            ranked = [each for each in ranked if self._may_join(bearer, each[0])]
+            ranked = [each for each in ranked if all(map(bearer.may_be, self._named[each[0]]))]
         (best, most), (second, less) = [*ranked, (-1, 0)][:2]
         links, place = self.links, len(self.entity)
         links.spans.append(offer.span)
@@ -137,14 +136,7 @@ class _Linker:
         self.entity.append(place if best < 0 else best)
         if bearer:
             self._latest[bearer] = place
-            self._named.setdefault(self.entity[place], []).extend([bearer] * (not is_known))
-
-    def _may_join(self, bearer: Bearer, entity: int) -> bool:
-        others = self._named.get(entity, [])
-        return not any(
-            bearer.differs_from(other) or min(bearer.mentions, other.mentions) > _FEW_MENTIONS
-            for other in others
-        )
+            self._named[self.entity[place]] += [bearer] * (not is_known)
 
 
 class _Reader:

@@ -7,6 +7,7 @@ a novel. So names are grouped over the whole text, and where in doubt they stay 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import NamedTuple
 
 from pipeline.text.forms import is_content
@@ -21,6 +22,8 @@ _SPELLED_OUT = {"mister": "mr", "doctor": "dr", "prof": "professor", "capt": "ca
 _SPELLED_OUT |= {"col": "colonel", "rev": "reverend", "mme": "madame", "mlle": "mademoiselle"}
 _BEFORE_FIRST_NAMES = {"sir", "lord", "master", "uncle", "don", "miss", "lady", "dame", "aunt"}
 _PARTICLES = {"de", "du", "da", "di", "del", "la", "le", "van", "von", "der", "-"}
+_ENDEARMENTS = {"my", "poor", "dear", "dearest"}  # "old" and "young" may tell two people apart
+_RARELY, _OFTEN = 2, 10  # numbers of mentions
 _LEAD = 4  # a short name goes to the likeliest of several owners only if it leads by this factor
 _TOGETHER = 0.05  # two names of one person share fewer of their sentences than this
 
@@ -39,15 +42,22 @@ class Name(NamedTuple):
         return first == other.words[-1] or (may_be_first and first == other.words[0])
 
 
+def without_endearments(words: Sequence[str]) -> list[str]:
+    return list(dropwhile(lambda word: word.lower() in _ENDEARMENTS, words))
+
+
 def name_of(words: Sequence[str]) -> Name | None:
     """None unless the mention is a name and nothing more."""
     words = words[:-1] if words[1:] and words[-1] in ("'s", "\u2019s") else words  # GUM includes it
-    if words[-1] in _PARTICLES or not words[0][:1].isupper():
+    words = without_endearments(words)
+    if not words or words[-1] in _PARTICLES or not words[0][:1].isupper():
         return None
     own = [word.strip("._") for word in words if word not in _PARTICLES and word.strip("._")]
     if not all(word[0].isupper() and (is_content(word) or len(own) > 1) for word in own):
         return None
     first, *rest = (word.lower() for word in own)
+    if {"mr", "mrs", "miss"} & set(rest):  # as in "Charming Miss Woodhouse"
+        return None
     title = _SPELLED_OUT.get(first, first)
     if title in _GENDER_OF:  # "Father" alone is whoever's father
         return Name(title, tuple(rest)) if rest else None
@@ -72,6 +82,17 @@ class Bearer:
         """By a title, else by clearly most of the pronouns. Empty if neither tells."""
         by_pronouns = (key for key, n in self.pronouns.items() if 3 * n > 2 * self.pronouns.total())
         return next(filter(None, (*map(_GENDER_OF.get, self.titles), *by_pronouns)), "")
+
+    @property
+    def is_person(self) -> bool:
+        return bool(self.gender or self.titles)
+
+    def may_be(self, other: "Bearer") -> bool:
+        """Whether a resolver may join the two. Little is lost if it is wrong about a rare name."""
+        own, theirs = ({w for name in each.names for w in name.words} for each in (self, other))
+        is_alike = bool(own & theirs) or not (self.is_person or other.is_person)
+        is_rare = min(self.mentions, other.mentions) <= _RARELY
+        return is_alike and is_rare and not self.differs_from(other)
 
     def differs_from(self, other: "Bearer") -> bool:
         shared = len(self.sentences & other.sentences)
@@ -102,8 +123,12 @@ def bearers(
         own = Bearer(
             [name], len(sentences[name]), set(sentences[name]), Counter(pronouns.get(name))
         )
-        longer = (found[each] for each in with_word[name.words[-1]] if name.shortens(each))
-        found[name] = _owner(own, list(dict.fromkeys(longer)))
+        longer = [each for each in with_word[name.words[-1]] if name.shortens(each)]
+        # A text keeps saying "Mr. John Knightley" because "Mr. Knightley" is his brother.
+        titled = (each for each in longer if name.title and each.title == name.title)
+        kin = [found[each] for each in titled if len(sentences[each]) > _OFTEN]
+        candidates = dict.fromkeys(found[each] for each in longer if found[each] not in kin)
+        found[name] = _owner(own, list(candidates))
         if found[name] is not own:
             found[name].take_in(own)
         for word in name.words:
@@ -117,5 +142,5 @@ def _owner(own: Bearer, candidates: list[Bearer]) -> Bearer:
     possible = [each for each in candidates if each.gender in genders]
     best, *others = sorted(possible, key=lambda each: -each.mentions) or [own]
     is_clear = all(best.mentions >= _LEAD * each.mentions for each in others)
-    is_person = own.gender or best.gender or own.titles or best.titles
+    is_person = own.is_person or best.is_person
     return best if is_clear and is_person and not own.differs_from(best) else own

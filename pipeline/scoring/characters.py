@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from pipeline.coref.names import name_of
+from pipeline.coref.names import name_of, without_endearments
 from pipeline.text.forms import FUNCTION_WORDS, is_content, wording_of
 from pipeline.text.texts import Text
 
@@ -16,6 +16,7 @@ _POSSESSIVE_ENDING = re.compile("(?<=.) ?['\u2019]s?$")
 # "I" and "you" stay, since their verbs would not fit a name. So do reflexives.
 _POSSESSIVES = {"his", "hers", "its", "their", "theirs"}
 _REPLACED = {"he", "him", "she", "her", "it", "they", "them", *_POSSESSIVES}
+_NAMED = 0.1  # fewer names to a description than this are more likely stray links
 _LONGEST_STAND_IN = 5  # words of a description that may replace a pronoun
 _AFTER_AN_OBJECT = {"home", "alone", "now", "once", "more", "enough", "ever", "forward", "aside"}
 _AFTER_AN_OBJECT |= {"something", "anything", "nothing", "everything", "today", "tomorrow"}
@@ -47,9 +48,12 @@ def _wordings(texts: Iterable[str]) -> tuple[list[str], str]:
     for text, count in Counter(" ".join(each.split()) for each in texts).items():
         if wording_of(words := text.split()).pronoun:
             pronouns[text if text == "I" else text.lower()] += count
+        elif name_of(words):
+            names[_POSSESSIVE_ENDING.sub("", " ".join(without_endearments(words)))] += count
         else:
-            (names if name_of(words) else nouns)[_POSSESSIVE_ENDING.sub("", text)] += count
-    best = names.most_common() or (nouns or pronouns).most_common(1)
+            nouns[_POSSESSIVE_ENDING.sub("", text)] += count
+    is_named = names.total() > _NAMED * nouns.total()
+    best = names.most_common() if is_named else (nouns or pronouns).most_common(1)
     return [text for text, _ in best], "; ".join(text for text, _ in pronouns.most_common())
 
 

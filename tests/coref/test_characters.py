@@ -39,8 +39,9 @@ def grouped(counts, she=(), he=(), together=()):
     [
         ("Mr. Bennet", Name("mr", ("bennet",))),
         ("MISTER Bennet 's", Name("mr", ("bennet",))),
+        ("my dear Emma", Name("", ("emma",))),
         ("Lady Catherine de Bourgh", Name("lady", ("catherine", "bourgh"))),
-        *((text, None) for text in ("She", "Father", "The man", "poor Jane", "Jane and Tom", "-")),
+        *((text, None) for text in ("She", "Father", "The man", "old Jane", "Jane and Tom", "-")),
     ],
 )
 def test_what_counts_as_a_name(text, name):
@@ -70,6 +71,11 @@ def test_two_who_share_sentences_are_two():
     counts = {"Miss Marianne Dashwood": 2, "Marianne": 90, "Miss Dashwood": 30}
     assert len(grouped(counts)) == 1
     assert ["Miss Dashwood"] in grouped(counts, together=["Marianne", "Miss Dashwood"])
+
+
+def test_a_title_that_often_comes_with_a_first_name_marks_a_relative():
+    assert len(grouped({"Mr. John Knightley": 30, "Mr. Knightley": 200})) == 2
+    assert len(grouped({"Mr. Robert Martin": 3, "Mr. Martin": 40})) == 1
 
 
 def test_names_overrule_the_resolver_and_pronouns_follow_them():
