@@ -16,7 +16,7 @@ _STRIP = 100  # marks along a strip; the template has the same number
 
 
 class Shown(NamedTuple):
-    gap: str
+    gap: str | None  # None starts a paragraph, which no mention spans
     opens: list[int]  # each mention's entity by its place in the list, outer first; 0 if unlisted
     word: str
     closes: int
@@ -50,6 +50,5 @@ def _words(text: Text, mentions: pd.DataFrame) -> Iterator[Shown]:
         opens[first].append(number)
     for place, (gap, word) in enumerate(zip(text.gaps(), text.document.words, strict=True)):
         # A single line break is most often wrapping.
-        yield Shown(
-            "\n\n" if gap.count("\n") > 1 else " " * bool(gap), opens[place], word, closes[place]
-        )
+        shown = None if gap.count("\n") > 1 else " " * bool(gap)
+        yield Shown(shown, opens[place], word, closes[place])
