@@ -3,17 +3,17 @@ about: >-
   The runs train on the gold training splits of LitBank and OntoGUM, mixed with stretches of
   LitBank's training novels that a resolver labelled, and are tested on LitBank's gold excerpts.
   There is one seed, so the intervals leave out the luck of training. To save time, the runs train
-  for two to four epochs, which is fewer than in the paper.
+  for two or three epochs, which is fewer than in the paper.
 settings:
   runs: [rnn_small, rnn_large, yanglm, entitynlm, setlm, yanglm_text]
   seeds: [1]
   # An epoch has seven times the default run's updates.
-  runs.rnn_small.epochs: 4
+  runs.rnn_small.epochs: 3
   runs.rnn_large.epochs: 2
-  runs.yanglm.epochs: 4
-  runs.entitynlm.epochs: 3
-  runs.setlm.epochs: 4
-  runs.yanglm_text.epochs: 4
+  runs.yanglm.epochs: 3
+  runs.entitynlm.epochs: 2
+  runs.setlm.epochs: 3
+  runs.yanglm_text.epochs: 3
   evaluate.filter_seeds: [1]
   evaluate.fewer_particles: [16]
   generation.passages: 1      # the study does not report them
