@@ -120,7 +120,9 @@ def with_all_kept(text: Text) -> Text:
 
 def require_answers(texts: Sequence[Text]) -> None:
     for text in texts:
-        asked = next((each for each in text.mentions or () if each.label == ASKED), None)
+        if text.mentions is None:
+            raise UserError(f"No mentions are marked in {called(text.name)}.")
+        asked = next((each for each in text.mentions if each.label == ASKED), None)
         if asked and text.spans is not None:
             raise UserError(
                 f"The mention {located(text, asked)} needs a number. Only `next` takes a ?."
