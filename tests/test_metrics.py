@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.corpus.distance import distances
-from pipeline.inference.gold import _follow_predicted_lengths
+from pipeline.inference.gold import _follow_predicted_lengths, _settle_later_choices
 from pipeline.measures.ratios import paper_metrics
 from pipeline.tokens.encoding import EncodedDocument
 
@@ -72,6 +72,8 @@ def test_decisions_of_a_model_with_lengths():
     # The length of 2 reaches the mention's second token but not its third.
     assert rows["says_mention"].tolist() == [False, False, True, False, False, True, True, False]
     assert rows["p_mention"] == pytest.approx([0.2, 0.2, 0.6, 0.4, 0.2, 0.2, 0.6, 0.6])
+    assert values(rows)["choice_accuracy"] == 2 / 5  # for a model that chooses at every word
+    _settle_later_choices(rows, LABELS)
     found = values(rows)
     assert (found["choice_accuracy"], found["choice_first"]) == (4 / 5, 2 / 3)
     assert (found["length_accuracy"], found["length_error"], found["mean_length"]) == (

@@ -55,7 +55,7 @@ def to_markdown(table: Table) -> str:
 
 def to_text(table: Table, width: int) -> str:
     """For a terminal. The first column is folded to what the others leave of `width`."""
-    rows = [[str(cell or "") for cell in row] for row in table.rows]
+    rows = [[str(cell or "").strip() for cell in row] for row in table.rows]
     heads = ["\n".join(textwrap.wrap(head, _TEXT_HEADING_WIDTH)) for head in table.columns]
     align = ["right" if table.is_numeric(index) else "left" for index in range(len(heads))]
     grid = partial(tabulate, rows, heads, disable_numparse=True, colalign=align)

@@ -132,7 +132,9 @@ def test_the_page_is_offline_and_text_stays_text(project, annotator, story, tmp_
     assert "model-labelled" in page
     assert page.count("<script") == 1  # our own
     assert not re.search("<i>|https?:|src=", page)
-    shown = html.unescape(re.sub("<.*?>", "", re.search('<div class="text".*?</div>', page, re.S)[0]))
+    shown = html.unescape(
+        re.sub("<.*?>", "", re.search('<div class="text".*?</div>', page, re.S)[0])
+    )
     assert shown == source.read_text()
     mentions = len(pipeline.annotate(annotator, source, plain=True))
     assert page.count("<mark") == page.count("</mark>") == mentions > 0

@@ -19,6 +19,7 @@ from tests.helpers import (
     ENTITY_VARIANTS,
     MODELS,
     NO_NOISE,
+    RUNS,
     SETUPS,
     VARIANTS,
     VOCABULARY_SIZE,
@@ -222,6 +223,9 @@ def training_loss(model, documents):
     if hasattr(model, "judgement_loss"):
         windows = read_windows(model, documents)
         loss += sum(model.judgement_loss(scores, w).sum().item() for _, w, scores in windows)
+    if getattr(model, "repeats_choice", False):
+        windows = read_windows(model, documents)
+        loss += sum(scores.decisions.repeated_choice_nll.sum().item() for *_, scores in windows)
     return loss / sum(map(len, documents))
 
 
@@ -230,6 +234,8 @@ def training_loss(model, documents):
 )
 def test_training_follows_the_gradient_of_the_likelihood(name):
     changes = NO_NOISE | {"train.window": 40}
+    if "entitynlm" in RUNS:  # its weights have tests of their own
+        changes |= {"runs.entitynlm.mention_weight": 1.0, "runs.entitynlm.missed_weight": None}
     model = small_model(name, changes, calibrated=False)
     if hasattr(model, "credit_control"):  # by design, no gradient passes through the credit
         model.credit_control.weight.data.zero_(), model.credit_control.bias.data.zero_()
