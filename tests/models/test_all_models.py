@@ -223,7 +223,7 @@ def training_loss(model, documents):
     if hasattr(model, "judgement_loss"):
         windows = read_windows(model, documents)
         loss += sum(model.judgement_loss(scores, w).sum().item() for _, w, scores in windows)
-    if getattr(model, "repeats_choice", False):
+    if model.has_lengths and model.repeats_choice:
         windows = read_windows(model, documents)
         loss += sum(scores.decisions.repeated_choice_nll.sum().item() for *_, scores in windows)
     return loss / sum(map(len, documents))

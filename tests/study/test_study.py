@@ -145,7 +145,7 @@ def test_each_committed_study_has_a_page_with_a_figure_that_the_report_links():
         ("settings: {model.hidden: 8}\ngrid: {runs.setlm.hidden: [1, 2]}", "same settings"),
         ("conditions: {a: {runs: [setlm], runs.yanglm.dropuot: 0.5}}", "dropuot"),
         ("grid: {model.hidden: [2020-13-45]}", "not valid YAML"),
-        ("condition: {}", "Valid here: title, settings"),
+        ("condition: {}", "Valid here: title, about, settings"),
     ],
 )
 def test_a_wrong_study_fails_before_it_runs(tmp_path, text, told):
