@@ -12,6 +12,8 @@ def perplexities(tmp_path_factory):
     folder = tmp_path_factory.mktemp("control")
     source = str(ROOT / "pipeline/sources/stories.yaml")
     changes = {"corpus.source": source, "train.epochs": 10}
+    # The state before a name of one word holds nothing of it, so only the text's models can pass.
+    changes |= {"runs.yanglm.stored_state": "after", "runs.setlm.stored_state": "after"}
     write_params(folder, QUICK | changes | {"evaluate.particles": 32, "evaluate.filter_seeds": [1]})
     prepare(folder)
     results = {}
