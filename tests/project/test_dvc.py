@@ -64,7 +64,7 @@ def test_a_new_size_retrains_three_models_and_a_fresh_clone_can_compare_them(pro
     ending = result.stdout.rpartition("> python -m pipeline page")[2]
     assert "Running stage" not in ending
     assert (ending.count("RNN-"), ending.count("reports/index.html")) == (1, 1)
-    assert (project / "reports/tables/table1.csv").read_text().count("RNN-") == 1
+    assert (project / "reports/tables/table1.csv").read_text().count("\nRNN-") == 1
 
     views = re.findall(r"(?m)^dvc (?:metrics|exp show)[^#\n]*", (ROOT / "README.md").read_text())
     assert len(views) == 3

@@ -84,8 +84,9 @@ KILL = """
 def test_a_kill_loses_no_finished_seed(tmp_path):
     init_project(project := tmp_path / "project")
     stage = project / "pipeline/stages/train.py"
-    first = "    from pipeline.config import RunSettings\n"
-    stage.write_text(stage.read_text().replace(first, KILL + first))
+    source, edits = re.subn(r"(def train_seed\(.*:\n)", rf"\1{KILL}", stage.read_text())
+    assert edits == 1
+    stage.write_text(source)
     set_up(project, [1, 2])
     assert repro(project, fails=True, KILL_SEED="2", LOKY_MAX_CPU_COUNT="1") == ("1", "")
     # A kill after a stage has taken its model, and before DVC has recorded it.
