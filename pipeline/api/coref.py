@@ -1,5 +1,6 @@
 """Finding coreference, and reranking it."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,6 +23,7 @@ from pipeline.text.texts import Text, WordStyle
 
 if TYPE_CHECKING:
     from pipeline.coref.annotator import Annotator
+    from pipeline.scoring.annotation import Found
     from pipeline.scoring.model import Model
 
 
@@ -48,12 +50,22 @@ def annotate(
     Given only a text, it uses the resolver `builtin`.
     A `str` is the text itself, a `Path` is a file or folder, and a list holds several texts.
     """
-    from pipeline.scoring.annotation import annotated, mention_rows, require_resolver
+    from pipeline.scoring.annotation import annotated, require_resolver
 
     source = cast(Source, resolver) if text is None else text
     is_named = resolver is not None and text is not None
     annotator = require_resolver(resolver) if is_named else load_resolver()
-    rows = mention_rows(annotated(annotator, texts_for(annotator, source, **reading)))
+    found = annotated(annotator, texts_for(annotator, source, **reading))
+    return rows_of(annotator, found, **reading)
+
+
+def rows_of(
+    annotator: "Annotator", found: "Iterable[Found]", **reading: Unpack[InputKeywords]
+) -> pd.DataFrame:
+    """They record how the text was read, so that `replace_pronouns` can read it alike."""
+    from pipeline.scoring.annotation import mention_rows
+
+    rows = mention_rows(found)
     return stamped(rows, annotator, splits_hyphens=annotator.splits_hyphens, **reading)
 
 

@@ -52,8 +52,7 @@ def annotate(
     from pipeline.corpus.writers import SUFFIXES
     from pipeline.inference.runtime import tune_process
     from pipeline.report import row_files
-    from pipeline.scoring.annotation import annotated, mention_rows, resumable
-    from pipeline.scoring.provenance import stamped
+    from pipeline.scoring.annotation import annotated, resumable
 
     if len(paths) > 2:
         raise click.UsageError("Give one INPUT. Several texts go into one folder.")
@@ -69,9 +68,7 @@ def annotate(
     texts = coref.texts_for(annotator, source, **how)
     with resumable(targets[0]) if targets else nullcontext() as done:
         found = list(annotated(annotator, texts, done))
-        rows = stamped(
-            mention_rows(found), annotator, splits_hyphens=annotator.splits_hyphens, **how
-        )
+        rows = coref.rows_of(annotator, found, **how)
         if out:
             _write(found, rows, source, out, provenance)
         if entities or not out:
