@@ -12,14 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 from torch.nn import functional
 from tqdm import tqdm
 
 from pipeline.base.errors import UserError
-from pipeline.base.files import atomic_file, atomic_folder, read_json, tree_digest
+from pipeline.base.files import atomic_folder, read_json, tree_digest
 from pipeline.base.validation import validate
 from pipeline.config import ResolverParams
 from pipeline.coref.confidence import outcomes, platt_scaling
@@ -31,11 +29,11 @@ from pipeline.corpus.stored import annotated_documents
 from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 from pipeline.tokens.tokeniser import COMMON_WORDS
+from pipeline.training.checkpoints import History, read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
 
 Split = dict[int, Document]
-History = list[dict[str, float]]
 _STRAY_SINGLETONS = 0.05  # a corpus that marks none still has a few by mistake
 _DOCUMENTS_FOR_SPREAD = 20
 _WARM_UP = 0.05  # share of the updates
@@ -207,20 +205,16 @@ def _save_checkpoint(
     tensors = {f"model/{name}": value for name, value in resolver.state_dict().items()}
     for index, moments in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value for name, value in moments.items()}
-    with atomic_file(path) as draft:
-        on_cpu = {name: value.cpu() for name, value in tensors.items()}
-        draft.write_bytes(save(on_cpu, {"history": json.dumps(history)}))
+    write_checkpoint(path, tensors, history)
 
 
 def _restore(path: Path, resolver: Resolver, optimiser: torch.optim.Optimizer) -> History:
-    groups: dict[str, dict[str, Tensor]] = {}
-    try:
-        with safe_open(path, "pt") as file:
-            names, history = file.keys(), json.loads(file.metadata()["history"])
-            for group, name in (each.split("/") for each in names):
-                groups.setdefault(group, {})[name] = file.get_tensor(f"{group}/{name}").clone()
-    except (FileNotFoundError, SafetensorError):
+    if (saved := read_checkpoint(path)) is None:
         return []
+    (tensors, history), groups = saved, dict[str, dict[str, Tensor]]()
+    for key, value in tensors.items():
+        group, name = key.split("/")
+        groups.setdefault(group, {})[name] = value
     resolver.load_state_dict(groups.pop("model"))
     state = {int(index): moments for index, moments in groups.items()}
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

@@ -50,11 +50,6 @@ class TrainedModel:
         return backbone.with_readings(documents, None if is_tuned else states)
 
 
-def for_saving(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """Copies on the CPU: safetensors refuses tensors that share memory, as tied weights do."""
-    return {name: value.to("cpu", copy=True) for name, value in tensors.items()}
-
-
 def save_model(
     folder: Path, trained: TrainedModel, seed: int, history: list[dict[str, float]], best_epoch: int
 ) -> None:
@@ -71,7 +66,9 @@ def save_model(
     }
     with atomic_folder(folder) as draft:
         trained.vocabulary.save(draft / "vocabulary.json")
-        (draft / "weights.safetensors").write_bytes(save(for_saving(model.state_dict())))
+        # safetensors refuses tensors that share memory, as tied weights do.
+        copies = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+        (draft / "weights.safetensors").write_bytes(save(copies))
         if trained.learned is not None:
             np.save(draft / _LEARNED, trained.learned)
         write_json(draft / "model.json", about | {"checksums": _checksums(draft)})

@@ -19,7 +19,7 @@ from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.vectors import load_vectors
-from pipeline.training import checkpoints
+from pipeline.training import resuming
 from pipeline.training.batches import shuffled_order
 from pipeline.training.data import Inputs, files_read, learned_digests, load_data, tokeniser_of
 from pipeline.training.process_group import ProcessGroup
@@ -40,7 +40,7 @@ def train_run(
     group: ProcessGroup,
 ) -> None:
     vocabulary = tokeniser_of(run, inputs)
-    key = checkpoints.training_key(run, seed, files_read(run, inputs), group)
+    key = resuming.training_key(run, seed, files_read(run, inputs), group)
     folder = checkpoint_root / f"{run.name}-{seed}-{key}"
 
     def new_model(settings: ModelSettings) -> LanguageModel:
@@ -127,7 +127,7 @@ def _fit(
 ) -> list[dict[str, float]]:
     """Leave the best epoch's weights on `model`, and return a row per epoch."""
     name, trainer = f"{run.name}-{seed}", Trainer(model, run.train, group)
-    progress = checkpoints.restore_checkpoint(checkpoint, trainer, group)
+    progress = resuming.restore_checkpoint(checkpoint, trainer, group)
     history = progress.history
     if history and group.is_rank_zero:
         log.info("%s resumes after epoch %d", name, len(history))
@@ -145,7 +145,7 @@ def _fit(
                     key: value.clone() for key, value in model.state_dict().items()
                 }
         if group.is_rank_zero:
-            checkpoints.save_checkpoint(checkpoint, trainer, progress)
+            resuming.save_checkpoint(checkpoint, trainer, progress)
             shown = "  ".join(f"{key} {row[key]:#.4g}" for key in _LOGGED if key in row)
             log.info("%s epoch %2d  %s", name, epoch, shown)
 
