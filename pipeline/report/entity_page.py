@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pipeline.report.score_page import write_template
+from pipeline.report.templating import write_template
 from pipeline.scoring.characters import entity_table
 from pipeline.text.document import ORIGIN
 from pipeline.text.texts import Text

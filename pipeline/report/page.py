@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
-
-from pipeline.base.files import write_text
-from pipeline.report import formats, verdicts
-from pipeline.report.table import Number, Table
+from pipeline.report import verdicts
+from pipeline.report.table import Table
+from pipeline.report.templating import write_template
 
 _BADGES = {
     **dict.fromkeys((verdicts.HOLDS, verdicts.REPRODUCED), "yes"),
@@ -49,21 +47,5 @@ class Page:
     studies: Mapping[str, str] = field(default_factory=dict)  # their titles, by folder
 
     def write(self, folder: Path) -> None:
-        environment = templates()
         for name in ("index.html", "README.md"):
-            text = environment.get_template(name).render(vars(self), badges=_BADGES)
-            write_text(folder / name, text)
-
-
-def templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("pipeline.report"),
-        autoescape=select_autoescape(["html"]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"markdown": formats.markdown_text, "grid": formats.markdown_body}
-    environment.tests["figure"] = lambda cell: isinstance(cell, Number)
-    return environment
+            write_template(name, folder / name, **vars(self), badges=_BADGES)

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pipeline.base.files import atomic_file
 from pipeline.report.row_files import our_column
+from pipeline.report.templating import write_template
 from pipeline.scoring.provenance import KEY
 
 _STEPS = 8  # of colour, on either side of zero
@@ -37,15 +36,6 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
     made = json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False)
     values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
     write_template("scores.html", path, documents=documents, made=made, **values)
-
-
-def write_template(name: str, path: Path, **values: object) -> None:
-    environment = Environment(
-        loader=PackageLoader("pipeline.report"), autoescape=True, undefined=StrictUndefined
-    )
-    page = environment.get_template(name).stream(**values)
-    with atomic_file(path) as draft:
-        page.dump(str(draft), encoding="utf-8", errors="replace")
 
 
 def _heading(name: object, labels: pd.DataFrame) -> str:

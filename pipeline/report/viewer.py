@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.base.files import write_text
 from pipeline.measures.groups import at_tokens
-from pipeline.report.page import templates
 from pipeline.report.results import Results, RunResult
+from pipeline.report.templating import write_template
 
 _DECISIONS = ("says_mention", "choice", "greedy_referent")
 _TOKENS_ON_A_SCREEN = 100
@@ -30,13 +29,13 @@ def write_viewer(results: Results, out: Path) -> None:
         },
         "runs": [_run_data(run) for run in results.runs.values()],
     }
-    page = templates().get_template("viewer.html")
     seed, samples = results.params.seeds[0], results.continuations
     samples["title"] = [results.runs[name].title for name in samples["run"]]
     passages = [
         rows.to_dict("records") for _, rows in samples[samples["seed"] == seed].groupby("passage")
     ]
-    write_text(out, page.render(setting=results.setting, seed=seed, data=data, passages=passages))
+    values = {"setting": results.setting, "seed": seed, "data": data, "passages": passages}
+    write_template("viewer.html", out, **values)
 
 
 def first_shown(mention_starts: Sequence[np.ndarray]) -> int:
