@@ -11,7 +11,7 @@ from pydantic import Field
 
 from pipeline.api.models import loaded, named_device
 from pipeline.base import layout
-from pipeline.base.errors import UserError
+from pipeline.base.errors import UserError, called
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section
 from pipeline.inputs.options import InputKeywords, InputOptions
@@ -91,6 +91,10 @@ def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
     style = SimpleNamespace(splits_hyphens=options.pop("splits_hyphens"))
     texts = texts_for(style, text, **options)
     own = dict(list(mentions.groupby("document")))
+    if unknown := own.keys() - {each.name for each in texts}:
+        raise UserError(
+            f"The mentions are of another text, which has {called(min(unknown))}."
+        )
     written = (without_pronouns(each, own.get(each.name, mentions[:0])) for each in texts)
     return ("\n" if isinstance(texts[0].name, int) else "\n\n").join(written)
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from pipeline.base.errors import InputError, UserError, quoted
+from pipeline.base.errors import InputError, UserError, called, quoted
 from pipeline.config import MentionParams
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
@@ -58,7 +58,7 @@ def _text(
     how: InputOptions,
     is_file: bool,
 ) -> Text:
-    what = f"item {name}" if isinstance(name, int) else quoted(name)
+    what = called(name)
     if how.has_score_options and not how.plain:
         if not how.marked and looks_marked(written):
             raise UserError(

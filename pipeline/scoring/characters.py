@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from pipeline.base.errors import UserError, called, quoted
 from pipeline.coref.names import name_of, without_endearments
 from pipeline.text.forms import FUNCTION_WORDS, is_content, wording_of
 from pipeline.text.texts import Text
@@ -60,6 +61,12 @@ def _wordings(texts: Iterable[str]) -> tuple[list[str], str]:
 def without_pronouns(text: Text, mentions: pd.DataFrame) -> str:
     """`mentions` are this text's. A pronoun stays if its entity has no name or short wording."""
     words, gaps = text.document.words, text.gaps()
+    for first, last, wording in mentions[["first", "last", "text"]].itertuples(index=False):
+        if "".join("".join(words[first : last + 1]).split()) != "".join(wording.split()):
+            raise UserError(
+                f"The mentions are of another text: {called(text.name)} does not have "
+                f"{quoted(wording)} at word {first + 1}. Give the text that `annotate` was given."
+            )
     names = entity_table(mentions).set_index("entity")["name"].to_dict()
     apostrophe = "\u2019" if any("\u2019" in word for word in words) else "'"
     written = list(words)
