@@ -272,6 +272,7 @@ class ResolverModel(Section):
     memory: Annotated[int, Field(ge=1, le=5_000)]
     input_dropout: DropRate
     dropout: DropRate
+    quotations: bool = False
 
 
 class ResolverTraining(Section):
@@ -293,6 +294,7 @@ class ResolverParams(Section):
 class TaskParams(Section):
     limit: PositiveInt | None = None
     resolver: Place | None = None
+    fit_documents: PositiveInt | None = None  # of the training split, for a network's wordings
 
 
 class Params(Section):

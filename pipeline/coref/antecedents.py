@@ -18,6 +18,9 @@ from pipeline.kernels.onednn import WideLinear
 _BUCKETS = 16  # two for each doubling of a distance
 _SIMILARITIES = 7
 _SPEAKER_CASES = 3  # unknown, the same, another
+_PERSONS = 5  # no pronoun, I, we, you, and any other
+_TURNS_APART = 5  # the last stands for all beyond
+_DIALOGUE_CASES = (2 * _PERSONS) ** 2 * _TURNS_APART
 _SIMILARITY_SCALE = 3  # a lone weight would move too little in the few updates that there are
 
 
@@ -40,6 +43,13 @@ def _similarities(spans: Spans, known: Spans) -> Tensor:
     return torch.cat([same * content, shared * content, cosine[..., None], nested[..., None]], 2)
 
 
+def _dialogue_cases(spans: Spans, known: Spans) -> Tensor:
+    """[M, N]: who "I" and "you" are depends on how many turns lie between, and on who is quoted."""
+    own, other = (2 * x.pronoun.clamp_max(_PERSONS - 1) + x.is_quoted for x in (spans, known))
+    apart = (spans.turn[:, None] - known.turn).clamp(0, _TURNS_APART - 1)
+    return (own[:, None] * 2 * _PERSONS + other) * _TURNS_APART + apart
+
+
 class AntecedentScorer(nn.Module):
     def __init__(self, settings: ResolverModel, genres: int) -> None:
         super().__init__()
@@ -52,6 +62,9 @@ class AntecedentScorer(nn.Module):
         self.from_anaphor, self.from_antecedent = nn.Linear(size, inner), nn.Linear(size, inner)
         self.from_product = WideLinear(size + _SIMILARITIES, inner)
         sizes = [_BUCKETS] * 3 + [PRONOUN_CLASSES**2 * _SPEAKER_CASES, genres + 1]
+        if settings.quotations:
+            sizes.append(_DIALOGUE_CASES)
+            self.rough_dialogue = nn.Parameter(torch.zeros(_DIALOGUE_CASES))
         self._offsets = [sum(sizes[:index]) for index in range(len(sizes))]
         self.from_features = nn.EmbeddingBag(sum(sizes), inner, mode="sum")
         nn.init.normal_(self.from_features.weight, std=0.05)
@@ -66,6 +79,10 @@ class AntecedentScorer(nn.Module):
 
         # As in Lee et al. (2018), a bilinear score picks the antecedents that eq. 3.3 weighs.
         by_distance = self.rough_distance.index_select(0, _bucket(places))[apart.clamp_min(0)]
+        if self.settings.quotations:
+            cases = _dialogue_cases(spans, known)
+            by_dialogue = self.rough_dialogue.index_select(0, cases.flatten())
+            by_distance = by_distance + by_dialogue.view(cases.shape)
         rough = self.rough_query(own) @ other.T / own.shape[1] ** 0.5
         rough = rough + _SIMILARITY_SCALE * (similar @ self.rough_similarity + by_distance)
         rough = (rough + spans.score[:, None] + known.score).masked_fill(apart < 1, -torch.inf)
@@ -98,4 +115,6 @@ class AntecedentScorer(nn.Module):
             pronouns * _SPEAKER_CASES + speaker_case,
             torch.full_like(index, genre),
         ]
+        if self.settings.quotations:
+            columns.append(_dialogue_cases(spans, known).gather(1, index))
         return torch.stack(columns, dim=2).flatten(0, 1) + index.new_tensor(self._offsets)

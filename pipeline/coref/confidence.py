@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_expit, logit
+from scipy.special import log_expit
 
-from pipeline.coref.linking import SUREST, Links
+from pipeline.coref.linking import Links, log_odds
 from pipeline.text.document import Document
 
 _BINS = 10
@@ -28,7 +28,7 @@ def outcomes(found: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.nd
 
 def platt_scaling(confidence: np.ndarray, is_right: np.ndarray) -> list[float]:
     """A slope and an intercept for the log odds. A weak prior keeps them finite."""
-    odds, signs = logit(confidence.clip(1 - SUREST, SUREST)), 2 * is_right - 1
+    odds, signs = log_odds(confidence), 2 * is_right - 1
 
     def loss(line: np.ndarray) -> float:
         return np.square(line - [1, 0]).sum() - log_expit(signs * (line[0] * odds + line[1])).sum()

@@ -15,11 +15,11 @@ from pipeline.coref.names import Bearer, Name, bearers, name_of
 from pipeline.coref.resolver import PassageScores, Resolver
 from pipeline.coref.spans import Spans
 from pipeline.text.document import Document, Mention
+from pipeline.text.forms import PRONOUNS
 
 Cluster = list[tuple[int, int]]
-_GENDERS = dict.fromkeys(("he", "him", "his", "himself"), "he")
-_GENDERS |= dict.fromkeys(("she", "her", "hers", "herself"), "she")
-SUREST = 1 - 1e-6  # so that log odds are finite
+_GENDERS = {each.word: each.person for each in PRONOUNS if each.person in ("he", "she")}
+_SUREST = 1 - 1e-6  # so that log odds are finite
 _NEGLIGIBLE = 1e-4  # a novel's offers would otherwise take 100 MB
 
 
@@ -79,8 +79,12 @@ def link(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> Li
     for offer, bearer in zip(reader.offers, _bearers(reader.linker.links, document), strict=True):
         linker.decide(offer, bearer)
     slope, intercept = resolver.settings.calibration
-    odds = logit(np.clip(linker.links.confidence, 1 - SUREST, SUREST))
-    return replace(linker.links, confidence=expit(slope * odds + intercept).tolist())
+    odds = slope * log_odds(np.array(linker.links.confidence)) + intercept
+    return replace(linker.links, confidence=expit(odds).tolist())
+
+
+def log_odds(confidence: np.ndarray) -> np.ndarray:
+    return logit(confidence.clip(1 - _SUREST, _SUREST))
 
 
 def with_clusters(document: Document, clusters: Iterable[Cluster]) -> Document:

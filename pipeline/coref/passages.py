@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from pipeline.text.document import Document
+from pipeline.text.quotations import turns
 
-# In another language these never match, and the encoder's states have to tell.
+# Stored weights are indexed by these classes. In another language, the encoder's states must tell.
 _PRONOUNS = (
     "i me my mine myself",
     "we us our ours ourselves",
@@ -36,6 +37,8 @@ class Passage(NamedTuple):
     spelling: Tensor  # a hash of the word in lower case
     pronoun: Tensor  # its class
     speaker: Tensor  # 0 if unknown
+    turn: Tensor  # of a dialogue: how many have begun
+    is_quoted: Tensor
     genre: int  # 0 if unknown
 
 
@@ -51,6 +54,7 @@ def passages(
             [zlib.crc32(word.encode(errors="replace")) for word in words],
             [_CLASS_OF.get(word, 0) for word in words],
             [speakers.setdefault(s, len(speakers)) for s in document.speakers or [""] * len(words)],
+            *zip(*turns(document), strict=True),
         ]
     )
     genre = genres.index(document.genre) + 1 if document.genre in genres else 0
@@ -60,8 +64,7 @@ def passages(
         while sum(map(len, held)) < stop - start:
             held.append(next(parts))
         own, *held = torch.cat(held).tensor_split([stop - start])
-        sentence, spelling, pronoun, speaker = columns[:, start:stop].to(own.device)
-        yield Passage(start, own, sentence, spelling, pronoun, speaker, genre)
+        yield Passage._make([start, own, *columns[:, start:stop].to(own.device), genre])
 
 
 def _bounds(document: Document, size: int) -> list[int]:

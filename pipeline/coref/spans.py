@@ -30,6 +30,8 @@ class Spans:
     vector: Tensor  # [M, H] g of eq. 3.1
     sentence: Tensor
     speaker: Tensor
+    turn: Tensor
+    is_quoted: Tensor
     pronoun: Tensor
     spelling: Tensor  # [M, 3] hashes of all its words, of the first and of the last
     bags: Tensor  # [M, 2, _BAG] its words, evenly and by the head's attention; unit length
@@ -165,6 +167,8 @@ def _described(
         vector=vector,
         sentence=passage.sentence[first],
         speaker=passage.speaker[first],
+        turn=passage.turn[first],
+        is_quoted=passage.is_quoted[first],
         pronoun=passage.pronoun[first] * (first == last),
         spelling=torch.stack([sums[last + 1] - sums[first], spelling[first], spelling[last]], 1),
         bags=functional.normalize(bags, dim=2),

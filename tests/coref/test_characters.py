@@ -13,6 +13,8 @@ from pipeline.coref.confidence import calibration_error, outcomes, platt_scaling
 from pipeline.coref.names import Name, bearers, name_of
 from pipeline.scoring.annotation import Found, mention_rows
 from pipeline.scoring.characters import entity_table, her_is_possessive, without_pronouns
+from pipeline.text.document import Document
+from pipeline.text.quotations import turns
 from pipeline.text.raw import marked_text
 
 
@@ -134,6 +136,23 @@ def test_pronouns_become_names(marked, wanted):
 )
 def test_her(text, is_possessive):
     assert her_is_possessive(text.split(), 1) == is_possessive
+
+
+@pytest.mark.parametrize("other", ["Then Ann lost her hat.", "Ann"])
+def test_the_mentions_of_another_text_are_refused(other):
+    _, rows = annotation("[Ann]1 lost [her]1 hat.")
+    with pytest.raises(pipeline.UserError, match="of another text"):
+        without_pronouns(annotation(other)[0], rows)
+
+
+@pytest.mark.parametrize("marks", ['""', "\u201c\u201d", "\u2018\u2019", "''"])
+def test_quotations_in_one_sentence_are_one_turn(marks):
+    sentences = ["She sat .", "< I know , > said he , < the boys ' names . >", "< You do ? > Yes"]
+    words = " ".join(sentences).translate(str.maketrans("<>", marks)).split()
+    found = list(turns(Document(None, 1, words, sentence_starts=[0, 3, 18])))
+    assert [found[words.index(each)] for each in ("sat", "I", "he", "names", "You", "Yes")] == [
+        *((0, False), (1, True), (1, False), (1, True), (2, True), (2, False))
+    ]
 
 
 def test_other_rows_are_refused():
