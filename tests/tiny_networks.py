@@ -51,7 +51,7 @@ def make_tokenizer(family):
         special_tokens=["<|end|>"],
         show_progress=False,
     )
-    tokenizer.train_from_iterator([TEXT, PLAIN, 'so ." ' * 9] * 3, trainer)
+    tokenizer.train_from_iterator([TEXT, PLAIN, 'so ." ' * 9, " he she it they" * 2] * 3, trainer)
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>"
     )

@@ -37,28 +37,23 @@ def fit_referents(
 ) -> pd.DataFrame:
     """A row per weight, fitted to the corpus `on`. `out` is a file for `referent_weights`."""
     from pipeline.corpus.part import read_part
-    from pipeline.scoring.mentions import with_all_kept
+    from pipeline.scoring.loading import fitted_weights
     from pipeline.tasks._task import Options
-    from pipeline.text.texts import under_rules
-    from pipeline.wordings.fitting import fit
-    from pipeline.wordings.referents import WordingReferents, require_english
-    from pipeline.wordings.weights import Weights
 
     given = {"split": split, "limit": limit, "widen_heads": widen_heads}
     validate(_Arguments, given, "Wrong argument")
-    if not isinstance(referents := loaded(model).referents, WordingReferents):
+    if loaded(model).scorer.untouched_network is None:
         raise UserError(
             f"The weights are for a pretrained model as it is, and {model.name} is none."
         )
+    model.require_referents()
     params = params_anywhere()
     rules = defaults.with_arguments(defaults.MENTIONS, widen_heads=widen_heads)
     read = read_part(Path(on), split, params.corpus, rules, "train")
-    texts = [under_rules(text, rules) for text in Options(params, limit).some(list(read.values()))]
-    require_english(texts)
-    weights = fit(referents.reader, list(map(with_all_kept, texts)), texts)
-    rows = [(group, *each) for group, own in weights.items() for each in own.items()]
+    texts = Options(params, limit).some(list(read.values()))
+    found = fitted_weights(model, texts, rules)
+    rows = [(group, *each) for group, own in found.weights.items() for each in own.items()]
     table = pd.DataFrame(rows, columns=["group", "name", "weight"])
     stamped(table, model, on=on, documents=len(texts), referent_weights=None, **given)
-    saved = Weights(fitted=table.attrs[KEY], widen_heads=widen_heads, weights=weights)
-    write_json(Path(out), saved.model_dump())
+    write_json(Path(out), found.model_dump() | {"fitted": table.attrs[KEY]})
     return table

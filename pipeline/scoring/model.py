@@ -54,6 +54,7 @@ class Model:
     learned: np.ndarray | None = None  # digests of its training text, where that is known
     params: EvaluateParams = defaults.EVALUATE  # of the particle filter
     origin: Mapping[str, str] = field(default_factory=dict)  # the `model` as named; its `revision`
+    why_no_referents: str = "is a plain language model"
 
     @classmethod
     def of_run(cls, trained: TrainedModel, params: EvaluateParams = defaults.EVALUATE) -> Self:
@@ -263,7 +264,7 @@ class Model:
 
     def require_referents(self) -> Referents:
         if self.referents is None:
-            raise CannotDoError(f"{self.name} is a plain language model: it predicts no referents.")
+            raise CannotDoError(f"{self.name} {self.why_no_referents}: it predicts no referents.")
         return self.referents
 
     def require_known(self, texts: Sequence[Text]) -> None:

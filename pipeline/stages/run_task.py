@@ -11,8 +11,9 @@ import numpy as np
 from pipeline.base import layout
 from pipeline.base.files import write_json
 from pipeline.config import Params
+from pipeline.corpus.part import read_part
 from pipeline.report.results import load_results
-from pipeline.scoring.loading import with_wordings
+from pipeline.scoring.loading import refitted, with_wordings
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
 from pipeline.tasks._running import (
@@ -24,6 +25,7 @@ from pipeline.tasks._running import (
     with_interval,
 )
 from pipeline.tasks._task import CannotDoError, Figure, Options
+from pipeline.text.texts import Text
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,11 @@ def run(name: str) -> None:
     )
     find_task(name, options)
     found: dict[str, dict[str, Figure]] = {}
+    training = _training_texts(params, entry.fit_documents) if entry.fit_documents else []
     with _sharing(params):
         for run in params.runs:
             models = (with_wordings(project_model(run, seed)) for seed in params.seeds)
+            models = (refitted(each, training) if training else each for each in models)
             log.info("%s: %s", name, run)
             try:
                 found[run] = _over_seeds([figures_of(name, each, options) for each in models])
@@ -51,6 +55,11 @@ def run(name: str) -> None:
         differences = _differences(own, found.get(baseline.name, {}) if baseline else {})
         metrics[run] = flat_figures(as_table(own.values())) | differences
     write_json(layout.task_report(name), metrics)
+
+
+def _training_texts(params: Params, count: int) -> list[Text]:
+    texts = read_part(Path(params.corpus.source), "train", params.corpus, params.mentions)
+    return Options(params, count).some(list(texts.values()))
 
 
 def _sharing(params: Params) -> AbstractContextManager[None]:

@@ -1,7 +1,15 @@
-title: Who is mentioned next, by wordings and by trained heads
+title: Who is mentioned next, by wordings and by a trained head
+about: >-
+  Both runs are on SmolLM2-135M, which may have read these corpora in its training. The plain run's
+  referents come from its wordings. Their weights are the shipped ones on GUM, and are otherwise
+  fitted to the corpus's training split, as the head is. The mentions in Natural Stories are
+  model-labelled.
 settings:
-  # gpt2 is the network as it is, so its referents come from its wordings and the shipped weights.
   runs: [gpt2, gpt2_entity_pointer]
+  pretrained.gpt2.name: HuggingFaceTB/SmolLM2-135M
+  pretrained.gpt2.context: 2048
+  pretrained.gpt2.inner_layers: [20] # two thirds of the way up, as for GPT-2
+  seeds: [1]
   train.threads: 1
   evaluate.threads: 1
   evaluate.particles: 4       # these runs sum their decisions out exactly
@@ -12,17 +20,13 @@ conditions:
   inscript:
     corpus.source: pipeline/sources/inscript.yaml
     mentions.widen_heads: true
-    tasks.inscript: {}
-    tasks.referents: {}
+    tasks.inscript: {fit_documents: 150}
   gum:
     corpus.source: pipeline/sources/gum.yaml
     mentions.drop_singletons: false
-    resolvers: [resolver_quick]
     tasks.referents: {}
     tasks.implicit-causality: {}
-    tasks.reading-times: {resolver: data/resolvers/resolver_quick}
+    tasks.reading-times: {resolver: pipeline/coref/shipped/gum}
   ontogum:
     corpus.source: pipeline/sources/ontogum.yaml
-    tasks.referents: {}
-grid:                         # a recent model may have read these corpora in its training
-  pretrained.gpt2.name: [openai-community/gpt2, HuggingFaceTB/SmolLM2-135M]
+    tasks.referents: {fit_documents: 36}

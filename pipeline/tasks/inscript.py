@@ -17,7 +17,7 @@ from pipeline.corpus.download import cached_corpus
 from pipeline.corpus.sources import KNOWN_SOURCES, PublishedSource, load_source
 from pipeline.scoring.continuations import Place
 from pipeline.scoring.held_out import held_out
-from pipeline.tasks._task import CannotDoError, Data, Figure, Options, Subject
+from pipeline.tasks._task import Data, Figure, Options, Subject
 from pipeline.text.phrases import phrase_start
 from pipeline.text.texts import Text, under_rules
 
@@ -44,8 +44,7 @@ def stories() -> dict[str, Path]:
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    if not model.referents:
-        raise CannotDoError("It asks for the next referent, and a plain model predicts none.")
+    model.require_referents()
     people, files = json.loads((DATA.fetch() / DATA.files[0]).read_bytes()), stories()
     rules = model.rules
     if not model.has_entities:  # it goes by wordings, so it needs whole phrases and not their heads

@@ -1,6 +1,5 @@
 """What a causal language model expects where a mention starts, and which pronoun fits a noun."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,8 +14,6 @@ from pipeline.text.texts import Text
 
 if TYPE_CHECKING:
     from pipeline.backbones._network import Network
-
-log = logging.getLogger(__name__)
 
 THIRD_PERSONS = ("he", "she", "it", "they")
 _OPENING_MARKS = (*"\"'([/-\u2013\u2014\u2018\u201c",)
@@ -33,6 +30,12 @@ class Expected(NamedTuple):
     pieces: np.ndarray  # [node, (lower case, capital), piece]: of those that were asked for
 
 
+def has_pronoun_tokens(network: "Network") -> bool:
+    """Without them, one next-token distribution cannot tell the forms of mentions apart."""
+    owners = network.vocabulary.split(["(", *THIRD_PERSONS], ["", *" " * len(THIRD_PERSONS)]).word
+    return np.count_nonzero(owners) == len(THIRD_PERSONS)
+
+
 class FormReader:
     def __init__(self, network: "Network") -> None:
         self._network, self._tokens = network, network.vocabulary
@@ -47,10 +50,6 @@ class FormReader:
         self._cell = torch.from_numpy(columns + len(pieces) * is_capital)
         self._is_content = torch.tensor([is_content(piece) for piece in pieces]).float()
         self._has_blank = torch.from_numpy(self._tokens.starts_with_blank)
-        if not set(THIRD_PERSONS) <= set(self._piece_of_token):
-            log.warning(
-                "%s has no tokens for English pronouns, so distrust its referents.", network.name
-            )
 
     def first_piece(self, word: str) -> str | None:
         """None if a function word starts so too."""

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline.base.errors import UserError, called
-from pipeline.base.files import file_digest
 from pipeline.inference.referents import Forecast, Question
 from pipeline.text.language import is_english
 from pipeline.text.texts import Text
 from pipeline.wordings.candidates import batches, read
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
-from pipeline.wordings.weights import BUILTIN, Weights
+from pipeline.wordings.weights import Weights
 
 if TYPE_CHECKING:
     from pipeline.backbones._network import Network
@@ -33,11 +31,9 @@ def require_english(texts: Sequence[Text]) -> None:
 class WordingReferents:
     reads_nested = True
 
-    def __init__(self, network: "Network", weights: Path | None = None) -> None:
-        self._network, self._own = network, Weights.load(weights) if weights else None
-        self.widens_heads = bool(self._own and self._own.widen_heads)
-        digest = file_digest(weights or BUILTIN)[:12]
-        self.about: dict[str, object] = {"referent_weights": f"{weights or 'builtin'}@{digest}"}
+    def __init__(self, network: "Network", weights: Weights, about: str) -> None:
+        self._network, self._weights = network, weights
+        self.about: dict[str, object] = {"referent_weights": about}
 
     @cached_property
     def reader(self) -> FormReader:
@@ -48,7 +44,7 @@ class WordingReferents:
     ) -> Iterator[Forecast]:
         """It has no `p_mention`: a likely "the" or "it" need not start one."""
         require_english(texts)
-        weights = (self._own or Weights.load(BUILTIN)).tensors()
+        weights = self._weights.tensors()
         found = read(self.reader, texts, questions)
         for numbers, entities, candidates in batches(texts, questions, *found, whole_phrases):
             bounds = np.cumsum([1 + len(each) for each in entities])[:-1]

@@ -10,8 +10,10 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import pipeline
+from pipeline.corpus.collect import annotated_texts
 from pipeline.inference.referents import Question
 from pipeline.scoring.continuations import Continuation
+from pipeline.scoring.loading import refitted
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
 from pipeline.text.raw import marked_text
@@ -21,7 +23,7 @@ from pipeline.wordings.terms import ROLE_OF_PRONOUN, TERMS
 from pipeline.wordings.weights import BUILTIN, Weights
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli, released_model
-from tests.tiny_networks import CONFIGS
+from tests.tiny_networks import CONFIGS, save_causal
 
 STORY = (
     "[Mary]1 met [[the miller]2's dog]3 at [dawn]4. [She]1 fed [[its]3 pups]5 and said, "
@@ -223,6 +225,24 @@ def test_marks_that_a_command_or_a_model_cannot_take(model):
 )
 def test_english_is_told_from_other_languages(text, expected):
     assert is_english(text.split()) == expected
+
+
+def test_a_model_that_spells_its_pronouns_out_has_no_referents(tmp_path):
+    folder = save_causal("gpt2", tmp_path)
+    saved = json.loads((folder / "tokenizer.json").read_text())
+    saved["model"]["merges"] = []
+    (folder / "tokenizer.json").write_text(json.dumps(saved))
+    model = pipeline.load_model(f"hf:{folder}")
+    assert len(pipeline.score(model, "She left")) == 2
+    with pytest.raises(pipeline.UserError, match="no single tokens for English pronouns"):
+        pipeline.next_referent(model, PREFIX)
+
+
+def test_a_tasks_stage_can_refit_the_weights(model, corpus, monkeypatch):
+    monkeypatch.setattr(fitting, "_LEAST_STEPS", 40)
+    own = refitted(model, list(annotated_texts(corpus, model.rules)))
+    before, after = (pipeline.task("referents", each, on=corpus)["value"] for each in (model, own))
+    assert after[1] < before[1] / 2
 
 
 def test_tags_tell_a_name_from_a_sentences_first_word():
