@@ -11,7 +11,7 @@ import torch
 
 from pipeline import kernels
 from pipeline.base.errors import UserError
-from pipeline.inference import compiled_filter
+from pipeline.inference import compiled_filter, marginal
 from pipeline.inference.expectations import ScoreOptions, expectations
 from pipeline.inference.gold import read_windows
 from pipeline.inference.marginal import FilterSettings, filtered
@@ -144,6 +144,23 @@ def test_an_edit_to_a_models_equations_reaches_the_filter(both_ways, monkeypatch
     documents = documents_for(model, 30)
     found, expected = both_ways(lambda: filtered(model, documents, [FilterSettings(4, 0.5, 1)]))
     np.testing.assert_allclose(found["nll_marginal"], expected["nll_marginal"], 1e-4)
+
+
+@pytest.mark.parametrize("kind", PAPERS)
+def test_the_filter_was_written_for_the_models_as_they_stand(kind):
+    advice = "Give the compiled filter the same edit, and then record the new digest."
+    assert marginal.equations_digest(kind) == marginal.COMPILED_EQUATIONS[kind], advice
+
+
+def test_an_edit_that_acts_only_late_in_a_text_turns_the_compiled_filter_off(
+    compiled_tokens, monkeypatch, tmp_path
+):
+    memory = shutil.copytree(ROOT / "pipeline/models", tmp_path / "models") / "core/memory.py"
+    memory.write_text(memory.read_text().replace(".clamp_min(1)", ".clamp(1, 500)"))
+    monkeypatch.setattr(marginal, "PACKAGE", tmp_path)
+    model = model_for("entitynlm")
+    filtered(model, documents_for(model, 5), [FilterSettings(4, 0.5, 1)])
+    assert not compiled_tokens
 
 
 def test_a_misspelt_switch_is_refused(monkeypatch):

@@ -92,9 +92,7 @@ def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
     texts = texts_for(style, text, **options)
     own = dict(list(mentions.groupby("document")))
     if unknown := own.keys() - {each.name for each in texts}:
-        raise UserError(
-            f"The mentions are of another text, which has {called(min(unknown))}."
-        )
+        raise UserError(f"The mentions are of another text, which has {called(min(unknown))}.")
     written = (without_pronouns(each, own.get(each.name, mentions[:0])) for each in texts)
     return ("\n" if isinstance(texts[0].name, int) else "\n\n").join(written)
 

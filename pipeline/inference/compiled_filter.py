@@ -1,7 +1,7 @@
 """The paper's three entity models as the compiled filter takes them.
 
-The loop in kernels/compiled/filter.py repeats their equations. marginal.py therefore tries it
-against the model's own methods on a few tokens first, to notice an edit to a model's file.
+The loop in kernels/compiled/filter.py repeats their equations. marginal.py therefore takes it
+only for the code that it was written for.
 """
 
 from collections.abc import Callable, Iterator

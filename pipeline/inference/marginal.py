@@ -22,11 +22,17 @@ from pipeline.models.core.memory import Memory
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import Decisions
 from pipeline.models.core.window import Window
+from pipeline.project.code_digest import PACKAGE, code_digest
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
 _DRAWS_AT_ONCE = 1 << 14
 _BY_RUN = "nll_marginal", "p_mention_marginal", "effective_particles"
-_COMPILED_KINDS = "yanglm", "setlm", "entitynlm"
+# The code whose equations the compiled filter repeats, by `equations_digest`.
+COMPILED_EQUATIONS = {
+    "yanglm": "3277b3564be7193e",
+    "setlm": "a2e70a94d10eaef5",
+    "entitynlm": "f105e3386dd726fa",
+}
 _is_compiled_alike: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
 Advance = Callable[[int], object]  # is told how many more tokens are done
@@ -121,10 +127,18 @@ def _compiled(
     return rows
 
 
+def equations_digest(kind: str) -> str:
+    names = kind, "core/entity_model", "core/layers", "core/memory", "core/values"
+    return code_digest(PACKAGE / f"models/{name}.py" for name in names)[:16]
+
+
 def _can_be_compiled(model: LanguageModel) -> bool:
-    """Whether it is one of the paper's models, and gives the same both ways on a few tokens."""
-    is_plain = model.settings.kind in _COMPILED_KINDS and type(model.output) is WordSoftmax
+    """Whether it is one of the paper's models, unedited, and gives the same on a few tokens."""
+    kind = model.settings.kind
+    is_plain = kind in COMPILED_EQUATIONS and type(model.output) is WordSoftmax
     if not (is_plain and can_compile(model.settings.hidden, model.output.weight)):
+        return False
+    if equations_digest(kind) != COMPILED_EQUATIONS[kind]:
         return False
     if model not in _is_compiled_alike:
         likely = model.output.bias.argsort(descending=True)[:32].numpy()
