@@ -35,8 +35,8 @@ def load_model(
     The keywords are for the latter. docs/scoring.md describes them.
     """
     from pipeline.inference.model_folder import load_model_folder
-    from pipeline.scoring.loading import with_wordings
     from pipeline.scoring.model import Model
+    from pipeline.scoring.wordings import with_wordings
 
     chosen, weights = named_device(device), Path(referent_weights) if referent_weights else None
     if str(folder).startswith(_HUB):

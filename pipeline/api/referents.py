@@ -37,7 +37,7 @@ def fit_referents(
 ) -> pd.DataFrame:
     """A row per weight, fitted to the corpus `on`. `out` is a file for `referent_weights`."""
     from pipeline.corpus.part import read_part
-    from pipeline.scoring.loading import fitted_weights
+    from pipeline.scoring.wordings import fitted_weights
     from pipeline.tasks._task import Options
 
     given = {"split": split, "limit": limit, "widen_heads": widen_heads}

@@ -14,6 +14,7 @@ from pydantic import Field
 from pipeline.api.coref import load_resolver
 from pipeline.api.models import loaded
 from pipeline.base.errors import UserError
+from pipeline.base.targets import PLOT_SUFFIXES, check_targets
 from pipeline.base.validation import validate
 from pipeline.config import Section
 from pipeline.inputs.items import with_own_columns
@@ -82,9 +83,9 @@ def plot_regions(
 
     Returns what is drawn: a row per condition and region, with the mean surprisal and its interval.
     """
-    from pipeline.report import region_figure, row_files
+    from pipeline.report import region_figure
 
-    row_files.check_targets([Path(path)], True, row_files.PLOT_SUFFIXES)
+    check_targets([Path(path)], True, PLOT_SUFFIXES)
     if rows.attrs.get(KEY, {}).get("options", {}).get("unit") != "region":
         raise UserError("A plot needs the rows that `score` gives with --unit region.")
     names = [condition_column] if isinstance(condition_column, str) else list(condition_column)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pipeline.base.targets import check_targets
 from pipeline.base.terminal import say
 from pipeline.cli import options
 from pipeline.cli.options import PATH
@@ -41,7 +42,7 @@ def compare(
     from pipeline.api import comparing
     from pipeline.inference.runtime import tune_process
     from pipeline.report.comparison import flat_figures, for_terminal
-    from pipeline.report.row_files import check_targets, write_frame
+    from pipeline.report.row_files import write_frame
     from pipeline.scoring.provenance import as_columns
 
     check_targets([out] if out else [], force)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pipeline.base.targets import TABLE_SUFFIXES, check_targets, require_outside
 from pipeline.base.terminal import say
 from pipeline.cli import input_options, options
 from pipeline.cli.options import PATH
@@ -51,18 +52,17 @@ def annotate(
     from pipeline.api import coref
     from pipeline.corpus.writers import SUFFIXES
     from pipeline.inference.runtime import tune_process
-    from pipeline.report import row_files
     from pipeline.scoring.annotation import annotated, resumable
 
     if len(paths) > 2:
         raise click.UsageError("Give one INPUT. Several texts go into one folder.")
     resolver, source = (Path("builtin"), *paths)[-2:]
     targets = [path for path in (out, entities) if path]
-    row_files.check_targets([entities] if entities else [], force, source=source)
-    suffixes = (".html", *row_files.TABLE_SUFFIXES, ".txt", *SUFFIXES)
-    row_files.check_targets(targets, force, suffixes, source)
+    check_targets([entities] if entities else [], force, source=source)
+    suffixes = (".html", *TABLE_SUFFIXES, ".txt", *SUFFIXES)
+    check_targets(targets, force, suffixes, source)
     if out and out.suffix.lower() in (".txt", *SUFFIXES):
-        row_files.require_outside(out, source)
+        require_outside(out, source)
     tune_process(None)
     annotator = coref.load_resolver(resolver, device)
     texts = coref.texts_for(annotator, source, **how)

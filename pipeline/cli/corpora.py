@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pipeline.base.targets import check_targets, require_outside
 from pipeline.base.terminal import say
 from pipeline.cli.options import PATH
 
@@ -41,7 +42,6 @@ def convert(source: Path, out: Path, force: bool) -> None:
     from pipeline.corpus.discovery import select_files
     from pipeline.corpus.writers import SUFFIXES, write_corpus
     from pipeline.project.template import params_anywhere
-    from pipeline.report.row_files import check_targets, require_outside
 
     check_targets([out], force, SUFFIXES, source)
     require_outside(out, source)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipeline.base.errors import UserError
-from pipeline.base.terminal import say, terminal_safe
+from pipeline.base.targets import PLOT_SUFFIXES, TABLE_SUFFIXES, check_targets, require_outside
+from pipeline.base.terminal import say
 from pipeline.cli import input_options, options
 from pipeline.cli.options import PATH, SEED
 
@@ -43,11 +44,11 @@ def _print_table(rows: "pd.DataFrame") -> None:
 
 
 def _print_colours(words: "pd.DataFrame") -> None:
-    from pipeline.report import row_files
+    from pipeline.report.coloured_text import colour_key, coloured_lines
 
-    click.echo("\n".join(row_files.coloured_lines(words, terminal_safe)))
+    click.echo("\n".join(coloured_lines(words)))
     hint = "Colours show only on a terminal; --out FILE writes the numbers."
-    click.echo(row_files.colour_key() if sys.stdout.isatty() else hint, err=True)
+    click.echo(colour_key() if sys.stdout.isatty() else hint, err=True)
 
 
 @click.command()
@@ -131,12 +132,12 @@ def score(
     from pipeline.api.models import load_models
     from pipeline.inference.runtime import tune_process
     from pipeline.inputs.options import InputKeywords
-    from pipeline.report import row_files, score_page
+    from pipeline.report import score_page
 
-    row_files.check_targets([mentions] if mentions else [], force, source=source)
+    check_targets([mentions] if mentions else [], force, source=source)
     targets = [path for path in (out, mentions) if path]
-    row_files.check_targets(targets, force, (*row_files.TABLE_SUFFIXES, ".html"), source)
-    row_files.check_targets([plot] if plot else [], force, row_files.PLOT_SUFFIXES, source)
+    check_targets(targets, force, (*TABLE_SUFFIXES, ".html"), source)
+    check_targets([plot] if plot else [], force, PLOT_SUFFIXES, source)
     if (plot or condition_column) and not (plot and given["unit"] == "region"):
         raise UserError("--condition-column needs --plot FILE, and that needs --unit region.")
     if against and not out:
@@ -191,12 +192,11 @@ def next_referent(
     file of such prefixes.
     """
     import pipeline
-    from pipeline.report import row_files
 
     is_file = given["text_column"] or given["lines"]
     if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
         raise UserError(f"To read the file {prefix}, give --text-column NAME or --lines.")
-    row_files.check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
+    check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
     loaded = pipeline.load_model(model, device, referent_weights=referent_weights)
     deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
@@ -237,11 +237,10 @@ def generate(
     MODEL is a folder or hf:NAME. INPUT is a file of prompts, such as a table with --text-column.
     """
     import pipeline
-    from pipeline.report import row_files
 
     if source and prompt:
         raise UserError("Give a file of prompts or --prompt, not both.")
-    row_files.check_targets([out] if out else [], force, source=source)
+    check_targets([out] if out else [], force, source=source)
     given["samples"] = given["samples"] or (1 if out else None)
     text = source or prompt.encode(errors="replace").decode()
     rows = pipeline.generate(pipeline.load_model(model, device), text, **given)
@@ -270,10 +269,9 @@ def fit_referents(model: str, out: Path, device: Any, force: bool, **given: Any)
     """
     import pipeline
     from pipeline.inference.runtime import tune_process
-    from pipeline.report import row_files
 
-    row_files.check_targets([out], force, [".json"], given["on"])
-    row_files.require_outside(out, given["on"])
+    check_targets([out], force, [".json"], given["on"])
+    require_outside(out, given["on"])
     tune_process(None)
     weights = pipeline.fit_referents(pipeline.load_model(model, device), out=out, **given)
     say(f"Wrote {len(weights)} weights to {out}.")

@@ -13,7 +13,8 @@ from pipeline.config import MentionParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import Selection, SourceFile, select_files
-from pipeline.corpus.readers import Role, format_of, read_file
+from pipeline.corpus.readers import Role, read_file
+from pipeline.corpus.readers.formats import format_of
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention, apply_rules
 from pipeline.text.texts import Text

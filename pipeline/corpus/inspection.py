@@ -10,7 +10,8 @@ from pipeline.corpus import ontonotes, splits
 from pipeline.corpus.collect import Collector
 from pipeline.corpus.counts import summarise
 from pipeline.corpus.discovery import select_files
-from pipeline.corpus.readers import FORMATS, Role
+from pipeline.corpus.readers import Role
+from pipeline.corpus.readers.formats import FORMATS
 from pipeline.text.document import SPLITS, Document
 from pipeline.text.rules import RuledMention
 

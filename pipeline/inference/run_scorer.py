@@ -12,6 +12,7 @@ from pipeline.inference.branches import Branch, BranchOptions, Scores, score_bra
 from pipeline.inference.expectations import ScoreOptions, expectations, work
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings, continue_prompts
+from pipeline.models._copying import CopyingModel
 from pipeline.text.marks import Token
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument
@@ -25,9 +26,8 @@ class RunScorer:
         self.about: dict[str, object] = {}
         self._model, self.device = trained.model, trained.model.device
         backbone: Any = trained.model.backbone
-        layer, is_plain = backbone.output_layer, trained.run.model.kind == "rnn"
-        is_untouched = is_plain and layer and not (layer.is_shifted or layer.is_tuned)
-        self.untouched_network = backbone.network() if is_untouched else None
+        is_plain = self._model.is_untouched and not isinstance(self._model, CopyingModel)
+        self.untouched_network = backbone.network() if is_plain else None
 
     def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
         documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]

@@ -15,7 +15,8 @@ from pipeline.base.errors import InputError, UserError, called, quoted
 from pipeline.config import MentionParams
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
-from pipeline.corpus.readers import detect_format, limits
+from pipeline.corpus.readers import limits
+from pipeline.corpus.readers.formats import detect_format
 from pipeline.corpus.readers.text import read_head
 from pipeline.inputs.file_kinds import is_header, read_whole, require_no_markup, too_large
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table

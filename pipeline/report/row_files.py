@@ -1,23 +1,18 @@
-"""Scores as a table file, or as coloured text for a terminal."""
+"""Rows as a CSV or Parquet file."""
 
 import csv
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TextIO
 
-import click
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.base.errors import UserError
 from pipeline.base.files import atomic_file
 from pipeline.corpus.tables import VERSION_METADATA
 
-TABLE_SUFFIXES = (".csv", ".parquet")
-PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 # Where a spreadsheet would start a formula, even if it splits at semicolons or tabs. A number, a
 # dash and a mark by itself are safe.
 _FORMULA = re.compile(
@@ -28,25 +23,6 @@ _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
 _OUR_TEXT = re.compile(
     r"(scored_)?(document|word|text|entity|mention|continuation|top_\d+|name|other_names)_*"
 )
-_BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))  # up to this many bits
-
-
-def check_targets(
-    paths: list[Path],
-    overwrite: bool,
-    suffixes: Collection[str] = TABLE_SUFFIXES,
-    source: Path | None = None,
-) -> None:
-    """Before any work, so that none is lost."""
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise UserError("Two of the outputs are the same file.")
-    for path in paths:
-        if path.suffix.lower() not in suffixes or path.is_dir():
-            raise UserError(f"{path}: give a file whose name ends in {' or '.join(suffixes)}.")
-        if source and source.exists() and path.exists() and path.samefile(source):
-            raise UserError(f"{path} is the input. Write to another file.")
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} exists. Give another name, or --force to overwrite it.")
 
 
 def our_column(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -95,38 +71,3 @@ def _guarded(cell: object, keeps_labels: bool) -> object:
     if not isinstance(cell, str) or (keeps_labels and _LABEL.fullmatch(cell)):
         return cell
     return _FORMULA.sub("'", cell)
-
-
-def coloured_lines(words: pd.DataFrame, safe: Callable[[str], str]) -> Iterator[str]:
-    """A line per sentence. `safe` disarms escape codes in the text itself."""
-    names = ("document", "sentence", "word", "unknown", "surprisal")
-    rows = pd.DataFrame({name: our_column(words, name) for name in names}).dropna()
-    documents = rows.groupby("document", sort=False)
-    for name, document in documents:
-        if documents.ngroups > 1:
-            yield click.style(f"# {safe(str(name))}", bold=True)
-        for _, sentence in document.groupby("sentence"):
-            yield " ".join(
-                _styled(safe(row.word), row.surprisal, row.unknown) for row in sentence.itertuples()
-            )
-
-
-def _styled(word: str, bits: float, unknown: bool) -> str:
-    if unknown:
-        return click.style(word, fg="magenta", underline=True)
-    return click.style(word, fg=next(colour for limit, colour in _BANDS if bits <= limit))
-
-
-def colour_key() -> str:
-    labels = (f"up to {limit}" if limit < float("inf") else "more" for limit, _ in _BANDS)
-    bands = (
-        click.style(label, fg=colour) for label, (_, colour) in zip(labels, _BANDS, strict=True)
-    )
-    return f"Surprisal in bits: {', '.join(bands)}; {_styled('unknown', 0, True)}"
-
-
-def require_outside(out: Path, source: Path) -> None:
-    if source.resolve() in out.resolve().parents:
-        raise UserError(
-            f"{out} is inside {source}, where it would count as input. Write elsewhere."
-        )

@@ -13,7 +13,7 @@ from pipeline.base.files import write_json
 from pipeline.config import Params
 from pipeline.corpus.part import read_part
 from pipeline.report.results import load_results
-from pipeline.scoring.loading import refitted, with_wordings
+from pipeline.scoring.wordings import refitted, with_wordings
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
 from pipeline.tasks._running import (

@@ -13,7 +13,7 @@ import pipeline
 from pipeline.corpus.collect import annotated_texts
 from pipeline.inference.referents import Question
 from pipeline.scoring.continuations import Continuation
-from pipeline.scoring.loading import refitted
+from pipeline.scoring.wordings import refitted
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
 from pipeline.text.raw import marked_text
