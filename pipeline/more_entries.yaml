@@ -24,6 +24,7 @@ resolvers:                    # see docs/coreference.md
       memory: 600             # latest spans that a passage sees, and the most older ones
       input_dropout: 0.3      # on the encoder's states
       dropout: 0.2            # on all later layers
+      quotations: true        # whether it weighs the turns of a dialogue, by the quotation marks
     train: &resolver_training
       epochs: 10
       learning_rate: 0.001    # of AdamW; it warms up, and then falls to zero

@@ -13,6 +13,7 @@ from pipeline.base.files import write_json
 from pipeline.config import Params
 from pipeline.corpus.part import read_part
 from pipeline.report.results import load_results
+from pipeline.scoring.model import Model
 from pipeline.scoring.wordings import refitted, with_wordings
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
@@ -41,8 +42,7 @@ def run(name: str) -> None:
     training = _training_texts(params, entry.fit_documents) if entry.fit_documents else []
     with _sharing(params):
         for run in params.runs:
-            models = (with_wordings(project_model(run, seed)) for seed in params.seeds)
-            models = (refitted(each, training) if training else each for each in models)
+            models = (task_model(run, seed, training) for seed in params.seeds)
             log.info("%s: %s", name, run)
             try:
                 found[run] = _over_seeds([figures_of(name, each, options) for each in models])
@@ -55,6 +55,12 @@ def run(name: str) -> None:
         differences = _differences(own, found.get(baseline.name, {}) if baseline else {})
         metrics[run] = flat_figures(as_table(own.values())) | differences
     write_json(layout.task_report(name), metrics)
+
+
+def task_model(run: str, seed: int, training: list[Text]) -> Model:
+    """A plain run has no mention rules of its own, but must be asked about the same mentions."""
+    model = with_wordings(replace(project_model(run, seed), rules=project_params().mentions))
+    return refitted(model, training) if training else model
 
 
 def _training_texts(params: Params, count: int) -> list[Text]:

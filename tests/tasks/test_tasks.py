@@ -14,6 +14,7 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import tree_digest
 from pipeline.corpus.collect import read_documents
 from pipeline.scoring.model import Model
+from pipeline.stages.run_task import task_model
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
 from pipeline.text.document import Document
 from pipeline.text.phrases import phrase_start
@@ -108,7 +109,7 @@ def test_inscript_asks_before_the_whole_phrase_and_scores_against_people(data, m
     assert asked == ["I", "a", "The"]
     assert found["value"].tolist() == pytest.approx([1 / 3, 1 / 2, 2 / 3, 2 / 3])
     assert found["baseline_value"].tolist() == pytest.approx([1 / 3, 1 / 4, 1 / 3, 1 / 3])
-    with pytest.raises(UserError, match=r"rnn_small cannot do the task inscript.*a plain model"):
+    with pytest.raises(UserError, match=r"rnn_small cannot do the task inscript.*a plain language"):
         pipeline.task("inscript", released_model("rnn_small"))
 
 
@@ -235,6 +236,14 @@ def test_the_corpus_tasks_rank_by_the_model_and_run_as_stages(finished_project, 
     assert ours["entity_map_baseline"] == plain["entity_map_baseline"]
     assert "both_map_difference" not in plain
     assert found["sentence-selection"]["setlm"]["accuracy_per_word_baseline"] == 0.5
+
+
+def test_a_stage_asks_a_plain_run_about_the_projects_mentions(tmp_path, monkeypatch):
+    shutil.copytree(released_model("rnn_small"), tmp_path / "data/models/rnn_small-1")
+    write_params(tmp_path, {"mentions.widen_heads": True, "mentions.max_length": 2})
+    monkeypatch.chdir(tmp_path)
+    rules = task_model("rnn_small", 1, []).rules
+    assert (rules.widen_heads, rules.max_length) == (True, 2)
 
 
 def test_average_precision_shares_tied_ranks():
