@@ -50,7 +50,7 @@ builtin: .scratch/builtin/litbank.trained .scratch/builtin/gum.trained
 test: $(READY)
 	$(PYTEST) -m "not slow"
 
-## The tests that run whole projects: DVC, studies, the installed wheel and the docs' examples.
+## Whole projects and processes (DVC, studies, the wheel, the docs), and every model in every setup.
 test-slow: $(READY)
 	$(PYTEST) -m slow
 

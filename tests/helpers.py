@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from click.testing import CliRunner
 from ruamel.yaml import YAML
@@ -85,6 +86,16 @@ def _setups():
 
 SETUPS = dict(_setups())
 ENTITY_SETUPS = [name for name, (run, _) in SETUPS.items() if run in ENTITY_MODELS]
+_MIXED = "yanglm_after", "classes", "entitynlm-lstm-pieces", "entity_pointer-transformer-pieces"
+
+
+def crossed(*names):
+    """For `parametrize`. Each kind and a few mixed setups are quick, and the full cross is slow."""
+    return [
+        name if name in (*MODELS, *_MIXED) else pytest.param(name, marks=pytest.mark.slow)
+        for name in names
+    ]
+
 
 TINY_STORIES = """
 name: Tiny stories

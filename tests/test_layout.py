@@ -4,6 +4,8 @@ import ast
 import re
 from graphlib import TopologicalSorter
 
+import pytest
+
 from pipeline.project.code_digest import PACKAGE
 from tests.helpers import ALL_RUNS, MODELS, ROOT, shell
 
@@ -56,6 +58,7 @@ def test_only_load_model_knows_the_hub_prefix():
     assert knowing == [PACKAGE / "api/models.py"]
 
 
+@pytest.mark.slow
 def test_no_default_stage_or_model_loads_transformers():
     stages = "fetch parse vocab configure side_by_side train evaluate continuations tables page"
     modules = [f"stages.{name}" for name in stages.split()]

@@ -58,7 +58,18 @@ def network(tmp_path_factory):
 def project(tmp_path_factory, network):
     runs = {"rnn_small": {"kind": "rnn", "hidden": 8}} | RUNS
     changes = changes_for(network, runs) | {"train.epochs": 1, "generation.passages": 2}
-    return run_all_stages(tiny_project(tmp_path_factory.mktemp("heads"), changes))
+    return run_all_stages(
+        tiny_project(tmp_path_factory.mktemp("heads"), changes), last=("continuations", "tables")
+    )
+
+
+@pytest.mark.slow
+def test_these_runs_get_their_figures_and_pages(project, tmp_path):
+    copy = shutil.copytree(project, tmp_path / "copy")
+    for stage in ("plots", "viewer", "page"):
+        cli(copy, stage)
+    assert (copy / "reports/figures/protocols_pieces.png").exists()
+    assert "EntityPointer" in (copy / "reports/index.html").read_text()
 
 
 def load(project, run):

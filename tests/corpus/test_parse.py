@@ -60,6 +60,7 @@ def write_release(root):
     write(root / ".DS_Store", b"\0\1")
 
 
+@pytest.mark.slow
 def test_the_pipeline_runs_on_a_mock_of_the_release(tmp_path):
     root = tmp_path / "Ann's data $HOME" / "conll-2012"
     write_release(root)

@@ -18,6 +18,7 @@ from tests.helpers import (
     ENTITY_SETUPS,
     ENTITY_VARIANTS,
     MODELS,
+    crossed,
     documents_for,
     small_documents,
     small_model,
@@ -51,7 +52,7 @@ def exact_probability(model, words, state=None):
     return total
 
 
-@pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS])
+@pytest.mark.parametrize("name", crossed(*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS))
 def test_many_particles_reach_the_exact_next_word_probabilities(name):
     model = small_model(name)
     document = replace(documents_for(model, 5)[0], tokens=np.array([4, 3, 5, 3, 5]))

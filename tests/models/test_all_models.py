@@ -23,13 +23,16 @@ from tests.helpers import (
     SETUPS,
     VARIANTS,
     VOCABULARY_SIZE,
+    crossed,
     documents_for,
     small_model,
     small_run,
 )
 
-all_models = pytest.mark.parametrize("name", [*MODELS, *VARIANTS, *SETUPS])
-entity_models = pytest.mark.parametrize("name", [*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS])
+all_models = pytest.mark.parametrize("name", crossed(*MODELS, *VARIANTS, *SETUPS))
+entity_models = pytest.mark.parametrize(
+    "name", crossed(*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS)
+)
 NO_MENTIONS = np.zeros((0, 3), dtype=np.int32)
 
 
@@ -132,11 +135,13 @@ def test_greedy_scores_ignore_the_labels(name):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        name
-        for name in (*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS)
-        if not small_model(name).has_lengths
-    ],
+    crossed(
+        *(
+            n
+            for n in (*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS)
+            if not small_model(n).has_lengths
+        )
+    ),
 )
 def test_greedy_equals_gold_on_the_models_own_decisions(name):
     model = small_model(name)
@@ -230,7 +235,7 @@ def training_loss(model, documents):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in (*MODELS, *VARIANTS, *SETUPS) if not small_model(name).is_counted]
+    "name", crossed(*(n for n in (*MODELS, *VARIANTS, *SETUPS) if not small_model(n).is_counted))
 )
 def test_training_follows_the_gradient_of_the_likelihood(name):
     changes = NO_NOISE | {"train.window": 40}

@@ -41,6 +41,7 @@ def test_a_stage_that_fills_templates_depends_on_them():
             assert "pipeline/report/templates" in entry["deps"]
 
 
+@pytest.mark.slow
 def test_a_runs_files_are_those_that_python_loads_to_train_it(tmp_path):
     changes = {"train.warm_start_epochs": 1, "train.epochs": 1, "model.pieces": 300}
     program = """

@@ -138,6 +138,7 @@ print("libgomp.so" in pathlib.Path("/proc/self/maps").read_text(), threads() - b
 
 @pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="Linux alone tells waiting")
 @pytest.mark.parametrize("given", [{}, {"OMP_WAIT_POLICY": "ACTIVE"}])
+@pytest.mark.slow
 def test_a_command_that_waits_for_a_core_stops_spinning_unless_the_user_decides(given):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OMP_", "GOMP_"))}
     printed = subprocess.check_output(
@@ -178,6 +179,7 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
     assert defaults == dict.fromkeys(unset) | as_released
 
 
+@pytest.mark.slow
 def test_light_commands_and_modules_do_not_load_torch():
     program = """
 import sys, pipeline, pipeline.report.plots, pipeline.report.viewer, pipeline.corpus.parse

@@ -104,7 +104,18 @@ def project(tmp_path_factory):
         must_learn = "pieces" not in entry and not run.endswith("_text")
         changes[f"runs.{run}.epochs"] = 4 if must_learn else 1
         changes[f"runs.{run}.batch_size"] = 2 if must_learn else 8
-    return run_all_stages(tiny_project(tmp_path_factory.mktemp("more"), changes))
+    return run_all_stages(
+        tiny_project(tmp_path_factory.mktemp("more"), changes), last=("continuations", "tables")
+    )
+
+
+@pytest.mark.slow
+def test_these_runs_get_their_figures_and_pages(project, tmp_path):
+    copy = shutil.copytree(project, tmp_path / "copy")
+    for stage in ("plots", "viewer", "page"):
+        cli(copy, stage)
+    assert (copy / "reports/figures/protocols_pieces.png").exists()
+    assert "EntityPointer" in (copy / "reports/index.html").read_text()
 
 
 def test_each_run_is_reported_and_pointing_pays_on_the_stories(project):

@@ -114,6 +114,7 @@ def history(folder):
     return pd.read_csv(folder / "data/models/setlm-1/history.csv")[["train_ppl", "dev_ppl"]]
 
 
+@pytest.mark.slow
 def test_teams_train_the_same_model_and_only_the_leader_writes(tmp_path, monkeypatch):
     changes = NO_NOISE | {"train.batch_size": 3}
     alone = prepare(tiny_project(tmp_path / "alone", changes))
