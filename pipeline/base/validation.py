@@ -19,7 +19,10 @@ def read_yaml(path: Path) -> Any:
     try:
         return deepcopy(_parsed(path.read_bytes()))
     except FileNotFoundError:
-        raise UserError(f"{path} does not exist. Run this in the project's folder.") from None
+        raise UserError(
+            f"{path} does not exist. Run this in a project's folder. "
+            "`entitylm init FOLDER` makes one."
+        ) from None
     except (YAMLError, ValueError) as error:  # the latter for a date that does not exist
         raise UserError(f"{path} is not valid YAML: {error}") from None
 

@@ -195,7 +195,10 @@ def next_referent(
 
     is_file = given["text_column"] or given["lines"]
     if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
-        raise UserError(f"To read the file {prefix}, give --text-column NAME or --lines.")
+        raise UserError(
+            f"To read the file {prefix}, give --text-column NAME if it is a table, or --lines if "
+            "it has a prefix a line."
+        )
     check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
     loaded = pipeline.load_model(model, device, referent_weights=referent_weights)

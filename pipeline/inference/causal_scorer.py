@@ -38,8 +38,9 @@ class CausalScorer:
     @property
     def trained(self) -> TrainedModel:
         raise UserError(
-            f"{self.name} is no model that the pipeline trained. For a Hugging Face model, give "
-            "the folder of an untouched run, such as the one that `entitylm add gpt2` makes."
+            f"{self.name} is no model that the pipeline trained. `score --against` sets it beside "
+            "another. For the report's measures, make it a run: in a project, `entitylm add "
+            "gpt2 && dvc repro` writes data/models/gpt2-1."
         )
 
     def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:

@@ -115,7 +115,10 @@ def _checksums(folder: Path) -> dict[str, str]:
 def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         fault = f"lacks {', '.join(missing)}" if folder.is_dir() else "is not a folder"
-        raise UserError(f"{folder} {fault}. `dvc repro` writes models to data/models/RUN-SEED.")
+        raise UserError(
+            f"{folder} {fault}. A model on Hugging Face is given as hf:NAME. In a project, "
+            "`dvc repro` writes models to data/models/RUN-SEED."
+        )
     path = folder / "model.json"
     about = read_json(path)
     about = about if isinstance(about, dict) else {}

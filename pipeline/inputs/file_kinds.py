@@ -35,8 +35,10 @@ def header_if_table(path: Path) -> list[str] | None:
     lines = [line[0].rstrip()[:5000] for line in found]
     if len(lines) > 1 and _HEADER_FROM_R.fullmatch(lines[0]):
         return re.findall(r'"(.*?)"', lines[0])
-    readings = [list(csv.reader(lines, delimiter=separator)) for separator in SEPARATORS]
-    for separator, rows in zip(SEPARATORS, readings, strict=True):
+    # A decimal comma is in every row but the header.
+    separators = sorted(SEPARATORS, key=lambda each: -sum(each in line for line in lines))
+    readings = [list(csv.reader(lines, delimiter=separator)) for separator in separators]
+    for separator, rows in zip(separators, readings, strict=True):
         width = max(map(len, rows), default=0)
         full = [row for row in rows if len(row) == width and row[-1]]
         if width > 1 and len(full) > max(1, len(rows) / 2):

@@ -362,3 +362,16 @@ def test_force_keeps_a_files_mode(tmp_path):
     cli(tmp_path, "score", released_model("rnn_small"), "a.txt", "--out", "out.csv", "--force")
     assert "Dunia" in (tmp_path / "out.csv").read_text()
     assert (tmp_path / "out.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_decimal_commas_come_back_as_numbers_and_hide_no_header(tmp_path):
+    (file := tmp_path / "items.csv").write_text(
+        "item;text;freq;note\n1;1,5;2,93;a,b\n2;He left;-0,5;1,2,3\n3;She left;3,1;\n"
+    )
+    model = pipeline.load_model(released_model("rnn_small"))
+    rows = pipeline.score(model, file, text_column="text", unit="region")
+    assert rows["freq"].tolist() == ["2.93", "-0.5", "3.1"]
+    assert (rows["word"][0], *rows["note"]) == ("1,5", "a,b", "1,2,3", "")
+    file.write_text("item;text;freq\n1;He left;2,93\n2;She left;0,5\n3;It left;3,1\n")
+    with pytest.raises(pipeline.UserError, match="columns are 'item', 'text', 'freq'"):
+        pipeline.score(model, file, text_column="txt")

@@ -14,6 +14,7 @@ from pipeline.inputs.tables.rows import ROWS_ABOVE_A_HEADER, Row, Sheet, header_
 QUOTED_NA = "NA\uffff"  # the csv module does not tell a quoted cell from a bare one
 _ROWS_TO_JUDGE = 1000
 _LINE = re.compile(r".*\n|.+")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _BACKSLASH_QUOTE = re.compile(r'\\"[^,;\t\n"]')
 # Scripts write tab-separated text with its quotes as they are. Spreadsheets double them, and put
 # quotes only around a cell that has a quote, a comma or the like.
@@ -42,8 +43,10 @@ def read_delimited(path: Path, text: str, wanted: Sequence[str]) -> Sheet | None
         header = ["", *header]  # its row names have no heading
     elif separator == " " and widths != {len(header)}:  # prose
         return None
-    body = chain(sample, rows)
-    return header, _without_missing(body, header, wanted) if is_from_r else body
+    body: Iterable[Row] = chain(sample, rows)
+    places = {i for i, name in enumerate(header) if name_key(name) in map(name_key, wanted)}
+    body = _with_decimal_points(body, places) if separator == ";" else body
+    return header, _without_missing(body, places) if is_from_r else body
 
 
 def _header(top: list[str], wanted: Sequence[str]) -> tuple[int, str, list[str]] | None:
@@ -92,10 +95,15 @@ def _rows(path: Path, text: str, above: int, dialect: dict[str, Any]) -> Iterato
         raise InputError(path, line, "the row cannot be read", way_out) from None
 
 
-def _without_missing(
-    rows: Iterable[Row], header: list[str], wanted: Sequence[str]
-) -> Iterator[Row]:
+def _with_decimal_points(rows: Iterable[Row], kept: set[int]) -> Iterator[Row]:
+    """Semicolons go with decimal commas, which R would take for labels in the table we write."""
+    for line, cells in rows:
+        numbers = (i for i, cell in enumerate(cells) if _DECIMAL_COMMA.fullmatch(cell))
+        changed = set(numbers) - kept
+        yield line, [c.replace(",", ".") if i in changed else c for i, c in enumerate(cells)]
+
+
+def _without_missing(rows: Iterable[Row], places: set[int]) -> Iterator[Row]:
     """R quotes all text, so its bare NA is a missing value."""
-    places = {i for i, name in enumerate(header) if name_key(name) in map(name_key, wanted)}
     for line, cells in rows:
         yield line, ["" if cell == "NA" and i in places else cell for i, cell in enumerate(cells)]
