@@ -66,13 +66,17 @@ def _cell(figures: dict[str, float], name: str, signed: bool = False) -> Number 
 
 
 def _main_measure(table: Table) -> str:
-    """A task's first. It does not say whether more is better, so both ends are named."""
-    main = [row for row in table.records() if row["Measure"] == table.rows[0][0]]
-    values = [(cell, row) for row in main if isinstance(cell := row["Value"], Number)]
-    if not values:
-        return ""
-    values.sort(key=lambda pair: pair[0].value)
-    ends = dict.fromkeys(f"{n.text} ({row['Model']})" for n, row in (values[0], values[-1]))
-    verb, base = "runs from" if len(ends) > 1 else "is", main[0]["Baseline"]
-    beside = f", with a baseline of {base.text}" if isinstance(base, Number) else ""
-    return f"{table.title}: {main[0]['Measure']} {verb} {' to '.join(ends)}{beside}."
+    """The range of the task's first measure in each condition, since each has its own baseline."""
+    measure, conditions = table.rows[0][0], dict[Cell, list[tuple[Number, dict[str, Cell]]]]()
+    for row in table.records():
+        if row["Measure"] == measure and isinstance(cell := row["Value"], Number):
+            conditions.setdefault(row["Condition"], []).append((cell, row))
+    said = []
+    for condition, values in conditions.items():
+        values.sort(key=lambda pair: pair[0].value)
+        ends = dict.fromkeys(f"{n.text} ({row['Model']})" for n, row in (values[0], values[-1]))
+        verb, base = "runs from" if len(ends) > 1 else "is", values[0][1]["Baseline"]
+        beside = f", with a baseline of {base.text}" if isinstance(base, Number) else ""
+        where = f" in {condition}" * (len(conditions) > 1)
+        said.append(f"{table.title}{where}: {measure} {verb} {' to '.join(ends)}{beside}.")
+    return " ".join(said)

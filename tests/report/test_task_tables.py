@@ -27,3 +27,11 @@ def test_a_task_leads_with_its_first_measure_and_draws_each_on_its_own_axis():
         ("perplexity", "log"),
     ]
     assert axes[0].get_xlim()[1] < 1
+
+
+def test_each_condition_stands_beside_its_own_baseline():
+    outcome = SimpleNamespace(runs={"plain": SimpleNamespace(title="Plain")})
+    found = {"a": measure("score", 0.5, 0.25), "b": measure("score", 0.125, 0.1)}
+    tasks = {name: {"cloze": {"plain": own}} for name, own in found.items()}
+    (table,) = task_tables(dict.fromkeys(found, outcome), tasks)
+    assert "in b: score is 0.125 (Plain), with a baseline of 0.100." in table.finding
