@@ -79,8 +79,8 @@ class AntecedentScorer(nn.Module):
 
         # As in Lee et al. (2018), a bilinear score picks the antecedents that eq. 3.3 weighs.
         by_distance = self.rough_distance.index_select(0, _bucket(places))[apart.clamp_min(0)]
-        if self.settings.quotations:
-            cases = _dialogue_cases(spans, known)
+        cases = _dialogue_cases(spans, known) if self.settings.quotations else None
+        if cases is not None:
             by_dialogue = self.rough_dialogue.index_select(0, cases.flatten())
             by_distance = by_distance + by_dialogue.view(cases.shape)
         rough = self.rough_query(own) @ other.T / own.shape[1] ** 0.5
@@ -94,7 +94,7 @@ class AntecedentScorer(nn.Module):
         # Eq. 3.3: s_a = w . FFNN([g_i, g_j, g_i * g_j, phi(i, j)]).
         similar = similar.gather(1, index[..., None].expand(-1, -1, _SIMILARITIES))
         product = torch.cat([own[:, None] * of_antecedents(other), _SIMILARITY_SCALE * similar], 2)
-        features = self._features(spans, known, index, genre)
+        features = self._features(spans, known, index, genre, cases)
         inner = self.from_product(product) + self.from_anaphor(own)[:, None]
         inner = inner + of_antecedents(self.from_antecedent(other))
         inner = inner + _SIMILARITY_SCALE * self.from_features(features).view(inner.shape)
@@ -102,7 +102,9 @@ class AntecedentScorer(nn.Module):
         scores = functional.pad(rough + self.pair(inner)[..., 0], (1, 0))
         return Antecedents(index, scores.log_softmax(1))
 
-    def _features(self, spans: Spans, known: Spans, index: Tensor, genre: int) -> Tensor:
+    def _features(
+        self, spans: Spans, known: Spans, index: Tensor, genre: int, cases: Tensor | None
+    ) -> Tensor:
         """[M x K, feature]: phi of eq. 3.3, as rows of `from_features`."""
         own_places = torch.arange(len(known) - len(spans), len(known), device=index.device)
         speaker, other = spans.speaker[:, None], known.speaker[index]
@@ -115,6 +117,6 @@ class AntecedentScorer(nn.Module):
             pronouns * _SPEAKER_CASES + speaker_case,
             torch.full_like(index, genre),
         ]
-        if self.settings.quotations:
-            columns.append(_dialogue_cases(spans, known).gather(1, index))
+        if cases is not None:
+            columns.append(cases.gather(1, index))
         return torch.stack(columns, dim=2).flatten(0, 1) + index.new_tensor(self._offsets)
