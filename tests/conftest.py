@@ -12,6 +12,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SLOW_FILES = {
+    "test_advice.py",
     "test_control.py",
     "test_docs.py",
     "test_dvc.py",

@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import re
 import shutil
 import sys
@@ -33,6 +34,7 @@ def bash(folder, script, **environment):
     return shell(folder, "bash", "-ec", script, **environment).stdout
 
 
+README = "../README.md"
 MODEL, BACKBONE, TASK = blocks("extending.md", "python")
 ENTRIES = blocks("extending.md", "yaml")
 
@@ -89,13 +91,35 @@ def test_every_page_with_examples_is_run_here():
     pages = [path.name for path in ROOT.glob("docs/*.md")]
     with_examples = [page for page in pages if re.search("```(sh|python)", text_of(page))]
     assert [page for page in with_examples if f'"{page}"' not in Path(__file__).read_text()] == []
+    fences = {kind for page in [*pages, README] for kind in re.findall(r"```(\w+)", text_of(page))}
+    assert fences == {"console", "python", "r", "sh", "yaml"}
 
 
 def test_the_readme(run_page):
-    assert " new " in run_page("../README.md")
+    assert " new " in run_page(README)
     referents = pd.read_csv("referents.csv")
     assert referents["condition"].tolist() == ["subject"] * 3 + ["object"] * 3
     assert {"name", "mentions"} <= set(pd.read_csv("characters.csv"))
+
+
+def test_the_readmes_two_commands(tmp_path):
+    """This environment stands in for a new .venv, and one test file for the suite."""
+    init_project(tmp_path)
+    tiny_project(tmp_path, {"runs": {"rnn_small": RUNS["rnn_small"]}})
+    for name in ("Makefile", "pyproject.toml", "requirements.txt"):
+        shutil.copyfile(ROOT / name, tmp_path / name)
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/test_one.py").write_text(
+        "import pipeline\ndef test(): assert pipeline.score"
+    )
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    for name in ("python", "dvc"):
+        script = tmp_path / ".venv/bin" / name
+        script.write_text(f'#!/bin/sh\nexec "{Path(sys.executable).with_name(name)}" "$@"')
+        script.chmod(0o755)
+    (tmp_path / ".venv/.ready").touch()
+    assert re.search(r"\d passed", bash(tmp_path, *blocks(README, "console")))
+    assert "RNN-64" in (tmp_path / "reports/README.md").read_text()
 
 
 def test_scoring(run_page):
@@ -108,6 +132,25 @@ def test_scoring(run_page):
     assert (regions["surprisal"] > 0).all()
     sums = pd.read_csv("next.csv").groupby("prefix")["probability"].sum()
     assert sums.tolist() == pytest.approx([1] * 96)
+
+
+def test_the_mixed_models(networks, tmp_path):
+    if bash(tmp_path, "Rscript -e 'library(lme4)' || echo lacking"):
+        pytest.skip("R with lme4 is not installed")
+    (tmp_path / "HuggingFaceTB").symlink_to(networks / "HuggingFaceTB")
+    shutil.copy(ROOT / "docs/continuations.csv", tmp_path)
+    (tmp_path / "corpus").mkdir()
+    for number in range(8):
+        subjects = ["Mary", *random.Random(number).choices(["Mary", "She"], k=7)]
+        sentences = [[subject, "left", "again", "."] for subject in subjects]
+        document = {"sentences": sentences, "clusters": [[[4 * n, 4 * n] for n in range(8)]]}
+        (tmp_path / f"corpus/{number}.jsonl").write_text(json.dumps(document))
+    lines = "".join(blocks("scoring.md", "sh")).splitlines()
+    needed = [line for line in lines if line.endswith((" next.csv", " mentions.csv"))]
+    bash(tmp_path, "\n".join(needed), PYTHONPATH=str(ROOT))
+    (tmp_path / "models.R").write_text(*blocks("scoring.md", "r"))
+    effects = re.findall(r"^(\w+) +-?\d", shell(tmp_path, "Rscript", "models.R").stdout, re.M)
+    assert {"biassubject", "promptpronoun", "surprisal"} <= set(effects)
 
 
 def test_tasks(run_page):

@@ -273,7 +273,7 @@ def test_a_test_corpus_gets_the_mean_of_compares_figures_over_the_seeds(project)
         ({"role": "pretrain", "source": "nowhere"}, "nowhere"),
         ({"role": "train", "source": "data/corpora/text"}, "which the stages write"),
         ({"role": "pretrain", "source": "linked"}, "a link to a folder"),
-        ({"role": "pretrain", "source": "table.csv"}, "An entry takes a corpus, or prose"),
+        ({"role": "pretrain", "source": "table.csv"}, "Give a corpus, or prose"),
     ],
 )
 def test_a_source_that_does_not_fit_its_entry_is_refused(project, entry, cause):

@@ -13,11 +13,10 @@ from pipeline.api.models import loaded, named_device
 from pipeline.base import layout
 from pipeline.base.errors import UserError, called
 from pipeline.base.validation import validate
-from pipeline.config import Device, Section
+from pipeline.config import Device, Section, load_params
 from pipeline.inputs.options import InputKeywords, InputOptions
 from pipeline.inputs.reading import Source, read_input
 from pipeline.project import defaults
-from pipeline.project.template import params_anywhere
 from pipeline.scoring.provenance import KEY, stamped
 from pipeline.text.texts import Text, WordStyle
 
@@ -114,5 +113,6 @@ def rerank(resolver: "Annotator", model: "Model", *, candidates: int = 100) -> p
     count = validate(_Arguments, {"candidates": candidates}, "Wrong argument").candidates
     if not loaded(model).has_entities:
         raise UserError(f"{model.name} is a plain language model: it scores no clustering.")
-    params, both = params_anywhere(), (require_resolver(resolver), model)
+    both = require_resolver(resolver), model
+    params = load_params(layout.PARAMS)  # only a project has the corpus's tables
     return rerank_corpus(*both, layout.CORPUS, params.evaluate.split, count, params.report)

@@ -13,7 +13,10 @@ def names_in(folder: str) -> list[str]:
 
 def find_class(folder: str, name: object, what: str, class_name: str, base: type) -> Any:
     if name not in names_in(folder):
-        raise UserError(f"{quoted(name)} is not {what}. Valid: {', '.join(names_in(folder))}.")
+        raise UserError(
+            f"{quoted(name)} is not {what}. Valid: {', '.join(names_in(folder))}. For one of "
+            "your project's own, run `python -m pipeline` there in place of `entitylm`."
+        )
     found = getattr(importlib.import_module(f"pipeline.{folder}.{name}"), class_name, None)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(

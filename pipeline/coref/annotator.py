@@ -42,7 +42,9 @@ class Annotator:
         if self._only_english and not is_english(document.words):
             raise UserError(
                 f"The words of {quoted(document.name)} do not look like English, and {self.name} "
-                "knows no other language. Train a resolver on a corpus in yours."
+                "knows no other language. Give a resolver that is trained on a corpus in yours: "
+                "`entitylm init FOLDER --source CORPUS` makes a project, in which `entitylm add "
+                "resolver && dvc repro resolve` trains one. Set its encoder.name first."
             )
 
         def states() -> Iterator[Tensor]:

@@ -105,7 +105,7 @@ class Collector:
                 self.skipped.append(f"{_printable(place)}: {item.cause}")
             else:
                 could_skip = self._for_training and item.line and not self._skip_broken
-                hint = " `corpus.on_error: skip` leaves it out." if could_skip else ""
+                hint = " In a project, `corpus.on_error: skip` leaves it out." * bool(could_skip)
                 raise InputError(path, item.line, item.cause, item.way_out + hint)
 
     def _documents_or_faults(self, path: Path) -> Iterator[Document | InputError]:

@@ -85,9 +85,7 @@ def _cached(name: str, repositories: list[Repository], digest: str | None) -> Pa
                 *(f"  {reason}" for reason in reasons),
                 "Ways out:",
                 "  connect to the network and try again;",
-                f"  set ENTITYLM_MIRROR to a folder that holds {folders};",
-                "  use your own corpus: dvc exp run -S corpus.source=/path/to/corpus",
-                "  use synthetic text: dvc exp run -S corpus.source=pipeline/sources/stories.yaml",
+                f"  set ENTITYLM_MIRROR to a folder that holds {folders}.",
             ]
         )
     )

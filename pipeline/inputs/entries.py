@@ -18,7 +18,7 @@ from pipeline.text.raw import plain_text
 from pipeline.text.splitting import paragraphs
 from pipeline.text.texts import Text, WordStyle
 
-_WHAT_FITS = "An entry takes a corpus, or prose in .txt files. Large texts need several."
+_WHAT_FITS = "Give a corpus, or prose in .txt files, saved as UTF-8. Large texts need several."
 
 
 def _published_prose(source: Path) -> PublishedSource | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.base.errors import InputError
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.other_files import describe_binary, markup_of
+from pipeline.corpus.readers.other_files import describe_binary
 from pipeline.corpus.readers.text import binary_type, read_head, read_lines
 
 SEPARATORS = ",;\t|"
@@ -15,12 +15,6 @@ _TABLE_SUFFIXES = {".csv", ".tsv", ".tab"}
 _LINES_TO_JUDGE = 20
 _HEADER_FROM_R = re.compile(r'"[\w.]+"( "[\w.]+")+')
 _NO_BLANK_BEFORE = re.compile(r"[^\W\d]|\d\d?$")  # but not the rest of "1,000"
-
-
-def require_no_markup(path: Path) -> None:
-    if name := markup_of(path):
-        way_out = "Save it as plain text, or give --plain to score it as it stands."
-        raise InputError(path, None, f"this looks like {name}", way_out)
 
 
 def is_header(cells: list[str]) -> bool:

@@ -17,8 +17,9 @@ from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.formats import detect_format
-from pipeline.corpus.readers.text import read_head
-from pipeline.inputs.file_kinds import is_header, read_whole, require_no_markup, too_large
+from pipeline.corpus.readers.other_files import markup_of
+from pipeline.corpus.readers.text import EncodingError, binary_type, read_head
+from pipeline.inputs.file_kinds import is_header, read_whole, too_large
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
 from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
 from pipeline.inputs.options import InputOptions
@@ -45,9 +46,13 @@ def read_input(source: Source, style: WordStyle, rules: MentionParams, how: Inpu
     """The texts, and their items if there are any. An ambiguous input is refused."""
     is_file = isinstance(source, PathLike)
     read = partial(_text, style=style, rules=rules, how=how, is_file=is_file)
-    found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
+    try:
+        found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
+    except EncodingError as error:
+        way_out = "Name its encoding in --encoding, or save the file as UTF-8."
+        raise InputError(error.path, error.line, error.cause, way_out) from None
     if not any(text.document.words for text in found.texts):
-        raise UserError("There are no words to score.")
+        raise UserError("The input has no words.")
     return found
 
 
@@ -170,7 +175,7 @@ def _read_files(path: Path, read: Read, rules: MentionParams, how: InputOptions)
         room -= len(contents[name])
     texts = [read(name, content) for name, content in contents.items()]
     if not (texts := [text for text in texts if text.document.words]):
-        raise InputError(path, None, "there are no words to score", "Give a text or a corpus.")
+        raise InputError(path, None, "there are no words", "Give a text or a corpus.")
     warn_of_other_files(path, {str(text.name) for text in texts})
     return texts
 
@@ -184,21 +189,29 @@ def warn_of_other_files(path: Path, read: Container[str]) -> None:
 def read_prose(path: Path, how: InputOptions, room: int) -> str:
     """The file's text, which may take `room` characters. A table or the like is refused."""
     if not how.plain:
-        require_no_markup(path)
         if how.lines and detect_format(path):
-            raise InputError(path, None, "this is a corpus", "Score it without --lines.")
+            raise InputError(path, None, "this is a corpus", "Leave out --lines.")
+        if name := markup_of(path):
+            way_out = "Save it as plain text, or give --plain to take it as it stands."
+            raise InputError(path, None, f"this looks like {name}", way_out)
         is_text = path.suffix.lower() == ".txt"
         columns = None if how.tokenized and is_text else columns_if_table(path)
         if columns is not None and not _is_numbered_list(path, columns):
-            cause = f"this is a table with the columns {listed(columns)}"
-            way_out = "Name those with the text in --text-column"
-            if not is_header(columns):
-                cause = f"this is a table without a header, whose first row is {listed(columns)}"
-                way_out = "Add a line of column names, and name the text's in --text-column"
-            if not how.has_score_options:
-                way_out = "Save the text by itself, an item a line, and give --lines"
-            raise InputError(path, None, cause, f"{way_out}, or give --plain if it is prose.")
+            raise _is_a_table(path, columns, how)
     return read_whole(path, room, how.encoding)
+
+
+def _is_a_table(path: Path, columns: list[str], how: InputOptions) -> InputError:
+    cause = f"this is a table with the columns {listed(columns)}"
+    way_out = "Name those with the text in --text-column"
+    if not is_header(columns):
+        cause = f"this is a table without a header, whose first row is {listed(columns)}"
+        way_out = "Add a line of column names, and name the text's in --text-column"
+    way_out += " in place of --lines" * how.lines
+    if not how.has_score_options:
+        way_out = "Save the text by itself, an item a line" + ", and give --lines" * (not how.lines)
+    or_plain = "" if binary_type(path) else ", or give --plain if it is prose"
+    return InputError(path, None, cause, f"{way_out}{or_plain}.")
 
 
 def _is_numbered_list(path: Path, columns: list[str]) -> bool:

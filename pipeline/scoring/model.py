@@ -275,8 +275,8 @@ class Model:
             raise CannotDoError(
                 f"{self.name} does not know {shown}{more}, "
                 "and would answer alike for any rare word. A model with pieces or on a pretrained "
-                "network can spell every word: `entitylm add entity_pointer_pieces` or `entitylm "
-                "add gpt2_entity_pointer` makes one."
+                "network can spell every word, as can hf:NAME. In a project, `entitylm add "
+                "entity_pointer_pieces && dvc repro` trains one."
             )
 
     @property

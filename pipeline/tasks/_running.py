@@ -22,7 +22,10 @@ def task_names() -> list[str]:
 
 def find_task(name: str, options: Options) -> ModuleType:
     if name.replace("_", "-") not in task_names():
-        raise UserError(f"{quoted(name)} is not a task. Valid: {', '.join(task_names())}.")
+        raise UserError(
+            f"{quoted(name)} is not a task. Valid: {', '.join(task_names())}. For one of your "
+            "project's own, run `python -m pipeline` there in place of `entitylm`."
+        )
     task = importlib.import_module(f"pipeline.tasks.{name.replace('-', '_')}")
     taken = ("params", "limit", *getattr(task, "OPTIONS", ()))
     if others := [key for key, value in vars(options).items() if value and key not in taken]:

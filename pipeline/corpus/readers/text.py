@@ -29,6 +29,10 @@ _CLEARLY_LIKELIER = 1.5  # the ratio of two confidences
 _BYTES_TO_BE_SURE = 8
 
 
+class EncodingError(InputError):
+    """A caller that lets the user name the encoding can say so."""
+
+
 @contextmanager
 def _unpacked(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     try:
@@ -102,5 +106,4 @@ def read_lines(path: Path, newline: str | None = None, given: str | None = None)
             number += len(re.findall(r"\r\n?|\n", before.decode(encoding, errors="replace")))
             cause = f"the text is not valid {encoding.upper()}"
             cause += f", and its encoding may be {' or '.join(likely)}" if likely else ""
-            way_out = "Save the file as UTF-8. For a text or a table, --encoding names another."
-            raise InputError(path, number, cause, way_out) from None
+            raise EncodingError(path, number, cause, "Save the file as UTF-8.") from None

@@ -10,11 +10,18 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from pipeline.base.errors import InputError, UserError, quoted
-from pipeline.corpus.readers.other_files import describe_binary
+from pipeline.corpus.readers.other_files import describe_binary, markup_of
 from pipeline.corpus.readers.text import binary_type
-from pipeline.inputs.file_kinds import header_if_table, read_whole, require_no_markup
+from pipeline.inputs.file_kinds import header_if_table, read_whole
 from pipeline.inputs.tables.delimited import QUOTED_NA, read_delimited
-from pipeline.inputs.tables.rows import check_size, fitted_rows, listed, name_key, naming_damage
+from pipeline.inputs.tables.rows import (
+    check_size,
+    fitted_rows,
+    header_at,
+    listed,
+    name_key,
+    naming_damage,
+)
 from pipeline.inputs.tables.workbooks import read_sheets, read_workbook
 
 _MISSING_VALUES = ("NA", "NaN", "<NA>", "#N/A", "#REF!", "#VALUE!", "#NAME?")
@@ -74,15 +81,16 @@ def read_table(
     kind = _kind(path)
     if sheet is not None and kind != "excel":
         raise InputError(path, None, "this is no Excel workbook", "Leave out --sheet.")
+    found = None
     if kind == "parquet":
-        return _parquet(path, is_kept, is_limited=only is None)
-    if kind == "excel":
+        if header_at([columns_if_table(path) or []], wanted) is not None:
+            return _parquet(path, is_kept, is_limited=only is None)
+    elif kind == "excel":
         found = read_workbook(path, wanted, sheet)
-    elif kind:
-        cause = f"this looks like {describe_binary(path, kind)}"
-        raise InputError(path, None, cause, "Save the table as CSV, TSV, .xlsx or Parquet.")
+    elif other := describe_binary(path, kind) if kind else markup_of(path):
+        way_out = "Save the table as CSV, TSV, .xlsx or Parquet."
+        raise InputError(path, None, f"this looks like {other}", way_out)
     else:
-        require_no_markup(path)
         text = read_whole(path, None if only is None else math.inf, encoding)
         found = read_delimited(path, text, wanted)
     if found is None:
