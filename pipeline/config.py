@@ -281,6 +281,7 @@ class ResolverTraining(Section):
     weight_decay: NonNegativeFloat
     clip_norm: PositiveFloat
     mention_weight: NonNegativeFloat
+    ranking_weight: NonNegativeFloat = 0.0
     hide_metadata: Annotated[float, Field(ge=0, le=1)]
     seed: Seed
 

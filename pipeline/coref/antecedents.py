@@ -27,6 +27,7 @@ _SIMILARITY_SCALE = 3  # a lone weight would move too little in the few updates 
 class Antecedents(NamedTuple):
     places: Tensor  # [M, K] among the N spans
     log_probs: Tensor  # [M, 1 + K]; the first is that of having none
+    rough: Tensor  # [M, N] the scores by which the K were picked
 
 
 def _bucket(distance: Tensor) -> Tensor:
@@ -86,7 +87,7 @@ class AntecedentScorer(nn.Module):
         rough = self.rough_query(own) @ other.T / own.shape[1] ** 0.5
         rough = rough + _SIMILARITY_SCALE * (similar @ self.rough_similarity + by_distance)
         rough = (rough + spans.score[:, None] + known.score).masked_fill(apart < 1, -torch.inf)
-        rough, index = rough.topk(min(self.settings.antecedents, len(known)))
+        picked, index = rough.topk(min(self.settings.antecedents, len(known)))
 
         def of_antecedents(rows: Tensor) -> Tensor:
             return rows.index_select(0, index.flatten()).view(*index.shape, -1)
@@ -99,8 +100,8 @@ class AntecedentScorer(nn.Module):
         inner = inner + of_antecedents(self.from_antecedent(other))
         inner = inner + _SIMILARITY_SCALE * self.from_features(features).view(inner.shape)
         # Eq. 3.4: s = s_m(i) + s_m(j) + s_a(i, j), and 0 for having no antecedent.
-        scores = functional.pad(rough + self.pair(inner)[..., 0], (1, 0))
-        return Antecedents(index, scores.log_softmax(1))
+        scores = functional.pad(picked + self.pair(inner)[..., 0], (1, 0))
+        return Antecedents(index, scores.log_softmax(1), rough)
 
     def _features(
         self, spans: Spans, known: Spans, index: Tensor, genre: int, cases: Tensor | None

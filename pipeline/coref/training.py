@@ -124,13 +124,25 @@ class Gold:
         return self._entities[places] * (self._keys[places] == keys)
 
 
-def antecedent_loss(reading: PassageScores, gold: Gold) -> Tensor:
-    """Minus the log of the probability of all right antecedents, or of none if none is offered."""
+def antecedent_loss(reading: PassageScores, gold: Gold, ranking_weight: float) -> Tensor:
+    """Minus the log of the probability of all right antecedents, by the rough and the full score.
+
+    Lee et al. (2018) count "none" as right where the rough score has passed over all right ones.
+    That rewards it for hiding the hard cases, so here it pays for them itself.
+    """
     entity = gold.entity(reading.known.first, reading.known.last)
-    own, (index, log_probs) = entity[-len(reading.spans) :, None], reading.antecedents
-    right = (entity[index] == own) & (own > 0) & log_probs[:, 1:].isfinite()
-    right = torch.cat([~right.any(1, keepdim=True), right], dim=1)
-    return -log_probs.masked_fill(~right, -torch.inf).logsumexp(1).sum()
+    own, (index, log_probs, rough) = entity[-len(reading.spans) :, None], reading.antecedents
+    right = (entity == own) & (own > 0) & rough.isfinite()
+    returns = right.any(1)
+    offered = torch.cat([~returns[:, None], right.gather(1, index)], dim=1)
+    ranking = _surprisal(rough[returns].log_softmax(1), right[returns])
+    return ranking_weight * ranking + _surprisal(log_probs, offered)
+
+
+def _surprisal(log_probs: Tensor, right: Tensor) -> Tensor:
+    """Of the right columns together, summed over the rows that have any."""
+    rows = right.any(1)
+    return -log_probs[rows].masked_fill(~right[rows], -torch.inf).logsumexp(1).sum()
 
 
 def _losses(
@@ -144,7 +156,7 @@ def _losses(
             genre=whole.genre * has_genre, speaker=whole.speaker * has_speakers
         )
         reading = resolver(passage, remembered)
-        loss = antecedent_loss(reading, gold)
+        loss = antecedent_loss(reading, gold, params.train.ranking_weight)
         for first, last, logit in reading.judged:
             truth = (gold.entity(first + passage.start, last + passage.start) > 0).to(logit.dtype)
             missed = functional.binary_cross_entropy_with_logits(logit, truth, reduction="sum")

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ import torch
 import pipeline
 from pipeline.coref import training
 from pipeline.coref.annotator import Annotator
+from pipeline.coref.antecedents import Antecedents
 from pipeline.coref.linking import Links
+from pipeline.coref.resolver import PassageScores
 from pipeline.corpus.collect import read_documents
 from pipeline.scoring.reranking import Candidates, reranking_table
 from pipeline.text.document import Document, Mention
@@ -92,7 +95,7 @@ def test_the_loss_is_the_marginal_likelihood_of_the_gold_antecedents(annotator, 
     spans = list(zip(reading.spans.first.tolist(), reading.spans.last.tolist(), strict=True))
     labels = dict(zip(spans, "aab.ab", strict=False))
     document.mentions = [Mention(*span, label) for span, label in labels.items() if label != "."]
-    places, log_probs = reading.antecedents
+    places, log_probs, rough = reading.antecedents
     torch.testing.assert_close(log_probs.exp().sum(1), torch.ones(len(spans)))
 
     def right_columns(own):
@@ -103,8 +106,31 @@ def test_the_loss_is_the_marginal_likelihood_of_the_gold_antecedents(annotator, 
     every_way = product(*map(right_columns, range(len(spans))))
     totals = torch.stack([log_probs[range(len(spans)), list(way)].sum() for way in every_way])
     assert len(totals) == 2
-    found = training.antecedent_loss(reading, training.Gold(document, torch.device("cpu")))
-    assert found.item() == pytest.approx(-totals.logsumexp(0).item(), rel=1e-5)
+    found = training.antecedent_loss(reading, training.Gold(document, torch.device("cpu")), 0.5)
+    shares = rough.softmax(1)
+    ranking = (shares[1, 0] * (shares[4, 0] + shares[4, 1]) * shares[5, 2]).log()
+    assert found.item() == pytest.approx(-(totals.logsumexp(0) + 0.5 * ranking).item(), rel=1e-5)
+
+
+def test_passing_over_the_right_antecedent_does_not_lower_the_loss():
+    """Three spans of one word. The last refers to the first, and only one antecedent is weighed."""
+    words, places = ["Ann", "Bo", "she"], torch.arange(3)
+    document = Document(None, 1, words, [""] * 3, [0])
+    document.mentions = [Mention(0, 0, "a"), Mention(1, 1, "b"), Mention(2, 2, "a")]
+    known, gold = SimpleNamespace(first=places, last=places), training.Gold(document, places.device)
+
+    def loss_and_slopes(of_ann, of_bo):
+        own = torch.tensor([of_ann, of_bo, 0.0], requires_grad=True)
+        rough = own.expand(3, 3).masked_fill(places >= places[:, None], -torch.inf)
+        picked, index = rough.topk(1)
+        log_probs = torch.nn.functional.pad(picked, (1, 0)).log_softmax(1)
+        reading = PassageScores(words, known, Antecedents(index, log_probs, rough), [])
+        loss = training.antecedent_loss(reading, gold, 1.0)
+        return loss.item(), torch.autograd.grad(loss, own)[0]
+
+    (offered, _), (hidden, slopes) = loss_and_slopes(-2.0, -5.0), loss_and_slopes(-8.0, -5.0)
+    assert hidden > offered
+    assert slopes[0] < 0 < slopes[1]
 
 
 @pytest.mark.parametrize("suffix", [".conllu", ".conll", ".jsonl"])
