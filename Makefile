@@ -12,7 +12,7 @@ PYTEST := .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist
 ## Run the pipeline. Only if the corpus cannot be had, show it working on synthetic stories.
 all: dvc-ready
 	@dvc status --quiet fetch || python -m pipeline fetch --cache-only; status=$$?; \
-	if [ $$status -eq 0 ]; then dvc repro; \
+	if [ $$status -eq 0 ]; then dvc repro && echo "The tables are up to date in reports/index.html."; \
 	elif [ $$status -eq $(UNAVAILABLE) ]; then \
 		echo "Running on synthetic stories instead, in $(SCRATCH)." >&2; \
 		$(MAKE) --no-print-directory stories; \

@@ -99,8 +99,15 @@ class Bearer:
         return (
             len(self.titles | other.titles) > 1
             or len({self.gender, other.gender} - {""}) > 1
+            or self._is_wife_of(other)
+            or other._is_wife_of(self)
             or shared > 1 + _TOGETHER * min(len(self.sentences), len(other.sentences))
         )
+
+    def _is_wife_of(self, other: "Bearer") -> bool:
+        """The bare surname of a "Mrs. Hale" is her husband far more often than herself."""
+        married = (name for name in self.names if name.title == "mrs")
+        return any(Name("", name.words[-1:]) in other.names for name in married)
 
     def take_in(self, other: "Bearer") -> None:
         self.names += other.names

@@ -62,6 +62,12 @@ def test_titles_first_names_and_surnames_join_and_a_couple_stays_apart():
     ]
 
 
+@pytest.mark.parametrize(("bare", "titled"), [(1, 1), (1, 20), (20, 1)])
+def test_a_bare_surname_is_not_the_wife(bare, titled):
+    assert len(grouped({"Hale": bare, "Mrs. Hale": titled})) == 2
+    assert len(grouped({"Ann": bare, "Mrs. Ann Hale": titled})) == 1
+
+
 def test_a_name_that_several_may_bear_stays_by_itself():
     counts = {"Jane Bennet": 2, "Jane": 50, "Lydia Bennet": 1, "Lydia": 40, "Miss Bennet": 20}
     assert ["Miss Bennet"] in grouped(counts, she=["Jane", "Lydia"])
