@@ -163,8 +163,8 @@ def score(
         deliver(words, out, provenance, None if plot else _print_colours)
     if plot:
         _print_table(scoring.plot_regions(words, plot, condition_column=condition_column))
-    for path in targets:
-        say(f"Wrote {path}.", err=True)
+    elif out:
+        say(f"Wrote {' and '.join(map(str, targets))}.")
 
 
 @click.command("next")
