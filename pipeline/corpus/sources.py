@@ -112,8 +112,9 @@ def is_source_file(path: Path) -> bool:
 
 
 def load_source(path: Path) -> PublishedSource | StorySource:
-    if path.parent == Path("pipeline/sources") and (KNOWN_SOURCES / path.name).is_file():
-        path = path if path.exists() else KNOWN_SOURCES / path.name  # outside a project
+    shipped = KNOWN_SOURCES / path.name
+    if not path.exists() and path.parent == Path("pipeline/sources") and shipped.is_file():
+        path = shipped  # outside a project
     if not path.is_file():
         known = ", ".join(
             f"pipeline/sources/{p.name}" for p in sorted(KNOWN_SOURCES.glob("*.yaml"))

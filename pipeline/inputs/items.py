@@ -89,7 +89,7 @@ def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> tuple[pd.DataFra
     """The regions, and no other columns. An item's number is its line's."""
     rows = [i for i, line in enumerate(lines) if line.strip() or not skip_blank]
     regions = {"document": np.add(rows, 1), "row": rows, "region": ""}
-    texts = pd.Series([lines[row] for row in rows], dtype=object)
+    texts = pd.Series([lines[row] for row in rows], dtype=str)  # also where there are none
     return pd.DataFrame(regions | {"text": texts}), pd.DataFrame(index=rows)
 
 
