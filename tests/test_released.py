@@ -26,14 +26,18 @@ def expected(release):
     [folder for release in RELEASES for folder in sorted(release.glob("models/*"))],
     ids=lambda path: f"{path.parents[1].name}-{path.name}",
 )
-def test_a_released_model_gives_the_results_that_it_gave(folder):
-    release, model = folder.parents[1], pipeline.load_model(folder, device="cpu")
+def test_a_released_model_gives_the_results_that_it_gave(folder, monkeypatch):
+    monkeypatch.chdir(release := folder.parents[1])  # a head names its network by a relative path
+    model = pipeline.load_model(folder, device="cpu")
     old = expected(release)["models"][folder.name]
+    if "oracle" in folder.name:  # it reads gold labels, so it was given no plain text to score
+        assert model.scorer.trained.model.is_oracle
+        return
     words = pipeline.score(model, (release / "story.txt").read_text(), particles=256, seed=1)
     assert set(old["columns"]) <= set(words)
     assert words["word"].tolist() == old["words"]
     has_entities = "referent_probability" in old
-    if has_entities and not folder.name.startswith("entity_pointer"):  # an estimate
+    if has_entities and "entity_pointer" not in folder.name:  # an estimate
         assert words["surprisal"].sum() == pytest.approx(sum(old["surprisal"]), rel=0.03)
     else:
         assert words["surprisal"].tolist() == pytest.approx(old["surprisal"], rel=1e-4, abs=1e-4)
@@ -48,9 +52,19 @@ def test_a_released_model_gives_the_results_that_it_gave(folder):
         )
 
 
+@pytest.mark.parametrize(
+    "folder", sorted(ROOT.glob("tests/released/*/resolvers/*")), ids=lambda p: p.parents[1].name
+)
+def test_a_released_resolver_finds_what_it_found(folder, monkeypatch):
+    monkeypatch.chdir(release := folder.parents[1])
+    rows = pipeline.annotate(pipeline.load_resolver(folder), (release / "story.txt").read_text())
+    found = [[row.first, row.last, str(row.entity)] for row in rows.itertuples()]
+    assert found == expected(release)["resolvers"][folder.name]["mentions"]
+
+
 @releases
 def test_each_released_command_keeps_its_options(release):
-    for command, options in expected(release)["options"].items():
+    for command, options in expected(release).get("options", {}).items():
         if command in ("bench-corpus", "bench-novel"):
             assert f"`{command}`" in (ROOT / "docs/changelog.md").read_text()
             continue
