@@ -4,7 +4,6 @@ What lies under data/ is not compared: a fresh clone has none, and its bytes dep
 The digests of code and the runs' files are the exception, since they tie a stage to its code.
 """
 
-import hashlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +15,7 @@ sys.path.insert(0, "")  # the project in this folder, not an installed copy
 from pipeline.base import layout
 from pipeline.base.validation import read_yaml
 from pipeline.config import load_params
-from pipeline.project.code_digest import stage_digests
+from pipeline.stages._status import code_digest_files, stages_behind
 from pipeline.training.configure import network_of, resolve_run, run_text, with_inputs
 
 
@@ -34,7 +33,7 @@ def stale_reasons(status: dict[str, list[Any]]) -> Iterator[str]:
 
 def files_from_code(stages: dict[str, Any]) -> dict[Path, str]:
     """The text that `code` and `configure` would write now, by path."""
-    files = {layout.CODE / stage: digest for stage, digest in stage_digests().items()}
+    files = code_digest_files()
     params = load_params(layout.PARAMS)
     hashes = {Path(dep["path"]): dep["md5"] for dep in stages["configure"]["deps"]}
     for name in params.runs if not params.vectors.source else ():
@@ -46,15 +45,10 @@ def files_from_code(stages: dict[str, Any]) -> dict[Path, str]:
 
 def changes_not_yet_run() -> Iterator[str]:
     """Stages whose change `code` or `configure` has seen, and that have not run since."""
-    stages = read_yaml(Path("dvc.lock"))["stages"]
-    files = files_from_code(stages)
-    with Repo() as project:  # the lock also keeps the stages of runs that were removed
-        current = [stage.addressing for stage in project.index.stages]
-    for stage in current:
-        for dep in stages[stage]["deps"]:
-            text = files.get(Path(dep["path"]))
-            if text and hashlib.md5(text.encode()).hexdigest() != dep["md5"]:
-                yield f"{stage}: its code or settings have changed"
+    files = files_from_code(read_yaml(Path("dvc.lock"))["stages"])
+    with Repo() as project:
+        for stage in stages_behind(project.index.stages, files):
+            yield f"{stage}: its code or settings have changed"
 
 
 def main() -> None:

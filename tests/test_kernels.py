@@ -191,3 +191,34 @@ def test_an_edit_to_any_source_moves_the_cache_and_none_has_to_be_writable(tmp_p
     )
     found = python(loss, NUMBA_CACHE_DIR=str(tmp_path / "a-file"))
     assert float(found) == pytest.approx(np.log(4), abs=1e-5)
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    program = (
+        "from torch import ones, tensor; from pipeline.kernels.softmax import summed_nll;"
+        "print(float(summed_nll(ones(1, 16), ones(4, 16), ones(4), tensor([0]), tensor([True]))))"
+    )
+
+    def loss():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        command = [sys.executable, "-c", program]
+        return float(subprocess.check_output(command, cwd=ROOT, env=environment))
+
+    def edit_times():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+
+    assert loss() == pytest.approx(np.log(4), abs=1e-5)
+    damages = {
+        "*.nbi": lambda whole: b"",
+        "*.nbc": lambda whole: whole[:400] + b"\xcc" * 2000 + whole[2400:],  # it still unpickles
+    }
+    for pattern, damage in damages.items():
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(damage(path.read_bytes()))
+        damaged = edit_times()
+        assert loss() == pytest.approx(np.log(4), abs=1e-5)
+        assert edit_times() != damaged
+    mended = edit_times()
+    loss()
+    assert edit_times() == mended

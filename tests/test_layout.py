@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from pipeline.project.code_digest import PACKAGE
+from pipeline.base.snapshot import PACKAGE
 from tests.helpers import ALL_RUNS, MODELS, ROOT, shell
 
 FLOW = [

@@ -15,6 +15,8 @@ import psutil
 
 from pipeline.base.errors import UserError
 
+must_be_new: set[Path] = set()  # outputs that a running command has promised not to overwrite
+
 
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
@@ -28,8 +30,8 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _remove_abandoned_drafts(folder: Path) -> None:
-    """A killed process cannot clear up after itself."""
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Delete the drafts in `folder` of processes that were killed before they could do so."""
     for draft in folder.glob(".*.*.partial"):
         process = draft.name.split(".")[-2]
         if process.isdecimal() and not psutil.pid_exists(int(process)):
@@ -41,12 +43,15 @@ def _remove_abandoned_drafts(folder: Path) -> None:
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path beside `path` that takes its place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned_drafts(path.parent)
+    remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         if path.is_file():  # it may be private, and so must its draft be
             draft.touch(0o600)
         yield draft
+        if path in must_be_new and path.exists():
+            rescued = draft.replace(path.with_stem(f"{path.stem}-{os.getpid()}"))
+            raise UserError(f"Another program has written {path} meanwhile. Ours is {rescued}.")
         if draft.is_dir():
             remove(path)
         elif path.is_file():
@@ -89,6 +94,15 @@ def damaged(path: Path, cause: object) -> UserError:
     )
 
 
+def made_by_other_code(folder: Path, sign: str) -> UserError:
+    """Return the error for a model or resolver whose equations are not those that are running."""
+    return UserError(
+        f"{folder} was trained by other code than this: {sign.rstrip('.')}. Open it with "
+        "`python -m pipeline` in the project that trained it, with the code as it was then, or "
+        "train it again with `dvc repro`."
+    )
+
+
 def require(path: Path) -> Path:
     """`path`, which an earlier stage should have written."""
     if not path.exists():
@@ -116,3 +130,16 @@ def tree_digest(root: Path, paths: Iterable[Path]) -> str:
     names = sorted(path.relative_to(root).as_posix() for path in paths)
     listing = "".join(f"{file_digest(root / name)}  {name}\n" for name in names)
     return hashlib.sha256(os.fsencode(listing)).hexdigest()
+
+
+def seal(checksum: Path, files: Iterable[Path]) -> None:
+    """Write a digest of `files` to the file `checksum`, whose folder holds them."""
+    write_text(checksum, tree_digest(checksum.parent, files))
+
+
+def is_sealed(checksum: Path, files: Iterable[Path]) -> bool:
+    """Return whether `files` are exactly those that `seal` was given, with the same bytes."""
+    try:
+        return checksum.read_bytes() == tree_digest(checksum.parent, files).encode()
+    except FileNotFoundError:
+        return False

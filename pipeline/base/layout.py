@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+STAGES = Path("dvc.yaml")
 CODE = Path("data/code")
 SOURCE = Path("data/source")
 CORPUS = Path("data/corpus")

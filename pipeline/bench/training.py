@@ -12,7 +12,7 @@ from pipeline.bench import rivals
 from pipeline.bench.measuring import Figures, in_fresh_process, peak_memory_mb
 from pipeline.bench.workload import random_documents
 from pipeline.config import Params, RunSettings
-from pipeline.inference.runtime import choose_device, tune_arithmetic
+from pipeline.inference.runtime import own_models_device, tune_arithmetic
 from pipeline.kernels.onednn import linear
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.stages._device import threads_for
@@ -68,7 +68,7 @@ def measure_run(
     run: RunSettings, vocabulary_size: int, rounds: int, seconds: float
 ) -> dict[str, float]:
     """The contenders take turns, and each ratio is the median over rounds."""
-    device = choose_device(run.train.device, "train.device")
+    device = own_models_device(run.train.device, "train.device")
     # The train stage's threads, but not its allocator: the stock model would not be stock.
     tune_arithmetic(run.train.threads or threads_for(run.model, device))
     torch.manual_seed(0)

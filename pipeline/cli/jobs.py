@@ -5,6 +5,7 @@ JOBS = {
     "Reproduce and vary the paper": {
         "init": "init my-project --source litbank",
         "add": "add entity_pointer pointer",
+        "status": "status",
         "study": "study replication --only ontogum",
         "compare": "compare data/models/rnn_small-1 data/models/setlm-1",
     },

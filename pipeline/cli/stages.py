@@ -16,7 +16,10 @@ _CACHE_ONLY = click.Option(
 
 def _stage(name: str, params: list[Any], about: str) -> click.Command:
     def run(**arguments: Any) -> None:
-        import_module(f"pipeline.stages.{name.replace('-', '_')}").run(**arguments)
+        from pipeline.stages._guard import guarded
+
+        with guarded(name, arguments.get("name")):
+            import_module(f"pipeline.stages.{name.replace('-', '_')}").run(**arguments)
 
     return click.Command(name, callback=run, params=params, help=about, hidden=True)
 

@@ -1,11 +1,13 @@
-"""Commands beside the stages: a new project, more runs, and studies."""
+"""Commands beside the stages: a new project, more runs, its status, and studies."""
 
+import json
 from pathlib import Path
 
 import click
 
 from pipeline.base import layout
 from pipeline.base.terminal import say
+from pipeline.cli import options
 
 
 @click.command()
@@ -57,4 +59,24 @@ def study(name: str, only: tuple[str, ...], jobs: int, only_list: bool) -> None:
         say(f"The report is in {run_study(planned, only, jobs) / 'README.md'}")
 
 
-COMMANDS = (init, add, study)
+@click.command()
+@options.as_json
+def status(as_json: bool) -> None:
+    """List the stages that `dvc repro` would run.
+
+    Unlike `dvc status`, it names the models and stages that an edit to the code affects.
+    """
+    from pipeline.stages._status import project_status
+
+    due, dependent = project_status()
+    if as_json:
+        say(json.dumps({"due": due, "dependent": dependent}))
+    elif not due:
+        say("Every stage is up to date.")
+    else:
+        say("\n  ".join(["These stages are out of date:", *due]))
+        if dependent:
+            say("\n  ".join(["These run too if their inputs then change:", *dependent]))
+
+
+COMMANDS = (init, add, status, study)

@@ -13,6 +13,7 @@ from pipeline.backbones._fast_layers import speed_up
 from pipeline.backbones._hub import open_encoder
 from pipeline.base.errors import UserError
 from pipeline.config import EncoderParams
+from pipeline.inference.runtime import for_own_models
 from pipeline.text.document import Document
 
 _MOST_PIECES = 12  # of a word; a web address would fill a window
@@ -59,7 +60,8 @@ class Encoder:
         """[word, width] in half precision: each layer's mean over the word's pieces."""
         layers = self.forward(window)
         states = torch.cat([layers[layer][0, 1:-1] for layer in self._params.layers], dim=1)
-        sizes = torch.tensor(list(map(len, window)), device=self._device)
+        states = states.to(for_own_models(self._device))  # mps lacks segment_reduce too
+        sizes = torch.tensor(list(map(len, window)), device=states.device)
         return torch.segment_reduce(states, "mean", lengths=sizes).half()
 
     def features(self, document: Document) -> Tensor:

@@ -1,10 +1,12 @@
 """The end-to-end resolver of Lee et al. (2017), as in section 3.2.1 of Kunz's thesis."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from pydantic import Field
 from safetensors import SafetensorError
@@ -12,15 +14,25 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from pipeline.base.errors import UserError
-from pipeline.base.files import check_format, damaged, file_digest, read_json, write_json
+from pipeline.base.files import (
+    check_format,
+    damaged,
+    file_digest,
+    made_by_other_code,
+    read_json,
+    write_json,
+)
 from pipeline.base.validation import validate
 from pipeline.config import EncoderParams, ResolverModel, Section
 from pipeline.coref.antecedents import Antecedents, AntecedentScorer
 from pipeline.coref.passages import Passage, passages
 from pipeline.coref.spans import Judged, MentionFinder, Spans
+from pipeline.inference.runtime import for_own_models
 from pipeline.text.document import Document
 
 FORMAT_VERSION = 2
+_PROBE = 'The man met a woman . " I saw you , " he told her , and the woman left him .'
+_PROBED_SPANS = 6
 
 
 class ResolverSettings(Section):
@@ -67,7 +79,21 @@ class Resolver(nn.Module):
         weights = folder / "weights.safetensors"
         weights.write_bytes(save({name: each.cpu() for name, each in self.state_dict().items()}))
         about = {"settings": self.settings.model_dump(), "checksum": file_digest(weights)}
+        probe = deepcopy(self).cpu().float().eval()._probe_scores()
+        about["probe"] = [round(score, 5) for score in probe.tolist()]
         write_json(folder / "resolver.json", {"format_version": FORMAT_VERSION, **about})
+
+    @torch.no_grad()
+    def _probe_scores(self) -> Tensor:
+        """Return scores for made-up states, which change only if the equations do."""
+        words = _PROBE.split()
+        document = Document(None, 1, words, sentence_starts=[0, words.index(".") + 1])
+        noise = torch.arange(len(words) * self.settings.width, dtype=torch.float64).square().sin()
+        states = self.finder.mean + self.finder.spread * noise.float().view(len(words), -1)
+        scores = self(next(self.passages(document, [states])), None)
+        # Only the best are taken, since rounding may decide which of the others are kept.
+        best = scores.spans.score.topk(min(_PROBED_SPANS, len(scores.spans)))
+        return torch.cat([best.values, scores.antecedents.log_probs[best.indices, 0]])
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:
@@ -90,4 +116,10 @@ class Resolver(nn.Module):
             resolver.load_state_dict(load(weights.read_bytes()))
         except (SafetensorError, RuntimeError):
             raise damaged(path, "it does not describe the weights beside it") from None
-        return resolver.to(device).eval()
+        if "probe" in about:  # resolvers of the first releases have none
+            scores = resolver.eval()._probe_scores().tolist()
+            if len(scores) != len(about["probe"]) or not np.allclose(
+                scores, about["probe"], rtol=1e-3, atol=1e-3
+            ):
+                raise made_by_other_code(folder, "it no longer gives the scores that it stored")
+        return resolver.to(for_own_models(device)).eval()

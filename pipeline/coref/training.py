@@ -26,6 +26,7 @@ from pipeline.coref.passages import Passage
 from pipeline.coref.resolver import PassageScores, Resolver, ResolverSettings
 from pipeline.coref.summary import conll, distinct_entities
 from pipeline.corpus.stored import annotated_documents
+from pipeline.inference.runtime import for_own_models
 from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 from pipeline.tokens.tokeniser import COMMON_WORDS
@@ -50,7 +51,7 @@ def train_resolver(
 ) -> None:
     train, dev = (annotated_documents(corpus, split) for split in ("train", "dev"))
     torch.manual_seed(params.train.seed)
-    resolver = _untrained(params, train, features).to(device)
+    resolver = _untrained(params, train, features).to(for_own_models(device))
     optimiser = torch.optim.AdamW(
         resolver.parameters(), weight_decay=params.train.weight_decay, fused=True
     )

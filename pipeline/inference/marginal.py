@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.base.snapshot import PACKAGE
 from pipeline.inference.gold import read_windows
 from pipeline.inference.stepping import Step, walk
 from pipeline.kernels import can_compile
@@ -22,7 +23,7 @@ from pipeline.models.core.memory import Memory
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import Decisions
 from pipeline.models.core.window import Window
-from pipeline.project.code_digest import PACKAGE, code_digest
+from pipeline.project.code_digest import code_digest
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
 _DRAWS_AT_ONCE = 1 << 14

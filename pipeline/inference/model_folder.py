@@ -18,11 +18,14 @@ from pipeline.base.files import (
     check_format,
     damaged,
     file_digest,
+    made_by_other_code,
     read_json,
     write_json,
 )
 from pipeline.base.validation import validate
 from pipeline.config import RunSettings
+from pipeline.inference.probe import Probe, make_probe, passes_probe
+from pipeline.inference.runtime import for_own_models
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument
@@ -63,6 +66,7 @@ def save_model(
         "seed": seed,
         "best_epoch": best_epoch,
         "run": trained.run.model_dump(),
+        "probe": make_probe(model, trained.vocabulary, trained.run.mentions).model_dump(),
     }
     with atomic_folder(folder) as draft:
         trained.vocabulary.save(draft / "vocabulary.json")
@@ -147,6 +151,12 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
         model.load_state_dict(weights)
     except (SafetensorError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[-1].strip()
+        if "checksums" in about:  # so the weights are whole
+            raise made_by_other_code(folder, cause) from None
         raise damaged(folder / "weights.safetensors", f"or of another model: {cause}") from None
+    if "probe" in about:  # folders of the first releases have none
+        probe = validate(Probe, about["probe"], str(path), "probe.")
+        if not passes_probe(probe, model, vocabulary, run.mentions):
+            raise made_by_other_code(folder, "it no longer gives the scores that it stored")
     learned = np.load(folder / _LEARNED) if _LEARNED in found else None
-    return TrainedModel(model.to(device).eval(), vocabulary, run, learned)
+    return TrainedModel(model.to(for_own_models(device)).eval(), vocabulary, run, learned)

@@ -11,14 +11,30 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(setting: str, key: str) -> torch.device:
-    """`auto` is CUDA where there is one, and else the CPU."""
+    """Return the device that `setting` names. `auto` is CUDA where there is one, else the CPU."""
     if setting == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        setting = "cuda" if torch.cuda.is_available() else "cpu"
     if not torch.get_device_module(setting).is_available():
         raise UserError(
             f"{key} is {setting}, but PyTorch finds no {setting.upper()} device. Use cpu or auto."
         )
+    if setting == "cuda":
+        # By default cuDNN's LSTM multiplies in TF32, which keeps only three decimal digits.
+        torch.backends.cudnn.allow_tf32 = False
     return torch.device(setting)
+
+
+def for_own_models(device: torch.device) -> torch.device:
+    """Return where a model or resolver of ours runs, given the device that was chosen.
+
+    They sum in float64, which Apple's `mps` lacks. So it serves only pretrained networks.
+    """
+    return torch.device("cpu") if device.type == "mps" else device
+
+
+def own_models_device(setting: str, key: str) -> torch.device:
+    """Return `for_own_models` of the device that `setting` names."""
+    return for_own_models(choose_device(setting, key))
 
 
 def check_processes(processes: int, device: torch.device) -> None:

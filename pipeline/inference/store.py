@@ -35,7 +35,7 @@ def storing(
     folder = checkpoint_root / f"{out.parent.name}-{out.name}-{key}"
     with tqdm(desc=out.name, total=word_count(corpus), unit="word", disable=None) as bar:
         for number, document in stored_documents(corpus, *SPLITS):
-            if not (path := folder / f"{number}.npy").exists():
+            if not _is_whole(path := folder / f"{number}.npy"):
                 with atomic_file(path) as draft, draft.open("wb") as file:
                     np.save(file, compute(document))
             bar.update(len(document.words))
@@ -44,3 +44,12 @@ def storing(
     remove(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(folder, out)
+
+
+def _is_whole(path: Path) -> bool:
+    """Return whether the array is there, and was not cut short as by a power cut."""
+    try:
+        np.load(path, mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True

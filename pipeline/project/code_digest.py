@@ -1,27 +1,23 @@
-"""Which of the project's files a stage imports, and a digest of what they do.
+"""Which of the project's files a stage uses, and a digest of what they do.
 
 Runs, checkpoints and studies are all keyed by it. It reads the source and imports nothing.
 """
 
 import ast
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
-from importlib.util import resolve_name
-from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.base.errors import UserError
 from pipeline.base.plugins import names_in
+from pipeline.base.snapshot import PACKAGE, read_source
+from pipeline.project.references import baselines_in, files_named_in
 
 if TYPE_CHECKING:
     from pipeline.config import RunSettings
 
-PACKAGE = Path(__file__).parents[1]
 RESOLVER_STAGES = ("encode", "train-resolver", "resolve")
-# These check settings, word errors and move files. What they decide is in a stage's inputs.
-PLUMBING = ("base", "config.py", "__init__.py")
 
 
 def stage_digests() -> dict[str, str]:
@@ -38,70 +34,41 @@ def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
 
 
 def training_files(run: "RunSettings", package: Path = PACKAGE) -> set[Path]:
-    """All that training this run imports. Earlier phases may train the plain model too."""
-    has_phases = run.train.warm_start_epochs or run.corpora
-    kinds = [run.model.kind, *(["rnn"] if has_phases else [])]
-    own = [package / f"models/{kind}.py" for kind in kinds]
-    own.append(package / f"backbones/{run.model.backbone}.py")
-    return stage_files("train", package) | imported_files(own, package)
+    """Return all files that training this run uses."""
+    roots = [package / f"models/{run.model.kind}.py"]
+    # Before the run's own model, training may fit the plain one, or the model's `baseline`.
+    if run.corpora:
+        kinds = {kind for path in imported_files(roots, package) for kind in baselines_in(path)}
+        roots += filter(Path.is_file, (package / f"models/{kind}.py" for kind in kinds))
+    if run.corpora or run.train.warm_start_epochs:
+        roots.append(package / "models/rnn.py")
+    roots.append(package / f"backbones/{run.model.backbone}.py")
+    return stage_files("train", package) | imported_files(roots, package)
 
 
 def imported_files(roots: Iterable[Path], package: Path = PACKAGE) -> set[Path]:
-    """`roots` and every file of the package that they import, directly or not."""
+    """Return `roots` and every file of the package that they import or name, directly or not."""
     found: set[Path] = set()
     waiting = list(roots)
     while waiting:
-        path = waiting.pop()
-        if path not in found and path.relative_to(package).parts[0] not in PLUMBING:
+        if (path := waiting.pop()) not in found:
             found.add(path)
-            waiting += _files_named_in(path.read_bytes(), path, package)
+            if path.suffix == ".py":
+                waiting += files_named_in(path, package)
     return found
 
 
 def code_digest(files: Iterable[Path]) -> str:
-    """The same after a change to comments, docstrings, layout, or an error's or log's wording."""
-    return hashlib.sha256(
-        "".join(sorted(_meaning(p.read_bytes()) for p in files)).encode()
-    ).hexdigest()
+    """Return a digest that ignores comments, docstrings, layout and the wording of messages."""
+    return hashlib.sha256("".join(sorted(map(_file_meaning, files))).encode()).hexdigest()
 
 
-@cache
-def _files_named_in(source: bytes, path: Path, package: Path) -> list[Path]:
-    try:
-        tree = ast.parse(source)
-    except SyntaxError as error:
-        raise UserError(f"{path}:{error.lineno}: {error.msg}.") from None
-    project = package.parent
-    names = _modules_named_in(tree, ".".join(path.parent.relative_to(project).parts))
-    # Importing a.b runs a/__init__.py too.
-    places = {
-        project.joinpath(*module.split("."))
-        for parts in (name.split(".") for name in names)
-        for module in accumulate(parts, "{}.{}".format)
-    }
-    candidates = (file for at in places for file in (at.with_suffix(".py"), at / "__init__.py"))
-    files = list(filter(Path.is_file, candidates))
-    outside = [file.relative_to(project) for file in files if not file.is_relative_to(package)]
-    if outside and (project / "dvc.yaml").exists():  # else they are installed libraries
-        raise UserError(
-            f"{path.relative_to(project)} imports {outside[0]}, where DVC would not notice an "
-            f"edit. Move it into {package.name}/."
-        )
-    return [file for file in files if file.is_relative_to(package)]
-
-
-def _modules_named_in(node: ast.AST, within: str) -> Iterator[str]:
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        base = resolve_name("." * node.level + (node.module or ""), within)
-        yield from (f"{base}.{alias.name}" for alias in node.names)
-    elif isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
-        for child in node.orelse:
-            yield from _modules_named_in(child, within)
-    elif not isinstance(node, ast.expr):
-        for part in ast.iter_child_nodes(node):
-            yield from _modules_named_in(part, within)
+def _file_meaning(path: Path) -> str:
+    content = read_source(path)
+    if path.suffix == ".py":
+        return _meaning(content)
+    # Git may change a text file's line ends.
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from pipeline.base.files import tree_digest
-from pipeline.project.code_digest import PACKAGE
+from pipeline.base.snapshot import PACKAGE
 
 KEY = "provenance"
 

@@ -26,4 +26,4 @@ def training_device() -> torch.device:
 def evaluation_device() -> torch.device:
     params = project_params().evaluate
     runtime.tune_process(params.threads)
-    return runtime.choose_device(params.device, "evaluate.device")
+    return runtime.own_models_device(params.device, "evaluate.device")

@@ -17,6 +17,7 @@ import joblib
 import psutil
 
 from pipeline.base.errors import UserError
+from pipeline.base.snapshot import Snapshot, current_snapshot, use_snapshot
 from pipeline.base.waiting import yield_to_other_work
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ def run_jobs(jobs: Sequence[Job]) -> None:
         threads = job.threads + sum(each.threads for each in running.values())
         return not running or (len(running) < processes and threads <= cores)
 
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _start) as pool:
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(processes, context, _start, (current_snapshot(),)) as pool:
         try:
             while waiting or running:
                 while waiting and has_room_for(waiting[0]):
@@ -74,8 +76,9 @@ def run_jobs(jobs: Sequence[Job]) -> None:
                 process.terminate()
 
 
-def _start() -> None:
-    """Set a worker up as a command is, and have it end with its parent."""
+def _start(snapshot: Snapshot) -> None:
+    """Set a worker up as a command is, on its parent's code, and have it end with its parent."""
+    use_snapshot(snapshot)
     gc.set_threshold(200_000)
     yield_to_other_work()
     logging.getLogger("pipeline").addHandler(logging.StreamHandler())

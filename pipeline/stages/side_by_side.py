@@ -19,11 +19,11 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import write_text
 from pipeline.config import EvaluateParams, RunSettings
 from pipeline.corpus.stored import word_count
-from pipeline.inference.runtime import choose_device
+from pipeline.inference.runtime import own_models_device
 from pipeline.stages._device import threads_for
 from pipeline.stages._pool import Job, run_jobs
 from pipeline.stages._project import project_params
-from pipeline.stages._ready import ready_model, ready_scores
+from pipeline.stages._ready import is_ready, make_ready, ready_model, ready_scores
 from pipeline.stages.evaluate import evaluate_seed
 from pipeline.stages.train import train_seed
 from pipeline.tokens.words import Vocabulary
@@ -56,14 +56,15 @@ def run() -> None:
 
 def _shares_the_machine(run: RunSettings) -> bool:
     """Other runs take a GPU, all cores or a network's memory, and are left to their own stages."""
-    on_cpu = choose_device(run.train.device, "train.device") == _CPU
+    on_cpu = own_models_device(run.train.device, "train.device") == _CPU
     return on_cpu and run.train.processes == 1 and not run.model.source
 
 
 def _job(run: RunSettings, seed: int, params: EvaluateParams, stages: dict[str, Any]) -> Job | None:
     """What is left to do for this seed: training and then scoring, only scoring, or nothing."""
     training, scoring = f"train@{run.name}-{seed}", f"evaluate@{run.name}-{seed}"
-    if not stages[training].changed():
+    is_trained = not stages[training].changed()
+    if is_trained:
         model = layout.model_folder(run.name, seed)
         if not stages[scoring].changed() or _is_in_run_cache(stages[scoring]):
             return None
@@ -72,18 +73,17 @@ def _job(run: RunSettings, seed: int, params: EvaluateParams, stages: dict[str, 
     else:
         model = ready_model(run.name, seed)
     threads, memory, then = threads_for(run.model, _CPU), _memory(run), None
-    if choose_device(params.device, "evaluate.device") == _CPU:
+    if own_models_device(params.device, "evaluate.device") == _CPU:
         work = partial(_score_unless_ready, model)
         then = Job(scoring, work, params.threads or threads, memory)
-    if model.exists():
+    if is_trained or is_ready(model):
         return then
-    work = partial(train_seed, run.name, seed, model)
+    work = partial(make_ready, model, partial(train_seed, run.name, seed))
     return Job(training, work, run.train.threads or threads, memory, then)
 
 
 def _score_unless_ready(model: Path) -> None:
-    if not (out := ready_scores(model)).exists():
-        evaluate_seed(model, out)
+    make_ready(ready_scores(model), partial(evaluate_seed, model))
 
 
 def _is_in_run_cache(stage: Any) -> bool:

@@ -100,8 +100,9 @@ def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Par
             own = values.get(section, {})
             values[section] = own | {key: more[key] for key in more if key in named} | own
     values["pretrained"] = more_entries()["pretrained"] | values.get("pretrained", {})
-    values.setdefault("corpora", {})
-    values |= {"annotations": {}, "test_corpora": {}, "tasks": {}}  # only the study's own run
+    # A study reads only the further corpora that it names itself, and sets only its own tasks.
+    values |= {"corpora": {}, "annotations": {}, "test_corpora": {}, "tasks": {}}
+    values["vocab"].pop("corpus", None)  # it names an entry of `corpora`
     for key, value in overrides.items():
         if key in lists:
             continue

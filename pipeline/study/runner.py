@@ -166,13 +166,14 @@ def _dvc(project: Path, label: str, *arguments: str) -> None:
     last_lines: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
     # Stages run `python`, which must be this one even if its environment is not activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    mirror = str(mirror_folder().resolve())
     with subprocess.Popen(
         [sys.executable, "-m", "dvc", *arguments],
         cwd=project,
-        env={**os.environ, "PATH": path, "ENTITYLM_MIRROR": str(mirror_folder().resolve())},
+        env=os.environ | {"PATH": path, "ENTITYLM_MIRROR": mirror, "PYTHONIOENCODING": "utf-8"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
+        encoding="utf-8",
         errors="replace",
     ) as process:
         for line in process.stdout or ():

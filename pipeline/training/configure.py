@@ -33,7 +33,7 @@ from pipeline.config import (
     check_limits,
 )
 from pipeline.corpus.overlap import Split, refuse_shared_passage
-from pipeline.inference.runtime import check_processes, choose_device
+from pipeline.inference.runtime import check_processes, choose_device, own_models_device
 from pipeline.models.core.kinds import model_class
 from pipeline.project.code_digest import code_digest, training_files
 from pipeline.tokens.loading import VOCABULARY_FILE
@@ -60,6 +60,16 @@ _UNUSED_MENTIONS = MentionParams(
 
 
 def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
+    """Write a file for each run to the folder `out`, and return the runs."""
+    runs = planned_runs(params, vectors)
+    with atomic_folder(out) as draft:
+        for run in runs:
+            write_text(draft / f"{run.name}.json", run_text(run))
+    return runs
+
+
+def planned_runs(params: Params, vectors: Path) -> list[RunSettings]:
+    """Return each run's checked settings, with the digests of its code and data."""
     for name, options in params.backbones.items():
         with _about("backbones"):
             schema = backbone_class(name).Options
@@ -69,7 +79,7 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
         runs = [_with_vectors(run, params, vectors) for run in runs]
     choose_device(params.evaluate.device, "evaluate.device")
     for run in runs:
-        check_processes(run.train.processes, choose_device(run.train.device, "train.device"))
+        check_processes(run.train.processes, own_models_device(run.train.device, "train.device"))
     # MD5 as in dvc.lock, from which a clone without data can then rebuild each run's file.
     digests = {path: file_digest(require(path), "md5") for path in _INPUTS}
     runs = [_with_corpora(with_inputs(run, digests), layout.CORPORA) for run in runs]
@@ -78,9 +88,6 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
         dev = Split(layout.CORPORA / held_out, "dev", f"corpora.{held_out}")
         for name in params.corpora_for("pretrain", "train"):
             refuse_shared_passage(Split(layout.CORPORA / name, "train", f"corpora.{name}"), dev)
-    with atomic_folder(out) as draft:
-        for run in runs:
-            write_text(draft / f"{run.name}.json", run_text(run))
     return runs
 
 

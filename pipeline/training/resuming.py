@@ -25,7 +25,6 @@ class Progress:
 
 def training_key(run: RunSettings, seed: int, data: list[Path], group: ProcessGroup) -> str:
     """A hash of all that decides the trained bytes: settings, data, code and arithmetic."""
-    # The run's own digest is stale if the code was edited after `configure`.
     facts = (
         run.model_dump(exclude_defaults=True),
         seed,

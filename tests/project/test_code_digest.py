@@ -8,11 +8,10 @@ import pytest
 
 from pipeline.base.errors import UserError
 from pipeline.base.files import remove
+from pipeline.base.snapshot import PACKAGE
 from pipeline.base.validation import read_yaml
 from pipeline.cli.stages import COMMANDS
 from pipeline.project.code_digest import (
-    PACKAGE,
-    PLUMBING,
     code_digest,
     stage_digests,
     stage_files,
@@ -53,7 +52,9 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.startswi
     project = prepare(tiny_project(tmp_path, changes))
     printed = shell(project, sys.executable, "-c", program, PYTHONPATH=str(ROOT)).stdout
     loaded = {Path(file) for file in printed.split() if Path(file).parent.name != "cli"}
-    loaded = {file for file in loaded if file.relative_to(PACKAGE).parts[0] not in PLUMBING}
+    # The schema of settings and the command line's own helpers decide no result.
+    loaded -= {PACKAGE / name for name in ("config.py", "base/targets.py", "base/waiting.py")}
+    loaded -= {PACKAGE / "base/terminal.py"}
     on_first_call = PACKAGE / "kernels/compiled/gated_update.py"  # which SetLM never makes
     assert loaded | {on_first_call} == training_files(small_run("setlm", changes))
 
@@ -70,7 +71,13 @@ def package(tmp_path_factory):
     (copy / "models/parts/__init__.py").write_text("from . import gate\n")
     (copy / "models/parts/gate.py").write_text("def f():\n    import pipeline.helper\n")
     (copy / "helper.py").write_text("SCALE = 1\n")
-    append(copy / "models/setlm.py", "from .parts import gate")
+    (copy / "base/scaling.py").write_text("SCALE = 1\n")
+    (copy / "models/tables").mkdir()
+    for name in ("table.json", "tables/one.csv"):
+        (copy / "models" / name).write_text("1")
+    lines = "from .parts import gate; from pipeline.base import scaling\n"
+    lines += "FILES = 'pipeline/models/table.json', Path(__file__).parent / 'tables'"
+    append(copy / "models/setlm.py", lines)
     return copy
 
 
@@ -83,6 +90,9 @@ def append(path, line):
     [
         ("models/parts/gate.py", {"setlm"}),
         ("helper.py", {"setlm"}),
+        ("base/scaling.py", {"setlm"}),
+        ("models/table.json", {"setlm"}),
+        ("models/tables/one.csv", {"setlm"}),
         ("models/rnn.py", {"rnn_small", "yanglm"}),
         ("training/trainer.py", {"rnn_small", "yanglm", "setlm"}),
         ("stages/train.py", {"rnn_small", "yanglm", "setlm"}),
@@ -102,6 +112,37 @@ def test_an_edit_reaches_the_runs_and_studies_that_import_the_file(package, file
     after, study_after = digests()
     assert {name for name in before if before[name] != after[name]} == affected
     assert (study_before != study_after) == bool(affected)
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("class Mine(model_class('entitynlm')): pass", "models/entitynlm.py"),
+        ("class Mine(kinds.model_class(kind='entitynlm')): pass", "models/entitynlm.py"),
+        ("PARENT = 'entity' + 'nlm'; Mine = model_class(PARENT)", "models/entitynlm.py"),
+        ("from x import model_class as get; get('entitynlm')", "models/entitynlm.py"),
+        ("importlib.import_module('pipeline.models.entitynlm')", "models/entitynlm.py"),
+        ("backbone_class('transformer')", "backbones/transformer.py"),
+        ("from pipeline.config import my_helper", "config.py"),
+    ],
+)
+def test_what_a_model_fetches_by_name_counts_for_it(package, line, file):
+    assert package / file not in training_files(small_run("yanglm"), package)
+    append(package / "models/yanglm.py", line)
+    assert package / file in training_files(small_run("yanglm"), package)
+
+
+def test_a_baseline_counts_where_plain_text_may_train_it(package):
+    append(package / "models/yanglm.py", "baseline = 'pointer'")
+    corpora = {"corpora": {"more": {"source": "more.txt", "role": "pretrain"}}}
+    pointer = package / "models/pointer.py"
+    assert pointer in training_files(small_run("yanglm", corpora), package)
+    assert pointer not in training_files(small_run("yanglm"), package)
+
+
+def test_tasks_follow_the_shipped_weights_and_training_does_not():
+    shipped = {"wordings/weights.json", "coref/shipped/gum/weights.safetensors"}
+    assert {PACKAGE / name for name in shipped} <= stage_files("run-task") - stage_files("train")
 
 
 def test_a_study_follows_a_folder_that_was_renamed(package):

@@ -158,6 +158,37 @@ def test_the_lock_check_fails_until_an_edited_model_is_trained(project):
     assert "plots: its code" in message
 
 
+def test_status_names_what_an_edit_would_run_and_changes_nothing(project):
+    def status():
+        due, _, dependent = shell(project, "python", "-m", "pipeline", "status").stdout.partition(
+            "These run too"
+        )
+        return set(re.findall(r"  (\S+)", due)), set(re.findall(r"  (\S+)", dependent))
+
+    assert status() == (set(), set())
+    append(project / "pipeline/models/setlm.py")
+    due, dependent = status()
+    assert due == {"code", "configure", "side-by-side", "train@setlm-1"}
+    assert {name for name in dependent if "@" in name} == {"evaluate@setlm-1"}
+    changes = shell(project, "git", "status", "--short").stdout
+    assert changes == " M pipeline/models/setlm.py\n"
+    assert due <= stages_run(shell(project, "dvc", "repro")) <= due | dependent
+
+
+@pytest.mark.parametrize("file", ["models/setlm.py", "inference/evaluate.py"])
+def test_a_single_stage_does_not_run_on_code_that_dvc_has_not_seen(project, file):
+    append(project / "pipeline" / file)
+    result = shell(project, "dvc", "repro", "-f", "-s", "evaluate@setlm-1", fails=True)
+    assert "has changed since DVC last looked" in result.stderr
+
+
+def test_settings_that_change_under_a_running_stage_are_not_recorded(project):
+    edit = "\nP = layout.PARAMS\nP.write_text(P.read_text().replace('mples: 100', 'mples: 101'))\n"
+    append(project / "pipeline/stages/plots.py", edit)
+    result = shell(project, "dvc", "repro", "plots", fails=True)
+    assert "params.yaml was edited while `plots` ran" in result.stderr
+
+
 def test_an_experiment_stops_before_git_takes_a_users_corpus(project):
     shutil.copytree(project / "data/source", project / "licensed")
     result = shell(project, "dvc", "exp", "run", "-S", "corpus.source=licensed", fails=True)

@@ -13,6 +13,10 @@ def test_an_installed_wheel_writes_a_project_in_which_the_pipeline_runs(tmp_path
     offline = ("--no-deps", "--no-index", "--no-build-isolation")
     shell(tmp_path, *pip, "wheel", *offline, ROOT)
     shell(tmp_path, *pip, "install", *offline, "--target", site, *tmp_path.glob("*.whl"))
+    for folder, author in (("coref/shipped", "Bamman"), ("wordings", "Zeldes")):
+        credit = (site / "pipeline" / folder / "ATTRIBUTION.md").read_text()
+        assert author in credit
+        assert "CC BY 4.0" in credit
     (site / "pipeline/installed.txt").touch()
     shell(tmp_path, site / "bin/entitylm", "init", "my project", PYTHONPATH=str(site))
     program = (

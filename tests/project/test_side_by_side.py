@@ -2,18 +2,22 @@
 
 import os
 import re
+import tomllib
 from functools import partial
 
 import joblib
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from pipeline.base.errors import UserError
 from pipeline.project.template import init_project
 from pipeline.stages import _pool
 from pipeline.stages._pool import Job, run_jobs
-from tests.helpers import PAPER_RUNS, shell, tiny_project
+from tests.helpers import PAPER_RUNS, ROOT, shell, tiny_project
 
 GB = 1 << 30
+DEPENDENCIES = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
 @pytest.mark.parametrize(("cores", "memory", "at_once"), [(2, 9, 2), (8, 3, 1), (8, 1, 1)])
@@ -92,3 +96,48 @@ def test_a_kill_loses_no_finished_seed(tmp_path):
     # A kill after a stage has taken its model, and before DVC has recorded it.
     shell(project, "python", "-m", "pipeline", "train", "yanglm", 1, DVC_STAGE="train@yanglm-1")
     assert repro(project) == ("2", "12")
+
+
+# While the first seed trains, the model's file is edited. The second worker starts after that.
+EDIT = """
+    import os
+    if os.environ.get("EDIT_MODEL") and seed == 1:
+        with Path("pipeline/models/yanglm.py").open("a") as file:
+            file.write("Model.word_features = lambda self, states, *_: 2 * states")
+"""
+
+
+@pytest.mark.slow
+def test_an_edit_during_a_run_is_never_recorded_as_the_original_code(tmp_path):
+    init_project(project := tmp_path / "project")
+    stage, model = project / "pipeline/stages/train.py", project / "pipeline/models/yanglm.py"
+    stage.write_text(re.sub(r"(def train_seed\(.*:\n)", rf"\1{EDIT}", stage.read_text()))
+    original = model.read_text()
+    set_up(project, [1, 2])
+    said = shell(project, "dvc", "repro", "side-by-side", "evaluate", fails=True, EDIT_MODEL="1")
+    assert "The code of the run yanglm in pipeline/ has changed" in said.stderr
+    model.write_text(original)
+    assert repro(project) == ("", "")  # what was finished is kept, and is the original's
+    recorded = outputs(project)
+    for seed in (1, 2):
+        for name in ("train", "evaluate"):
+            shell(project, "python", "-m", "pipeline", name, "yanglm", seed)
+    assert outputs(project) == recorded
+
+
+@pytest.mark.slow
+def test_a_forced_stage_computes_and_a_damaged_result_is_not_taken(tmp_path):
+    init_project(project := tmp_path / "project")
+    shell(set_up(project, [1, 2]), "dvc", "repro", "side-by-side")
+    next(project.glob(".checkpoints/ready/*/yanglm-1/tokens.parquet")).write_bytes(b"")
+    assert repro(project) == ("", "1")
+    for seed in (1, 2):
+        forced = shell(project, "dvc", "repro", "-f", "-s", f"evaluate@yanglm-{seed}")
+        assert f"yanglm-{seed} on test" in forced.stderr
+
+
+def test_only_the_tested_series_of_dvc_is_allowed():
+    allowed = next(each for each in map(Requirement, DEPENDENCIES) if each.name == "dvc").specifier
+    pinned = Version(re.search(r"(?m)^dvc==(.*)", (ROOT / "requirements.txt").read_text())[1])
+    assert pinned in allowed
+    assert all(f"{pinned.major}.{pinned.minor + step}.0" not in allowed for step in (-1, 1))

@@ -13,7 +13,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from pipeline.project.template import init_project
-from tests.helpers import ROOT, cli, environment, shell, tiny_project, write_params
+from pipeline.study.plan import apply_overrides
+from tests.helpers import ROOT, cli, environment, param_values, shell, tiny_project, write_params
 from tests.tiny_networks import resolver_entry, save_causal, save_encoder
 
 STUDY = """
@@ -26,6 +27,13 @@ baseline: base
 contender: setlm
 show: [verdicts, against_plain, size, best]
 """
+
+
+def test_a_study_leaves_out_the_projects_further_corpora():
+    mine = {"corpora": {"mine": {"source": "mine.txt", "role": "train"}}, "vocab.corpus": "mine"}
+    own = {"corpora.its": {"source": "its.txt", "role": "pretrain"}}
+    assert apply_overrides(own, param_values(mine)) == apply_overrides(own, param_values())
+    assert list(apply_overrides(own, param_values(mine)).corpora) == ["its"]
 
 
 def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):

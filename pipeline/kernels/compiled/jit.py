@@ -1,8 +1,8 @@
 """Compiling functions with numba, and keeping the machine code between runs."""
 
 import hashlib
+import sys
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
@@ -14,6 +14,9 @@ from filelock import FileLock
 from numba import types
 from numba.core import caching, codegen, config
 from platformdirs import user_cache_path
+
+from pipeline.base.files import is_sealed, seal
+from pipeline.base.snapshot import read_source
 
 # Contiguous arrays, by their type and number of dimensions
 Floats = Annotated[np.ndarray, types.float32[::1]]
@@ -44,8 +47,9 @@ jit_sums: Callable[[Callable], Any] = numba.njit(
 def cache_folder() -> Path:
     """Named by all sources, since numba alone overlooks an edit to a file that a kernel imports."""
     processor = config.CPU_NAME or llvm.get_host_cpu_name(), CPU_FEATURES
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    digest = hashlib.sha256(repr((numba.__version__, processor, sources)).encode()).hexdigest()
+    sources = [read_source(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    versions = numba.__version__, sys.version_info[:2]
+    digest = hashlib.sha256(repr((versions, processor, sources)).encode()).hexdigest()
     return Path(config.CACHE_DIR or user_cache_path("entitylm")) / "kernels" / digest[:16]
 
 
@@ -54,6 +58,9 @@ class Locator(caching.UserProvidedCacheLocator):
 
     def get_cache_path(self) -> str:
         return str(cache_folder())
+
+    def get_source_stamp(self) -> str:
+        return cache_folder().name
 
     @classmethod
     def from_function(cls, function: Callable, file: str) -> "Locator":
@@ -107,16 +114,24 @@ class Kernel:
         return self._compiled
 
     def _through_cache(self, signature: tuple[types.Type, ...]) -> Callable:
-        folder, name = cache_folder(), self._function.__name__
-        module = self._function.__module__.rpartition(".")[2]
-        # Of processes that start side by side, one compiles and the others wait for it.
-        is_kept = any(folder.glob(f"{module}.{name}-*.nbc"))
+        name = f"{self._function.__module__.rpartition('.')[2]}.{self._function.__name__}"
+        folder, pattern = cache_folder(), f"{name}-*.nb[ci]"
         locators, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
         try:
             dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)
         finally:
             config.CACHE_LOCATOR_CLASSES = locators
-        with nullcontext() if is_kept else FileLock(folder / f"{module}.{name}.lock"):
+        # numba runs whatever machine code it finds, so it is shown only files that are unchanged.
+        checksum = folder / f"{name}.checksum"
+        if is_sealed(checksum, folder.glob(pattern)):
             dispatcher.compile(signature)
+        else:
+            # Of processes that start side by side, one compiles and the others wait for it.
+            with FileLock(folder / f"{name}.lock"):
+                if not is_sealed(checksum, folder.glob(pattern)):
+                    for damaged in list(folder.glob(pattern)):
+                        damaged.unlink()
+                dispatcher.compile(signature)
+                seal(checksum, folder.glob(pattern))
         dispatcher.disable_compile()
         return dispatcher

@@ -1,0 +1,65 @@
+"""Holding the package's source in memory, so that an edit cannot reach a stage that is running.
+
+Python reads a module when it is first imported, which may be minutes into a stage. While a
+snapshot is in use, both imports and digests of code read the snapshot, and so they agree.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType
+
+PACKAGE = Path(__file__).parents[1]
+
+Snapshot = Mapping[Path, bytes]
+_in_use: dict[Path, bytes] = {}
+
+
+def current_snapshot() -> Snapshot:
+    """Return the snapshot that is in use or, if there is none, the source as it is on disk."""
+    return dict(_in_use) or {path: path.read_bytes() for path in PACKAGE.rglob("[!.]*.py")}
+
+
+def read_source(path: Path) -> bytes:
+    """Return a file's bytes as this process runs them."""
+    return _in_use[path] if path in _in_use else path.read_bytes()
+
+
+def use_snapshot(snapshot: Snapshot) -> None:
+    """Make all later imports of the package in this process read `snapshot`."""
+    _in_use.update(snapshot)
+    sys.meta_path.insert(0, _Finder)
+
+
+@contextmanager
+def ignoring_edits() -> Iterator[None]:
+    """Run the block on the source as it is now."""
+    use_snapshot(current_snapshot())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(_Finder)
+        _in_use.clear()
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, name: str) -> CodeType | None:
+        path = Path(self.path)
+        if read_source(path) == path.read_bytes():
+            return super().get_code(name)  # which can take the cached bytecode
+        return self.source_to_code(read_source(path), self.path)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> ModuleSpec | None:
+        if not name.startswith(f"{PACKAGE.name}."):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.origin and Path(spec.origin) in _in_use:
+            spec.loader = _Loader(name, spec.origin)
+        return spec
