@@ -20,6 +20,11 @@ Place = str | PathLike[str]
 _HUB = "hf:"
 
 
+def is_hub_name(name: str) -> bool:
+    """Return whether `name` stands for a Hugging Face model, and not for a folder of ours."""
+    return name.startswith(_HUB)
+
+
 def load_model(
     folder: Place,
     device: Device | None = None,
@@ -39,7 +44,7 @@ def load_model(
     from pipeline.scoring.wordings import with_wordings
 
     chosen, weights = named_device(device), Path(referent_weights) if referent_weights else None
-    if str(folder).startswith(_HUB):
+    if is_hub_name(str(folder)):
         from pipeline.backbones._network import PretrainedOptions
         from pipeline.inference.causal_scorer import CausalScorer
         from pipeline.inference.pretrained import Pretrained
@@ -70,7 +75,7 @@ def load_models(
     names: list[str], device: Device | None, **options: Any
 ) -> "list[tuple[str, Model]]":
     """Each with its title. Beside a Hugging Face model, a folder goes without `options`."""
-    hub = [name for name in names if name.startswith(_HUB)]
+    hub = [name for name in names if is_hub_name(name)]
     return [
         (
             name if name in hub else Path(name).resolve().name,

@@ -186,9 +186,9 @@ def _beside_their_items(rows: pd.DataFrame, given: Input) -> pd.DataFrame:
     """`rows` are about whole texts, so those come back too, among the user's columns."""
     if (items := given.items) is None:
         return rows
-    if items.has_columns:
-        cells = items.regions.pivot(index="row", columns="region", values="text")
-        items = replace(items, others=items.others.join(cells[items.regions["region"].unique()]))
+    if items.cells is not None:
+        cells = items.cells.pivot(index="row", columns="region", values="text")
+        items = replace(items, others=items.others.join(cells[items.cells["region"].unique()]))
     last_words = np.cumsum([len(text.document.words) for text in given.texts]) - 1
     own = pd.Series(last_words, [text.name for text in given.texts])[rows["document"]]
     return with_own_columns(rows, items, items.region_of_word[own])

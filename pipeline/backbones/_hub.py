@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -70,12 +72,14 @@ def longest_input(network: Any) -> float:
 def _open(name: str, auto_class: Any, check: Callable[[Any], None]) -> Checkpoint:
     place, revision = _locate(name)
     options = _OWN_CODE_ONLY | {"revision": revision}
-    with _naming_the_cause(name), _without_load_report():
+    with _naming_the_cause(name), _without_load_report(), _without_hub_kernels():
         config = transformers.AutoConfig.from_pretrained(place, **options)
         check(config)
         # Either setting can make transformers fetch and run a kernel from the hub.
         if "/" in str(config._attn_implementation) or hasattr(config, "quantization_config"):
             raise UserError(f"{name} is quantised or names a kernel; give its plain weights.")
+        if "flash" in str(config._attn_implementation):  # it would come from the hub too
+            config._attn_implementation = None
         tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
         options |= {"config": config, "use_safetensors": True, "dtype": torch.float32}
         network, loading = auto_class.from_pretrained(place, output_loading_info=True, **options)
@@ -86,6 +90,23 @@ def _open(name: str, auto_class: Any, check: Callable[[Any], None]) -> Checkpoin
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:
         raise UserError(f"{name} has a tokeniser with more tokens than its weights have.")
     return Checkpoint(network.eval().requires_grad_(False), tokenizer, revision)
+
+
+@contextmanager
+def _without_hub_kernels() -> Iterator[None]:
+    """Within the block, transformers finds no kernel on the hub, and takes its own layers.
+
+    Some architectures look for one as soon as their module is imported, whatever the settings.
+    """
+    with ExitStack() as patches:
+        if find_spec("kernels"):
+            # The first is transformers' own reference to the second, so it is bound before that.
+            for name in (
+                "transformers.integrations.hub_kernels.get_kernel_hub",
+                "kernels.get_kernel",
+            ):
+                patches.enter_context(patch(name, side_effect=FileNotFoundError, create=True))
+        yield
 
 
 @contextmanager

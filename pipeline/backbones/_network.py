@@ -73,6 +73,7 @@ class Network:
         if self.stride >= self.context:
             raise UserError(f"The stride must be below the context of {self.context} tokens.")
         self._start = start_tokens(tokenizer) if options.start_token else []
+        self.start_text = "".join(tokenizer.convert_ids_to_tokens(self._start)) or None
         self._ordinary = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
         self._probe = torch.tensor(self._random(2, int(min(longest, 16))))
         self._probe[1, :-4] = self._probe[0, :-4]

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from pipeline.base.errors import UserError
@@ -24,8 +25,9 @@ def run_git(
         env=environment | _FORCED,
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        text=True,
-        errors="replace",
+        # Git writes paths as the file system spells them, and never in Windows' ANSI code page.
+        encoding=sys.getfilesystemencoding(),
+        errors="surrogateescape",
         timeout=seconds,
     )
 

@@ -1,5 +1,6 @@
 """Printing, and showing progress."""
 
+import io
 import re
 import sys
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,14 @@ _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 def terminal_safe(text: str) -> str:
     """A corpus may hold escape codes; they are shown, not obeyed."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_any_character() -> None:
+    """Make redirected output UTF-8, since Windows would take a code page with few letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def say(text: str, err: bool = False) -> None:

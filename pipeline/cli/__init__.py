@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pipeline.base.errors import UserError
-from pipeline.base.terminal import terminal_safe
+from pipeline.base.terminal import print_any_character, terminal_safe
 from pipeline.base.waiting import yield_to_other_work
 from pipeline.cli import bench, compare, coref, corpora, scoring, stages, task, tools
 from pipeline.cli.jobs import JOBS
@@ -19,6 +19,23 @@ from pipeline.cli.jobs import JOBS
 _EXAMPLES = {name: example for job in JOBS.values() for name, example in job.items()}
 _GROUPS = (stages, scoring, compare, task, coref, corpora, tools, bench)
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
+
+
+def _memory_advice(command: str, arguments: list[str]) -> str:
+    """Return what would lower the memory that this command needs, for the model it was given."""
+    from pipeline.api.models import is_hub_name
+
+    if command in ("study", *(stage.name for stage in stages.COMMANDS)):
+        return (
+            "In params.yaml, lower model.hidden, train.window, train.batch_size, "
+            "evaluate.particles or report.resamples."
+        )
+    if any(map(is_hub_name, arguments)):
+        shorter_windows = ", a lower --context" if command == "score" else ""
+        return f"Give a smaller model{shorter_windows} or a smaller input."
+    if command in ("score", "compare"):
+        return "Give a smaller input, or fewer --particles."
+    return "Give a smaller input."
 
 
 class _Commands(click.Group):
@@ -35,6 +52,7 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{a:<13}", b) for a, b in zip(names, about, strict=True)])
 
     def invoke(self, ctx: click.Context) -> Any:
+        arguments = list(ctx.args)
         try:
             return super().invoke(ctx)
         except UserError as error:
@@ -43,10 +61,8 @@ class _Commands(click.Group):
         except (MemoryError, RuntimeError) as error:
             if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
                 raise
-            raise click.ClickException(
-                "There is not enough memory. Give a smaller input, or lower model.hidden, "
-                "train.window, train.batch_size, evaluate.particles or report.resamples."
-            ) from None
+            advice = _memory_advice(ctx.invoked_subcommand or "", arguments)
+            raise click.ClickException(f"There is not enough memory. {advice}") from None
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
@@ -63,6 +79,7 @@ def main() -> None:
     In a project, `dvc repro` makes the paper's tables. `entitylm COMMAND --help` has a command's
     options and an example.
     """
+    print_any_character()
     yield_to_other_work()
     logger = logging.getLogger("pipeline")
     logger.handlers = [logging.StreamHandler(sys.stderr)]

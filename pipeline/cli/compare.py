@@ -46,6 +46,7 @@ def compare(
     from pipeline.scoring.provenance import as_columns
 
     check_targets([out] if out else [], force)
+    options.reserve(force, out)
     tune_process(None)
     table = comparing.compare(models, **given)
     if out:

@@ -63,6 +63,7 @@ def annotate(
     check_targets(targets, force, suffixes, source)
     if out and out.suffix.lower() in (".txt", *SUFFIXES):
         require_outside(out, source)
+    options.reserve(force, *targets)
     tune_process(None)
     annotator = coref.load_resolver(resolver, device)
     texts = coref.texts_for(annotator, source, **how)

@@ -8,7 +8,7 @@ import click
 
 from pipeline.base.targets import check_targets, require_outside
 from pipeline.base.terminal import say
-from pipeline.cli.options import PATH
+from pipeline.cli.options import PATH, reserve
 
 
 @click.command()
@@ -45,6 +45,7 @@ def convert(source: Path, out: Path, force: bool) -> None:
 
     check_targets([out], force, SUFFIXES, source)
     require_outside(out, source)
+    reserve(force, out)
     origin = select_files(source).origin()
     count = write_corpus(read_documents(source, params_anywhere().mentions), out, origin)
     say(f"Wrote {count:,} document(s) to {out}.")

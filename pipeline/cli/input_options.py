@@ -30,11 +30,16 @@ for_tables = _together(
     ),
     click.option("--order-column", metavar="NAME", help="It numbers the rows within an item."),
     click.option("--sheet", metavar="NAME", help="The table's sheet in an Excel workbook."),
+    click.option(
+        "--chunk-mark",
+        metavar="MARK",
+        help="It divides items into chunks, which become regions. _ joins words instead.",
+    ),
 )
 for_text = _together(
     click.option("--lines", is_flag=True, help="Each line of the file is an item."),
     click.option("--plain", is_flag=True, help="Take the input as it stands, unchecked."),
-    click.option("--as-written", is_flag=True, help="Blanks and line ends reach the model."),
+    click.option("--as-written", is_flag=True, help="Layout and typography reach the model."),
     click.option("--encoding", metavar="NAME", help="Such as cp1250. Default: detected."),
 )
 tokenized = click.option(

@@ -1,8 +1,10 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the reserving of their outputs."""
 
 from pathlib import Path
 
 import click
+
+from pipeline.base.targets import reserved
 
 SEED = click.IntRange(0, 2**32 - 1)
 PATH = click.Path(path_type=Path)
@@ -21,3 +23,9 @@ device = click.option(
     type=click.Choice(["auto", "cpu", "cuda", "mps"]),
     help="Where the model runs. The default, auto, takes CUDA if there is one.",
 )
+
+
+def reserve(overwrite: bool, *outputs: Path | None) -> None:
+    """Reserve the outputs that were given until the running command ends."""
+    for path in filter(None, outputs):
+        click.get_current_context().with_resource(reserved(path, overwrite))

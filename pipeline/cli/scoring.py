@@ -144,6 +144,7 @@ def score(
         raise UserError("--against needs --out: a page shows the difference, and a table has it.")
     if resolver and not mentions:
         raise UserError("--resolver needs --mentions FILE, for the mentions that it finds.")
+    options.reserve(force, out, mentions, plot)
     tune_process(None)
     given = {key: value for key, value in given.items() if value is not None}
     of_hub = {key: given.pop(key) for key in given.keys() & _HUB_OPTIONS}
@@ -202,6 +203,7 @@ def next_referent(
             "it has a prefix a line."
         )
     check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
+    options.reserve(force, out)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
     loaded = pipeline.load_model(model, device, referent_weights=referent_weights)
     deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
@@ -246,6 +248,7 @@ def generate(
     if source and prompt:
         raise UserError("Give a file of prompts or --prompt, not both.")
     check_targets([out] if out else [], force, source=source)
+    options.reserve(force, out)
     given["samples"] = given["samples"] or (1 if out else None)
     text = source or prompt.encode(errors="replace").decode()
     rows = pipeline.generate(pipeline.load_model(model, device), text, **given)
@@ -277,6 +280,7 @@ def fit_referents(model: str, out: Path, device: Any, force: bool, **given: Any)
 
     check_targets([out], force, [".json"], given["on"])
     require_outside(out, given["on"])
+    options.reserve(force, out)
     tune_process(None)
     weights = pipeline.fit_referents(pipeline.load_model(model, device), out=out, **given)
     say(f"Wrote {len(weights)} weights to {out}.")

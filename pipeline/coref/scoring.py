@@ -2,7 +2,7 @@
 
 import logging
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Literal
@@ -55,14 +55,29 @@ def score_corpora(
 def _paired_documents(
     key: list[Document], response: list[Document]
 ) -> list[tuple[Document, Document]]:
-    """By name where both sides use the same names, and else in order."""
+    """Return the documents in pairs: by name where both sides use the same, and else in order."""
     by_name = {document.name: document for document in response}
     if len(by_name) == len(response) == len(key) and set(by_name) == {each.name for each in key}:
-        response = [by_name[document.name] for document in key]
+        return [(document, by_name[document.name]) for document in key]
+    in_key, in_response = (Counter(each.name for each in side) for side in (key, response))
+    share_names = any(name is not None for name in in_key & in_response)
+    in_step = len(key) == len(response) and all(
+        ours.name == theirs.name or (ours.name not in in_response and theirs.name not in in_key)
+        for ours, theirs in zip(key, response, strict=True)
+    )
+    if share_names and not in_step:
+        for side, names, others in (("response", in_response, key), ("key", in_key, response)):
+            for number, document in enumerate(others, 1):
+                names[document.name] -= 1
+                if names[document.name] < 0:
+                    raise UserError(
+                        f"The {side} has no document {number}, {quoted(document.name)}."
+                    )
     if len(key) != len(response):
-        shorter, longer = sorted((key, response), key=len)
-        which = f"document {len(shorter) + 1}, {quoted(longer[len(shorter)].name)}"
-        raise UserError(f"The {'key' if shorter is key else 'response'} has no {which}.")
+        raise UserError(
+            f"The key has {len(key):,} document(s) and the response {len(response):,}, and they "
+            "share no name that would tell which is missing."
+        )
     return list(zip(key, response, strict=True))
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise, zip_longest
@@ -29,19 +29,29 @@ def _sentences(document: Document) -> list[range]:
 def _brackets(
     document: Document, prefix: str = "", fields: Callable[[Mention], str] = lambda _: ""
 ) -> list[list[str]]:
-    """Per word: the mentions that close, inner first, and then those that open, outer first."""
-    cells: list[list[str]] = [[] for _ in document.words]
+    """Return each word's brackets, in CorefUD's order.
+
+    Longer mentions close, inner first, and then open, outer first. One-word mentions come last
+    if a longer one opens on their word, and otherwise first.
+    """
+    closing, opening, single = (defaultdict[int, list[str]](list) for _ in range(3))
     numbers: dict[str, int] = {}
     with_words = sorted(each for each in document.mentions if each.first <= each.last)
-    for each in with_words:
-        numbers.setdefault(each.label, len(numbers) + 1)
-    with_words.sort(key=lambda each: (each.first, -each.last))
-    for each in reversed(with_words):
-        cells[each.last] += [f"{prefix}{numbers[each.label]})"] * (each.first < each.last)
-    for each in with_words:
-        opening = f"({prefix}{numbers[each.label]}{fields(each)}"
-        cells[each.first].append(opening + ")" * (each.first == each.last))
-    return cells
+    for mention in with_words:
+        numbers.setdefault(mention.label, len(numbers) + 1)
+    for mention in sorted(with_words, key=lambda each: (each.first, -each.last)):
+        name = f"{prefix}{numbers[mention.label]}"
+        if mention.first == mention.last:
+            single[mention.first].append(f"({name}{fields(mention)})")
+        else:
+            opening[mention.first].append(f"({name}{fields(mention)}")
+            closing[mention.last].insert(0, f"{name})")
+    return [
+        closing[word] + opening[word] + single[word]
+        if opening[word]
+        else single[word] + closing[word]
+        for word in range(len(document.words))
+    ]
 
 
 def _head_field(mention: Mention, trees: Trees | None) -> str:

@@ -31,6 +31,7 @@ class CausalScorer:
         facts = "revision", "context", "stride", "precision"
         self.about = {name: getattr(network, name) for name in facts}
         self.about["start_token"] = self._tokens.start is not None
+        self.about["starts_with"] = network.start_text
         self.device = network.device
         self.untouched_network: Network | None = network
         self._start = np.array([] if self._tokens.start is None else [self._tokens.start], np.int32)
@@ -68,7 +69,7 @@ class CausalScorer:
         return score_causal(self._network, texts, shifted)
 
     def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
-        own = self._tokens.split(prompt.document.words, prompt.gaps()).ids
+        own = self._tokens.split(prompt.plain_words(), prompt.gaps()).ids
         read, drawn = np.append(self._start, own).tolist(), list[int]()
         if not read:
             raise UserError(f"{self.name} has no start token, so it needs a prompt.")

@@ -23,12 +23,16 @@ _OPENING_MARKS = frozenset("($\u00a3\u20ac\u2018\u201c")
 
 @dataclass(frozen=True)
 class Items:
-    """A region is one cell of text. An item is its regions in order, with spaces between."""
+    """A region is a cell of text, or a chunk of one. An item is its regions, joined by spaces."""
 
     regions: pd.DataFrame  # `document`, `row`, `region` and `text`, item by item
     region_of_word: np.ndarray  # for the words of all items
     others: pd.DataFrame  # the user's other columns, by `row`, which a word's readers share
-    has_columns: bool  # whether the regions have names
+    cells: pd.DataFrame | None  # a table's text cells, laid out as `regions`; None for lines
+
+    @property
+    def has_named_regions(self) -> bool:
+        return bool(self.regions["region"].ne("").any())
 
 
 def split_table(table: pd.DataFrame, how: InputOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -96,8 +100,9 @@ def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> tuple[pd.DataFra
 def read_items(
     regions: pd.DataFrame, read: Callable[[int, str], Text]
 ) -> tuple[list[Text], np.ndarray]:
-    """The items that have words, with offsets into each word's own region; and those regions."""
+    """The items that have words, with offsets into each word's own cell; and each word's region."""
     cells, numbers = regions["text"].tolist(), regions["document"].to_numpy()
+    places_in_cells = np.asarray(regions.get("start", np.zeros(len(regions), dtype=int)))
     texts, region_of_word, empty = [], [np.empty(0, dtype=int)], []
     for first, size in zip(
         *np.unique(numbers, return_index=True, return_counts=True)[1:], strict=True
@@ -110,7 +115,8 @@ def read_items(
         starts = np.cumsum([0, *(len(cell) + 1 for cell in own)])
         region = starts.searchsorted(text.spans[:, 0], "right") - 1
         _space_regions(text, own, region)
-        texts.append(replace(text, spans=text.spans - starts[region, None]))
+        shifts = places_in_cells[first + region] - starts[region]
+        texts.append(replace(text, spans=text.spans + shifts[:, None]))
         region_of_word.append(first + region)
     if empty and texts:
         log.warning("%d item(s) have no words, such as item %s.", len(empty), empty[0])

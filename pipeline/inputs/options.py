@@ -1,5 +1,6 @@
 """The options that say what an input is. Every function that reads one takes them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
@@ -16,6 +17,7 @@ class InputKeywords(TypedDict, total=False):
     item_column: Columns
     order_column: str | None
     sheet: str | None
+    chunk_mark: str | None
     encoding: str | None
     lines: bool
     tokenized: bool
@@ -30,6 +32,7 @@ class InputOptions:
     item_column: Columns = ()
     order_column: str | None = None
     sheet: str | None = None
+    chunk_mark: str | None = None
     encoding: str | None = None
     lines: bool = False
     tokenized: bool = False
@@ -45,6 +48,8 @@ class InputOptions:
             raise UserError("--order-column needs --item-column.")
         if self.lines and self.text_columns:
             raise UserError("Give --lines for a text file or --text-column for a table, not both.")
+        if self.chunk_mark is not None and not re.fullmatch(r"_|[^\w\s\[\]]+", self.chunk_mark):
+            raise UserError(f"--chunk-mark takes a sign such as *, not {quoted(self.chunk_mark)}.")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.formats import detect_format
 from pipeline.corpus.readers.other_files import markup_of
 from pipeline.corpus.readers.text import EncodingError, binary_type, read_head
+from pipeline.inputs.chunks import refuse_chunk_marks, split_chunks
 from pipeline.inputs.file_kinds import is_header, read_whole, too_large
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
 from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
@@ -98,9 +99,11 @@ def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -
     if isinstance(source, pd.DataFrame):
         if not how.text_columns:
             raise UserError(f"Name the text_column. The table has {listed(source.columns)}.")
-        return _items(*split_table(source, how), read, True)
+        return _items(*split_table(source, how), read, how)
     if how.text_columns:
         raise UserError("text_column needs a DataFrame, or the Path of a table.")
+    if how.chunk_mark and isinstance(source, str | Path) and not how.lines:
+        raise UserError("--chunk-mark needs items: give --text-column or --lines.")
     if isinstance(source, Path):
         if not how.lines:
             return Input(_read_files(source, read, rules, how))
@@ -108,14 +111,14 @@ def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -
             raise UserError(f"{source} is a folder, and --lines reads one file.")
         source = read_prose(visible_files(source)[0], how, limits.MAX_TEXT_CHARACTERS)
     if not isinstance(source, str):
-        return _items(*regions_of_lines(_strings(source), skip_blank=False), read, False)
+        return _items(*regions_of_lines(_strings(source), skip_blank=False), read, how)
     _check_size([source])
     if not how.lines:
         return Input([read("text", source)])
     lines = LINE_END.split(source)
     lines = lines if how.plain or how.as_written else without_labels(lines)
     regions, others = regions_of_lines(lines, skip_blank=True)
-    found = _items(regions, others, read, False)
+    found = _items(regions, others, read, how)
     regions["text"] = regions["text"].str.strip()
     return found
 
@@ -135,10 +138,13 @@ def _check_size(texts: Iterable[str]) -> None:
         raise UserError(too_large(Path("text")).args[0])
 
 
-def _items(regions: pd.DataFrame, others: pd.DataFrame, read: Read, has_columns: bool) -> Input:
-    _check_size(regions["text"])
+def _items(cells: pd.DataFrame, others: pd.DataFrame, read: Read, how: InputOptions) -> Input:
+    _check_size(cells["text"])
+    regions = split_chunks(cells, how.chunk_mark) if how.chunk_mark else cells
+    if how.has_score_options and not (how.plain or how.as_written):
+        refuse_chunk_marks(regions, how.chunk_mark)
     texts, region_of_word = read_items(regions, read)
-    return Input(texts, Items(regions, region_of_word, others, has_columns))
+    return Input(texts, Items(regions, region_of_word, others, cells if how.text_columns else None))
 
 
 def _in_natural_order(path: Path) -> list[str | float]:
@@ -168,7 +174,8 @@ def holds_corpus(path: Path) -> bool:
 
 def _read_files(path: Path, read: Read, rules: MentionParams, how: InputOptions) -> list[Text]:
     if not (how.tokenized or how.plain) and holds_corpus(path):
-        return [under_rules(text, rules) for text in annotated_texts(path, rules)]
+        corpus = (under_rules(text, rules) for text in annotated_texts(path, rules))
+        return [replace(text, is_normalised=not how.as_written) for text in corpus]
     contents, room = {}, limits.MAX_TEXT_CHARACTERS
     for name, file in prose_in(path).items():
         contents[name] = read_prose(file, how, room)

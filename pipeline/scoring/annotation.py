@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.base.files import read_json, remove, write_json
+from pipeline.base.files import is_sealed, read_json, remove, seal, write_json
 from pipeline.base.terminal import progress
 from pipeline.config import MentionParams
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Cluster, with_clusters
 from pipeline.text.document import Document
 from pipeline.text.texts import Text, under_rules
+from pipeline.text.typography import without_typesetting
 
 _COLUMNS: dict[str, Any] = {
     "document": None,
@@ -49,21 +50,25 @@ class Found(NamedTuple):
 def annotated(
     annotator: Annotator, texts: Iterable[Text], done: Path | None = None
 ) -> Iterator[Found]:
-    """The folder `done` keeps what was found in each text."""
+    """Yield what is found in each text. The folder `done` keeps that, and is used where whole."""
     total = sum(len(text.document.words) for text in texts) if isinstance(texts, list) else None
     with progress(total, "Annotating") as bar:
         for text in texts:
-            path = done and done / f"{_key(annotator, text.document)}.json"
-            if path and path.exists():
+            document = replace(text.document, name=str(text.name))
+            if text.is_normalised:  # but for quotation marks, whose direction tells who speaks
+                document.words = list(map(without_typesetting, document.words))
+            path = done and done / f"{_key(annotator, document)}.json"
+            if path and is_sealed(path.with_suffix(".checksum"), [path]):
                 found = Found(text, *read_json(path))
                 bar.update(len(text.document.words))
             else:
-                links = annotator.links(replace(text.document, name=str(text.name)), bar.update)
+                links = annotator.links(document, bar.update)
                 confidence = dict(zip(links.spans, links.confidence, strict=True))
                 clusters = links.clusters()
                 found = Found(text, clusters, [[confidence[n] for n in own] for own in clusters])
                 if path:
                     write_json(path, found[1:])
+                    seal(path.with_suffix(".checksum"), [path])
             yield found
 
 

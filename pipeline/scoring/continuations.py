@@ -71,7 +71,7 @@ def _branches(
         tokens = document.tokens[place:stop]
         if words:
             own = [before[word], *(gaps or " " * (len(words) - 1))]
-            tokens = encode_words(words, own, tokeniser, text.spans is not None, not word)
+            tokens = encode_words(words, own, tokeniser, text, not word)
         if entity is not None:
             referent = referents[entity] if introduced.get(entity, place) < place else NEW
         yield Branch(place, tokens, referent)

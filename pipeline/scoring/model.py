@@ -27,7 +27,7 @@ from pipeline.project import defaults
 from pipeline.scoring import continuations, mentions
 from pipeline.scoring.continuations import Continuation, Place
 from pipeline.scoring.decisions import DecisionReferents
-from pipeline.scoring.samples import as_prompt, as_prose, sample_table, to_text
+from pipeline.scoring.samples import as_prompt, as_prose, sample_seed, sample_table, to_text
 from pipeline.scoring.words import WordScores, word_scores
 from pipeline.text.raw import marked_text, plain_text
 from pipeline.text.texts import Text, under_rules
@@ -242,10 +242,7 @@ class Model:
         self._warn_of_unknown_in(prompts)
         with progress(len(prompts) * samples, "Sampling") as bar:
             for (number, text), sample in product(enumerate(prompts), range(1, samples + 1)):
-                seed = int(
-                    np.random.SeedSequence([asked.seed, number, sample]).generate_state(1)[0]
-                )
-                seed >>= 1  # R's integers have 31 bits
+                seed = sample_seed(asked.seed, number, sample)
                 words = self.scorer.sample(
                     text, SamplingSettings(asked.length, asked.temperature, seed)
                 )

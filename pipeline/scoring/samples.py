@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError
@@ -22,6 +23,17 @@ def as_prompt(text: Text) -> Text:
         if inner.first <= outer.last:
             raise UserError(f"A prompt's mentions cannot nest, as {located(text, inner)} does.")
     return replace(text, mentions=marks)
+
+
+def sample_seed(seed: int, prompt: int, sample: int) -> int:
+    """Return the seed of a prompt's sample. Prompts count from 0, and samples from 1.
+
+    The very first sample gets `seed` itself. So any sample is drawn again by giving its seed.
+    """
+    if (prompt, sample) == (0, 1):
+        return seed
+    state = np.random.SeedSequence([seed, prompt, sample]).generate_state(1)
+    return int(state[0]) >> 1  # R's integers have 31 bits
 
 
 def sample_table(prompt: Text, added: list[Token]) -> pd.DataFrame:

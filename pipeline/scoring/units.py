@@ -26,7 +26,7 @@ def rows_by_unit(
         rows["difference"] = (rows["surprisal"] - other["surprisal"]).mask(unknown)
     if given.items is None:
         return rows
-    if given.items.has_columns:
+    if given.items.has_named_regions:
         rows.insert(1, "region", given.items.regions["region"].to_numpy()[region])
     return with_own_columns(rows, given.items, region)
 

@@ -28,13 +28,13 @@ def plain_text(
     words, spans = document.words, np.array(bounds).reshape(-1, 2)
     document.tags = [""] * len(words)
     if tokenized or not words:
-        return Text(name, document, None, spans=spans, blanks=None if tokenized else [])
+        return Text(name, document, None, False, spans, None if tokenized else [], not as_written)
     between = zip(chain([0], spans[:, 1]), spans[:, 0], strict=False)
     blanks = [text[end:start] for end, start in between]
     if not as_written:
         blanks = ["", *map(without_layout, words, blanks[1:], words[1:])]
     document.space_after = [*map(bool, blanks[1:]), True]
-    return Text(name, document, None, is_unfinished(sentence, text), spans, blanks)
+    return Text(name, document, None, is_unfinished(sentence, text), spans, blanks, not as_written)
 
 
 def marked_text(

@@ -4,7 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # the soft hyphen, and spaces without width
-STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_APOSTROPHES = "\u2018\u2019\u201a\u201b\u02bc\u00b4"  # the last two only look like one
+_QUOTATION_MARKS = "\u201c\u201d\u201e\u201f"
+STRAIGHT_QUOTES = str.maketrans(
+    dict.fromkeys(_APOSTROPHES, "'") | dict.fromkeys(_QUOTATION_MARKS, '"')
+)
 LINE_END = re.compile(r"(?>\r{0,2}\n|[\r\v\x85\u2028])")
 BLANK_LINE = re.compile(rf"{LINE_END.pattern}[\s{INVISIBLE}]*?{LINE_END.pattern}|\u2029")
 _OPENING = {*"([{`$#\u201c\u2018\u00ab\u00a3\u20ac", "``", "-LRB-", "-LSB-", "-LCB-"}

@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.config import MentionParams
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention, apply_rules
+from pipeline.text.typography import as_typed
 
 
 class WordStyle(Protocol):
@@ -22,6 +23,12 @@ class Text:
     breaks_off: bool = False  # in the middle of its last sentence
     spans: np.ndarray | None = None  # [word, (start, end)] in the text as given; None for a corpus
     blanks: list[str] | None = None  # what a model reads before each word, if it came as text
+    is_normalised: bool = False  # whether a model reads words that look alike in one spelling
+
+    def plain_words(self) -> list[str]:
+        """Return the words as a pretrained model reads them."""
+        words = self.document.words
+        return list(map(as_typed, words)) if self.is_normalised else words
 
     def gaps(self) -> list[str]:
         """What stands before each word."""

@@ -1,5 +1,6 @@
 """A pretrained model's own tokens, and the word that each belongs to."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,12 @@ from pipeline.base.files import check_format, write_json
 FORMAT_VERSION = 2
 _WORDS_AT_ONCE = 20_000  # the library keeps hundreds of bytes a token
 _MARGIN = 16  # words on either side, so that a part is cut as the whole text would be
+# What stands before a document in pretraining. Where a model has no start, the last one's end does.
+_DOCUMENT_MARKERS = (
+    *("<|begin_of_text|>", "<|startoftext|>", "<bos>", "<s>"),
+    *("<|endoftext|>", "<|end_of_text|>", "</s>"),
+)
+_TURN_MARKER = re.compile("im_start|turn|header|user|system|assistant", re.IGNORECASE)
 
 
 class OwnedTokens(NamedTuple):
@@ -22,10 +29,22 @@ class OwnedTokens(NamedTuple):
 
 
 def start_tokens(tokenizer: Any) -> list[int]:
-    """What transformers' tokeniser puts before a text or, if nothing, its `bos_token`."""
+    """Return the tokens that start a document, for one of transformers' tokenisers.
+
+    They are what it puts before a text or, if nothing, its `bos_token`. But tuning for chat may
+    have made that the marker of a turn, after which a model expects "user" or "system".
+    """
     found = tokenizer("The ferry left.", return_special_tokens_mask=True)
     added = found["input_ids"][: np.argmin(found["special_tokens_mask"])]
-    return added or [tokenizer.bos_token_id] * (tokenizer.bos_token_id is not None)
+    if not added and tokenizer.bos_token_id is None:
+        return []
+    tokens = added or [tokenizer.bos_token_id]
+    last = tokenizer.convert_ids_to_tokens(tokens[-1])
+    is_in_chats = not added and last in str(tokenizer.chat_template or "")
+    if last in _DOCUMENT_MARKERS or not (is_in_chats or _TURN_MARKER.search(last)):
+        return tokens
+    vocabulary = tokenizer.get_vocab()
+    return [vocabulary[marker] for marker in _DOCUMENT_MARKERS if marker in vocabulary][:1]
 
 
 class PretrainedTokens:

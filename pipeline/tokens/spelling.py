@@ -1,25 +1,19 @@
 """Reading a user's typography as a model's training corpus spells it."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
-from pipeline.text.spacing import INVISIBLE, STRAIGHT_QUOTES, usual_spacing
+from pipeline.text.spacing import usual_spacing
+from pipeline.text.typography import as_typed
 from pipeline.tokens.words import UNKNOWN, Vocabulary
 
-_LIGATURE = re.compile("[\ufb00-\ufb06]")
+if TYPE_CHECKING:
+    from pipeline.tokens.pieces import Pieces
+
 _OPENING_QUOTES, _CLOSING_QUOTES = ("\u201c", "``", '"'), ("\u201d", "''", '"')
 _BEFORE_AN_OPENING_QUOTE = frozenset(("(", "[", "\u2014", "--"))
 _SPELLINGS = (("(", "-LRB-"), (")", "-RRB-"), ("\u2014", "--"), ("\u2026", "..."))
-
-
-def without_typesetting(word: str) -> str:
-    """As it was typed: without ligatures and invisible marks, and with accents composed."""
-    if word.isascii():
-        return word
-    plain = _LIGATURE.sub(lambda match: unicodedata.normalize("NFKC", match[0]), word)
-    return unicodedata.normalize("NFC", re.sub(f"[{INVISIBLE}]", "", plain)) or word
 
 
 def respell(
@@ -30,7 +24,7 @@ def respell(
 
     @cache
     def commonest(word: str, opens: bool) -> str:
-        straight = without_typesetting(word).translate(STRAIGHT_QUOTES)
+        straight = as_typed(word)
         options = [straight, straight.replace("'", "\u2019"), word]
         if straight == '"':
             options = [*(_OPENING_QUOTES if opens else _CLOSING_QUOTES)]
@@ -43,4 +37,32 @@ def respell(
         if word.isascii() and (word.isalnum() or word in ".,")  # these have one spelling
         else commonest(word, not i or spaces[i - 1] or words[i - 1] in _BEFORE_AN_OPENING_QUOTE)
         for i, word in enumerate(words)
+    ]
+
+
+def respell_for_pieces(
+    words: Sequence[str], pieces: "Pieces", space_before: Sequence[bool]
+) -> list[str]:
+    """Return each word with straight or with curly marks, as the training corpus mostly has it.
+
+    Pieces keep no counts. But a commoner spelling takes fewer pieces, which were merged earlier.
+    """
+
+    @cache
+    def commonest(word: str, is_spaced: bool, opens: bool) -> str:
+        straight = as_typed(word)
+        curly = straight.replace('"', "\u201c" if opens else "\u201d")
+        curly = "\u2018" if straight == "'" and opens else curly.replace("'", "\u2019")
+
+        def rarity(spelling: str) -> tuple[int, int]:
+            ids = pieces.encode([spelling], [is_spaced])
+            return len(ids), int(ids.max())
+
+        return straight if curly == straight else min(straight, curly, key=rarity)
+
+    return [
+        commonest(
+            word, is_spaced, is_spaced or (i > 0 and words[i - 1] in _BEFORE_AN_OPENING_QUOTE)
+        )
+        for i, (word, is_spaced) in enumerate(zip(words, space_before, strict=True))
     ]

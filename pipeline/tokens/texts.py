@@ -8,9 +8,10 @@ import numpy as np
 
 from pipeline.corpus.stored import stored_texts
 from pipeline.text.texts import Text
+from pipeline.text.typography import as_typed, without_typesetting
 from pipeline.tokens.aligned import AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument, encode_document, outline_of
-from pipeline.tokens.spelling import respell, without_typesetting
+from pipeline.tokens.spelling import respell, respell_for_pieces
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import Vocabulary
 
@@ -24,8 +25,8 @@ def encode_text(text: Text, number: int, tokeniser: Tokeniser) -> EncodedDocumen
     sentences = np.fromiter(text.document.sentence_numbers(), dtype=np.int32)
     mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
     if isinstance(tokeniser, AlignedTokens):
-        return tokeniser.align(outline_of(number, sentences, mentions), words, gaps)
-    ids = encode_words(words, gaps, tokeniser, text.spans is not None, starts_text=True)
+        return tokeniser.align(outline_of(number, sentences, mentions), text.plain_words(), gaps)
+    ids = encode_words(words, gaps, tokeniser, text, starts_text=True)
     return encode_document(number, ids, sentences, mentions, tokeniser.roles)
 
 
@@ -33,20 +34,27 @@ def encode_words(
     words: Sequence[str],
     gaps: Sequence[str],
     tokeniser: Tokeniser,
-    is_typed: bool,
+    text: Text,
     starts_text: bool,
 ) -> np.ndarray:
-    """The tokens of `words`, each after its gap, without a sentence's end."""
+    """Return the tokens of `words`, each after its gap, spelled as those of `text` are."""
     if isinstance(tokeniser, AlignedTokens):
-        return tokeniser.split(words, gaps).ids
+        return tokeniser.split(
+            list(map(as_typed, words)) if text.is_normalised else words, gaps
+        ).ids
     space_before = [starts_text or bool(gaps[0]), *map(bool, gaps[1:])]
     # Typed text is respelled. A corpus is read as it is spelled, here as in training.
+    is_typed = text.spans is not None
     if isinstance(tokeniser, Vocabulary):
         return tokeniser.encode(
             respell(["", *words], tokeniser, space_before)[1:] if is_typed else words
         )
-    spelled = list(map(without_typesetting, words)) if is_typed else words  # pieces have any quote
-    return cast("Pieces", tokeniser).encode(spelled, space_before)
+    pieces = cast("Pieces", tokeniser)
+    if is_typed and text.is_normalised:
+        words = respell_for_pieces(words, pieces, space_before)
+    elif is_typed:
+        words = list(map(without_typesetting, words))
+    return pieces.encode(words, space_before)
 
 
 def load_split(corpus: Path, split: str, tokeniser: Tokeniser) -> list[EncodedDocument]:

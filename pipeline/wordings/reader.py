@@ -81,7 +81,7 @@ class FormReader:
         places: list[tuple[int, int]],
         pieces: Mapping[int, Sequence[str]],
     ) -> Iterator[Expected]:
-        written = {n: (texts[n].document.words, texts[n].gaps()) for n in {n for n, _ in places}}
+        written = {n: (texts[n].plain_words(), texts[n].gaps()) for n in {n for n, _ in places}}
         split = {n: self._tokens.split(*each) for n, each in written.items()}
         columns = {n: [self._column[piece] for piece in pieces[n]] for n in written}
         for start in range(0, len(places), _PLACES_AT_ONCE):

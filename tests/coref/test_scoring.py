@@ -1,6 +1,7 @@
 """`coref-score` and `convert` on what other tools write, with figures worked out by hand."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -49,6 +50,33 @@ def muc(tmp_path):
         return pipeline.coref_score(*files, **options).loc["muc", ["recall", "precision"]].tolist()
 
     return recall_and_precision
+
+
+@pytest.mark.parametrize(
+    ("key", "response", "told"),
+    [
+        ("abc", "bc", "The response has no document 1, 'a'"),
+        ("bc", "abc", "The key has no document 1, 'a'"),
+        ("ab", "bc", "The response has no document 1, 'a'"),
+        ("ab", "aab", "The key has no document 2, 'a'"),
+        ("ab", "x", "share no name"),
+    ],
+)
+def test_the_side_that_lacks_a_document_is_named(muc, key, response, told):
+    sides = (
+        "\n".join(record(doc_key=n, clusters=GOLD) for n in names) for names in (key, response)
+    )
+    with pytest.raises(pipeline.UserError, match=told):
+        muc(*sides)
+
+
+def test_brackets_are_written_in_corefuds_order(tmp_path):
+    clusters = [[[0, 2]], [[2, 2]], [[3, 3]], [[3, 4]], [[5, 6]], [[6, 6]], [[6, 7]]]
+    write(tmp_path / "a.jsonl", record(clusters=clusters))
+    cli(tmp_path, "convert", "a.jsonl", "--out", "a.conllu")
+    cells = re.findall(r"Entity=([^|\n]*)", (tmp_path / "a.conllu").read_text())
+    plain = [re.sub(r"d1e|--1", "", cell) for cell in cells]
+    assert plain == ["(1", "(2)1)", "(4(3)", "4)", "(5", "5)(7(6)", "7)"]
 
 
 def test_a_response_is_its_predictions_and_not_its_copy_of_the_gold(muc):
