@@ -30,6 +30,12 @@ def open_checkpoint(name: str) -> Checkpoint:
     """A language model. `name` is a folder, or a hub name that may end in `@REVISION`."""
 
     def check(config: Any) -> None:
+        if _is_masked(config):
+            raise UserError(
+                f"{name} is a masked language model, which does not read from left to right. "
+                "`score --masked` gives its pseudo-surprisal. For all else, give a causal language "
+                "model such as openai-community/gpt2."
+            )
         if (
             config.is_encoder_decoder
             or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
@@ -42,12 +48,31 @@ def open_checkpoint(name: str) -> Checkpoint:
     return _open(name, transformers.AutoModelForCausalLM, check)
 
 
+def open_masked(name: str) -> Checkpoint:
+    """Return a masked language model, such as BERT, with its output layer."""
+
+    def check(config: Any) -> None:
+        if not _is_masked(config):
+            raise UserError(
+                f"{name} is a {config.model_type} model, and no masked language model. Leave out "
+                "--masked, or give one such as FacebookAI/roberta-base."
+            )
+
+    return _open(name, transformers.AutoModelForMaskedLM, check)
+
+
+def _is_masked(config: Any) -> bool:
+    """Return whether the model reads both ways. XLM calls a decoder `causal`."""
+    is_decoder = any(getattr(config, key, False) for key in ("is_decoder", "causal"))
+    has_masked_head = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    return has_masked_head and not (is_decoder or config.is_encoder_decoder)
+
+
 def open_encoder(name: str, depth: int) -> Checkpoint:
     """The first `depth` layers of a model that reads both ways."""
 
     def shorten(config: Any) -> None:
-        is_decoder = getattr(config, "is_decoder", False) or config.is_encoder_decoder
-        if is_decoder or type(config) not in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+        if not _is_masked(config):
             raise UserError(
                 f"{name} is a {config.model_type} model, and no encoder; give one such as "
                 "FacebookAI/roberta-base."

@@ -72,7 +72,7 @@ def test_only_new_seeds_are_trained_and_to_the_bytes_of_one_alone(tmp_path):
         for stage in ("train", "evaluate"):
             shell(project, "python", "-m", "pipeline", stage, "yanglm", seed)
     assert outputs(project) == together
-    assert len(list(project.glob(".checkpoints/ready/*/*"))) == 1  # the last that was taken
+    assert len(list(project.glob(".checkpoints/ready/*/*/"))) == 1  # the last that was taken
 
 
 # The worker kills its parent, and must then end by itself.
