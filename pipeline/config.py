@@ -296,6 +296,7 @@ class TaskParams(Section):
     limit: PositiveInt | None = None
     resolver: Place | None = None
     fit_documents: PositiveInt | None = None  # of the training split, for a network's wordings
+    networks: list[Place] = []  # Hugging Face models that do the task as they are, beside the runs
 
 
 class Params(Section):

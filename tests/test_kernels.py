@@ -187,7 +187,8 @@ def test_an_edit_to_any_source_moves_the_cache_and_none_has_to_be_writable(tmp_p
     (tmp_path / "a-file").touch()
     loss = (
         "from torch import ones, tensor; from pipeline.kernels.softmax import summed_nll;"
-        "print(float(summed_nll(ones(1, 16), ones(4, 16), ones(4), tensor([0]), tensor([True]))))"
+        "weight = ones(4, 16, requires_grad=True);"  # without a gradient, no kernel is called
+        "print(summed_nll(ones(1, 16), weight, ones(4), tensor([0]), tensor([True])).item())"
     )
     found = python(loss, NUMBA_CACHE_DIR=str(tmp_path / "a-file"))
     assert float(found) == pytest.approx(np.log(4), abs=1e-5)
@@ -197,7 +198,8 @@ def test_an_edit_to_any_source_moves_the_cache_and_none_has_to_be_writable(tmp_p
 def test_a_damaged_cache_is_compiled_again(tmp_path):
     program = (
         "from torch import ones, tensor; from pipeline.kernels.softmax import summed_nll;"
-        "print(float(summed_nll(ones(1, 16), ones(4, 16), ones(4), tensor([0]), tensor([True]))))"
+        "weight = ones(16, 16, requires_grad=True);"
+        "print(summed_nll(ones(1, 16), weight, ones(16), tensor([0]), tensor([True])).item())"
     )
 
     def loss():
@@ -208,7 +210,7 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
     def edit_times():
         return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
 
-    assert loss() == pytest.approx(np.log(4), abs=1e-5)
+    assert loss() == pytest.approx(np.log(16), abs=1e-5)
     damages = {
         "*.nbi": lambda whole: b"",
         "*.nbc": lambda whole: whole[:400] + b"\xcc" * 2000 + whole[2400:],  # it still unpickles
@@ -217,7 +219,7 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
         for path in tmp_path.rglob(pattern):
             path.write_bytes(damage(path.read_bytes()))
         damaged = edit_times()
-        assert loss() == pytest.approx(np.log(4), abs=1e-5)
+        assert loss() == pytest.approx(np.log(16), abs=1e-5)
         assert edit_times() != damaged
     mended = edit_times()
     loss()

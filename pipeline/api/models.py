@@ -34,10 +34,12 @@ def load_model(
     precision: Literal["float32", "bfloat16"] = "float32",
     start_token: bool = True,
     referent_weights: Place | None = None,
+    masked: bool = False,
 ) -> "Model":
     """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.
 
-    The keywords are for the latter. docs/scoring.md describes them.
+    The keywords are for the latter, and docs/scoring.md describes them. With `masked`, the model
+    is one such as BERT, for which `score` gives pseudo-surprisal.
     """
     from pipeline.inference.model_folder import load_model_folder
     from pipeline.scoring.model import Model
@@ -47,6 +49,7 @@ def load_model(
     if is_hub_name(str(folder)):
         from pipeline.backbones._network import PretrainedOptions
         from pipeline.inference.causal_scorer import CausalScorer
+        from pipeline.inference.masked_scorer import MaskedScorer
         from pipeline.inference.pretrained import Pretrained
 
         given = {
@@ -56,11 +59,17 @@ def load_model(
             "start_token": start_token,
         }
         options = validate(PretrainedOptions, given, "Wrong argument")
-        scorer = CausalScorer(Pretrained(str(folder).removeprefix(_HUB), chosen, options))
-        return with_wordings(Model(scorer, origin={"model": str(folder)}), weights)
-    if context or stride or precision != "float32" or not start_token:
+        name, origin = str(folder).removeprefix(_HUB), {"model": str(folder)}
+        if masked:
+            scorer = MaskedScorer(name, chosen, options)
+            model = Model(scorer, origin=origin, why_no_referents="is a masked language model")
+        else:
+            model = Model(CausalScorer(Pretrained(name, chosen, options)), origin=origin)
+        return with_wordings(model, weights)
+    if context or stride or precision != "float32" or not start_token or masked:
         raise UserError(
-            "--context, --stride, --precision and --no-start-token are for hf: models alone."
+            "--context, --stride, --precision, --no-start-token and --masked are for hf: models "
+            "alone."
         )
     if not (Path(folder) / "model.json").exists() and (Path(folder) / "config.json").exists():
         raise UserError(f"{folder} is a Hugging Face model. Give it as {_HUB}{folder}.")

@@ -94,6 +94,19 @@ def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
 
 
 @bench.command()
+@click.argument("model", default="hf:HuggingFaceTB/SmolLM2-135M")
+@click.option("--samples", type=click.IntRange(1), default=60, help="Of one prompt.")
+@click.option("--words", type=click.IntRange(1), default=12, help="Of each sample.")
+@_rounds
+@_as_json
+def generate(model: str, samples: int, words: int, rounds: int, as_json: bool) -> None:
+    """Time `generate` against one batch of plain transformers."""
+    from pipeline.bench.sampling import measure
+
+    _show(measure(model, samples, words, rounds), as_json)
+
+
+@bench.command()
 @click.argument("resolver", type=click.Path(path_type=Path))
 @click.argument("text", type=click.Path(path_type=Path))
 @click.option("--words", type=click.IntRange(1), default=5000, help="From the start of TEXT.")

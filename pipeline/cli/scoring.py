@@ -18,7 +18,7 @@ from pipeline.cli.options import PATH, SEED
 if TYPE_CHECKING:
     import pandas as pd
 
-_HUB_OPTIONS = ("context", "stride", "precision", "start_token", "referent_weights")
+_HUB_OPTIONS = ("context", "stride", "precision", "start_token", "referent_weights", "masked")
 
 
 def deliver(
@@ -48,7 +48,7 @@ def _print_colours(words: "pd.DataFrame") -> None:
 
     click.echo("\n".join(coloured_lines(words)))
     hint = "Colours show only on a terminal; --out FILE writes the numbers."
-    click.echo(colour_key() if sys.stdout.isatty() else hint, err=True)
+    click.echo(colour_key(words) if sys.stdout.isatty() else hint, err=True)
 
 
 @click.command()
@@ -71,6 +71,11 @@ def _print_colours(words: "pd.DataFrame") -> None:
     multiple=True,
     metavar="NAME",
     help="For --plot: a line for each value of this column. May be repeated.",
+)
+@click.option(
+    "--pair-column",
+    metavar="NAME",
+    help="For --plot: it names the item that conditions share. Default: a column such as `item`.",
 )
 @input_options.marked
 @click.option(
@@ -104,6 +109,9 @@ def _print_colours(words: "pd.DataFrame") -> None:
     default=None,
     help="For hf: models: read the start token first (the default), or leave it out.",
 )
+@click.option(
+    "--masked", is_flag=True, help="MODEL is a masked model such as BERT: give pseudo-surprisal."
+)
 @options.referent_weights
 @options.device
 @options.provenance
@@ -117,6 +125,7 @@ def score(
     against: str | None,
     plot: Path | None,
     condition_column: tuple[str, ...],
+    pair_column: str | None,
     device: Any,
     provenance: bool,
     force: bool,
@@ -140,20 +149,24 @@ def score(
     check_targets([plot] if plot else [], force, PLOT_SUFFIXES, source)
     if (plot or condition_column) and not (plot and given["unit"] == "region"):
         raise UserError("--condition-column needs --plot FILE, and that needs --unit region.")
-    if against and not out:
-        raise UserError("--against needs --out: a page shows the difference, and a table has it.")
+    if pair_column and not condition_column:
+        raise UserError("--pair-column needs --condition-column.")
+    if against and not (out or plot):
+        raise UserError("--against needs --out or --plot, to show the two models side by side.")
     if resolver and not mentions:
         raise UserError("--resolver needs --mentions FILE, for the mentions that it finds.")
     options.reserve(force, out, mentions, plot)
     tune_process(None)
     given = {key: value for key, value in given.items() if value is not None}
     of_hub = {key: given.pop(key) for key in given.keys() & _HUB_OPTIONS}
+    how = {key: given[key] for key in given.keys() & InputKeywords.__annotations__}
+    if given["marked"]:
+        scoring.check_marks(source, **how)
     titles, models = zip(
         *load_models([model, against] if against else [model], device, **of_hub), strict=True
     )
     if mentions:
         finder = load_resolver(resolver, device) if resolver else None
-        how = {key: given[key] for key in given.keys() & InputKeywords.__annotations__}
         mention_rows = scoring.score_mentions(models[0], source, resolver=finder, **how)
     words = scoring.score(models[0], source, against=models[1] if against else None, **given)
     if mentions:
@@ -163,7 +176,8 @@ def score(
     else:
         deliver(words, out, provenance, None if plot else _print_colours)
     if plot:
-        _print_table(scoring.plot_regions(words, plot, condition_column=condition_column))
+        columns: Any = {"condition_column": condition_column, "pair_column": pair_column}
+        _print_table(scoring.plot_regions(words, plot, **columns))
     elif out:
         say(f"Wrote {' and '.join(map(str, targets))}.")
 
@@ -195,6 +209,7 @@ def next_referent(
     file of such prefixes.
     """
     import pipeline
+    from pipeline.api.scoring import check_marks
 
     is_file = given["text_column"] or given["lines"]
     if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
@@ -205,6 +220,7 @@ def next_referent(
     check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
     options.reserve(force, out)
     source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
+    check_marks(source, as_prompts=True, **given)
     loaded = pipeline.load_model(model, device, referent_weights=referent_weights)
     deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
 
@@ -216,6 +232,20 @@ def next_referent(
     "--prompt", default="", help='Text to continue; it may mark mentions: "[Mary]1 left."'
 )
 @click.option("--length", type=click.IntRange(1), help="Words to add. Default: 30.")
+@click.option(
+    "--stop",
+    type=click.Choice(["sentence"]),
+    help="End a sample with its sentence, or else after --length words, which is then 100.",
+)
+@click.option(
+    "--top-p",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="Draw from the likeliest tokens that together have this probability. Default: 1.",
+)
+@click.option(
+    "--referents", is_flag=True, help="Say whom each continuation mentions first, and in what form."
+)
+@click.option("--resolver", type=PATH, help="Finds that first mention. Default: builtin-gum.")
 @click.option(
     "--temperature",
     type=click.FloatRange(0),
@@ -234,6 +264,7 @@ def generate(
     source: Path | None,
     prompt: str,
     out: Path | None,
+    resolver: Path | None,
     device: Any,
     provenance: bool,
     force: bool,
@@ -244,6 +275,9 @@ def generate(
     MODEL is a folder or hf:NAME. INPUT is a file of prompts, such as a table with --text-column.
     """
     import pipeline
+    from pipeline.api.scoring import check_marks
+    from pipeline.inference.runtime import tune_process
+    from pipeline.inputs.options import InputKeywords
 
     if source and prompt:
         raise UserError("Give a file of prompts or --prompt, not both.")
@@ -251,7 +285,13 @@ def generate(
     options.reserve(force, out)
     given["samples"] = given["samples"] or (1 if out else None)
     text = source or prompt.encode(errors="replace").decode()
-    rows = pipeline.generate(pipeline.load_model(model, device), text, **given)
+    if source or prompt.strip():
+        how = {key: given[key] for key in given.keys() & InputKeywords.__annotations__}
+        how["plain"] |= not source  # the lines of --prompt are one text
+        check_marks(text, as_prompts=True, **how)
+    tune_process(None)
+    finder = pipeline.load_resolver(resolver, device) if resolver else None
+    rows = pipeline.generate(pipeline.load_model(model, device), text, resolver=finder, **given)
     has_samples = "samples" in rows.attrs["provenance"]["options"]
     deliver(
         rows,

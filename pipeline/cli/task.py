@@ -45,7 +45,7 @@ def task(name: str, model: str, as_json: bool, provenance: bool, **given: Any) -
         return
     for measure, value, low, high, baseline, its_value in table.itertuples(index=False):
         interval = f"[{low:.4g}, {high:.4g}]" if low <= high else ""
-        say(f"{measure:<22}{value:>9.4g} {interval:<20} {baseline}: {its_value:.4g}")
+        say(f"{measure:<24}{value:>9.4g} {interval:<20} {baseline}: {its_value:.4g}")
     if made:
         say(json.dumps(made))
 

@@ -1,7 +1,6 @@
 """The `Scorer` of a Hugging Face causal language model. Importing this loads transformers."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,22 +8,22 @@ from pipeline.backbones._network import Network
 from pipeline.base.errors import UserError
 from pipeline.base.terminal import progress
 from pipeline.inference.branches import Branch, BranchOptions, Scores
+from pipeline.inference.causal_sampling import sample_words
 from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.pretrained import Pretrained
 from pipeline.inference.pretrained_branches import score_causal
 from pipeline.inference.sampling import SamplingSettings
 from pipeline.text.marks import Token
-from pipeline.text.splitting import Word, split_text
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.to_words import Rows
 from pipeline.tokens.tokeniser import Tokeniser
 
-_MOST_TOKENS_PER_WORD = 16  # at temperature 0, a word might otherwise never end
-
 
 class CausalScorer:
+    reads_both_ways = False
+
     def __init__(self, network: Pretrained) -> None:
         self.name, self._network, self._tokens = network.name, network, network.vocabulary
         self.tokeniser: Tokeniser = network.vocabulary
@@ -68,25 +67,7 @@ class CausalScorer:
         shifted = [[Branch(len(start) + b.place, b.tokens) for b in own] for own in branches]
         return score_causal(self._network, texts, shifted)
 
-    def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
-        own = self._tokens.split(prompt.plain_words(), prompt.gaps()).ids
-        read, drawn = np.append(self._start, own).tolist(), list[int]()
-        if not read:
-            raise UserError(f"{self.name} has no start token, so it needs a prompt.")
-        draws = self._network.draw(read, settings.temperature, settings.seed)
-        for token in islice(draws, _MOST_TOKENS_PER_WORD * (settings.length + 1)):
-            drawn.append(token)
-            ends_word = self._tokens.starts_with_blank[token]
-            if ends_word and sum(map(len, self._sentences(drawn[:-1]))) >= settings.length:
-                break
-        given = len(self._tokens.text_of(read))
-        words = [
-            Token(word.text, number, None, False)
-            for number, sentence in enumerate(self._sentences(read + drawn))
-            for word in sentence
-            if word.start >= given
-        ]
-        return words[: settings.length]
-
-    def _sentences(self, tokens: list[int]) -> list[list[Word]]:
-        return split_text(self._tokens.text_of(tokens), self._tokens)
+    def samples(
+        self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
+    ) -> list[list[Token]]:
+        return sample_words(self._network, requests, advance)

@@ -11,9 +11,9 @@ import pyarrow as pa
 from pipeline.base.files import atomic_folder
 from pipeline.config import EvaluateParams
 from pipeline.corpus import tables
-from pipeline.inference.gold import score_gold
+from pipeline.inference.gold import exact_losses, score_gold
 from pipeline.inference.greedy import score_greedy
-from pipeline.inference.marginal import FilterSettings, exact_losses, score_runs
+from pipeline.inference.marginal import FilterSettings, score_runs
 from pipeline.measures.ratios import perplexity
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument, by_word

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.inference.gold import read_windows
-from pipeline.inference.marginal import Advance, FilterSettings, Summarise, SumsOutItself, filtered
+from pipeline.inference.gold import SumsOutItself, read_windows
+from pipeline.inference.marginal import Advance, FilterSettings, Summarise, filtered
 from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE, LanguageModel
 from pipeline.models.core.memory import at
 from pipeline.tokens.encoding import EncodedDocument

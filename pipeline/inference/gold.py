@@ -1,6 +1,7 @@
 """Scoring with the gold decisions: one row per word. Each epoch and `evaluate` use it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -13,6 +14,12 @@ from pipeline.models.core.memory import at
 from pipeline.models.core.values import GoldDecisions
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument, Labels, by_decision
+
+
+@runtime_checkable
+class SumsOutItself(Protocol):
+    def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        """[B, T]: each word's exact loss, given the earlier words alone."""
 
 
 def read_windows(
@@ -53,6 +60,21 @@ def score_gold(
                 finished[index] = _document_rows(model, documents[index], _joined(parts[index]))
                 parts[index] = []
     return _joined([finished[index] for index in range(len(documents))])
+
+
+@torch.inference_mode()
+def exact_losses(
+    model: LanguageModel, documents: Sequence[EncodedDocument]
+) -> dict[str, np.ndarray]:
+    """A column with a row per token, or none if the model needs the filter."""
+    if not isinstance(model, SumsOutItself):
+        return {}
+    losses = [np.empty(len(document), dtype=np.float32) for document in documents]
+    for pieces, window, scores in read_windows(model, documents):
+        found = model.marginal_nll(scores, window).cpu().numpy()
+        for row, (_, index, start, stop) in enumerate(pieces):
+            losses[index][start:stop] = found[row, : stop - start]
+    return {"nll_marginal": np.concatenate(losses)}
 
 
 def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -7,7 +7,6 @@ sum its decisions out itself gives p(words) exactly, and the filter only forecas
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,14 +14,13 @@ import torch
 from torch import Tensor
 
 from pipeline.base.snapshot import PACKAGE
-from pipeline.inference.gold import read_windows
+from pipeline.inference.gold import exact_losses
 from pipeline.inference.stepping import Step, walk
 from pipeline.kernels import can_compile
-from pipeline.models.core.language_model import LanguageModel, TextState, WindowScores
+from pipeline.models.core.language_model import LanguageModel, TextState
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import Decisions
-from pipeline.models.core.window import Window
 from pipeline.project.code_digest import code_digest
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
@@ -38,12 +36,6 @@ _is_compiled_alike: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
 Advance = Callable[[int], object]  # is told how many more tokens are done
 Summarise = Callable[[Tensor], dict[str, Tensor]]  # of next-token distributions [B, V]
-
-
-@runtime_checkable
-class SumsOutItself(Protocol):
-    def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """[B, T]: each word's exact loss, given the earlier words alone."""
 
 
 @dataclass(frozen=True)
@@ -153,21 +145,6 @@ def _can_be_compiled(model: LanguageModel) -> bool:
             is_alike = False
         _is_compiled_alike[model] = is_alike
     return _is_compiled_alike[model]
-
-
-@torch.inference_mode()
-def exact_losses(
-    model: LanguageModel, documents: Sequence[EncodedDocument]
-) -> dict[str, np.ndarray]:
-    """A column with a row per token, or none if the model needs the filter."""
-    if not isinstance(model, SumsOutItself):
-        return {}
-    losses = [np.empty(len(document), dtype=np.float32) for document in documents]
-    for pieces, window, scores in read_windows(model, documents):
-        found = model.marginal_nll(scores, window).cpu().numpy()
-        for row, (_, index, start, stop) in enumerate(pieces):
-            losses[index][start:stop] = found[row, : stop - start]
-    return {"nll_marginal": np.concatenate(losses)}
 
 
 def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:

@@ -1,14 +1,13 @@
 """A pretrained language model as it is: what it expects at each token of a text of any length."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.backbones._network import Caches, Network
-from pipeline.inference.marginal import draw
+from pipeline.backbones._network import Network, _agrees
 
 
 class Pretrained(Network):
@@ -48,21 +47,20 @@ class Pretrained(Network):
             "entropy": -probs.mul_(log_probs).nansum(1),
         }
 
-    @torch.inference_mode()
-    def draw(self, prompt: Sequence[int], temperature: float, seed: int) -> Iterator[int]:
-        """Tokens without end. None is special, and the first does not prolong the last word."""
-        generator, tokens = np.random.default_rng(seed), self.with_start(np.array(prompt)).tolist()
-        special = self.vocabulary.is_special
-        prolongs = np.array([each[:1].isalnum() for each in self.vocabulary.spellings])
-        banned = special | (prolongs & (tokens[-1] != self.vocabulary.start))
-        caches: tuple[Caches, Caches] = {}, {}
-        while True:
-            logits = self.logits(self.read_on(tokens, len(tokens) - 1, 1, caches))[0].cpu().double()
-            logits[banned] = -torch.inf
-            if temperature:
-                uniform = torch.tensor([generator.random()], dtype=torch.float64)
-                tokens.append(int(draw((logits - logits.max()) / temperature, uniform)))
-            else:
-                tokens.append(int(logits.argmax()))
-            yield tokens[-1]
-            banned, caches = special, (caches[1], {})
+    @cached_property
+    def prolongs_a_word(self) -> np.ndarray:
+        """Return [V]: whether the token would add letters or digits to the word before it."""
+        return np.array([each[:1].isalnum() for each in self.vocabulary.spellings])
+
+    @cached_property
+    def caches_by_lane(self) -> bool:
+        """Return whether a cache stays exact when its lanes are copied and reordered."""
+        lanes = self._probe.new_tensor([1, 0, 1])
+
+        def last_step() -> Tensor:
+            cache = self.read(self._probe[:, :-1], use_cache=True)[1]
+            cache.reorder_cache(lanes)
+            return self.read(self._probe[lanes, -1:], cache=cache, use_cache=True)[0]
+
+        plain = self.read(self._probe)[0][lanes, -1:]
+        return self._caches_exactly and _agrees(last_step, plain, self.precision)

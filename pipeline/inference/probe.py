@@ -7,42 +7,50 @@ only when the equations do.
 import numpy as np
 
 from pipeline.config import MentionParams, Section
-from pipeline.inference.gold import score_gold
-from pipeline.inference.marginal import exact_losses
+from pipeline.inference.gold import exact_losses, score_gold
 from pipeline.models.core.language_model import LanguageModel
-from pipeline.text.raw import marked_text
-from pipeline.text.texts import under_rules
+from pipeline.text.document import Document, Mention
+from pipeline.text.texts import Text, under_rules
 from pipeline.tokens.texts import encode_text
 from pipeline.tokens.tokeniser import Tokeniser
 
-# It has new and returning entities, near and far, with mentions of several lengths.
-_STORY = """\
-[The old man]1 met [a woman]2 , and [he]1 said that [she]2 was late .
-[She]2 gave [him]1 [the key to the house]3 and left .
-Then [the man]1 put [it]3 on [a table]4 , and [they]5 did not see [the woman]2 again .
-[They]5 said that [the table]4 was [his]1 .
-"""
+# The story has new and returning entities, near and far, with mentions of several lengths.
+_SENTENCES = [
+    "The old man met a woman , and he said that she was late .",
+    "She gave him the key to the house and left .",
+    "Then the man put it on a table , and they did not see the woman again .",
+    "They said that the table was his .",
+]
+_ENTITIES = [
+    [[0, 2], [8, 8], [17, 17], [27, 28], [50, 50]],
+    [[4, 5], [11, 11], [15, 15], [40, 41]],
+    [[18, 22], [30, 30]],
+    [[32, 33], [47, 48]],
+    [[36, 36], [44, 44]],
+]
 # In nats. Other hardware rounds differently, and a deep network piles that up.
 _TOLERANCE, _TOLERANCE_IF_PRETRAINED = 1e-3, 1e-2
 
 
 class Probe(Section):
-    text: str  # a sentence a line, with blanks between words
+    sentences: list[str]  # with a blank between words
+    entities: list[list[list[int]]]  # the first and last word of each one's mentions
     losses: dict[str, list[float]]  # by protocol, in nats
 
 
 def make_probe(model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams) -> Probe:
     """Return what a trained model's folder stores."""
-    losses = _losses(_STORY, model, tokeniser, rules)
+    story = Probe(sentences=_SENTENCES, entities=_ENTITIES, losses={})
+    losses = _losses(story, model, tokeniser, rules)
     rounded = {name: values.astype(float).round(5).tolist() for name, values in losses.items()}
-    return Probe(text=_STORY, losses=rounded)
+    return story.model_copy(update={"losses": rounded})
 
 
 def passes_probe(
     probe: Probe, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
 ) -> bool:
     """Return whether the model gives the scores that it gave when it was stored."""
-    losses = _losses(probe.text, model, tokeniser, rules)
+    losses = _losses(probe, model, tokeniser, rules)
     tolerance = _TOLERANCE_IF_PRETRAINED if model.settings.source else _TOLERANCE
     return all(
         len(losses.get(name, ())) == len(stored)
@@ -52,9 +60,16 @@ def passes_probe(
 
 
 def _losses(
-    story: str, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
+    probe: Probe, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
 ) -> dict[str, np.ndarray]:
-    text = under_rules(marked_text("probe", story, tokeniser, True, "the probe"), rules)
+    story = Document(None, 1)
+    for sentence in probe.sentences:
+        story.sentence_starts.append(len(story.words))
+        story.words += sentence.split()
+    story.tags = [""] * len(story.words)
+    for number, spans in enumerate(probe.entities):
+        story.mentions += [Mention(first, last, str(number)) for first, last in spans]
+    text = under_rules(Text("probe", story, None), rules)
     documents = model.backbone.with_readings([encode_text(text, 0, tokeniser)])
     gold = score_gold(model, documents)
     return {name: gold[name] for name in ("nll_gold", "nll_joint")} | exact_losses(model, documents)

@@ -1,6 +1,6 @@
 """The `Scorer` of a model that the pipeline trained, on any backbone and with any tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain, count
 from typing import Any
@@ -14,6 +14,8 @@ from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings, continue_prompts
 from pipeline.models._copying import CopyingModel
 from pipeline.text.marks import Token
+from pipeline.text.spacing import usual_spacing
+from pipeline.text.splitting import sentences_of
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument
 from pipeline.tokens.texts import encode_text
@@ -21,6 +23,8 @@ from pipeline.tokens.to_words import Rows
 
 
 class RunScorer:
+    reads_both_ways = False
+
     def __init__(self, trained: TrainedModel) -> None:
         self.trained, self.name, self.tokeniser = trained, trained.run.name, trained.vocabulary
         self.about: dict[str, object] = {}
@@ -46,7 +50,29 @@ class RunScorer:
             documents, branches = with_readings(self._model, documents, branches)
         return list(chain(*score_branches(self._model, documents, branches, options)))
 
-    def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
+    def samples(
+        self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
+    ) -> list[list[Token]]:
+        """Each is drawn alone, since a batch would round differently and so draw other words."""
+        found = []
+        for prompt, settings in requests:
+            words = self._sample(prompt, settings)
+            found.append(self._first_sentence(words) if settings.stops_at_sentence_end else words)
+            advance(1)
+        return found
+
+    def _first_sentence(self, words: list[Token]) -> list[Token]:
+        """Return those of `words` that finish the prompt's sentence, or else make the next one."""
+        if not self.tokeniser.roles.spacing:
+            return [word for word in words if word.sentence == words[0].sentence]
+        # A pretrained network's tokens end no sentence, so the words are split as a text's are.
+        spaces = usual_spacing([each.word for each in words], [0])
+        written = [each.word + " " * space for each, space in zip(words, spaces, strict=True)]
+        first = next(sentences_of("".join(written), self.tokeniser), None)
+        starts = np.cumsum([0, *map(len, written)])
+        return words[: starts.searchsorted(first[-1].end)] if first else words
+
+    def _sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
         roles, sentences = self.tokeniser.roles, len(prompt.document.sentence_starts)
         read = EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
         if prompt.document.words:

@@ -23,6 +23,16 @@ class SamplingSettings:
     length: int  # in words
     temperature: float  # of words and decisions alike; 0 takes the likeliest
     seed: int
+    top_p: float = 1.0  # a word is drawn from the likeliest that together have this probability
+    stops_at_sentence_end: bool = False
+
+
+def in_nucleus(weights: np.ndarray, top_p: float) -> np.ndarray:
+    """Return which of `weights` [..., V] are the fewest largest that have `top_p` of their sum."""
+    falling = np.sort(weights)[..., ::-1]
+    sums = falling.cumsum(-1)
+    last = (sums >= top_p * sums[..., -1:]).argmax(-1, keepdims=True)
+    return weights >= np.take_along_axis(falling, last, -1)
 
 
 class Drawn(NamedTuple):
@@ -91,7 +101,7 @@ class _Sampler:
         settings: SamplingSettings,
     ) -> None:
         self._model, self._temperature, self._wanted = model, settings.temperature, settings.length
-        longest = max(map(len, documents))
+        self._top_p, longest = settings.top_p, max(map(len, documents))
 
         def stacked(arrays: list[np.ndarray]) -> Tensor:
             """[token, B, ...]"""
@@ -140,12 +150,15 @@ class _Sampler:
         self._pieces_drawn = (self._pieces_drawn[: len(tokens)] + 1) * goes_on
         self._words_drawn = self._words_drawn[: len(tokens)] + ends_word
 
-    def _pick(self, log_probs: Tensor, uniform: Tensor) -> Tensor:
+    def _pick(self, log_probs: Tensor, uniform: Tensor, top_p: float = 1) -> Tensor:
         """[B, 1, C] to [B, 1]."""
         if self._temperature == 0:
             return log_probs.argmax(2)
-        gaps = log_probs.double() - log_probs.amax(2, keepdim=True)
-        return draw(gaps / self._temperature, uniform[:, None, None])[..., 0]
+        gaps = (log_probs.double() - log_probs.amax(2, keepdim=True)) / self._temperature
+        if top_p < 1:
+            is_kept = torch.from_numpy(in_nucleus(gaps.exp().cpu().numpy(), top_p))
+            gaps = gaps.where(is_kept.to(gaps.device), -torch.inf)
+        return draw(gaps, uniform[:, None, None])[..., 0]
 
     def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
         model, lanes = self._model, len(words)
@@ -163,7 +176,7 @@ class _Sampler:
             length = self._lengths[token, :lanes, None].where(given, length)
 
         log_probs = model.word_log_probs(text, memory, referent[..., None], None)[:, :, 0]
-        drawn = self._pick(self._without_impossible(log_probs), for_word)
+        drawn = self._pick(self._without_impossible(log_probs), for_word, self._top_p)
         self._previous = words.where(given[:, 0], drawn[:, 0])
         self._count(self._previous, ~given[:, 0])
         outputs = {

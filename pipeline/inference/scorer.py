@@ -1,10 +1,11 @@
-"""What a `Model` asks of the network behind it: `RunScorer`, or `CausalScorer` for `hf:` models."""
+"""What a `Model` asks of the network behind it: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
+from pipeline.base.errors import UserError
 from pipeline.inference.branches import Branch, BranchOptions, Scores
 from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.model_folder import TrainedModel
@@ -19,8 +20,13 @@ if TYPE_CHECKING:
     from pipeline.backbones._network import Network
 
 
+class CannotDoError(UserError):
+    """This model cannot do what is asked. A task's stage says why, and goes on to the next run."""
+
+
 class Scorer(Protocol):
     name: str
+    reads_both_ways: bool  # if so, its losses are pseudo-surprisals, and sum to no probability
     tokeniser: Tokeniser
     about: dict[str, Any]  # a hub model's name, revision and options, which outputs record
     device: torch.device
@@ -44,5 +50,10 @@ class Scorer(Protocol):
     ) -> list[Scores]:
         """The scores of every document's branches, in order."""
 
-    def sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
-        """The words that follow `prompt`, with new entities numbered on from its highest."""
+    def samples(
+        self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
+    ) -> list[list[Token]]:
+        """Return the words that follow each prompt, with new entities numbered on from its highest.
+
+        `advance` is told how many more samples are finished.
+        """

@@ -39,6 +39,7 @@ class InputOptions:
     marked: bool = False
     plain: bool = False
     as_written: bool = False
+    is_prompt: bool = False  # whether dots or a line at its end stand for the blank
     has_score_options: bool = True  # whether advice may name --marked and --text-column
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.formats import detect_format
 from pipeline.corpus.readers.other_files import markup_of
 from pipeline.corpus.readers.text import EncodingError, binary_type, read_head
+from pipeline.inputs.blanks import without_blank
 from pipeline.inputs.chunks import refuse_chunk_marks, split_chunks
 from pipeline.inputs.file_kinds import is_header, read_whole, too_large
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
@@ -66,6 +67,8 @@ def _text(
     is_file: bool,
 ) -> Text:
     what = called(name)
+    if how.is_prompt and not how.as_written:
+        written = without_blank(written)
     if how.has_score_options and not how.plain:
         if not how.marked and looks_marked(written):
             raise UserError(

@@ -6,7 +6,7 @@ import click
 import pandas as pd
 
 from pipeline.base.terminal import terminal_safe
-from pipeline.report.row_files import our_column
+from pipeline.report.row_files import measure_of, our_column
 
 _BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))  # up to this many bits
 
@@ -32,9 +32,9 @@ def _styled(word: str, bits: float, unknown: bool) -> str:
     return click.style(word, fg=next(colour for limit, colour in _BANDS if bits <= limit))
 
 
-def colour_key() -> str:
+def colour_key(words: pd.DataFrame) -> str:
     labels = (f"up to {limit}" if limit < float("inf") else "more" for limit, _ in _BANDS)
     bands = (
         click.style(label, fg=colour) for label, (_, colour) in zip(labels, _BANDS, strict=True)
     )
-    return f"Surprisal in bits: {', '.join(bands)}; {_styled('unknown', 0, True)}"
+    return f"{measure_of(words)} in bits: {', '.join(bands)}; {_styled('unknown', 0, True)}"

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from pipeline.base.files import atomic_file
 from pipeline.corpus.tables import VERSION_METADATA
+from pipeline.scoring.provenance import KEY
 
 # Where a spreadsheet would start a formula, even if it splits at semicolons or tabs. A number, a
 # dash and a mark by itself are safe.
@@ -21,12 +22,27 @@ _FORMULA = re.compile(
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
 _OUR_TEXT = re.compile(
-    r"(scored_)?(document|word|text|entity|mention|continuation|top_\d+|name|other_names)_*"
+    r"(scored_)?(document|word|text|entity|mention|continuation|wording|top_\d+|name|other_names)_*"
 )
 
 
+def is_masked(frame: pd.DataFrame) -> bool:
+    """Return whether a masked model made these rows."""
+    return bool(frame.attrs.get(KEY, {}).get("options", {}).get("masked"))
+
+
+def measure_of(frame: pd.DataFrame) -> str:
+    """Return what the rows of `score` measure, as a heading names it."""
+    return "Pseudo-surprisal" if is_masked(frame) else "Surprisal"
+
+
 def our_column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Under whichever name it got beside a user's columns, which come first."""
+    """Return the column under whichever name it got beside a user's columns, which come first.
+
+    For a masked model, its pseudo-surprisal stands for the surprisal.
+    """
+    if is_masked(frame):
+        name = name.replace("surprisal", "pseudo_surprisal")
     return frame[[each for each in frame if re.fullmatch(f"(scored_)?{name}_*", str(each))][-1]]
 
 

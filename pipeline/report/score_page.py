@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pipeline.report.row_files import our_column
+from pipeline.report.row_files import measure_of, our_column
 from pipeline.report.templating import write_template
 from pipeline.scoring.provenance import KEY
 
@@ -35,6 +35,7 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
     )
     made = json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False)
     values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
+    values["measure"] = measure_of(rows)
     write_template("scores.html", path, documents=documents, made=made, **values)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -95,7 +96,7 @@ def named_referents(texts: Sequence[Text], referents: pd.DataFrame) -> pd.DataFr
 
 def question_after(number: int, text: Text) -> tuple[Text, Question]:
     """What a prefix asks, and the prefix without any mention such as `[She]?`."""
-    words = text.document.words
+    words = text.plain_words()
     asked = next((each for each in text.mentions or () if each.label == ASKED), None)
     if asked is None:
         return text, Question(number, len(words))
@@ -118,6 +119,19 @@ def with_all_kept(text: Text) -> Text:
     return replace(text, mentions=kept)
 
 
+def why_dropped(texts: Sequence[Text], rules: MentionParams) -> str:
+    """Return how many mentions each rule of params.yaml's `mentions` has dropped, in words."""
+    phrases = {
+        "no_words": "have no words",
+        "singleton": "are their entity's only mention (drop_singletons)",
+        "cross_sentence": "cross a sentence's end (drop_cross_sentence)",
+        "overlap": f"overlap a mention that stays (overlap: {rules.overlap})",
+        "too_long": f"have over {rules.max_length} words (max_length)",
+    }
+    counts = Counter(each.dropped for text in texts for each in text.mentions or ())
+    return ", ".join(f"{counts[key]:,} {phrase}" for key, phrase in phrases.items() if counts[key])
+
+
 def require_answers(texts: Sequence[Text]) -> None:
     for text in texts:
         if text.mentions is None:
@@ -125,7 +139,8 @@ def require_answers(texts: Sequence[Text]) -> None:
         asked = next((each for each in text.mentions if each.label == ASKED), None)
         if asked and text.spans is not None:
             raise UserError(
-                f"The mention {located(text, asked)} needs a number. Only `next` takes a ?."
+                f"The mention {located(text, asked)} needs a number. Only `next` takes a ?, "
+                "and `generate` with an hf: model."
             )
 
 

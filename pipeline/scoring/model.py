@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
 from pipeline.base.terminal import progress
-from pipeline.config import EvaluateParams, GenerationParams, MentionParams
+from pipeline.config import EvaluateParams, MentionParams
 from pipeline.inference.branches import BranchOptions
 from pipeline.inference.evaluate import Evaluation, evaluate
 from pipeline.inference.expectations import ScoreOptions
@@ -22,13 +22,15 @@ from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.referents import Question, Referents
 from pipeline.inference.run_scorer import RunScorer
 from pipeline.inference.sampling import SamplingSettings
-from pipeline.inference.scorer import Scorer
+from pipeline.inference.scorer import CannotDoError, Scorer
+from pipeline.inputs.blanks import without_blank
 from pipeline.project import defaults
 from pipeline.scoring import continuations, mentions
 from pipeline.scoring.continuations import Continuation, Place
 from pipeline.scoring.decisions import DecisionReferents
-from pipeline.scoring.samples import as_prompt, as_prose, sample_seed, sample_table, to_text
+from pipeline.scoring.samples import Stop, as_prompt, sample_table, sampling_settings, to_text
 from pipeline.scoring.words import WordScores, word_scores
+from pipeline.text.marks import Token
 from pipeline.text.raw import marked_text, plain_text
 from pipeline.text.texts import Text, under_rules
 from pipeline.tokens.encoding import EncodedDocument
@@ -40,10 +42,6 @@ log = logging.getLogger(__name__)
 
 _MANY_UNKNOWN = 0.25  # OntoGUM's own test split has about 15%
 _WORDS_SHOWN = 10
-
-
-class CannotDoError(UserError):
-    """This model cannot do what is asked. A task's stage says why, and goes on to the next run."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +126,10 @@ class Model:
         self, text: str, *, particles: int | None = None, seed: int | None = None
     ) -> float:
         """The natural log of p(`text`), with entities summed out. `score` gives it by word."""
+        if self.scorer.reads_both_ways:
+            raise CannotDoError(
+                f"{self.name} is a masked model, which gives a text no probability."
+            )
         texts = [plain_text("text", text, self.vocabulary, False)]
         model = self.with_filter(particles, seed)
         words = model.score(texts, defaults.REPEATS, space_correction=False).table
@@ -200,7 +202,9 @@ class Model:
         mentions.require_answers(texts)
         texts = texts if whole_phrases else self.as_read(texts)
         if dropped := sum(len(text.mentions or ()) - len(text.kept) for text in texts):
-            log.info("%d mention(s) have no row: the model's rules drop them.", dropped)
+            log.info(
+                "%d mention(s) have no row: %s.", dropped, mentions.why_dropped(texts, self.rules)
+            )
         questions = [Question(n, each.first) for n, text in enumerate(texts) for each in text.kept]
         return mentions.mention_table(texts, referents.at(texts, questions, whole_phrases))
 
@@ -213,15 +217,13 @@ class Model:
         length: int | None = None,
         temperature: float | None = None,
         seed: int | None = None,
+        top_p: float | None = None,
+        stop: Stop | None = None,
     ) -> pd.DataFrame:
         """A row per word of `prompt`, and per word that the model adds."""
-        text = as_prompt(self._marked(prompt, "the prompt"))
-        asked = defaults.with_arguments(
-            defaults.GENERATION, length=length, temperature=temperature, seed=seed
-        )
-        self._warn_of_unknown_in([text])
-        settings = SamplingSettings(asked.length, asked.temperature, asked.seed)
-        return sample_table(text, self.scorer.sample(text, settings))
+        text = self.as_prompt(self._marked(prompt, "the prompt"))
+        settings = sampling_settings(length, temperature, seed, top_p, stop)
+        return sample_table(text, self.samples([(text, settings)])[0])
 
     def sample(
         self,
@@ -230,25 +232,22 @@ class Model:
         length: int | None = None,
         temperature: float | None = None,
         seed: int | None = None,
+        top_p: float | None = None,
+        stop: Stop | None = None,
     ) -> str:
         """`prompt` and `length` more words, with mentions marked."""
-        return to_text(self.generate(prompt, length=length, temperature=temperature, seed=seed))
+        options: Any = {"length": length, "temperature": temperature, "top_p": top_p, "stop": stop}
+        return to_text(self.generate(prompt, seed=seed, **options))
 
-    def samples(
-        self, prompts: Sequence[Text], samples: int, asked: GenerationParams
-    ) -> pd.DataFrame:
-        """A row per prompt and sample. Each has a `seed` of its own, which draws it again."""
-        rows, prompts = [], list(map(as_prompt, prompts))
-        self._warn_of_unknown_in(prompts)
-        with progress(len(prompts) * samples, "Sampling") as bar:
-            for (number, text), sample in product(enumerate(prompts), range(1, samples + 1)):
-                seed = sample_seed(asked.seed, number, sample)
-                words = self.scorer.sample(
-                    text, SamplingSettings(asked.length, asked.temperature, seed)
-                )
-                rows.append((text.name, sample, seed, as_prose(words)))
-                bar.update()
-        return pd.DataFrame(rows, columns=["document", "sample", "seed", "continuation"])
+    def as_prompt(self, text: Text) -> Text:
+        """Return `text` with each of its marks, or raise UserError if the model cannot read one."""
+        return as_prompt(text, reads_marks=self.has_entities)
+
+    def samples(self, requests: Sequence[tuple[Text, SamplingSettings]]) -> list[list[Token]]:
+        """Return the words that the model adds to each prompt, under that prompt's settings."""
+        self._warn_of_unknown_in(list({id(text): text for text, _ in requests}.values()))
+        with progress(len(requests), "Sampling") as bar:
+            return self.scorer.samples(requests, bar.update)
 
     # What it can do
 
@@ -283,7 +282,11 @@ class Model:
 
     def _marked(self, marked: str, what: str) -> Text:
         return marked_text(
-            "text", marked.encode(errors="replace").decode(), self.vocabulary, False, what
+            "text",
+            without_blank(marked.encode(errors="replace").decode()),
+            self.vocabulary,
+            False,
+            what,
         )
 
     def _unknown(self, texts: Sequence[Text]) -> list[str]:

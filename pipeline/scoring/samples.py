@@ -1,27 +1,65 @@
-"""The rows that `generate` gives, and the same as marked text."""
+"""What `generate` is asked for, the rows that it gives, and the same as marked text."""
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError
-from pipeline.scoring.mentions import located, require_answers
-from pipeline.text.marks import Token, format_marks
+from pipeline.base.validation import validate
+from pipeline.config import Portion, Section
+from pipeline.inference.sampling import SamplingSettings
+from pipeline.project import defaults
+from pipeline.scoring.mentions import located, question_after, require_answers
+from pipeline.text.marks import ASKED, Token, format_marks
 from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
 
+Stop = Literal["sentence"]
+_LONGEST_SENTENCE = 100  # in words, unless a length is given
 
-def as_prompt(text: Text) -> Text:
-    """With each of its marks, under the number that it was given."""
+
+class _Arguments(Section):
+    top_p: Portion | None
+    stop: Stop | None
+
+
+def sampling_settings(
+    length: int | None,
+    temperature: float | None,
+    seed: int | None,
+    top_p: float | None,
+    stop: Stop | None,
+) -> SamplingSettings:
+    """Return a caller's arguments, checked, with the defaults for those that are None."""
+    validate(_Arguments, {"top_p": top_p, "stop": stop}, "Wrong argument")
+    if stop and length is None:
+        length = _LONGEST_SENTENCE
+    asked = defaults.with_arguments(
+        defaults.GENERATION, length=length, temperature=temperature, seed=seed
+    )
+    return SamplingSettings(asked.length, asked.temperature, asked.seed, top_p or 1.0, bool(stop))
+
+
+def as_prompt(text: Text, reads_marks: bool) -> Text:
+    """Return `text` with each of its marks kept, under the number that it was given.
+
+    A model that `reads_marks` needs a number on each, and none inside another.
+    """
     if text.spans is None:
         raise UserError("A corpus holds no prompts. Give a text, a list of them or a table.")
-    require_answers([text])
-    marks = [each._replace(entity=int(each.label), dropped=None) for each in text.mentions or ()]
-    for outer, inner in pairwise(marks):
-        if inner.first <= outer.last:
-            raise UserError(f"A prompt's mentions cannot nest, as {located(text, inner)} does.")
+    marks = [
+        each._replace(entity=-1 if each.label == ASKED else int(each.label), dropped=None)
+        for each in text.mentions or ()
+    ]
+    question_after(0, text)  # which checks that a ? comes last
+    if reads_marks:
+        require_answers([text])
+        for outer, inner in pairwise(marks):
+            if inner.first <= outer.last:
+                raise UserError(f"A prompt's mentions cannot nest, as {located(text, inner)} does.")
     return replace(text, mentions=marks)
 
 
@@ -39,9 +77,11 @@ def sample_seed(seed: int, prompt: int, sample: int) -> int:
 def sample_table(prompt: Text, added: list[Token]) -> pd.DataFrame:
     words, sentences = prompt.document.words, prompt.document.sentence_numbers()
     given = [Token(*each, None, False) for each in zip(words, sentences, strict=True)]
-    for entity, _, first, last, _, _ in prompt.kept:
-        for word in range(first, last + 1):
-            given[word] = given[word]._replace(entity=entity, starts_mention=word == first)
+    for entity, label, first, last, _, _ in prompt.kept:
+        # A word's row has room for one entity, which is that of its outermost numbered mention.
+        if label != ASKED and given[first].entity is None:
+            for word in range(first, last + 1):
+                given[word] = given[word]._replace(entity=entity, starts_mention=word == first)
     table = pd.DataFrame(given + added, columns=Token._fields).astype({"entity": "Int64"})
     return table.assign(generated=table.index >= len(given))
 

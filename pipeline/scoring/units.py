@@ -15,7 +15,11 @@ _FROM_THE_LAST_WORD = ["end_surprisal", "p_mention_next", "end"]
 
 
 def rows_by_unit(
-    given: Input, unit: Unit, scores: WordScores, against: WordScores | None
+    given: Input,
+    unit: Unit,
+    scores: WordScores,
+    against: WordScores | None,
+    is_masked: bool = False,
 ) -> pd.DataFrame:
     """`against` is another model's scores of the very same words."""
     rows, region = _unit_rows(scores, given, unit)
@@ -24,6 +28,9 @@ def rows_by_unit(
         unknown = (rows["unknown"] | other["unknown"]).fillna(False).astype(bool)
         rows["against_surprisal"] = other["surprisal"]
         rows["difference"] = (rows["surprisal"] - other["surprisal"]).mask(unknown)
+    if is_masked:  # under another name, so that nobody takes it for a surprisal
+        names = {"surprisal": "pseudo_surprisal", "against_surprisal": "against_pseudo_surprisal"}
+        rows = rows.rename(columns=names)
     if given.items is None:
         return rows
     if given.items.has_named_regions:

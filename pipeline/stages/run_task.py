@@ -15,6 +15,7 @@ from pipeline.corpus.part import read_part
 from pipeline.report.results import load_results
 from pipeline.scoring.model import Model
 from pipeline.scoring.wordings import refitted, with_wordings
+from pipeline.stages._device import evaluation_device
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
 from pipeline.tasks._running import (
@@ -48,18 +49,35 @@ def run(name: str) -> None:
                 found[run] = _over_seeds([figures_of(name, each, options) for each in models])
             except CannotDoError as reason:
                 log.info("%s", reason)
+    for network in entry.networks:
+        log.info("%s: %s", name, network)
+        model = _for_task(_network_model(network), training)
+        found[network] = _over_seeds([figures_of(name, model, options)])
     results = load_results(params)
     metrics = {}
     for run, own in found.items():
-        baseline = results.baseline_of(results.runs[run])
+        baseline = results.baseline_of(results.runs[run]) if run in params.runs else None
         differences = _differences(own, found.get(baseline.name, {}) if baseline else {})
         metrics[run] = flat_figures(as_table(own.values())) | differences
     write_json(layout.task_report(name), metrics)
 
 
 def task_model(run: str, seed: int, training: list[Text]) -> Model:
-    """A plain run has no mention rules of its own, but must be asked about the same mentions."""
-    model = with_wordings(replace(project_model(run, seed), rules=project_params().mentions))
+    return _for_task(project_model(run, seed), training)
+
+
+def _network_model(name: str) -> Model:
+    from pipeline.backbones._network import PretrainedOptions
+    from pipeline.inference.causal_scorer import CausalScorer
+    from pipeline.inference.pretrained import Pretrained
+
+    options = PretrainedOptions(context=None, stride=None, precision="float32")
+    return Model(CausalScorer(Pretrained(name, evaluation_device(), options)))
+
+
+def _for_task(model: Model, training: list[Text]) -> Model:
+    """Return the model under the project's mention rules, so that all answer the same questions."""
+    model = with_wordings(replace(model, rules=project_params().mentions))
     return refitted(model, training) if training else model
 
 

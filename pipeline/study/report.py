@@ -62,7 +62,9 @@ def write_report(study: Study, outcomes: Outcomes, folder: Path) -> None:
     summaries = {name: each.summary for name, each in outcomes.items()}
     tasks = {name: load_tasks(finished[name], study.conditions[name].params) for name in finished}
     for name, runs in summaries.items():
-        summaries[name] = {run: runs[run] | with_task_names(tasks[name], run) for run in runs}
+        # A task may also be set to networks that are no runs.
+        subjects = dict.fromkeys(chain(runs, *tasks[name].values()))
+        summaries[name] = {n: runs.get(n, {}) | with_task_names(tasks[name], n) for n in subjects}
     _share_looks(outcomes)
     of_tasks = ((t, figures.of_task(t)) for t in task_tables(outcomes, tasks) if t.rows)
     across = chain(of_tasks, _across_conditions(study, outcomes))

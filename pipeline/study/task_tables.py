@@ -1,9 +1,10 @@
 """What the runs of a study's conditions achieved on their tasks."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 from dvc.api import DVCFileSystem
 
@@ -37,7 +38,7 @@ def task_tables(outcomes: Outcomes, found: dict[str, dict[str, ByRun]]) -> Itera
             [
                 name.removesuffix("_baseline"),
                 condition,
-                outcomes[condition].runs[run].title,
+                _title(outcomes[condition].runs, run),
                 *(_cell(own, name.removesuffix("_baseline") + part) for part in ("", "_baseline")),
                 _cell(own, name.removesuffix("_baseline") + "_difference", signed=True),
             ]
@@ -54,6 +55,11 @@ def task_tables(outcomes: Outcomes, found: dict[str, dict[str, ByRun]]) -> Itera
         )
         table = Table(f"task_{task.replace('-', '_')}", f"The task {task}", columns, rows, [note])
         yield replace(table, finding=_main_measure(table))
+
+
+def _title(runs: Mapping[str, Any], name: str) -> str:
+    """Return a run's title, or a network's name without its owner and revision."""
+    return runs[name].title if name in runs else name.partition("@")[0].rpartition("/")[2]
 
 
 def _cell(figures: dict[str, float], name: str, signed: bool = False) -> Number | None:

@@ -13,10 +13,10 @@ from pipeline.base.errors import UserError
 from pipeline.config import Params
 from pipeline.corpus.download import cached_files
 from pipeline.corpus.sources import Repository
+from pipeline.inference.scorer import CannotDoError as CannotDoError
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.ratios import Ratio
 from pipeline.scoring.continuations import Continuation
-from pipeline.scoring.model import CannotDoError as CannotDoError
 from pipeline.scoring.model import Model
 from pipeline.text.raw import plain_text
 

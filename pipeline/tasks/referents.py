@@ -24,5 +24,10 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     rows = model.score_mentions(texts, whole_phrases=True)
     sample = options.resampled_by(np.repeat(range(len(texts)), [len(t.kept) for t in texts]))
     is_right, bits = by_salience(texts)
-    yield Figure("accuracy", sample.mean(rows["rank"] == 1), "salience", sample.mean(is_right))
-    yield Figure("bits", sample.mean(rows["surprisal"]), "salience", sample.mean(bits))
+    figures = [
+        Figure("accuracy", sample.mean(rows["rank"] == 1), "salience", sample.mean(is_right)),
+        Figure("bits", sample.mean(rows["surprisal"]), "salience", sample.mean(bits)),
+    ]
+    yield from figures
+    for name, own, _, baseline in figures:  # both have the same resamples, so this is paired
+        yield Figure(f"{name}_minus_salience", own - baseline, "no difference", own - own)

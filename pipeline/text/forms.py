@@ -1,6 +1,7 @@
 """The forms of English mentions, told from their words alone."""
 
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 
@@ -64,23 +65,30 @@ _AFTER_A_HEAD = PREPOSITIONS | frozenset(
         ", ( [ : ; \u2013 \u2014 who whom whose which that where when the i we you he she it they"
     )
 )
-FUNCTION_WORDS = PREPOSITIONS | frozenset(
+# Conjunctions, question words, pronouns and determiners: a verb group ends before any of them.
+CLAUSE_OPENERS = frozenset(
     FORM_WORDS
     + _words(
         "and or but nor so yet if because while when where which who whom whose what how why "
-        "whether though although unless then thus however also not n't am is are was were be been "
+        "whether though although unless"
+    )
+)
+FUNCTION_WORDS = (PREPOSITIONS | CLAUSE_OPENERS) | frozenset(
+    _words(
+        "then thus however also not n't am is are was were be been "
         "being has have had having do does did will would can could shall should may might must "
         "get got go went said very just too only even still again back away never always often "
         "really quite well yes yeah okay oh uh um"
     )
 )
 _QUOTES_AND_BRACKETS = "\"'\u2018\u2019\u201c\u201d()[]"
+_LONGEST_LIST = 8  # words from a comma to the "and" that makes it part of a coordination
 
 
 class Wording(NamedTuple):
     pronoun: Pronoun | None
     opening: str  # one of OPENINGS; empty for a pronoun
-    core: Sequence[str]  # the words after any determiner, up to the head
+    core: tuple[str, ...]  # the words after any determiner, up to the head
     head: int  # its index among the mention's words
 
 
@@ -99,9 +107,30 @@ def wording_of(words: Sequence[str]) -> Wording:
     opening = "lower_case" if words[start][:1].islower() else "capital"
     if lower[start] in _OPENING_OF and start + 1 < len(words):
         opening, start = _OPENING_OF[lower[start]], start + 1
-    stop = next((n for n in range(start + 1, len(words)) if lower[n] in _AFTER_A_HEAD), len(words))
+    stop = _end_of_core(lower, start)
     head = next((n for n in reversed(range(start, stop)) if words[n][:1].isalnum()), stop - 1)
-    return Wording(None, opening, words[start : head + 1], head)
+    return Wording(None, opening, tuple(words[start : head + 1]), head)
+
+
+def _end_of_core(lower: Sequence[str], start: int) -> int:
+    """Return the place after the head. A coordination runs on to the head of its last part."""
+    for place in range(start + 1, len(lower)):
+        if lower[place] not in _AFTER_A_HEAD or lower[place - 1] == "and":
+            continue
+        later = list(takewhile(lambda word: word != "and", lower[place:]))
+        is_in_a_list = lower[place] == "," or lower[place - 1] == ","
+        goes_on_to_and = place + len(later) < len(lower) and len(later) <= _LONGEST_LIST
+        if not (is_in_a_list and goes_on_to_and and _AFTER_A_HEAD & set(later) <= {",", "the"}):
+            return place
+    return len(lower)
+
+
+def is_coordination(wording: Wording) -> bool:
+    """Return whether "and" joins whole phrases in it, as it does not in "a black and white dog"."""
+    return any(
+        word.lower() == "and" and (after[:1].isupper() or after.lower() in FORM_WORDS)
+        for word, after in pairwise(wording.core)
+    )
 
 
 def form_of(words: Sequence[str], tags: Sequence[str]) -> str:

@@ -38,8 +38,11 @@ def to_words(
     first, following = owner.searchsorted(words), owner.searchsorted(words + ends_sentence, "right")
     has_token = np.append(owner, -1)[first] == words  # else it lies inside another word's token
     p_mention = rows.get("p_mention_marginal", np.full(len(nll), np.nan)).astype(float)
+    is_unknown = np.append(document.tokens, -1)[first] == roles.unknown
+    if "is_unknown" in rows:  # a masked model's tokeniser may lack any piece of a word
+        is_unknown = np.bincount(owner, rows["is_unknown"][:-1], len(is_end))[words] > 0
     return found | {
-        "unknown": np.append(document.tokens, -1)[first] == roles.unknown,
+        "unknown": is_unknown,
         "p_mention": np.where(has_token, p_mention[first], np.nan),
         "p_mention_next": p_mention[following],
         "entropy": np.where(has_token, rows["entropy"][first], np.nan),

@@ -1,11 +1,10 @@
 """At each place, the forms that the language model expects, and the entities that each may mean.
 
 Shapes: N places, R rows (at each place a new entity, then the known ones), F noun forms (at each
-place any other word, then the pieces of earlier mentions), L links from such a piece to an entity.
+place any other word, then the starts of earlier wordings), L links from such a form to an entity.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,25 +15,35 @@ from pipeline.text.forms import (
     DETERMINERS,
     FORM_WORDS,
     OPENINGS,
-    PERSONS,
     PRONOUNS,
+    Pronoun,
     Wording,
     ends_sentence,
     is_content,
     wording_of,
 )
 from pipeline.text.texts import Text
-from pipeline.wordings.discourse import SALIENCE, Discourse
-from pipeline.wordings.reader import THIRD_PERSONS, Expected, FormReader
+from pipeline.wordings.agreement import HE, IT, THEY, Agreement, read_agreement
+from pipeline.wordings.calls import tokens_at, wanted_of
+from pipeline.wordings.discourse import SALIENCE
+from pipeline.wordings.entities import AGREEMENT, CALL_FACTS, Entities, fact_vector
+from pipeline.wordings.matching import MATCHES, phrase_of
+from pipeline.wordings.reader import THIRD_PERSONS, Expected, FormReader, Tokens, Wanted
 
-_AGREEMENT = [f"{fact}_{person}" for fact in ("ever", "last") for person in PERSONS]
-_AGREEMENT += [*(f"fits_{person}" for person in THIRD_PERSONS), "has_pronoun", "animate"]
-ROW_FEATURES = (*SALIENCE, *_AGREEMENT, "log_share_of_names", "new_whole_phrase")
-_OF_A_WORD = ("link", "head", "first", "core", "capital", "partial", "other_number")
-_OF_A_LINK = (*_OF_A_WORD, *(f"was_{each}" for each in OPENINGS))
+ROW_FEATURES = (
+    *SALIENCE,
+    *AGREEMENT,
+    "beside_clause_subject",
+    "log_share_of_names",
+    "new_whole_phrase",
+)
 _OF_ITS_ENTITY = ("log_words_back", "log_count", "same_sentence")
-LINK_FEATURES = (*_OF_A_LINK, *_OF_ITS_ENTITY)
-FORM_FEATURES = ("always", "known_piece", "whole_phrase", "sentence_start")
+LINK_FEATURES = (*CALL_FACTS, *_OF_ITS_ENTITY, "log_uses")
+FORM_FEATURES = (
+    *("always", "known_piece", "whole_phrase", "sentence_start"),
+    *("log_mass", "log_form_words"),
+)
+MATCH_FEATURES = (*MATCHES, "other_name", "log_agreement", "is_another")
 
 _PRONOUN_COLUMNS = [FORM_WORDS.index(each.word) for each in PRONOUNS]
 _AS_DETERMINER = np.array(  # "that" is mostly no determiner, and "her" as often an object
@@ -43,8 +52,7 @@ _AS_DETERMINER = np.array(  # "that" is mostly no determiner, and "her" as often
         for word in FORM_WORDS
     ]
 )
-_LEAST_MASS = 2e-5  # a less likely piece counts as any other word, which spares most of the work
-_LONGEST_READ_WHOLE = 7  # of a longer mention, only the words up to the head are remembered
+_LEAST_MASS = 2e-5  # a less likely token counts as any other word, which spares most of the work
 _ROWS_AT_ONCE, _PLACES_AT_ONCE = 20_000, 200
 
 
@@ -60,10 +68,11 @@ class Candidates(NamedTuple):
     links: np.ndarray  # [L, LINK_FEATURES]
     link_row: np.ndarray
     link_form: np.ndarray
-    # [N]: the wording that was given, as a pronoun or else as a noun form with its opening
+    # The wording that was given: [N] as a pronoun, or else as a noun form with its opening
     said_pronoun: np.ndarray  # -1 for a noun
     said_form: np.ndarray
     said_opening: np.ndarray
+    matches: np.ndarray  # [R, MATCH_FEATURES], of a noun
 
 
 class Batch(NamedTuple):
@@ -72,124 +81,218 @@ class Batch(NamedTuple):
     candidates: Candidates
 
 
-def _noun(wording: Wording) -> str:
-    """What the language model is asked about, to learn its gender and number."""
-    *before, head = wording.core
-    if not head[:1].isupper():
-        return f"the {head}"
-    name = " ".join([*(word for word in before[-1:] if word[:1].isupper()), head])
-    return f"the {name}" if wording.opening in DETERMINERS else name
+class Reading(NamedTuple):
+    """All that the language model has said about some texts."""
+
+    reader: FormReader
+    agreement: Mapping[Wording, Agreement]
+    wanted: Mapping[int, Wanted]  # by text
+    expected: Iterable[tuple[tuple[int, int], Expected]]  # by text and place, in their order
 
 
-def _spellings(words: Sequence[str], wording: Wording) -> Iterator[tuple[str, set[str]]]:
-    """The words by which a mention's entity may be called again, each with what it was there."""
-    for word in filter(is_content, words if len(words) <= _LONGEST_READ_WHOLE else wording.core):
-        facts = {"head": word == wording.core[-1], "first": word == wording.core[0]}
-        facts |= {"core": word in wording.core, "capital": word[0].isupper()}
-        facts[f"was_{wording.opening}"] = facts["first"]
-        yield word, {name for name in facts if facts[name]}
-        if facts["head"] and word.islower() and len(word) > 2:
-            yield word[:-1] if word.endswith("s") else f"{word}s", {"other_number"}
+class _NounForms(NamedTuple):
+    """The starts of earlier wordings at one place, each as far as the model has read it."""
+
+    starts: list[Tokens]
+    mass: np.ndarray  # [form, OPENINGS]
+    link_form: np.ndarray
+    link_row: np.ndarray
+    link_facts: np.ndarray
+    form_words: np.ndarray  # [FORM_WORDS], without what goes on to such a wording
 
 
-class Lexicon:
-    """What the language model says of the words in the mentions of some texts."""
-
-    def __init__(self, reader: FormReader, texts: dict[int, Text]) -> None:
-        self.first_piece, self.pieces = cache(reader.first_piece), dict[int, list[str]]()
-        nouns = set[str]()
-        for number, text in texts.items():
-            spans = (text.document.words[each.first : each.last + 1] for each in text.kept)
-            named = [(words, form) for words in spans if not (form := wording_of(words)).pronoun]
-            nouns.update(_noun(wording) for _, wording in named)
-            pieces = (self.first_piece(word) for each in named for word, _ in _spellings(*each))
-            self.pieces[number] = list(dict.fromkeys(filter(None, pieces)))
-        self.fits = dict(zip(sorted(nouns), reader.agreement(sorted(nouns)), strict=True))
+def _start_read(tokens: Tokens, expected: Expected) -> Tokens:
+    """Return as much of `tokens` as the model has given a probability."""
+    size = 1
+    while size < len(tokens) and tokens[size] in expected.next_tokens.get(tokens[:size], ()):
+        size += 1
+    return tokens[:size]
 
 
-class _Entities:
-    """A text's entities, with the pronouns and the words by which each has been called."""
-
-    def __init__(self, text: Text, lexicon: Lexicon, pieces: list[str]) -> None:
-        self.discourse, self._lexicon = Discourse(text), lexicon
-        self._piece = {piece: number for number, piece in enumerate(pieces)}
-        size = 1 + len({each.entity for each in text.kept})
-        self._ever, self._last = np.zeros((2, size, len(PERSONS)), np.float32)
-        self._fits, self._nouns = np.zeros((size, len(THIRD_PERSONS))), np.zeros((size, 1))
-        most = sum(2 * (each.last - each.first + 1) for each in text.kept)
-        self._link: dict[tuple[int, int], int] = {}
-        self._ends, self._links = np.zeros((most, 2), int), np.zeros((most, len(_OF_A_LINK)), "f")
-
-    def _take_in(self, row: int, words: list[str], wording: Wording) -> None:
-        if wording.pronoun:
-            person = np.array(PERSONS) == wording.pronoun.person
-            self._ever[row, person] = 1
-            self._last[row] = self._last[row] if wording.pronoun.person == "this" else person
-            return
-        self._fits[row] += self._lexicon.fits[_noun(wording)]
-        self._nouns[row] += 1
-        for word, facts in _spellings(words, wording):
-            if piece := self._lexicon.first_piece(word):
-                ends = self._piece[piece], row
-                link = self._link.setdefault(ends, len(self._link))
-                facts |= {"link", "partial"} if len(piece) < min(4, len(word)) else {"link"}
-                self._ends[link] = ends
-                self._links[link, [_OF_A_LINK.index(name) for name in facts]] = 1
-
-    def _agreement(self, size: int) -> np.ndarray:
-        """[row, _AGREEMENT]. What the nouns suggest counts until the pronoun has been used."""
-        ever, last, nouns = self._ever[:size], self._last[:size], self._nouns[:size]
-        fits = self._fits[:size] / nouns.clip(1)
-        unused = 1 - ever[:, [PERSONS.index(each) for each in THIRD_PERSONS]]
-        animate = np.exp(fits[:, :2]).sum(1) * (nouns[:, 0] > 0)
-        return np.column_stack([ever, last, fits * unused, last.any(1), animate])
-
-    def candidates(self, question: Question, expected: Expected, whole_phrase: bool) -> Candidates:
-        discourse, place = self.discourse, question.word
-        for mention in discourse.read_to(place):
-            self._take_in(*mention)
-        salience = discourse.salience(place)
-        said = wording_of(question.wording) if question.wording else None
-        own = said and not said.pronoun and self._lexicon.first_piece(said.core[0])
-        said_piece = self._piece.get(own or "", -1)
-
-        piece, row = self._ends[: len(self._link)].T
-        bare, after_the = expected.pieces
-        # Every determiner goes on as "the" does, with a content word.
-        opened = expected.form_words @ _AS_DETERMINER
-        going_on = after_the.sum(0)[piece] / max(expected.content[1].sum(), 0.3)
-        mass = np.column_stack([bare.T[piece], np.outer(going_on, opened)])
-        is_likely = mass.sum(1) > _LEAST_MASS
-        mass *= is_likely[:, None]  # so that a given wording changes no other figure
-        kept = np.flatnonzero(is_likely | (piece == said_piece))
-        pieces, first, form = np.unique(piece[kept], return_index=True, return_inverse=True)
-        row, links, mass = row[kept], self._links[kept], mass[kept]
-        other = (np.append(expected.content[0], opened) - mass[first].sum(0)).clip(1e-9)
-
-        is_name = links[:, [_OF_A_LINK.index("head"), _OF_A_LINK.index("first")]].any(1)
-        names = np.bincount(row, mass.sum(1) * is_name, len(salience))
-        share = np.log(names / (names.sum() + 1e-12) + 1e-3) * (self._nouns[: len(salience), 0] > 0)
-        is_known = np.arange(1 + len(pieces)) > 0
-        forms = np.broadcast_arrays(
-            1, is_known, whole_phrase, ends_sentence(discourse.words, place)
+def _noun_forms(
+    entities: Entities,
+    reader: FormReader,
+    first_tokens: np.ndarray,
+    expected: Expected,
+    starts_sentence: bool,
+) -> _NounForms:
+    """Return the forms that are likely enough to count. `first_tokens` are those of `expected`."""
+    tokens, rows, facts = entities.links()
+    bare, after_the = expected.first_tokens[:, first_tokens.searchsorted(tokens)]
+    is_likely = bare + after_the * expected.form_words.sum() > _LEAST_MASS
+    # The links of a token with a branch are divided among the forms that the branch tells apart.
+    branching = sorted(
+        {start[0] for start in expected.next_tokens} & set(tokens[is_likely].tolist())
+    )
+    is_plain = is_likely & ~np.isin(tokens, branching)
+    links: dict[tuple[Tokens, int], np.ndarray] = {
+        ((token,), row): own
+        for token, row, own in zip(
+            tokens[is_plain].tolist(), rows[is_plain].tolist(), facts[is_plain], strict=True
         )
-        of_entity = salience[row][:, [SALIENCE.index(name) for name in _OF_ITS_ENTITY]]
-        return Candidates(
-            rows=np.column_stack(
-                [salience, self._agreement(len(salience)), share, salience[:, 0] * whole_phrase]
-            ),
-            row_place=np.zeros(len(salience), int),
-            pronoun_mass=expected.form_words[None, _PRONOUN_COLUMNS] + 1e-9,
-            forms=np.column_stack(forms).astype(float),
-            noun_mass=np.vstack([other, mass[first]]),
-            form_place=np.zeros(len(is_known), int),
-            links=np.column_stack([links, of_entity]),
-            link_row=row,
-            link_form=1 + form,
-            said_pronoun=np.array([PRONOUNS.index(said.pronoun) if said and said.pronoun else -1]),
-            said_form=np.append(False, pieces == said_piece).argmax(0, keepdims=True),
-            said_opening=np.array([OPENINGS.index(said.opening) if said and said.opening else 0]),
+    }
+    for token in branching:
+        for row, call in entities.calls[token]:
+            key = _start_read(call.tokens, expected), row
+            if len(key[0]) > 1:  # more than a short first token has been read
+                call = call._replace(facts=call.facts - {"partial"})
+            links[key] = np.maximum(links.get(key, 0), fact_vector(call))
+
+    # Each form has its first token's probability, times that of the rest, less its longer forms'.
+    shares = {start: _probability_of_rest(start, expected) for start, _ in links}
+    for start in sorted((each for each in shares if each[1:]), key=len):
+        shorter = (start[:size] for size in range(len(start) - 1, 0, -1))
+        if parent := next((each for each in shorter if each in shares), None):
+            shares[parent] -= _probability_of_rest(start, expected)
+    starts = list(shares)
+    firsts = np.array([start[0] for start in starts], dtype=int)
+    share = np.array(list(shares.values())).clip(0)
+    for form in np.flatnonzero(~reader.is_content[firsts]):
+        share[form] *= _may_be_a_name(starts[form], entities, reader, starts_sentence)
+    bare, after_the = expected.first_tokens[:, first_tokens.searchsorted(firsts)] * share
+
+    form_words, is_form_word = expected.form_words.copy(), reader.form_word[firsts] >= 0
+    np.subtract.at(form_words, reader.form_word[firsts[is_form_word]], bare[is_form_word])
+    form_words = form_words.clip(0)
+    # Every determiner goes on as "the" does, with a content word.
+    going_on = after_the / max(expected.content[1].sum(), 0.3)
+    is_capital = reader.is_capital[firsts]
+    mass = np.column_stack(
+        [bare * ~is_capital, bare * is_capital, np.outer(going_on, form_words @ _AS_DETERMINER)]
+    )
+    form_of = {start: form for form, start in enumerate(starts)}
+    ends = np.array([(form_of[start], row) for start, row in links], dtype=int).reshape(-1, 2)
+    link_facts = np.array(list(links.values()), np.float32).reshape(-1, len(CALL_FACTS))
+    return _NounForms(starts, mass, ends[:, 0], ends[:, 1], link_facts, form_words)
+
+
+def _probability_of_rest(start: Tokens, expected: Expected) -> float:
+    probability = 1.0
+    for size in range(1, len(start)):
+        probability *= expected.next_tokens[start[:size]][start[size]]
+    return probability
+
+
+def _may_be_a_name(
+    start: Tokens, entities: Entities, reader: FormReader, starts_sentence: bool
+) -> bool:
+    """Return whether a form whose first token spells a function word stands for its calls.
+
+    It does if the model has read on, as to "Me|gan", or if the capital can only be a name's.
+    """
+    if len(start) > 1:
+        return True
+    is_whole = any(call.tokens == start for _, call in entities.calls[start[0]])
+    return bool(reader.is_capital[start[0]]) and (is_whole or not starts_sentence)
+
+
+def said_pronoun(said: Wording | None, following: Sequence[str]) -> Pronoun | None:
+    """Return the pronoun that a wording is, if any. The words after it tell which "her" it is."""
+    if said and said.pronoun and said.pronoun.word == "her" and any(map(is_content, following[:1])):
+        return Pronoun("her", "she", "possessor")
+    return said.pronoun if said else None
+
+
+def _matches(
+    entities: Entities, words: Sequence[str], said: Wording, own: Agreement, salience: np.ndarray
+) -> np.ndarray:
+    """Return [row, MATCH_FEATURES] for a given noun phrase."""
+    phrase = phrase_of(words, said)
+    matches = entities.phrases.matches(phrase, len(entities))
+    known = dict(
+        zip(
+            (*MATCHES, *AGREEMENT, *SALIENCE),
+            np.column_stack([matches, entities.agreement(), salience]).T,
+            strict=True,
         )
+    )
+    # The two should be of one kind: a person, a thing, or several.
+    agreement = sum(
+        np.exp(known[f"fits_{THIRD_PERSONS[kind]}"] + own.fits[kind]) for kind in (HE, IT, THEY)
+    )
+    log_agreement = np.log(agreement).clip(max=0) * known["noun"]
+    other_name = ~matches.any(1) * known["name"] * phrase.is_name
+
+    is_not = np.column_stack([known[f"is_not_{person}"] for person in THIRD_PERSONS])
+    is_described = known["copula_subject"] + known["before_comma"] > 0
+    signs_of_another = [
+        np.maximum(is_not, own.ruled_out).min(1) * known["noun"],  # no pronoun fits both
+        known["words_clash"],
+        known["is_owner"],
+        known["is_inside"] * known["animate"],  # a thing may be "the city of London"
+        (said.opening == "indefinite") * ~is_described * (1 - known["new"]),
+    ]
+    is_another = np.max(signs_of_another, axis=0)
+    if said.opening != "indefinite":
+        is_another *= 1 - known["same_phrase"]
+    return np.column_stack([matches, other_name, log_agreement, is_another])
+
+
+def _candidates(
+    entities: Entities,
+    gaps: Sequence[str],
+    question: Question,
+    reading: Reading,
+    expected: Expected,
+    whole_phrase: bool,
+) -> Candidates:
+    discourse, place, reader = entities.discourse, question.word, reading.reader
+    entities.read_to(place)
+    salience, agreement = discourse.salience(place), entities.agreement()
+    starts_sentence = ends_sentence(discourse.words, place)
+    first_tokens = reading.wanted[question.text].first_tokens
+    nouns = _noun_forms(entities, reader, first_tokens, expected, starts_sentence)
+
+    is_counted = reader.is_content[[start[0] for start in nouns.starts]]
+    all_nouns = np.append(expected.content[0], nouns.form_words @ _AS_DETERMINER)
+    other_nouns = (all_nouns - nouns.mass[is_counted].sum(0)).clip(1e-9)
+    is_name = nouns.link_facts[:, [CALL_FACTS.index("head"), CALL_FACTS.index("first")]].any(1)
+    names = np.bincount(nouns.link_row, nouns.mass.sum(1)[nouns.link_form] * is_name, len(entities))
+    share = np.log(names / (names.sum() + 1e-12) + 1e-3) * (entities.nouns[: len(entities)] > 0)
+    is_subject = salience[:, SALIENCE.index("clause_subject")]
+    is_beside = is_subject.max() - is_subject
+    is_known = np.arange(1 + len(nouns.starts)) > 0
+    # These two are centred near their usual values, which makes their weights easier to fit.
+    log_mass = np.log(np.append(other_nouns.sum() / 0.3, nouns.mass.sum(1) / 0.01) + 1e-4)
+    log_form_words = np.log(nouns.form_words.sum() / 0.3 + 1e-3)
+    of_entity = salience[nouns.link_row][:, [SALIENCE.index(name) for name in _OF_ITS_ENTITY]]
+
+    uses = [
+        entities.uses[nouns.starts[form][0], row]
+        for form, row in zip(nouns.link_form.tolist(), nouns.link_row.tolist(), strict=True)
+    ]
+
+    said = wording_of(question.wording) if question.wording else None
+    pronoun = said_pronoun(said, discourse.words[place + 1 : place + 2])
+    said_form, matches = 0, np.zeros((len(entities), len(MATCH_FEATURES)))
+    if said and not said.pronoun:
+        tokens = tokens_at(reader, said, discourse.words, gaps, place).tokens
+        forms = (
+            form for form, start in enumerate(nouns.starts, 1) if tokens[: len(start)] == start
+        )
+        said_form = max(forms, key=lambda form: len(nouns.starts[form - 1]), default=0)
+        matches = _matches(entities, question.wording, said, reading.agreement[said], salience)
+    return Candidates(
+        rows=np.column_stack(
+            [salience, agreement, is_beside, share, salience[:, 0] * whole_phrase]
+        ),
+        row_place=np.zeros(len(entities), int),
+        pronoun_mass=nouns.form_words[None, _PRONOUN_COLUMNS] + 1e-9,
+        forms=np.column_stack(
+            np.broadcast_arrays(
+                1, is_known, whole_phrase, starts_sentence, log_mass, log_form_words
+            )
+        ).astype(float),
+        noun_mass=np.vstack([other_nouns, nouns.mass]),
+        form_place=np.zeros(len(is_known), int),
+        links=np.column_stack([nouns.link_facts, of_entity, np.log(uses)]),
+        link_row=nouns.link_row,
+        link_form=1 + nouns.link_form,
+        said_pronoun=np.array([PRONOUNS.index(pronoun) if pronoun else -1]),
+        said_form=np.array([said_form]),
+        said_opening=np.array([OPENINGS.index(said.opening) if said and said.opening else 0]),
+        matches=matches,
+    )
 
 
 def _joined(parts: Sequence[Candidates]) -> Candidates:
@@ -206,32 +309,46 @@ def _joined(parts: Sequence[Candidates]) -> Candidates:
     return Candidates(*arrays)
 
 
-def read(
-    reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]
-) -> tuple[Lexicon, Iterator[tuple[tuple[int, int], Expected]]]:
-    """All that the language model is asked. It reads each place once, in the order of the texts."""
+def nouns_in(texts: Iterable[Text]) -> set[Wording]:
+    """Return the wordings of the texts' kept mentions, apart from pronouns."""
+    wordings = set[Wording]()
+    for text in texts:
+        words = text.plain_words()
+        wordings.update(wording_of(words[each.first : each.last + 1]) for each in text.kept)
+    return {wording for wording in wordings if not wording.pronoun}
+
+
+def read(reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]) -> Reading:
+    """Return what the model says at each question's place, which it reads once and on demand."""
     places = sorted({each[:2] for each in questions})
-    lexicon = Lexicon(reader, {text: texts[text] for text, _ in places})
-    return lexicon, zip(places, reader.expected(texts, places, lexicon.pieces), strict=True)
+    wanted = {
+        number: wanted_of(reader, texts[number], [place for _, place in own])
+        for number, own in groupby(places, lambda place: place[0])
+    }
+    given = (wording_of(each.wording) for each in questions if each.wording)
+    nouns = nouns_in(texts[n] for n in wanted) | {each for each in given if not each.pronoun}
+    expected = zip(places, reader.expected(texts, places, wanted), strict=True)
+    return Reading(reader, read_agreement(reader, nouns), wanted, expected)
 
 
 def batches(
-    texts: Sequence[Text],
-    questions: Sequence[Question],
-    lexicon: Lexicon,
-    expected: Iterable[tuple[tuple[int, int], Expected]],
-    whole_phrases: bool,
+    texts: Sequence[Text], questions: Sequence[Question], reading: Reading, whole_phrases: bool
 ) -> Iterator[Batch]:
-    """`lexicon` and `expected` are what `read` gave, for these mentions or for more."""
+    """Yield the questions' candidates. `reading` is of these mentions, or of more."""
     asked: dict[tuple[int, int], list[int]] = {}
     for number, question in enumerate(questions):
         asked.setdefault(question[:2], []).append(number)
     waiting, rows = list[tuple[int, list[int], Candidates]](), 0
-    for text, places in groupby(expected, lambda each: each[0][0]):
-        entities = _Entities(texts[text], lexicon, lexicon.pieces[text])
-        for place, forms in places:
+    for text, places in groupby(reading.expected, lambda each: each[0][0]):
+        entities, gaps = (
+            Entities(texts[text], reading.reader, reading.agreement),
+            texts[text].gaps(),
+        )
+        for place, expected in places:
             for number in asked.pop(place, ()):
-                own = entities.candidates(questions[number], forms, whole_phrases)
+                own = _candidates(
+                    entities, gaps, questions[number], reading, expected, whole_phrases
+                )
                 waiting.append((number, list(entities.discourse.rows), own))
                 rows += len(own.rows)
             if waiting and (rows > _ROWS_AT_ONCE or len(waiting) > _PLACES_AT_ONCE or not asked):

@@ -5,6 +5,12 @@
     P(e)     ~ M(e)^alpha exp(theta . salience(e))
     P(x | e) = J(e, x) / M(e)
 
+Given a pronoun x, the referent follows from Bayes' rule. A given noun phrase w is compared, whole,
+with each entity's earlier ones:
+
+    P(e | x) ~ P(e) P(x | e)
+    P(e | w) ~ P(e)^beta exp(phi . match(e, w))
+
 candidates.py names the shapes, and terms.py the weights.
 """
 
@@ -25,7 +31,8 @@ class Prediction(NamedTuple):
 
     probability: Tensor  # P(e)
     p_pronoun: Tensor  # P(x is a pronoun | e)
-    likelihood: Tensor  # P(the wording that was said | e), without P_LM, which all rows share
+    likelihood: Tensor  # P(the form that was said | e), without P_LM, which all rows share
+    given_wording: Tensor  # P(e | the whole wording that was said)
 
 
 def sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
@@ -41,6 +48,7 @@ def predict(candidates: Candidates, weights: Mapping[str, Tensor]) -> Prediction
         map(torch.from_numpy, candidates)
     )
     places, every_row = len(pronoun_mass), torch.arange(len(rows))
+    *said, matches = said
     pronoun, form, opening = (each[place] for each in said)
 
     def factors(group: str, features: Tensor) -> Tensor:
@@ -69,4 +77,9 @@ def predict(candidates: Candidates, weights: Mapping[str, Tensor]) -> Prediction
     log_mass = normalised(mass, place).log()
     combined = mass * factors("combiner", torch.column_stack([rows, log_mass]))[:, 0]
     likelihood = torch.where(pronoun >= 0, said_pronoun, said_noun) / mass
-    return Prediction(normalised(combined, place), as_pronoun / mass, likelihood)
+    probability = normalised(combined, place)
+
+    prior = probability.detach().clamp_min(1e-12)  # so that fitting the match leaves P(e) alone
+    match = factors("match", torch.column_stack([rows, matches, prior.log()]))[every_row, opening]
+    given_wording = normalised(prior * torch.where(pronoun >= 0, likelihood.detach(), match), place)
+    return Prediction(probability, as_pronoun / mass, likelihood, given_wording)

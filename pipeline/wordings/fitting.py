@@ -11,12 +11,15 @@ from pipeline.text.texts import Text
 from pipeline.wordings.candidates import Candidates, batches, read
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
-from pipeline.wordings.terms import TERMS
+from pipeline.wordings.terms import CLASH, TERMS
 
 _PRECISION = 0.5  # of a normal prior on each weight
 _WORDING_WEIGHT = 0.25  # of log P(x | e) beside log P(e); chosen on development splits
 _PASSES, _LEAST_STEPS, _LEARNING_RATE = 15, 200, 0.1
 _DECIMALS = 3
+# In a corpus, most clashes of gender, number or wording are our own misreadings, so their fitted
+# weight is too mild for a clear case. It is lowered afterwards, so that no other makes up for it.
+_CLASH_PENALTY = 4.5
 
 Example = tuple[Candidates, np.ndarray]  # with the row of each answer
 
@@ -31,12 +34,12 @@ def fit(
 def _examples(
     reader: FormReader, nested: Sequence[Text], flat: Sequence[Text]
 ) -> Iterator[Example]:
-    lexicon, found = read(reader, nested, _questions(nested))
-    expected = list(found)
+    reading = read(reader, nested, _questions(nested))
+    reading = reading._replace(expected=list(reading.expected))
     for texts, whole_phrases in ((nested, False), (flat, True)):
         answers = [each.entity for text in texts for each in text.kept]
         for numbers, entities, candidates in batches(
-            texts, _questions(texts), lexicon, expected, whole_phrases
+            texts, _questions(texts), reading, whole_phrases
         ):
             firsts = np.flatnonzero(np.diff(candidates.row_place, prepend=-1))
             yield (
@@ -47,8 +50,9 @@ def _examples(
 
 def _questions(texts: Sequence[Text]) -> list[Question]:
     return [
-        Question(number, each.first, text.document.words[each.first : each.last + 1])
+        Question(number, each.first, words[each.first : each.last + 1])
         for number, text in enumerate(texts)
+        for words in [text.plain_words()]
         for each in text.kept
     ]
 
@@ -64,7 +68,7 @@ def _fitted(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
             candidates, answers = examples[index]
             found = predict(candidates, weights)
             wording = _WORDING_WEIGHT * found.likelihood[answers].log()
-            loss = -(found.probability[answers].log() + wording).sum()
+            loss = -((found.probability * found.given_wording)[answers].log() + wording).sum()
             penalty = _PRECISION / 2 * torch.cat(list(weights.values())).square().sum()
             optimiser.zero_grad()
             (loss + penalty / size).backward()
@@ -73,7 +77,7 @@ def _fitted(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
             bar.update()
     return {
         group: {
-            name: round(w, _DECIMALS)
+            name: round(w - _CLASH_PENALTY * (name == CLASH), _DECIMALS)
             for name, w in zip(t.names, weights[group].tolist(), strict=True)
         }
         for group, t in TERMS.items()

@@ -8,9 +8,12 @@ import numpy as np
 
 from pipeline.base.errors import UserError, called
 from pipeline.inference.referents import Forecast, Question
+from pipeline.text.forms import wording_of
 from pipeline.text.language import is_english
 from pipeline.text.texts import Text
-from pipeline.wordings.candidates import batches, read
+from pipeline.wordings.agreement import read_agreement
+from pipeline.wordings.candidates import batches, nouns_in, read, said_pronoun
+from pipeline.wordings.entities import Entities
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
 from pipeline.wordings.weights import Weights
@@ -39,6 +42,23 @@ class WordingReferents:
     def reader(self) -> FormReader:
         return FormReader(self._network)
 
+    def agreeing(
+        self, texts: Sequence[Text], questions: Sequence[Question]
+    ) -> list[list[int] | None]:
+        """Return, for each question, the entities that its pronoun could mean.
+
+        That goes by person, gender, number and the clause's subject, and not by what is likely.
+        It is None for a pronoun such as "that", which agrees with anything.
+        """
+        agreement = read_agreement(self.reader, nouns_in(texts))
+        found = []
+        for text, place, wording in questions:
+            entities = Entities(texts[text], self.reader, agreement)
+            entities.read_to(place)
+            pronoun = said_pronoun(wording_of(wording), texts[text].document.words[place + 1 :])
+            found.append(entities.agreeing(pronoun, place) if pronoun else None)
+        return found
+
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[Forecast]:
@@ -46,13 +66,13 @@ class WordingReferents:
         require_english(texts)
         weights = self._weights.tensors()
         found = read(self.reader, texts, questions)
-        for numbers, entities, candidates in batches(texts, questions, *found, whole_phrases):
+        for numbers, entities, candidates in batches(texts, questions, found, whole_phrases):
             bounds = np.cumsum([1 + len(each) for each in entities])[:-1]
             parts = (
                 np.split(each.double().numpy(), bounds) for each in predict(candidates, weights)
             )
-            for number, known, prior, p_pronoun, likelihood in zip(
+            for number, known, prior, p_pronoun, _, given_wording in zip(
                 numbers, entities, *parts, strict=True
             ):
-                joint = prior * likelihood if questions[number].wording else prior
+                joint = given_wording if questions[number].wording else prior
                 yield Forecast(number, known, joint / joint.sum(), np.nan, p_pronoun)

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 
 from pipeline.text.forms import OPENINGS, PERSONS, PRONOUNS
-from pipeline.wordings.candidates import FORM_FEATURES, LINK_FEATURES, ROW_FEATURES
+from pipeline.wordings.candidates import FORM_FEATURES, LINK_FEATURES, MATCH_FEATURES, ROW_FEATURES
 from pipeline.wordings.discourse import SALIENCE
 from pipeline.wordings.reader import THIRD_PERSONS
 
 # A feature, and the forms for which it counts: those with any of these labels, or else all.
 Term = Mapping[str, Collection[str]]
+
+CLASH = "clash"  # the name of the term for what an entity can hardly be called
 
 
 class Terms:
@@ -40,12 +42,15 @@ def _crossed(feature: str, labels: Sequence[str]) -> dict[str, Term]:
     return {f"{feature}: {each}": {feature: each.split()} for each in labels}
 
 
-# The resolver tells pronouns apart by person and case. A reflexive is resolved like a possessor.
-_ROLES = [(each.person, each.case.replace("reflexive", "possessor")) for each in PRONOUNS]
+# The resolver tells pronouns apart by person and case.
+_ROLES = [(each.person, each.case) for each in PRONOUNS]
 PRONOUN_ROLES = list(dict.fromkeys(_ROLES))
 ROLE_OF_PRONOUN = torch.tensor([PRONOUN_ROLES.index(each) for each in _ROLES])
 _OPENINGS = [[each] for each in OPENINGS]
-_OF_KNOWN = [*SALIENCE[1:], "animate"]
+_FITTED_MATCHES = [name for name in MATCH_FEATURES if name != "is_another"]
+# A corpus's first entity is its topic, but a stimulus's is merely its subject. So it has no weight.
+_SALIENCE = [name for name in SALIENCE if name != "first_entity"]
+_OF_KNOWN = [*_SALIENCE[1:], "animate"]
 
 TERMS = {
     # r(entity | pronoun)
@@ -53,7 +58,8 @@ TERMS = {
         ROW_FEATURES,
         PRONOUN_ROLES,
         {
-            **_each([*_OF_KNOWN, "log_share_of_names"]),
+            **_each([name for name in _OF_KNOWN if name != "clause_subject"]),
+            **_each(["log_share_of_names"]),
             "has had this person": {f"ever_{each}": [each] for each in PERSONS[:-1]},
             "last had this person": {f"last_{each}": [each] for each in PERSONS[:-1]},
             "its nouns fit": {f"fits_{each}": [each] for each in THIRD_PERSONS},
@@ -67,6 +73,13 @@ TERMS = {
             **_crossed("log_mentions_back", ["i we you", "it this"]),
             **_crossed("current_subject", ["object", "possessor"]),
             **_crossed("latest", ["object", "possessor"]),
+            **_crossed("clause_subject", ["subject", "possessor"]),
+            **_crossed("new", ["reflexive"]),
+            "its gender fits": {"leans_he": ["he"], "leans_she": ["she"]},
+            CLASH: {
+                **{f"is_not_{each}": [each] for each in THIRD_PERSONS},
+                **{"clause_subject": ["object"], "beside_clause_subject": ["reflexive"]},
+            },
         },
     ),
     # r(entity | noun form), which is raised for the entities that have been called by its piece
@@ -77,6 +90,8 @@ TERMS = {
             **_each([*_OF_KNOWN, "new_whole_phrase"]),
             **_crossed("new", OPENINGS),
             **_crossed("name", ["capital"]),
+            **_crossed("copula_subject", ["indefinite"]),
+            **_crossed("before_comma", ["capital"]),
         },
     ),
     "link": Terms(
@@ -106,10 +121,24 @@ TERMS = {
             **_crossed("known_piece", ["lower_case", "capital", " ".join(OPENINGS[2:])]),
             **_crossed("whole_phrase", ["lower_case", "capital"]),
             **_crossed("sentence_start", ["capital"]),
+            **_crossed("log_mass", ["lower_case", "capital", " ".join(OPENINGS[2:])]),
+            **_crossed("log_form_words", ["lower_case", "capital"]),
         },
     ),
     # theta, and last alpha - 1
     "combiner": Terms(
-        [*ROW_FEATURES, "log_mass"], [()], _each([*SALIENCE, "new_whole_phrase", "log_mass"])
+        [*ROW_FEATURES, "log_mass"], [()], _each([*_SALIENCE, "new_whole_phrase", "log_mass"])
+    ),
+    # Whom a given noun phrase means, and last the power of P(e) less 1
+    "match": Terms(
+        [*ROW_FEATURES, *MATCH_FEATURES, "log_prior"],
+        _OPENINGS,
+        {
+            **_each([*_OF_KNOWN, "new_whole_phrase", *_FITTED_MATCHES, "log_prior"]),
+            **_crossed("new", OPENINGS),
+            **_crossed("same_head", ["lower_case", "capital", "indefinite quantified"]),
+            **_crossed("same_phrase", ["capital", "indefinite quantified"]),
+            CLASH: {"is_another": ()},
+        },
     ),
 }

@@ -13,7 +13,7 @@ from pipeline.config import Section
 from pipeline.wordings.terms import TERMS
 
 BUILTIN = Path(__file__).with_name("weights.json")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Weights(Section):
@@ -29,6 +29,11 @@ class Weights(Section):
         values = read_json(path)
         values = values if isinstance(values, dict) else {}
         check_format(path, values.get("format_version"), FORMAT_VERSION)
+        if values["format_version"] < FORMAT_VERSION:
+            raise UserError(
+                f"{path} was fitted to what an earlier release read of a wording, which was only "
+                "its first token. `entitylm fit-referents` writes it anew."
+            )
         found = validate(cls, values, str(path))
         for group, terms in TERMS.items():
             if wrong := set(terms.names) ^ set(found.weights.get(group, ())):

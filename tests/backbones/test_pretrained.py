@@ -160,11 +160,11 @@ def test_generating_goes_past_the_context_and_follows_the_model(folders, family)
     assert pipeline.to_text(rows) != model.sample("[the ferry]1 left", length=30, seed=2)
 
     tokenizer, ids, network = reference(folders / family, "")
-    draws = model.scorer._network.draw([0], temperature=0, seed=0)
     for _ in range(8):
         likeliest = 1 + network(ids).logits[:, -1, 1 : len(tokenizer)].argmax(1, keepdim=True)
-        assert next(draws) == likeliest
         ids = torch.cat([ids, likeliest], dim=1)
+    words = "".join(pipeline.generate(model, length=16, temperature=0)["word"])
+    assert words.startswith("".join(tokenizer.decode(ids[0, 1:]).split()).rstrip("\ufffd"))
 
 
 def test_the_commands(folders, tmp_path):

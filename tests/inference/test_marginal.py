@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.inference.gold import score_gold
+from pipeline.inference.gold import SumsOutItself, score_gold
 from pipeline.inference.marginal import (
     FilterSettings,
-    SumsOutItself,
     draw,
     score_marginal,
     score_runs,

@@ -1,6 +1,7 @@
 """What an experiment needs beside scores: samples in a table, a plot, and what made each output."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,29 @@ def test_the_plot_has_each_conditions_mean_and_interval(tmp_path):
     drawn = (tmp_path / "p.svg").read_text()
     assert "$a$ &lt;b&gt;" in drawn
     assert "_other" in drawn
+
+
+def test_the_plot_has_paired_differences_for_both_models(tmp_path):
+    items = ITEMS.assign(Item=np.repeat(list("abcd"), 2)).iloc[[0, 1, 3, 2, 4, 5, 6]]
+    models = [pipeline.load_model(each) for each in (MODEL, released_model("rnn_small"))]
+    rows = pipeline.score(models[0], items, text_column=REGIONS, unit="region", against=models[1])
+    table = pipeline.plot_regions(rows, tmp_path / "p.svg", condition_column="condition")
+    for model, column in zip(models, ("surprisal", "against_surprisal"), strict=True):
+        bits = rows.query("region == 'critical'").pivot(index="Item", columns="condition")[column]
+        gaps = (bits["_other"] - bits["$a$ <b>"]).dropna()
+        own = table[table["model"] == model.about["model"]].set_index(["condition", "region"])
+        found = own.loc["_other", "critical"]
+        assert (found["pairs"], found["difference"]) == (3, pytest.approx(gaps.mean()))
+        ends = found[["difference_low", "difference_high"]].tolist()
+        assert ends == pytest.approx([gaps.min(), gaps.max()])  # as three items resample
+    assert "Paired difference" in (tmp_path / "p.svg").read_text()
+
+    rows = rows.rename(columns={"Item": "frame"})
+    again = partial(pipeline.plot_regions, rows, tmp_path / "p.svg", condition_column="condition")
+    assert "difference" not in again()
+    pd.testing.assert_frame_equal(again(pair_column="frame"), table)
+    with pytest.raises(pipeline.UserError, match="No value of 'document'"):
+        again(pair_column="document")
 
 
 def test_a_plot_that_cannot_be_drawn_names_the_cause(tmp_path):

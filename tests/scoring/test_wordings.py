@@ -1,24 +1,32 @@
 """Referents from a language model's wordings, on a tiny random model that knows some English."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 import transformers
+from scipy.special import log_softmax
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import pipeline
 from pipeline.corpus.collect import annotated_texts
 from pipeline.inference.referents import Question
+from pipeline.inputs.blanks import without_blank
+from pipeline.scoring import coding
+from pipeline.scoring.annotation import Found
 from pipeline.scoring.continuations import Continuation
+from pipeline.scoring.mentions import question_after
 from pipeline.scoring.wordings import refitted
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
+from pipeline.text.marks import Token
 from pipeline.text.raw import marked_text
 from pipeline.wordings import candidates, fitting
 from pipeline.wordings.equations import predict
+from pipeline.wordings.reader import Branch, Wanted
 from pipeline.wordings.terms import ROLE_OF_PRONOUN, TERMS
 from pipeline.wordings.weights import BUILTIN, Weights
 from tests.corpus.writers import jsonlines, write
@@ -83,24 +91,225 @@ def test_the_reader_gives_the_networks_own_probabilities(folder, model):
 
     reader = model.referents.reader
     text = marked_text(0, "Mary met the miller. She left", model.vocabulary, False, "")
-    inside, at_start = reader.expected([text], [(0, 2), (0, 5)], {0: ["dog", "mary"]})
+    dog, mary, man = (tokenizer(word).input_ids[0] for word in (" dog", " Mary", " man"))
+    branches = {2: [Branch(False, (mary,))], 5: [Branch(True, (dog, mary))]}
+    following_them = {(mary,): [dog], (dog,): [mary], (dog, mary): [man]}
+    wanted = Wanted(np.array([dog, mary]), following_them, branches)
+    inside, at_start = reader.expected([text], [(0, 2), (0, 5)], {0: wanted})
     she = inside.form_words[FORM_WORDS.index("she")]
     assert she == pytest.approx(following("Mary met", " she", " She").sum(), rel=1e-3)
     for found, prefix in (
-        (inside.pieces[0], "Mary met"),
-        (inside.pieces[1], "Mary met the"),
-        (at_start.pieces[1], "Mary met the miller. The"),
+        (inside.first_tokens[0], "Mary met"),
+        (inside.first_tokens[1], "Mary met the"),
+        (at_start.first_tokens[1], "Mary met the miller. The"),
     ):
-        np.testing.assert_allclose(found, np.diag(following(prefix, " dog", " Mary")), rtol=1e-3)
-    fits = following("As for the miller,", " he", " she", " it", " they")
+        np.testing.assert_allclose(found, following(prefix, " dog", " Mary"), rtol=1e-3)
+    for found, prefix, word in (
+        (inside.next_tokens[mary,][dog], "Mary met Mary", " dog"),
+        (at_start.next_tokens[dog,][mary], "Mary met the miller. The dog", " Mary"),
+        (at_start.next_tokens[dog, mary][man], "Mary met the miller. The dog Mary", " man"),
+    ):
+        np.testing.assert_allclose(found, following(prefix, word), rtol=1e-3)
+    fits = following("Then the miller prided", " himself", " herself", " itself", " themselves")
     np.testing.assert_allclose(np.exp(reader.agreement(["the miller"])[0]), fits / fits.sum(), 1e-3)
+
+
+def forms_after(model, prefix):
+    text = marked_text(0, prefix, model.vocabulary, False, "")
+    asked = [Question(0, len(text.document.words))]
+    reading = candidates.read(model.referents.reader, [text], asked)
+    ((*_, own),) = candidates.batches([text], asked, reading, False)
+    return own
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(
+    ("prefix", "told_apart_by"),
+    [
+        ("[Shea]1 met", [" Shea"]),  # its first token is the pronoun
+        ("[Mary dog]1 met [Mary man]2 because", [" Mary dog", " Mary man"]),
+    ],
+)
+def test_a_wording_is_read_until_it_is_told_from_the_others(
+    folder, model, monkeypatch, prefix, told_apart_by
+):
+    monkeypatch.setattr(candidates, "_LEAST_MASS", 0)
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    given = [0, *tokenizer(re.sub(r"\[|\]\d", "", prefix)).input_ids]
+    own = forms_after(model, prefix)
+    for row, wording in enumerate(told_apart_by, 1):
+        tokens = tokenizer(wording).input_ids
+        assert len(tokens) == 2
+        probs = network(torch.tensor([given + tokens])).logits[0, -3:-1].softmax(1)
+        expected = float(probs[0, tokens[0]] * probs[1, tokens[1]])
+        masses = own.noun_mass[own.link_form[own.link_row == row], OPENINGS.index("capital")]
+        assert np.isclose(masses, expected, rtol=1e-3, atol=0).any()
+
+
+@pytest.mark.parametrize(
+    ("prefix", "entity"),
+    [
+        *(
+            (f"[The old man]1 met [the old dog]2. [The old {n}]?", e)
+            for n, e in (("man", "1"), ("dog", "2"))
+        ),
+        ("[The old man]1 met [the young man]2. [The old man]?", "1"),
+        ("[Jo Smith]1 met [Jo Brown]2. [Jo Brown]?", "2"),
+        ("[Mr. Hale]1 met [Mrs. Hale]2. [Mrs. Hale]?", "2"),
+        ("[Mary]1 met [Will]2. [Will]?", "2"),
+        ("[[Mary]1 and [Jo]2]3 left. [Jo]?", "2"),
+        ("[Mary]1 met [Jo]2 because [Jo's sister]?", "new"),
+        ("[Mary]1 met [Jo]2 because [the sister of Jo]?", "new"),
+    ],
+)
+def test_a_given_wording_counts_in_full(model, prefix, entity):
+    rows = pipeline.next_referent(model, prefix)
+    assert rows["entity"][rows["probability"].idxmax()] == entity
+
+
+# What a model says after "Then PHRASE prided": log odds of he, she, it and they
+_HE, _SHE = [0, -7, -7, -7], [-5, 0, -6, -6]
+SAID = {"the man": _HE, "the woman": _SHE, "John": _HE, "Bill": _HE, "Mary": _SHE, "Anna": _SHE}
+SAID |= {"the surgeon": [0, -4, -6, -7], "the nurse": [-3, 0, -5, -5], "the car": [-5, -5, 0, -6]}
+SAID |= {"the female": _SHE, "the female surgeon": [-1, 0, -5, -5], "the old": [0, -1, -2, -1]}
+SAID |= {"the chief": _HE, "the chief nurse": [-3, 0, -5, -5], "Mary and John": _HE}
+
+
+@pytest.fixture
+def knowing(folder, monkeypatch):
+    """The tiny model, with a real one's knowledge of gender and number."""
+    model = pipeline.load_model(f"hf:{folder}")
+    answers = lambda asked: [log_softmax(SAID.get(each, [0.0] * 4)) for each in asked]  # noqa: E731
+    monkeypatch.setattr(model.referents.reader, "agreement", answers)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("prefix", "possible"),
+    [
+        ("[Mary]1 met [Anna]2 because [he]?", []),
+        ("[Mary]1 met [John]2 because [he]?", [2]),
+        ("[Mary]1 met [John]2. [They]?", []),
+        ("[[Mary]1 and [John]2]3 left. [They]?", [3]),
+        ("[Mary]1 bought [the car]2. [It]?", [2]),
+        ("[The surgeon]1 met [the old nurse]2 because [she]?", [1, 2]),
+        ("[The female surgeon]1 left because [he]?", []),
+        ("[The chief nurse]1 left because [she]?", [1]),
+        ("[The surgeon]1 said [she]1 left because [he]?", []),
+        ("[John]1 hurt [him]?", []),
+        ("[John]1 said that [Bill]2 did not want to talk to [him]?", [1]),
+        ("[John]1 said that [Bill]2 hurt [himself]?", [2]),
+        ("[John]1 said [he]?", [1]),
+        ("[John]1 said the dog bit [him]?", [1]),
+        ("A friend of [John]1 hurt [him]?", [1]),
+    ],
+)
+def test_a_pronoun_hardly_ever_means_an_entity_that_it_cannot(knowing, prefix, possible):
+    text, question = question_after(0, marked_text(0, prefix, knowing.vocabulary, False, ""))
+    assert knowing.referents.agreeing([text], [question]) == [possible]
+    given = pipeline.next_referent(knowing, prefix).set_index("entity")["probability"]
+    if "himself" not in prefix:  # a reflexive's own weights are fitted
+        assert given.drop(["new", *map(str, possible)]).sum() < 0.2
+
+
+@pytest.mark.parametrize("blank", ["...", " \u2026", " . . .", " ______", " ____.", " -----"])
+def test_dots_or_a_line_stand_for_the_blank(model, blank):
+    for prefix in (PREFIX, PREFIX + " [she]?"):
+        plain, dotted = (pipeline.next_referent(model, [prefix + end]) for end in ("", blank))
+        pd.testing.assert_frame_equal(plain, dotted)
+        plain, dotted = (pipeline.generate(model, prefix + end, length=3) for end in ("", blank))
+        pd.testing.assert_frame_equal(plain, dotted)
+    assert without_blank(f"John. {blank.strip()}") == "John."
+
+
+@pytest.mark.parametrize(
+    "first", ["[[Mary]1 and [Jo]2]3 left.", '["Mary"]1, [Jo]2 and', "[[2]1 men]2"]
+)
+def test_a_list_that_opens_with_brackets_is_no_json(folder, tmp_path, first):
+    write(tmp_path / "items.txt", f"{first}\n{PREFIX}\n")
+    assert "the miller" in cli(tmp_path, "next", f"hf:{folder}", "items.txt", "--lines").stdout
+    write(tmp_path / "items.txt", '[["Mary", "left"], ["Jo"]]')
+    assert "JSON" in cli(tmp_path, "next", "none", "items.txt", "--lines", fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("next", "[Ann]1 met [Jo"),
+        ("generate", "--prompt", "[Ann]1 met [Jo"),
+        ("score", "a.txt", "--marked"),
+    ],
+)
+def test_bad_marks_are_reported_before_the_model_loads(tmp_path, command):
+    write(tmp_path / "a.txt", "[Ann]1 met [Jo")
+    name, *arguments = command
+    assert "never closed" in cli(tmp_path, name, "hf:no/such", *arguments, fails=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("prompt", "added", "spans", "expected"),
+    [
+        ("[Mary]1 met [John]2 because", "he was ill .", [(4, 4)], ("2", "he", "pronoun")),
+        ("[Mary]1 met [Anna]2 because", "he was ill .", [(4, 4)], ("new", "he", "pronoun")),
+        ("[Mary]1 met [John]2 because", "of Mary .", [(5, 5)], ("1", "Mary", "name")),
+        (
+            "[Mary]1 met [John]2 because",
+            "his car broke",
+            [(4, 4), (4, 5)],
+            ("new", "his car", "possessive"),
+        ),
+        ("[Mary]1 met [John]2 because [she]?", "saw John .", [(6, 6)], ("1", "she", "pronoun")),
+        ("[Mary]1 met [Anna]2 because [she]?", "was ill .", [], (pd.NA, "she", "pronoun")),
+        ("[Mary]1 met [John]2 because", "of .", [], (pd.NA, pd.NA, pd.NA)),
+    ],
+)
+def test_a_continuation_is_coded_by_its_first_mention(
+    knowing, monkeypatch, prompt, added, spans, expected
+):
+    assert coded_as(knowing, monkeypatch, prompt, added, [[span] for span in spans]) == list(
+        expected
+    )
+
+
+def coded_as(model, monkeypatch, prompt, added, clusters):
+    monkeypatch.setattr(coding, "annotated", lambda _, texts: [Found(texts[0], clusters, [])])
+    text = model.as_prompt(marked_text(0, prompt, model.vocabulary, False, ""))
+    words = [Token(word, 0, None, False) for word in added.split()]
+    (row,) = coding.coded(model, None, [(text, words)]).itertuples(index=False)
+    assert row.model_labelled
+    return [row.referent, row.wording, row.form]
+
+
+@pytest.mark.parametrize(
+    ("linked", "after_mary", "referent"),
+    [(0, 5, "1"), (2, -5, "2"), (2, 5, pd.NA), (0, 0.2, pd.NA)],
+)
+def test_a_contested_pronoun_needs_the_model_and_the_resolver_to_agree(
+    knowing, monkeypatch, linked, after_mary, referent
+):
+    def scores(_, texts, wanted):
+        read = [
+            " ".join(text.document.words[: own.word])
+            for text, own in zip(texts, wanted, strict=True)
+        ]
+        assert read == [f"Mary met Anna because {name}" for name in ("Mary", "Anna")]
+        return pd.DataFrame({"log_probability": [after_mary, 0]})
+
+    monkeypatch.setattr(type(knowing), "log_probabilities", scores)
+    prompt, clusters = "[Mary]1 met [Anna]2 because [she]?", [[(linked, linked), (4, 4)]]
+    assert coded_as(knowing, monkeypatch, prompt, "was ill .", clusters) == [
+        referent,
+        "she",
+        "pronoun",
+    ]
 
 
 def test_the_equations_equal_a_sum_over_every_form(model):
     text = marked_text(0, STORY, model.vocabulary, False, "")
     asked = [Question(0, len(text.document.words), ["the", "miller"])]
     read = candidates.read(model.referents.reader, [text], asked)
-    ((*_, own),) = candidates.batches([text], asked, *read, False)
+    ((*_, own),) = candidates.batches([text], asked, read, False)
     torch.manual_seed(0)
     weights = {group: torch.randn(len(terms.names)) / 3 for group, terms in TERMS.items()}
 
@@ -217,6 +426,10 @@ def test_marks_that_a_command_or_a_model_cannot_take(model):
     [
         ("Mary met John", True),
         ("Zo\u00eb van der Berg saw the \u6771\u4eac office", True),
+        ("Mary envies John", True),
+        ("Mary daxed John", True),
+        ("Maria erschreckte Hans . Sie", False),
+        ("Marie effraie Jean .", False),
         ("Marie a vu Jean parce que", False),
         ("Mar\u00eda asust\u00f3 a Juan porque", False),
         ("\u041c\u0430\u0448\u0430 \u0443\u0448\u043b\u0430", False),
@@ -274,13 +487,16 @@ def test_refitted_weights_learn_a_corpus_and_serve_every_command(folder, corpus,
         assert told in cli(home, *arguments, fails=True).stderr
 
 
-def test_the_task_asks_every_model_about_the_same_mentions(model, corpus):
+def test_the_task_asks_every_model_about_the_same_mentions(model, corpus, caplog):
+    caplog.set_level("INFO", "pipeline")
     trained = pipeline.load_model(released_model("entitynlm"))
     ours, theirs = (pipeline.task("referents", each, on=corpus) for each in (trained, model))
     rows = pipeline.score_mentions(trained, corpus)
-    assert ours["value"].tolist() == pytest.approx(
-        [(rows["rank"] == 1).mean(), rows["surprisal"].mean()]
-    )
+    own = np.array([(rows["rank"] == 1).mean(), rows["surprisal"].mean()])
+    assert ours["value"].tolist() == pytest.approx([*own, *(own - ours["baseline_value"][:2])])
+    assert ours["measure"][3] == "bits_minus_salience"
+    assert ours["low"][3] <= ours["value"][3] <= ours["high"][3]
+    assert "5 overlap a mention that stays (overlap: outermost)" in caplog.text
     assert ours["baseline_value"].tolist() == theirs["baseline_value"].tolist()
     with pytest.raises(pipeline.UserError, match=r"cannot do the task referents.*plain"):
         pipeline.task("referents", released_model("rnn_small"), on=corpus)

@@ -7,10 +7,12 @@ from pathlib import Path
 from pipeline.base.errors import quoted
 from pipeline.corpus.readers.text import binary_type, read_head
 
+# Brackets also mark mentions, as in [[Mary]1 and [John]2]3. So a value must follow them.
+_JSON = r'\{\s*"|(\[\s*)+(\{\s*"|"[^"\n]*"\s*(,\s*["\[]|\]\s*([,\]]|$))|[-\d.]+\s*,|\]\s*[,\]])'
 _MARKUP = {
     "an RTF document": r"\{\\rtf",
     "HTML or XML": r"<(\?xml|!--|!doctype|(html|meta|p)[\s>]|(\w\w+)[\s>](?s:.*?)</\3>)",
-    "JSON without `sentences` and `clusters`": r'\{\s*"|\[\s*[{\["]',
+    "JSON without `sentences` and `clusters`": _JSON,
     "LaTeX": r"(%.*\s*)*+\\(documentclass|begin|section|chapter)\b",
     "subtitles": r"WEBVTT|\d+\n\d\d:\d\d:\d\d[,.]\d+ -->",
     "a Praat TextGrid": r'File type = "ooTextFile',
