@@ -1,10 +1,10 @@
 """Fitting the weights by which a pretrained model predicts referents."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import pandas as pd
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from pipeline.api.models import Place, loaded
 from pipeline.api.tasks import Split
@@ -24,6 +24,7 @@ class _Arguments(Section):
     limit: PositiveInt | None
     split: Split | None
     widen_heads: bool
+    new_bias: Annotated[float, Field(ge=-10, le=10)]
 
 
 def fit_referents(
@@ -34,13 +35,18 @@ def fit_referents(
     split: Split | None = None,
     limit: int | None = None,
     widen_heads: bool = False,
+    new_bias: float = 0.0,
 ) -> pd.DataFrame:
-    """A row per weight, fitted to the corpus `on`. `out` is a file for `referent_weights`."""
+    """Return a row per weight, fitted to the corpus `on`, and write the weights to `out`.
+
+    That file serves as `referent_weights`. `new_bias` is added to the fitted log odds of a new
+    entity, for use on texts in which new entities are rarer or commoner than in the corpus.
+    """
     from pipeline.corpus.part import read_part
     from pipeline.scoring.wordings import fitted_weights
     from pipeline.tasks._task import Options
 
-    given = {"split": split, "limit": limit, "widen_heads": widen_heads}
+    given = {"split": split, "limit": limit, "widen_heads": widen_heads, "new_bias": new_bias}
     validate(_Arguments, given, "Wrong argument")
     if loaded(model).scorer.untouched_network is None:
         raise UserError(
@@ -52,6 +58,8 @@ def fit_referents(
     read = read_part(Path(on), split, params.corpus, rules, "train")
     texts = Options(params, limit).some(list(read.values()))
     found = fitted_weights(model, texts, rules)
+    combiner = found.weights["combiner"]
+    combiner["new"] = round(combiner["new"] + new_bias, 3)
     rows = [(group, *each) for group, own in found.weights.items() for each in own.items()]
     table = pd.DataFrame(rows, columns=["group", "name", "weight"])
     stamped(table, model, on=on, documents=len(texts), referent_weights=None, **given)

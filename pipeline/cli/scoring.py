@@ -308,6 +308,7 @@ def generate(
 @click.option("--split", type=options.SPLIT, help="Default: a named training split, else all.")
 @click.option("--limit", type=click.IntRange(1), help="Fit on this many evenly spaced documents.")
 @click.option("--widen-heads", is_flag=True, help="The corpus marks only each phrase's head.")
+@click.option("--new-bias", type=float, default=0.0, help="Add it to the log odds of a new entity.")
 @options.device
 @options.force
 def fit_referents(model: str, out: Path, device: Any, force: bool, **given: Any) -> None:
