@@ -132,6 +132,9 @@ def test_scoring(run_page):
     assert (regions["surprisal"] > 0).all()
     sums = pd.read_csv("next.csv").groupby("prefix")["probability"].sum()
     assert sums.tolist() == pytest.approx([1] * 96)
+    samples = pd.read_csv("samples.csv")
+    assert len(samples) == 96 * 10
+    assert {"verb", "bias", "names", "prompt", "referent", "wording", "form"} <= set(samples)
 
 
 def test_the_mixed_models(networks, tmp_path):
@@ -148,7 +151,11 @@ def test_the_mixed_models(networks, tmp_path):
     lines = "".join(blocks("scoring.md", "sh")).splitlines()
     needed = [line for line in lines if line.endswith((" next.csv", " mentions.csv"))]
     bash(tmp_path, "\n".join(needed), PYTHONPATH=str(ROOT))
-    (tmp_path / "models.R").write_text(*blocks("scoring.md", "r"))
+    # A random model writes no referents, so these are drawn. test_scoring checks the columns.
+    samples = pd.concat([pd.read_csv(tmp_path / "continuations.csv")] * 3)
+    samples["referent"] = random.Random(0).choices(["1", "2", "new", ""], k=len(samples))
+    samples.to_csv(tmp_path / "samples.csv")
+    (tmp_path / "models.R").write_text("".join(blocks("scoring.md", "r")))
     effects = re.findall(r"^(\w+) +-?\d", shell(tmp_path, "Rscript", "models.R").stdout, re.M)
     assert {"biassubject", "promptpronoun", "surprisal"} <= set(effects)
 

@@ -3,7 +3,9 @@
 A resolver finds the first mention. Whom it means is left empty unless the evidence agrees:
 
 - A name or noun is compared with the prompt's own, as `next` does for `[the old man]?`.
-- A pronoun means the only entity that it can agree with, or a new one if there is none.
+- A pronoun means the only entity that it can agree with, or a new one if there is none. But
+  "they" may then mean two of the prompt's entities together, and so gets no label.
+- A pronoun does not mean someone whom its own clause goes on to name, as in "he knew Mark".
 - Among several, the words after the pronoun decide. The language model must find them clearly
   likelier with one entity's wording in its place, and the resolver must link it to that entity.
 
@@ -12,6 +14,7 @@ So a pronoun's label never rests on the probabilities that `next` gives for it, 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -37,6 +40,7 @@ NEW = "new"
 _SURE = 0.8  # the least probability of a noun phrase's referent
 _CLEARLY_LIKELIER = 1.0  # in nats, of the words after a pronoun
 _MOST_WORDS_AFTER = 20
+_COORDINATORS = ("and", "but", "or", "so", "yet", "while", "because", "though", "although")
 
 
 class _Story(NamedTuple):
@@ -151,10 +155,13 @@ def _of_pronouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
         if entities is None:
             continue
         if len(entities) > 1:
+            entities = _not_named_in_its_clause(story, entities) or entities
+        if len(entities) > 1:
             contested[number] = entities
         elif not entities:
-            labels[number] = NEW
-        elif _is_personal(story) or story.linked == set(entities):  # "it" may mean nothing at all
+            if _person(story) not in ("they", "we") or len({m.entity for m in story.text.kept}) < 2:
+                labels[number] = NEW
+        elif _person(story) != "it" or story.linked == set(entities):  # "it" may mean nothing
             labels[number] = _label(story, entities[0])
     for number, entity in _by_substitution(model, stories, contested).items():
         if stories[number].linked & set(contested[number]) == {entity}:
@@ -162,9 +169,28 @@ def _of_pronouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
     return labels
 
 
-def _is_personal(story: _Story) -> bool:
+def _person(story: _Story) -> str:
+    """Return the person of the story's pronoun, such as "she" for "her"."""
     pronoun = wording_of(story.words).pronoun
-    return bool(pronoun and pronoun.person not in ("it", "this"))
+    return pronoun.person if pronoun else ""
+
+
+def _not_named_in_its_clause(story: _Story, entities: list[int]) -> list[int]:
+    """Return those `entities` whose names or nouns do not follow the story's subject pronoun."""
+    words, pronoun = story.text.document.words, wording_of(story.words).pronoun
+    if not pronoun or pronoun.case != "subject":
+        return entities
+    clause = set(takewhile(_is_inside_a_clause, words[story.last + 1 :]))
+    heads = (
+        (each.entity, wording_of(words[each.first : each.last + 1]).core[-1:])
+        for each in story.text.kept
+    )
+    named = {entity for entity, head in heads if clause.intersection(head)}
+    return [entity for entity in entities if entity not in named]
+
+
+def _is_inside_a_clause(word: str) -> bool:
+    return any(map(str.isalnum, word)) and word.lower() not in _COORDINATORS
 
 
 def _by_substitution(

@@ -1,9 +1,9 @@
 title: Who is mentioned next, by wordings and by a trained head
 about: >-
-  Both runs are on SmolLM2-135M, which may have read these corpora in its training. The plain run's
-  referents come from its wordings. Their weights are the shipped ones on GUM, and are otherwise
-  fitted to the corpus's training split, as the head is. The mentions in Natural Stories are
-  model-labelled.
+  The plain SmolLM2 models take their referents from their wordings, and EntityPointer is a head on
+  the smaller one. They may have read these corpora in their training. The wordings' weights are the
+  shipped ones on GUM, and are otherwise fitted to the corpus's training split, as the head is. The
+  mentions in Natural Stories are model-labelled.
 settings:
   runs: [gpt2, gpt2_entity_pointer]
   pretrained.gpt2.name: HuggingFaceTB/SmolLM2-135M
@@ -20,12 +20,12 @@ conditions:
   inscript:
     corpus.source: pipeline/sources/inscript.yaml
     mentions.widen_heads: true
-    tasks.inscript: {fit_documents: 150}
+    tasks.inscript: {fit_documents: 150, networks: [HuggingFaceTB/SmolLM2-360M]}
   gum:
     corpus.source: pipeline/sources/gum.yaml
     mentions.drop_singletons: false
-    tasks.referents: {}
-    tasks.implicit-causality: {}
+    tasks.referents: {networks: [HuggingFaceTB/SmolLM2-360M]}
+    tasks.implicit-causality: {networks: [HuggingFaceTB/SmolLM2-360M]}
     tasks.reading-times: {resolver: pipeline/coref/shipped/gum}
   ontogum:
     corpus.source: pipeline/sources/ontogum.yaml

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from scipy.special import log_softmax
+from scipy.special import log_softmax, logit
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import pipeline
@@ -261,6 +261,10 @@ def test_bad_marks_are_reported_before_the_model_loads(tmp_path, command):
         ),
         ("[Mary]1 met [John]2 because [she]?", "saw John .", [(6, 6)], ("1", "she", "pronoun")),
         ("[Mary]1 met [Anna]2 because [she]?", "was ill .", [], (pd.NA, "she", "pronoun")),
+        ("[Mary]1 met [Anna]2 because [she]?", "knew Mary .", [], ("2", "she", "pronoun")),
+        ("[Mary]1 met [Anna]2 because [she]?", "won , Mary said", [], (pd.NA, "she", "pronoun")),
+        ("[Mary]1 met [John]2 because", "they won .", [(4, 4)], (pd.NA, "they", "pronoun")),
+        ("[Mary]1 left because", "they won .", [(3, 3)], ("new", "they", "pronoun")),
         ("[Mary]1 met [John]2 because", "of .", [], (pd.NA, pd.NA, pd.NA)),
     ],
 )
@@ -485,6 +489,17 @@ def test_refitted_weights_learn_a_corpus_and_serve_every_command(folder, corpus,
         (("fit-referents", released_model("setlm"), "--on", corpus, "--out", "a.json"), "is none"),
     ):
         assert told in cli(home, *arguments, fails=True).stderr
+
+
+def test_a_bias_shifts_the_odds_of_a_new_entity(folder, model, corpus, monkeypatch):
+    monkeypatch.setattr(fitting, "_LEAST_STEPS", 1)
+
+    def log_odds(bias):
+        pipeline.fit_referents(model, corpus, out := corpus.parents[1] / "a.json", new_bias=bias)
+        fitted = pipeline.load_model(f"hf:{folder}", referent_weights=out)
+        return logit(pipeline.next_referent(fitted, PREFIX)["probability"][0])
+
+    assert log_odds(-0.5) - log_odds(0) == pytest.approx(-0.5, abs=0.01)
 
 
 def test_the_task_asks_every_model_about_the_same_mentions(model, corpus, caplog):
