@@ -70,12 +70,13 @@ class Discourse:
         """Take in the mentions that end before `place`. Returns each one's row and words."""
         found = []
         while self._unread and self._unread[0].last < place:
-            self._last_read = mention = self._unread.popleft()
+            mention = self._unread.popleft()
             self._was_new.append(mention.entity not in self.rows)
             row = self.rows.setdefault(mention.entity, len(self.rows) + 1)
             words = self.words[mention.first : mention.last + 1]
             found.append((row, words, wording_of(words)))
             self._take_in(mention, *found[-1])
+            self._last_read = mention
         return found
 
     def _take_in(self, mention: RuledMention, row: int, words: list[str], wording: Wording) -> None:
@@ -88,6 +89,9 @@ class Discourse:
         ):
             self._subject = mention
         is_nominative = words[0].lower() in ("i", "we", "he", "she", "they")
+        # In "Mary confessed to John", John is the verb's object as much as in "Mary told John".
+        is_object = bool(self.clause_subject(mention.first))
+        before = self.words[mention.first - 1].lower() if mention.first else ""
         self._latest[:, row], self._order[self._read] = (self._read, mention.last, sentence), row
         self._read += 1
         count = np.count_nonzero(self._order == row)
@@ -99,8 +103,7 @@ class Discourse:
             "was_possessor": bool(pronoun and pronoun.case == "possessor"),
             "was_subject": self._subject is mention or is_nominative,
             "was_indefinite": wording.opening == "indefinite",
-            "after_preposition": mention.first > 0
-            and self.words[mention.first - 1].lower() in PREPOSITIONS,
+            "after_preposition": before in PREPOSITIONS and not is_object,
         }
         if pronoun:
             ever = {"speaker": pronoun.person in _SPEAKERS, "person": pronoun.person in _PEOPLE}
