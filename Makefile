@@ -39,7 +39,7 @@ stories: $(READY)
 
 ## Train the resolvers that ship, and score them in reports/resolvers/builtin.json.
 builtin: .scratch/builtin/litbank.trained .scratch/builtin/gum.trained
-	python -m pipeline.coref.builtin .scratch/builtin
+	python -m pipeline.coref.shipping .scratch/builtin
 	rm -rf .scratch/builtin
 
 .scratch/builtin/%.trained: $(READY)

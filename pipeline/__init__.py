@@ -6,7 +6,14 @@ from pipeline.base.errors import UserError
 
 if TYPE_CHECKING:
     from pipeline.api.comparing import compare
-    from pipeline.api.coref import annotate, entities, load_resolver, replace_pronouns, rerank
+    from pipeline.api.coref import (
+        annotate,
+        entities,
+        load_resolver,
+        quotes,
+        replace_pronouns,
+        rerank,
+    )
     from pipeline.api.corpora import Corpus, coref_score, read_corpus
     from pipeline.api.models import load_model
     from pipeline.api.referents import fit_referents
@@ -27,6 +34,7 @@ __all__ = [
     "load_resolver",
     "next_referent",
     "plot_regions",
+    "quotes",
     "read_corpus",
     "replace_pronouns",
     "rerank",

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 from hypothesis import settings
@@ -71,3 +72,23 @@ def finished_project(tmp_path_factory):
         "train.epochs": 4,
     }
     return run_all_stages(tiny_project(tmp_path_factory.mktemp("finished"), changes))
+
+
+@pytest.fixture
+def book(monkeypatch, tmp_path):
+    """Takes a text for marked_books.py, and returns it plain. `reads` counts its readings."""
+    from pipeline.coref.annotator import Annotator
+    from tests.marked_books import offers_of
+
+    monkeypatch.setenv("ENTITYLM_CACHE", str(tmp_path / "cache"))
+
+    def plain(marked):
+        def read(self, document, advance):
+            plain.reads += 1
+            return offers_of(marked, document)
+
+        monkeypatch.setattr(Annotator, "_read", read)
+        return re.sub(r"\[|\]\d+", "", marked)
+
+    plain.reads = 0
+    return plain

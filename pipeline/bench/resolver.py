@@ -7,6 +7,7 @@ from pipeline.api import coref as coref_api
 from pipeline.base.errors import UserError
 from pipeline.bench.measuring import Figures, in_turns, median_ratio, peak_memory_mb
 from pipeline.inference.runtime import tune_process
+from pipeline.scoring.annotation import annotated, mention_rows
 from pipeline.text.raw import plain_text
 
 
@@ -20,11 +21,16 @@ def measure(folder: Path, text: str, words: int, rounds: int) -> Figures:
     text = text[: spans[:words][-1, 1]]
     document = plain_text("", text, annotator, tokenized=False).document
     windows = list(annotator.encoder.windows(document))
+
+    def annotate() -> object:
+        """Return the rows of `annotate`, without its cache, which would skip the encoder."""
+        return mention_rows(annotated(annotator, coref_api.input_for(annotator, text).texts))
+
     contenders: dict[str, Callable[[], object]] = {
         "encoder": lambda: [
             annotator.encoder.forward(window)[-1].sum().item() for window in windows
         ],
-        "annotate": lambda: coref_api.annotate(annotator, text),
+        "annotate": annotate,
     }
     seconds = in_turns(contenders, rounds)
     figures = {

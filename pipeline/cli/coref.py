@@ -1,6 +1,5 @@
 """Commands that find coreference."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,7 @@ from pipeline.cli.scoring import deliver
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pipeline.scoring.annotation import Found
+    from pipeline.api.coref import Annotation
 
 _PRINTED = 20
 
@@ -29,6 +28,13 @@ _PRINTED = 20
     "pronouns (.txt), or a corpus (.conllu, .conll, .jsonl).",
 )
 @click.option("--entities", type=PATH, help="Write a row per entity to .csv or .parquet.")
+@click.option("--quotes", type=PATH, help="Write a row per quotation, with its speaker, likewise.")
+@click.option(
+    "--names",
+    type=PATH,
+    help="Your corrections: a table as --entities writes it, with a row for each character.",
+)
+@input_options.for_tables
 @input_options.for_text
 @input_options.tokenized
 @options.device
@@ -38,48 +44,53 @@ def annotate(
     paths: tuple[Path, ...],
     out: Path | None,
     entities: Path | None,
+    quotes: Path | None,
+    names: Path | None,
     device: Any,
     provenance: bool,
     force: bool,
     **how: Any,
 ) -> None:
-    """List a text's characters, and find every mention of them.
+    """List a text's characters, their mentions, and who says what.
 
-    INPUT is a text file, a folder of .txt files, or a corpus. RESOLVER is builtin for the people
-    and places of fiction, which is the default, builtin-gum for everything, or a resolver's folder.
-    Without --out or --entities, the commonest entities are printed.
+    INPUT is a text file, a folder of .txt files, a table or a corpus. RESOLVER is builtin for the
+    people and places of fiction, which is the default, builtin-gum for everything, or a resolver's
+    folder. If no file is to be written, the commonest entities are printed.
     """
     from pipeline.api import coref
     from pipeline.corpus.writers import SUFFIXES
     from pipeline.inference.runtime import tune_process
-    from pipeline.scoring.annotation import annotated, resumable
 
     if len(paths) > 2:
         raise click.UsageError("Give one INPUT. Several texts go into one folder.")
     resolver, source = (Path("builtin"), *paths)[-2:]
-    targets = [path for path in (out, entities) if path]
-    check_targets([entities] if entities else [], force, source=source)
+    targets = [path for path in (out, entities, quotes) if path]
+    check_targets([path for path in (entities, quotes) if path], force, source=source)
     suffixes = (".html", *TABLE_SUFFIXES, ".txt", *SUFFIXES)
     check_targets(targets, force, suffixes, source)
+    if names and names.resolve() in (path.resolve() for path in targets):
+        raise click.UsageError(f"{names} holds your corrections. Write to another file.")
     if out and out.suffix.lower() in (".txt", *SUFFIXES):
         require_outside(out, source)
     options.reserve(force, *targets)
     tune_process(None)
-    annotator = coref.load_resolver(resolver, device)
-    texts = coref.texts_for(annotator, source, **how)
-    with resumable(targets[0]) if targets else nullcontext() as done:
-        found = list(annotated(annotator, texts, done))
-        rows = coref.rows_of(annotator, found, **how)
-        if out:
-            _write(found, rows, source, out, provenance)
-        if entities or not out:
-            deliver(coref.entities(rows), entities, provenance, _print_commonest)
+    annotator = coref.lazy_resolver(resolver, device)
+    if quotes:
+        coref.require_book_reader(annotator)
+    annotation = coref.Annotation(annotator, source, names, **how)
+    rows = annotation.mentions()
+    if out:
+        _write(annotation, rows, source, out, provenance)
+    if entities or not targets:
+        deliver(coref.entities(rows), entities, provenance, _print_commonest)
+    if quotes:
+        deliver(annotation.quotations(), quotes, provenance)
     for path in targets:
-        say(f"Wrote {len(texts):,} model-labelled document(s) to {path}.")
+        say(f"Wrote {len(annotation.found):,} model-labelled document(s) to {path}.")
 
 
 def _write(
-    found: "list[Found]", rows: "pd.DataFrame", source: Path, out: Path, provenance: bool
+    annotation: "Annotation", rows: "pd.DataFrame", source: Path, out: Path, provenance: bool
 ) -> None:
     from pipeline.api.coref import replace_pronouns
     from pipeline.base.files import atomic_file
@@ -88,9 +99,9 @@ def _write(
     from pipeline.text.document import ORIGIN
 
     if (suffix := out.suffix.lower()) in SUFFIXES:
-        write_corpus((each.document() for each in found), out, ORIGIN)
+        write_corpus((each.document() for each in annotation.found), out, ORIGIN)
     elif suffix == ".html":
-        write_entity_page([each.text for each in found], rows, out)
+        write_entity_page(annotation.found, out)
     elif suffix == ".txt":
         with atomic_file(out) as draft:
             draft.write_text(replace_pronouns(source, rows) + "\n", "utf-8", "replace")
@@ -100,7 +111,11 @@ def _write(
 
 def _print_commonest(entities: "pd.DataFrame") -> None:
     shown = entities.groupby("document", sort=False).head(_PRINTED)
-    columns = ["document"] * (shown["document"].nunique() > 1) + ["mentions", "name", "other_names"]
+    columns = ["mentions", "name", "other_names"]
+    if shown["type"].notna().any():
+        columns.insert(1, "type")
+    if shown["document"].nunique() > 1:
+        columns.insert(0, "document")
     say(shown[columns].to_string(index=False, max_colwidth=45) if len(shown) else "No entities.")
     say("These are model-labelled. --entities FILE.csv has all, and --out FILE.html shows them.")
 

@@ -1,11 +1,14 @@
 """Making a resolver's confidence fit how often it is right. Its own probabilities are too bold."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import log_expit
 
+from pipeline.coref.findings import Findings
 from pipeline.coref.linking import Links, log_odds
 from pipeline.text.document import Document
 
@@ -24,6 +27,24 @@ def outcomes(found: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.nd
                 rows.append((sure, span in first_of and first_of[span] == wanted))
     confidence, is_right = np.reshape(rows, (-1, 2)).T
     return confidence, is_right
+
+
+def entity_outcomes(found: Iterable[tuple[Document, Findings]]) -> pd.DataFrame:
+    """Return each mention's `basis` and `confidence`, and whether it `is_right`.
+
+    It is right if it means the annotated entity that most mentions of its own entity mean.
+    """
+    rows = []
+    for document, findings in found:
+        meant = {(a, b): tuple(own[0]) for own in document.clusters() for a, b in own}
+        for cluster, bases, sure in zip(
+            findings.clusters, findings.bases, findings.confidence, strict=True
+        ):
+            counts = Counter(meant[span] for span in cluster if span in meant)
+            usual = max(counts, key=counts.__getitem__, default=None)
+            for span, basis, confidence in zip(cluster, bases, sure, strict=True):
+                rows.append((basis, confidence, span in meant and meant[span] == usual))
+    return pd.DataFrame(rows, columns=["basis", "confidence", "is_right"])
 
 
 def platt_scaling(confidence: np.ndarray, is_right: np.ndarray) -> list[float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,8 +11,9 @@ import torch
 from scipy.special import expit, logit
 from torch import Tensor
 
-from pipeline.coref.names import Bearer, Name, bearers, name_of
-from pipeline.coref.resolver import PassageScores, Resolver
+from pipeline.coref.bearers import Bearer, one_bearer_each, with_short_names_joined
+from pipeline.coref.names import Name, name_of
+from pipeline.coref.resolver import PassageScores, Resolver, ResolverSettings
 from pipeline.coref.spans import Spans
 from pipeline.text.document import Document, Mention
 from pipeline.text.forms import PRONOUNS
@@ -60,27 +61,39 @@ class Links:
                 yield -self.margin[index], replace(self, antecedent=antecedent).clusters()
 
 
-class _Offer(NamedTuple):
+class Offer(NamedTuple):
     """What the resolver thinks of a span."""
 
     span: tuple[int, int]
     p_mention: float
     p_none: float  # of having no antecedent
     antecedents: list[tuple[int, float]]  # places among all spans, the likelier ones first
+    type: str = ""  # such as "person"; empty if the resolver has learned no types
 
 
 @torch.inference_mode()
-def link(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> Links:
-    """Decide once while reading, and once more when all names are known."""
+def read_offers(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> list[Offer]:
+    """Return an offer for each span that the resolver keeps, in the order of the text."""
     reader = _Reader(resolver.eval())
     for passage in resolver.passages(document, states):
         reader.take_in(resolver(passage, reader.remembered))
-    linker = _Linker(resolver.settings.singletons)
-    for offer, bearer in zip(reader.offers, _bearers(reader.linker.links, document), strict=True):
+    return reader.offers
+
+
+def link(settings: ResolverSettings, document: Document, offers: Sequence[Offer]) -> Links:
+    """Return a link for each offer. They are decided once more when all names are known."""
+    first_pass, linker = _Linker(settings.singletons), _Linker(settings.singletons)
+    for offer in offers:
+        first_pass.decide(offer)
+    for offer, bearer in zip(offers, _bearers(first_pass.links, document), strict=True):
         linker.decide(offer, bearer)
-    slope, intercept = resolver.settings.calibration
-    odds = slope * log_odds(np.array(linker.links.confidence)) + intercept
-    return replace(linker.links, confidence=expit(odds).tolist())
+    confidence = calibrated(np.array(linker.links.confidence), settings.calibration)
+    return replace(linker.links, confidence=confidence.tolist())
+
+
+def calibrated(confidence: np.ndarray, line: Sequence[float]) -> np.ndarray:
+    """Return `confidence` after its log odds have been given the slope and intercept `line`."""
+    return expit(line[0] * log_odds(confidence) + line[1])
 
 
 def log_odds(confidence: np.ndarray) -> np.ndarray:
@@ -105,7 +118,8 @@ def _bearers(links: Links, document: Document) -> list[Bearer | None]:
         if gender and (name := names[antecedent]):
             pronouns[name][gender] += 1
     pairs = zip(names, links.spans, strict=True)
-    found = bearers(((name, sentences[span[0]]) for name, span in pairs if name), pronouns)
+    mentions = ((name, sentences[span[0]]) for name, span in pairs if name)
+    found = with_short_names_joined(one_bearer_each(mentions, pronouns))
     return [name and found[name] for name in names]
 
 
@@ -116,7 +130,7 @@ class _Linker:
         self._latest: dict[Bearer, int] = {}  # the place of each one's latest name
         self._named = defaultdict[int, list[Bearer]](list)  # by entity
 
-    def decide(self, offer: _Offer, bearer: Bearer | None = None) -> None:
+    def decide(self, offer: Offer, bearer: Bearer | None = None) -> None:
         """A span joins its name's entity, or else the one whose mentions together are likeliest."""
         totals, through = defaultdict(float, {-1: offer.p_none}), {-1: -1}
         for place, probability in offer.antecedents:
@@ -147,12 +161,13 @@ class _Reader:
     """Gathers the offers of each passage, and picks the spans that the next may refer back to."""
 
     def __init__(self, resolver: Resolver) -> None:
-        self.offers: list[_Offer] = []
+        self.offers: list[Offer] = []
         self.linker = _Linker(resolver.settings.singletons)
         self.remembered: Spans | None = None
         self._room, self._reluctance = resolver.settings.model.memory, resolver.reluctance.exp()
         self._places: list[int] = []  # of the remembered spans, among all
         self._sizes: Counter[int] = Counter()
+        self._types_of = resolver.types_of
 
     def take_in(self, reading: PassageScores) -> None:
         spans, start = reading.spans, len(self.offers)
@@ -160,11 +175,11 @@ class _Reader:
         probs = reading.antecedents.log_probs.double().exp()
         probs[:, 0] *= self._reluctance
         columns = spans.first, spans.last, spans.score.sigmoid(), reading.antecedents.places, probs
-        for first, last, p_mention, index, (p_none, *each) in zip(
-            *(column.tolist() for column in columns), strict=True
+        for entity_type, first, last, p_mention, index, (p_none, *each) in zip(
+            self._types_of(spans), *(column.tolist() for column in columns), strict=True
         ):
             offered = [(places[n], p) for n, p in zip(index, each, strict=True) if p > _NEGLIGIBLE]
-            self.offers.append(_Offer((first, last), p_mention, p_none, offered))
+            self.offers.append(Offer((first, last), p_mention, p_none, offered, entity_type))
             self.linker.decide(self.offers[-1])
         self._sizes.update(self.linker.entity[start:])
         self._remember(reading.known, places)

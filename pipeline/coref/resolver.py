@@ -30,7 +30,7 @@ from pipeline.coref.spans import Judged, MentionFinder, Spans
 from pipeline.inference.runtime import for_own_models
 from pipeline.text.document import Document
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PROBE = 'The man met a woman . " I saw you , " he told her , and the woman left him .'
 _PROBED_SPANS = 6
 
@@ -44,6 +44,10 @@ class ResolverSettings(Section):
     splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
     # The slope and intercept of its confidence's log odds, from the dev split. Version 1 has none.
     calibration: list[float] = Field([1.0, 0.0], min_length=2, max_length=2)
+    # The rest is new in version 3, and set only in the English resolvers that ship.
+    types: list[str] = Field([])  # of entities, such as "person"
+    reads_books: bool = False  # whether coref/book decides, in place of coref/linking.py
+    book_calibration: dict[str, list[float]] = Field({})  # for each basis of a decision
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Resolver(nn.Module):
         self.finder = MentionFinder(settings.model, settings.width)
         self.scorer = AntecedentScorer(settings.model, len(settings.genres))
         self.register_buffer("reluctance", torch.zeros(()))
+        if settings.types:
+            self.typer = nn.Linear(2 * settings.model.span_size, len(settings.types))
 
     def passages(self, document: Document, states: Iterable[Tensor]) -> Iterator[Passage]:
         parts = (part.to(self.reluctance.device) for part in states)
@@ -74,6 +80,13 @@ class Resolver(nn.Module):
         spans, judged = self.finder(passage)
         known = spans.after(remembered)
         return PassageScores(spans, known, self.scorer(spans, known, passage.genre), judged)
+
+    def types_of(self, spans: Spans) -> list[str]:
+        """Return each span's likeliest type, or "" for each if no types were learned."""
+        if not self.settings.types:
+            return [""] * len(spans)
+        likeliest = self.typer(spans.type_features()).argmax(1)
+        return [self.settings.types[index] for index in likeliest.tolist()]
 
     def save(self, folder: Path) -> None:
         weights = folder / "weights.safetensors"

@@ -17,6 +17,7 @@ from pipeline.kernels.onednn import WideLinear
 
 _BAG = 256  # words are hashed into this many columns
 _CANDIDATES_PER_KEPT = 2
+_LIKELY = 0.0  # the logit above which a span is more likely a mention than not
 _FEWEST_KEPT = 16  # half the words of a short item may be mentions
 
 
@@ -42,6 +43,10 @@ class Spans:
 
     def __getitem__(self, index: Tensor | slice) -> Self:
         return type(self)(*(getattr(self, each.name)[index] for each in fields(self)))
+
+    def type_features(self) -> Tensor:
+        """Return [M, 2H], from which a span's type of entity is told."""
+        return torch.cat([self.vector, self.meaning * self.meaning.shape[1] ** 0.5], dim=1)
 
     def after(self, earlier: Self | None) -> Self:
         """No gradient reaches `earlier`, which is of other passages."""
@@ -99,7 +104,7 @@ class MentionFinder(nn.Module):
         # A cheap score from its two ends thins the spans out, before eq. 3.2 judges the rest.
         rough = self._rough_scores(passage, starts, ends)
         wanted = max(min(_FEWEST_KEPT, len(words)), int(self.settings.spans_per_word * len(words)))
-        chosen = _best(rough.logit, _CANDIDATES_PER_KEPT * wanted)
+        chosen = _best(rough.logit, _CANDIDATES_PER_KEPT * self._room(rough.logit, wanted))
         first, last = rough.first[chosen], rough.last[chosen]
 
         # Eq. 3.1: g = [x_START, x_END, the attended head, the width], through a layer of its own.
@@ -113,12 +118,19 @@ class MentionFinder(nn.Module):
         # Eq. 3.2: s_m = w . FFNN(g).
         score = self.mention(self.dropout(vector))[:, 0] + rough.logit[chosen]
 
-        kept = _best(score.masked_fill(_is_crossed(first, last, score), -torch.inf), wanted)
+        uncrossed = score.masked_fill(_is_crossed(first, last, score), -torch.inf)
+        kept = _best(uncrossed, self._room(uncrossed, wanted))
         weights = torch.stack([inside[kept].to(attention.dtype), attention[kept]], dim=1)
         spans = _described(
             passage, first[kept], last[kept], weights, score[kept], vector[kept], head[kept]
         )
         return spans, [rough, Judged(first, last, score)]
+
+    def _room(self, logits: Tensor, wanted: int) -> int:
+        """Return how many spans to keep. In use, that is every likely one, however many."""
+        if self.training:
+            return wanted
+        return max(wanted, int((logits > _LIKELY).sum()))
 
     def _rough_scores(self, passage: Passage, starts: Tensor, ends: Tensor) -> Judged:
         """Of every span within a sentence."""

@@ -40,7 +40,8 @@ class InputOptions:
     plain: bool = False
     as_written: bool = False
     is_prompt: bool = False  # whether dots or a line at its end stand for the blank
-    has_score_options: bool = True  # whether advice may name --marked and --text-column
+    has_score_options: bool = True  # whether advice may name --marked and the like
+    is_book: bool = False  # for `annotate`, which leaves Project Gutenberg's wrapper out
 
     def __post_init__(self) -> None:
         if (self.item_columns or self.sheet) and not self.text_columns:

@@ -22,6 +22,7 @@ from pipeline.corpus.readers.text import EncodingError, binary_type, read_head
 from pipeline.inputs.blanks import without_blank
 from pipeline.inputs.chunks import refuse_chunk_marks, split_chunks
 from pipeline.inputs.file_kinds import is_header, read_whole, too_large
+from pipeline.inputs.gutenberg import book_bounds
 from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
 from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
 from pipeline.inputs.options import InputOptions
@@ -87,7 +88,12 @@ def _text(
     if how.marked:
         text = marked_text(name, written, style, how.tokenized, what, as_written=how.as_written)
     else:
-        text = plain_text(name, written, style, how.tokenized, as_written=how.as_written)
+        start, stop = book_bounds(written, what) if how.is_book and not how.plain else (0, None)
+        text = plain_text(
+            name, written[start:stop], style, how.tokenized, as_written=how.as_written
+        )
+        if start and text.spans is not None:
+            text = replace(text, spans=text.spans + start)
     # Which line end a file has is no part of its text.
     if how.as_written and is_file and text.blanks:
         text.blanks[:] = (re.sub(r"\r\n?", "\n", gap) for gap in text.blanks)
@@ -218,7 +224,7 @@ def _is_a_table(path: Path, columns: list[str], how: InputOptions) -> InputError
         cause = f"this is a table without a header, whose first row is {listed(columns)}"
         way_out = "Add a line of column names, and name the text's in --text-column"
     way_out += " in place of --lines" * how.lines
-    if not how.has_score_options:
+    if not (how.has_score_options or how.is_book):
         way_out = "Save the text by itself, an item a line" + ", and give --lines" * (not how.lines)
     or_plain = "" if binary_type(path) else ", or give --plain if it is prose"
     return InputError(path, None, cause, f"{way_out}{or_plain}.")

@@ -1,5 +1,6 @@
 """A resolver's findings as a page on which a reader follows each entity through the text."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,47 +9,80 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pipeline.report.templating import write_template
+from pipeline.scoring.annotation import Found, mention_rows
 from pipeline.scoring.characters import entity_table
 from pipeline.text.document import ORIGIN
-from pipeline.text.texts import Text
+from pipeline.text.layout import Heading, headings, paragraph_starts
 
 _STRIP = 100  # marks along a strip; the template has the same number
 
 
-class Shown(NamedTuple):
-    gap: str | None  # None starts a paragraph, which no mention spans
-    opens: list[int]  # each mention's entity by its place in the list, outer first; 0 if unlisted
+class PageWord(NamedTuple):
+    place: int
+    gap: str | None  # None starts a paragraph
+    is_heading: bool  # whether that paragraph is one
+    speaker: int | None  # of a speech that starts here
+    opens: list[int]  # the entity of each mention that starts here, outer first; 0 if unlisted
     word: str
-    closes: int
+    closes: int  # how many mentions end here
+    ends_speech: bool
 
 
-def write_entity_page(texts: Sequence[Text], mentions: pd.DataFrame, path: Path) -> None:
-    """No two mentions may cross. Entities that are mentioned once are not listed."""
-    listed = entity_table(mentions).query("mentions > 1").reset_index(drop=True)
-    listed["number"] = listed.index + 1
-    numbered = mentions.merge(listed[["document", "entity", "number"]], how="left")
-    numbered["number"] = numbered["number"].fillna(0).astype(int)
-    own_mentions = dict(list(numbered.groupby("document")))
-    own_entities = dict(list(listed.groupby("document")))
-    documents = []
-    for text in texts:
-        own = own_mentions.get(text.name, numbered[:0])
-        entities = _with_strips(own_entities.get(text.name, listed[:0]), own, text)
-        documents.append((text.name, entities, _words(text, own)))
+class PageStory(NamedTuple):
+    title: str
+    start: int
+    entities: list[Any]  # the rows of those that first appear in it
+
+
+class PageDocument(NamedTuple):
+    name: str | int
+    length: int  # in words
+    stories: list[PageStory]
+    chapters: list[Heading]
+    words: Iterator[PageWord]
+
+
+def write_entity_page(found: Sequence[Found], path: Path) -> None:
+    """Write the page. Entities that are mentioned once and say nothing are not listed."""
+    documents = [_document(each) for each in found]
     write_template("entities.html", path, documents=documents, origin=ORIGIN)
 
 
-def _with_strips(entities: pd.DataFrame, mentions: pd.DataFrame, text: Text) -> list[Any]:
-    marks = mentions["first"] * _STRIP // len(text.document.words)
-    strips = marks.groupby(mentions["number"]).unique()
-    return list(entities.assign(strip=entities["number"].map(strips)).itertuples())
+def _document(found: Found) -> PageDocument:
+    document, mentions = found.text.document, mention_rows([found])
+    speakers = {each.speaker + 1 for each in found.findings.quotations if each.speaker is not None}
+    entities = entity_table(mentions)
+    entities = entities[(entities["mentions"] > 1) | entities["entity"].isin(speakers)]
+    strips = (
+        (mentions["first"] * _STRIP // len(document.words)).groupby(mentions["entity"]).unique()
+    )
+    chapters, starts = headings(document), found.findings.story_starts
+    titles = {each.first: each.text for each in chapters}
+    stories = [PageStory(titles.get(start, str(found.text.name)), start, []) for start in starts]
+    for row in entities.assign(strip=entities["entity"].map(strips)).itertuples():
+        stories[bisect_right(starts, row.first) - 1].entities.append(row)
+    words = _words(found, mentions, set(entities["entity"]), set(titles))
+    return PageDocument(found.text.name, len(document.words), stories, chapters, words)
 
 
-def _words(text: Text, mentions: pd.DataFrame) -> Iterator[Shown]:
+def _words(
+    found: Found, mentions: pd.DataFrame, listed: set[int], chapters: set[int]
+) -> Iterator[PageWord]:
     opens, closes = defaultdict(list), Counter(mentions["last"])
-    for first, number in zip(mentions["first"], mentions["number"], strict=True):
-        opens[first].append(number)
-    for place, (gap, word) in enumerate(zip(text.gaps(), text.document.words, strict=True)):
-        # A single line break is most often wrapping.
-        shown = None if gap.count("\n") > 1 else " " * bool(gap)
-        yield Shown(shown, opens[place], word, closes[place])
+    for first, entity in zip(mentions["first"], mentions["entity"], strict=True):
+        opens[first].append(entity if entity in listed else 0)
+    spoken = [each for each in found.findings.quotations if each.speaker is not None]
+    speakers = {each.first: each.speaker + 1 for each in spoken if each.speaker is not None}
+    ends, paragraphs = (
+        {each.last for each in spoken},
+        set(paragraph_starts(found.text.document) or ()),
+    )
+    depth = 0
+    for place, (gap, word) in enumerate(
+        zip(found.text.gaps(), found.text.document.words, strict=True)
+    ):
+        # A mention's element cannot reach over two paragraphs.
+        shown = None if place == 0 or (place in paragraphs and not depth) else " " * bool(gap)
+        depth += len(opens[place]) - closes[place]
+        opening = shown, place in chapters, speakers.get(place), opens[place]
+        yield PageWord(place, *opening, word, closes[place], place in ends)

@@ -22,7 +22,8 @@ _FORMULA = re.compile(
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
 _OUR_TEXT = re.compile(
-    r"(scored_)?(document|word|text|entity|mention|continuation|wording|top_\d+|name|other_names)_*"
+    r"(scored_)?(document|word|text|entity|mention|continuation|wording|top_\d+|name|other_names"
+    r"|addressee_name)_*"
 )
 
 

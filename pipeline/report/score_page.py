@@ -12,12 +12,13 @@ from pipeline.report.templating import write_template
 from pipeline.scoring.provenance import KEY
 
 _STEPS = 8  # of colour, on either side of zero
+_LISTED = 12  # of the highest values
 _BITS_PER_STEP = {"surprisal": 2.5, "difference": 0.5}
 
 
 class Shown(NamedTuple):
     word: str
-    gap: str  # before it
+    gap: str | None  # before it; None starts a line
     step: int | None  # None for an unknown word
     about: str
 
@@ -29,13 +30,17 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
     names += ["against_surprisal", "difference"] * (len(models) > 1)
     ours = pd.DataFrame({name: our_column(rows, name) for name in names})
     labels = rows.iloc[:, : rows.columns.get_loc(our_column(rows, "document").name)]
+    groups = list(ours.dropna(subset="surprisal").groupby("document", sort=False))
     documents = (
-        (_heading(name, labels.loc[own.index]), _words(own, shown))
-        for name, own in ours.dropna(subset="surprisal").groupby("document", sort=False)
+        (_heading(name, labels.loc[own.index]), _words(own, shown)) for name, own in groups
     )
+    in_order = pd.concat([ours[:0], *(own for _, own in groups)], ignore_index=True)
+    known = in_order[~in_order["unknown"].astype(bool)]
+    highest = known.loc[known[shown].astype(float).abs().dropna().nlargest(_LISTED).index]
     made = json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False)
     values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
     values["measure"] = measure_of(rows)
+    values["highest"] = zip(highest.index, _words(highest, shown), strict=True)
     write_template("scores.html", path, documents=documents, made=made, **values)
 
 
@@ -51,7 +56,7 @@ def _words(rows: pd.DataFrame, shown: str) -> Iterator[Shown]:
     before: Any = None
     for row in rows.astype({"start": float, "end": float}).itertuples():
         touches = before is None or before.end == row.start
-        gap = "" if touches else " " if before.sentence == row.sentence else "\n"
+        gap = "" if touches else " " if before.sentence == row.sentence else None
         value, before = getattr(row, shown), row
         if row.unknown or pd.isna(value):
             yield Shown(row.word, gap, None, "unknown word")

@@ -1,9 +1,6 @@
 """A user's texts with the coreference that a resolver finds in them."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,23 +9,24 @@ import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.base.files import is_sealed, read_json, remove, seal, write_json
 from pipeline.base.terminal import progress
 from pipeline.config import MentionParams
 from pipeline.coref.annotator import Annotator
-from pipeline.coref.linking import Cluster, with_clusters
+from pipeline.coref.book.corrections import NameRow
+from pipeline.coref.findings import Findings, findings_of
+from pipeline.coref.linking import with_clusters
+from pipeline.scoring.characters import name_for
 from pipeline.text.document import Document
 from pipeline.text.texts import Text, under_rules
 from pipeline.text.typography import without_typesetting
 
-_COLUMNS: dict[str, Any] = {
-    "document": None,
-    "sentence": int,
-    "first": int,
-    "last": int,
-    "text": None,
-}
-_COLUMNS |= {"entity": int, "start": "Int64", "end": "Int64", "confidence": float}
+_PLACE: dict[str, Any] = {"document": None, "sentence": int, "first": int, "last": int}
+_PLACE |= {"text": None, "start": "Int64", "end": "Int64"}
+_MENTION = {"entity": int, "name": None, "type": None, "confidence": float}
+_QUOTATION: dict[str, Any] = {"entity": "Int64", "name": None, "addressee": "Int64"}
+_QUOTATION |= {"addressee_name": None, "confidence": float}
+MENTION_COLUMNS = ["document", "sentence", "first", "last", "text", "entity", "start", "end"]
+MENTION_COLUMNS += ["confidence", "name", "type"]
 
 
 def require_resolver(resolver: object) -> Annotator:
@@ -39,50 +37,33 @@ def require_resolver(resolver: object) -> Annotator:
 
 class Found(NamedTuple):
     text: Text
-    clusters: list[Cluster]
-    confidence: list[list[float]]  # of each mention in them
+    findings: Findings
 
     def document(self) -> Document:
-        """In place of any annotation that it had."""
-        return with_clusters(replace(self.text.document, name=str(self.text.name)), self.clusters)
+        """Return the document with what was found, in place of any annotation that it had."""
+        named = replace(self.text.document, name=str(self.text.name))
+        return with_clusters(named, self.findings.clusters)
 
 
 def annotated(
-    annotator: Annotator, texts: Iterable[Text], done: Path | None = None
+    annotator: Annotator,
+    texts: Iterable[Text],
+    kept: Path | None = None,
+    names: Mapping[str | int, Sequence[NameRow]] | None = None,
 ) -> Iterator[Found]:
-    """Yield what is found in each text. The folder `done` keeps that, and is used where whole."""
+    """Yield what is found in each text, with the user's `names` for it.
+
+    The folder `kept` keeps what the resolver has read, so that it reads no text twice.
+    """
     total = sum(len(text.document.words) for text in texts) if isinstance(texts, list) else None
     with progress(total, "Annotating") as bar:
         for text in texts:
             document = replace(text.document, name=str(text.name))
             if text.is_normalised:  # but for quotation marks, whose direction tells who speaks
                 document.words = list(map(without_typesetting, document.words))
-            path = done and done / f"{_key(annotator, document)}.json"
-            if path and is_sealed(path.with_suffix(".checksum"), [path]):
-                found = Found(text, *read_json(path))
-                bar.update(len(text.document.words))
-            else:
-                links = annotator.links(document, bar.update)
-                confidence = dict(zip(links.spans, links.confidence, strict=True))
-                clusters = links.clusters()
-                found = Found(text, clusters, [[confidence[n] for n in own] for own in clusters])
-                if path:
-                    write_json(path, found[1:])
-                    seal(path.with_suffix(".checksum"), [path])
-            yield found
-
-
-@contextmanager
-def resumable(out: Path) -> Iterator[Path]:
-    """A folder for `annotated`, so that after a kill the same call goes on where it was."""
-    yield (done := out.with_name(f".{out.name}.done"))
-    remove(done)
-
-
-def _key(annotator: Annotator, document: Document) -> str:
-    read = document.words, document.sentence_starts, document.spacing()
-    facts = Found._fields, annotator.digest, read, document.speakers, document.genre
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+            offers = annotator.offers(document, bar.update, kept)
+            rows = names[text.name] if names else ()
+            yield Found(text, findings_of(annotator.resolver.settings, document, offers, rows))
 
 
 def resolved(
@@ -104,20 +85,62 @@ def _moved(found: Document, onto: Document) -> Document:
     return replace(with_clusters(onto, map(sorted, clusters)), model_labelled=True)
 
 
-def mention_rows(findings: Iterable[Found]) -> pd.DataFrame:
+class _Writing:
+    """A text as it was written, from which rows take their places and their words."""
+
+    def __init__(self, found: Found) -> None:
+        self._text, self._gaps = found.text, found.text.gaps()
+        self._sentences = list(found.text.document.sentence_numbers())
+        clusters, labels = found.findings.clusters, found.findings.labels
+        self.names = [
+            label or name_for([self.wording(*span) for span in cluster])
+            for cluster, label in zip(clusters, labels or [None] * len(clusters), strict=True)
+        ]
+
+    def wording(self, first: int, last: int) -> str:
+        words = self._text.document.words
+        return words[first] + "".join(self._gaps[n] + words[n] for n in range(first + 1, last + 1))
+
+    def place(self, first: int, last: int) -> tuple[Any, ...]:
+        """Return the values of the columns `_PLACE` for the words `first` to `last`."""
+        spans = self._text.spans
+        offsets = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
+        where = self._text.name, self._sentences[first], first, last
+        return *where, self.wording(first, last), *offsets
+
+    def entity(self, place: int | None) -> tuple[int | None, str | None]:
+        """Return the number and the name of the entity at that `place` among the clusters."""
+        return (None, None) if place is None else (place + 1, self.names[place])
+
+
+def mention_rows(found: Iterable[Found]) -> pd.DataFrame:
+    """Return a row per mention, in the order of the text."""
     rows = []
-    for text, clusters, confidence in findings:
-        words, spans, gaps = text.document.words, text.spans, text.gaps()
-        sentences = list(text.document.sentence_numbers())
+    for each in found:
+        writing, findings = _Writing(each), each.findings
         mentions = (
-            (*span, entity, sure)
-            for entity, own in enumerate(zip(clusters, confidence, strict=True), 1)
+            (*span, place, sure)
+            for place, own in enumerate(zip(findings.clusters, findings.confidence, strict=True))
             for span, sure in zip(*own, strict=True)
         )
-        for first, last, entity, sure in sorted(mentions, key=lambda each: (each[0], -each[1])):
-            written = words[first] + "".join(gaps[n] + words[n] for n in range(first + 1, last + 1))
-            place = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
-            rows.append((text.name, sentences[first], first, last, written, entity, *place, sure))
-    table = pd.DataFrame(rows, columns=list(_COLUMNS))
-    table = table.astype({name: kind for name, kind in _COLUMNS.items() if kind})
+        for first, last, place, sure in sorted(mentions, key=lambda each: (each[0], -each[1])):
+            kind = findings.types[place] if findings.types else None
+            rows.append((*writing.place(first, last), *writing.entity(place), kind, sure))
+    return _table(rows, _PLACE | _MENTION)[[*MENTION_COLUMNS, "model_labelled"]]
+
+
+def quotation_rows(found: Iterable[Found]) -> pd.DataFrame:
+    """Return a row per quotation. Its `entity` is the speaker, which is empty if unknown."""
+    rows = []
+    for each in found:
+        writing = _Writing(each)
+        for first, last, speaker, addressee, sure in each.findings.quotations:
+            parties = *writing.entity(speaker), *writing.entity(addressee)
+            rows.append((*writing.place(first, last), *parties, None if speaker is None else sure))
+    return _table(rows, _PLACE | _QUOTATION)
+
+
+def _table(rows: list[tuple[Any, ...]], columns: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=list(columns))
+    table = table.astype({name: kind for name, kind in columns.items() if kind})
     return table.round({"confidence": 3}).assign(model_labelled=True)

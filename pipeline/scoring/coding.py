@@ -75,7 +75,7 @@ def coded(
     texts = {n: text for n, text in texts.items() if is_english(text.document.words)}
     stories = {}
     for number, found in zip(texts, annotated(resolver, list(texts.values())), strict=True):
-        if story := _story(samples[number][0], found.text, found.clusters):
+        if story := _story(samples[number][0], found.text, found.findings.clusters):
             stories[number] = story
     pronouns = {n: story for n, story in stories.items() if wording_of(story.words).pronoun}
     nouns = {n: story for n, story in stories.items() if n not in pronouns}

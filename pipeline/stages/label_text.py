@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from pipeline.base import layout
+from pipeline.base.files import remove
 from pipeline.coref.annotator import Annotator
 from pipeline.corpus.fetch import check_place
 from pipeline.corpus.writers import write_corpus
 from pipeline.inputs.entries import texts_of_entry
-from pipeline.scoring.annotation import annotated, resumable
+from pipeline.scoring.annotation import annotated
 from pipeline.stages._device import training_device
 from pipeline.stages._project import entry_of, project_params
 from pipeline.text.document import ORIGIN
@@ -19,5 +20,7 @@ def run(name: str) -> None:
     check_place(Path(entry.source), f"annotations.{name}.source")
     annotator = Annotator(Path(entry.resolver), training_device())
     texts = texts_of_entry(entry, "train", annotator, params)
-    with resumable(out := layout.ANNOTATED / f"{name}.conllu") as done:
-        write_corpus((each.document() for each in annotated(annotator, texts, done)), out, ORIGIN)
+    out = layout.ANNOTATED / f"{name}.conllu"
+    done = out.with_name(f".{out.name}.done")  # so that the stage goes on where a kill stopped it
+    write_corpus((each.document() for each in annotated(annotator, texts, done)), out, ORIGIN)
+    remove(done)

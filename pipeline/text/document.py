@@ -58,6 +58,8 @@ class Document:
     model_labelled: bool = False  # its mentions are the work of one of our resolvers
     header: str | None = None  # what follows `#begin document`, by which scorers pair files
     trees: Trees | None = None
+    # Of plain text: 1 for each word that starts a line, or 2 if a blank line stands before it
+    line_breaks: dict[int, int] | None = None
 
     def spacing(self) -> list[bool]:
         """Whether a space follows each word: as in the source, else by rule."""

@@ -10,7 +10,7 @@ from pipeline.base.errors import UserError
 from pipeline.text.document import Document, Mention
 from pipeline.text.marks import ASKED, Span, parse_marks, places_in_marked
 from pipeline.text.rules import RuledMention
-from pipeline.text.spacing import without_layout
+from pipeline.text.spacing import BLANK_LINE, LINE_END, without_layout
 from pipeline.text.splitting import Word, is_unfinished, lines_of, sentences_of
 from pipeline.text.texts import Text, WordStyle
 
@@ -31,6 +31,11 @@ def plain_text(
         return Text(name, document, None, False, spans, None if tokenized else [], not as_written)
     between = zip(chain([0], spans[:, 1]), spans[:, 0], strict=False)
     blanks = [text[end:start] for end, start in between]
+    document.line_breaks = {
+        place: 2 if BLANK_LINE.search(blank) else 1
+        for place, blank in enumerate(blanks)
+        if place and blank not in ("", " ") and (LINE_END.search(blank) or "\u2029" in blank)
+    }
     if not as_written:
         blanks = ["", *map(without_layout, words, blanks[1:], words[1:])]
     document.space_after = [*map(bool, blanks[1:]), True]

@@ -14,7 +14,8 @@ from pipeline.text.texts import WordStyle
 _STRETCH = re.compile(r"[^\s\u200b\ufeff]+")
 # What spaCy would leave inside a word: square brackets, dashes, runs of one mark, and "go?She".
 _ALWAYS_APART = re.compile(
-    r"([\[\]]|\u2014+|--+|(?P<mark>[^\w\s])(?P=mark){3,}+)|(?<=[?!])(?=[A-Z])"
+    r"([\[\]]|\u2014+|\u2015+|--+|^-(?=[A-Z][a-z']|I$)|[\u2039\u203a]|(?P<mark>[^\w\s])(?P=mark){3,}+)"
+    r"|(?<=[?!])(?=[A-Z])"
     r"|(?<=[.,;:?!\"])[\u00b9\u00b2\u00b3\u2070-\u2079]+"
 )
 _AS_SPACY_KNOWS = STRAIGHT_QUOTES | dict.fromkeys(range(0xFB00, 0xFB07), ord("f"))  # ligatures

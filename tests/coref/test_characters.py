@@ -9,10 +9,13 @@ from scipy.special import expit
 
 import pipeline
 from pipeline.coref import linking
+from pipeline.coref.bearers import one_bearer_each, with_short_names_joined
 from pipeline.coref.confidence import calibration_error, outcomes, platt_scaling
-from pipeline.coref.names import Name, bearers, name_of
+from pipeline.coref.findings import Findings
+from pipeline.coref.names import Name, name_of
 from pipeline.scoring.annotation import Found, mention_rows
-from pipeline.scoring.characters import entity_table, her_is_possessive, without_pronouns
+from pipeline.scoring.characters import entity_table, name_for
+from pipeline.scoring.pronouns import her_is_possessive, without_pronouns
 from pipeline.text.document import Document
 from pipeline.text.quotations import turns
 from pipeline.text.raw import marked_text
@@ -30,7 +33,7 @@ def grouped(counts, she=(), he=(), together=()):
     placed += [(names[text], -n) for text in together for n in range(1, 9)]
     pronouns = {names[text]: Counter(she=3) for text in she}
     pronouns |= {names[text]: Counter(he=3) for text in he}
-    found, groups = bearers(placed, pronouns), {}
+    found, groups = with_short_names_joined(one_bearer_each(placed, pronouns)), {}
     for text, name in names.items():
         groups.setdefault(found[name], set()).add(text)
     return sorted(map(sorted, groups.values()))
@@ -41,6 +44,10 @@ def grouped(counts, she=(), he=(), together=()):
     [
         ("Mr. Bennet", Name("mr", ("bennet",))),
         ("MISTER Bennet 's", Name("mr", ("bennet",))),
+        ("Walter Crane , Jr.", Name("", ("walter", "crane"), "jr")),
+        ('Robert " Bobby " Tate', Name("", ("robert", "tate"))),
+        ("Madame O\u2019Dell", Name("mrs", ("o'dell",))),
+        ("Detective Inspector Gault", Name("inspector", ("gault",))),
         ("my dear Emma", Name("", ("emma",))),
         ("Lady Catherine de Bourgh", Name("lady", ("catherine", "bourgh"))),
         *((text, None) for text in ("She", "Father", "The man", "old Jane", "Jane and Tom", "-")),
@@ -87,21 +94,22 @@ def test_a_title_that_often_comes_with_a_first_name_marks_a_relative():
 
 
 def test_names_overrule_the_resolver_and_pronouns_follow_them():
-    found = bearers([(name_of([name]), n) for n, name in enumerate(["Ann", "Eve"] * 3)], {})
+    found = one_bearer_each([(name_of([name]), n) for n, name in enumerate(["Ann", "Eve"] * 3)], {})
     ann, eve = found.values()
     linker = linking._Linker(singletons=True)
     offers = [([], ann), ([(0, 0.9)], eve), ([(1, 0.9)], ann), ([(2, 0.5), (1, 0.4)], None)]
     for place, (antecedents, bearer) in enumerate(offers):
-        linker.decide(linking._Offer((place, place), 0.8, 0.1, antecedents), bearer)
+        linker.decide(linking.Offer((place, place), 0.8, 0.1, antecedents), bearer)
     assert linker.links.clusters() == [[(0, 0), (2, 2), (3, 3)], [(1, 1)]]
     assert linker.links.confidence[2:] == pytest.approx([0.8, 0.5])
 
 
-def annotation(marked):
+def annotation(marked, confidence=1):
     """The text as written, and the rows that a resolver would give that found its marks."""
     text = marked_text("text", marked, Style, False, "", as_written=True)
     clusters = text.document.clusters()
-    return text, mention_rows([Found(text, clusters, [[1] * len(own) for own in clusters])])
+    findings = Findings(clusters, [[confidence] * len(own) for own in clusters])
+    return text, mention_rows([Found(text, findings)])
 
 
 def test_the_table_of_entities():
@@ -118,7 +126,13 @@ def test_the_table_of_entities():
     ("marked", "wanted"),
     [
         ("[Ann]1 lost [her]1 hat.\n\n  [She]1 said so.", "Ann lost Ann's hat.\n\n  Ann said so."),
-        ("[Ann]1 came. We let [her]1 go with [hers]1.", "Ann came. We let Ann go with Ann's."),
+        ("[Ann]1 came. We left [her]1 with [hers]1.", "Ann came. We left Ann with Ann's."),
+        ("[Ann]1 lay ill. Tom found [her]1 asleep, and then saw [her]1 leave.", None),
+        ("[The twins]1 came. [They]1're wet, and [they]1 all sneeze.", None),
+        ("[The patient]1 rang. [They]1 are better.", None),
+        ("[Ann]1 is late, isn't [she]1?", None),
+        ("[Al Crane Sr.]1 came. We like [him]1.", "Al Crane Sr. came. We like Al Crane Sr."),
+        ("[NORA FINCH]1 came. [She]1 sat.", "NORA FINCH came. Nora Finch sat."),
         ("[The Lees]1 sold [their]1 cow.", "The Lees sold the Lees' cow."),
         ("We saw [the dog]1. [Its]1 ears shook.", "We saw the dog. The dog's ears shook."),
         ("[James]1 didn\u2019t see [his]1 hat.", "James didn\u2019t see James\u2019s hat."),
@@ -130,14 +144,33 @@ def test_pronouns_become_names(marked, wanted):
     assert without_pronouns(*annotation(marked)) == (wanted or re.sub(r"\[|\]\d", "", marked))
 
 
+def test_a_pronoun_stays_where_its_link_is_in_doubt():
+    assert without_pronouns(*annotation("[Ann]1 came. [She]1 sat.", 0.6)) == "Ann came. She sat."
+
+
+@pytest.mark.parametrize(
+    ("texts", "name"),
+    [
+        (["he"] * 40 + ["my master"], "he"),
+        (["you", "sir", "sir", "he", "he"], "he"),
+        (["the miller", "he", "he"], "the miller"),
+        (["NORA", "NORA", "Nora", "she"], "Nora"),
+        (["Ann, who was late", "she"], "Ann"),
+    ],
+)
+def test_no_entity_is_named_after_a_stray_phrase(texts, name):
+    assert name_for(texts) == name
+
+
 @pytest.mark.parametrize(
     ("text", "is_possessive"),
     [
         *((text, True) for text in ("in her lovely hat", "let her own cat", "on her back .")),
         *(
             (text, False)
-            for text in ("kissed her warmly .", "took her home", "saw her", "to her ,")
+            for text in ("kissed her warmly .", "took her aside", "saw her", "to her ,")
         ),
+        *((text, None) for text in ("took her home", "gave her money", "heard her sing")),
     ],
 )
 def test_her(text, is_possessive):

@@ -180,12 +180,12 @@ def test_an_entity_is_carried_across_passages_in_bounded_memory(annotator, story
     assert (len(own), own["entity"].nunique()) == (4, 1)
 
 
-def test_a_folder_resumes_where_it_stopped(project, story, tmp_path, monkeypatch):
+def test_a_folder_resumes_where_it_stopped(project, story, tmp_path, tmp_path_factory, monkeypatch):
     (texts := tmp_path / "texts").mkdir()
     for number in range(3):
         (texts / f"{number}.txt").write_text(story + " More." * number)
     cli(project, "annotate", RESOLVER, texts, "--out", tmp_path / "whole.jsonl")
-    real, read = Annotator.links, []
+    real, read = Annotator._read, []
 
     def dying_once(self, document, advance):
         read.append(document.name)
@@ -193,7 +193,8 @@ def test_a_folder_resumes_where_it_stopped(project, story, tmp_path, monkeypatch
             raise KeyboardInterrupt
         return real(self, document, advance)
 
-    monkeypatch.setattr(Annotator, "links", dying_once)
+    monkeypatch.setattr(Annotator, "_read", dying_once)
+    monkeypatch.setenv("ENTITYLM_CACHE", str(tmp_path_factory.mktemp("cache")))
     command = ("annotate", RESOLVER, texts, "--out", tmp_path / "resumed.jsonl")
     cli(project, *command, fails=True)
     cli(project, *command)
@@ -246,6 +247,12 @@ def test_bad_input_is_named(project, tmp_path):
         arguments = (resolver, project / "data/source/test.conll", "--out", tmp_path / "x.jsonl")
         return cli(project, "annotate", *arguments, fails=True).stderr
 
+    assert (
+        "need the resolver builtin"
+        in cli(
+            project, "annotate", RESOLVER, "x", "--quotes", tmp_path / "q.csv", fails=True
+        ).stderr
+    )
     assert "holds no resolver" in refusal(released_model("setlm"))
     copy = shutil.copytree(project / RESOLVER, tmp_path / "copy")
     about = json.loads((copy / "resolver.json").read_text())

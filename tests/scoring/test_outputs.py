@@ -62,15 +62,14 @@ def test_a_file_that_appears_meanwhile_is_kept_and_so_is_ours(folder, monkeypatc
     assert "Mary" in (folder / said.split()[-1].rstrip(".")).read_text()
 
 
-@pytest.mark.parametrize("damage", [b"", b"[]", b"[[], []]", b"[[[[0, 99]]], [[1.0]]]"])
-def test_annotate_does_a_damaged_finished_document_again(tmp_path, monkeypatch, damage):
+@pytest.mark.parametrize("kept", [0, 30, 500])
+def test_annotate_does_a_damaged_finished_document_again(tmp_path, monkeypatch, kept):
     release = ROOT / "tests/released/1553170"
     command = "annotate", "resolvers/resolver", "story.txt", "--out", tmp_path / "out.csv"
-    with monkeypatch.context() as patch:
-        patch.setattr("pipeline.scoring.annotation.remove", lambda _: None)  # as after a kill
-        cli(release, *command)
+    monkeypatch.setenv("ENTITYLM_CACHE", str(tmp_path / "cache"))
+    cli(release, *command)
     whole = (tmp_path / "out.csv").read_bytes()
-    (finished,) = tmp_path.glob(".out.csv.done/*.json")
-    finished.write_bytes(damage)
+    (finished,) = tmp_path.glob("cache/annotations/*.npz")
+    finished.write_bytes(finished.read_bytes()[:kept])
     cli(release, *command, "--force")
     assert (tmp_path / "out.csv").read_bytes() == whole

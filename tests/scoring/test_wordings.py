@@ -12,6 +12,7 @@ from scipy.special import log_softmax, logit
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import pipeline
+from pipeline.coref.findings import Findings
 from pipeline.corpus.collect import annotated_texts
 from pipeline.inference.referents import Question
 from pipeline.inputs.blanks import without_blank
@@ -277,7 +278,9 @@ def test_a_continuation_is_coded_by_its_first_mention(
 
 
 def coded_as(model, monkeypatch, prompt, added, clusters):
-    monkeypatch.setattr(coding, "annotated", lambda _, texts: [Found(texts[0], clusters, [])])
+    monkeypatch.setattr(
+        coding, "annotated", lambda _, texts: [Found(texts[0], Findings(clusters, []))]
+    )
     text = model.as_prompt(marked_text(0, prompt, model.vocabulary, False, ""))
     words = [Token(word, 0, None, False) for word in added.split()]
     (row,) = coding.coded(model, None, [(text, words)]).itertuples(index=False)
