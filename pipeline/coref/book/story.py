@@ -42,6 +42,11 @@ class Parties(NamedTuple):
     p_speaker: float
     p_addressee: float
 
+    def include(self, entity: Entity, least: float) -> bool:
+        """Return whether `entity` is one of the two, with a probability of at least `least`."""
+        is_speaker = entity is self.speaker and self.p_speaker >= least
+        return is_speaker or (entity is self.addressee and self.p_addressee >= least)
+
 
 @dataclass(eq=False)
 class Candidate:

@@ -13,6 +13,7 @@ _LARGEST_ADOPTED = 30  # mentions; a single link is too little to join more
 _TIE, _TIE_OF_PRONOUNS, _TIE_PER_MENTION = 0.4, 0.3, 0.02
 _FROM_A_NAME = 2  # a link from the name itself counts this many times
 _MENTIONS_PER_NAME = 10  # a name that is hardly used is not that of someone who is much mentioned
+_SURE = 0.95  # of a speaker or addressee
 _TALKS = 0.1  # two who talk to each other in more than this share of one's speeches are two
 
 
@@ -63,7 +64,9 @@ class Unnamed:
         if mention.speech is None:
             return named.is_narrator
         is_third = mention.person in ("he", "she") and not mention.is_inner
-        return is_third and bool(self._parties) and named in self._parties[mention.speech][:2]
+        return (
+            is_third and bool(self._parties) and self._parties[mention.speech].include(named, _SURE)
+        )
 
 
 def _ties(story: Story) -> dict[Entity, dict[Entity, float]]:
