@@ -172,6 +172,9 @@ def _clear_owner(own: Bearer, candidates: list[Bearer]) -> Bearer | None:
         possible = [
             each for each in possible if not (own._is_first_name_of(each) and each.titles & _NOBLE)
         ]
+        if own.gender != "she" and not any(map(own._is_first_name_of, possible)):
+            # A bare surname is a man's, where one has it, however much commoner his wife is.
+            possible = [each for each in possible if each.gender != "she"] or possible
     elif own.titles <= _NOBLE:
         possible = [each for each in possible if own.titles <= each.titles] or possible
     if not possible:

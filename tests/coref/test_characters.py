@@ -75,6 +75,11 @@ def test_a_bare_surname_is_not_the_wife(bare, titled):
     assert len(grouped({"Ann": bare, "Mrs. Ann Hale": titled})) == 1
 
 
+def test_a_bare_surname_is_the_husband_however_common_the_wife_is():
+    counts = {"Ida Roe": 2, "Ida": 200, "Mr. Roe": 20, "Roe": 3}
+    assert grouped(counts, she=["Ida"]) == [["Ida", "Ida Roe"], ["Mr. Roe", "Roe"]]
+
+
 def test_a_name_that_several_may_bear_stays_by_itself():
     counts = {"Jane Bennet": 2, "Jane": 50, "Lydia Bennet": 1, "Lydia": 40, "Miss Bennet": 20}
     assert ["Miss Bennet"] in grouped(counts, she=["Jane", "Lydia"])

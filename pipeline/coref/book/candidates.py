@@ -180,19 +180,21 @@ def _mended_names(
 ) -> Iterator[Candidate]:
     """Yield the names that the resolver has passed over, or of which it has only a part."""
     words = document.words
-    ending_at = defaultdict(list)
+    ending_at, names_at = defaultdict(list), defaultdict(set)
     types = defaultdict[Name, Counter[str]](Counter)
     for candidate in candidates:
         if candidate.is_likely:
             ending_at[candidate.last].append(candidate)
         if candidate.name:
             types[candidate.name][candidate.type] += 1
+            for place in range(candidate.first, candidate.last + 1):
+                names_at[place].add(candidate.name)
     runs = [(a, b) for a, b in _runs_of_capitals(document) if b - a < 2 * _LONGEST_NAME]
     names = [name_of(words[first : last + 1], titles) for first, last in runs]
     occurrences = Counter(names)
     surnames = {name.words[-1] for name, own in types.items() if name.words and own["person"]}
     for (first, last), name in zip(runs, names, strict=True):
-        if not name or any(each.name == name for each in ending_at[last]):
+        if not name or name in names_at[last]:
             continue
         own = words[first : last + 1]
         is_extended = name.suffix or split_off_nickname(own)[1]
@@ -200,11 +202,10 @@ def _mended_names(
             yield Candidate(first, last, _SURE, "person", head=name.words[-1], name=name)
         elif any(each.first < first for each in ending_at[last]):
             continue  # it ends a longer mention, as in "young Hale"
-        elif name in types and types[name].total() >= _MOSTLY * occurrences[name]:
-            kind = types[name].most_common(1)[0][0]
-            yield Candidate(first, last, _SURE, kind, head=name.words[-1], name=name)
-        elif wording_key(own) in listed or (
-            title_of(own[0]) in ("mr", "mrs", "miss") and name.words[-1] in surnames
+        elif (
+            types[name]["person"] >= _MOSTLY * occurrences[name]
+            or wording_key(own) in listed
+            or (title_of(own[0]) in ("mr", "mrs", "miss") and name.words[-1] in surnames)
         ):
             yield Candidate(first, last, _SURE, "person", head=name.words[-1], name=name)
 
