@@ -173,7 +173,9 @@ def test_corpora(run_page):
 def test_coreference(run_page):
     assert "Mary met John." in run_page("coreference.md")
     assert Path("without-pronouns.txt").read_text().startswith("Mr. Hale met Ann at the mill.")
-    assert "confidence" in pd.read_csv("mentions.csv")
+    for table in ("mentions.csv", "characters.csv", "quotes.csv"):
+        columns = set(pd.read_csv(table)) - {"model_labelled"}
+        assert [each for each in columns if f"`{each}`" not in text_of("coreference.md")] == []
 
 
 def test_reproducing(tmp_path):

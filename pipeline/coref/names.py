@@ -50,7 +50,7 @@ _USUAL_SPELLING = {
 _SUFFIXES = {"jr", "sr", "ii", "iii", "iv"}
 _HONOURS = {"esq", "esquire", "m.d", "m.p", "ph.d", "phd"}
 PARTICLES = frozenset(("de", "du", "da", "di", "del", "la", "le", "van", "von", "der", "-"))
-_ENDEARMENTS = {"my", "poor", "dear", "dearest"}  # "old" and "young" may tell two people apart
+_ENDEARMENTS = {"my", "poor", "dear", "dearest", "o"}  # "old" and "young" may tell two people apart
 _NEVER_IN_A_NAME = {"and", "thou", "thee", "thy", "ye", "oh"}  # even if they have a capital
 _AROUND_A_NICKNAME = {'"', "'", "(", ")"}
 

@@ -38,7 +38,8 @@ from pipeline.wordings.referents import WordingReferents, require_english
 
 NEW = "new"
 _SURE = 0.8  # the least probability of a noun phrase's referent
-_CLEARLY_LIKELIER = 1.0  # in nats, of the words after a pronoun
+# In nats, of the words after a pronoun. With a lead of one to two nats, a quarter were wrong.
+_CLEARLY_LIKELIER = 2.0
 _MOST_WORDS_AFTER = 20
 _COORDINATORS = ("and", "but", "or", "so", "yet", "while", "because", "though", "although")
 
@@ -78,7 +79,9 @@ def coded(
         if story := _story(samples[number][0], found.text, found.findings.clusters):
             stories[number] = story
     pronouns = {n: story for n, story in stories.items() if wording_of(story.words).pronoun}
-    nouns = {n: story for n, story in stories.items() if n not in pronouns}
+    nouns = {
+        n: story for n, story in stories.items() if n not in pronouns and not _may_mean_both(story)
+    }
     referents = _of_nouns(model, nouns) | _of_pronouns(model, pronouns)
     rows = [
         (
@@ -121,6 +124,12 @@ def _story(prompt: Text, text: Text, clusters: Sequence[Cluster]) -> _Story | No
 def _as_written(text: Text, first: int, last: int) -> str:
     words, gaps = text.document.words[first : last + 1], text.gaps()[first : last + 1]
     return "".join(map(str.__add__, gaps, words)).strip()
+
+
+def _may_mean_both(story: _Story) -> bool:
+    """Return whether the mention is such as "the two" or "they both", after a prompt with two."""
+    is_a_pair = story.words[-1].lower() in ("two", "both") or story.words[0].lower() == "both"
+    return is_a_pair and len({each.entity for each in story.text.kept}) > 1
 
 
 def _label(story: _Story, entity: int | None) -> str:

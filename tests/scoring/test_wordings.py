@@ -267,6 +267,7 @@ def test_bad_marks_are_reported_before_the_model_loads(tmp_path, command):
         ("[Mary]1 met [John]2 because", "they won .", [(4, 4)], (pd.NA, "they", "pronoun")),
         ("[Mary]1 left because", "they won .", [(3, 3)], ("new", "they", "pronoun")),
         ("[Mary]1 met [John]2 because", "of .", [], (pd.NA, pd.NA, pd.NA)),
+        ("[Mary]1 met [John]2 because", "the two ran", [(4, 5)], (pd.NA, "the two", "definite")),
     ],
 )
 def test_a_continuation_is_coded_by_its_first_mention(

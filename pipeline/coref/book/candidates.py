@@ -92,7 +92,7 @@ def _name(candidate: Candidate, words: Sequence[str], titles: Collection[str]) -
 
 def name_in(words: Sequence[str], titles: Collection[str] = ()) -> Name | None:
     """Return the name that `words` are, where "the Hatter" and "the Colonel" count as names."""
-    own = words[1:] if words[0].lower() in ("the", "o") and words[1:] else words
+    own = words[1:] if words[0].lower() == "the" and words[1:] else words
     if len(own) == 1 and own[0].istitle() and title_of(own[0]) in OFFICES:
         return Name(title_of(own[0]), ())
     is_a_noun = len(own) == 1 and (
