@@ -31,6 +31,7 @@ class Bearer:
     met: Counter[Name] = field(
         default_factory=Counter
     )  # the names that it says in them, or answers
+    answered_by: set[Name] = field(default_factory=set)  # in a play, which leaves no doubt
     label: str | None = None  # what the user's table of names calls it
     is_closed: bool = False  # whether that table lists all of its names
 
@@ -84,7 +85,8 @@ class Bearer:
         meetings = sum(self.met[name] for name in other.names) + sum(
             other.met[name] for name in self.names
         )
-        return meetings > 1 + _STRAY * (self.speeches + other.speeches)
+        is_answered = self.answered_by & set(other.names) or other.answered_by & set(self.names)
+        return bool(is_answered) or meetings > 1 + _STRAY * (self.speeches + other.speeches)
 
     def _is_first_name_of(self, other: "Bearer") -> bool:
         """Return whether it is "Tom" to a "Tom Weller", which one sentence may well have both."""
@@ -92,8 +94,8 @@ class Bearer:
         return set(self.names) <= first_names
 
     def _is_wife_of(self, other: "Bearer") -> bool:
-        """The bare surname of a "Mrs. Hale" is her husband far more often than herself."""
-        married = (name for name in self.names if name.title == "mrs")
+        """Return whether it is a "Mrs. Hale" to a bare "Hale", who is most likely her husband."""
+        married = (name for name in self.names if name.title in ("mrs", "lady"))
         return any(Name("", name.words[-1:]) in other.names for name in married)
 
     def take_in(self, other: "Bearer") -> None:
@@ -105,6 +107,7 @@ class Bearer:
         self.as_thing += other.as_thing
         self.speeches += other.speeches
         self.met += other.met
+        self.answered_by |= other.answered_by
         self.label = self.label or other.label
 
 

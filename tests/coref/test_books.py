@@ -84,6 +84,8 @@ def test_i_is_the_speaker_and_you_the_other_in_any_marks(rows, marks):
         ('[Ida]1 met [Al]2.\n\n"I won."\n\n"I lost."\n\n"I know," said [Al]2.', "Al Ida Al"),
         ('[Ida]1 sat. [Al]2 coolly observed,\n\n"I am here."', "Al"),
         ("IDA. I am here.\n\nAL. I see.\n\nEVE. I do not.\n\nAL. I go.", "IDA AL EVE AL"),
+        ("LADY ROE. I am here.\n\nROE. I see.\n\nLADY ROE. I go.", "LADY_ROE ROE LADY_ROE"),
+        ("AL ROE. I am here.\n\nAL. I see.\n\nAL ROE. I go.", "AL_ROE AL AL_ROE"),
         ("Ida: I am here.\nAl: I see.\nAl: I go.\nIda: I stay.", "Ida Al Al Ida"),
         ("IDA\nI am here.\n\nAL\nI see.\n\nIDA\nI go.", "IDA AL IDA"),
         (
@@ -94,7 +96,7 @@ def test_i_is_the_speaker_and_you_the_other_in_any_marks(rows, marks):
     ],
 )
 def test_each_kind_of_speech_has_its_speaker(rows, marked, speakers):
-    assert meant(rows(marked), "I") == speakers.split()
+    assert meant(rows(marked), "I") == [each.replace("_", " ") for each in speakers.split()]
 
 
 @pytest.mark.parametrize(

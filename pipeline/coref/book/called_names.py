@@ -18,6 +18,7 @@ _FEWEST_CALLS = 3
 _CLEAR = 0.35  # the share of the calls that must go to one addressee
 _SURE = 0.6  # the same, for a name that is like none of the addressee's
 _LIKELY_NARRATOR = 0.3  # the same, for a narrator who has no name yet
+_SHORT_NAME = 4  # letters
 _SHORT = 30  # in a story with fewer speeches, a single call may name the narrator
 
 
@@ -48,11 +49,8 @@ def join_called_names(story: Story, cues: Sequence[Cues]) -> bool:
             is_clear &= votes >= _FEWEST_CALLS - 1 or len(cues) < _SHORT
         else:
             is_clear = votes >= _CLEAR * calls[entity] and calls[entity] >= _FEWEST_CALLS
-        if (
-            is_clear
-            and entity not in owners
-            and _may_take(owner, entity, votes >= _SURE * calls[entity])
-        ):
+        is_sure = votes >= _SURE * calls[entity]
+        if is_clear and entity not in owners and _may_take(owner, entity, is_sure):
             assert entity.bearer
             owners[entity] = owner
             owner.gender, owner.label = owner.gender or entity.gender, owner.label or entity.label
@@ -67,6 +65,7 @@ def join_called_names(story: Story, cues: Sequence[Cues]) -> bool:
 
 
 def _only_spoken(story: Story, cues: Sequence[Cues]) -> set[Entity]:
+    """Return the named people who are called, and whom the narration hardly names."""
     spoken, narrated = Counter[Entity](), Counter[Entity]()
     for each in story.candidates:
         if each.name and each.entity and each.entity.is_person and not each.entity.is_narrator:
@@ -78,28 +77,26 @@ def _only_spoken(story: Story, cues: Sequence[Cues]) -> set[Entity]:
 
 
 def _may_take(owner: Entity, called: Entity, is_sure: bool) -> bool:
+    """Return whether the names of `called` could be those of `owner`, who is called by them."""
     assert called.bearer
     if owner is called or len({owner.gender, called.gender} - {""}) > 1:
         return False
     if owner.bearer is None:
         return owner.is_narrator and not (owner.label and called.label)
-    own, theirs = (
-        {word for name in each.names for word in name.words}
-        for each in (owner.bearer, called.bearer)
-    )
-    # A pet name keeps something of the name, as "Loo" does of "Louisa".
-    is_alike = any(
-        other in nicknames_of(word) or word[: 1 + (len(other) > 4)] == other[: 1 + (len(other) > 4)]
-        for word in own
-        for other in theirs
-    )
-    is_another_surname = any(
-        name.title in ("mr", "mrs") for name in called.bearer.names
-    ) and own.isdisjoint(theirs)
+    if owner.bearer.differs_from(called.bearer):
+        return False
+    own = {word for name in owner.bearer.names for word in name.words}
+    theirs = {word for name in called.bearer.names for word in name.words}
+    if called.bearer.titles & {"mr", "mrs"}:
+        return not own.isdisjoint(theirs)
     # A "Miss Bartlett" whose first name is never told may have any.
-    is_alike |= (
-        all(name.title and len(name.words) == 1 for name in owner.bearer.names)
-        and is_sure
-        and not called.bearer.titles
-    )
-    return is_alike and not is_another_surname and not owner.bearer.differs_from(called.bearer)
+    lacks_a_first_name = all(name.title and len(name.words) == 1 for name in owner.bearer.names)
+    if lacks_a_first_name and is_sure and not called.bearer.titles:
+        return True
+    return any(_may_be_a_pet_name(other, word) for word in own for other in theirs)
+
+
+def _may_be_a_pet_name(called: str, name: str) -> bool:
+    """Return whether `called` keeps something of `name`, as "Loo" does of "Louisa"."""
+    shared_letters = 1 if len(called) <= _SHORT_NAME else 2
+    return called in nicknames_of(name) or name.startswith(called[:shared_letters])

@@ -189,6 +189,10 @@ def _mended_names(
             types[candidate.name][candidate.type] += 1
             for place in range(candidate.first, candidate.last + 1):
                 names_at[place].add(candidate.name)
+    if listed:  # only a name that the resolver has found nowhere needs the user's word
+        listed = set(listed) - {
+            wording_key(words[each.first : each.last + 1]) for each in candidates if each.is_likely
+        }
     runs = [(a, b) for a, b in _runs_of_capitals(document) if b - a < 2 * _LONGEST_NAME]
     names = [name_of(words[first : last + 1], titles) for first, last in runs]
     occurrences = Counter(names)

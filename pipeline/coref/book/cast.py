@@ -22,6 +22,7 @@ _LONGEST_ALIAS_PHRASE = 9  # words
 _MOST_PEOPLE = 300  # the commonest, since each is compared with all the others
 _OFTEN = 8  # two people who are each named this often are sooner or later seen to be two
 _LEAD = 4  # of several possible owners, one must have this many times the mentions of the rest
+_REFERS_BACK = 0.4  # the least probability at which a pronoun tells a name's gender
 _LINKED = 0.5  # the least sum of links and answers that shows a nickname to be in use
 
 
@@ -29,7 +30,7 @@ def name_the_cast(story: Story, cues: Sequence[Cues], corrections: Sequence[Corr
     """Give each mention that is a name its entity."""
     named = [each for each in story.candidates if each.name]
     bearers = _first_bearers(story, named)
-    _count_meetings(bearers, cues)
+    _count_meetings(story, bearers, cues)
     correct_bearers(bearers, corrections)
     for name, alias in _stated_aliases(story, named):
         if name in bearers and alias in bearers and bearers[name] is not bearers[alias]:
@@ -63,15 +64,16 @@ def name_the_cast(story: Story, cues: Sequence[Cues], corrections: Sequence[Corr
 
 
 def _first_bearers(story: Story, named: Sequence[Candidate]) -> dict[Name, Bearer]:
+    """Return a bearer for each name, with its types and the pronouns that refer back to it."""
     pronouns = defaultdict[Name, Counter[str]](Counter)
     for candidate in story.candidates:
         if candidate.person in ("he", "she"):
-            shares = Counter[Name]()
+            shares = defaultdict[Name, float](float)
             for other, probability in candidate.antecedents:
                 if other.name:
-                    shares[other.name] += probability  # type: ignore[assignment]
+                    shares[other.name] += probability
             for name, share in shares.items():
-                pronouns[name][candidate.person] += share > 0.4
+                pronouns[name][candidate.person] += share > _REFERS_BACK
     # In `"Mr. Hale," she said to Hale`, one name is spoken and one narrated, which shows nothing.
     placed = (
         (each.name, 2 * story.sentences[each.first] + (each.speech is None))
@@ -91,10 +93,7 @@ def _stated_aliases(story: Story, named: Sequence[Candidate]) -> Iterator[tuple[
     for candidate in named:
         if candidate.name and (nickname := split_off_nickname(story.wording(candidate))[1]):
             yield candidate.name, name_of(nickname)
-            yield (
-                candidate.name,
-                name_of([*nickname, story.words[candidate.last - candidate.after_name]]),
-            )
+            yield candidate.name, name_of([*nickname, story.wording(candidate)[-1]])
     for one, other in pairwise(named):
         between = range(one.last - one.after_name + 1, other.first)
         phrase = " ".join(map(story.word, between[:_LONGEST_ALIAS_PHRASE]))
@@ -111,9 +110,8 @@ def _join_on_evidence(story: Story, bearers: dict[Name, Bearer], cues: Sequence[
     """
     people = [each for each in dict.fromkeys(bearers.values()) if each.is_person]
     partners = defaultdict[Bearer, list[Bearer]](list)
-    for one, other in combinations(
-        sorted(people, key=lambda each: -each.mentions)[:_MOST_PEOPLE], 2
-    ):
+    people.sort(key=lambda each: -each.mentions)
+    for one, other in combinations(people[:_MOST_PEOPLE], 2):
         for short, full in ((one, other), (other, one)):
             if _may_be_short_for(short, full) and not short.differs_from(full):
                 partners[short].append(full)
@@ -136,6 +134,7 @@ def _join_on_evidence(story: Story, bearers: dict[Name, Bearer], cues: Sequence[
 
 
 def _may_be_short_for(short: Bearer, full: Bearer) -> bool:
+    """Return whether `short` is a title with the surname of `full`, or a nickname for it."""
     full_names = [name for name in full.names if name.words[1:]]
     surnames = {name.words[-1] for name in full_names}
     if any(name.words[1:] and name.words[-1] not in surnames for name in short.names):
@@ -164,9 +163,8 @@ def _may_be_short_for(short: Bearer, full: Bearer) -> bool:
 def nicknames_of(first_name: str) -> frozenset[str]:
     """Return the usual short forms of `first_name`, and those that end in "ie" or "y"."""
     listed = _namer().nicknames_of(first_name)
-    stems = {first_name[:size] for size in range(2, 6)} | {
-        each.removesuffix("y") for each in listed
-    }
+    stems = {first_name[:size] for size in range(2, 6)}
+    stems |= {each.removesuffix("y") for each in listed}
     formed = {
         stem + twice + end for stem in stems for twice in ("", stem[-1]) for end in ("ie", "y")
     }
@@ -176,20 +174,20 @@ def nicknames_of(first_name: str) -> frozenset[str]:
 _namer = cache(NickNamer)
 
 
-def _count_meetings(bearers: dict[Name, Bearer], cues: Sequence[Cues]) -> None:
+def _count_meetings(story: Story, bearers: dict[Name, Bearer], cues: Sequence[Cues]) -> None:
     """Record for each tagged speaker whom they call, speak of, or are answered by."""
     for own, following in pairwise([*cues, Cues()]):
         if own.tag and own.tag.name:
             # People do say their own full names, but hardly a part of them.
             spoken_of = [each for each in own.spoken_of if each.name and len(each.name.words) == 1]
-            others = [
-                *own.called,
-                *spoken_of,
-                own.spoken_to,
-                following.tag if following.follows_at_once else None,
-            ]
+            answering = following.tag if following.follows_at_once else None
+            others = *own.called, *spoken_of, own.spoken_to, answering
             bearers[own.tag.name].speeches += 1
             bearers[own.tag.name].met.update({each.name for each in others if each and each.name})
+    labels = (own.tag for own, speech in zip(cues, story.speeches, strict=True) if speech.label)
+    for name, answering_name in pairwise(each.name for each in labels if each and each.name):
+        if name != answering_name:
+            bearers[name].answered_by.add(answering_name)
 
 
 def _answers(cues: Sequence[Cues], called: Bearer, answering: Bearer) -> int:
@@ -214,6 +212,7 @@ def _wives(story: Story) -> Iterator[Name]:
 
 
 def _has_a_daughter(married: Bearer, bearers: dict[Name, Bearer]) -> bool:
+    """Return whether the text has a "Miss" with the surname of `married`."""
     surnames = {name.words[-1] for name in married.names if name.words}
     return any(name.title == "miss" and name.words[-1] in surnames for name in bearers)
 

@@ -64,16 +64,20 @@ def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
     for row in rows:
         label, *others = (wording_key(each.split()) for each in (row.name, *row.other_names))
         was = places.get((row.first or 0, row.last or 0), []) if row.first is not None else []
+        had = {wording_key(story.wording(each)) for each in was}
+        is_a_name = label == NARRATOR or any(each.name for each in worded.get(label, ()))
+        if not is_a_name and had >= {label, *others}:
+            continue  # it is unedited, and two rows that are called "he" are not one person
         mentions = [
             each
             for key in (label, *others)
             if _is_undisputed(key, owners[key], worded.get(key, []))
             for each in worded.get(key, ())
             # A row that is called "the house" does not claim every house.
-            if each.name or key == NARRATOR or key in others
+            if each.name or key == NARRATOR or (key in others and key not in had)
         ]
         is_renamed = label not in worded or label in others
-        if was and label not in {NARRATOR, *(wording_key(story.wording(each)) for each in was)}:
+        if was and label not in {NARRATOR, *had}:
             is_named = any(each.name for each in was)
             mentions += [
                 each for each in was if not is_named or (each.name and each.name not in listed)

@@ -42,15 +42,13 @@ def cues_of(story: Story, speeches: Sequence[Speech], start: int, stop: int) -> 
         after = range(speech.last + 1, next_starts[number])
         cues = Cues(follows_at_once=number > 0 and not before and not speech.goes_on)
         if speech.label:
-            cues.tag = next(
-                (x for x in story.between(speech.label[0], speech.label[1] + 1) if x.name), None
-            )
+            in_label = story.between(speech.label[0], speech.label[1] + 1)
+            cues.tag = next((each for each in in_label if each.name), None)
         elif story.word(speech.first) in MARKS | DASHES or not speech.goes_on:
             own_before = _in_its_paragraph(story, before, speech.first)
             own_after = _in_its_paragraph(story, after, speech.last)
-            cues.tag = _tag_after(story, speech, own_after) or _tag_before(
-                story, before, earlier_tag
-            )
+            cues.tag = _tag_after(story, speech, own_after)
+            cues.tag = cues.tag or _tag_before(story, before, earlier_tag)
             subjects = _subjects(story, own_before)[-1:] or _subjects(story, own_after)[:1]
             cues.beat = next((each for each in subjects if each is not earlier_tag), None)
             if not own_before:
@@ -63,6 +61,7 @@ def cues_of(story: Story, speeches: Sequence[Speech], start: int, stop: int) -> 
 
 
 def _read_names_inside(story: Story, speech: Speech, cues: Cues) -> None:
+    """Sort the speech's own mentions into those that sign it, call someone, or speak of someone."""
     for each in story.between(speech.first, speech.last + 1):
         if any(first <= each.first <= last for first, last in speech.inner):
             continue
@@ -87,11 +86,10 @@ def _in_its_paragraph(story: Story, places: range, word: int) -> range:
 
 def _person_at(story: Story, place: int) -> Candidate | None:
     """Return the longest mention of someone who could speak that begins at `place`."""
-    for each in story.between(place, place + 1):
-        if each.person and story.word(place) not in _SUBJECT_PRONOUNS:
-            return None
-        return None if story.is_possessor(each) else each
-    return None
+    longest = next(iter(story.between(place, place + 1)), None)
+    if longest is None or story.is_possessor(longest):
+        return None
+    return None if longest.person and story.word(place) not in _SUBJECT_PRONOUNS else longest
 
 
 def _after_adverbs(story: Story, place: int) -> int:
@@ -108,6 +106,7 @@ def _is_speech_verb(story: Story, place: int) -> bool:
 
 
 def _tag_after(story: Story, speech: Speech, after: range) -> Candidate | None:
+    """Return the speaker in a "said Ann" or "she replied" that opens the words `after`."""
     place = after.start
     while place < after.stop and story.word(place) in _LEAVES_OPEN | {"(", "_"}:
         place += 1
@@ -176,6 +175,7 @@ def _subjects(story: Story, places: range) -> list[Candidate]:
 
 
 def _spoken_to(story: Story, tag: Candidate, stop: int) -> Candidate | None:
+    """Return Tom for "said Ann to Tom", or for "said Ann, looking at Tom"."""
     for each in story.between(tag.last + 1, min(stop, tag.last + _LONGEST_TAG)):
         if story.sentences[each.first] != story.sentences[tag.last] or each.speech != tag.speech:
             break
@@ -220,6 +220,5 @@ def introduces_the_speaker(story: Story, mention: Candidate) -> bool:
     before = " ".join(story.word(place) for place in range(mention.first - 3, mention.first))
     before = before.replace("\u2019", "'")
     openings = ("my name is", "my name 's", "my name was", "i am", "i 'm", "call me", "i am called")
-    return f" {before}".endswith(tuple(f" {each}" for each in openings)) and not story.is_possessor(
-        mention
-    )
+    is_introduced = f" {before}".endswith(tuple(f" {each}" for each in openings))
+    return is_introduced and not story.is_possessor(mention)
