@@ -81,12 +81,14 @@ def annotate(
     rows = annotation.mentions()
     if out:
         _write(annotation, rows, source, out, provenance)
+        say(f"Wrote {len(annotation.found):,} model-labelled document(s) to {out}.")
     if entities or not targets:
-        deliver(coref.entities(rows), entities, provenance, _print_commonest)
+        deliver(table := coref.entities(rows), entities, provenance, _print_commonest)
+    if entities:
+        say(f"Wrote {len(table):,} model-labelled entities to {entities}.")
     if quotes:
-        deliver(annotation.quotations(), quotes, provenance)
-    for path in targets:
-        say(f"Wrote {len(annotation.found):,} model-labelled document(s) to {path}.")
+        deliver(table := annotation.quotations(), quotes, provenance)
+        say(f"Wrote {len(table):,} model-labelled quotation(s) to {quotes}.")
 
 
 def _write(

@@ -130,7 +130,15 @@ def one_bearer_each(
 def with_short_names_joined(bearers: Mapping[Name, Bearer]) -> dict[Name, Bearer]:
     """Return each name's bearer, after each short name has joined its clear owner."""
     counts = {name: bearer.mentions for name, bearer in bearers.items()}
-    surnames = {name.words[-1] for name in bearers if name.words[1:] or (name.title and name.words)}
+    first_names = {name.words[0] for name in bearers if name.words[1:]}
+    surnames = {name.words[-1] for name in bearers if name.words[1:]}
+    surnames |= {
+        name.words[0]
+        for name in bearers
+        if name.title
+        and name.words
+        and not (name.title in ("miss", *_NOBLE) and name.words[0] in first_names)
+    }
 
     def turn(name: Name) -> tuple[int, bool, int]:
         """Full names go first, and surnames last, when it is known how common each owner is."""
@@ -138,7 +146,9 @@ def with_short_names_joined(bearers: Mapping[Name, Bearer]) -> dict[Name, Bearer
             return 0, len(name.words) == 2 and not name.suffix, -counts[name]
         if not name.words:
             return 3, False, -counts[name]
-        return 1 + (name.words[0] in surnames), not name.title, -counts[name]
+        if name.words[0] not in surnames:
+            return 1, bool(name.title), -counts[name]
+        return 2, not name.title, -counts[name]
 
     found = dict(bearers)
     with_word = defaultdict[str, list[Name]](list)
@@ -148,7 +158,11 @@ def with_short_names_joined(bearers: Mapping[Name, Bearer]) -> dict[Name, Bearer
             longer = [each for each in with_word[name.words[-1]] if name.shortens(each)]
             # A text keeps saying "Mr. John Knightley" because "Mr. Knightley" is his brother.
             titled = (each for each in longer if name.title and each.title == name.title)
-            kin = [found[each] for each in titled if counts[each] > _OFTEN and not name.words[1:]]
+            kin = [
+                found[each]
+                for each in titled
+                if counts[each] > _OFTEN and name.words == each.words[-1:] != each.words
+            ]
         else:
             longer, kin = with_word[name.title], []
         owners = dict.fromkeys(found[each] for each in longer if found[each] not in kin)

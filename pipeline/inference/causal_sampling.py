@@ -68,7 +68,9 @@ class _Sample:
         for sentence in sentences_of(text, self._tokeniser):
             for word in (each for each in sentence if each.start >= start):
                 is_first = word is sentence[0]
+                # Before a small letter, a line break only wraps the line, as in many old books.
                 starts_line = bool(words and LINE_END.search(text, end, word.start))
+                starts_line &= not word.text[0].islower()
                 if self.settings.stops_at_sentence_end and has_begun and (is_first or starts_line):
                     return words, True
                 number += is_first

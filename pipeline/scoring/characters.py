@@ -71,6 +71,15 @@ def _wordings(texts: Iterable[str]) -> tuple[Counter[str], Counter[str], Counter
             names[" ".join(without_endearments(plain.split()))] += count
         else:
             descriptions[plain] += count
+    for name in [each for each in names if " " not in each]:
+        # A stray "American" beside many times "the young American" is no name.
+        ending = (
+            count
+            for x, count in descriptions.items()
+            if x.lower().startswith("the ") and x.endswith(f" {name}")
+        )
+        if sum(ending) > names[name]:
+            descriptions[name] = names.pop(name)
     return names, descriptions, pronouns
 
 

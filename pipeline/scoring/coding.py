@@ -3,11 +3,12 @@
 A resolver finds the first mention. Whom it means is left empty unless the evidence agrees:
 
 - A name or noun is compared with the prompt's own, as `next` does for `[the old man]?`.
-- A pronoun means the only entity that it can agree with, or a new one if there is none. But
-  "they" may then mean two of the prompt's entities together, and so gets no label.
+- A pronoun means the only entity that it can agree with, or a new one if there is none.
 - A pronoun does not mean someone whom its own clause goes on to name, as in "he knew Mark".
 - Among several, the words after the pronoun decide. The language model must find them clearly
   likelier with one entity's wording in its place, and the resolver must link it to that entity.
+- Nothing is called new that may be in the prompt after all: "I" and "you", which may be spoken by
+  one of its people, two of them together, or a noun that it has without a mark.
 
 So a pronoun's label never rests on the probabilities that `next` gives for it, and can test them.
 """
@@ -28,7 +29,7 @@ from pipeline.scoring.annotation import annotated
 from pipeline.scoring.continuations import Continuation
 from pipeline.scoring.model import Model
 from pipeline.text.document import Document
-from pipeline.text.forms import FUNCTION_WORDS, form_of, is_content, wording_of
+from pipeline.text.forms import FUNCTION_WORDS, form_of, is_content, is_coordination, wording_of
 from pipeline.text.language import is_english
 from pipeline.text.marks import ASKED, Token
 from pipeline.text.rules import RuledMention
@@ -51,6 +52,7 @@ class _Story(NamedTuple):
     first: int
     last: int
     linked: set[int]  # the prompt's entities that the resolver puts in the mention's cluster
+    added_from: int  # the first word after the prompt
 
     @property
     def words(self) -> list[str]:
@@ -79,10 +81,9 @@ def coded(
         if story := _story(samples[number][0], found.text, found.findings.clusters):
             stories[number] = story
     pronouns = {n: story for n, story in stories.items() if wording_of(story.words).pronoun}
-    nouns = {
-        n: story for n, story in stories.items() if n not in pronouns and not _may_mean_both(story)
-    }
+    nouns = {n: story for n, story in stories.items() if n not in pronouns}
     referents = _of_nouns(model, nouns) | _of_pronouns(model, pronouns)
+    referents = {n: x for n, x in referents.items() if x != NEW or _is_surely_new(stories[n])}
     rows = [
         (
             referents.get(number),
@@ -112,13 +113,24 @@ def _story(prompt: Text, text: Text, clusters: Sequence[Cluster]) -> _Story | No
     spans = [span for each in clusters for span in each if span[0] >= len(prompt.document.words)]
     if asked:
         first, last = asked.first, asked.last
+    elif _ends_in_an_unmarked_pronoun(prompt):
+        first = last = len(prompt.document.words) - 1
     elif spans:
         first, last = min(spans, key=lambda span: (span[0], -span[1]))
     else:
         return None
     cluster = next((each for each in clusters if (first, last) in each), [])
     linked = {each.entity for each in text.kept if (each.first, each.last) in cluster}
-    return _Story(text, first, last, linked)
+    return _Story(text, first, last, linked, len(prompt.document.words))
+
+
+def _ends_in_an_unmarked_pronoun(prompt: Text) -> bool:
+    """Return whether it is a pronoun prompt that was typed as "She", and not as "[She]?"."""
+    last, pronoun = len(prompt.document.words) - 1, wording_of(prompt.document.words[-1:]).pronoun
+    is_marked = any(each.last == last for each in prompt.kept)
+    return (
+        bool(pronoun and pronoun.case == "subject" and pronoun.person != "this") and not is_marked
+    )
 
 
 def _as_written(text: Text, first: int, last: int) -> str:
@@ -126,10 +138,19 @@ def _as_written(text: Text, first: int, last: int) -> str:
     return "".join(map(str.__add__, gaps, words)).strip()
 
 
-def _may_mean_both(story: _Story) -> bool:
-    """Return whether the mention is such as "the two" or "they both", after a prompt with two."""
-    is_a_pair = story.words[-1].lower() in ("two", "both") or story.words[0].lower() == "both"
-    return is_a_pair and len({each.entity for each in story.text.kept}) > 1
+def _is_surely_new(story: _Story) -> bool:
+    """Return False if the mention may be someone or something in the prompt after all."""
+    wording, words = wording_of(story.words), [word.lower() for word in story.words]
+    if _person(story) in ("i", "you", "we"):
+        return False
+    is_a_group = _person(story) == "they" or "both" in words or words[-1] == "two"
+    if is_a_group and len({each.entity for each in story.text.kept}) > 1:
+        return False
+    prompt = story.text.document.words[: min(story.first, story.added_from)]
+    in_prompt = {word.lower() for word in prompt if is_content(word)}
+    if is_coordination(wording):
+        return in_prompt.isdisjoint(words)
+    return wording.opening == "indefinite" or words[wording.head] not in in_prompt
 
 
 def _label(story: _Story, entity: int | None) -> str:
@@ -168,8 +189,7 @@ def _of_pronouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
         if len(entities) > 1:
             contested[number] = entities
         elif not entities:
-            if _person(story) not in ("they", "we") or len({m.entity for m in story.text.kept}) < 2:
-                labels[number] = NEW
+            labels[number] = NEW
         elif _person(story) != "it" or story.linked == set(entities):  # "it" may mean nothing
             labels[number] = _label(story, entities[0])
     for number, entity in _by_substitution(model, stories, contested).items():

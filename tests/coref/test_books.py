@@ -181,6 +181,20 @@ def test_a_table_joins_parts_and_renames(rows, table, names):
     assert found.groupby("name")["entity"].nunique().max() == 1
 
 
+def test_a_new_row_parts_a_description_from_a_name(rows):
+    marked = "[Ida]1 and [Al]2 came. [The cook]1 sat."
+    assert meant(rows(marked), "the cook") == ["Ida"]
+    assert meant(rows(marked, names=pd.DataFrame({"name": ["the cook"]})), "the cook") == [
+        "the cook"
+    ]
+
+
+def test_a_young_woman_is_miss_with_either_name_unless_she_has_a_sister(rows):
+    ida = "[Miss Ida Roe]1 sat. " * 11 + "[Ida]1 came. [Miss Ida]1 ate. [Miss Roe]1 left. "
+    assert cast(rows(ida)) == [["Ida", "Miss Ida", "Miss Ida Roe", "Miss Roe"]]
+    assert ["Miss Roe"] in cast(rows(ida + "[Miss Eve Roe]2 sang. " * 11))
+
+
 @pytest.mark.parametrize(("old", "new"), [("Al", "Bert"), ("Dot", "Ida"), ("a stranger", "Al")])
 def test_typing_over_a_name_renames_or_joins(rows, old, new):
     table = pipeline.entities(rows(TALK)).replace({"name": {old: new}})

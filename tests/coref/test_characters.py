@@ -160,6 +160,7 @@ def test_a_pronoun_stays_where_its_link_is_in_doubt():
         (["you", "sir", "sir", "he", "he"], "he"),
         (["the miller", "he", "he"], "the miller"),
         (["NORA", "NORA", "Nora", "she"], "Nora"),
+        (["the young American", "the young American", "American", "he"], "the young American"),
         (["Ann, who was late", "she"], "Ann"),
     ],
 )

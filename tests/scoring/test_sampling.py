@@ -88,6 +88,7 @@ def test_the_nucleus_is_the_fewest_likeliest_tokens(top_p, kept):
         ('He said "Go.', '" Then he left? So', '"Then he left?'),
         ("He left because", ". Then", "."),
         ("He left because", " of this\nChapter two", "of this"),
+        ("He left because", " of this\nand that. So", "of this and that."),
         ("He left.", "\n\nShe stayed. So", "She stayed."),
     ],
 )

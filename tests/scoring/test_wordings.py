@@ -267,6 +267,9 @@ def test_bad_marks_are_reported_before_the_model_loads(tmp_path, command):
         ("[Mary]1 met [John]2 because", "they won .", [(4, 4)], (pd.NA, "they", "pronoun")),
         ("[Mary]1 left because", "they won .", [(3, 3)], ("new", "they", "pronoun")),
         ("[Mary]1 met [John]2 because", "of .", [], (pd.NA, pd.NA, pd.NA)),
+        ("[Mary]1 met [John]2. He", "saw Mary .", [(6, 6)], ("2", "He", "pronoun")),
+        ("[Mary]1 met [John]2 because", "you won .", [(4, 4)], (pd.NA, "you", "pronoun")),
+        ("[Mary]1 ate a pie because", "the pie won", [(5, 6)], (pd.NA, "the pie", "definite")),
         ("[Mary]1 met [John]2 because", "the two ran", [(4, 5)], (pd.NA, "the two", "definite")),
     ],
 )

@@ -6,6 +6,7 @@ that it has cut short or passed over are mended here.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 from pipeline.coref.book.corrections import wording_key
 from pipeline.coref.book.nouns import CALLING_NOUNS, GENDER_OF_NOUN
@@ -30,6 +31,7 @@ _GENDER_OF_PERSON = {"he": "he", "she": "she", "we": "they", "they": "they"}
 _TELL_TWO_APART = {"young", "old", "elder", "younger", "other", "first", "second", "late"}
 _JOIN_PHRASES = {"'s", "\u2019s", "'", "\u2019", "and", "or"}
 _LONGEST_NAME = 6  # words
+_AS_A_NOUN = 0.25  # a word is a noun if "a" stands before it this often for each use as a name
 _SLIGHT = 2e-3  # links that are less likely than this change nothing, and cost time
 _SURE = 0.9  # stands for the probability of a mention that the resolver has not judged
 _MOSTLY = 0.5  # of its occurrences, a name is a mention in this share, or else it is not mended
@@ -102,15 +104,22 @@ def name_in(words: Sequence[str], titles: Collection[str] = ()) -> Name | None:
 
 
 def _unname_capitalised_nouns(candidates: Sequence[Candidate], document: Document) -> None:
-    """Take "People" for no name if only the start of a sentence ever gives it its capital."""
+    """Take neither "the American" for a name, nor a "People" that only ever opens a sentence."""
     words, starts = document.words, set(document.sentence_starts)
     inside_sentences = {
         word
         for place, word in enumerate(words)
         if place not in starts and words[place - 1] not in MARKS
     }
+    as_names = Counter(each.name for each in candidates)
+    as_nouns = Counter(
+        folded(word) for before, word in pairwise(words) if before in ("a", "an") and word.istitle()
+    )
     for each in candidates:
         word = words[each.first]
+        is_one_word = each.name == Name("", (each.head,)) and each.type == "person"
+        if is_one_word and as_nouns[each.head] > _AS_A_NOUN * as_names[each.name]:
+            each.name = None
         if each.name and each.first == each.last and word not in inside_sentences:
             each.name = None if word.lower() in inside_sentences and word.istitle() else each.name
 

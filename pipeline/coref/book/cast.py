@@ -118,6 +118,8 @@ def _join_on_evidence(story: Story, bearers: dict[Name, Bearer], cues: Sequence[
     wives = set(_wives(story))
 
     def is_shown(short: Bearer, full: Bearer) -> bool:
+        if "miss" in short.titles and _has_a_sister(short, full, people):
+            return False
         if "mrs" not in short.titles:
             return _link_strength(story, short, full) + _answers(cues, short, full) >= _LINKED
         are_common = min(short.mentions, full.mentions) >= _OFTEN
@@ -139,11 +141,12 @@ def _may_be_short_for(short: Bearer, full: Bearer) -> bool:
     surnames = {name.words[-1] for name in full_names}
     if any(name.words[1:] and name.words[-1] not in surnames for name in short.names):
         return False
-    for name in short.names:
+    has_a_first_name = any(name.words[1:] for name in short.names)
+    for name in () if has_a_first_name else short.names:
         if name.title == "mrs" and len(name.words) == 1 and name.words[0] in surnames:
             return full.gender == "she" and "miss" not in full.titles
-        if name.title == "mr" and any(
-            name.shortens(each) and each.title == "mr" for each in full_names
+        if name.title in ("mr", "miss") and any(
+            name.shortens(x) and x.title == name.title for x in full_names
         ):
             return True  # "Mr. Knightley" may be the brother of a frequent "Mr. John Knightley"
         if not name.title and len(name.words) == 1 and name.words[0] in surnames:
@@ -215,6 +218,17 @@ def _has_a_daughter(married: Bearer, bearers: dict[Name, Bearer]) -> bool:
     """Return whether the text has a "Miss" with the surname of `married`."""
     surnames = {name.words[-1] for name in married.names if name.words}
     return any(name.title == "miss" and name.words[-1] in surnames for name in bearers)
+
+
+def _has_a_sister(unmarried: Bearer, one: Bearer, people: Sequence[Bearer]) -> bool:
+    """Return whether a common woman other than `one` could be the "Miss Hale" `unmarried`."""
+    surnames = {name.words[-1] for name in unmarried.names if name.words}
+    return any(
+        name.words[1:] and name.words[-1] in surnames
+        for each in people
+        if each not in (unmarried, one) and each.gender == "she" and each.mentions >= _OFTEN
+        for name in each.names
+    )
 
 
 def _link_strength(story: Story, one: Bearer, other: Bearer) -> float:

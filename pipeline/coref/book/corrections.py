@@ -60,6 +60,7 @@ def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
     listed = {each.name for key in owners for each in worded.get(key, ()) if each.name}
     everyone = {each.name for each in story.candidates if each.name}
     is_complete = len(listed) >= _COMPLETE * len(everyone)
+    has_places = any(row.first is not None for row in rows)
     found: dict[str, Correction] = {}
     for row in rows:
         label, *others = (wording_key(each.split()) for each in (row.name, *row.other_names))
@@ -68,13 +69,15 @@ def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
         is_a_name = label == NARRATOR or any(each.name for each in worded.get(label, ()))
         if not is_a_name and had >= {label, *others}:
             continue  # it is unedited, and two rows that are called "he" are not one person
+        was_written = is_complete and not has_places  # by --entities, as far as one can tell
+        claimed = set(others) - had if row.first is not None or was_written else {label, *others}
         mentions = [
             each
             for key in (label, *others)
             if _is_undisputed(key, owners[key], worded.get(key, []))
             for each in worded.get(key, ())
-            # A row that is called "the house" does not claim every house.
-            if each.name or key == NARRATOR or (key in others and key not in had)
+            # A row that --entities called "the house" does not claim every house.
+            if each.name or key == NARRATOR or key in claimed
         ]
         is_renamed = label not in worded or label in others
         if was and label not in {NARRATOR, *had}:

@@ -94,7 +94,8 @@ def _bind(story: Story, speech: Speech, cues: Cues, parties: Parties) -> None:
         elif mention.person == "you" and not mention.is_inner:
             _give(mention, parties.addressee, "addressee", parties.p_addressee)
     for mention in cues.called:
-        _give(mention, parties.addressee, "called", parties.p_addressee)
+        fits = parties.addressee and parties.addressee.may_have_gender(mention.gender)
+        _give(mention, parties.addressee if fits else None, "called", parties.p_addressee)
     if cues.tag:
         _give(cues.tag, parties.speaker, "tag", parties.p_speaker)
 

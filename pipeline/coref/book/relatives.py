@@ -19,11 +19,13 @@ class Relatives:
 
     def __init__(self, story: Story, parties: Sequence[Parties]) -> None:
         self._story, self._holders = story, _holders_of_offices(story)
-        self._relatives = self._by_votes(parties) if parties else {}
+        # Each possessor is taken as last decided, since "his" is linked only after "his wife".
+        self._relations = {each: self._relation(each) for each in story.candidates if each.head}
+        self._relatives = self._by_votes(parties)
 
     def meant_by(self, candidate: Candidate) -> Entity | None:
         """Return whom such a description usually means, or None for any other mention."""
-        if relation := self._relation(candidate):
+        if relation := self._relations.get(candidate):
             return self._relatives.get(relation)
         is_definite = self._story.word(candidate.first) == "the"
         return self._holders.get(candidate.head) if is_definite else None
@@ -43,7 +45,7 @@ class Relatives:
     def _by_votes(self, parties: Sequence[Parties]) -> dict[Relation, Entity]:
         votes = defaultdict[Relation, defaultdict[Entity, float]](lambda: defaultdict(float))
         for each in self._story.candidates:
-            relation = self._relation(each)
+            relation = self._relations.get(each)
             if each.basis == "called" and each.head in SOLE_RELATION and each.speech is not None:
                 speaker = parties[each.speech].speaker
                 relation = (speaker, SOLE_RELATION[each.head]) if speaker else None
@@ -51,7 +53,10 @@ class Relatives:
                 vote = each.confidence if each.entity.is_known else _UNNAMED_VOTE
                 votes[relation][each.entity] += vote
         for relation, entity in dict.fromkeys(_by_surname(self._story)):
-            votes[relation][entity] += _SURNAME_VOTES + sum(votes[relation].values()) / 2
+            # A woman may have her surname from her husband, so it says less about her parents.
+            is_spouse = relation[1] in ("wife", "husband")
+            share = sum(votes[relation].values()) / 2 if is_spouse else 0
+            votes[relation][entity] += _SURNAME_VOTES + share
         found = {}
         for relation, own in votes.items():
             best = max(own, key=own.__getitem__)
