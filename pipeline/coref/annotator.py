@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class Annotator:
     def __init__(self, folder: Path, device: torch.device, is_lazy: bool = False) -> None:
-        """With `is_lazy`, the encoder is loaded only when a text has to go through it."""
+        """Load the resolver. With `is_lazy`, its encoder waits until a text has to be read."""
         self.name, folder = str(folder), resolver_folder(folder)
         self._only_english, self._device = folder.parent == FOLDER, device
         self.resolver = Resolver.load(folder, device)

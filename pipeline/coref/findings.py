@@ -9,6 +9,7 @@ from pipeline.coref.book.corrections import NARRATOR, NameRow
 from pipeline.coref.book.decide import DecidedStory, decide
 from pipeline.coref.book.story import Candidate, Entity
 from pipeline.coref.linking import Cluster, Offer, link
+from pipeline.coref.names import Name
 from pipeline.coref.resolver import ResolverSettings
 from pipeline.text.document import Document
 
@@ -25,7 +26,7 @@ class Quotation(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """The first five have an entry for each entity. Those of `confidence` are its mentions'."""
+    """The first five have an entry per entity, in which the first three list its mentions."""
 
     clusters: list[Cluster]
     confidence: list[list[float]]
@@ -94,26 +95,17 @@ def _keys_across_stories(decided: Sequence[DecidedStory]) -> dict[Entity, Hashab
     if len(decided) < _FEWEST_STORIES:
         return {}
     casts = [
-        dict.fromkeys(
-            each.entity for each in story.candidates if each.entity and each.entity.bearer
-        )
+        {x.entity: x.entity.bearer.names for x in story.candidates if x.entity and x.entity.bearer}
         for story, _ in decided
     ]
-    stories = Counter(
-        name for cast in casts for entity in cast if entity.bearer for name in entity.bearer.names
-    )
+    stories = Counter(name for cast in casts for names in cast.values() for name in names)
     keys: dict[Entity, Hashable] = {}
-    key_of_name: dict[Hashable, Hashable] = {}
-    for entity in (entity for cast in casts for entity in cast):
-        assert entity.bearer
-        usual = [
-            name for name in entity.bearer.names if name.words and 2 * stories[name] > len(decided)
-        ]
-        if usual:
-            keys[entity] = next(
-                (key_of_name[name] for name in usual if name in key_of_name), entity
-            )
-            key_of_name = dict.fromkeys(usual, keys[entity]) | key_of_name
+    key_of_name: dict[Name, Entity] = {}
+    for cast in casts:
+        for entity, names in cast.items():
+            usual = [name for name in names if name.words and stories[name] > len(decided) / 2]
+            key = next((key_of_name[name] for name in usual if name in key_of_name), entity)
+            keys[entity], key_of_name = key, dict.fromkeys(usual, key) | key_of_name
     return keys
 
 

@@ -1,5 +1,7 @@
 """The cast, the narrator and the speakers of a book, where the network's own links mislead."""
 
+import random
+
 import pandas as pd
 import pytest
 
@@ -225,6 +227,25 @@ def test_a_tables_text_column_is_read_and_its_other_columns_are_kept(book, tmp_p
     found = pd.read_csv(tmp_path / "m.csv", dtype=str)[["id", "name", "text", "scored_name"]]
     assert found.to_numpy().tolist() == [["007", "x", "Ida", "Ida"], ["007", "x", "She", "Ida"]]
     assert pd.read_csv(tmp_path / "e.csv")["name"].tolist() == ["Ida"]
+
+
+def test_any_jumble_of_names_marks_and_headings_is_decided(book):
+    parts = "[Ida]1|[Mr. Roe]2|[Al Roe]2|[the Colonel]3|[she]1|[[his]2 wife]4|[sir]2|[York]90|Jr.|I"
+    parts += (
+        '|you|said|"|"|\'|\u00ab|\u00bb|\u2014|,|.|:|_|(|)|\n\n|\n|\n\nAL.|\n\nTHE END\n\n|Dear|and'
+    )
+    generator = random.Random(0)
+    for _ in range(30):
+        drawn = generator.choices(parts.split("|"), k=generator.randint(0, 80))
+        text = book(" ".join([*drawn, "it was in the house and on the hill"]))
+        found, spoken = pipeline.annotate(text), pipeline.quotes(text)
+        assert [text[x.start : x.end].split() for x in found.itertuples()] == [
+            each.split() for each in found["text"]
+        ]
+        assert set(spoken["entity"].dropna()) <= set(found["entity"])
+        assert (spoken["start"][1:].to_numpy() >= spoken["end"][:-1].to_numpy()).all()
+        again = pipeline.annotate(text, names=pipeline.entities(found))
+        assert set(again["start"]) >= set(found["start"])
 
 
 def test_a_novel_is_scored_by_the_names_that_each_entity_has(tmp_path):

@@ -161,24 +161,28 @@ def _runs_of_capitals(document: Document) -> Iterator[tuple[int, int]]:
             return False
         return is_content(words[place]) or (len(words[place]) == 2 and words[place][1] == ".")
 
-    place = 0
-    while place < len(words):
-        first = last = place
+    def step_from(last: int) -> int:
+        """Return by how many words the name that has reached `last` goes on, or 0 if it ends."""
+        after = last + 1
+        if after >= len(words) or after in breaks:
+            return 0
+        if words[after] in MARKS:  # as around the nickname in 'Robert "Bobby" Tate'
+            is_closed = is_part(after + 1) and is_part(after + 3) and words[after + 2] in MARKS
+            return 4 if is_closed else 0
+        if words[after] == ",":
+            return 2 if is_part(after + 1) and is_suffix(words[after + 1]) else 0
+        if words[after] in PARTICLES:
+            return 2 if is_part(after + 1) else 0
+        return 1 if is_part(after) and (after not in starts or title_of(words[last])) else 0
+
+    first = 0
+    while first < len(words):
+        last = first
         if is_part(first):
-            while (after := last + 1) < len(words) and after not in breaks:
-                if words[after] in MARKS and words[after + 2 : after + 3] and is_part(after + 1):
-                    is_nickname = words[after + 2] in MARKS and is_part(after + 3)
-                    step = 4 * is_nickname
-                elif words[after] in PARTICLES or words[after] == ",":
-                    is_joined = is_part(after + 1) and words[after] != ","
-                    step = 2 * (is_joined or (is_part(after + 1) and is_suffix(words[after + 1])))
-                else:
-                    step = is_part(after) and (after not in starts or bool(title_of(words[last])))
-                if not step:
-                    break
+            while step := step_from(last):
                 last += step
             yield first, last
-        place = last + 1
+        first = last + 1
 
 
 def _mended_names(

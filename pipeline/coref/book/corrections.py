@@ -43,72 +43,97 @@ def wording_key(words: Iterable[str]) -> str:
 
 def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
     """Return what `rows` change in `story`, which has been decided without them."""
-    worded, members = defaultdict(list), defaultdict(list)
-    for each in story.candidates:
-        if each.entity and (each.is_likely or each.entity is not each.own):
-            members[each.entity].append(each)
-            if each.basis == "narrator":
-                worded[NARRATOR].append(each)
-            elif not each.person:
-                worded[wording_key(story.wording(each))].append(each)
-    places = {(own[0].first, max(x.last for x in own)): own for own in members.values()}
-    rows = [row for row in rows if _reaches_into(row, story)]
-    owners = defaultdict[str, set[str]](set)
-    for row in rows:
-        for wording in (row.name, *row.other_names):
-            owners[wording_key(wording.split())].add(row.name)
-    listed = {each.name for key in owners for each in worded.get(key, ()) if each.name}
-    everyone = {each.name for each in story.candidates if each.name}
-    is_complete = len(listed) >= _COMPLETE * len(everyone)
-    has_places = any(row.first is not None for row in rows)
+    table = _Table(story, [row for row in rows if _reaches_into(row, story)])
     found: dict[str, Correction] = {}
-    for row in rows:
-        label, *others = (wording_key(each.split()) for each in (row.name, *row.other_names))
-        was = places.get((row.first or 0, row.last or 0), []) if row.first is not None else []
-        had = {wording_key(story.wording(each)) for each in was}
-        is_a_name = label == NARRATOR or any(each.name for each in worded.get(label, ()))
+    for row in table.rows:
+        if mentions := table.claimed_by(row):
+            correction = found.setdefault(row.name, Correction(row.name, is_closed=True))
+            correction.names |= {each.name for each in mentions if each.name}
+            correction.spans |= {(each.first, each.last) for each in mentions if not each.name}
+            correction.is_closed &= table.has_all_names_of(row)
+    return list(found.values())
+
+
+class _Table:
+    """The user's rows beside the mentions of an uncorrected story. Wordings are held as keys."""
+
+    def __init__(self, story: Story, rows: Sequence[NameRow]) -> None:
+        self._story, self.rows = story, rows
+        self._worded = defaultdict[str, list[Candidate]](list)
+        members = defaultdict[Entity, list[Candidate]](list)
+        for each in story.candidates:
+            if each.entity and (each.is_likely or each.entity is not each.own):
+                members[each.entity].append(each)
+                if each.basis == "narrator":
+                    self._worded[NARRATOR].append(each)
+                elif not each.person:
+                    self._worded[wording_key(story.wording(each))].append(each)
+        self._entity_at: dict[tuple[int | None, int | None], list[Candidate]] = {
+            (own[0].first, max(each.last for each in own)): own for own in members.values()
+        }
+        self._owners = defaultdict[str, set[str]](set)
+        for row in rows:
+            for key in _keys(row):
+                self._owners[key].add(row.name)
+        self._listed = {x.name for key in self._owners for x in self._worded.get(key, ()) if x.name}
+        everyone = {each.name for each in story.candidates if each.name}
+        self._is_complete = len(self._listed) >= _COMPLETE * len(everyone)
+        self._has_places = any(row.first is not None for row in rows)
+
+    def claimed_by(self, row: NameRow) -> list[Candidate]:
+        """Return the mentions that `row` says are its character's."""
+        label, *others = _keys(row)
+        before = self._entity_at.get((row.first, row.last), [])  # what --entities wrote it for
+        had = {wording_key(self._story.wording(each)) for each in before}
+        self._refuse_a_name_of_two(row, had)
+        is_a_name = label == NARRATOR or any(each.name for each in self._worded.get(label, ()))
         if not is_a_name and had >= {label, *others}:
-            continue  # it is unedited, and two rows that are called "he" are not one person
-        was_written = is_complete and not has_places  # by --entities, as far as one can tell
-        claimed = set(others) - had if row.first is not None or was_written else {label, *others}
+            return []  # it is unedited, and two rows that are called "he" are not one person
+        # A row that --entities called "the house" does not claim every house, but a new row does.
+        is_new = row.first is None and (self._has_places or not self._is_complete)
+        descriptions = {NARRATOR, label, *others} if is_new else {NARRATOR, *set(others) - had}
         mentions = [
             each
             for key in (label, *others)
-            if _is_undisputed(key, owners[key], worded.get(key, []))
-            for each in worded.get(key, ())
-            # A row that --entities called "the house" does not claim every house.
-            if each.name or key == NARRATOR or key in claimed
+            if len(self._owners[key]) == 1 or key in had
+            for each in self._worded.get(key, ())
+            if each.name or key in descriptions
         ]
-        is_renamed = label not in worded or label in others
-        if was and label not in {NARRATOR, *had}:
-            is_named = any(each.name for each in was)
-            mentions += [
-                each for each in was if not is_named or (each.name and each.name not in listed)
-            ]
-        if mentions:
-            correction = found.setdefault(row.name, Correction(row.name, is_closed=is_complete))
-            correction.names |= {each.name for each in mentions if each.name}
-            correction.spans |= {(each.first, each.last) for each in mentions if not each.name}
-            # Nothing else in the table says what a renamed character was called before.
-            correction.is_closed &= bool(was) or not is_renamed
-    return list(found.values())
+        if label in {NARRATOR, *had}:
+            return mentions
+        # The user has typed over the name, so the row also stands for what it was written for.
+        if any(each.name for each in before):
+            before = [each for each in before if each.name and each.name not in self._listed]
+        return mentions + before
+
+    def _refuse_a_name_of_two(self, row: NameRow, had: set[str]) -> None:
+        """Raise UserError if the user has put a name into `row`, and left it in another too."""
+        for wording, key in zip((row.name, *row.other_names), _keys(row), strict=True):
+            others, mentions = self._owners[key] - {row.name}, self._worded.get(key, [])
+            is_a_name = mentions and all(each.name for each in mentions)
+            if others and is_a_name and not any(key in each for each in had):
+                one, other = sorted((row.name, min(others)))
+                raise UserError(
+                    f"The table of names gives {quoted(wording)} to both {quoted(one)} and "
+                    f"{quoted(other)}. Take it out of one of those rows."
+                )
+
+    def has_all_names_of(self, row: NameRow) -> bool:
+        """Return whether a name that `row` does not list is surely not its character's."""
+        label, *others = _keys(row)
+        # Without the row's places, nothing says what a renamed character was called before.
+        is_renamed = label not in self._worded or label in others
+        return self._is_complete and ((row.first, row.last) in self._entity_at or not is_renamed)
+
+
+def _keys(row: NameRow) -> list[str]:
+    return [wording_key(each.split()) for each in (row.name, *row.other_names)]
 
 
 def _reaches_into(row: NameRow, story: Story) -> bool:
     if row.first is None or row.last is None:
         return True
     return row.first < story.stop and row.last >= story.start
-
-
-def _is_undisputed(key: str, labels: set[str], mentions: Sequence[Candidate]) -> bool:
-    """Return whether one character has this wording. Raise UserError if two claim one name."""
-    if len(labels) > 1 and mentions and all(each.name for each in mentions):
-        one, other = sorted(labels)[:2]
-        raise UserError(
-            f"The table of names gives the same name, {quoted(key)}, to both {quoted(one)} and "
-            f"{quoted(other)}. Take it out of one of those rows."
-        )
-    return len(labels) == 1
 
 
 def correct_bearers(bearers: dict[Name, Bearer], corrections: Sequence[Correction]) -> None:
