@@ -269,7 +269,8 @@ def test_a_page_shows_text_as_text_and_marks_unknown_words(tmp_path):
     for more in ((), ("--against", released_model("ngram"))):
         cli(tmp_path, *command, *more, "--out", "o.html")
         page = (tmp_path / "o.html").read_text()
-        assert not re.search("<script|<i>|https?:", page)
+        assert page.count("<script") == 1  # our own
+        assert not re.search("<i>|https?:|src=", page)
         assert "id: &lt;i&gt;" in page
         assert re.search(r'class="unknown"[^>]*>script<', page)
         assert re.search(r'class="s-?\d" title="[\d.]+( against [\d.]+)? bits">slept<', page)

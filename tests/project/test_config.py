@@ -176,6 +176,7 @@ def test_only_a_setting_that_older_model_folders_lack_has_a_default_in_code():
     as_released |= {"widen_heads": False, "softmax_precision": "float32"}
     as_released |= {"mentions_counted_at": "tokens", "same_as": None}
     as_released |= {"quotations": False, "fit_documents": None, "ranking_weight": 0}
+    as_released |= {"networks": []}
     assert defaults == dict.fromkeys(unset) | as_released
 
 
