@@ -51,9 +51,12 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from pipeline.api import comparing, coref, corpora, models, referents, scoring, tasks
-    from pipeline.scoring import samples
 
-    modules = models, scoring, corpora, comparing, coref, referents, tasks, samples
+    if name == "to_text":  # its module loads torch, which reading a corpus must not wait for
+        from pipeline.scoring.samples import to_text
+
+        return to_text
+    modules = models, scoring, corpora, comparing, coref, referents, tasks
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

@@ -152,7 +152,7 @@ def score(
     if pair_column and not condition_column:
         raise UserError("--pair-column needs --condition-column.")
     if against and not (out or plot):
-        raise UserError("--against needs --out or --plot, to show the two models side by side.")
+        raise UserError("--against needs --out: a page shows the difference, and a table has it.")
     if resolver and not mentions:
         raise UserError("--resolver needs --mentions FILE, for the mentions that it finds.")
     options.reserve(force, out, mentions, plot)

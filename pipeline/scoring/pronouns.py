@@ -72,7 +72,7 @@ def _stand_in(words: Sequence[str], place: int, name: str, kind: str, apostrophe
         name = name[0].upper() + name[1:]
     if is_possessive:
         is_plural = pronoun.startswith("their") and name.endswith("s")
-        name += apostrophe + "s" * (not is_plural)
+        name += apostrophe if is_plural else f"{apostrophe}s"
     return name
 
 
