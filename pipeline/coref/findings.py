@@ -1,19 +1,19 @@
 """All that a resolver finds in a document: its entities, and who says what."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline.coref.book.corrections import NARRATOR, NameRow
 from pipeline.coref.book.decide import DecidedStory, decide
 from pipeline.coref.book.story import Candidate, Entity
-from pipeline.coref.linking import Cluster, Offer, link
+from pipeline.coref.linking import Cluster, Offer, calibrated, link
 from pipeline.coref.names import Name
 from pipeline.coref.resolver import ResolverSettings
 from pipeline.text.document import Document
 
-_LEAST = 1e-6  # so that log odds are finite
 _FEWEST_STORIES = 3  # a person is taken to recur only in a collection of at least this many
 
 
@@ -69,20 +69,24 @@ def _of_a_book(settings: ResolverSettings, decided: Sequence[DecidedStory]) -> F
     def place_of(entity: Entity | None) -> int | None:
         return places.get(key_of.get(entity, entity)) if entity else None
 
-    def sure(basis: str, confidence: float) -> float:
-        slope, intercept = settings.book_calibration.get(basis, (1, 0))
-        bounded = min(max(confidence, _LEAST), 1 - _LEAST)
-        return 1 / (1 + math.exp(-intercept) * (1 / bounded - 1) ** slope)
+    def sure(bases: Sequence[str], confidence: Sequence[float]) -> list[float]:
+        """Return each confidence as calibrated for its basis."""
+        lines = np.reshape([settings.book_calibration.get(each, [1, 0]) for each in bases], (-1, 2))
+        return calibrated(np.array(confidence), lines.T).tolist()
 
+    speeches = [speech for story, _ in decided for speech in story.speeches]
+    parties = [each for _, own in decided for each in own]
+    of_speakers = sure(["quotation"] * len(parties), [each.p_speaker for each in parties])
     quotations = [
-        Quotation(*speech[:2], place_of(speaker), place_of(addressee), sure("quotation", p_speaker))
-        for story, parties in decided
-        for speech, (speaker, addressee, p_speaker, _) in zip(story.speeches, parties, strict=True)
+        Quotation(*speech[:2], place_of(own.speaker), place_of(own.addressee), confidence)
+        for speech, own, confidence in zip(speeches, parties, of_speakers, strict=True)
     ]
+    bases = [list(map(_basis, own)) for own in kept.values()]
+    raw = [[each.confidence for each in own] for own in kept.values()]
     return Findings(
         clusters=[[(each.first, each.last) for each in own] for own in kept.values()],
-        confidence=[[sure(_basis(each), each.confidence) for each in own] for own in kept.values()],
-        bases=[list(map(_basis, own)) for own in kept.values()],
+        confidence=list(map(sure, bases, raw)),
+        bases=bases,
         types=list(map(_type_of, kept.values())),
         labels=list(map(_label_of, kept.values())),
         quotations=quotations,

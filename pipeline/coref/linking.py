@@ -91,7 +91,7 @@ def link(settings: ResolverSettings, document: Document, offers: Sequence[Offer]
     return replace(linker.links, confidence=confidence.tolist())
 
 
-def calibrated(confidence: np.ndarray, line: Sequence[float]) -> np.ndarray:
+def calibrated(confidence: np.ndarray, line: Sequence[float] | np.ndarray) -> np.ndarray:
     """Return `confidence` after its log odds have been given the slope and intercept `line`."""
     return expit(line[0] * log_odds(confidence) + line[1])
 

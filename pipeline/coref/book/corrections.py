@@ -24,6 +24,10 @@ class NameRow(NamedTuple):
     first: int | None = None  # the words between which `--entities` said that it is mentioned
     last: int | None = None
 
+    def wording_keys(self) -> list[str]:
+        """Return the `wording_key` of its name, and then those of its other names."""
+        return [wording_key(each.split()) for each in (self.name, *self.other_names)]
+
 
 @dataclass(eq=False)
 class Correction:
@@ -73,7 +77,7 @@ class _Table:
         }
         self._owners = defaultdict[str, set[str]](set)
         for row in rows:
-            for key in _keys(row):
+            for key in row.wording_keys():
                 self._owners[key].add(row.name)
         self._listed = {x.name for key in self._owners for x in self._worded.get(key, ()) if x.name}
         everyone = {each.name for each in story.candidates if each.name}
@@ -82,7 +86,7 @@ class _Table:
 
     def claimed_by(self, row: NameRow) -> list[Candidate]:
         """Return the mentions that `row` says are its character's."""
-        label, *others = _keys(row)
+        label, *others = row.wording_keys()
         before = self._entity_at.get((row.first, row.last), [])  # what --entities wrote it for
         had = {wording_key(self._story.wording(each)) for each in before}
         self._refuse_a_name_of_two(row, had)
@@ -108,7 +112,7 @@ class _Table:
 
     def _refuse_a_name_of_two(self, row: NameRow, had: set[str]) -> None:
         """Raise UserError if the user has put a name into `row`, and left it in another too."""
-        for wording, key in zip((row.name, *row.other_names), _keys(row), strict=True):
+        for wording, key in zip((row.name, *row.other_names), row.wording_keys(), strict=True):
             others, mentions = self._owners[key] - {row.name}, self._worded.get(key, [])
             is_a_name = mentions and all(each.name for each in mentions)
             if others and is_a_name and not any(key in each for each in had):
@@ -120,14 +124,10 @@ class _Table:
 
     def has_all_names_of(self, row: NameRow) -> bool:
         """Return whether a name that `row` does not list is surely not its character's."""
-        label, *others = _keys(row)
+        label, *others = row.wording_keys()
         # Without the row's places, nothing says what a renamed character was called before.
         is_renamed = label not in self._worded or label in others
         return self._is_complete and ((row.first, row.last) in self._entity_at or not is_renamed)
-
-
-def _keys(row: NameRow) -> list[str]:
-    return [wording_key(each.split()) for each in (row.name, *row.other_names)]
 
 
 def _reaches_into(row: NameRow, story: Story) -> bool:

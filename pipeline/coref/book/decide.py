@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pipeline.coref.book.called_names import join_called_names
 from pipeline.coref.book.candidates import candidates_of
 from pipeline.coref.book.cast import name_the_cast
-from pipeline.coref.book.corrections import Correction, NameRow, corrections_for, wording_key
+from pipeline.coref.book.corrections import Correction, NameRow, corrections_for
 from pipeline.coref.book.cues import Cues, cues_of
 from pipeline.coref.book.narrator import find_narrator
 from pipeline.coref.book.speakers import attribute
@@ -42,7 +42,7 @@ def decide(
     `rows` are the user's corrections. They refer to the result without them, which comes first.
     """
     spoken = speeches(document)
-    listed = {wording_key(each.split()) for row in rows for each in (row.name, *row.other_names)}
+    listed = {key for row in rows for key in row.wording_keys()}
 
     def undecided() -> list[Story]:
         return stories_of(document, candidates_of(document, offers, spoken, listed), spoken)
