@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from pipeline.base.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.api.comparing import compare
     from pipeline.api.coref import (
         annotate,
         entities,
@@ -15,10 +14,9 @@ if TYPE_CHECKING:
         rerank,
     )
     from pipeline.api.corpora import Corpus, coref_score, read_corpus
+    from pipeline.api.evaluating import compare, fit_referents, task
     from pipeline.api.models import load_model
-    from pipeline.api.referents import fit_referents
     from pipeline.api.scoring import generate, next_referent, plot_regions, score, score_mentions
-    from pipeline.api.tasks import task
     from pipeline.scoring.samples import to_text
 
 __all__ = [
@@ -50,13 +48,13 @@ def __getattr__(name: str) -> Any:
     name = "next_referent" if name == "next" else name  # `import *` would hide Python's own `next`
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from pipeline.api import comparing, coref, corpora, models, referents, scoring, tasks
+    from pipeline.api import coref, corpora, evaluating, models, scoring
 
     if name == "to_text":  # its module loads torch, which reading a corpus must not wait for
         from pipeline.scoring.samples import to_text
 
         return to_text
-    modules = models, scoring, corpora, comparing, coref, referents, tasks
+    modules = models, scoring, corpora, evaluating, coref
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

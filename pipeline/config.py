@@ -58,15 +58,15 @@ def _plain_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, AfterValidator(_plain_name)]
+PlainName = Annotated[str, AfterValidator(_plain_name)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 DropRate = Annotated[float, Field(ge=0, lt=1)]
 Portion = Annotated[float, Field(gt=0, le=1)]
-Place = Annotated[str, Field(min_length=1)]
+PathSetting = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
-Role = Literal["pretrain", "train", "dev", "vocabulary"]
+CorpusRole = Literal["pretrain", "train", "dev", "vocabulary"]
 
 
 class Section(BaseModel):
@@ -76,7 +76,7 @@ class Section(BaseModel):
 
 
 class CorpusParams(Section):
-    source: Place
+    source: PathSetting
     on_error: Literal["fail", "skip"]
     drop_unannotated_files: bool
     dev_share: Share
@@ -97,13 +97,13 @@ def _rising(bounds: list[int]) -> list[int]:
 
 
 class SourcePart(Section):
-    source: Place
+    source: PathSetting
     split: Literal["train", "dev", "test", "all"] | None = None  # None: the one that its use names
     words: Annotated[list[NonNegativeInt], AfterValidator(_rising)] | None = None  # of each text
 
 
 class MoreCorpus(SourcePart):
-    role: Role
+    role: CorpusRole
     share: Portion = 1.0
     epochs: PositiveInt = 1
     order: int = 1  # DVC would not notice entries changing places
@@ -117,7 +117,7 @@ class MoreCorpus(SourcePart):
         return self
 
 
-def stored_split(role: Role) -> str:
+def stored_split(role: CorpusRole) -> str:
     """The split under which an entry of `corpora` keeps its documents."""
     return "dev" if role == "dev" else "train"
 
@@ -126,14 +126,14 @@ class CorpusInUse(Section):
     """An entry of `corpora`, as a run's file records it."""
 
     name: str
-    role: Role
+    role: CorpusRole
     share: Portion
     epochs: PositiveInt
     digest: str
 
 
 class AnnotationParams(SourcePart):
-    resolver: Place
+    resolver: PathSetting
 
 
 class MentionParams(Section):
@@ -149,11 +149,11 @@ class VocabParams(Section):
     min_count: PositiveInt
     lowercase: bool
     fold_numbers: bool
-    corpus: Name | None = None  # an entry of `corpora`
+    corpus: PlainName | None = None  # an entry of `corpora`
 
 
 class VectorParams(Section):
-    file: Place
+    file: PathSetting
 
     @property
     def source(self) -> Path | None:
@@ -294,9 +294,11 @@ class ResolverParams(Section):
 
 class TaskParams(Section):
     limit: PositiveInt | None = None
-    resolver: Place | None = None
+    resolver: PathSetting | None = None
     fit_documents: PositiveInt | None = None  # of the training split, for a network's wordings
-    networks: list[Place] = []  # Hugging Face models that do the task as they are, beside the runs
+    networks: list[
+        PathSetting
+    ] = []  # Hugging Face models that do the task as they are, beside the runs
 
 
 class Params(Section):
@@ -310,18 +312,18 @@ class Params(Section):
     train: TrainParams
     seeds: Seeds
     # The valid keys of an entry depend on its kind, so `configure` checks them.
-    runs: Annotated[dict[Name, dict[str, Any]], Field(min_length=1)]
-    pretrained: dict[Name, PretrainedParams] = {}
-    resolvers: dict[Name, ResolverParams] = {}
-    corpora: dict[Name, MoreCorpus] = {}
-    test_corpora: dict[Name, SourcePart] = {}
-    annotations: dict[Name, AnnotationParams] = {}
-    tasks: dict[Name, TaskParams] = {}
+    runs: Annotated[dict[PlainName, dict[str, Any]], Field(min_length=1)]
+    pretrained: dict[PlainName, PretrainedParams] = {}
+    resolvers: dict[PlainName, ResolverParams] = {}
+    corpora: dict[PlainName, MoreCorpus] = {}
+    test_corpora: dict[PlainName, SourcePart] = {}
+    annotations: dict[PlainName, AnnotationParams] = {}
+    tasks: dict[PlainName, TaskParams] = {}
     evaluate: EvaluateParams
     generation: GenerationParams
     report: ReportParams
 
-    def corpora_for(self, *roles: Role) -> dict[str, MoreCorpus]:
+    def corpora_for(self, *roles: CorpusRole) -> dict[str, MoreCorpus]:
         entries = sorted(self.corpora.items(), key=lambda item: (item[1].order, item[0]))
         return {name: entry for name, entry in entries if entry.role in roles}
 

@@ -17,12 +17,12 @@ from ruamel.yaml import YAML
 
 from pipeline.backbones.core.base import backbones
 from pipeline.base.validation import read_yaml, validate
-from pipeline.bench.workload import random_document
+from pipeline.bench.training import random_document
 from pipeline.cli import main
 from pipeline.config import Params
 from pipeline.models._copying import CopyingModel
 from pipeline.models.core.kinds import build_model, model_class
-from pipeline.project.presets import more_runs
+from pipeline.project.template import more_runs
 from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 from pipeline.training.configure import resolve_run

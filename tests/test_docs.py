@@ -13,8 +13,7 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from pipeline.project.presets import more_runs
-from pipeline.project.template import init_project
+from pipeline.project.template import init_project, more_runs
 from tests.helpers import ROOT, RUNS, cli, params_with, released_model, shell, tiny_project
 from tests.tiny_networks import save_builtin_encoder, save_causal
 

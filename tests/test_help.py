@@ -5,8 +5,7 @@ import shlex
 import click
 import pytest
 
-from pipeline.cli import main, stages
-from pipeline.cli.jobs import JOBS
+from pipeline.cli import JOBS, main, stages
 from tests.helpers import ROOT, cli
 
 EXAMPLES = {name: example for job in JOBS.values() for name, example in job.items()}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pipeline.corpus.distance import distances
 from pipeline.inference.gold import _follow_predicted_lengths, _settle_later_choices
+from pipeline.measures.groups import distances
 from pipeline.measures.ratios import paper_metrics
 from pipeline.tokens.encoding import EncodedDocument
 

@@ -16,7 +16,7 @@ from pipeline.config import checked_params
 from pipeline.corpus.collect import read_documents
 from pipeline.corpus.writers import write_corpus
 from pipeline.inputs.entries import stretch
-from pipeline.project.presets import more_runs
+from pipeline.project.template import more_runs
 from pipeline.text.document import ORIGIN
 from pipeline.training import loop
 from pipeline.training.data import share_of

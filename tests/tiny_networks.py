@@ -13,8 +13,8 @@ from tokenizers import (
 )
 
 from pipeline.base.files import read_json
-from pipeline.coref.builtin import FOLDER
-from pipeline.project.presets import more_entries
+from pipeline.coref.annotator import FOLDER
+from pipeline.project.template import more_entries
 
 SIZE, CONTEXT = 330, 160
 TEXT = " Zo\u00eb didn\u2019t go.\n\n\u201cWhy?\u201d  \u6771\u4eac \U0001f600 cafe\u0301"

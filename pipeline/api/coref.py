@@ -23,11 +23,11 @@ from pipeline.text.texts import WordStyle
 
 if TYPE_CHECKING:
     from pipeline.coref.annotator import Annotator
+    from pipeline.scoring.characters import NameTable
     from pipeline.scoring.model import Model
-    from pipeline.scoring.name_table import NameTable
 
 
-class _Arguments(Section):
+class _RerankArguments(Section):
     candidates: Annotated[int, Field(ge=1, le=1_000)] = 1
 
 
@@ -108,9 +108,9 @@ class Annotation:
         names: "NameTable | None" = None,
         **reading: Unpack[InputKeywords],
     ) -> None:
-        from pipeline.coref.offer_cache import user_folder
+        from pipeline.coref.annotator import user_folder
         from pipeline.scoring.annotation import annotated
-        from pipeline.scoring.name_table import rows_by_document
+        from pipeline.scoring.characters import rows_by_document
 
         if names is not None:
             require_book_reader(annotator)
@@ -191,7 +191,7 @@ def rerank(resolver: "Annotator", model: "Model", *, candidates: int = 100) -> p
     from pipeline.scoring.annotation import require_resolver
     from pipeline.scoring.reranking import rerank_corpus
 
-    count = validate(_Arguments, {"candidates": candidates}, "Wrong argument").candidates
+    count = validate(_RerankArguments, {"candidates": candidates}, "Wrong argument").candidates
     if not loaded(model).has_entities:
         raise UserError(f"{model.name} is a plain language model: it scores no clustering.")
     both = require_resolver(resolver), model

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from pipeline.scoring.model import Model
 
-Place = str | PathLike[str]
+NameOrFolder = str | PathLike[str]
 _HUB = "hf:"
 
 
@@ -26,14 +26,14 @@ def is_hub_name(name: str) -> bool:
 
 
 def load_model(
-    folder: Place,
+    folder: NameOrFolder,
     device: Device | None = None,
     *,
     context: int | None = None,
     stride: int | None = None,
     precision: Literal["float32", "bfloat16"] = "float32",
     start_token: bool = True,
-    referent_weights: Place | None = None,
+    referent_weights: NameOrFolder | None = None,
     masked: bool = False,
 ) -> "Model":
     """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.

@@ -15,7 +15,7 @@ from pydantic import Field
 from pipeline.api.coref import load_resolver
 from pipeline.api.models import loaded
 from pipeline.base.errors import UserError
-from pipeline.base.targets import PLOT_SUFFIXES, check_targets
+from pipeline.base.files import PLOT_SUFFIXES, check_targets
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section
 from pipeline.inputs.items import with_own_columns
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class _Arguments(Section):
+class _ScoreArguments(Section):
     repeats: Annotated[int, Field(ge=1, le=100)]
     top: Annotated[int, Field(ge=0, le=100)]
     unit: Literal["word", "space", "region"]
@@ -64,7 +64,7 @@ def score(
     """
     model = loaded(model).with_filter(particles, seed)
     against = against and loaded(against).with_filter(particles, seed)
-    validate(_Arguments, {"repeats": repeats, "top": top, "unit": unit}, "Wrong argument")
+    validate(_ScoreArguments, {"repeats": repeats, "top": top, "unit": unit}, "Wrong argument")
     given = read_input(text, model.vocabulary, model.rules, InputOptions(**reading))
     if unit == "region" and given.items is None:
         raise UserError("--unit region needs items: give --text-column or --lines.")

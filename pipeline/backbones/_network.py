@@ -21,7 +21,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.backbones._fast_layers import FrozenLinear, speed_up
 from pipeline.backbones._hub import longest_input, open_checkpoint
-from pipeline.backbones._windows import Lane, Window, in_sight, packed_lanes, window_spans
+from pipeline.backbones._windows import ContextWindow, Lane, in_sight, packed_lanes, window_spans
 from pipeline.base.errors import UserError
 from pipeline.config import Section
 from pipeline.tokens.aligned import AlignedTokens
@@ -39,7 +39,9 @@ _PROBE = "The old ferry left at dawn, and nobody on the quay could say when it w
 _HOOKED = threading.Lock()  # a hook would act on another thread's pass too
 
 Caches = dict[tuple[int, ...], Any]  # the network's attention caches, by the tokens that they hold
-Part = tuple[np.ndarray, np.ndarray, Tensor]  # places of wanted tokens, the row of each, and rows
+StateBatch = tuple[
+    np.ndarray, np.ndarray, Tensor
+]  # places of wanted tokens, the row of each, and rows
 
 
 class PretrainedOptions(Section):
@@ -136,7 +138,10 @@ class Network:
         """A mask of ours may be ignored, or lift a sliding window, so it is tried at full size."""
         if depth not in self._packs:
             first, second = self._random(2, depth)
-            windows = [Window(first, 1), Window(np.append(first[0], second[1:]), depth - 1)]
+            windows = [
+                ContextWindow(first, 1),
+                ContextWindow(np.append(first[0], second[1:]), depth - 1),
+            ]
             packed = partial(self._read_lanes, [Lane([0, 1], [depth, depth - 1])], windows)
             plain = self._read_lanes([Lane([1], [depth])], windows)[0]
             self._packs[depth] = _agrees(lambda: packed()[0][1:], plain, self.precision)
@@ -181,13 +186,15 @@ class Network:
         has_start = len(text) and text[0] == self.vocabulary.start
         return np.insert(text.astype(np.int32), 0, self._start[:-1] if has_start else [])
 
-    def windows(self, text: np.ndarray, first: int = 0) -> list[Window]:
+    def windows(self, text: np.ndarray, first: int = 0) -> list[ContextWindow]:
         """The windows that want the states of the tokens of `text` from `first` on."""
         read = self.with_start(text)
         spans = window_spans(first + len(read) - len(text), len(read), self.context, self.stride)
-        return [Window(read[start:stop], stop - new) for start, new, stop in spans]
+        return [ContextWindow(read[start:stop], stop - new) for start, new, stop in spans]
 
-    def states(self, windows: Sequence[Window], inner_layers: Sequence[int] = ()) -> Iterator[Part]:
+    def states(
+        self, windows: Sequence[ContextWindow], inner_layers: Sequence[int] = ()
+    ) -> Iterator[StateBatch]:
         """The wanted states, in any order, in parts that are small enough for their logits."""
         tokens_at_once, logits_at_once = _AT_ONCE[self.device.type]
         rows_at_once = max(64, logits_at_once // len(self.vocabulary))
@@ -203,7 +210,7 @@ class Network:
                 own = (start <= rows) & (rows < start + rows_at_once)
                 yield places[own], rows[own] - start, states[start : start + rows_at_once]
 
-    def _lanes(self, windows: Sequence[Window]) -> list[Lane]:
+    def _lanes(self, windows: Sequence[ContextWindow]) -> list[Lane]:
         """Packed, if that is exact and saves more than its trial costs. Else a lane per window."""
 
         def cost(lanes: list[Lane]) -> float:  # in tokens; attention grows with the square
@@ -219,7 +226,10 @@ class Network:
         return packed if pays and all(map(self._packs_exactly, (least, tried))) else plain
 
     def _read_lanes(
-        self, lanes: Sequence[Lane], windows: Sequence[Window], inner_layers: Sequence[int] = ()
+        self,
+        lanes: Sequence[Lane],
+        windows: Sequence[ContextWindow],
+        inner_layers: Sequence[int] = (),
     ) -> tuple[Tensor, np.ndarray]:
         """The distinct wanted states, and the row of each wanted token among them."""
         *laid_out, columns = zip(*(lane.lay_out(windows) for lane in lanes), strict=True)
@@ -287,7 +297,7 @@ class Network:
 
     @torch.inference_mode()
     def readings(
-        self, windows: Sequence[Window], inner_layers: Sequence[int], first_scored: int = 0
+        self, windows: Sequence[ContextWindow], inner_layers: Sequence[int], first_scored: int = 0
     ) -> np.ndarray:
         """[wanted token, F + 1]: as `read`, and from `first_scored` on the logits' log-sum-exp.
 

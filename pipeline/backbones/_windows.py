@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Window(NamedTuple):
+class ContextWindow(NamedTuple):
     tokens: np.ndarray
     wanted: int  # how many of its last tokens need their states; the others are only context
 
@@ -17,7 +17,7 @@ class Lane(NamedTuple):
     indices: list[int]
     sizes: list[int]  # what is left of each
 
-    def lay_out(self, windows: Sequence[Window]) -> tuple[np.ndarray, ...]:
+    def lay_out(self, windows: Sequence[ContextWindow]) -> tuple[np.ndarray, ...]:
         """Its tokens, their positions in their windows, and the columns of the wanted ones."""
         parts, path, used = [], np.arange(0), 0
         for index, size in zip(self.indices, self.sizes, strict=True):
@@ -39,7 +39,7 @@ def window_spans(first: int, size: int, context: int, stride: int) -> Iterator[t
         yield start, first, (first := min(start + context, size))
 
 
-def packed_lanes(windows: Sequence[Window], most_tokens: int) -> list[Lane]:
+def packed_lanes(windows: Sequence[ContextWindow], most_tokens: int) -> list[Lane]:
     """Lanes that are prefix trees, in depth-first order."""
     lanes: list[Lane] = []
     previous, room = np.arange(0), 0

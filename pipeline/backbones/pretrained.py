@@ -21,7 +21,7 @@ from pipeline.backbones._network import Caches, Network, PretrainedOptions
 from pipeline.backbones.core.base import AnyBackbone, OutputLayer, Past
 from pipeline.base.errors import UserError
 from pipeline.base.files import read_json, require
-from pipeline.config import ModelSettings, Name, PretrainedSource, Section
+from pipeline.config import ModelSettings, PlainName, PretrainedSource, Section
 from pipeline.kernels.onednn import WideLinear
 from pipeline.tokens.aligned import LONGEST_MENTION, AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
@@ -70,7 +70,7 @@ class Backbone(AnyBackbone):
     spread: Tensor
 
     class Options(Section):
-        network: Name  # an entry of `pretrained` in params.yaml
+        network: PlainName  # an entry of `pretrained` in params.yaml
         shift_output: bool
         lora_rank: Annotated[int, Field(ge=1, le=1024)] | None
 

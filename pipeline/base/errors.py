@@ -1,12 +1,37 @@
-"""Failures that are the user's to fix. The command line prints them without a traceback."""
+"""Failures that are the user's to fix, and how their messages name options.
 
+The same option is `--text-column` on the command line and `text_column` in Python. Code that
+raises an error knows options only by their keywords, and whoever called it decides how they are
+spelled: keywords by default, and flags while a command runs.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+# The running command's flag for each keyword, or None when Python code is the caller.
+_flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
 
 class UserError(Exception):
-    """Its message names the cause and, where there is one, the way out."""
+    """A failure that the user can mend. The command line prints it without a traceback.
+
+    The message names the cause. `remedies` maps the keyword of each option that would help to
+    what that option does, as in `{"plain": "reads it as prose"}`. Each becomes a sentence at the
+    message's end, unless the running command has no such option.
+    """
 
     exit_code = 1
+
+    def __init__(self, message: str, remedies: Mapping[str, str] | None = None) -> None:
+        self.remedies = dict(remedies or {})
+        advice = [
+            f"{option(keyword)} {effect}."
+            for keyword, effect in self.remedies.items()
+            if has_option(keyword)
+        ]
+        super().__init__(" ".join([message, *advice]))
 
 
 class CorpusUnavailableError(UserError):
@@ -16,20 +41,55 @@ class CorpusUnavailableError(UserError):
 
 
 class InputError(UserError):
-    """A fault in an input file. `line` counts from 1 and is None for a whole-file cause."""
+    """A fault in an input file. `line` counts from 1, and is None if the whole file is at fault."""
 
-    def __init__(self, path: Path, line: int | None, cause: str, way_out: str) -> None:
+    def __init__(
+        self,
+        path: Path,
+        line: int | None,
+        cause: str,
+        way_out: str = "",
+        remedies: Mapping[str, str] | None = None,
+    ) -> None:
         self.path, self.line, self.cause, self.way_out = path, line, cause, way_out
         place = f"{path}:{line}" if line else str(path)
-        super().__init__(f"{place}: {cause}. {way_out}")
+        super().__init__(f"{place}: {cause}. {way_out}".rstrip(), remedies)
+
+
+@contextmanager
+def options_spelled_as(flags: Mapping[str, str]) -> Iterator[None]:
+    """Make messages inside the block name options by `flags`, which maps keywords to flags."""
+    token = _flags.set(flags)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
+def has_option(keyword: str) -> bool:
+    """Return False only if a command is running that has no flag for this keyword."""
+    flags = _flags.get()
+    return flags is None or keyword in flags
+
+
+def option(keyword: str, value: object = None) -> str:
+    """Return an option as the caller would write it, for use inside a message.
+
+    `option("unit", "region")` is `unit='region'` in Python and `--unit region` in a command. A
+    flag stands for its value if that is True or False.
+    """
+    flag = (_flags.get() or {}).get(keyword)
+    if flag is None:
+        return f"`{keyword}`" if value is None else f"`{keyword}={value!r}`"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
 
 
 def quoted(text: object) -> str:
-    """A short, escaped excerpt of a user's text for a message."""
+    """Return a short, escaped excerpt of a user's text, for a message."""
     shown = repr(text)
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
 
 
 def called(name: str | int) -> str:
-    """A text, as a message names it. An item has a number."""
+    """Return how a message refers to a text: by its quoted name, or as "item 3" if numbered."""
     return f"item {name}" if isinstance(name, int) else quoted(name)

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 T = TypeVar("T")
-Figures = dict[str, dict[str, float]]
+BenchmarkFigures = dict[str, dict[str, float]]
 
 
 def in_turns(

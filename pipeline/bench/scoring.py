@@ -2,23 +2,28 @@
 
 import os
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
+from pipeline.api import coref as coref_api
 from pipeline.api.models import load_model
 from pipeline.api.scoring import score, score_mentions
+from pipeline.base.errors import UserError
 from pipeline.bench.measuring import (
-    Figures,
+    BenchmarkFigures,
     in_fresh_process,
     in_turns,
     median_ratio,
     peak_memory_mb,
 )
 from pipeline.inference.runtime import tune_process
+from pipeline.scoring.annotation import annotated, mention_rows
 from pipeline.scoring.model import Model
+from pipeline.text.raw import plain_text
 
 _WORDS_PER_SENTENCE = 10
 
@@ -55,7 +60,7 @@ def _text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, 
     return figures | {"peak_memory_mb": peak_memory_mb()}
 
 
-def measure_mentions(name: str, corpus: Path, rounds: int) -> Figures:
+def measure_mentions(name: str, corpus: Path, rounds: int) -> BenchmarkFigures:
     """In CPU time, which other work on the machine disturbs least."""
     tune_process(None)
     model, rows = load_model(name, "cpu"), dict[str, float]()
@@ -70,8 +75,42 @@ def measure_mentions(name: str, corpus: Path, rounds: int) -> Figures:
 
 def measure(
     name: str, items: int, sizes: tuple[int, ...], rounds: int, against_torch: bool
-) -> Figures:
+) -> BenchmarkFigures:
     return {f"{items}_items": in_fresh_process(_items, name, items, rounds)} | {
         f"{size}_words": in_fresh_process(_text, name, size, rounds, against_torch)
         for size in sizes
     }
+
+
+# MERGED: Annotating a text from start to end, against the forward pass of the encoder alone.
+def measure_resolver(folder: Path, text: str, words: int, rounds: int) -> BenchmarkFigures:
+    """On the first `words` of `text`. The encoder is handed its pieces, cut into windows."""
+    tune_process(None)
+    annotator = coref_api.load_resolver(folder)
+    spans = plain_text("", text[: 50 * words], annotator, tokenized=False).spans
+    if spans is None or not len(spans):
+        raise UserError("The text has no words to time.")
+    text = text[: spans[:words][-1, 1]]
+    document = plain_text("", text, annotator, tokenized=False).document
+    windows = list(annotator.encoder.windows(document))
+
+    def annotate() -> object:
+        """Return the rows of `annotate`, without its cache, which would skip the encoder."""
+        return mention_rows(annotated(annotator, coref_api.input_for(annotator, text).texts))
+
+    contenders: dict[str, Callable[[], object]] = {
+        "encoder": lambda: [
+            annotator.encoder.forward(window)[-1].sum().item() for window in windows
+        ],
+        "annotate": annotate,
+    }
+    seconds = in_turns(contenders, rounds)
+    figures = {
+        label: {
+            "words_per_second": round(median_ratio(len(document.words), own)),
+            "vs_encoder": median_ratio(seconds["encoder"], own),
+        }
+        for label, own in seconds.items()
+    }
+    figures["annotate"]["peak_memory_mb"] = peak_memory_mb()
+    return figures

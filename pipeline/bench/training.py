@@ -2,25 +2,137 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from statistics import median
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from pipeline.base.errors import UserError
-from pipeline.bench import rivals
-from pipeline.bench.measuring import Figures, in_fresh_process, peak_memory_mb
-from pipeline.bench.workload import random_documents
+from pipeline.bench.measuring import BenchmarkFigures, in_fresh_process, peak_memory_mb
 from pipeline.config import Params, RunSettings
 from pipeline.inference.runtime import own_models_device, tune_arithmetic
 from pipeline.kernels.onednn import linear
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.stages._device import threads_for
 from pipeline.tokens.encoding import EncodedDocument
-from pipeline.training.batches import shuffled_order
+from pipeline.tokens.words import END
 from pipeline.training.configure import network_of, resolve_run
+from pipeline.training.loop import shuffled_order
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
+
+# MERGED: Random documents shaped like OntoGUM's, so that a benchmark needs no corpus.
+# Measured on OntoGUM's training split.
+_TOKENS_PER_DOCUMENT = 1060
+_MENTIONS_PER_TOKEN = 0.11
+_MEAN_MENTION_LENGTH = 2.03
+_NEW_ENTITY_SHARE = 0.25
+
+
+def random_document(
+    generator: np.random.Generator,
+    number: int,
+    size: int,
+    vocabulary_size: int,
+    longest: int,
+    mentions_per_token: float = _MENTIONS_PER_TOKEN,
+) -> EncodedDocument:
+    """Zipfian words, and mentions of at most `longest` tokens that favour recent entities."""
+    weights = 1 / np.arange(1, vocabulary_size - END + 1)
+    tokens = END + generator.choice(len(weights), size, p=weights / weights.sum())
+    mean_gap = 1 / mentions_per_token - _MEAN_MENTION_LENGTH
+    mentions: list[tuple[int, int, int]] = []
+    last = -1
+    while True:
+        first = last + generator.geometric(1 / (mean_gap + 1))
+        last = first + min(generator.geometric(1 / _MEAN_MENTION_LENGTH), longest) - 1
+        if last >= size:
+            break
+        back = generator.geometric(0.3)
+        is_new = back > len(mentions) or generator.random() < _NEW_ENTITY_SHARE
+        mentions.append((first, last, len(mentions) if is_new else mentions[-back][2]))
+    spans = np.array(mentions, dtype=np.int32).reshape(-1, 3)
+    return EncodedDocument(number, tokens.astype(np.int32), spans)
+
+
+def random_documents(count: int, vocabulary_size: int, longest: int) -> list[EncodedDocument]:
+    generator = np.random.default_rng(0)
+    sizes = generator.integers(_TOKENS_PER_DOCUMENT // 2, _TOKENS_PER_DOCUMENT * 3 // 2, count)
+    return [
+        random_document(generator, number, size, vocabulary_size, longest)
+        for number, size in enumerate(sizes)
+    ]
+
+
+# MERGED: What the training loop is compared with. Each is an endless stream of updates' token counts.
+_TOKENS_PER_UPDATE = 470  # the authors update once per document, and OntoNotes' are this long
+
+
+class StockModel(nn.Module):
+    """An LSTM language model as a PyTorch tutorial would write it."""
+
+    def __init__(self, run: RunSettings, vocabulary_size: int, device: torch.device) -> None:
+        super().__init__()
+        size, self.clip_norm = run.model.hidden, run.train.clip_norm
+        self.embedding = nn.Embedding(vocabulary_size, size)
+        self.lstm = nn.LSTM(size, size)
+        self.dropout = nn.Dropout(run.model.dropout)
+        self.output = nn.Linear(size, vocabulary_size)
+        self.to(device)
+        self.optimizer = torch.optim.Adam(self.parameters(), lr=run.train.learning_rate)
+        self.state: tuple[Tensor, Tensor] | None = None
+
+    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        states, self.state = self.lstm(self.embedding(inputs), self.state)
+        logits = self.output(self.dropout(states))
+        return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+    def update(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.parameters(), self.clip_norm)
+        self.optimizer.step()
+        self.state = self.state and (self.state[0].detach(), self.state[1].detach())
+
+
+def _windows(
+    documents: Sequence[EncodedDocument], lanes: int, size: int, device: torch.device
+) -> Iterator[Tensor]:
+    """[size + 1, lanes] from the documents laid end to end, so without any padding."""
+    tokens = np.concatenate([document.tokens for document in documents])
+    stream = torch.from_numpy(tokens[: len(tokens) // lanes * lanes]).long().view(lanes, -1)
+    stream = stream.T.contiguous().to(device)
+    return cycle(stream[start : start + size + 1] for start in range(0, len(stream) - size, size))
+
+
+def stock_updates(
+    run: RunSettings,
+    documents: Sequence[EncodedDocument],
+    vocabulary_size: int,
+    device: torch.device,
+) -> Iterator[int]:
+    model = StockModel(run, vocabulary_size, device)
+    for window in _windows(documents, run.train.batch_size, run.train.window, device):
+        model.update(model(window[:-1], window[1:]))
+        yield window[1:].numel()
+
+
+def per_token_updates(
+    run: RunSettings,
+    documents: Sequence[EncodedDocument],
+    vocabulary_size: int,
+    device: torch.device,
+) -> Iterator[int]:
+    """One token at a time, as the authors' code runs, though without any entity work."""
+    model = StockModel(run, vocabulary_size, device)
+    for window in _windows(documents, 1, _TOKENS_PER_UPDATE, device):
+        losses = [model(window[t : t + 1], window[t + 1 : t + 2]) for t in range(len(window) - 1)]
+        model.update(torch.stack(losses).mean())
+        yield len(losses)
+
 
 _DOCUMENTS = 177  # an epoch of OntoGUM, with the idle lanes at its end
 _PRODUCT_SIZE = 2048
@@ -79,7 +191,7 @@ def measure_run(
     memory = peak_memory_mb()  # before the rivals add theirs
 
     contenders = {
-        "stock": rivals.stock_updates(*setting),
+        "stock": stock_updates(*setting),
         "ours": ours,
         "torch_mm": _products(False, device),
         "linear": _products(True, device),
@@ -90,7 +202,7 @@ def measure_run(
         {name: rate(work, seconds, device) for name, work in contenders.items()}
         for _ in range(rounds)
     ]
-    per_token = rivals.per_token_updates(*setting)
+    per_token = per_token_updates(*setting)
     next(per_token)
     speed = median(timing["ours"] for timing in timings)
 
@@ -120,7 +232,7 @@ def _why_untimed(run: RunSettings) -> str | None:
 
 def measure(
     params: Params, names: Sequence[str], vocabulary_size: int, rounds: int, seconds: float
-) -> Figures:
+) -> BenchmarkFigures:
     """Of the runs with these `names` or, with none, of all that can be timed."""
     runs = [resolve_run(params, name) for name in names or params.runs]
     for run in runs:

@@ -10,14 +10,43 @@ from typing import Any
 
 import click
 
-from pipeline.base.errors import UserError
+from pipeline.base.errors import UserError, options_spelled_as
 from pipeline.base.terminal import print_any_character, terminal_safe
 from pipeline.base.waiting import yield_to_other_work
-from pipeline.cli import bench, compare, coref, corpora, scoring, stages, task, tools
-from pipeline.cli.jobs import JOBS
+from pipeline.cli import bench, coref, corpora, evaluating, scoring, stages, tools
+
+# MERGED: What `--help` shows: the commands by job, each with an example. Stages are left to DVC.
+_SMALL = "hf:HuggingFaceTB/SmolLM2-135M"
+JOBS = {
+    "Reproduce and vary the paper": {
+        "init": "init my-project --source litbank",
+        "add": "add entity_pointer pointer",
+        "status": "status",
+        "study": "study replication --only ontogum",
+        "compare": "compare data/models/rnn_small-1 data/models/setlm-1",
+    },
+    "Score texts and experiments": {
+        "score": f"score {_SMALL} story.txt --out words.csv",
+        "next": f'next {_SMALL} "[Ann]1 saw [Tom]2 and"',
+        "generate": f'generate {_SMALL} --prompt "Ann left."',
+        "task": f"task implicit-causality {_SMALL}",
+        "fit-referents": f"fit-referents {_SMALL} --on corpus --out my.json",
+    },
+    "Find coreference": {
+        "annotate": "annotate story.txt --out story.html",
+        "coref-score": "coref-score gold.conllu found.conllu",
+        "rerank": "rerank builtin-gum data/models/entitynlm-1",
+    },
+    "Read corpora": {
+        "inspect": "inspect corpus --stats",
+        "convert": "convert corpus --out corpus.jsonl",
+    },
+    "Measure speed": {"bench": "bench training --run rnn_small"},
+}
+
 
 _EXAMPLES = {name: example for job in JOBS.values() for name, example in job.items()}
-_GROUPS = (stages, scoring, compare, task, coref, corpora, tools, bench)
+_GROUPS = (stages, scoring, evaluating, coref, corpora, tools, bench)
 _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
 
 
@@ -51,10 +80,19 @@ class _Commands(click.Group):
                 about = (self.commands[name].get_short_help_str(sys.maxsize) for name in names)
                 formatter.write_dl([(f"{a:<13}", b) for a, b in zip(names, about, strict=True)])
 
+    def _flags_of_command(self, ctx: click.Context) -> dict[str, str]:
+        """Return the flag of each keyword, for the command that is about to run."""
+        command = self.commands.get(next(iter(ctx._protected_args), ""))
+        options = (
+            [each for each in command.params if isinstance(each, click.Option)] if command else []
+        )
+        return {each.name: each.opts[0] for each in options if each.name}
+
     def invoke(self, ctx: click.Context) -> Any:
         arguments = list(ctx.args)
         try:
-            return super().invoke(ctx)
+            with options_spelled_as(self._flags_of_command(ctx)):
+                return super().invoke(ctx)
         except UserError as error:
             click.echo(f"Error: {terminal_safe(str(error))}", err=True)
             ctx.exit(error.exit_code)

@@ -101,9 +101,9 @@ def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
 @_as_json
 def generate(model: str, samples: int, words: int, rounds: int, as_json: bool) -> None:
     """Time `generate` against one batch of plain transformers."""
-    from pipeline.bench.sampling import measure
+    from pipeline.bench.pretrained import measure_sampling
 
-    _show(measure(model, samples, words, rounds), as_json)
+    _show(measure_sampling(model, samples, words, rounds), as_json)
 
 
 @bench.command()
@@ -114,10 +114,10 @@ def generate(model: str, samples: int, words: int, rounds: int, as_json: bool) -
 @_as_json
 def resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
     """Time `annotate` against its encoder's forward pass."""
-    from pipeline.bench.resolver import measure
+    from pipeline.bench.scoring import measure_resolver
     from pipeline.inputs.file_kinds import read_whole
 
-    _show(measure(resolver, read_whole(text), words, rounds), as_json)
+    _show(measure_resolver(resolver, read_whole(text), words, rounds), as_json)
 
 
 COMMANDS = (bench,)

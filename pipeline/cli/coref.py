@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipeline.base.targets import TABLE_SUFFIXES, check_targets, require_outside
+from pipeline.base.files import TABLE_SUFFIXES, check_targets, require_outside
 from pipeline.base.terminal import say
-from pipeline.cli import input_options, options
+from pipeline.cli import options
 from pipeline.cli.options import PATH
 from pipeline.cli.scoring import deliver
 
@@ -34,9 +34,9 @@ _PRINTED = 20
     type=PATH,
     help="Your corrections: a table as --entities writes it, with a row for each character.",
 )
-@input_options.for_tables
-@input_options.for_text
-@input_options.tokenized
+@options.for_tables
+@options.for_text
+@options.tokenized
 @options.device
 @options.provenance
 @options.force

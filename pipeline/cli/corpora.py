@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pipeline.base.targets import check_targets, require_outside
+from pipeline.base.files import check_targets, require_outside
 from pipeline.base.terminal import say
 from pipeline.cli.options import PATH, reserve
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pipeline.base.errors import UserError
-from pipeline.base.targets import PLOT_SUFFIXES, TABLE_SUFFIXES, check_targets, require_outside
+from pipeline.base.files import PLOT_SUFFIXES, TABLE_SUFFIXES, check_targets, require_outside
 from pipeline.base.terminal import say
-from pipeline.cli import input_options, options
+from pipeline.cli import options
 from pipeline.cli.options import PATH, SEED
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def _print_table(rows: "pd.DataFrame") -> None:
 
 
 def _print_colours(words: "pd.DataFrame") -> None:
-    from pipeline.report.coloured_text import colour_key, coloured_lines
+    from pipeline.report.score_page import colour_key, coloured_lines
 
     click.echo("\n".join(coloured_lines(words)))
     hint = "Colours show only on a terminal; --out FILE writes the numbers."
@@ -55,8 +55,8 @@ def _print_colours(words: "pd.DataFrame") -> None:
 @click.argument("model")
 @click.argument("source", metavar="INPUT", type=PATH)
 @click.option("--out", type=PATH, help="Write the rows to .csv or .parquet, or a page to .html.")
-@input_options.for_tables
-@input_options.for_text
+@options.for_tables
+@options.for_text
 @click.option(
     "--unit",
     type=click.Choice(["word", "space", "region"]),
@@ -77,12 +77,12 @@ def _print_colours(words: "pd.DataFrame") -> None:
     metavar="NAME",
     help="For --plot: it names the item that conditions share. Default: a column such as `item`.",
 )
-@input_options.marked
+@options.marked
 @click.option(
     "--mentions", type=PATH, help="Also write a row per mention, with its referent's surprisal."
 )
 @click.option("--resolver", type=PATH, help="Finds --mentions. For plain text: builtin-gum.")
-@input_options.tokenized
+@options.tokenized
 @click.option("--particles", type=click.IntRange(1), help="In each run of the filter. Default: 64.")
 @click.option("--seed", type=SEED, help="Of the filter. Default: 1.")
 @click.option(
@@ -186,8 +186,8 @@ def score(
 @click.argument("model")
 @click.argument("prefix")
 @click.option("--out", type=PATH, help="Write the rows to this .csv or .parquet file.")
-@input_options.for_tables
-@input_options.for_text
+@options.for_tables
+@options.for_text
 @options.referent_weights
 @options.device
 @options.provenance
@@ -254,8 +254,8 @@ def next_referent(
 @click.option("--seed", type=SEED, help="Default: 1.")
 @click.option("--samples", type=click.IntRange(1), help="Of each prompt. Default: 1.")
 @click.option("--out", type=PATH, help="Write a row per sample to this .csv or .parquet file.")
-@input_options.for_tables
-@input_options.for_text
+@options.for_tables
+@options.for_text
 @options.device
 @options.provenance
 @options.force

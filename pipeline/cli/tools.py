@@ -28,7 +28,7 @@ def add(runs: tuple[str, ...]) -> None:
 
     RUNS are any in pipeline/more_runs.yaml, or `resolver`.
     """
-    from pipeline.project.presets import add_runs
+    from pipeline.project.template import add_runs
 
     added = add_runs(layout.PARAMS, runs)
     for run in dict.fromkeys(runs):

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from pipeline.backbones._hub import open_encoder
 from pipeline.base.errors import UserError
 from pipeline.config import EncoderParams
 from pipeline.inference.runtime import for_own_models
+from pipeline.inference.store import storing
+from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 
 _MOST_PIECES = 12  # of a word; a web address would fill a window
@@ -81,3 +84,24 @@ def _cuts(ends: np.ndarray, sentence_starts: Sequence[int], room: int) -> Iterat
             stop = sentence
         yield start, stop
         start = stop
+
+
+# MERGED: The encode stage: the encoder reads the corpus once, so that training a resolver is quick.
+def store_features(
+    params: EncoderParams, corpus: Path, out: Path, checkpoint_root: Path, device: torch.device
+) -> None:
+    encoder = Encoder(params, device)
+    name = (
+        f"{params.name.partition('@')[0]}@{encoder.revision}" if encoder.revision else params.name
+    )
+    about = {
+        "encoder": params.model_dump() | {"name": name},
+        "width": encoder.width,
+        "code_digest": code_digest(imported_files([Path(__file__)])),
+    }
+
+    def features(document: Document) -> np.ndarray:
+        return encoder.features(document).cpu().numpy()
+
+    with storing(corpus, features, about, out, checkpoint_root):
+        pass

@@ -74,7 +74,7 @@ class Offer(NamedTuple):
 @torch.inference_mode()
 def read_offers(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> list[Offer]:
     """Return an offer for each span that the resolver keeps, in the order of the text."""
-    reader = _Reader(resolver.eval())
+    reader = _OfferGatherer(resolver.eval())
     for passage in resolver.passages(document, states):
         reader.take_in(resolver(passage, reader.remembered))
     return reader.offers
@@ -157,7 +157,7 @@ class _Linker:
             self._named[self.entity[place]] += [bearer] * (not is_known)
 
 
-class _Reader:
+class _OfferGatherer:
     """Gathers the offers of each passage, and picks the spans that the next may refer back to."""
 
     def __init__(self, resolver: Resolver) -> None:

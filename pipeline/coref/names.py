@@ -5,7 +5,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from pipeline.text.forms import is_content
-from pipeline.text.typography import as_typed
+from pipeline.text.spacing import as_typed
 
 # Alone, one of these is whoever is being addressed, or whoever's relative.
 _FORMS_OF_ADDRESS = {

@@ -16,8 +16,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.coref.findings import Findings
-from pipeline.corpus.download import cached_files
-from pipeline.corpus.sources import Repository
+from pipeline.corpus.sources import Repository, cached_files
 
 NOVELS = {
     "dev": (

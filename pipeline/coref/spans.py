@@ -4,16 +4,112 @@ Shapes: W words, S spans that could be mentions, M that are kept, L the longest 
 of a vector.
 """
 
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.config import ResolverModel
-from pipeline.coref.passages import Passage
 from pipeline.kernels.onednn import WideLinear
+from pipeline.text.document import Document
+
+# MERGED: A document as the resolver reads it: in passages, with what is known of each word.
+# MERGED: Which words are spoken, and in which turn of a dialogue, by the quotation marks alone.
+_DOUBLE, _SINGLE = {"\u201c", "\u201d", '"', "``", "''"}, {"\u2018", "\u2019", "'", "`"}
+_OPENING = {"\u201c", "\u2018", "``", "`"}
+
+
+def turns(document: Document) -> Iterator[tuple[int, bool]]:
+    """For each word, how many turns have begun, and whether it stands in quotation marks.
+
+    Only the commoner kind of marks counts. Quotations in one sentence are one turn.
+    """
+    words, sentences = document.words, [*document.sentence_numbers(), -1]
+    marks = max(_DOUBLE, _SINGLE, key=lambda kind: sum(word in kind for word in words))
+    turn, is_quoted, closed_in = 0, False, -1
+    for place, word in enumerate(words):
+        if word in marks:
+            sentence, before = sentences[place], words[place - 1] if place else ""
+            is_first, is_last = (sentences[place + step] != sentence for step in (-1, 1))
+            # As in "the boys' hats" and "goin' home"
+            is_apostrophe = marks is _SINGLE and before.endswith(("s", "in")) and not is_last
+            may_open = word in ('"', "'") and not (is_last or is_apostrophe)
+            if word in _OPENING or (may_open and (is_first or not is_quoted)):
+                turn += not is_quoted and sentence != closed_in
+                is_quoted = True
+            elif is_quoted and not is_apostrophe:
+                is_quoted, closed_in = False, sentence
+        yield turn, is_quoted
+
+
+# Stored weights are indexed by these classes. In another language, the encoder's states must tell.
+_PRONOUNS = (
+    "i me my mine myself",
+    "we us our ours ourselves",
+    "you your yours yourself yourselves thou thee thy",
+    "he him his himself",
+    "she her hers herself",
+    "it its itself",
+    "they them their theirs themselves",
+    "this that these those",
+)
+PRONOUN_CLASSES = len(_PRONOUNS) + 1  # 0 is no pronoun
+_CLASS_OF = {word: index for index, words in enumerate(_PRONOUNS, 1) for word in words.split()}
+_NO_SPEAKER = (None, "", "-", "_")
+
+
+class Passage(NamedTuple):
+    """Tensors have a row for each of its W words."""
+
+    start: int  # in the document
+    states: Tensor  # [W, F] the encoder's
+    sentence: Tensor
+    spelling: Tensor  # a hash of the word in lower case
+    pronoun: Tensor  # its class
+    speaker: Tensor  # 0 if unknown
+    turn: Tensor  # of a dialogue: how many have begun
+    is_quoted: Tensor
+    genre: int  # 0 if unknown
+
+
+def passages(
+    document: Document, states: Iterable[Tensor], size: int, genres: Sequence[str]
+) -> Iterator[Passage]:
+    """Of about `size` words. `states` may come in any parts, and is read only as far as needed."""
+    words = [word.lower() for word in document.words]
+    speakers: dict[str | None, int] = dict.fromkeys(_NO_SPEAKER, 0)
+    columns = torch.tensor(
+        [
+            list(document.sentence_numbers()),
+            [zlib.crc32(word.encode(errors="replace")) for word in words],
+            [_CLASS_OF.get(word, 0) for word in words],
+            [speakers.setdefault(s, len(speakers)) for s in document.speakers or [""] * len(words)],
+            *zip(*turns(document), strict=True),
+        ]
+    )
+    genre = genres.index(document.genre) + 1 if document.genre in genres else 0
+    parts = iter(states)
+    held: list[Tensor] = []
+    for start, stop in pairwise(_bounds(document, size)):
+        while sum(map(len, held)) < stop - start:
+            held.append(next(parts))
+        own, *held = torch.cat(held).tensor_split([stop - start])
+        yield Passage._make([start, own, *columns[:, start:stop].to(own.device), genre])
+
+
+def _bounds(document: Document, size: int) -> list[int]:
+    """Even cuts, each moved back to the start of its sentence if that is near."""
+    words, starts = len(document.words), np.array(document.sentence_starts)
+    cuts = np.linspace(0, words, max(1, round(words / size)) + 1).astype(int)[:-1]
+    moved = starts[starts.searchsorted(cuts, "right") - 1]
+    return [*np.where(cuts - moved < size // 2, moved, cuts).tolist(), words]
+
 
 _BAG = 256  # words are hashed into this many columns
 _CANDIDATES_PER_KEPT = 2

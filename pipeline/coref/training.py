@@ -20,21 +20,20 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import atomic_folder, read_json, tree_digest
 from pipeline.base.validation import validate
 from pipeline.config import ResolverParams
-from pipeline.coref.confidence import outcomes, platt_scaling
-from pipeline.coref.evaluation import counted, linked, stored_states
-from pipeline.coref.passages import Passage
+from pipeline.coref.evaluation import counted, linked, outcomes, platt_scaling, stored_states
+from pipeline.coref.measures import conll, distinct_entities
 from pipeline.coref.resolver import PassageScores, Resolver, ResolverSettings
-from pipeline.coref.summary import conll, distinct_entities
-from pipeline.corpus.stored import annotated_documents
+from pipeline.coref.spans import Passage
+from pipeline.corpus.tables import annotated_documents
 from pipeline.inference.runtime import for_own_models
 from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 from pipeline.tokens.tokeniser import COMMON_WORDS
-from pipeline.training.checkpoints import History, read_checkpoint, write_checkpoint
+from pipeline.training.checkpoints import EpochRows, read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
 
-Split = dict[int, Document]
+DocumentsByNumber = dict[int, Document]
 _STRAY_SINGLETONS = 0.05  # a corpus that marks none still has a few by mistake
 _DOCUMENTS_FOR_SPREAD = 20
 _WARM_UP = 0.05  # share of the updates
@@ -71,7 +70,7 @@ def train_resolver(
     checkpoint.unlink(missing_ok=True)
 
 
-def _calibrate(resolver: Resolver, dev: Split, features: Path) -> None:
+def _calibrate(resolver: Resolver, dev: DocumentsByNumber, features: Path) -> None:
     def with_reluctance(value: float) -> float:
         resolver.reluctance.fill_(value)
         return _score(resolver, dev, features)
@@ -81,7 +80,7 @@ def _calibrate(resolver: Resolver, dev: Split, features: Path) -> None:
     resolver.settings = resolver.settings.model_copy(update={"calibration": line})
 
 
-def _untrained(params: ResolverParams, train: Split, features: Path) -> Resolver:
+def _untrained(params: ResolverParams, train: DocumentsByNumber, features: Path) -> Resolver:
     sizes = [len(cluster) for document in train.values() for cluster in document.clusters()]
     if max(sizes, default=0) < 2:
         raise UserError("The training split has no coreference for a resolver to learn from.")
@@ -102,7 +101,7 @@ def _untrained(params: ResolverParams, train: Split, features: Path) -> Resolver
     return resolver
 
 
-def _score(resolver: Resolver, split: Split, features: Path) -> float:
+def _score(resolver: Resolver, split: DocumentsByNumber, features: Path) -> float:
     pairs = linked(resolver, split, features)
     each = [counted(document, links.clusters(), links.singletons) for document, links in pairs]
     return float(conll(np.sum(each, axis=0)))
@@ -169,7 +168,7 @@ def _losses(
 def _train_epoch(
     resolver: Resolver,
     optimiser: torch.optim.Optimizer,
-    train: Split,
+    train: DocumentsByNumber,
     features: Path,
     params: ResolverParams,
     epoch: int,
@@ -213,7 +212,7 @@ def _key(resolver: Resolver, params: ResolverParams, corpus: Path) -> str:
 
 
 def _save_checkpoint(
-    path: Path, resolver: Resolver, optimiser: torch.optim.Optimizer, history: History
+    path: Path, resolver: Resolver, optimiser: torch.optim.Optimizer, history: EpochRows
 ) -> None:
     tensors = {f"model/{name}": value for name, value in resolver.state_dict().items()}
     for index, moments in optimiser.state_dict()["state"].items():
@@ -221,7 +220,7 @@ def _save_checkpoint(
     write_checkpoint(path, tensors, history)
 
 
-def _restore(path: Path, resolver: Resolver, optimiser: torch.optim.Optimizer) -> History:
+def _restore(path: Path, resolver: Resolver, optimiser: torch.optim.Optimizer) -> EpochRows:
     if (saved := read_checkpoint(path)) is None:
         return []
     (tensors, history), groups = saved, dict[str, dict[str, Tensor]]()

@@ -11,13 +11,45 @@ from pathlib import Path
 from pipeline.base.errors import InputError, quoted
 from pipeline.config import MentionParams
 from pipeline.corpus import ontonotes
-from pipeline.corpus.counts import count_document
 from pipeline.corpus.discovery import Selection, SourceFile, select_files
-from pipeline.corpus.readers import Role, read_file
+from pipeline.corpus.readers import FileRole, read_file
 from pipeline.corpus.readers.formats import format_of
 from pipeline.text.document import Document
-from pipeline.text.rules import RuledMention, apply_rules
+from pipeline.text.rules import REASONS, RuledMention, apply_rules
 from pipeline.text.texts import Text
+
+# MERGED: The totals of a document, a split or a corpus.
+_TOTALS = ("documents", "words", "sentences", "mentions", "entities", "mentions_kept")
+_DETAILS = ("mentions_discontinuous", *(f"dropped_{reason}" for reason in REASONS))
+
+
+def count_document(document: Document, mentions: list[RuledMention]) -> Counter[str]:
+    """Counts that add up over documents. A mention without words is not among `mentions`."""
+    with_words = [mention for mention in mentions if mention.dropped != "no_words"]
+    kept = [mention for mention in with_words if mention.dropped is None]
+    counts = Counter(f"dropped_{mention.dropped}" for mention in mentions if mention.dropped)
+    counts.update(
+        documents=1,
+        words=len(document.words),
+        sentences=len(document.sentence_starts),
+        mentions=len(with_words),
+        entities=len({mention.entity for mention in with_words}),
+        mentions_kept=len(kept),
+        mentions_discontinuous=sum(mention.discontinuous for mention in with_words),
+        kept_words=sum(mention.last - mention.first + 1 for mention in kept),
+    )
+    return counts
+
+
+def summarise(counts: Counter[str]) -> dict[str, float]:
+    """The flat object that reports/corpus.json holds per split."""
+    mean_length = counts["kept_words"] / max(counts["mentions_kept"], 1)
+    return {
+        **{name: counts[name] for name in _TOTALS},
+        "mean_mention_length": round(mean_length, 2),
+        **{name: counts[name] for name in _DETAILS},
+    }
+
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +80,7 @@ class Collector:
         selection: Selection,
         rules: MentionParams,
         skip_broken: bool,
-        role: Role = "corpus",
+        role: FileRole = "corpus",
         for_training: bool = True,
     ) -> None:
         """Unless `for_training`, repeated documents stay and coreference is optional."""
@@ -165,7 +197,9 @@ class Collector:
         return False
 
 
-def read_documents(path: Path, rules: MentionParams, role: Role = "corpus") -> Iterator[Document]:
+def read_documents(
+    path: Path, rules: MentionParams, role: FileRole = "corpus"
+) -> Iterator[Document]:
     """Every document of a file or folder, repeats included, each with a name."""
     collector = Collector(
         select_files(path), rules, skip_broken=False, role=role, for_training=False

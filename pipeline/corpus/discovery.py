@@ -9,8 +9,13 @@ from pathlib import Path
 
 from pipeline.base.errors import InputError, UserError
 from pipeline.corpus.readers import is_model_labelled
-from pipeline.corpus.readers.formats import WAY_OUT, detect_format, format_of, is_named_like_corpus
-from pipeline.corpus.readers.other_files import looks_like
+from pipeline.corpus.readers.formats import (
+    WAY_OUT,
+    detect_format,
+    format_of,
+    is_named_like_corpus,
+    looks_like,
+)
 from pipeline.corpus.readers.text import read_head
 from pipeline.text.document import ORIGIN
 

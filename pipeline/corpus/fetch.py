@@ -9,9 +9,15 @@ from pipeline.base.errors import InputError, UserError
 from pipeline.base.files import atomic_folder, read_json, tree_digest, write_json
 from pipeline.base.git import refuse_if_git_would_take
 from pipeline.corpus.discovery import Selection, SourceFile, select_files, visible_files
-from pipeline.corpus.download import cached_corpus, copy_files
 from pipeline.corpus.ldc_archive import is_ldc_archive, write_conll
-from pipeline.corpus.sources import PublishedSource, StorySource, is_source_file, load_source
+from pipeline.corpus.sources import (
+    PublishedSource,
+    StorySource,
+    cached_corpus,
+    copy_files,
+    is_source_file,
+    load_source,
+)
 from pipeline.corpus.stories import write_stories
 
 _MANIFEST = "manifest.json"

@@ -7,10 +7,9 @@ from typing import Any
 from pipeline.base.errors import InputError
 from pipeline.config import Params
 from pipeline.corpus import ontonotes, splits
-from pipeline.corpus.collect import Collector
-from pipeline.corpus.counts import summarise
+from pipeline.corpus.collect import Collector, summarise
 from pipeline.corpus.discovery import select_files
-from pipeline.corpus.readers import Role
+from pipeline.corpus.readers import FileRole
 from pipeline.corpus.readers.formats import FORMATS
 from pipeline.text.document import SPLITS, Document
 from pipeline.text.rules import RuledMention
@@ -24,7 +23,7 @@ class Inspection:
     def __init__(self, path: Path, params: Params, allow_masked: bool) -> None:
         self._path, self._params = path, params
         skip = params.corpus.on_error == "skip"
-        role: Role = "skeleton" if allow_masked else "corpus"
+        role: FileRole = "skeleton" if allow_masked else "corpus"
         self.collector = Collector(select_files(path), params.mentions, skip, role)
 
     def documents(self) -> list[dict[str, Any]]:

@@ -17,14 +17,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.corpus.stored import stored_documents
+from pipeline.corpus.tables import stored_documents
 
 _LETTERS, _NEIGHBOURS = 200, 51
 _BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse in 64 bits
 _WORDS_SHOWN = 8
 
 
-class Split(NamedTuple):
+class StoredSplit(NamedTuple):
     corpus: Path
     split: str
     label: str = ""  # what a message calls it
@@ -36,7 +36,7 @@ def digests_of(texts: Iterable[Sequence[str]]) -> np.ndarray:
     return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
 
 
-def split_digests(*splits: Split) -> np.ndarray:
+def split_digests(*splits: StoredSplit) -> np.ndarray:
     documents = (each for split in splits for _, each in stored_documents(*split[:2]))
     return digests_of(document.words for document in documents)
 
@@ -51,7 +51,7 @@ def shared_from(words: Sequence[str], known: np.ndarray) -> int | None:
     return None if ends is None else int(ends.searchsorted(shared[0], "right"))
 
 
-def refuse_shared_passage(training: Split, held_out: Split) -> None:
+def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
     known = split_digests(held_out)
     for _, document in stored_documents(*training[:2]):
         if (word := shared_from(document.words, known)) is not None:

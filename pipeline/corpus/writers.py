@@ -12,8 +12,7 @@ from pathlib import Path
 from pipeline.base.errors import InputError, UserError, quoted
 from pipeline.base.files import atomic_file
 from pipeline.corpus.readers import read_file
-from pipeline.text.document import Document, Mention, Trees
-from pipeline.text.heads import head_of, nodes_of
+from pipeline.text.document import Document, Mention, Trees, head_of, nodes_of
 
 log = logging.getLogger(__name__)
 

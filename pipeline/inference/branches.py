@@ -25,7 +25,7 @@ class Branch(NamedTuple):
     readings: np.ndarray | None = None  # a frozen backbone's, with a first row that is not read
 
 
-class Scores(NamedTuple):
+class BranchScores(NamedTuple):
     log_probability: float  # of its tokens, given its referent if it has one
     log_referent: float  # given that a mention comes; NaN if it has none
     is_likeliest: bool  # whether each token was the model's best guess, if that was asked
@@ -44,8 +44,8 @@ def score_branches(
     documents: Sequence[EncodedDocument],
     branches: Sequence[Sequence[Branch]],
     options: BranchOptions,
-) -> list[list[Scores]]:
-    found: list[dict[int, Scores]] = [{} for _ in documents]
+) -> list[list[BranchScores]]:
+    found: list[dict[int, BranchScores]] = [{} for _ in documents]
     trunks = [
         replace(document.before(max(each.place for each in own) + 1), number=number)
         for number, (document, own) in enumerate(zip(documents, branches, strict=True))
@@ -109,7 +109,7 @@ def _score_from(
     memory: Memory,
     log_weights: Tensor | None,
     options: BranchOptions,
-) -> list[Scores]:
+) -> list[BranchScores]:
     documents = [
         EncodedDocument(0, each.tokens, np.empty((0, 3), int), model.roles, opener(each.readings))
         for each in branches
@@ -132,7 +132,7 @@ def _score_from(
         own = {name: values[: len(tokens), lane] for name, values in outputs.items()}
         is_best = "top_tokens" in own and np.array_equal(own["top_tokens"][:, 0], tokens)
         referent = own["log_referent"][0] if "log_referent" in own else np.nan
-        found.append(Scores(-float(own["nll_marginal"].sum()), float(referent), is_best))
+        found.append(BranchScores(-float(own["nll_marginal"].sum()), float(referent), is_best))
     return found
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.kernels import arrays
-from pipeline.kernels.compiled.filter_state import Chunk, Equations, Outputs
+from pipeline.kernels.compiled.filter_state import Chunk, Equations, FilterOutputs
 from pipeline.kernels.filter import Filter, padded
 from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE
 from pipeline.models.core.layers import GatedUpdate, LatestState
@@ -22,7 +22,7 @@ from pipeline.tokens.encoding import NONE
 _MOST_TOKENS = 128  # of a chunk
 
 
-class Terms(NamedTuple):
+class SumTerms(NamedTuple):
     """Each of a model's sums has a term from the state and a term from the entity's vector."""
 
     query: Callable[[Tensor], Tensor]
@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     of_entity: list[Tensor]  # the matrices for the same three
 
 
-def _attending_terms(model: Any) -> Terms:
+def _attending_terms(model: Any) -> SumTerms:
     """YangLM and SetLM."""
     combine, has_yes_or_no = model.word_layer.combine, model.settings.kind == "yanglm"
     with_state, with_entity = combine.weight.chunk(2, dim=1)
@@ -40,10 +40,10 @@ def _attending_terms(model: Any) -> Terms:
         return functional.linear(states, with_state, combine.bias), for_yes[:, 0], states[:, :0]
 
     for_yes = model.mention_from_entities.weight if has_yes_or_no else with_entity[:1] * 0
-    return Terms(model.attention, of_state, [with_entity, for_yes])
+    return SumTerms(model.attention, of_state, [with_entity, for_yes])
 
 
-def _entitynlm_terms(model: Any) -> Terms:
+def _entitynlm_terms(model: Any) -> SumTerms:
     yes, for_word = model.mention_query(model.r[1] - model.r[0]), model.entity_to_word.weight
 
     def of_state(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,7 +51,7 @@ def _entitynlm_terms(model: Any) -> Terms:
         return states, states @ yes, for_length
 
     for_length = [model.length_from_entity.weight] if model.has_lengths else []
-    return Terms(model.entity_query, of_state, [for_word, for_word[:1] * 0, *for_length])
+    return SumTerms(model.entity_query, of_state, [for_word, for_word[:1] * 0, *for_length])
 
 
 class CompiledFilter:
@@ -83,7 +83,7 @@ class CompiledFilter:
 
     def read(
         self, tokens: np.ndarray, uniforms: Callable[[int], np.ndarray], with_mixture: bool
-    ) -> Iterator[Outputs]:
+    ) -> Iterator[FilterOutputs]:
         """A document, chunk by chunk. `uniforms` gives the random numbers for so many tokens."""
         model, words = self._model, torch.from_numpy(tokens).long()
         self._filter.restart()

@@ -7,16 +7,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import torch
+from torch import Tensor
 
 from pipeline.base.files import atomic_folder
 from pipeline.config import EvaluateParams
 from pipeline.corpus import tables
 from pipeline.inference.gold import exact_losses, score_gold
-from pipeline.inference.greedy import score_greedy
 from pipeline.inference.marginal import FilterSettings, score_runs
+from pipeline.inference.stepping import Step, walk
 from pipeline.measures.ratios import perplexity
-from pipeline.models.core.language_model import LanguageModel
-from pipeline.tokens.encoding import EncodedDocument, by_word
+from pipeline.models.core.language_model import LanguageModel, TextState
+from pipeline.models.core.memory import Memory
+from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
+
+
+# MERGED: The `greedy` protocol: the model follows its own best guesses and never sees a label.
+def score_greedy(
+    model: LanguageModel, documents: Sequence[EncodedDocument]
+) -> dict[str, np.ndarray]:
+    def guess(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        decisions = model.next_referent(text, memory)
+        referent = torch.where(decisions.says_yes, decisions.referent.argmax(2), NONE)
+        length = model.length_log_probs(text, memory, referent).argmax(2) + 1
+        log_prob = model.word_log_probs(text, memory, referent[..., None], words)
+        outputs = {"nll_greedy": -log_prob[:, 0, 0], "greedy_referent": referent[:, 0]}
+        return Step(memory, words, referent, length, outputs)
+
+    return by_word(documents, walk(model, documents, 1, lambda _: guess))
+
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.scorer import CannotDoError
 from pipeline.tokens.aligned import AlignedDocument, AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
-from pipeline.tokens.to_words import Rows
+from pipeline.tokens.to_words import ColumnArrays
 from pipeline.tokens.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class _MaskedTokens(AlignedTokens):
         return _MaskedDocument(**vars(document), word_ends=owners.searchsorted(owners, "right"))
 
 
-class _Lane(NamedTuple):
+class _MaskedCopy(NamedTuple):
     row: int  # of the result
     tokens: np.ndarray
     place: int  # of the token to predict
@@ -82,7 +82,7 @@ class MaskedScorer:
         self.about: dict[str, Any] = {"revision": revision, "context": context, "masked": True}
         self.about["precision"] = options.precision
 
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
+    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
         size, top = sum(len(each) + 1 for each in documents), min(options.top, len(self.tokeniser))
         rows = {name: np.full(size, np.nan, np.float32) for name in ("nll_marginal", "entropy")}
         rows["top_tokens"] = np.zeros((size, top), int)
@@ -101,7 +101,7 @@ class MaskedScorer:
                 bar.update(len(batch))
         return rows
 
-    def _batches(self, documents: Sequence[_MaskedDocument]) -> Iterator[list[_Lane]]:
+    def _batches(self, documents: Sequence[_MaskedDocument]) -> Iterator[list[_MaskedCopy]]:
         """Yield lanes of one length, so that none needs padding."""
         firsts = np.cumsum([0, *(len(each) + 1 for each in documents)])
         order = sorted(range(len(documents)), key=lambda index: len(documents[index]))
@@ -116,16 +116,16 @@ class MaskedScorer:
             if batch:
                 yield batch
 
-    def _lane(self, document: _MaskedDocument, token: int, row: int) -> _Lane:
+    def _lane(self, document: _MaskedDocument, token: int, row: int) -> _MaskedCopy:
         """Return the input that predicts one token. Of a long text, it holds the part around it."""
         start = max(0, min(token - self._room // 2, len(document) - self._room))
         shown = document.tokens[start : start + self._room].copy()
         shown[token - start : document.word_ends[token] - start] = self._mask
         tokens = np.concatenate([self._before, shown, self._after]).astype(np.int64)
-        return _Lane(row, tokens, len(self._before) + token - start, document.tokens[token])
+        return _MaskedCopy(row, tokens, len(self._before) + token - start, document.tokens[token])
 
     @torch.inference_mode()
-    def _log_probs(self, batch: Sequence[_Lane]) -> Tensor:
+    def _log_probs(self, batch: Sequence[_MaskedCopy]) -> Tensor:
         """Return [lane, V] on the CPU."""
         tokens = torch.from_numpy(np.stack([lane.tokens for lane in batch])).to(self.device)
         wanted = list(range(len(batch))), [lane.place for lane in batch]

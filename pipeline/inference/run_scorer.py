@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from pipeline.base.terminal import progress
-from pipeline.inference.branches import Branch, BranchOptions, Scores, score_branches
+from pipeline.inference.branches import Branch, BranchOptions, BranchScores, score_branches
 from pipeline.inference.expectations import ScoreOptions, expectations, work
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings, continue_prompts
 from pipeline.models._copying import CopyingModel
-from pipeline.text.marks import Token
+from pipeline.text.raw import Token
 from pipeline.text.spacing import usual_spacing
 from pipeline.text.splitting import sentences_of
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument
 from pipeline.tokens.texts import encode_text
-from pipeline.tokens.to_words import Rows
+from pipeline.tokens.to_words import ColumnArrays
 
 
 class RunScorer:
@@ -33,7 +33,7 @@ class RunScorer:
         is_plain = self._model.is_untouched and not isinstance(self._model, CopyingModel)
         self.untouched_network = backbone.network() if is_plain else None
 
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
+    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
         documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]
         with progress(work(self._model, documents, options)) as bar:
             return expectations(self._model, documents, options, bar.update)
@@ -43,9 +43,9 @@ class RunScorer:
         documents: list[EncodedDocument],
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
-    ) -> list[Scores]:
+    ) -> list[BranchScores]:
         if self._model.settings.source:  # only such a run loads transformers
-            from pipeline.inference.pretrained_branches import with_readings
+            from pipeline.inference.pretrained import with_readings
 
             documents, branches = with_readings(self._model, documents, branches)
         return list(chain(*score_branches(self._model, documents, branches, options)))

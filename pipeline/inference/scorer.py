@@ -1,19 +1,20 @@
 """What a `Model` asks of the network behind it: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 
 from pipeline.base.errors import UserError
-from pipeline.inference.branches import Branch, BranchOptions, Scores
+from pipeline.inference.branches import Branch, BranchOptions, BranchScores
 from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings
-from pipeline.text.marks import Token
+from pipeline.text.raw import Token
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import EncodedDocument
-from pipeline.tokens.to_words import Rows
+from pipeline.tokens.to_words import ColumnArrays
 from pipeline.tokens.tokeniser import Tokeniser
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Scorer(Protocol):
     def trained(self) -> TrainedModel:
         """The run that it is. A model that the pipeline did not train raises `UserError`."""
 
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> Rows:
+    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
         """For each document, the forecast before each token and one more after the last.
 
         The columns are those of `expectations`.
@@ -47,7 +48,7 @@ class Scorer(Protocol):
         documents: list[EncodedDocument],
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
-    ) -> list[Scores]:
+    ) -> list[BranchScores]:
         """The scores of every document's branches, in order."""
 
     def samples(
@@ -56,4 +57,39 @@ class Scorer(Protocol):
         """Return the words that follow each prompt, with new entities numbered on from its highest.
 
         `advance` is told how many more samples are finished.
+        """
+
+
+# MERGED: What a `Model` asks about who is mentioned next: of its decisions, or of its wordings.
+class Question(NamedTuple):
+    text: int  # its index among the texts
+    word: int  # who is mentioned from this word on? It may be the one after the last
+    wording: Sequence[str] = ()  # that mention's words, if they are given
+
+
+class ReferentForecast(NamedTuple):
+    """Each array has a new entity first, and then `entities`."""
+
+    question: int
+    entities: list[int]
+    probability: np.ndarray  # given that a mention comes, and given any wording
+    p_mention: float
+    p_pronoun: np.ndarray | None = None  # that the entity, if it comes, is a pronoun
+
+
+def answer_row(entities: list[int], entity: int) -> int:
+    """Where a forecast over `entities` has `entity`."""
+    return entities.index(entity) + 1 if entity in entities else 0
+
+
+class Referents(Protocol):
+    reads_nested: bool  # whether it can read the mentions that the rules drop
+    about: dict[str, object]  # what outputs record of it
+
+    def at(
+        self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
+    ) -> Iterator[ReferentForecast]:
+        """In any order, given the kept mentions before each place.
+
+        With `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
         """

@@ -9,10 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
+from pipeline.backbones._network import Network, PretrainedOptions
 from pipeline.base.files import atomic_file, file_digest, remove, write_json
-from pipeline.corpus.stored import stored_documents, word_count
+from pipeline.config import PretrainedParams, PretrainedSource
+from pipeline.corpus.tables import stored_documents, word_count
+from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import SPLITS, Document
 
 FORMAT_VERSION = 1
@@ -53,3 +57,30 @@ def _is_whole(path: Path) -> bool:
     except (FileNotFoundError, EOFError, ValueError):
         return False
     return True
+
+
+# MERGED: The states stage: a pretrained model reads the corpus once, for all runs and seeds on it.
+def store_states(
+    params: PretrainedParams, corpus: Path, out: Path, checkpoint_root: Path, device: torch.device
+) -> None:
+    options = PretrainedOptions(context=params.context, stride=params.stride, precision="float32")
+    network = Network(params.name, device, options)
+    network.require_fit_for_head(params.inner_layers)
+    source = PretrainedSource(
+        name=params.name.partition("@")[0] if network.revision else params.name,
+        revision=network.revision,
+        context=network.context,
+        stride=network.stride,
+        inner_layers=params.inner_layers,
+        width=network.output_layer()["weight"].shape[1],
+        output_digest=network.output_digest(),
+        code_digest=code_digest(imported_files([Path(__file__)])),
+    )
+
+    def states(document: Document) -> np.ndarray:
+        ids = network.vocabulary.split(document.words, document.gaps()).ids
+        windows = network.windows(np.append(np.int32(network.vocabulary.roles.start), ids))
+        return network.readings(windows, params.inner_layers)
+
+    with storing(corpus, states, {"source": source.model_dump()}, out, checkpoint_root) as folder:
+        network.vocabulary.save(folder / "vocabulary.json")

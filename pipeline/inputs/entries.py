@@ -7,11 +7,10 @@ from pathlib import Path
 from pipeline.base.errors import InputError
 from pipeline.config import Params, SourcePart
 from pipeline.corpus.collect import annotated_texts
-from pipeline.corpus.download import cached_corpus
 from pipeline.corpus.fetch import needs_fetching
-from pipeline.corpus.part import Part, read_part, write_part, write_plain
+from pipeline.corpus.parse import CorpusPart, read_part, write_part, write_plain
 from pipeline.corpus.readers import limits
-from pipeline.corpus.sources import PublishedSource, is_source_file, load_source
+from pipeline.corpus.sources import PublishedSource, cached_corpus, is_source_file, load_source
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.reading import holds_corpus, prose_in, read_prose, warn_of_other_files
 from pipeline.text.raw import plain_text
@@ -48,7 +47,9 @@ def read_entry(entry: SourcePart, style: WordStyle, params: Params) -> dict[int,
     return read_part(Path(entry.source), entry.split, params.corpus, params.mentions)
 
 
-def write_tables(entry: SourcePart, use: str, style: WordStyle, params: Params, out: Path) -> Part:
+def write_tables(
+    entry: SourcePart, use: str, style: WordStyle, params: Params, out: Path
+) -> CorpusPart:
     """Write the entry's documents as the split `use`."""
     source = Path(entry.source)
     if not holds_prose(source):

@@ -4,16 +4,150 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pipeline.base.errors import UserError, quoted
+from pipeline.base.errors import UserError, called, quoted
 from pipeline.inputs.options import InputOptions
-from pipeline.inputs.row_order import found_positions, named_positions, position_columns
 from pipeline.inputs.tables import find_column, listed
 from pipeline.text.spacing import UNSPACED_SCRIPT, is_unspaced
 from pipeline.text.texts import Text
+
+# MERGED: The order of an item's rows, and which of them are the same word again, for another reader.
+_NAMES_A_POSITION = re.compile(
+    r"(?i)zone|pos(ition)?|ia.?id|(w|word|token|region).?(pos(ition)?|num(ber)?|n[or]|idx|index|order)"
+)
+_WAY_OUT = "Name the column that numbers an item's rows in --order-column"
+_OR_PLAIN = "--plain reads the rows as they stand."
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    """NaN where a cell is no number."""
+    return pd.to_numeric(column.astype(str).str.strip(), errors="coerce").astype(float)
+
+
+def position_columns(others: pd.DataFrame) -> list[Any]:
+    """The columns of numbers that have a usual name for a word's position, such as `zone`."""
+    named = [name for name in others if _NAMES_A_POSITION.fullmatch(str(name).strip())]
+    return [name for name in named if _numbers(others[name]).notna().all()]
+
+
+def named_positions(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
+    """Each row's position by the user's column. `rows` has each one's `item` and `text`."""
+    if (is_wrong := (numbers := _numbers(column)).isna()).any():
+        row = is_wrong.argmax() + 1
+        raise UserError(f"Row {row} below the header has no number in {quoted(column.name)}.")
+    if (clashes := rows.groupby(["item", numbers])["text"].transform("nunique") > 1).any():
+        row = clashes.argmax()
+        raise UserError(
+            f"The item of row {row + 1} has different texts where {quoted(column.name)} is "
+            f"{numbers[row]:g}. Add the column that tells its versions apart to --item-column."
+        )
+    return numbers
+
+
+def found_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
+    """The same by a column with a usual name, or by the rows' order if that is beyond doubt."""
+    items, faults = rows["item"], []
+    # A column that never changes within an item is something else, such as a condition.
+    for name in position_columns(others):
+        if others[name].groupby(items).nunique().max() == 1:
+            continue
+        try:
+            numbers = named_positions(rows, others[name])
+        except UserError as error:
+            faults.append(str(error))
+            continue
+        if not (numbers.sort_values().groupby(items).diff() > 1).any():
+            return numbers
+        faults.append(f"{quoted(name)} skips a number, so words may be missing. {_WAY_OUT}.")
+    if faults:
+        raise UserError(f"{faults[0]} {_OR_PLAIN}")
+    in_order = rows.groupby("item").cumcount()
+    if _repeated_share(rows, in_order) >= 1 / 3:
+        raise UserError(
+            f"An item's words repeat, as with a row per word and reader. {_WAY_OUT}, or add the "
+            f"reader or condition to --item-column. {_OR_PLAIN}"
+        )
+    for name in others if in_order.max() > 1 else ():
+        numbers = _numbers(others[name])
+        counts_up = (numbers.sort_values().groupby(items).diff()[lambda d: d.notna()] == 1).all()
+        if numbers.notna().all() and counts_up and (numbers.groupby(items).diff() < 0).any():
+            raise UserError(
+                f"The rows are not in the order of {quoted(name)}. {_WAY_OUT}. {_OR_PLAIN}"
+            )
+    return in_order
+
+
+def _repeated_share(rows: pd.DataFrame, position: pd.Series) -> float:
+    """Of rows that repeat the row before, or start three rows that their item already had."""
+    rows = rows.assign(position=position).sort_values(["item", "position"], ignore_index=True)
+    size = rows.groupby("item")["item"].transform("size")
+    first, text = rows.index - rows["position"], rows["text"].to_numpy()
+    after = {step: text[first + (rows["position"] + step) % size] for step in (0, 1, 2)}
+    again = pd.DataFrame(after | {3: rows["item"]}).duplicated()
+    return float(np.mean(again | ((text == np.roll(text, 1)) & (rows["position"] > 0))))
+
+
+# MERGED: Items whose chunks are marked for self-paced reading, as PCIbex and its like have them.
+# MERGED: `The baker*thanked*the driver` divides the chunks by a mark. `The_baker thanked the_driver` joins
+# MERGED: the words of each chunk instead, and blanks divide them.
+JOINER = "_"
+_RARE_IN_PROSE = "*_|"
+_ALSO_IN_PROSE = "/#~^@+"
+_WORD_END = r"(?:[^\W_]|[.,;:?!)\"'\u201d\u2019])"
+_WORD_START = r"[\[(\"'\u201c\u2018]*[^\W\d_]"
+
+
+def split_chunks(cells: pd.DataFrame, mark: str) -> pd.DataFrame:
+    """Return a region for each chunk of each cell, with the `start` of the chunk in its cell.
+
+    A region is named by its number, after its column's name if there are several columns.
+    """
+    if not cells["text"].str.contains(mark, regex=False).any():
+        raise UserError(f"No item has the mark {quoted(mark)} that --chunk-mark names.")
+    divider = r"\s" if mark == JOINER else re.escape(mark)
+    has_columns, regions = cells["region"].nunique() > 1, []
+    for document, row, column, cell in cells[["document", "row", "region", "text"]].to_numpy():
+        parts = re.finditer(f"(?s)(?:(?!{divider}).)+|{divider}", cell)
+        chunks = [each for each in parts if not re.fullmatch(rf"{divider}|\s+", each[0])]
+        # A cell without words keeps a region, as it does in a table without chunks.
+        for number, chunk in enumerate(chunks or [None], 1):
+            text, start = (chunk[0], chunk.start()) if chunk else ("", 0)
+            text = re.sub(r"(?<=[^\s_])_(?=[^\s_])", " ", text)
+            name = f"{column} {number}" if has_columns else str(number)
+            regions.append(
+                (document, row, name, text.strip(), start + len(text) - len(text.lstrip()))
+            )
+    return pd.DataFrame(regions, columns=["document", "row", "region", "text", "start"])
+
+
+def refuse_chunk_marks(regions: pd.DataFrame, named: str | None) -> None:
+    """Raise UserError if a mark stands between words too often to be part of the language."""
+    for mark in _RARE_IN_PROSE + _ALSO_IN_PROSE:
+        if not regions["text"].str.contains(mark, regex=False).any():
+            continue
+        sign = re.escape(mark)
+        between_words = re.compile(f"{_WORD_END} ?{sign} ?(?={_WORD_START})")
+        counts = regions["text"].map(
+            lambda text, pattern=between_words: 0 if "://" in text else len(pattern.findall(text))
+        )
+        by_item = counts.groupby(regions["document"]).sum()
+        if mark in _RARE_IN_PROSE:
+            is_marked = (by_item > 1).any() or (by_item > 0).mean() >= 0.5
+        else:  # "and/or" is language
+            is_marked = (by_item > 1).mean() >= 0.5
+        if is_marked:
+            way_out = (
+                "Take it out" if named else f"Give --chunk-mark '{mark}' to make the chunks regions"
+            )
+            raise UserError(
+                f"There is a {mark} between words, as in {called(int(by_item.idxmax()))}, which "
+                f"looks like the mark of chunks. {way_out}, or give --plain to score it as text."
+            )
+
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -16,23 +16,61 @@ from pipeline.config import MentionParams
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.formats import detect_format
-from pipeline.corpus.readers.other_files import markup_of
+from pipeline.corpus.readers.formats import detect_format, markup_of
 from pipeline.corpus.readers.text import EncodingError, binary_type, read_head
-from pipeline.inputs.blanks import without_blank
-from pipeline.inputs.chunks import refuse_chunk_marks, split_chunks
-from pipeline.inputs.file_kinds import is_header, read_whole, too_large
-from pipeline.inputs.gutenberg import book_bounds
-from pipeline.inputs.items import Items, read_items, regions_of_lines, split_table
-from pipeline.inputs.lists import is_label, may_be_a_list, without_labels
+from pipeline.inputs.file_kinds import (
+    is_header,
+    is_label,
+    may_be_a_list,
+    read_whole,
+    too_large,
+    without_labels,
+)
+from pipeline.inputs.items import (
+    Items,
+    read_items,
+    refuse_chunk_marks,
+    regions_of_lines,
+    split_chunks,
+    split_table,
+)
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.tables import columns_if_table, listed, read_table
-from pipeline.text.marks import looks_marked
-from pipeline.text.raw import marked_text, plain_text
+from pipeline.text.raw import looks_marked, marked_text, plain_text, without_blank
 from pipeline.text.spacing import LINE_END
 from pipeline.text.texts import Text, WordStyle, under_rules
 
+# MERGED: The book inside a Project Gutenberg file, without the header and the licence around it.
 log = logging.getLogger(__name__)
+
+_START = re.compile(
+    r"^[* \t]*(START OF (THE|THIS) PROJECT GUTENBERG[^*]{0,300}\*+|END\W*THE SMALL PRINT.*$)"
+    # The volunteers' credit often follows, as a paragraph of its own.
+    r"(\s*(Produced|Transcribed|E-?text prepared|This e-?(text|book) was) (.*\S.*\n)+)?",
+    re.IGNORECASE | re.MULTILINE,
+)
+_END = re.compile(r"^[* \t]*END OF (THE |THIS )?PROJECT GUTENBERG", re.IGNORECASE | re.MULTILINE)
+
+
+def book_bounds(text: str, what: str) -> tuple[int, int]:
+    """Return where the book starts and stops in `text`, which a note calls `what`.
+
+    Any other text is a book throughout.
+    """
+    if "gutenberg" not in text.casefold():
+        return 0, len(text)
+    start = found.end() if (found := _START.search(text)) else 0
+    stop = found.start() if (found := _END.search(text, start)) else len(text)
+    if stop - start < len(text):
+        _note_once(what, start, stop)
+    return start, stop
+
+
+@cache  # one command may read its text twice
+def _note_once(what: str, start: int, stop: int) -> None:
+    message = "Left out Project Gutenberg's header and licence: %s is read from character %d to %d."
+    log.warning(message, what, start, stop)
+
 
 Source: TypeAlias = str | PathLike[str] | Iterable[str] | pd.DataFrame
 Read = Callable[[str | int, str], Text]

@@ -17,7 +17,7 @@ from pipeline.kernels.compiled.filter_state import (
     Chunk,
     Equations,
     Factors,
-    Outputs,
+    FilterOutputs,
     Particles,
     Pool,
 )
@@ -73,12 +73,12 @@ class Filter:
         self._pool = Pool(self._own_rows, rows * 0, rows, np.array([2]), np.full(2, -1))
         self._owners = np.full(self._kept, -1), np.full(self._kept, -1), np.zeros(1, np.int64)
 
-    def read(self, chunk: Chunk, with_mixture: bool) -> Outputs:
+    def read(self, chunk: Chunk, with_mixture: bool) -> FilterOutputs:
         self._check(chunk)
         steps, words = len(chunk.words), len(self._model.output)
         self._make_room(steps)
         width = self._factors.shape[1] or words
-        out = Outputs(
+        out = FilterOutputs(
             *(np.empty((steps, len(self._sizes)), np.float32) for _ in range(3)),
             np.zeros((steps if with_mixture else 0, width), np.float32),
         )  # type: ignore[call-arg]

@@ -9,7 +9,7 @@ import pandas as pd
 from pipeline.config import ReportParams
 from pipeline.measures.bootstrap import Bootstrap
 from pipeline.measures.groups import repeated_names
-from pipeline.measures.named import DECIMALS, PER_TOKEN, Scores, measure
+from pipeline.measures.named import DECIMALS, PER_TOKEN, SeedScores, measure
 from pipeline.measures.units import BITS, PERPLEXITY
 
 COLUMNS = ["genre", "model", "measure", "value", "low", "high"]
@@ -17,7 +17,7 @@ COLUMNS += ["difference", "difference_low", "difference_high"]
 
 
 class ScoredModel(NamedTuple):
-    seeds: Sequence[Scores]
+    seeds: Sequence[SeedScores]
     vocabulary_size: int
     vocabulary_key: Hashable  # equal where the same words are <unk>; None if it spells them all
     tokens_key: Hashable = None  # equal where the column `pieces` counts the same tokens
@@ -60,7 +60,7 @@ def _of_documents(model: ScoredModel, documents: list[int]) -> ScoredModel:
     for rows, runs in model.seeds:
         kept = np.isin(rows["document"], documents)
         own_runs = runs[runs["document"].isin(documents)] if len(runs) else runs
-        seeds.append(Scores({name: column[kept] for name, column in rows.items()}, own_runs))
+        seeds.append(SeedScores({name: column[kept] for name, column in rows.items()}, own_runs))
     return model._replace(seeds=seeds)
 
 

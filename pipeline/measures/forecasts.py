@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.measures.bootstrap import Bootstrap
-from pipeline.measures.ratios import Rows, in_mention
+from pipeline.measures.ratios import TokenRows, in_mention
 
 _THRESHOLDS = 1000  # fixed, so that counts add up over documents
 
 
-def scopes(rows: Rows) -> dict[str, np.ndarray]:
+def scopes(rows: TokenRows) -> dict[str, np.ndarray]:
     """Which tokens are judged: all, or those where a mention could only be starting.
 
     The second is chosen by the token before. Leaving out the later tokens of mentions would
@@ -24,7 +24,7 @@ def scopes(rows: Rows) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class MentionForecast:
     precision: np.ndarray  # [1 + resample, threshold], from the strictest threshold down
     recall: np.ndarray
     tokens: np.ndarray  # [1 + resample, bin]
@@ -45,14 +45,16 @@ def _bin_of(probability: np.ndarray, bins: int) -> np.ndarray:
     return np.minimum((probability.astype(np.float64) * bins).astype(int), bins - 1)
 
 
-def forecast(rows: Rows, among: np.ndarray, bootstrap: Bootstrap, bins: int) -> Forecast:
+def forecast(
+    rows: TokenRows, among: np.ndarray, bootstrap: Bootstrap, bins: int
+) -> MentionForecast:
     probability, positive = rows["p_mention"], in_mention(rows) & among
     strictness = _THRESHOLDS - 1 - _bin_of(probability, _THRESHOLDS)
     hits = bootstrap.sums(positive, strictness, _THRESHOLDS).cumsum(axis=1)
     calls = bootstrap.sums(among, strictness, _THRESHOLDS).cumsum(axis=1)
     bin_of = _bin_of(probability, bins)
     with np.errstate(invalid="ignore"):
-        return Forecast(
+        return MentionForecast(
             precision=hits / calls,
             recall=hits / hits[:, -1:],
             tokens=bootstrap.sums(among, bin_of, bins),

@@ -10,10 +10,22 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pipeline.corpus.distance import distances
 from pipeline.measures.named import has_labels
-from pipeline.measures.ratios import Rows, in_mention, starts_mention
+from pipeline.measures.ratios import TokenRows, in_mention, starts_mention
 from pipeline.tokens.encoding import NEW
+
+
+# MERGED: How long ago each mention's entity was last seen.
+def distances(rows: Mapping[str, np.ndarray]) -> np.ndarray:
+    """At each mention token, the tokens since its entity's last one; 0 if there was none."""
+    result = np.zeros(len(rows["token"]), dtype=int)
+    latest: dict[tuple[int, int], int] = {}
+    for index in np.flatnonzero(rows["entity"]).tolist():
+        entity = rows["document"][index], rows["entity"][index]
+        result[index] = index - latest.get(entity, index)
+        latest[entity] = index
+    return result
+
 
 # Universal Dependencies tags, then Penn Treebank ones.
 _PRONOUN_TAGS = frozenset(("PRON", "PRP", "PRP$", "WP", "WP$"))
@@ -23,7 +35,7 @@ _DISTANCES, _ABSENCES = (0, 10, 30, 100), (0, 16, 64, 256, 1024, 4096)
 BEYOND_SPAN = "beyond the span of"
 
 
-def at_tokens(per_word: pd.Series, rows: Rows, at_ends: object = "") -> np.ndarray:
+def at_tokens(per_word: pd.Series, rows: TokenRows, at_ends: object = "") -> np.ndarray:
     """An entry per row, where `per_word` has none for sentence ends."""
     values = np.full(len(rows["is_end"]), at_ends, dtype=object)
     values[~rows["is_end"]] = per_word.to_numpy()
@@ -37,13 +49,13 @@ def mention_form(tags: Sequence[str]) -> str:
     return "name" if _NAME_TAGS.intersection(tags) and _NOUN_TAGS.isdisjoint(tags) else "other"
 
 
-def repeated_names(words: pd.DataFrame, rows: Rows) -> np.ndarray:
+def repeated_names(words: pd.DataFrame, rows: TokenRows) -> np.ndarray:
     """A mask of the proper nouns that occurred earlier in their document, spelled the same."""
     repeated = words["tag"].isin(_NAME_TAGS) & words.duplicated(["document", "word"])
     return at_tokens(repeated, rows).astype(bool)
 
 
-def _mention_distances(rows: Rows) -> np.ndarray:
+def _mention_distances(rows: TokenRows) -> np.ndarray:
     """On all tokens of a mention, the distance from its start to its entity's last token."""
     return distances(rows)[np.arange(len(rows["token"])) - rows["offset"]] * in_mention(rows)
 
@@ -54,7 +66,7 @@ def _ranges(distance: np.ndarray, bounds: Sequence[int]) -> dict[str, np.ndarray
 
 
 def token_groups(
-    words: pd.DataFrame, genres: Mapping[int, str], rows: Rows
+    words: pd.DataFrame, genres: Mapping[int, str], rows: TokenRows
 ) -> dict[tuple[str, str], np.ndarray]:
     """A mask per (aspect, group). Genres cover all their tokens; the rest, those of mentions."""
     groups: dict[tuple[str, str], np.ndarray] = {}
@@ -75,7 +87,7 @@ def token_groups(
     return {key: mask for key, mask in groups.items() if mask.any()}
 
 
-def absences(words: pd.DataFrame, rows: Rows, spans: Iterable[int]) -> dict[str, np.ndarray]:
+def absences(words: pd.DataFrame, rows: TokenRows, spans: Iterable[int]) -> dict[str, np.ndarray]:
     """The words at which an entity returns, by how many words and sentence ends it was away.
 
     Without labels, a name stands for an entity: a capitalised word, other than "I", that the texts
@@ -93,7 +105,7 @@ def absences(words: pd.DataFrame, rows: Rows, spans: Iterable[int]) -> dict[str,
     return {label: mask for label, mask in groups.items() if mask.any()}
 
 
-def baseline_choices(rows: Rows) -> dict[str, np.ndarray]:
+def baseline_choices(rows: TokenRows) -> dict[str, np.ndarray]:
     """Each baseline's referent at the mention tokens. With no entity yet, all say NEW."""
     recent, frequent = np.full((2, len(rows["token"])), NEW)
     document, last, top = None, NEW, NEW

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pipeline.measures import ratios
 from pipeline.measures.bootstrap import Bootstrap, Estimate
-from pipeline.measures.ratios import Ratio, Rows
+from pipeline.measures.ratios import Ratio, TokenRows
 from pipeline.measures.units import BITS, PROTOCOLS, LossUnit
 
 Measures = dict[str, Estimate]
@@ -35,14 +35,14 @@ DECIMALS = {
 }
 
 
-class Scores(NamedTuple):
+class SeedScores(NamedTuple):
     """Of one training seed: the columns of tokens.parquet, and filter.parquet."""
 
-    rows: Rows
+    rows: TokenRows
     filter_runs: pd.DataFrame
 
 
-def has_labels(rows: Rows) -> bool:
+def has_labels(rows: TokenRows) -> bool:
     """Plain text has only `marginal`."""
     return "nll_gold" in rows
 
@@ -55,7 +55,7 @@ def perplexity_name(protocol: str, part: str = "all") -> str:
 
 
 def measure(
-    seeds: Sequence[Scores], unit: LossUnit, repeated_names: np.ndarray, bootstrap: Bootstrap
+    seeds: Sequence[SeedScores], unit: LossUnit, repeated_names: np.ndarray, bootstrap: Bootstrap
 ) -> Measures:
     """Each measure that the rows have the columns for. `repeated_names` is a mask of the rows."""
     per_seed = [_ratios(seed.rows, unit, repeated_names) for seed in seeds]
@@ -76,7 +76,7 @@ def measure(
     return named
 
 
-def _ratios(rows: Rows, unit: LossUnit, repeated_names: np.ndarray) -> dict[str, Ratio]:
+def _ratios(rows: TokenRows, unit: LossUnit, repeated_names: np.ndarray) -> dict[str, Ratio]:
     found = ratios.paper_metrics(rows) if has_labels(rows) else {}
     if "f1" in found:
         found |= {name + ALL_TOKENS: found[name] for name in YES_NO} | _at_decisions(rows)
@@ -94,14 +94,14 @@ def _ratios(rows: Rows, unit: LossUnit, repeated_names: np.ndarray) -> dict[str,
     return found
 
 
-def _at_decisions(rows: Rows) -> dict[str, Ratio]:
+def _at_decisions(rows: TokenRows) -> dict[str, Ratio]:
     """The authors' count. A model with a length variable decides nothing inside a mention."""
     decides = rows["offset"] == 0 if "predicted_length" in rows else True
     found = ratios.yes_no_metrics(rows["says_mention"] & decides, ratios.in_mention(rows) & decides)
     return {name + AT_DECISIONS: ratio for name, ratio in found.items()}
 
 
-def _bits(rows: Rows, repeated_names: np.ndarray) -> dict[str, Ratio]:
+def _bits(rows: TokenRows, repeated_names: np.ndarray) -> dict[str, Ratio]:
     """Sentence ends are paid for, but are no words."""
     protocols = PROTOCOLS if has_labels(rows) else ("marginal",)
     bits = {protocol: rows[f"nll_{protocol}"] / math.log(2) for protocol in protocols}
@@ -113,7 +113,7 @@ def _bits(rows: Rows, repeated_names: np.ndarray) -> dict[str, Ratio]:
     return found
 
 
-def by_particles(seeds: Sequence[Scores], unit: LossUnit) -> pd.DataFrame:
+def by_particles(seeds: Sequence[SeedScores], unit: LossUnit) -> pd.DataFrame:
     """By particles: the first filter seed's `loss` and `ess`, and the `sd` over filter seeds.
 
     Each is a mean over training seeds.

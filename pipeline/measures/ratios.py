@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from pipeline.tokens.encoding import NONE
 
-Rows = Mapping[str, np.ndarray]
+TokenRows = Mapping[str, np.ndarray]
 
 
 class Ratio(NamedTuple):
@@ -41,11 +41,11 @@ def perplexity(losses: np.ndarray, among: np.ndarray | None = None) -> Ratio:
     return mean(losses, among)._replace(is_perplexity=True)
 
 
-def in_mention(rows: Rows) -> np.ndarray:
+def in_mention(rows: TokenRows) -> np.ndarray:
     return rows["referent"] != NONE
 
 
-def starts_mention(rows: Rows) -> np.ndarray:
+def starts_mention(rows: TokenRows) -> np.ndarray:
     return in_mention(rows) & (rows["offset"] == 0)
 
 
@@ -57,7 +57,7 @@ def yes_no_metrics(says: np.ndarray, gold: np.ndarray) -> dict[str, Ratio]:
     }
 
 
-def paper_metrics(rows: Rows) -> dict[str, Ratio]:
+def paper_metrics(rows: TokenRows) -> dict[str, Ratio]:
     """Those of Tables 1, 3 and 4 and section 5.3 that the rows have the columns for."""
     inside, first = in_mention(rows), starts_mention(rows)
     metrics = {
@@ -81,7 +81,7 @@ def paper_metrics(rows: Rows) -> dict[str, Ratio]:
     return metrics
 
 
-def starts_run(rows: Rows) -> np.ndarray:
+def starts_run(rows: TokenRows) -> np.ndarray:
     """Where a run of "yes" begins: the mentions of a model that has no length variable."""
     says = rows["says_mention"]
     return says & ~(np.roll(says, 1) & (rows["token"] > 0))

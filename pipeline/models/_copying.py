@@ -7,12 +7,94 @@ from typing import ClassVar, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pipeline.config import ModelSettings
-from pipeline.models._history import History
 from pipeline.models.core.language_model import LanguageModel, TextState, WindowEnd, WindowScores
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
+
+# MERGED: A document's latest tokens, which a model can attend to and copy from.
+_CLOSED = -1e4  # finite, so that a softmax over no open place is still a number
+_RECENT = 32  # single tokens gather apart, so that a step does not copy all the keys
+
+
+@dataclass(frozen=True)
+class History:
+    """The last L tokens read, the latest last.
+
+    A prediction is made after each of the last T of them, and sees that token and those before.
+    """
+
+    words: Tensor  # [B, L]
+    old_keys: Tensor  # [B, L - R, K], without gradients
+    recent_keys: Tensor  # [B, R, K]
+    empty: Tensor  # [B, L] places with nothing to copy: a document's start token, and all before
+    starts_document: Tensor  # [B] whether the next token read is a start token
+    span: int  # how many tokens a prediction sees
+
+    @classmethod
+    def of_nothing(cls, words: Tensor, keys: Tensor, span: int) -> Self:
+        """`words` is [B, 0], and `keys` [B, 0, K]."""
+        return cls(words, keys, keys, words.bool(), words.new_ones(len(words)).bool(), span)
+
+    def lanes(self, index: Tensor | slice) -> Self:
+        parts = self.words, self.old_keys, self.recent_keys, self.empty, self.starts_document
+        words, old_keys, recent_keys, empty, starts_document = (part[index] for part in parts)
+        return type(self)(words, old_keys, recent_keys, empty, starts_document, self.span)
+
+    def carried(self, starts_document: Tensor) -> Self:
+        """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
+        if starts_document.all():
+            return self.of_nothing(self.words[:, :0], self.old_keys[:, :0].detach(), self.span)
+        empty = self.empty | starts_document[:, None]
+        return replace(
+            self,
+            recent_keys=self.recent_keys.detach(),
+            empty=empty,
+            starts_document=starts_document,
+        )
+
+    def extended(self, words: Tensor, keys: Tensor) -> Self:
+        """With `words` [B, T] and their `keys` [B, T, K] at the end."""
+        old, recent = self.old_keys, self.recent_keys
+        if recent.shape[1] < _RECENT:
+            recent = torch.cat([recent, keys], dim=1)
+        else:
+            old, recent = torch.cat([old, recent], dim=1)[:, -self.span :], keys
+        size = old.shape[1] + recent.shape[1]
+        empty = functional.pad(self.starts_document[:, None], (0, words.shape[1] - 1))
+        return replace(
+            self,
+            words=torch.cat([self.words, words], dim=1)[:, -size:],
+            old_keys=old,
+            recent_keys=recent,
+            empty=torch.cat([self.empty, empty], dim=1)[:, -size:],
+            starts_document=torch.zeros_like(self.starts_document),
+        )
+
+    def distance(self, steps: int) -> Tensor:
+        """[T, L]: 1 for the token just read, 2 for the one before; below 1 for later ones."""
+        places = torch.arange(self.words.shape[1], device=self.words.device)
+        return places[-steps:, None] - places + 1
+
+    def scores(self, queries: Tensor, first_column: int = 0) -> Tensor:
+        """[B, T, L]: `queries` [B, T, Q] times Q columns of the keys; very low where unseen."""
+        columns = slice(first_column, first_column + queries.shape[2])
+        parts = [queries @ keys[..., columns].mT for keys in (self.old_keys, self.recent_keys)]
+        distance = self.distance(queries.shape[1])
+        scores = torch.cat(parts, dim=2).add_(((distance < 1) | (distance > self.span)) * _CLOSED)
+        return scores.add_(self.empty[:, None] * _CLOSED)
+
+    def holds(self, words: Tensor) -> Tensor:
+        """[B, T, L]: whether each place holds the word in `words` [B, T]."""
+        return self.words[:, None] == words[..., None]
+
+    def by_word(self, weights: Tensor, vocabulary_size: int) -> Tensor:
+        """`weights` [B, T, L], summed for each word: [B, T, V]."""
+        totals = weights.new_zeros(*weights.shape[:2], vocabulary_size)
+        return totals.scatter_add_(2, self.words[:, None].expand_as(weights), weights)
+
 
 # What `calibrate` tries.
 _SHARPNESSES = [2 ** (step / 4) for step in range(-16, 9)]
@@ -44,7 +126,7 @@ class Attention(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forecast:
+class WordForecast:
     """What the words so far say about the next one, at each of T tokens."""
 
     states: Tensor  # [B, T, H]
@@ -62,13 +144,13 @@ class Forecast:
 
 @dataclass(frozen=True)
 class CopyScores(WindowScores):
-    forecast: Forecast
+    forecast: WordForecast
 
 
 class WantedWords:
     """The W words whose probabilities are wanted: `words` [B, T], or with None the vocabulary."""
 
-    def __init__(self, model: "CopyingModel", forecast: Forecast, words: Tensor | None) -> None:
+    def __init__(self, model: "CopyingModel", forecast: WordForecast, words: Tensor | None) -> None:
         self._history, dtype = forecast.history, forecast.states.dtype
         self.places = None if words is None else self._history.holds(words).to(dtype)
         log_probs = model.softmax_log_probs(forecast, words)
@@ -115,33 +197,35 @@ class CopyingModel(LanguageModel, ABC):
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
         """The `scores` and the `gate` of a forecast."""
 
-    def softmax_log_probs(self, forecast: Forecast, words: Tensor | None) -> Tensor:
+    def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
         """Of `words` [B, T] as [B * T], or with None of the vocabulary as [B * T, V]."""
         features = forecast.features.flatten(0, 1)
         if words is None:
             return self.output.log_probs(features, None)
         return self.output.target_log_probs(features, words.flatten())
 
-    def uncopied(self, forecast: Forecast, wanted: WantedWords) -> Tensor:
+    def uncopied(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
         """[B, T, W]: p(word | no copy)."""
         return wanted.from_vocabulary
 
-    def forecast(self, text: TextState) -> Forecast:
+    def forecast(self, text: TextState) -> WordForecast:
         history = cast(TextWithHistory, text).history
         return self.forecast_from(text, *self.copy_scores(text.states, history))
 
-    def forecast_from(self, text: TextState, scores: Tensor, gate: Tensor) -> Forecast:
+    def forecast_from(self, text: TextState, scores: Tensor, gate: Tensor) -> WordForecast:
         history, features = cast(TextWithHistory, text).history, text.for_output(text.states)
         # Training comes before calibration, so it can skip a pass over the scores.
         sharpened = scores if self.training else scores * self.sharpness
         weights, log_odds = self._copying(sharpened, gate + self.offset)
-        return Forecast(text.states, history, scores, gate, weights, log_odds, features=features)
+        return WordForecast(
+            text.states, history, scores, gate, weights, log_odds, features=features
+        )
 
     def _copying(self, scores: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
         weights, strength = Attention.of(scores)
         return weights, gate + strength if self.gate_sees_strength else gate
 
-    def word_probs(self, forecast: Forecast, wanted: WantedWords) -> Tensor:
+    def word_probs(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
         """[B, T, W]: p(word), given the earlier words alone."""
         copied = wanted.copied(forecast.weights)
         return mixed(self.uncopied(forecast, wanted), copied, forecast.log_odds)

@@ -32,7 +32,7 @@ _KNOWN_START = -5  # so that the known entities together start about level with 
 _CONTROL_SCALE = 0.5  # damps the weights of the features, which multiply large logarithms
 
 
-class Referents(NamedTuple):
+class ReferentProbabilities(NamedTuple):
     """Probabilities over referents, [B, N, C]."""
 
     chosen: Tensor  # given that the second pointer does not copy
@@ -42,7 +42,7 @@ class Referents(NamedTuple):
 @dataclass(frozen=True)
 class EntityScores(CopyScores):
     memory: EntityTokens
-    referents: Referents
+    referents: ReferentProbabilities
 
 
 class Model(pointer.Model):
@@ -54,7 +54,7 @@ class Model(pointer.Model):
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
         return super().unused_settings(values) | {"distance_buckets"}
 
-    def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> Referents:
+    def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> ReferentProbabilities:
         controls = forecast.referent_controls
         none, new, known, trust = controls[..., :-SALIENCE_FEATURES].split(1, dim=2)
         weights, strength = forecast.antecedents
@@ -66,14 +66,14 @@ class Model(pointer.Model):
         scores = torch.where(slot == NONE, none, torch.where(slot == NEW, new, scores))
         chosen = scores.masked_fill(slot >= memory.known[..., None], -torch.inf).softmax(2)
         uncopied = mixed(chosen, attended, forecast.antecedent_log_odds)
-        return Referents(chosen, mixed(uncopied, chosen, forecast.log_odds))
+        return ReferentProbabilities(chosen, mixed(uncopied, chosen, forecast.log_odds))
 
     def _given_referents(
         self,
         text: TextState,
         forecast: PointerForecast,
         memory: EntityTokens,
-        found: Referents,
+        found: ReferentProbabilities,
         referents: Tensor,
         words: Tensor | None,
     ) -> Tensor:

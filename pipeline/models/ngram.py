@@ -12,7 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipeline.backbones.core.base import Past, Reader
+from pipeline.backbones.core.base import Past, TokenReader
 from pipeline.config import ModelSettings, Section
 from pipeline.models.core.language_model import LanguageModel, TextState, WindowScores
 from pipeline.models.core.memory import Memory
@@ -72,7 +72,7 @@ class Level(nn.Module):
         self.passed_down = (freed / totals).nan_to_num(1).to(self.kept)
 
 
-class LatestTokens(Reader):
+class LatestTokens(TokenReader):
     """The n-gram's own backbone. A state is the last `size` tokens, with `_UNSEEN` for none."""
 
     nothing: Tensor

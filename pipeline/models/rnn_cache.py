@@ -10,8 +10,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from pipeline.config import ModelSettings, Section
-from pipeline.models._copying import CopyingModel
-from pipeline.models._history import History
+from pipeline.models._copying import CopyingModel, History
 from pipeline.models.core.language_model import WindowScores
 from pipeline.models.core.window import Window
 

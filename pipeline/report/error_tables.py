@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.measures import ratios as metrics
 from pipeline.measures.forecasts import forecast, scopes
 from pipeline.measures.groups import baseline_choices, token_groups
-from pipeline.measures.ratios import Ratio, Rows
+from pipeline.measures.ratios import Ratio, TokenRows
 from pipeline.measures.units import BITS
 from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
@@ -72,15 +72,15 @@ def choice_baselines_table(measures: Measures) -> Table:
     return Table("choice_baselines", title, columns, rows, [uncertainty_note(results)])
 
 
-def _loss(protocol: str, rows: Rows, among: np.ndarray) -> Ratio:
+def _loss(protocol: str, rows: TokenRows, among: np.ndarray) -> Ratio:
     return metrics.mean(rows[f"nll_{protocol}"], among)
 
 
-def _found(rows: Rows, among: np.ndarray) -> Ratio:
+def _found(rows: TokenRows, among: np.ndarray) -> Ratio:
     return metrics.mean(rows["says_mention"], among & metrics.starts_mention(rows))
 
 
-def _chosen(rows: Rows, among: np.ndarray) -> Ratio:
+def _chosen(rows: TokenRows, among: np.ndarray) -> Ratio:
     return metrics.mean(rows["choice"] == rows["referent"], among & metrics.starts_mention(rows))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.base.files import read_json, require
 from pipeline.report import notes, opening
 from pipeline.report.measures import Measures
-from pipeline.report.page import Page, Picture, Section
+from pipeline.report.page import Page, PageSection, Picture
 from pipeline.report.table import Table
 from pipeline.report.tables import all_tables
 
@@ -67,7 +67,7 @@ def write_main_page(measures: Measures, reports: Path) -> None:
         return [each for each in wanted if each.path.exists()]
 
     sections = [
-        Section(title, tables(shown), pictures(drawn), tables(folded))
+        PageSection(title, tables(shown), pictures(drawn), tables(folded))
         for title, (shown, drawn, folded) in _SECTIONS.items()
     ]
     answers = [opening.answer(part) for part in measures.by_scale().values()]

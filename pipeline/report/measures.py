@@ -9,7 +9,7 @@ from pipeline.measures import named
 from pipeline.measures import ratios as metrics
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.groups import repeated_names
-from pipeline.measures.ratios import Ratio, Rows
+from pipeline.measures.ratios import Ratio, TokenRows
 from pipeline.measures.units import BITS, PERPLEXITY, LossUnit
 from pipeline.report.results import Results, RunResult
 
@@ -27,7 +27,7 @@ class Measures:
     def __getitem__(self, run: str) -> dict[str, Estimate]:
         return self._named[run]
 
-    def of(self, run: RunResult, ratio: Callable[[Rows], Ratio]) -> Estimate:
+    def of(self, run: RunResult, ratio: Callable[[TokenRows], Ratio]) -> Estimate:
         return self.bootstrap.estimate([ratio(seed.rows) for seed in run.seeds])
 
     @cached_property

@@ -27,7 +27,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     tables: Sequence[Table] = ()
     pictures: Sequence[Picture] = ()
@@ -42,7 +42,7 @@ class Page:
     glance: Sequence[Table]  # small tables for the first screen
     background: Sequence[str]  # paragraphs
     pictures: Sequence[Picture]
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
     command: str  # that writes it
     studies: Mapping[str, str] = field(default_factory=dict)  # their titles, by folder
 

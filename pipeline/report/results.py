@@ -15,8 +15,8 @@ from pipeline.base.files import damaged, read_json, require
 from pipeline.base.validation import validate
 from pipeline.config import Params, RunSettings
 from pipeline.corpus.tables import read_table
-from pipeline.measures.named import Scores
-from pipeline.measures.ratios import Rows
+from pipeline.measures.named import SeedScores
+from pipeline.measures.ratios import TokenRows
 from pipeline.measures.units import BITS, PERPLEXITY, LossUnit
 from pipeline.report import published
 
@@ -26,7 +26,7 @@ _PLAIN_KIND = "rnn"
 @dataclass(frozen=True)
 class SeedResult:
     seed: int
-    rows: Rows
+    rows: TokenRows
     filter_runs: pd.DataFrame
     history: pd.DataFrame
     best_epoch: int
@@ -47,8 +47,8 @@ class RunResult:
         return BITS if self.settings["model"].get("pieces") or self.network else PERPLEXITY
 
     @property
-    def scores(self) -> list[Scores]:
-        return [Scores(seed.rows, seed.filter_runs) for seed in self.seeds]
+    def scores(self) -> list[SeedScores]:
+        return [SeedScores(seed.rows, seed.filter_runs) for seed in self.seeds]
 
     @property
     def network(self) -> dict[str, Any] | None:
@@ -96,7 +96,7 @@ class Results:
         return read_table(self.project / layout.CONTINUATIONS).to_pandas()
 
     @property
-    def gold(self) -> Rows:
+    def gold(self) -> TokenRows:
         """For the columns that describe the text and its annotation, which all runs share."""
         return next(iter(self.runs.values())).seeds[0].rows
 

@@ -17,8 +17,8 @@ from pipeline.coref.findings import Findings, findings_of
 from pipeline.coref.linking import with_clusters
 from pipeline.scoring.characters import name_for
 from pipeline.text.document import Document
+from pipeline.text.spacing import without_typesetting
 from pipeline.text.texts import Text, under_rules
-from pipeline.text.typography import without_typesetting
 
 _PLACE: dict[str, Any] = {"document": None, "sentence": int, "first": int, "last": int}
 _PLACE |= {"text": None, "start": "Int64", "end": "Int64"}

@@ -24,14 +24,14 @@ import pandas as pd
 from pipeline.base.errors import UserError
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Cluster
-from pipeline.inference.referents import Question
+from pipeline.inference.scorer import Question
 from pipeline.scoring.annotation import annotated
 from pipeline.scoring.continuations import Continuation
 from pipeline.scoring.model import Model
 from pipeline.text.document import Document
 from pipeline.text.forms import FUNCTION_WORDS, form_of, is_content, is_coordination, wording_of
 from pipeline.text.language import is_english
-from pipeline.text.marks import ASKED, Token
+from pipeline.text.raw import ASKED, Token
 from pipeline.text.rules import RuledMention
 from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
@@ -45,7 +45,7 @@ _MOST_WORDS_AFTER = 20
 _COORDINATORS = ("and", "but", "or", "so", "yet", "while", "because", "though", "although")
 
 
-class _Story(NamedTuple):
+class _ContinuedPrompt(NamedTuple):
     """A prompt with its continuation, and the first mention that the continuation adds."""
 
     text: Text  # with the prompt's numbered mentions alone
@@ -107,7 +107,7 @@ def _joined(prompt: Text, added: Sequence[Token]) -> Text:
     return Text(prompt.name, document, mentions, is_normalised=True)
 
 
-def _story(prompt: Text, text: Text, clusters: Sequence[Cluster]) -> _Story | None:
+def _story(prompt: Text, text: Text, clusters: Sequence[Cluster]) -> _ContinuedPrompt | None:
     """Return None if nobody and nothing is mentioned. Of "his dog", the mention is the dog."""
     asked = next((each for each in prompt.kept if each.label == ASKED), None)
     spans = [span for each in clusters for span in each if span[0] >= len(prompt.document.words)]
@@ -121,7 +121,7 @@ def _story(prompt: Text, text: Text, clusters: Sequence[Cluster]) -> _Story | No
         return None
     cluster = next((each for each in clusters if (first, last) in each), [])
     linked = {each.entity for each in text.kept if (each.first, each.last) in cluster}
-    return _Story(text, first, last, linked, len(prompt.document.words))
+    return _ContinuedPrompt(text, first, last, linked, len(prompt.document.words))
 
 
 def _ends_in_an_unmarked_pronoun(prompt: Text) -> bool:
@@ -138,7 +138,7 @@ def _as_written(text: Text, first: int, last: int) -> str:
     return "".join(map(str.__add__, gaps, words)).strip()
 
 
-def _is_surely_new(story: _Story) -> bool:
+def _is_surely_new(story: _ContinuedPrompt) -> bool:
     """Return False if the mention may be someone or something in the prompt after all."""
     wording, words = wording_of(story.words), [word.lower() for word in story.words]
     if _person(story) in ("i", "you", "we"):
@@ -153,16 +153,16 @@ def _is_surely_new(story: _Story) -> bool:
     return wording.opening == "indefinite" or words[wording.head] not in in_prompt
 
 
-def _label(story: _Story, entity: int | None) -> str:
+def _label(story: _ContinuedPrompt, entity: int | None) -> str:
     return next((each.label for each in story.text.kept if each.entity == entity), NEW)
 
 
-def _questions(stories: Sequence[_Story]) -> tuple[list[Text], list[Question]]:
+def _questions(stories: Sequence[_ContinuedPrompt]) -> tuple[list[Text], list[Question]]:
     questions = [Question(n, story.first, story.words) for n, story in enumerate(stories)]
     return [story.text for story in stories], questions
 
 
-def _of_nouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
+def _of_nouns(model: Model, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
     """Return the labels of those names and nouns whose referent is sure."""
     numbers, labels = list(stories), {}
     for forecast in model.require_referents().at(*_questions(list(stories.values())), True):
@@ -173,7 +173,7 @@ def _of_nouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
     return labels
 
 
-def _of_pronouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
+def _of_pronouns(model: Model, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
     """Return the labels of those pronouns whose referent is sure."""
     referents = cast(WordingReferents, model.referents)
     possible = dict(
@@ -198,13 +198,13 @@ def _of_pronouns(model: Model, stories: dict[int, _Story]) -> dict[int, str]:
     return labels
 
 
-def _person(story: _Story) -> str:
+def _person(story: _ContinuedPrompt) -> str:
     """Return the person of the story's pronoun, such as "she" for "her"."""
     pronoun = wording_of(story.words).pronoun
     return pronoun.person if pronoun else ""
 
 
-def _not_named_in_its_clause(story: _Story, entities: list[int]) -> list[int]:
+def _not_named_in_its_clause(story: _ContinuedPrompt, entities: list[int]) -> list[int]:
     """Return those `entities` whose names or nouns do not follow the story's subject pronoun."""
     words, pronoun = story.text.document.words, wording_of(story.words).pronoun
     if not pronoun or pronoun.case != "subject":
@@ -223,7 +223,7 @@ def _is_inside_a_clause(word: str) -> bool:
 
 
 def _by_substitution(
-    model: Model, stories: dict[int, _Story], contested: dict[int, list[int]]
+    model: Model, stories: dict[int, _ContinuedPrompt], contested: dict[int, list[int]]
 ) -> dict[int, int]:
     """Return the entity, where there is one, after whose wording the rest is clearly likeliest."""
     texts, wanted, rows = list[Text](), list[Continuation](), []
@@ -246,7 +246,7 @@ def _by_substitution(
     return winners
 
 
-def _substituted(story: _Story, mention: RuledMention) -> tuple[Text, int]:
+def _substituted(story: _ContinuedPrompt, mention: RuledMention) -> tuple[Text, int]:
     """Return the story with `mention`'s words for its pronoun, and the place of the rest."""
     words, starts = story.text.document.words, story.text.document.sentence_starts
     first, *others = words[mention.first : mention.last + 1]

@@ -10,7 +10,7 @@ from pipeline.base.errors import UserError
 from pipeline.config import MentionParams, ReportParams
 from pipeline.inference.evaluate import Evaluation
 from pipeline.measures.comparison import ScoredModel, compare
-from pipeline.measures.named import Scores
+from pipeline.measures.named import SeedScores
 from pipeline.scoring.model import Model
 from pipeline.text.texts import Text
 from pipeline.tokens.words import Vocabulary
@@ -43,7 +43,7 @@ def compare_models(
         scores[name] = [_with_fewest_filter_runs(model).evaluate(texts) for model in own]
         words, source = own[0].vocabulary, own[0].scorer.trained.run.model.source
         models[name] = ScoredModel(
-            seeds=[Scores(rows, pd.DataFrame(runs)) for rows, runs in scores[name]],
+            seeds=[SeedScores(rows, pd.DataFrame(runs)) for rows, runs in scores[name]],
             vocabulary_size=len(words),
             vocabulary_key=words.what_it_knows() if isinstance(words, Vocabulary) else None,
             tokens_key=source and source.output_digest,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.base.terminal import progress
-from pipeline.inference.branches import Branch, BranchOptions, Scores
+from pipeline.inference.branches import Branch, BranchOptions, BranchScores
 from pipeline.inference.scorer import Scorer
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, EncodedDocument
@@ -17,7 +17,7 @@ from pipeline.tokens.tokeniser import Tokeniser
 _WORDS_AT_ONCE = 5000
 
 
-class Place(NamedTuple):
+class PlaceInText(NamedTuple):
     text: int  # its index among the texts
     word: int  # the model has read the words before this one
 
@@ -53,7 +53,7 @@ def continuation_table(
             for index, found, read in zip(indices, scores, tokens, strict=True):
                 rows[index] = *found, bool((read == tokeniser.roles.unknown).any())
             bar.update(len(scores))
-    return pd.DataFrame(map(rows.get, range(len(rows))), columns=[*Scores._fields, "unknown"])
+    return pd.DataFrame(map(rows.get, range(len(rows))), columns=[*BranchScores._fields, "unknown"])
 
 
 def _branches(

@@ -10,8 +10,8 @@ from pipeline.base.errors import UserError
 from pipeline.inference.branches import BranchOptions
 from pipeline.inference.gold import read_windows
 from pipeline.inference.marginal import FilterSettings
-from pipeline.inference.referents import Forecast, Question
 from pipeline.inference.run_scorer import RunScorer
+from pipeline.inference.scorer import Question, ReferentForecast
 from pipeline.scoring.continuations import Continuation, continuation_table
 from pipeline.text.texts import Text
 from pipeline.tokens.encoding import NEW
@@ -30,7 +30,7 @@ class DecisionReferents:
 
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
-    ) -> Iterator[Forecast]:
+    ) -> Iterator[ReferentForecast]:
         """Which phrases it expects was settled by the rules of its training."""
         forecasts = list(self._before_any_wording(texts, questions))
         worded = [each for each in forecasts if questions[each.question].wording]
@@ -50,7 +50,7 @@ class DecisionReferents:
     @torch.inference_mode()
     def _before_any_wording(
         self, texts: Sequence[Text], questions: Sequence[Question]
-    ) -> Iterator[Forecast]:
+    ) -> Iterator[ReferentForecast]:
         model, tokeniser = self._scorer.trained.model, self._scorer.tokeniser
         documents = [encode_text(text, number, tokeniser) for number, text in enumerate(texts)]
         # An encoded text closes with a sentence's end, which one that breaks off does not have.
@@ -80,4 +80,6 @@ class DecisionReferents:
                     log_probs = decisions.referent[lane, token - start, NEW:][: 1 + len(entities)]
                     p_mention = decisions.log_yes[lane, token - start].exp().item()
                     for number in asked[text][token]:
-                        yield Forecast(number, entities, np.exp(log_probs.tolist()), p_mention)
+                        yield ReferentForecast(
+                            number, entities, np.exp(log_probs.tolist()), p_mention
+                        )

@@ -13,11 +13,11 @@ from scipy.stats import entropy
 
 from pipeline.base.errors import UserError, called, quoted
 from pipeline.config import MentionParams
-from pipeline.inference.referents import Forecast, Question, answer_row
+from pipeline.inference.scorer import Question, ReferentForecast, answer_row
 from pipeline.scoring.words import with_labelling
 from pipeline.text.forms import form_of
 from pipeline.text.language import is_english
-from pipeline.text.marks import ASKED
+from pipeline.text.raw import ASKED
 from pipeline.text.rules import RuledMention
 from pipeline.text.texts import Text
 
@@ -31,7 +31,7 @@ _COLUMNS = {
 }
 
 
-def mention_table(texts: Sequence[Text], forecasts: Iterable[Forecast]) -> pd.DataFrame:
+def mention_table(texts: Sequence[Text], forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
     """`forecasts` answer a question per kept mention."""
     rows = [row for text in texts for row in _as_annotated(text)]
     answers = [each.entity for text in texts for each in text.kept]
@@ -70,7 +70,7 @@ def _as_annotated(text: Text) -> Iterator[dict[str, Any]]:
         }
 
 
-def referent_table(forecasts: Iterable[Forecast]) -> pd.DataFrame:
+def referent_table(forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
     """A row per `place`, which counts the questions, and `entity`, which is empty for a new one."""
     rows = [
         {"place": number, "entity": entity, "probability": probs[row], "p_mention": p_mention}

@@ -19,19 +19,16 @@ from pipeline.inference.evaluate import Evaluation, evaluate
 from pipeline.inference.expectations import ScoreOptions
 from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.model_folder import TrainedModel
-from pipeline.inference.referents import Question, Referents
 from pipeline.inference.run_scorer import RunScorer
 from pipeline.inference.sampling import SamplingSettings
-from pipeline.inference.scorer import CannotDoError, Scorer
-from pipeline.inputs.blanks import without_blank
+from pipeline.inference.scorer import CannotDoError, Question, Referents, Scorer
 from pipeline.project import defaults
 from pipeline.scoring import continuations, mentions
-from pipeline.scoring.continuations import Continuation, Place
+from pipeline.scoring.continuations import Continuation, PlaceInText
 from pipeline.scoring.decisions import DecisionReferents
 from pipeline.scoring.samples import Stop, as_prompt, sample_table, sampling_settings, to_text
 from pipeline.scoring.words import WordScores, word_scores
-from pipeline.text.marks import Token
-from pipeline.text.raw import marked_text, plain_text
+from pipeline.text.raw import Token, marked_text, plain_text, without_blank
 from pipeline.text.texts import Text, under_rules
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.texts import encode_text
@@ -160,7 +157,7 @@ class Model:
             return list(texts)
         return list(map(mentions.with_all_kept, texts))
 
-    def next_referents(self, texts: Sequence[Text], places: Sequence[Place]) -> pd.DataFrame:
+    def next_referents(self, texts: Sequence[Text], places: Sequence[PlaceInText]) -> pd.DataFrame:
         """A row per place and entity, which is empty for a new one.
 
         It is about the whole phrase that starts there, given the mentions that the rules keep.

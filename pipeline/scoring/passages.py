@@ -18,7 +18,7 @@ from pipeline.config import GenerationParams
 from pipeline.corpus import tables
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import Drawn, SamplingSettings, continue_prompts
-from pipeline.text.marks import Token, format_marks
+from pipeline.text.raw import Token, format_marks
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
 from pipeline.tokens.texts import load_split
 from pipeline.tokens.words import UNKNOWN
@@ -39,14 +39,14 @@ CONTINUATIONS = tables.schema(
 )
 
 
-class Passage(NamedTuple):
+class CutPassage(NamedTuple):
     document: EncodedDocument
     mention: int  # the one before which it is cut
 
 
 def choose_passages(
     documents: Sequence[EncodedDocument], params: GenerationParams
-) -> list[Passage]:
+) -> list[CutPassage]:
     """Every document gives one before any gives a second."""
     generator = np.random.default_rng(params.seed)
     options = []
@@ -58,7 +58,9 @@ def choose_passages(
         fitting = np.flatnonzero(
             (words_before >= params.min_words) & (words_before <= params.max_words)
         )
-        options.append([Passage(document, mention) for mention in generator.permutation(fitting)])
+        options.append(
+            [CutPassage(document, mention) for mention in generator.permutation(fitting)]
+        )
     return list(filter(None, chain.from_iterable(zip_longest(*options))))[: params.passages]
 
 
@@ -81,7 +83,7 @@ def write_continuations(
 
 
 def _continue(
-    trained: TrainedModel, passages: list[Passage], params: GenerationParams
+    trained: TrainedModel, passages: list[CutPassage], params: GenerationParams
 ) -> Iterator[dict[str, Any]]:
     prompts = [
         replace(document.before(document.token_span(mention)[0]), number=number)

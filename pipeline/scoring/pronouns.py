@@ -7,8 +7,8 @@ import pandas as pd
 from pipeline.base.errors import UserError, called, quoted
 from pipeline.coref.book.corrections import NARRATOR
 from pipeline.text.forms import FUNCTION_WORDS, PREPOSITIONS, is_content, wording_of
+from pipeline.text.spacing import as_typed
 from pipeline.text.texts import Text
-from pipeline.text.typography import as_typed
 
 SURE = 0.75  # the least confidence at which a pronoun is replaced
 # "I" and "you" stay, since their verbs would not fit a name. So do reflexives.

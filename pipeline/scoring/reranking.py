@@ -13,8 +13,8 @@ from pipeline.config import ReportParams
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.evaluation import counted
 from pipeline.coref.linking import with_clusters
-from pipeline.coref.summary import conll
-from pipeline.corpus.stored import stored_texts
+from pipeline.coref.measures import conll
+from pipeline.corpus.tables import stored_texts
 from pipeline.inference.gold import score_gold
 from pipeline.measures.bootstrap import Bootstrap
 from pipeline.scoring.held_out import held_out
@@ -27,7 +27,7 @@ from pipeline.tokens.texts import encode_text
 WEIGHTS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 
 
-class Candidates(NamedTuple):
+class RankedClusterings(NamedTuple):
     """A document's clusterings, the resolver's best first."""
 
     resolver: np.ndarray  # log-probabilities
@@ -66,7 +66,7 @@ def _candidates(
     document: Document,
     count: int,
     advance: Callable[[int], object],
-) -> Candidates:
+) -> RankedClusterings:
     links = annotator.links(document, advance)
     scores, clusterings = zip(*links.alternatives(count), strict=True)
     versions = []
@@ -79,11 +79,11 @@ def _candidates(
     rows = score_gold(network, [replace(v, readings=first.readings) for v in versions])
     counts = [counted(document, clusters, links.singletons) for clusters in clusterings]
     joint = -np.bincount(rows["document"], rows["nll_joint"])
-    return Candidates(np.array(scores), joint, np.stack(counts))
+    return RankedClusterings(np.array(scores), joint, np.stack(counts))
 
 
 def reranking_table(
-    dev: list[Candidates], scored: list[Candidates], report: ReportParams
+    dev: list[RankedClusterings], scored: list[RankedClusterings], report: ReportParams
 ) -> pd.DataFrame:
     """The oracle takes each document's best clustering, by that document's own CoNLL F1."""
     weight = max(WEIGHTS, key=lambda w: conll(np.sum([each.chosen(w) for each in dev], axis=0)))

@@ -13,7 +13,7 @@ from pipeline.config import Portion, Section
 from pipeline.inference.sampling import SamplingSettings
 from pipeline.project import defaults
 from pipeline.scoring.mentions import located, question_after, require_answers
-from pipeline.text.marks import ASKED, Token, format_marks
+from pipeline.text.raw import ASKED, Token, format_marks
 from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
 
@@ -21,7 +21,7 @@ Stop = Literal["sentence"]
 _LONGEST_SENTENCE = 100  # in words, unless a length is given
 
 
-class _Arguments(Section):
+class _SampleArguments(Section):
     top_p: Portion | None
     stop: Stop | None
 
@@ -34,7 +34,7 @@ def sampling_settings(
     stop: Stop | None,
 ) -> SamplingSettings:
     """Return a caller's arguments, checked, with the defaults for those that are None."""
-    validate(_Arguments, {"top_p": top_p, "stop": stop}, "Wrong argument")
+    validate(_SampleArguments, {"top_p": top_p, "stop": stop}, "Wrong argument")
     if stop and length is None:
         length = _LONGEST_SENTENCE
     asked = defaults.with_arguments(

@@ -10,10 +10,10 @@ from pipeline.config import MentionParams
 from pipeline.scoring.mentions import with_all_kept
 from pipeline.scoring.model import Model
 from pipeline.text.texts import Text, under_rules
-from pipeline.wordings.fitting import fit
+from pipeline.wordings.equations import fit
 from pipeline.wordings.reader import has_pronoun_tokens
 from pipeline.wordings.referents import WordingReferents, require_english
-from pipeline.wordings.weights import BUILTIN, Weights
+from pipeline.wordings.terms import BUILTIN, Weights
 
 
 def with_wordings(model: Model, file: Path | None = None) -> Model:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.text.texts import Text, word_columns
-from pipeline.tokens.to_words import Rows
+from pipeline.tokens.to_words import ColumnArrays
 
 _BITS_PER_NAT = 1 / math.log(2)
 
@@ -28,7 +28,7 @@ def standard_error(runs: np.ndarray) -> np.ndarray | float:
     return runs[:, 1:].std(axis=1, ddof=1) / math.sqrt(count) if count > 1 else np.nan
 
 
-def word_scores(texts: Sequence[Text], words: Rows, token_names: list[str]) -> WordScores:
+def word_scores(texts: Sequence[Text], words: ColumnArrays, token_names: list[str]) -> WordScores:
     runs, end_runs = words["nll"] * _BITS_PER_NAT, words["end_nll"] * _BITS_PER_NAT
     columns = {
         "unknown": words["unknown"],

@@ -1,7 +1,7 @@
 """Have the encoder of the resolver NAME read the corpus."""
 
 from pipeline.base import layout
-from pipeline.coref.features import store_features
+from pipeline.coref.encoder import store_features
 from pipeline.stages._device import training_device
 from pipeline.stages._project import entry_of, project_params
 

@@ -16,7 +16,7 @@ def run(name: str, seed: int) -> None:
 
 
 def evaluate_seed(folder: Path, out: Path) -> None:
-    from pipeline.corpus.stored import stored_texts
+    from pipeline.corpus.tables import stored_texts
     from pipeline.inference.evaluate import perplexities, write_scores
     from pipeline.inference.runtime import tune_process
     from pipeline.stages._device import evaluation_device, threads_for

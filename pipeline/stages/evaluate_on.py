@@ -7,8 +7,8 @@ from pipeline.base import layout
 from pipeline.base.files import atomic_folder, write_json
 from pipeline.base.terminal import say
 from pipeline.corpus.fetch import check_place
-from pipeline.corpus.overlap import Split, split_digests
-from pipeline.corpus.stored import stored_texts
+from pipeline.corpus.overlap import StoredSplit, split_digests
+from pipeline.corpus.tables import stored_texts
 from pipeline.inference.evaluate import write_scores
 from pipeline.inputs.entries import holds_prose, write_tables
 from pipeline.report.comparison import flat_figures, for_terminal
@@ -31,7 +31,9 @@ def run(name: str) -> None:
     seeds = {run: seeds[run] for run in sorted(seeds, key=plainest_first)}
     models = {run: own[0] for run, own in seeds.items()}
     params = params.model_copy(update={"mentions": shared_rules(models, params.mentions)})
-    tuned_on = split_digests(*(Split(layout.CORPORA / n, "dev") for n in params.corpora_for("dev")))
+    tuned_on = split_digests(
+        *(StoredSplit(layout.CORPORA / n, "dev") for n in params.corpora_for("dev"))
+    )
     with atomic_folder(layout.TESTED / name) as draft:  # laid out as a project is, for studies
         (corpus := draft / layout.CORPUS).mkdir(parents=True)
         style = next(iter(models.values())).vocabulary

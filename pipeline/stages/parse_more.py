@@ -7,11 +7,10 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import atomic_folder, write_json
 from pipeline.base.terminal import say
 from pipeline.config import Params, stored_split
-from pipeline.corpus.digests import write_digests
 from pipeline.corpus.fetch import check_place
-from pipeline.corpus.overlap import Split, refuse_shared_passage
-from pipeline.corpus.part import Part
-from pipeline.corpus.tables import FORMAT_VERSION
+from pipeline.corpus.overlap import StoredSplit, refuse_shared_passage
+from pipeline.corpus.parse import CorpusPart
+from pipeline.corpus.tables import FORMAT_VERSION, write_digests
 from pipeline.inputs.entries import holds_prose, write_tables
 from pipeline.stages._project import entry_of, project_params
 from pipeline.tokens.loading import VOCABULARY_FILE, load_tokeniser
@@ -31,7 +30,7 @@ def run(name: str) -> None:
         if is_saved_vocabulary:
             tokeniser = load_tokeniser(source)
             tokeniser.save(draft / VOCABULARY_FILE)
-            part = Part(f"The vocabulary has {len(tokeniser):,} entries.")
+            part = CorpusPart(f"The vocabulary has {len(tokeniser):,} entries.")
         elif entry.role in ("train", "dev") and holds_prose(source):
             raise UserError(
                 f"corpora.{name} is plain text, and the role {entry.role} needs coreference. Give "
@@ -42,12 +41,12 @@ def run(name: str) -> None:
         write_json(draft / "about.json", {"format_version": FORMAT_VERSION, **part._asdict()})
         if not is_saved_vocabulary:
             write_digests(draft, draft)
-        own = Split(draft, use, f"corpora.{name}")
+        own = StoredSplit(draft, use, f"corpora.{name}")
         if entry.role == "dev":
-            refuse_shared_passage(Split(main, "train", "the train split"), own)
+            refuse_shared_passage(StoredSplit(main, "train", "the train split"), own)
         if entry.role != "vocabulary":
             for split in ("test",) if use == "dev" else ("dev", "test"):
-                refuse_shared_passage(own, Split(main, split, f"the {split} split"))
+                refuse_shared_passage(own, StoredSplit(main, split, f"the {split} split"))
     say(f"{name}: {part.description}")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.base import layout
 from pipeline.base.files import write_json
 from pipeline.config import Params
-from pipeline.corpus.part import read_part
+from pipeline.corpus.parse import read_part
 from pipeline.report.results import load_results
 from pipeline.scoring.model import Model
 from pipeline.scoring.wordings import refitted, with_wordings
@@ -89,7 +89,7 @@ def _training_texts(params: Params, count: int) -> list[Text]:
 def _sharing(params: Params) -> AbstractContextManager[None]:
     if not params.pretrained:  # which alone needs transformers
         return nullcontext()
-    from pipeline.inference.pretrained_branches import sharing_readings
+    from pipeline.inference.pretrained import sharing_readings
 
     return sharing_readings()
 

@@ -1,7 +1,7 @@
 """Have the pretrained model NAME read the corpus, for all runs on it."""
 
 from pipeline.base import layout
-from pipeline.inference.states import store_states
+from pipeline.inference.store import store_states
 from pipeline.stages._device import training_device
 from pipeline.stages._project import entry_of, project_params
 

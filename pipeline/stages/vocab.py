@@ -3,8 +3,8 @@
 from pipeline.base import layout
 from pipeline.base.files import read_json, write_text
 from pipeline.base.terminal import say
-from pipeline.corpus.digests import write_digests
 from pipeline.corpus.ontonotes import compare_vocabulary
+from pipeline.corpus.tables import write_digests
 from pipeline.stages._project import KEEP, project_params
 from pipeline.tokens.loading import words_from
 from pipeline.tokens.vectors import extract_vectors

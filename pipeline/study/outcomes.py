@@ -19,7 +19,7 @@ from pipeline.config import MentionParams, Params
 from pipeline.corpus.tables import read_table
 from pipeline.measures.bootstrap import Estimate
 from pipeline.measures.named import has_labels
-from pipeline.measures.ratios import Ratio, Rows, perplexity
+from pipeline.measures.ratios import Ratio, TokenRows, perplexity
 from pipeline.measures.units import PERPLEXITY, LossUnit
 from pipeline.models.core.kinds import model_class
 from pipeline.report.figures.style import look
@@ -124,7 +124,7 @@ def _outcome(experiment: Experiment, results: Results) -> Outcome:
     )
 
 
-def _marginal(rows: Rows, among: np.ndarray) -> Ratio:
+def _marginal(rows: TokenRows, among: np.ndarray) -> Ratio:
     return perplexity(rows["nll_marginal"], among)
 
 

@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field
 from pipeline.base import layout
 from pipeline.base.errors import UserError, quoted
 from pipeline.base.validation import read_yaml, validate
-from pipeline.config import Name, Params, Section, checked_params
-from pipeline.project.presets import more_entries, more_runs, networks_of
+from pipeline.config import Params, PlainName, Section, checked_params
+from pipeline.project.template import more_entries, more_runs, networks_of
 from pipeline.study.experiments import compares_resolvers
 from pipeline.training.configure import network_of, resolve_run
 
 Overrides = dict[str, Any]  # dotted keys as for `-S`; `runs` and `resolvers` list what to make
-Part = Literal["verdicts", "against_plain", "size", "scale", "distance", "best"]
+ViewName = Literal["verdicts", "against_plain", "size", "scale", "distance", "best"]
 
 
 class StudyFile(BaseModel):
@@ -26,11 +26,11 @@ class StudyFile(BaseModel):
     title: str
     about: str = ""  # a paragraph for its page
     settings: Overrides = Field(default_factory=dict)
-    conditions: dict[Name, Overrides | None] = Field(default_factory=dict)
+    conditions: dict[PlainName, Overrides | None] = Field(default_factory=dict)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     baseline: str | None = None
     contender: str | None = None
-    show: list[Part] = Field(default_factory=list)
+    show: list[ViewName] = Field(default_factory=list)
 
 
 @dataclass(frozen=True)

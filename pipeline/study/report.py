@@ -15,7 +15,7 @@ from pipeline.base.errors import UserError, quoted
 from pipeline.base.files import atomic_folder, read_json, write_json
 from pipeline.report import opening
 from pipeline.report.figures.style import RC, distinct_looks, save_figure
-from pipeline.report.page import Page, Picture, Section
+from pipeline.report.page import Page, PageSection, Picture
 from pipeline.report.table import Table
 from pipeline.report.tables import save_table
 from pipeline.study import figures, scaling, tables
@@ -85,7 +85,7 @@ def _write(
     study: Study,
     finished: dict[str, Experiment],
     across: Iterable[tuple[Table, Figure | None]],
-    own_sections: list[Section],
+    own_sections: list[PageSection],
     summaries: dict[str, Figures],
     folder: Path,
 ) -> None:
@@ -105,7 +105,7 @@ def _write(
             pictures = [Picture(draft / f"figures/{table.name}.png", table.title)] * bool(figure)
             if figure:
                 save_figure(figure, draft / "figures", table.name)
-            sections.append(Section(table.title, [table], pictures if lead else []))
+            sections.append(PageSection(table.title, [table], pictures if lead else []))
             lead = lead or pictures
         for section in (sections := sections + own_sections):
             for table in (*section.tables, *section.folded):
@@ -130,12 +130,12 @@ def _made_by(finished: dict[str, Experiment]) -> str:
     return f"Commit {commits} made this page{edited}. settings.json, beside it, has the settings."
 
 
-def _own_section(condition: str, outcome: Outcome) -> Section:
+def _own_section(condition: str, outcome: Outcome) -> PageSection:
     """The top of the report that this condition would have as a project of its own."""
     ending = "".join(each if each.isalnum() else "_" for each in condition)
     own = {name: replace(each, name=f"{name}_{ending}") for name, each in outcome.tables.items()}
     folded = [own.pop("verdicts")] if "verdicts" in own else []
-    return Section(f"In {condition}", list(own.values()), folded=folded)
+    return PageSection(f"In {condition}", list(own.values()), folded=folded)
 
 
 def _across_conditions(study: Study, outcomes: Outcomes) -> Iterator[tuple[Table, Figure | None]]:

@@ -22,7 +22,7 @@ from ruamel.yaml import YAML
 from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.files import remove
-from pipeline.corpus.download import mirror_folder
+from pipeline.corpus.sources import mirror_folder
 from pipeline.project.template import ensure_git_identity
 from pipeline.study.experiments import (
     compares_resolvers,

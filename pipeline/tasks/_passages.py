@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.corpus.part import read_part
+from pipeline.corpus.parse import read_part
 from pipeline.scoring.held_out import held_out
 from pipeline.tasks._task import Options, Subject
 from pipeline.text.document import Document, Mention

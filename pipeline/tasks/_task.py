@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from pipeline.base.errors import UserError
 from pipeline.config import Params
-from pipeline.corpus.download import cached_files
-from pipeline.corpus.sources import Repository
+from pipeline.corpus.sources import Repository, cached_files
 from pipeline.inference.scorer import CannotDoError as CannotDoError
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.ratios import Ratio
@@ -63,12 +62,12 @@ class Options:
         count = min(self.limit or len(items), len(items))
         return [items[index * len(items) // count] for index in range(count)]
 
-    def resampled_by(self, groups: ArrayLike) -> "Sample":
+    def resampled_by(self, groups: ArrayLike) -> "ItemBootstrap":
         """`groups` says for each row what it is drawn with, such as its document."""
-        return Sample(np.asarray(groups), self.params.report)
+        return ItemBootstrap(np.asarray(groups), self.params.report)
 
 
-class Sample(Bootstrap):
+class ItemBootstrap(Bootstrap):
     def mean(self, values: ArrayLike, as_perplexity: bool = False) -> Estimate:
         """Over the rows that are not NaN."""
         rows = np.asarray(values, float)

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.corpus.collect import read_documents
-from pipeline.corpus.download import cached_corpus
-from pipeline.corpus.sources import KNOWN_SOURCES, PublishedSource, load_source
-from pipeline.scoring.continuations import Place
+from pipeline.corpus.sources import KNOWN_SOURCES, PublishedSource, cached_corpus, load_source
+from pipeline.scoring.continuations import PlaceInText
 from pipeline.scoring.held_out import held_out
 from pipeline.tasks._task import Data, Figure, Options, Subject
-from pipeline.text.phrases import phrase_start
+from pipeline.text.rules import phrase_start
 from pipeline.text.texts import Text, under_rules
 
 DATA = Data(
@@ -32,7 +31,7 @@ _NEW = ""
 
 
 class Blank(NamedTuple):
-    place: Place
+    place: PlaceInText
     answer: str  # `_NEW` for a referent that has not come up yet, and so in `guesses`
     guesses: list[str]
 
@@ -85,4 +84,4 @@ def _blanks(number: int, text: Text, people: dict[str, dict[str, list[str]]]) ->
         known = {each.label for each in document.mentions if each.last < start}
         ((answer, guesses),) = answers.items()
         answer, *guesses = (each if each in known else _NEW for each in (answer, *guesses))
-        yield Blank(Place(number, start), answer, guesses)
+        yield Blank(PlaceInText(number, start), answer, guesses)

@@ -20,7 +20,7 @@ _MOST_CANDIDATES = 30  # the latest; each costs a model a reading
 _OPENING_QUOTES = ("\u201c", "\u2018", "``", "`")
 
 
-class Candidate(NamedTuple):
+class RankedMention(NamedTuple):
     document: int
     slot: tuple[int, int]
     recency: int  # 0 for the latest mention; the true one comes last if it is not among them
@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
     texts: list[Text] = []
-    candidates: list[Candidate] = []
+    candidates: list[RankedMention] = []
     for number, document in enumerate(documents(model, options)):
         for _, text in passages(model, document):
             candidates += _candidates(number, len(texts), text)
@@ -95,7 +95,7 @@ def _openings(document: Document) -> set[int]:
     return found
 
 
-def _candidates(document: int, number: int, text: Text) -> Iterator[Candidate]:
+def _candidates(document: int, number: int, text: Text) -> Iterator[RankedMention]:
     words, gaps, openings = text.document.words, text.gaps(), _openings(text.document)
     inside = {word for index, word in enumerate(words) if index not in openings}
     earlier: dict[tuple[int, tuple[str, ...]], list[str]] = {}  # the latest last, with its gaps
@@ -111,7 +111,7 @@ def _candidates(document: int, number: int, text: Text) -> Iterator[Candidate]:
         for recency, ((other, wording), own) in enumerate(listed.items() if earlier else ()):
             facts = other == entity, wording == true, is_repeated
             continuation = Continuation(number, first, wording, own, other)
-            yield Candidate(document, (number, first), recency, *facts, continuation)
+            yield RankedMention(document, (number, first), recency, *facts, continuation)
         if needs_capital and head not in inside and head != "I":  # so it is no name
             head = head[:1].lower() + head[1:]
         earlier.pop((entity, (head, *rest)), None)

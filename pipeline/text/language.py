@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from pipeline.text.forms import FUNCTION_WORDS
-from pipeline.text.typography import as_typed
+from pipeline.text.spacing import as_typed
 
 # Common in German, Dutch, the Nordic and Romance languages, Polish, Czech, Finnish, Turkish or
 # Indonesian, and neither English words nor common in names.

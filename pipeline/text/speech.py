@@ -36,7 +36,7 @@ _LONGEST_GREETING = 10  # words, of a letter's first line and of its last
 _MOST_SINGLE_SPEECHES = 4  # of a script in which nobody speaks twice
 _SCRIPT = 0.35  # in a play or a transcript, at least this share of the paragraphs have labels
 
-Span = tuple[int, int]
+WordRange = tuple[int, int]
 
 
 class Speech(NamedTuple):
@@ -45,8 +45,8 @@ class Speech(NamedTuple):
     first: int
     last: int
     goes_on: bool = False  # it continues the speech before it, in a new paragraph
-    label: Span | None = None  # the speaker's name before it, in a play or a transcript
-    inner: tuple[Span, ...] = ()  # quotations and stage directions inside it
+    label: WordRange | None = None  # the speaker's name before it, in a play or a transcript
+    inner: tuple[WordRange, ...] = ()  # quotations and stage directions inside it
 
 
 def speeches(document: Document) -> list[Speech]:
@@ -77,7 +77,7 @@ class _Quotations:
         found = (each for each in self._within(0, len(self._words)) if self._is_spoken(each))
         return [each._replace(inner=self.inside(each)) for each in found]
 
-    def inside(self, speech: Speech) -> tuple[Span, ...]:
+    def inside(self, speech: Speech) -> tuple[WordRange, ...]:
         """Return the quotations inside `speech`."""
         start = speech.first + (not speech.label)
         stop = speech.last + (self._words[speech.last] != _closer(self._words[speech.first]))
@@ -168,7 +168,7 @@ def _closer(opener: str) -> str:
 
 
 def _letters(
-    words: Sequence[str], paragraphs: Sequence[Span], quoted: Sequence[Speech]
+    words: Sequence[str], paragraphs: Sequence[WordRange], quoted: Sequence[Speech]
 ) -> Iterator[Speech]:
     """Yield the paragraphs of each letter that stands without marks, from "Dear" to a signature."""
     opening = None
@@ -186,7 +186,7 @@ def _letters(
             opening = None
 
 
-def _signature(words: Sequence[str], start: int, stop: int) -> Span | None:
+def _signature(words: Sequence[str], start: int, stop: int) -> WordRange | None:
     """Return the name that ends a paragraph such as "Yours ever, Ann.", or is all of it."""
     last = stop - 1 - (words[stop - 1] == ".")
     first = last + 1
@@ -196,7 +196,7 @@ def _signature(words: Sequence[str], start: int, stop: int) -> Span | None:
     return (first, last) if is_set_off and 0 <= last - first < _LONGEST_LABEL else None
 
 
-def _after_dashes(words: Sequence[str], paragraphs: Sequence[Span]) -> Iterator[Speech]:
+def _after_dashes(words: Sequence[str], paragraphs: Sequence[WordRange]) -> Iterator[Speech]:
     """Yield the paragraphs that open with a dash, without their tags such as "said Nora"."""
     for start, stop in paragraphs:
         if stop - start < 3 or words[start] not in DASHES or not words[start + 1][0].isupper():
@@ -222,7 +222,7 @@ def _is_tag(words: Sequence[str]) -> bool:
     return verb in SPEECH_VERBS - {"say", "told", "thought", "called", "spoke"}
 
 
-def _labelled(document: Document, paragraphs: Sequence[Span]) -> Iterator[Speech]:
+def _labelled(document: Document, paragraphs: Sequence[WordRange]) -> Iterator[Speech]:
     """Yield the speeches of a play or a transcript. Any other text has none."""
     words = document.words
     labels = {start: _label_at(document, start, stop) for start, stop in paragraphs}
@@ -256,11 +256,11 @@ def _labelled(document: Document, paragraphs: Sequence[Span]) -> Iterator[Speech
             label = None
 
 
-def _folded(words: Sequence[str], span: Span) -> str:
+def _folded(words: Sequence[str], span: WordRange) -> str:
     return " ".join(words[span[0] : span[1] + 1]).casefold()
 
 
-def _label_at(document: Document, start: int, stop: int) -> tuple[Span, int] | None:
+def _label_at(document: Document, start: int, stop: int) -> tuple[WordRange, int] | None:
     """Return the name that opens a paragraph as a label does, and the place of what follows."""
     words, breaks = document.words, document.line_breaks or {}
     first = start + (words[start] in ("_", "*"))
@@ -286,7 +286,7 @@ def _label_at(document: Document, start: int, stop: int) -> tuple[Span, int] | N
     return (label, place + 1) if words[place : place + 1] in (["."], [":"]) else None
 
 
-def _directions(words: Sequence[str], start: int, stop: int) -> tuple[Span, ...]:
+def _directions(words: Sequence[str], start: int, stop: int) -> tuple[WordRange, ...]:
     """Return what stands in square or round brackets."""
     found, opened = [], None
     for place in range(start, stop):

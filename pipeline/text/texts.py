@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.config import MentionParams
 from pipeline.text.document import Document
 from pipeline.text.rules import RuledMention, apply_rules
-from pipeline.text.typography import as_typed
+from pipeline.text.spacing import as_typed
 
 
 class WordStyle(Protocol):

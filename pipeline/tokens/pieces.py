@@ -16,7 +16,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from pipeline.base.errors import UserError
 from pipeline.base.files import check_format, write_json
-from pipeline.corpus.stored import stored_documents
+from pipeline.corpus.tables import stored_documents
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 2

@@ -5,12 +5,12 @@ import numpy as np
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import Spacing
 
-Rows = dict[str, np.ndarray]
+ColumnArrays = dict[str, np.ndarray]
 
 
 def to_words(
-    document: EncodedDocument, rows: Rows, breaks_off: bool, space_correction: bool
-) -> Rows:
+    document: EncodedDocument, rows: ColumnArrays, breaks_off: bool, space_correction: bool
+) -> ColumnArrays:
     """A row per word, from the forecast before each token and the one after the last.
 
     `nll` and `end_nll`, of the word and of a sentence's end after it, are sums over tokens with a

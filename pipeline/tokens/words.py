@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.base.errors import UserError
 from pipeline.base.files import check_format, read_json, write_json
 from pipeline.config import VocabParams
-from pipeline.corpus.stored import stored_documents
+from pipeline.corpus.tables import stored_documents
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 1

@@ -13,17 +13,17 @@ from pipeline.base.files import atomic_file
 
 log = logging.getLogger(__name__)
 
-History = list[dict[str, float]]
+EpochRows = list[dict[str, float]]
 
 
-def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], history: History) -> None:
+def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], history: EpochRows) -> None:
     # safetensors refuses tensors that share memory, as tied weights do.
     copies = {name: value.to("cpu", copy=True) for name, value in tensors.items()}
     with atomic_file(path) as draft:
         draft.write_bytes(save(copies, {"history": json.dumps(history)}))
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], History] | None:
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], EpochRows] | None:
     if not path.exists():
         return None
     try:

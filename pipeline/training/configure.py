@@ -32,7 +32,7 @@ from pipeline.config import (
     TrainSettings,
     check_limits,
 )
-from pipeline.corpus.overlap import Split, refuse_shared_passage
+from pipeline.corpus.overlap import StoredSplit, refuse_shared_passage
 from pipeline.inference.runtime import check_processes, choose_device, own_models_device
 from pipeline.models.core.kinds import model_class
 from pipeline.project.code_digest import code_digest, training_files
@@ -85,9 +85,11 @@ def planned_runs(params: Params, vectors: Path) -> list[RunSettings]:
     runs = [_with_corpora(with_inputs(run, digests), layout.CORPORA) for run in runs]
     runs = with_twins_marked(runs, params)
     for held_out in params.corpora_for("dev"):
-        dev = Split(layout.CORPORA / held_out, "dev", f"corpora.{held_out}")
+        dev = StoredSplit(layout.CORPORA / held_out, "dev", f"corpora.{held_out}")
         for name in params.corpora_for("pretrain", "train"):
-            refuse_shared_passage(Split(layout.CORPORA / name, "train", f"corpora.{name}"), dev)
+            refuse_shared_passage(
+                StoredSplit(layout.CORPORA / name, "train", f"corpora.{name}"), dev
+            )
     return runs
 
 

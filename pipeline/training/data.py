@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.backbones.core.base import Reader, backbone_class
+from pipeline.backbones.core.base import TokenReader, backbone_class
 from pipeline.base import layout
 from pipeline.config import CorpusInUse, RunSettings, stored_split
-from pipeline.corpus.overlap import Split, split_digests
+from pipeline.corpus.overlap import StoredSplit, split_digests
 from pipeline.models.core.kinds import model_class
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.loading import VOCABULARY_FILE, pieces_from
@@ -56,7 +56,7 @@ def files_read(run: RunSettings, inputs: Inputs) -> list[Path]:
 
 
 def load_data(
-    run: RunSettings, seed: int, inputs: Inputs, vocabulary: Tokeniser, backbone: Reader
+    run: RunSettings, seed: int, inputs: Inputs, vocabulary: Tokeniser, backbone: TokenReader
 ) -> TrainingData:
     train, dev = (load_split(inputs.corpus, split, vocabulary) for split in ("train", "dev"))
     train = share_of(train, run.train.corpus_share, seed)
@@ -82,7 +82,7 @@ def learned_digests(run: RunSettings, inputs: Inputs) -> np.ndarray:
     more = (
         inputs.corpora / each.name for each in run.corpora if each.role in ("pretrain", "train")
     )
-    return split_digests(*(Split(corpus, "train") for corpus in (inputs.corpus, *more)))
+    return split_digests(*(StoredSplit(corpus, "train") for corpus in (inputs.corpus, *more)))
 
 
 def share_of(documents: Documents, share: float, seed: int) -> Documents:

@@ -1,29 +1,104 @@
 """The train stage: epochs until the cap or until patience runs out, keeping the best."""
 
+import hashlib
+import heapq
+import json
 import logging
 import math
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from pipeline.base.errors import UserError
+from pipeline.base.files import file_digest
 from pipeline.config import ModelSettings, RunSettings
 from pipeline.inference.gold import read_windows, score_gold
 from pipeline.inference.model_folder import TrainedModel, save_model
+from pipeline.kernels import arithmetic
 from pipeline.measures.ratios import paper_metrics, perplexity
 from pipeline.models.core.kinds import build_model, model_class
 from pipeline.models.core.language_model import LanguageModel
+from pipeline.project.code_digest import code_digest, training_files
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.vectors import load_vectors
-from pipeline.training import resuming
-from pipeline.training.batches import shuffled_order
+from pipeline.training.checkpoints import EpochRows, read_checkpoint, write_checkpoint
 from pipeline.training.data import Inputs, files_read, learned_digests, load_data, tokeniser_of
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
+
+
+# MERGED: The order in which an epoch reads its documents.
+def shuffled_order(
+    sizes: Sequence[int], lanes: int, window: int, generator: np.random.Generator
+) -> list[int]:
+    """A random order of the documents in which all lanes run dry at about the same step.
+
+    After a plain shuffle an epoch ends with many updates on one or two documents, just before
+    the model is scored.
+    """
+    steps = [-(-size // window) for size in sizes]
+    shares: list[tuple[int, int, list[int]]] = [(0, lane, []) for lane in range(lanes)]
+    for index in sorted(generator.permutation(len(sizes)).tolist(), key=lambda i: -steps[i]):
+        load, lane, share = shares[0]  # the longest document goes to the emptiest lane
+        share.append(index)
+        heapq.heapreplace(shares, (load + steps[index], lane, share))
+    starts = []
+    for _, lane, share in shares:
+        generator.shuffle(share)
+        times = accumulate((steps[index] for index in share), initial=0)
+        starts += [(time, lane, index) for time, index in zip(times, share, strict=False)]
+    return [index for _, _, index in sorted(starts)]
+
+
+# MERGED: Where training stood after its latest epoch, so that a kill loses one epoch at most.
+@dataclass
+class Progress:
+    history: EpochRows
+    best_weights: dict[str, Tensor]
+
+
+def training_key(run: RunSettings, seed: int, data: list[Path], group: ProcessGroup) -> str:
+    """A hash of all that decides the trained bytes: settings, data, code and arithmetic."""
+    facts = (
+        run.model_dump(exclude_defaults=True),
+        seed,
+        [file_digest(path) for path in data],
+        code_digest(training_files(run)),
+        (torch.__version__, torch.get_num_threads(), group.device.type, group.size),
+        arithmetic(),
+    )
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+
+
+def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
+    tensors = {f"model/{name}": value for name, value in trainer.model.state_dict().items()}
+    for kind, values in trainer.moments.items():
+        tensors |= {f"adam/{kind}/{index}": value for index, value in enumerate(values)}
+    return tensors
+
+
+def save_checkpoint(path: Path, trainer: Trainer, progress: Progress) -> None:
+    best = {f"best/{name}": value for name, value in progress.best_weights.items()}
+    write_checkpoint(path, _live_tensors(trainer) | best, progress.history)
+
+
+def restore_checkpoint(path: Path, trainer: Trainer, group: ProcessGroup) -> Progress:
+    """Put `trainer` where rank zero's checkpoint left off. Without one, nothing changes."""
+    saved = group.from_rank_zero(read_checkpoint(path) if group.is_rank_zero else None)
+    if saved is None:
+        return Progress([], {})
+    tensors, history = saved
+    for name, value in _live_tensors(trainer).items():
+        value.copy_(tensors[name])
+    return Progress(history, {name: tensors[f"best/{name}"] for name in trainer.model.state_dict()})
+
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +115,7 @@ def train_run(
     group: ProcessGroup,
 ) -> None:
     vocabulary = tokeniser_of(run, inputs)
-    key = resuming.training_key(run, seed, files_read(run, inputs), group)
+    key = training_key(run, seed, files_read(run, inputs), group)
     folder = checkpoint_root / f"{run.name}-{seed}-{key}"
 
     def new_model(settings: ModelSettings) -> LanguageModel:
@@ -127,7 +202,7 @@ def _fit(
 ) -> list[dict[str, float]]:
     """Leave the best epoch's weights on `model`, and return a row per epoch."""
     name, trainer = f"{run.name}-{seed}", Trainer(model, run.train, group)
-    progress = resuming.restore_checkpoint(checkpoint, trainer, group)
+    progress = restore_checkpoint(checkpoint, trainer, group)
     history = progress.history
     if history and group.is_rank_zero:
         log.info("%s resumes after epoch %d", name, len(history))
@@ -145,7 +220,7 @@ def _fit(
                     key: value.clone() for key, value in model.state_dict().items()
                 }
         if group.is_rank_zero:
-            resuming.save_checkpoint(checkpoint, trainer, progress)
+            save_checkpoint(checkpoint, trainer, progress)
             shown = "  ".join(f"{key} {row[key]:#.4g}" for key in _LOGGED if key in row)
             log.info("%s epoch %2d  %s", name, epoch, shown)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from pipeline.config import TrainSettings
-from pipeline.inference.windows import WindowMaker, schedule
+from pipeline.inference.gold import WindowMaker, schedule
 from pipeline.models.core.language_model import LanguageModel, WindowEnd
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument

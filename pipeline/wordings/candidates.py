@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.inference.referents import Question
+from pipeline.inference.scorer import Question
 from pipeline.text.forms import (
     DETERMINERS,
     FORM_WORDS,
@@ -23,11 +23,19 @@ from pipeline.text.forms import (
     wording_of,
 )
 from pipeline.text.texts import Text
-from pipeline.wordings.agreement import HE, IT, THEY, Agreement, read_agreement
-from pipeline.wordings.calls import tokens_at, wanted_of
+from pipeline.wordings.calls import MATCHES, phrase_of, tokens_at, wanted_of
 from pipeline.wordings.discourse import SALIENCE
-from pipeline.wordings.entities import AGREEMENT, CALL_FACTS, Entities, fact_vector
-from pipeline.wordings.matching import MATCHES, phrase_of
+from pipeline.wordings.entities import (
+    AGREEMENT,
+    CALL_FACTS,
+    HE,
+    IT,
+    THEY,
+    Agreement,
+    EntityTracker,
+    fact_vector,
+    read_agreement,
+)
 from pipeline.wordings.reader import THIRD_PERSONS, Expected, FormReader, Tokens, Wanted
 
 ROW_FEATURES = (
@@ -56,7 +64,7 @@ _LEAST_MASS = 2e-5  # a less likely token counts as any other word, which spares
 _ROWS_AT_ONCE, _PLACES_AT_ONCE = 20_000, 200
 
 
-class Candidates(NamedTuple):
+class CandidateArrays(NamedTuple):
     """Arrays. Each that ends in a unit's name holds indices of such units."""
 
     rows: np.ndarray  # [R, ROW_FEATURES]
@@ -78,7 +86,7 @@ class Candidates(NamedTuple):
 class Batch(NamedTuple):
     questions: list[int]
     entities: list[list[int]]  # of each question, after the new one
-    candidates: Candidates
+    candidates: CandidateArrays
 
 
 class Reading(NamedTuple):
@@ -110,7 +118,7 @@ def _start_read(tokens: Tokens, expected: Expected) -> Tokens:
 
 
 def _noun_forms(
-    entities: Entities,
+    entities: EntityTracker,
     reader: FormReader,
     first_tokens: np.ndarray,
     expected: Expected,
@@ -174,7 +182,7 @@ def _probability_of_rest(start: Tokens, expected: Expected) -> float:
 
 
 def _may_be_a_name(
-    start: Tokens, entities: Entities, reader: FormReader, starts_sentence: bool
+    start: Tokens, entities: EntityTracker, reader: FormReader, starts_sentence: bool
 ) -> bool:
     """Return whether a form whose first token spells a function word stands for its calls.
 
@@ -194,7 +202,11 @@ def said_pronoun(said: Wording | None, following: Sequence[str]) -> Pronoun | No
 
 
 def _matches(
-    entities: Entities, words: Sequence[str], said: Wording, own: Agreement, salience: np.ndarray
+    entities: EntityTracker,
+    words: Sequence[str],
+    said: Wording,
+    own: Agreement,
+    salience: np.ndarray,
 ) -> np.ndarray:
     """Return [row, MATCH_FEATURES] for a given noun phrase."""
     phrase = phrase_of(words, said)
@@ -229,13 +241,13 @@ def _matches(
 
 
 def _candidates(
-    entities: Entities,
+    entities: EntityTracker,
     gaps: Sequence[str],
     question: Question,
     reading: Reading,
     expected: Expected,
     whole_phrase: bool,
-) -> Candidates:
+) -> CandidateArrays:
     discourse, place, reader = entities.discourse, question.word, reading.reader
     entities.read_to(place)
     salience, agreement = discourse.salience(place), entities.agreement()
@@ -272,7 +284,7 @@ def _candidates(
         )
         said_form = max(forms, key=lambda form: len(nouns.starts[form - 1]), default=0)
         matches = _matches(entities, question.wording, said, reading.agreement[said], salience)
-    return Candidates(
+    return CandidateArrays(
         rows=np.column_stack(
             [salience, agreement, is_beside, share, salience[:, 0] * whole_phrase]
         ),
@@ -295,18 +307,18 @@ def _candidates(
     )
 
 
-def _joined(parts: Sequence[Candidates]) -> Candidates:
+def _joined(parts: Sequence[CandidateArrays]) -> CandidateArrays:
     offsets = {
         "place": range(len(parts)),
         "row": np.cumsum([0, *(len(each.rows) for each in parts)]),
         "form": np.cumsum([0, *(len(each.forms) for each in parts)]),
     }
     arrays = []
-    for name, own in zip(Candidates._fields, zip(*parts, strict=True), strict=True):
+    for name, own in zip(CandidateArrays._fields, zip(*parts, strict=True), strict=True):
         shifts: Iterable[int] = offsets.get(name.rpartition("_")[2], [0] * len(parts))
         joined = np.concatenate([each + shift for each, shift in zip(own, shifts, strict=False)])
         arrays.append(joined.astype(np.float32) if joined.dtype.kind == "f" else joined)
-    return Candidates(*arrays)
+    return CandidateArrays(*arrays)
 
 
 def nouns_in(texts: Iterable[Text]) -> set[Wording]:
@@ -338,10 +350,10 @@ def batches(
     asked: dict[tuple[int, int], list[int]] = {}
     for number, question in enumerate(questions):
         asked.setdefault(question[:2], []).append(number)
-    waiting, rows = list[tuple[int, list[int], Candidates]](), 0
+    waiting, rows = list[tuple[int, list[int], CandidateArrays]](), 0
     for text, places in groupby(reading.expected, lambda each: each[0][0]):
         entities, gaps = (
-            Entities(texts[text], reading.reader, reading.agreement),
+            EntityTracker(texts[text], reading.reader, reading.agreement),
             texts[text].gaps(),
         )
         for place, expected in places:

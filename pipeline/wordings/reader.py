@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 
-from pipeline.backbones._windows import Window
+from pipeline.backbones._windows import ContextWindow
 from pipeline.base.terminal import progress
 from pipeline.text.forms import FORM_WORDS, ends_sentence, is_content
 from pipeline.text.texts import Text
@@ -26,7 +26,7 @@ _MARGIN = 8  # words that are split again, so that their last is cut as in a tex
 Tokens = tuple[int, ...]
 
 
-class Branch(NamedTuple):
+class WordingPrefix(NamedTuple):
     """The first tokens of a wording, which the model reads on to tell it from others."""
 
     after_article: bool
@@ -38,7 +38,7 @@ class Wanted(NamedTuple):
 
     first_tokens: np.ndarray  # sorted, of the words by which its entities are called
     next_tokens: Mapping[Tokens, Sequence[int]]  # what may follow each start of such a wording
-    branches: Mapping[int, Sequence[Branch]]  # by place
+    branches: Mapping[int, Sequence[WordingPrefix]]  # by place
 
 
 class Expected(NamedTuple):
@@ -114,7 +114,7 @@ class FormReader:
         written = {n: (texts[n].plain_words(), texts[n].gaps()) for n in {n for n, _ in places}}
         split = {n: self._tokens.split(*each) for n, each in written.items()}
         for start in range(0, len(places), _PLACES_AT_ONCE):
-            found, windows, uses = list[Expected](), list[Window](), list[_Use]()
+            found, windows, uses = list[Expected](), list[ContextWindow](), list[_Use]()
             for text, place in places[start : start + _PLACES_AT_ONCE]:
                 (words, gaps), first_tokens = written[text], wanted[text].first_tokens
                 before = self._tokens_before(words, gaps, *split[text], place)
@@ -156,14 +156,14 @@ class FormReader:
             read = np.array(self.tokens_of("\n", ""))
         return np.append(self._start, read)
 
-    def _window(self, before: np.ndarray, added: Tokens, wanted: int) -> Window:
+    def _window(self, before: np.ndarray, added: Tokens, wanted: int) -> ContextWindow:
         """Return the window that ends in `added`, and wants its last `wanted` states."""
         tokens = np.append(before, added).astype(np.int32)
         last = self._network.windows(tokens, len(tokens) - 1)[-1].tokens
-        return Window((last if len(last) >= wanted else tokens[-wanted:]).copy(), wanted)
+        return ContextWindow((last if len(last) >= wanted else tokens[-wanted:]).copy(), wanted)
 
     @torch.inference_mode()
-    def _fill(self, windows: Sequence[Window], uses: Sequence["_Use"]) -> None:
+    def _fill(self, windows: Sequence[ContextWindow], uses: Sequence["_Use"]) -> None:
         """Read the windows, and put each wanted state's probabilities where its use says."""
         for places, rows, states in self._network.states(windows):
             all_probs = self._network.logits(states).softmax(1).cpu()

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.base.errors import UserError, called
-from pipeline.inference.referents import Forecast, Question
+from pipeline.inference.scorer import Question, ReferentForecast
 from pipeline.text.forms import wording_of
 from pipeline.text.language import is_english
 from pipeline.text.texts import Text
-from pipeline.wordings.agreement import read_agreement
 from pipeline.wordings.candidates import batches, nouns_in, read, said_pronoun
-from pipeline.wordings.entities import Entities
+from pipeline.wordings.entities import EntityTracker, read_agreement
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
-from pipeline.wordings.weights import Weights
+from pipeline.wordings.terms import Weights
 
 if TYPE_CHECKING:
     from pipeline.backbones._network import Network
@@ -53,7 +52,7 @@ class WordingReferents:
         agreement = read_agreement(self.reader, nouns_in(texts))
         found = []
         for text, place, wording in questions:
-            entities = Entities(texts[text], self.reader, agreement)
+            entities = EntityTracker(texts[text], self.reader, agreement)
             entities.read_to(place)
             pronoun = said_pronoun(wording_of(wording), texts[text].document.words[place + 1 :])
             found.append(entities.agreeing(pronoun, place) if pronoun else None)
@@ -61,7 +60,7 @@ class WordingReferents:
 
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
-    ) -> Iterator[Forecast]:
+    ) -> Iterator[ReferentForecast]:
         """It has no `p_mention`: a likely "the" or "it" need not start one."""
         require_english(texts)
         weights = self._weights.tensors()
@@ -75,4 +74,4 @@ class WordingReferents:
                 numbers, entities, *parts, strict=True
             ):
                 joint = given_wording if questions[number].wording else prior
-                yield Forecast(number, known, joint / joint.sum(), np.nan, p_pronoun)
+                yield ReferentForecast(number, known, joint / joint.sum(), np.nan, p_pronoun)

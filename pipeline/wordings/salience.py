@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
-from pipeline.inference.referents import answer_row
+from pipeline.inference.scorer import answer_row
 from pipeline.text.texts import Text
 from pipeline.wordings.discourse import SALIENCE, Discourse
 

@@ -19,7 +19,7 @@ from pipeline.inference.marginal import FilterSettings, score_marginal
 from pipeline.inference.model_folder import load_model_folder
 from pipeline.inference.stepping import Step, walk
 from pipeline.models.core.kinds import build_model
-from pipeline.project.presets import more_runs
+from pipeline.project.template import more_runs
 from pipeline.report.results import load_results
 from pipeline.tokens.aligned import LONGEST_MENTION
 from pipeline.tokens.encoding import by_word, outline_of

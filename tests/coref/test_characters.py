@@ -10,14 +10,14 @@ from scipy.special import expit
 import pipeline
 from pipeline.coref import linking
 from pipeline.coref.bearers import one_bearer_each, with_short_names_joined
-from pipeline.coref.confidence import calibration_error, outcomes, platt_scaling
+from pipeline.coref.evaluation import calibration_error, outcomes, platt_scaling
 from pipeline.coref.findings import Findings
 from pipeline.coref.names import Name, name_of
+from pipeline.coref.spans import turns
 from pipeline.scoring.annotation import Found, mention_rows
 from pipeline.scoring.characters import entity_table, name_for
 from pipeline.scoring.pronouns import her_is_possessive, without_pronouns
 from pipeline.text.document import Document
-from pipeline.text.quotations import turns
 from pipeline.text.raw import marked_text
 
 

@@ -15,11 +15,10 @@ import torch
 import pipeline
 from pipeline.coref import training
 from pipeline.coref.annotator import Annotator
-from pipeline.coref.antecedents import Antecedents
 from pipeline.coref.linking import Links
-from pipeline.coref.resolver import PassageScores
+from pipeline.coref.resolver import Antecedents, PassageScores
 from pipeline.corpus.collect import read_documents
-from pipeline.scoring.reranking import Candidates, reranking_table
+from pipeline.scoring.reranking import RankedClusterings, reranking_table
 from pipeline.text.document import Document, Mention
 from tests.helpers import cli, params_with, prepare, released_model, tiny_project
 from tests.tiny_networks import TEXT, resolver_entry, save_causal, save_encoder
@@ -276,7 +275,7 @@ def test_rerankings_weight_is_set_on_the_development_split_alone():
     def lists(second_is_right):
         right, wrong = np.ones((4, 2, 2)), np.tile([0.0, 1.0], (4, 2, 1))
         counts = np.stack([wrong, right] if second_is_right else [right, wrong])
-        return [Candidates(np.array([0, -1.0]), np.array([-9, -6.0]), counts)] * 3
+        return [RankedClusterings(np.array([0, -1.0]), np.array([-9, -6.0]), counts)] * 3
 
     report = params_with().report
     table = reranking_table(lists(True), lists(False), report)

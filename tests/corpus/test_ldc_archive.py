@@ -6,7 +6,7 @@ import tarfile
 import pandas as pd
 import pytest
 
-from pipeline.corpus.skeletons import tree_leaves
+from pipeline.corpus.ldc_archive import tree_leaves
 from tests.helpers import cli, tiny_project
 
 ANNOTATIONS = "ontonotes-release-5.0/data/files/data/english/annotations"

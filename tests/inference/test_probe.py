@@ -7,8 +7,7 @@ import pytest
 import torch
 
 import pipeline
-from pipeline.coref.antecedents import AntecedentScorer
-from pipeline.coref.resolver import Resolver
+from pipeline.coref.resolver import AntecedentScorer, Resolver
 from pipeline.models import entitynlm, setlm
 from pipeline.models.core.values import Decisions
 from tests.helpers import ROOT

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
+from pipeline.inference.evaluate import score_greedy
 from pipeline.inference.gold import SumsOutItself, read_windows, score_gold
-from pipeline.inference.greedy import score_greedy
 from pipeline.models._entity_tokens import EntityTokens
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
 from pipeline.training.process_group import ProcessGroup

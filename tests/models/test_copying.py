@@ -8,7 +8,7 @@ import torch
 
 from pipeline.inference.gold import read_windows, score_gold
 from pipeline.inference.marginal import FilterSettings, score_marginal
-from pipeline.project.presets import more_runs
+from pipeline.project.template import more_runs
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
 from tests.helpers import SPAN, small_documents, small_model, small_run
 

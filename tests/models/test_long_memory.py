@@ -9,7 +9,7 @@ import torch
 
 from pipeline.base.errors import UserError
 from pipeline.inference.gold import exact_losses, read_windows, score_gold
-from pipeline.project.presets import more_runs
+from pipeline.project.template import more_runs
 from tests.helpers import SPAN, VOCABULARY_SIZE, small_documents, small_model
 
 

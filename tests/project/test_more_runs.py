@@ -15,7 +15,7 @@ from pipeline.base.errors import UserError
 from pipeline.base.validation import read_yaml
 from pipeline.bench.training import measure as training_speed
 from pipeline.config import load_params
-from pipeline.project.presets import more_entries, more_runs
+from pipeline.project.template import more_entries, more_runs
 from pipeline.report.results import load_results
 from pipeline.study import outcomes
 from pipeline.study.experiments import Experiment

@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from pipeline.base.errors import UserError
 from pipeline.project.template import init_project
-from pipeline.stages import _pool
-from pipeline.stages._pool import Job, run_jobs
+from pipeline.stages import side_by_side
+from pipeline.stages.side_by_side import Job, run_jobs
 from tests.helpers import PAPER_RUNS, ROOT, shell, tiny_project
 
 GB = 1 << 30
@@ -25,7 +25,7 @@ def test_the_cores_and_the_memory_bound_the_processes(
     tmp_path, monkeypatch, caplog, cores, memory, at_once
 ):
     monkeypatch.setattr(joblib, "cpu_count", lambda: cores)
-    monkeypatch.setattr(_pool, "available_memory", lambda: memory * GB)
+    monkeypatch.setattr(side_by_side, "available_memory", lambda: memory * GB)
     caplog.set_level("INFO", "pipeline")
     inner = Job("inner", (tmp_path / "a/inner").mkdir, 1, GB)
     run_jobs([Job(n, (tmp_path / n).mkdir, 1, 2 * GB, inner if n == "a" else None) for n in "abc"])

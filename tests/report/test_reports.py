@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.config import load_params
 from pipeline.measures.bootstrap import Bootstrap
-from pipeline.measures.named import Scores, measure
+from pipeline.measures.named import SeedScores, measure
 from pipeline.measures.units import PERPLEXITY, PROTOCOLS
 from pipeline.report import formats
 from pipeline.report.measures import Measures
@@ -102,7 +102,7 @@ def test_the_two_counts_differ_only_inside_the_mentions_of_a_model_with_lengths(
             np.zeros(5), params_with({"report.mentions_counted_at": counted_at}).report
         )
         found = measure(
-            [Scores(rows | more, pd.DataFrame())], PERPLEXITY, rows["is_end"], bootstrap
+            [SeedScores(rows | more, pd.DataFrame())], PERPLEXITY, rows["is_end"], bootstrap
         )
         return found["recall"].value
 

@@ -8,7 +8,7 @@ import pipeline
 from pipeline.inference.gold import score_gold
 from pipeline.inference.sampling import Drawn, SamplingSettings, continue_prompts
 from pipeline.scoring.passages import choose_passages, judge_start
-from pipeline.text.marks import Span, parse_marks
+from pipeline.text.raw import MarkedSpan, parse_marks
 from pipeline.tokens.encoding import NONE
 from pipeline.tokens.words import END, START, UNKNOWN
 from tests.helpers import ENTITY_MODELS, cli, params_with, small_documents, small_model
@@ -65,7 +65,7 @@ def test_a_badly_marked_prompt_is_refused(finished_project, prompt, told):
 
 
 def test_marks():
-    assert parse_marks(r"[A b]12 \[c\\") == ("A b [c\\", [Span(0, 3, 12)])
+    assert parse_marks(r"[A b]12 \[c\\") == ("A b [c\\", [MarkedSpan(0, 3, 12)])
 
 
 @pytest.mark.parametrize("name", ENTITY_MODELS)

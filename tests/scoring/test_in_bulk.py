@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.inference import pretrained_branches
+from pipeline.inference import pretrained
 from pipeline.inference.gold import score_gold
-from pipeline.project.presets import more_runs
-from pipeline.scoring.continuations import Continuation, Place
+from pipeline.project.template import more_runs
+from pipeline.scoring.continuations import Continuation, PlaceInText
 from pipeline.scoring.model import Model
 from pipeline.text.raw import marked_text, plain_text
 from tests.helpers import cli, prepare, released_model, tiny_project
@@ -112,7 +112,7 @@ def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, n
     p_referent = rows["p_referent"][[m.first for m in text.kept]]
     np.testing.assert_allclose(np.exp(found["log_referent"]), p_referent, rtol=1e-3)
 
-    referents = model.next_referents([text], [Place(0, 8), Place(0, 0)])
+    referents = model.next_referents([text], [PlaceInText(0, 8), PlaceInText(0, 0)])
     assert referents["entity"].fillna(0).tolist() == [0, 1, 2, 0]
     with patch.object(Model, "require_known"):  # the tiny models know few of these words
         expected = model.next_referent(MARKED.partition(" [him]")[0])["probability"]
@@ -120,12 +120,12 @@ def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, n
 
 
 def test_heads_on_one_network_share_its_readings(load, monkeypatch):
-    calls, read = [], pretrained_branches._readings
-    monkeypatch.setattr(pretrained_branches, "_readings", lambda *a: calls.append(1) or read(*a))
+    calls, read = [], pretrained._readings
+    monkeypatch.setattr(pretrained, "_readings", lambda *a: calls.append(1) or read(*a))
     heads = [load(name) for name in ("gpt2_pointer", "gpt2_entity_pointer")]
     asked = [plain_text(0, PLAIN, heads[0].vocabulary, False)], [Continuation(0, 3)]
     apart = [head.log_probabilities(*asked) for head in heads]
-    with pretrained_branches.sharing_readings():
+    with pretrained.sharing_readings():
         assert all(
             head.log_probabilities(*asked).equals(own)
             for head, own in zip(heads, apart, strict=True)

@@ -8,8 +8,8 @@ import torch
 import transformers
 
 import pipeline
-from pipeline.inference import causal_sampling
-from pipeline.inference.causal_sampling import race
+from pipeline.inference import causal_scorer
+from pipeline.inference.causal_scorer import race
 from pipeline.inference.sampling import in_nucleus
 from tests.helpers import cli, released_model
 from tests.tiny_networks import CONFIGS, save_causal
@@ -95,7 +95,7 @@ def test_the_nucleus_is_the_fewest_likeliest_tokens(top_p, kept):
 def test_a_sample_stops_with_its_sentence(folder, monkeypatch, prompt, drawn, expected):
     model = pipeline.load_model(f"hf:{folder}")
     tokens = iter(model.vocabulary.split([drawn + " x x"], [""]).ids.tolist())
-    monkeypatch.setattr(causal_sampling, "race", lambda *_: next(tokens))
+    monkeypatch.setattr(causal_scorer, "race", lambda *_: next(tokens))
     rows = pipeline.generate(model, prompt, samples=1, stop="sentence")
     assert rows["continuation"][0] == expected
     assert next(tokens, None) is not None  # it drew no further than it had to

@@ -8,7 +8,7 @@ import pytest
 
 import pipeline
 from pipeline.text.splitting import split_text
-from pipeline.tokens.spelling import respell
+from pipeline.tokens.texts import respell
 from pipeline.tokens.words import Vocabulary
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli

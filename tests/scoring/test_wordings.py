@@ -14,8 +14,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 import pipeline
 from pipeline.coref.findings import Findings
 from pipeline.corpus.collect import annotated_texts
-from pipeline.inference.referents import Question
-from pipeline.inputs.blanks import without_blank
+from pipeline.inference.scorer import Question
 from pipeline.scoring import coding
 from pipeline.scoring.annotation import Found
 from pipeline.scoring.continuations import Continuation
@@ -23,13 +22,11 @@ from pipeline.scoring.mentions import question_after
 from pipeline.scoring.wordings import refitted
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
-from pipeline.text.marks import Token
-from pipeline.text.raw import marked_text
-from pipeline.wordings import candidates, fitting
+from pipeline.text.raw import Token, marked_text, without_blank
+from pipeline.wordings import candidates, equations
 from pipeline.wordings.equations import predict
-from pipeline.wordings.reader import Branch, Wanted
-from pipeline.wordings.terms import ROLE_OF_PRONOUN, TERMS
-from pipeline.wordings.weights import BUILTIN, Weights
+from pipeline.wordings.reader import Wanted, WordingPrefix
+from pipeline.wordings.terms import BUILTIN, ROLE_OF_PRONOUN, TERMS, Weights
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli, released_model
 from tests.tiny_networks import CONFIGS, save_causal
@@ -93,7 +90,7 @@ def test_the_reader_gives_the_networks_own_probabilities(folder, model):
     reader = model.referents.reader
     text = marked_text(0, "Mary met the miller. She left", model.vocabulary, False, "")
     dog, mary, man = (tokenizer(word).input_ids[0] for word in (" dog", " Mary", " man"))
-    branches = {2: [Branch(False, (mary,))], 5: [Branch(True, (dog, mary))]}
+    branches = {2: [WordingPrefix(False, (mary,))], 5: [WordingPrefix(True, (dog, mary))]}
     following_them = {(mary,): [dog], (dog,): [mary], (dog, mary): [man]}
     wanted = Wanted(np.array([dog, mary]), following_them, branches)
     inside, at_start = reader.expected([text], [(0, 2), (0, 5)], {0: wanted})
@@ -463,7 +460,7 @@ def test_a_model_that_spells_its_pronouns_out_has_no_referents(tmp_path):
 
 
 def test_a_tasks_stage_can_refit_the_weights(model, corpus, monkeypatch):
-    monkeypatch.setattr(fitting, "_LEAST_STEPS", 40)
+    monkeypatch.setattr(equations, "_LEAST_STEPS", 40)
     own = refitted(model, list(annotated_texts(corpus, model.rules)))
     before, after = (pipeline.task("referents", each, on=corpus)["value"] for each in (model, own))
     assert after[1] < before[1] / 2
@@ -474,7 +471,7 @@ def test_tags_tell_a_name_from_a_sentences_first_word():
 
 
 def test_refitted_weights_learn_a_corpus_and_serve_every_command(folder, corpus, monkeypatch):
-    monkeypatch.setattr(fitting, "_LEAST_STEPS", 40)
+    monkeypatch.setattr(equations, "_LEAST_STEPS", 40)
     name, home = f"hf:{folder}", corpus.parents[1]
     cli(home, "fit-referents", name, "--on", corpus, "--limit", 4, "--out", "mine.json")
     assert Weights.load(home / "mine.json").fitted["options"]["documents"] == 4
@@ -499,7 +496,7 @@ def test_refitted_weights_learn_a_corpus_and_serve_every_command(folder, corpus,
 
 
 def test_a_bias_shifts_the_odds_of_a_new_entity(folder, model, corpus, monkeypatch):
-    monkeypatch.setattr(fitting, "_LEAST_STEPS", 1)
+    monkeypatch.setattr(equations, "_LEAST_STEPS", 1)
 
     def log_odds(bias):
         pipeline.fit_referents(model, corpus, out := corpus.parents[1] / "a.json", new_bias=bias)

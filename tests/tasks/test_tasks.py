@@ -18,9 +18,8 @@ from pipeline.scoring.model import Model
 from pipeline.stages.run_task import task_model
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
 from pipeline.text.document import Document
-from pipeline.text.phrases import phrase_start
 from pipeline.text.raw import marked_text
-from pipeline.text.rules import apply_rules
+from pipeline.text.rules import apply_rules, phrase_start
 from tests.corpus.writers import write
 from tests.helpers import ROOT, cli, params_with, released_model, write_params
 from tests.tiny_networks import PLAIN, save_causal

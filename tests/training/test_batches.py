@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.inference.windows import schedule
-from pipeline.training.batches import shuffled_order
+from pipeline.inference.gold import schedule
+from pipeline.training.loop import shuffled_order
 
 sizes = st.lists(st.integers(1, 60), min_size=1, max_size=30)
 

@@ -15,7 +15,7 @@ from pipeline.inference.gold import score_gold
 from pipeline.inference.model_folder import load_model_folder
 from pipeline.measures.ratios import paper_metrics
 from pipeline.tokens.texts import load_split
-from pipeline.training import resuming
+from pipeline.training import loop
 from tests.helpers import ROOT, cli, prepare, tiny_project
 from tests.training.processes import run_apart
 
@@ -116,7 +116,7 @@ def test_a_checkpoint_serves_only_the_run_that_wrote_it(tmp_path, interrupted, m
     elif change == "data":
         project(tmp_path, {"vocab.lowercase": False})
     elif change == "code":
-        monkeypatch.setattr(resuming, "training_files", lambda _: [ROOT / "tests/helpers.py"])
+        monkeypatch.setattr(loop, "training_files", lambda _: [ROOT / "tests/helpers.py"])
     else:
         next((tmp_path / ".checkpoints").rglob("*.safetensors")).write_bytes(b"damaged")
     assert cli(tmp_path, "train", "entitynlm", 1).stderr.count("train_ppl") == 4

@@ -29,7 +29,7 @@ class OutputLayer(NamedTuple):
     is_tuned: bool  # whether gradients go on into the network
 
 
-class Reader(nn.Module, ABC):
+class TokenReader(nn.Module, ABC):
     output_layer: OutputLayer | None = None
     embedding: Any  # a module from tokens to vectors, with a `weight` unless it is pretrained
 
@@ -57,7 +57,7 @@ class Reader(nn.Module, ABC):
         return train, dev
 
 
-class AnyBackbone(Reader):
+class AnyBackbone(TokenReader):
     """What a file in pipeline/backbones defines as `Backbone`."""
 
     title: ClassVar[str]  # its name in reports

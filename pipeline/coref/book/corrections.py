@@ -10,7 +10,7 @@ from pipeline.base.errors import UserError, quoted
 from pipeline.coref.bearers import Bearer, join
 from pipeline.coref.book.story import Candidate, Entity, Story
 from pipeline.coref.names import Name, without_endearments
-from pipeline.text.typography import as_typed
+from pipeline.text.spacing import as_typed
 
 NARRATOR = "narrator"
 _COMPLETE = 0.8  # a table that lists this share of a story's names is taken to list them all
@@ -47,7 +47,7 @@ def wording_key(words: Iterable[str]) -> str:
 
 def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
     """Return what `rows` change in `story`, which has been decided without them."""
-    table = _Table(story, [row for row in rows if _reaches_into(row, story)])
+    table = _CorrectionMatcher(story, [row for row in rows if _reaches_into(row, story)])
     found: dict[str, Correction] = {}
     for row in table.rows:
         if mentions := table.claimed_by(row):
@@ -58,7 +58,7 @@ def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
     return list(found.values())
 
 
-class _Table:
+class _CorrectionMatcher:
     """The user's rows beside the mentions of an uncorrected story. Wordings are held as keys."""
 
     def __init__(self, story: Story, rows: Sequence[NameRow]) -> None:

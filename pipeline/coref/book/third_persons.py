@@ -6,12 +6,189 @@ figures in this file were set on LitBank's development split and on the developm
 """
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
 
-from pipeline.coref.book.relatives import Relatives
+from pipeline.coref.book.nouns import SOLE_RELATION, USUAL_RELATION
 from pipeline.coref.book.story import BY_LINKS, Candidate, Entity, Parties, Story
-from pipeline.coref.book.unnamed import Unnamed
+from pipeline.coref.names import OFFICES, Name
+
+# MERGED: Whom "her father" and "the doctor" mean. The whole story shows that better than one passage.
+_CLEAR = 0.8  # the share of an office's names that its only holder has
+_UNNAMED_VOTE = 0.05  # so that a named relative wins, and an unnamed one is at least always one
+_SURNAME_VOTES = 2
+
+Relation = tuple[Entity, str]  # such as Ann and "father"
+
+
+class Relatives:
+    """Who is whose father, wife and so on, and who holds which office, by the decisions so far."""
+
+    def __init__(self, story: Story, parties: Sequence[Parties]) -> None:
+        self._story, self._holders = story, _holders_of_offices(story)
+        # Each possessor is taken as last decided, since "his" is linked only after "his wife".
+        self._relations = {each: self._relation(each) for each in story.candidates if each.head}
+        self._relatives = self._by_votes(parties)
+
+    def meant_by(self, candidate: Candidate) -> Entity | None:
+        """Return whom such a description usually means, or None for any other mention."""
+        if relation := self._relations.get(candidate):
+            return self._relatives.get(relation)
+        is_definite = self._story.word(candidate.first) == "the"
+        return self._holders.get(candidate.head) if is_definite else None
+
+    def _relation(self, candidate: Candidate) -> Relation | None:
+        """Return Ann and "father" for "Ann's father", and for her "my father"."""
+        if candidate.head not in SOLE_RELATION and candidate.head not in USUAL_RELATION:
+            return None
+        inside = self._story.between(candidate.first, candidate.first + 1)
+        possessor = next((each for each in inside if each.last < candidate.last), None)
+        if not (possessor and possessor.entity and possessor.entity.is_known):
+            return None
+        if not (possessor.person or self._story.is_possessor(possessor)):
+            return None
+        return possessor.entity, SOLE_RELATION.get(candidate.head, candidate.head)
+
+    def _by_votes(self, parties: Sequence[Parties]) -> dict[Relation, Entity]:
+        votes = defaultdict[Relation, defaultdict[Entity, float]](lambda: defaultdict(float))
+        for each in self._story.candidates:
+            relation = self._relations.get(each)
+            if each.basis == "called" and each.head in SOLE_RELATION and each.speech is not None:
+                speaker = parties[each.speech].speaker
+                relation = (speaker, SOLE_RELATION[each.head]) if speaker else None
+            if relation and each.entity and each.entity is not relation[0]:
+                vote = each.confidence if each.entity.is_known else _UNNAMED_VOTE
+                votes[relation][each.entity] += vote
+        for relation, entity in dict.fromkeys(_by_surname(self._story)):
+            # A woman may have her surname from her husband, so it says less about her parents.
+            is_spouse = relation[1] in ("wife", "husband")
+            share = sum(votes[relation].values()) / 2 if is_spouse else 0
+            votes[relation][entity] += _SURNAME_VOTES + share
+        found = {}
+        for relation, own in votes.items():
+            best = max(own, key=own.__getitem__)
+            is_usual = best.is_known and own[best] > sum(own.values()) / 2
+            if is_usual or relation[1] in SOLE_RELATION:
+                found[relation] = best
+        return found
+
+
+def _by_surname(story: Story) -> Iterator[tuple[Relation, Entity]]:
+    """Yield that Mr. and Mrs. Hale are most likely a couple, and the parents of the other Hales."""
+    named = {each.name: each.entity for each in story.candidates if each.name and each.entity}
+    for name, entity in named.items():
+        man, woman = (named.get(Name(title, name.words[-1:])) for title in ("mr", "mrs"))
+        if not (man and woman and (name.title or name.words[1:])):
+            continue
+        if entity is man:
+            yield (man, "wife"), woman
+        elif entity is woman:
+            yield (woman, "husband"), man
+        else:
+            yield from (((entity, "father"), man), ((entity, "mother"), woman))
+
+
+def _holders_of_offices(story: Story) -> dict[str, Entity]:
+    holders = defaultdict[str, Counter[Entity]](Counter)
+    for each in story.candidates:
+        if each.name and each.entity and each.name.title in OFFICES:
+            holders["doctor" if each.name.title == "dr" else each.name.title][each.entity] += 1
+    return {
+        office: entity
+        for office, own in holders.items()
+        for entity, count in own.items()
+        if count > _CLEAR * own.total()
+    }
+
+
+# MERGED: Joining someone who is at first only "the stranger" or "she" to the name that they get later.
+_NEAR = 300  # words
+_ADOPTS = 0.6  # a name takes an unnamed entity in if its links to that have this probability
+_LARGEST_ADOPTED = 30  # mentions; a single link is too little to join more
+# The summed probability of links that ties an unnamed person to a name: the least for one who is
+# described, for one who is only a pronoun, and what each of their mentions adds.
+_TIE, _TIE_OF_PRONOUNS, _TIE_PER_MENTION = 0.4, 0.3, 0.02
+_FROM_A_NAME = 2  # a link from the name itself counts this many times
+_MENTIONS_PER_NAME = 10  # a name that is hardly used is not that of someone who is much mentioned
+_SURE = 0.95  # of a speaker or addressee
+_TALKS = 0.1  # two who talk to each other in more than this share of one's speeches are two
+
+
+class Unnamed:
+    """The unnamed entities of a story, with their mentions so far."""
+
+    def __init__(self, parties: Sequence[Parties]) -> None:
+        self._parties = parties
+        self._mentions = defaultdict[Entity, list[Candidate]](list)
+
+    def add(self, mention: Candidate) -> None:
+        if mention.entity and not mention.entity.is_known:
+            self._mentions[mention.entity].append(mention)
+
+    def adopt(self, name: Candidate) -> None:
+        """Let `name` take in the unnamed entity that it clearly refers back to."""
+        assert name.entity
+        votes = defaultdict[Entity, float](float)
+        for other, probability in name.antecedents:
+            if other.entity and other.entity in self._mentions and name.first - other.last < _NEAR:
+                votes[other.entity] += probability
+        for entity, vote in votes.items():
+            fits = name.entity.may_have_gender(entity.gender) or not name.entity.is_person
+            if vote > _ADOPTS and fits and len(self._mentions[entity]) < _LARGEST_ADOPTED:
+                self._move(entity, name.entity, vote)
+
+    def tie_to_names(self, story: Story) -> None:
+        """Join each unnamed person to the named one to whom all their links together tie them."""
+        talks = Counter(frozenset(each[:2]) for each in self._parties)
+        turns = Counter(party for each in self._parties for party in each[:2])
+        for unnamed, ties in _ties(story).items():
+            mentions, named = self._mentions[unnamed], max(ties, key=ties.__getitem__)
+            least = _TIE if any(each.head for each in mentions) else _TIE_OF_PRONOUNS
+            share = ties[named] / sum(ties.values())
+            is_tied = ties[named] > least + _TIE_PER_MENTION * len(mentions) and share > 0.5
+            are_two = talks[frozenset((unnamed, named))] > _TALKS * turns[unnamed]
+            if is_tied and not are_two and _may_be(unnamed, mentions, named):
+                self._move(unnamed, named, share)
+
+    def _move(self, unnamed: Entity, named: Entity, confidence: float) -> None:
+        for each in self._mentions.pop(unnamed):
+            if not self._is_ruled_out(each, named):
+                each.entity, each.confidence = named, each.confidence * confidence
+                each.beliefs[named] = each.beliefs.get(named, 0) + each.beliefs.pop(unnamed, 0)
+
+    def _is_ruled_out(self, mention: Candidate, named: Entity) -> bool:
+        """Return whether `named` would then speak, or be spoken to, in the third person."""
+        if mention.speech is None:
+            return named.is_narrator
+        is_third = mention.person in ("he", "she") and not mention.is_inner
+        return (
+            is_third and bool(self._parties) and self._parties[mention.speech].include(named, _SURE)
+        )
+
+
+def _ties(story: Story) -> dict[Entity, dict[Entity, float]]:
+    """Return the summed links between each unnamed person and each named one, either way."""
+    ties = defaultdict[Entity, dict[Entity, float]](lambda: defaultdict(float))
+    for candidate in story.candidates:
+        own = candidate.entity
+        if not (own and own.is_person) or candidate.person in ("i", "you", "we", "they"):
+            continue
+        for antecedent, probability in candidate.antecedents:
+            other = antecedent.entity
+            if other and own.is_known != other.is_known and antecedent.person not in ("i", "you"):
+                unnamed, named = (other, own) if own.is_known else (own, other)
+                ties[unnamed][named] += probability * (_FROM_A_NAME if candidate.name else 1)
+    return ties
+
+
+def _may_be(unnamed: Entity, mentions: Sequence[Candidate], named: Entity) -> bool:
+    if named.is_narrator and any(each.speech is None for each in mentions):
+        return False
+    if named.bearer and len(mentions) > _MENTIONS_PER_NAME * (named.bearer.mentions + 2):
+        return False
+    is_one_person = unnamed.is_person and unnamed.gender != "they"
+    return is_one_person and named.is_person and named.may_have_gender(unnamed.gender)
+
 
 _FAR = 300  # words
 _FAR_DESCRIPTION = 0.5  # a link to a person that far back counts this much
@@ -31,10 +208,10 @@ _SAY_NOTHING = ("", "other", "latter", "former")  # heads that do not describe a
 
 def link_third_persons(story: Story, parties: Sequence[Parties]) -> None:
     """Decide every mention that no surer step has. `parties` is empty until speakers are known."""
-    _Linker(story, parties).link()
+    _ThirdPersonLinker(story, parties).link()
 
 
-class _Linker:
+class _ThirdPersonLinker:
     def __init__(self, story: Story, parties: Sequence[Parties]) -> None:
         self._story, self._parties = story, parties
         self._relatives, self._unnamed = Relatives(story, parties), Unnamed(parties)

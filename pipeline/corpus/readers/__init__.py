@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.base.errors import InputError
 from pipeline.corpus.readers import jsonlines
-from pipeline.corpus.readers.blocks import Block, DocumentError, Role, read_blocks
+from pipeline.corpus.readers.blocks import Block, DocumentError, FileRole, read_blocks
 from pipeline.corpus.readers.formats import FORMATS, Format
 from pipeline.corpus.readers.text import read_head
 from pipeline.text.document import ORIGIN, Document, Mention
@@ -21,7 +21,7 @@ def is_model_labelled(path: Path) -> bool:
     return ORIGIN in read_head(path)[:_HEADER_CHARACTERS]
 
 
-def read_file(path: Path, form: str, role: Role = "corpus") -> Iterator[Document | InputError]:
+def read_file(path: Path, form: str, role: FileRole = "corpus") -> Iterator[Document | InputError]:
     """Yield each document, or the fault that breaks it. A fault of the whole file is raised."""
     empty, model_labelled = 0, is_model_labelled(path)
     for document in _parsed(path, FORMATS[form], role):
@@ -42,7 +42,7 @@ def read_file(path: Path, form: str, role: Role = "corpus") -> Iterator[Document
         yield (role == "corpus" and _masking(path, document)) or document
 
 
-def _parsed(path: Path, form: Format, role: Role) -> Iterator[Document | InputError]:
+def _parsed(path: Path, form: Format, role: FileRole) -> Iterator[Document | InputError]:
     blocks = read_blocks(path, form.opener) if form.opener else [(1, jsonlines.whole_file(path))]
     declared = ""
     for line, text in blocks:

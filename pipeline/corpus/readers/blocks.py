@@ -10,7 +10,7 @@ from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.text import read_lines
 
 # What a file is read as. All but a corpus may have masked words.
-Role = Literal["corpus", "skeleton", "key", "response"]
+FileRole = Literal["corpus", "skeleton", "key", "response"]
 
 MOST_TITLE_LINES = 3
 ROW = re.compile(r"^[ \t]*+[^#\n].*", re.MULTILINE)  # neither blank nor a comment
@@ -21,7 +21,7 @@ _BLANKS = re.compile(r"[ \t]+")
 class Block(NamedTuple):
     line: int  # where it starts in its file
     text: str
-    role: Role
+    role: FileRole
     declared: str  # the columns or fields, which a file may name once for all its documents
 
     def lines(self) -> Iterator[tuple[int, str]]:

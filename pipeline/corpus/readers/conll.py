@@ -25,22 +25,22 @@ _ROWS_TO_JUDGE = 20
 _NO_VALUE = frozenset(("", "-", "_"))
 
 
-class Row(NamedTuple):
+class WordLine(NamedTuple):
     number: str
     word: str
     tag: str
     coreference: str
 
 
-def _wordless_row(line: str) -> Row:
-    return Row("0", "_", "", line.split()[-1])
+def _wordless_row(line: str) -> WordLine:
+    return WordLine("0", "_", "", line.split()[-1])
 
 
-def _wide_row(line: str) -> Row | None:
+def _wide_row(line: str) -> WordLine | None:
     if "\t" not in line and line.isascii():  # the usual case, without splitting unused columns
         fields = line.split(None, 5)
         if len(fields) == 6 and fields[2].isdigit():
-            return Row(fields[2], fields[3], fields[4], line.rsplit(None, 1)[1])
+            return WordLine(fields[2], fields[3], fields[4], line.rsplit(None, 1)[1])
     fields = line.rstrip(" \t").split("\t")
     if len(fields) < 5 or not NODE.fullmatch(fields[2]):
         fields = split_on_blanks(line)
@@ -50,10 +50,10 @@ def _wide_row(line: str) -> Row | None:
         parts = split_on_blanks(fields[-1])
         fields[-1:] = ["|".join(parts)] if all(map(_MENTIONS.fullmatch, parts)) else parts
     tag = fields[4].strip(" ") if len(fields) > 5 else ""
-    return Row(fields[2], fields[3].strip(" "), tag, fields[-1])
+    return WordLine(fields[2], fields[3].strip(" "), tag, fields[-1])
 
 
-def _narrow_row(line: str) -> Row | None:
+def _narrow_row(line: str) -> WordLine | None:
     fields = line.split("\t")
     if len(fields) < 3:
         fields = line.strip(" \t").replace("\t", " ").split(" ")
@@ -61,15 +61,15 @@ def _narrow_row(line: str) -> Row | None:
             return None
         fields = [fields[0], " ".join(fields[1:-1]), fields[-1]]
     number, word, cell, *rest = (field.strip(" ") for field in fields)
-    return Row(number, word, "", cell) if NODE.fullmatch(number) and not any(rest) else None
+    return WordLine(number, word, "", cell) if NODE.fullmatch(number) and not any(rest) else None
 
 
-def _numbered_row(line: str) -> Row | None:
+def _numbered_row(line: str) -> WordLine | None:
     fields = _fields(line)
     if len(fields) < 4 or not NODE.fullmatch(fields[0]):
         return None
     tag = fields[2] if len(fields) == 4 else fields[4] if len(fields) > 12 else ""
-    return Row(fields[0], fields[1], tag, fields[-1])
+    return WordLine(fields[0], fields[1], tag, fields[-1])
 
 
 def _fields(line: str) -> list[str]:
@@ -82,7 +82,7 @@ def first_rows(text: str) -> list[str]:
     return [match[0] for match in islice(ROW.finditer(text), _ROWS_TO_JUDGE)]
 
 
-def row_reader(text: str) -> Callable[[str], Row | None]:
+def row_reader(text: str) -> Callable[[str], WordLine | None]:
     """One row can mislead: a word's lemma may be a numeral, and a word may hold a space."""
     lines = first_rows(text)
     rows = list(map(_fields, lines))

@@ -1,5 +1,6 @@
 """The corpus formats, and which one a file is in. The content decides, not the name."""
 
+import mimetypes
 import re
 from collections.abc import Callable, Iterable
 from itertools import islice, pairwise
@@ -7,17 +8,59 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.base.errors import InputError, quoted
-from pipeline.corpus.readers import conll, conllu, inscript, jsonlines, universal_anaphora, webanno
+from pipeline.corpus.readers import conll, conllu, inscript, jsonlines, webanno
 from pipeline.corpus.readers.blocks import (
     MOST_TITLE_LINES,
     Block,
     DocumentError,
     split_on_blanks,
 )
-from pipeline.corpus.readers.json_dialects import KNOWN_KEY
-from pipeline.corpus.readers.other_files import looks_like
-from pipeline.corpus.readers.text import read_head
+from pipeline.corpus.readers.jsonlines import KNOWN_KEY
+from pipeline.corpus.readers.text import binary_type, read_head
 from pipeline.text.document import Document
+
+# MERGED: What a file looks like, when it is neither a corpus nor prose.
+# Brackets also mark mentions, as in [[Mary]1 and [John]2]3. So a value must follow them.
+_JSON = r'\{\s*"|(\[\s*)+(\{\s*"|"[^"\n]*"\s*(,\s*["\[]|\]\s*([,\]]|$))|[-\d.]+\s*,|\]\s*[,\]])'
+_MARKUP = {
+    "an RTF document": r"\{\\rtf",
+    "HTML or XML": r"<(\?xml|!--|!doctype|(html|meta|p)[\s>]|(\w\w+)[\s>](?s:.*?)</\3>)",
+    "JSON without `sentences` and `clusters`": _JSON,
+    "LaTeX": r"(%.*\s*)*+\\(documentclass|begin|section|chapter)\b",
+    "subtitles": r"WEBVTT|\d+\n\d\d:\d\d:\d\d[,.]\d+ -->",
+    "a Praat TextGrid": r'File type = "ooTextFile',
+    "a CHAT transcript": r"@(UTF8|Begin)\s",
+    "a CoNLL-2003 named-entity file": r"-DOCSTART-",
+    "a treebank in brackets": r"\(\s*(ROOT|TOP)?\s*\((S|NP)\b",
+    "brat's standoff annotation": r"T\d+\t\S+ \d+ \d+",
+    "a Git LFS pointer": r"version \S+git-lfs",
+}
+_BOOKNLP = re.compile(r"COREF\tstart_token|paragraph_ID\tsentence_ID")
+_BINARY_NAMES = {
+    "wordprocessingml": "a Word document (.docx)",
+    "opendocument.text": "an OpenDocument text (.odt)",
+    "pdf": "a PDF",
+}
+
+
+def describe_binary(path: Path, mime_type: str) -> str:
+    if "octet-stream" in mime_type:
+        return "binary data, since it holds NUL characters"
+    names = [name for part, name in _BINARY_NAMES.items() if part in mime_type]
+    suffix = mimetypes.guess_extension(mime_type)
+    return names[0] if names else f"a {quoted(suffix or path.suffix or 'binary')} file"
+
+
+def markup_of(path: Path) -> str | None:
+    head = read_head(path).lstrip()
+    return next((name for name, start in _MARKUP.items() if re.match(start, head, re.I)), None)
+
+
+def looks_like(path: Path) -> str | None:
+    mime_type = binary_type(path)
+    if mime_type:
+        return describe_binary(path, mime_type)
+    return "BookNLP's output" if _BOOKNLP.match(read_head(path)) else markup_of(path)
 
 
 class Format(NamedTuple):
@@ -37,9 +80,9 @@ FORMATS = {
     "universal_anaphora": Format(
         "Universal Anaphora",
         conllu.NEWDOC,
-        universal_anaphora.parse,
-        signature=universal_anaphora.COLUMNS,
-        declaration=universal_anaphora.COLUMNS,
+        conllu.parse_universal_anaphora,
+        signature=conllu.COLUMNS,
+        declaration=conllu.COLUMNS,
     ),
     "webanno": Format("WebAnno TSV", webanno.FORMAT, webanno.parse, webanno.FORMAT),
 }

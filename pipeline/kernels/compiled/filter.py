@@ -15,7 +15,7 @@ from pipeline.kernels.compiled.filter_state import (
     Chunk,
     Equations,
     Factors,
-    Outputs,
+    FilterOutputs,
     Particles,
     Pool,
 )
@@ -153,7 +153,12 @@ _P_YES, _REFERENT, _LENGTH = range(3)  # the columns of `drawn`
 
 @Kernel
 def read_chunk(
-    model: Equations, factors: Factors, chunk: Chunk, pool: Pool, particles: Particles, out: Outputs
+    model: Equations,
+    factors: Factors,
+    chunk: Chunk,
+    pool: Pool,
+    particles: Particles,
+    out: FilterOutputs,
 ) -> None:
     slots, counters, log_weights, firsts, too_few = particles
     count, size, longest = len(slots), chunk.states.shape[1], chunk.for_length.shape[1]

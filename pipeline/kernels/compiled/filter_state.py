@@ -81,7 +81,7 @@ class Factors(NamedTuple):
     written_logits: Floats2  # [T, V] W W_e h of the state after each token
 
 
-class Outputs(NamedTuple):
+class FilterOutputs(NamedTuple):
     nll: Floats2  # [T, R]
     p_mention: Floats2  # [T, R]
     effective: Floats2  # [T, R]

@@ -5,7 +5,7 @@ import numpy as np
 from pipeline.kernels.compiled.filter_state import NONE, Chunk, Equations, Factors, Pool
 from pipeline.kernels.compiled.jit import Floats, Floats2, Ints, jit, jit_once
 from pipeline.kernels.compiled.products import PANEL, add_scaled, dot, multiply_ahead, set_scaled
-from pipeline.kernels.compiled.softmax import ROWS, SUM, Block, block_nll
+from pipeline.kernels.compiled.softmax import ROWS, SUM, SoftmaxBlock, block_nll
 from pipeline.kernels.compiled.vectors import WIDTH, exp, load, log, spread, store, tanh, total
 
 
@@ -28,7 +28,7 @@ def by_softmax(
     shares: Floats,
     nll: Floats,
     mixture: Floats,
-    block: Block,
+    block: SoftmaxBlock,
     features: Floats2,
 ) -> None:
     """Fills `nll` for the pool's `rows`, and adds their distributions to `mixture`, if any."""

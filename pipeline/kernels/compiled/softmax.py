@@ -40,7 +40,7 @@ def _exponentials(
             multiply_ahead(mean, part.T, found, first > 0, exps[last : last + _WORDS])
 
 
-class Block(NamedTuple):
+class SoftmaxBlock(NamedTuple):
     """Room for the softmaxes of `ROWS` rows."""
 
     exps: Floats2  # [V, R]
@@ -50,15 +50,20 @@ class Block(NamedTuple):
 
 
 @jit
-def empty_block(weight: Floats2, with_mean: bool) -> Block:
+def empty_block(weight: Floats2, with_mean: bool) -> SoftmaxBlock:
     words, size = weight.shape
     mean = aligned(size if with_mean else 0, ROWS)
-    return Block(aligned(words, ROWS), aligned(size, ROWS), aligned(3, ROWS), mean)
+    return SoftmaxBlock(aligned(words, ROWS), aligned(size, ROWS), aligned(3, ROWS), mean)
 
 
 @jit
 def block_nll(
-    features: Floats2, weight: Floats2, bias: Floats, targets: Ints, nll: Floats, block: Block
+    features: Floats2,
+    weight: Floats2,
+    bias: Floats,
+    targets: Ints,
+    nll: Floats,
+    block: SoftmaxBlock,
 ) -> int:
     """Fills `nll` and `block` for at most `ROWS` rows. Returns how many columns that takes."""
     exps, columns, sums, mean = block

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipeline.backbones.core.base import Reader, backbone_class
+from pipeline.backbones.core.base import TokenReader, backbone_class
 from pipeline.config import ModelSettings, Section
 from pipeline.models.core.class_softmax import ClassFactoredSoftmax
 from pipeline.models.core.memory import Memory
@@ -44,7 +44,7 @@ class LanguageModel(nn.Module):
     is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
     is_oracle: ClassVar[bool] = False  # whether gold labels of the past inform its words
 
-    backbone: Reader
+    backbone: TokenReader
     output: WordSoftmax | ClassFactoredSoftmax | PretrainedSoftmax
     roles: TokenRoles = WHOLE_WORDS
     _unfinished: Tensor | None

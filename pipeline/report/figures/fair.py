@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pipeline.measures import ratios as metrics
-from pipeline.measures.forecasts import Forecast, forecast, scopes
+from pipeline.measures.forecasts import MentionForecast, forecast, scopes
 from pipeline.measures.named import by_particles
 from pipeline.report.figures.style import INK, error_bar, legend, look, panels
 from pipeline.report.measures import Measures
@@ -62,7 +62,7 @@ def convergence(measures: Measures) -> Figure:
     return figure
 
 
-def _forecasts(measures: Measures, run: RunResult, among: np.ndarray) -> Iterator[Forecast]:
+def _forecasts(measures: Measures, run: RunResult, among: np.ndarray) -> Iterator[MentionForecast]:
     bins = measures.results.params.report.calibration_bins
     return (forecast(seed.rows, among, measures.bootstrap, bins) for seed in run.seeds)
 

@@ -4,8 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.corpus.stored import split_documents
-from pipeline.corpus.tables import read_table
+from pipeline.corpus.tables import read_table, split_documents
 from pipeline.measures import ratios as metrics
 from pipeline.measures.units import BITS, PERPLEXITY
 from pipeline.report.figures.style import INK, legend, look, panels
@@ -65,7 +64,7 @@ def decision_trends(measures: Measures) -> Figure:
     return _by_epoch(measures, measures.results.entity_runs, _TRENDS, 2, "dev split")
 
 
-def _predicted_lengths(rows: metrics.Rows) -> np.ndarray:
+def _predicted_lengths(rows: metrics.TokenRows) -> np.ndarray:
     if "predicted_length" in rows:
         return rows["predicted_length"][metrics.starts_mention(rows)]
     return np.bincount(metrics.starts_run(rows).cumsum()[rows["says_mention"]])[1:]
