@@ -1,1 +1,1 @@
-"""Tokens to states: one file per backbone. `core/` has their interface."""
+"""Backbones, which turn tokens into states. Each has a file, and `core/` has their interface."""

@@ -1,4 +1,10 @@
-"""Opening a Hugging Face model by name or folder. None of its own code runs."""
+"""Opening a Hugging Face model from a folder or by its name on the hub.
+
+A model is treated as data: no code that comes with it runs, no kernel is fetched for it, and only
+weights in safetensors are opened. Whatever goes wrong becomes a UserError that names the cause.
+
+Everywhere here, `name` is a folder, or a name on the hub that may end in `@REVISION`.
+"""
 
 import math
 import re
@@ -14,64 +20,62 @@ import transformers
 from huggingface_hub import errors, hf_hub_download
 from transformers.utils import logging
 
-from pipeline.base.errors import UserError, quoted
+from pipeline.base.errors import UserError, has_option, option, quoted
 
-_OWN_CODE_ONLY: dict[str, Any] = {"trust_remote_code": False}
-_LIMITS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+# The keys under which different architectures state their longest input.
+_LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 
 
 class Checkpoint(NamedTuple):
+    """An opened model. Its network is in float32, in evaluation mode, and takes no gradients."""
+
     network: Any
     tokenizer: Any
-    revision: str | None  # the hub's commit; None for a folder
+    revision: str | None  # The commit on the hub, or None for a folder.
 
 
 def open_checkpoint(name: str) -> Checkpoint:
-    """A language model. `name` is a folder, or a hub name that may end in `@REVISION`."""
+    """Return the causal language model `name`. Raise UserError if it is another kind of model."""
 
-    def check(config: Any) -> None:
+    def require_causal(config: Any) -> None:
+        """Raise UserError unless the configuration is that of a causal language model."""
         if _is_masked(config):
-            raise UserError(
+            message = (
                 f"{name} is a masked language model, which does not read from left to right. "
-                "`score --masked` gives its pseudo-surprisal. For all else, give a causal language "
-                "model such as openai-community/gpt2."
+                "Give a causal language model such as openai-community/gpt2."
             )
-        if (
-            config.is_encoder_decoder
-            or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        ):
+            if has_option("masked"):
+                message += f" With {option('masked', True)}, `score` gives its pseudo-surprisal."
+            raise UserError(message)
+        has_causal_head = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        if config.is_encoder_decoder or not has_causal_head:
             raise UserError(
                 f"{name} is a {config.model_type} model, which does not predict a text from left "
                 "to right; give a causal language model such as openai-community/gpt2."
             )
 
-    return _open(name, transformers.AutoModelForCausalLM, check)
+    return _open(name, transformers.AutoModelForCausalLM, require_causal)
 
 
 def open_masked(name: str) -> Checkpoint:
-    """Return a masked language model, such as BERT, with its output layer."""
+    """Return the masked language model `name`, such as BERT, with its output layer."""
 
-    def check(config: Any) -> None:
+    def require_masked(config: Any) -> None:
+        """Raise UserError unless the configuration is that of a masked language model."""
         if not _is_masked(config):
             raise UserError(
                 f"{name} is a {config.model_type} model, and no masked language model. Leave out "
-                "--masked, or give one such as FacebookAI/roberta-base."
+                f"{option('masked', True)}, or give one such as FacebookAI/roberta-base."
             )
 
-    return _open(name, transformers.AutoModelForMaskedLM, check)
-
-
-def _is_masked(config: Any) -> bool:
-    """Return whether the model reads both ways. XLM calls a decoder `causal`."""
-    is_decoder = any(getattr(config, key, False) for key in ("is_decoder", "causal"))
-    has_masked_head = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
-    return has_masked_head and not (is_decoder or config.is_encoder_decoder)
+    return _open(name, transformers.AutoModelForMaskedLM, require_masked)
 
 
 def open_encoder(name: str, depth: int) -> Checkpoint:
-    """The first `depth` layers of a model that reads both ways."""
+    """Return the first `depth` layers of the masked model `name`, without its output layer."""
 
     def shorten(config: Any) -> None:
+        """Cut the configuration down to `depth` layers, or raise UserError if it cannot be."""
         if not _is_masked(config):
             raise UserError(
                 f"{name} is a {config.model_type} model, and no encoder; give one such as "
@@ -85,30 +89,50 @@ def open_encoder(name: str, depth: int) -> Checkpoint:
 
 
 def longest_input(network: Any) -> float:
-    """How many tokens it has positions for, which may be infinitely many."""
+    """Return the most tokens that the network can read at once, or infinity if it has no limit."""
     config = network.config.get_text_config()
-    longest = next(filter(None, (getattr(config, key, None) for key in _LIMITS)), -1)
-    for name, layer in network.named_modules():  # RoBERTa's positions start after its padding
+    stated_limits = (getattr(config, key, None) for key in _LENGTH_KEYS)
+    longest = next((limit for limit in stated_limits if limit), -1)
+    # RoBERTa numbers its positions from after its padding index, so the first ones are unusable.
+    for name, layer in network.named_modules():
         if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None) is not None:
             longest -= layer.padding_idx + 1
     return longest if longest > 0 else math.inf
 
 
-def _open(name: str, auto_class: Any, check: Callable[[Any], None]) -> Checkpoint:
-    place, revision = _locate(name)
-    options = _OWN_CODE_ONLY | {"revision": revision}
+def _is_masked(config: Any) -> bool:
+    """Return whether the configuration is that of a masked model, which reads both ways."""
+    # Some masked architectures can be set up as decoders. XLM calls that setting `causal`.
+    is_decoder = any(getattr(config, key, False) for key in ("is_decoder", "causal"))
+    has_masked_head = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    return has_masked_head and not (is_decoder or config.is_encoder_decoder)
+
+
+def _open(name: str, auto_class: Any, prepare_config: Callable[[Any], None]) -> Checkpoint:
+    """Return the model `name` as transformers' `auto_class` loads it, or raise UserError.
+
+    `prepare_config` gets the configuration before any weights load, and may change or refuse it.
+    """
+    location, revision = _locate(name)
+    options: dict[str, Any] = {"trust_remote_code": False, "revision": revision}
     with _naming_the_cause(name), _without_load_report(), _without_hub_kernels():
-        config = transformers.AutoConfig.from_pretrained(place, **options)
-        check(config)
+        config = transformers.AutoConfig.from_pretrained(location, **options)
+        prepare_config(config)
         # Either setting can make transformers fetch and run a kernel from the hub.
-        if "/" in str(config._attn_implementation) or hasattr(config, "quantization_config"):
+        attention = str(config._attn_implementation)
+        if "/" in attention or hasattr(config, "quantization_config"):
             raise UserError(f"{name} is quantised or names a kernel; give its plain weights.")
-        if "flash" in str(config._attn_implementation):  # it would come from the hub too
+        # Flash attention would come from the hub too, so the default takes its place.
+        if "flash" in attention:
             config._attn_implementation = None
-        tokenizer = transformers.AutoTokenizer.from_pretrained(place, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(location, **options)
+        # No `device_map` is given, since that would need the optional package accelerate.
         options |= {"config": config, "use_safetensors": True, "dtype": torch.float32}
-        network, loading = auto_class.from_pretrained(place, output_loading_info=True, **options)
-    if missing := sorted(key for key in loading["missing_keys"] if not key.startswith("pooler.")):
+        network, report = auto_class.from_pretrained(location, output_loading_info=True, **options)
+
+    # transformers fills missing weights with random ones. Only the pooler's are never used here.
+    missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+    if missing:
         raise UserError(f"{name} lacks weights that a language model needs, such as {missing[0]}.")
     if not tokenizer.is_fast or len(tokenizer) <= len(tokenizer.all_special_ids):
         raise UserError(f"{name} has no tokeniser that gives offsets: it needs a tokenizer.json.")
@@ -117,64 +141,76 @@ def _open(name: str, auto_class: Any, check: Callable[[Any], None]) -> Checkpoin
     return Checkpoint(network.eval().requires_grad_(False), tokenizer, revision)
 
 
+def _locate(name: str) -> tuple[str, str | None]:
+    """Return the model's folder and None, or its repository on the hub and the commit to load."""
+    folder = Path(name).expanduser()
+    if name and folder.is_dir():  # An empty name would mean the current folder.
+        if not (folder / "config.json").is_file():
+            raise UserError(f"The folder {name} has no config.json, so it holds no model.")
+        return str(folder), None
+    repository, _, revision = name.partition("@")
+    with _naming_the_cause(name):
+        config_path = hf_hub_download(repository, "config.json", revision=revision or None)
+    # The hub's cache names the folder of a snapshot after its commit.
+    return repository, Path(config_path).parent.name
+
+
 @contextmanager
 def _without_hub_kernels() -> Iterator[None]:
-    """Within the block, transformers finds no kernel on the hub, and takes its own layers.
+    """Make transformers find no kernel on the hub within the block, so that it uses its own layers.
 
     Some architectures look for one as soon as their module is imported, whatever the settings.
     """
     with ExitStack() as patches:
         if find_spec("kernels"):
-            # The first is transformers' own reference to the second, so it is bound before that.
-            for name in (
+            # The first is transformers' own reference to the second. Patching it first makes
+            # transformers bind the real function, which is then restored after the block.
+            for target in (
                 "transformers.integrations.hub_kernels.get_kernel_hub",
                 "kernels.get_kernel",
             ):
-                patches.enter_context(patch(name, side_effect=FileNotFoundError, create=True))
+                patches.enter_context(patch(target, side_effect=FileNotFoundError, create=True))
         yield
 
 
 @contextmanager
 def _without_load_report() -> Iterator[None]:
-    """It lists each layer that an encoder leaves unused. Missing ones get an error of ours.
+    """Silence transformers' warnings and its progress bar for loading weights within the block.
 
-    The bar for loading weights goes too, since it prints into logs. Downloads keep theirs.
+    Its report would list each layer that an encoder leaves unused, and `_open` has its own error
+    for missing ones. The bar would print into logs. Downloads keep their bars.
     """
-    level = logging.get_verbosity()
-    hook = logging.set_tqdm_hook(lambda bar, args, more: bar(*args, **more | {"disable": True}))
+
+    def disabled_bar(make_bar: Any, args: Any, keywords: dict[str, Any]) -> Any:
+        return make_bar(*args, **keywords | {"disable": True})
+
+    previous_level = logging.get_verbosity()
+    previous_hook = logging.set_tqdm_hook(disabled_bar)
     logging.set_verbosity_error()
     try:
         yield
     finally:
-        logging.set_verbosity(level)
-        logging.set_tqdm_hook(hook)
-
-
-def _locate(name: str) -> tuple[str, str | None]:
-    if (folder := Path(name).expanduser()).is_dir() and name:
-        if not (folder / "config.json").is_file():
-            raise UserError(f"The folder {name} has no config.json, so it holds no model.")
-        return str(folder), None
-    repository, _, wanted = name.partition("@")
-    with _naming_the_cause(name):
-        config = hf_hub_download(repository, "config.json", revision=wanted or None)
-    return repository, Path(config).parent.name  # the cache names a snapshot by its commit
+        logging.set_verbosity(previous_level)
+        logging.set_tqdm_hook(previous_hook)
 
 
 @contextmanager
 def _naming_the_cause(name: str) -> Iterator[None]:
+    """Turn a library's error within the block into a UserError that says why `name` won't load."""
     try:
         yield
     except (UserError, MemoryError):
         raise
-    except Exception as error:  # the libraries raise many kinds
-        raise UserError(_cause(name, error)) from None
+    except Exception as error:  # The libraries raise many kinds.
+        raise UserError(_failure_message(name, error)) from None
 
 
-def _cause(name: str, error: BaseException) -> str:
-    found: BaseException | None = error
-    while found:  # transformers wraps the hub's errors
-        match found:
+def _failure_message(name: str, error: BaseException) -> str:
+    """Return one sentence that tells the user why the model `name` failed with `error`."""
+    # transformers wraps the hub's errors in its own, so the whole chain of causes is searched.
+    cause: BaseException | None = error
+    while cause:
+        match cause:
             case errors.GatedRepoError():
                 return f"{name} is gated: accept its terms on the hub, then run `hf auth login`."
             case errors.RevisionNotFoundError():
@@ -185,10 +221,11 @@ def _cause(name: str, error: BaseException) -> str:
                 return (
                     f"{name} is not in your cache or within reach; check its name and the network."
                 )
-        found = found.__cause__
-    said = " ".join(str(error).split())
-    if "trust_remote_code" in said:
+        cause = cause.__cause__
+    message = " ".join(str(error).split())
+    if "trust_remote_code" in message:
         return f"{name} needs code of its own to run, and that is never run here."
-    if "safetensors" in said and isinstance(error, OSError):
+    if "safetensors" in message and isinstance(error, OSError):
         return f"{name} has no weights in safetensors, and pickled weights are never opened."
-    return f"{name} cannot be loaded: {re.split(r'(?<=[a-z`][.]) ', said)[0]}"
+    first_sentence = re.split(r"(?<=[a-z`][.]) ", message)[0]
+    return f"{name} cannot be loaded: {first_sentence}"

@@ -1,7 +1,15 @@
 """A pretrained causal network, which reads texts in overlapping windows.
 
-Architectures differ without saying so. Each shortcut is therefore tried against the network's own
-plain pass, and that pass is used wherever the two disagree.
+Several shortcuts make reading cheaper: running the output layer apart from the rest, padding,
+attention caches, packing windows into shared lanes (see `_windows.py`), and faster layers. But
+architectures differ without saying so. Each shortcut is therefore tried on a *probe* of random
+tokens against the network's own plain pass, and that pass is used wherever the two disagree.
+
+A *final state* is what the output layer reads. If that layer cannot run apart, the logits stand in
+for the final states. A *head* is a small model that is trained on the network's states.
+
+In shapes, B is the number of lanes, T the number of tokens, R a number of rows, V the size of the
+vocabulary, D the network's width, and F = D * (number of inner layers asked for + 1).
 """
 
 import hashlib
@@ -9,7 +17,7 @@ import logging
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -21,7 +29,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.backbones._fast_layers import FrozenLinear, speed_up
 from pipeline.backbones._hub import longest_input, open_checkpoint
-from pipeline.backbones._windows import ContextWindow, Lane, in_sight, packed_lanes, window_spans
+from pipeline.backbones._windows import (
+    ContextWindow,
+    Lane,
+    packed_lanes,
+    packed_visibility,
+    window_spans,
+)
 from pipeline.base.errors import UserError
 from pipeline.config import Section
 from pipeline.tokens.aligned import AlignedTokens
@@ -29,44 +43,77 @@ from pipeline.tokens.pretrained import start_tokens
 
 log = logging.getLogger(__name__)
 
+# Unless the user asks for more, a window has at most this many tokens.
 _LONGEST_DEFAULT_CONTEXT = 2048
-# By device: how many tokens a batch has, and how many logits are held.
-_AT_ONCE = {"cpu": (1024, 1 << 23), "mps": (4096, 1 << 25), "cuda": (16_384, 1 << 28)}
-_LEAST_DEPTH = 64  # of a packed lane, which is twice as wide as it is deep
-_WITHOUT_LOCAL_ATTENTION = ("gpt2", "gpt_neox", "llama")  # so a short trial speaks for any length
-_ROUNDING = {"float32": 1e-4, "bfloat16": 0.05}  # as a share of a vector's length
-_PROBE = "The old ferry left at dawn, and nobody on the quay could say when it would come back."
-_HOOKED = threading.Lock()  # a hook would act on another thread's pass too
+# By type of device: how many tokens a batch has, and how many logits are held in memory at once.
+_TOKENS_PER_BATCH = {"cpu": 1024, "mps": 4096, "cuda": 16_384}
+_LOGITS_AT_ONCE = {"cpu": 1 << 23, "mps": 1 << 25, "cuda": 1 << 28}
+# Packing is planned and tried for windows of at least this many tokens, if the context allows.
+_LEAST_PACKED_WINDOW = 64
+# These architectures have no local attention, so a short trial of packing speaks for any length.
+_WITHOUT_LOCAL_ATTENTION = ("gpt2", "gpt_neox", "llama")
+# By precision: how far a shortcut's vector may lie from the plain one, as a share of its length.
+_TOLERANCE = {"float32": 1e-4, "bfloat16": 0.05}
+# Ordinary text, from which the mean of the final states is estimated.
+_SENTENCE = "The old ferry left at dawn, and nobody on the quay could say when it would come back."
+# This is held while a hook is on an output layer, as it would act on another thread's pass too.
+_HOOK_LOCK = threading.Lock()
 
-Caches = dict[tuple[int, ...], Any]  # the network's attention caches, by the tokens that they hold
-StateBatch = tuple[
-    np.ndarray, np.ndarray, Tensor
-]  # places of wanted tokens, the row of each, and rows
+# The network's attention caches, each under the tokens that it holds.
+Caches = dict[tuple[int, ...], Any]
 
 
 class PretrainedOptions(Section):
-    context: Annotated[int, Field(ge=2)] | None  # tokens in a window
-    stride: Annotated[int, Field(ge=1)] | None  # tokens from one window to the next
-    precision: Literal["float32", "bfloat16"]
-    start_token: bool = True
+    """How a pretrained network reads a text."""
+
+    # The number of tokens in a window. None means the network's limit, but at most 2,048.
+    context: Annotated[int, Field(ge=2)] | None
+    # The number of tokens from one window's start to the next. None means half of the context.
+    stride: Annotated[int, Field(ge=1)] | None
+    precision: Literal["float32", "bfloat16"]  # The precision of the matrix products.
+    start_token: bool = True  # Whether the network's start token is read before a text.
 
 
 def _agrees(shortcut: Callable[[], Tensor], plain: Tensor, precision: str = "float32") -> bool:
+    """Return whether `shortcut()` gives the vectors `plain`, up to the rounding of `precision`.
+
+    The vectors lie along the last dimension. A shortcut that raises an error does not agree.
+    """
     try:
         error = (shortcut() - plain).norm(dim=-1)
-    except Exception:  # an architecture that cannot take a shortcut fails in its own way
+    except Exception:  # An architecture that cannot take a shortcut fails in its own way.
         return False
-    return bool((error <= _ROUNDING[precision] * plain.norm(dim=-1)).all())
+    return bool((error <= _TOLERANCE[precision] * plain.norm(dim=-1)).all())
+
+
+def _padded(rows: Sequence[np.ndarray]) -> Tensor:
+    """Return the rows as one integer tensor [B, T], with the shorter ones padded by zeros."""
+    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).long()
+
+
+def _reading_cost(lanes: Sequence[Lane]) -> float:
+    """Return roughly what reading the lanes costs, in tokens. Attention adds a quadratic term."""
+    lengths = (sum(lane.sizes) for lane in lanes)
+    return sum(length * (1 + length / 4096) for length in lengths)
 
 
 class Network:
+    """A Hugging Face causal language model, with its tokeniser and the shortcuts that it allows."""
+
+    # Opening the network, and finding out which shortcuts are exact.
+
     @torch.no_grad()
     def __init__(
         self, name: str, device: torch.device, options: PretrainedOptions, frozen: bool = True
     ) -> None:
-        """Unless it is `frozen`, it keeps its own slower layers, which pass gradients on."""
+        """Open the model `name`, which is a folder or a name on the hub, on `device`.
+
+        Unless it is `frozen`, it keeps its own slower layers, which pass gradients on. Raise
+        UserError if the model is not causal, or if the options do not fit it.
+        """
         self.network, tokenizer, self.revision = open_checkpoint(name)
-        self.name, self.precision = name, options.precision
+        self.name = name
+        self.precision = options.precision
         longest = longest_input(self.network)
         self.context = options.context or int(min(longest, _LONGEST_DEFAULT_CONTEXT))
         self.stride = options.stride or self.context // 2
@@ -74,156 +121,227 @@ class Network:
             raise UserError(f"The context is {self.context}, but {name} reads at most {longest}.")
         if self.stride >= self.context:
             raise UserError(f"The stride must be below the context of {self.context} tokens.")
-        self._start = start_tokens(tokenizer) if options.start_token else []
-        self.start_text = "".join(tokenizer.convert_ids_to_tokens(self._start)) or None
-        self._ordinary = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
-        self._probe = torch.tensor(self._random(2, int(min(longest, 16))))
+
+        self._start_ids = start_tokens(tokenizer) if options.start_token else []
+        self.start_text = "".join(tokenizer.convert_ids_to_tokens(self._start_ids)) or None
+        self._ordinary_ids = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
+        sentence_ids = tokenizer(_SENTENCE, add_special_tokens=False)["input_ids"]
+        self._sentence_ids = sentence_ids[: self.context]
+        self._packs_by_window_size: dict[int, bool] = {}
+
+        # The probe's two rows differ only in their last four tokens. A causal network must
+        # therefore give both the same logits before those.
+        self._probe = torch.tensor(self._random_tokens(2, int(min(longest, 16))))
         self._probe[1, :-4] = self._probe[0, :-4]
-        self._sentence = tokenizer(_PROBE, add_special_tokens=False)["input_ids"][: self.context]
-        self._packs: dict[int, bool] = {}
         logits = self.move_to(device)
         if not _agrees(lambda: logits[1, :-4], logits[0, :-4]):
             raise UserError(
                 f"{name} lets later words change what it predicts, so it does not read from left "
                 "to right; give a causal language model such as openai-community/gpt2."
             )
-        self.vocabulary = AlignedTokens.of(tokenizer, logits.shape[2], self._start)
+        self.vocabulary = AlignedTokens.of(tokenizer, logits.shape[2], self._start_ids)
+
+        # Padding must leave earlier states alone. With LongRoPE it does not, but only past a
+        # length that the probe is too short to show.
         states = self.read(self._probe)[0]
-        # Whether padding leaves earlier states alone. Past some length, LongRoPE does not.
-        self._pads = self._is_split and "longrope" not in str(self.network.config)
-        self._pads &= _agrees(lambda: self.read(self._probe[:, :3])[0], states[:, :3])
+        self._can_pad = self._has_separate_output and "longrope" not in str(self.network.config)
+        self._can_pad &= _agrees(lambda: self.read(self._probe[:, :3])[0], states[:, :3])
+
         if frozen:
             speed_up(self.network.base_model, getattr(torch, self.precision))
             if not _agrees(lambda: self.read(self._probe)[0], states, self.precision):
+                # The layers were replaced in place, so only opening the model again undoes that.
                 log.info("%s keeps its own layers, in float32.", name)
                 self.network = open_checkpoint(name).network.to(device)
         if self.revision:
             log.info("%s is at revision %s.", name.partition("@")[0], self.revision)
 
-    def _random(self, *shape: int) -> np.ndarray:
-        return np.random.default_rng(0).choice(self._ordinary, shape)
+    def _random_tokens(self, *shape: int) -> np.ndarray:
+        """Return an array of this shape with random token ids, none special. The seed is fixed."""
+        return np.random.default_rng(0).choice(self._ordinary_ids, shape)
 
     @torch.no_grad()
     def move_to(self, device: torch.device) -> Tensor:
-        """Sets the output layer apart on `device`, and returns the probe's own logits.
+        """Move the network to `device`, and return its plain logits [2, T, V] for the probe.
 
-        Apart, it can skip tokens that are only context, and take a few tokens at a time.
+        It also sets the output layer apart if it can. That layer can then skip the tokens that
+        are only context, and take the others a few at a time.
         """
-        self.device, self._probe = device, self._probe.to(device)
+        self.device = device
+        self._probe = self._probe.to(device)
         logits = self.network.to(device)(self._probe, use_cache=False).logits
-        self._is_split, self._linear = True, None
-        self._is_split = _agrees(lambda: self.logits(self.read(self._probe)[0][0]), logits[0])
-        head = self.network.get_output_embeddings()
-        if self._is_split and type(head) is torch.nn.Linear:
-            states = self.read(self._probe.new_tensor([self._sentence or [0]]))[0][0]
-            if _agrees(lambda: head(states * 100), self.logits(states * 100)):  # a cap would show
-                # The states share a large mean, which would use up bfloat16's eight bits.
-                self._centre = states.mean(0)
-                self._shift = float((bias := head(self._centre)).max())
-                precision = getattr(torch, self.precision)
-                self._linear = FrozenLinear(head.weight, bias - self._shift, precision)
+
+        # `read` and `logits` consult these two, so the trial assumes the shortcut that it tests.
+        self._has_separate_output = True
+        self._fast_output: FrozenLinear | None = None
+        self._has_separate_output = _agrees(
+            lambda: self.logits(self.read(self._probe)[0][0]), logits[0]
+        )
+
+        layer = self.network.get_output_embeddings()
+        if self._has_separate_output and type(layer) is torch.nn.Linear:
+            states = self.read(self._probe.new_tensor([self._sentence_ids or [0]]))[0][0]
+            # Some networks scale or cap the layer's logits. A cap shows only on large ones.
+            if _agrees(lambda: layer(states * 100), self.logits(states * 100)):
+                # The states share a large mean m, which would use up bfloat16's eight bits. So we
+                # use W h + b = W (h - m) + (W m + b), and take a constant off the second term.
+                self._mean_state = states.mean(0)
+                mean_logits = layer(self._mean_state)
+                self._logit_offset = float(mean_logits.max())
+                self._fast_output = FrozenLinear(
+                    layer.weight, mean_logits - self._logit_offset, getattr(torch, self.precision)
+                )
         return logits
 
     @cached_property
     def _caches_exactly(self) -> bool:
+        """Return whether reading in steps with an attention cache gives the plain pass's states."""
+
         def last_step() -> Tensor:
             cache = None
             for tokens in self._probe.tensor_split([2, 3], dim=1):
                 states, cache = self.read(tokens, cache=cache, use_cache=True)
             return states
 
-        return self._pads and _agrees(last_step, self.read(self._probe)[0][:, 3:], self.precision)
+        if not self._can_pad:
+            return False
+        return _agrees(last_step, self.read(self._probe)[0][:, 3:], self.precision)
 
-    def _packs_exactly(self, depth: int) -> bool:
-        """A mask of ours may be ignored, or lift a sliding window, so it is tried at full size."""
-        if depth not in self._packs:
-            first, second = self._random(2, depth)
+    def _packs_exactly(self, window_size: int) -> bool:
+        """Return whether two windows of this size, packed in one lane, keep their plain states.
+
+        A network may ignore our attention mask, or let it override a sliding window. Only long
+        windows show the latter, so the answer is found and kept for each size.
+        """
+        if window_size not in self._packs_by_window_size:
+            # The two windows share only their first token.
+            first, second = self._random_tokens(2, window_size)
             windows = [
                 ContextWindow(first, 1),
-                ContextWindow(np.append(first[0], second[1:]), depth - 1),
+                ContextWindow(np.append(first[0], second[1:]), window_size - 1),
             ]
-            packed = partial(self._read_lanes, [Lane([0, 1], [depth, depth - 1])], windows)
-            plain = self._read_lanes([Lane([1], [depth])], windows)[0]
-            self._packs[depth] = _agrees(lambda: packed()[0][1:], plain, self.precision)
-        return self._packs[depth]
+            both = Lane([0, 1], [window_size, window_size - 1])
+            second_alone = Lane([1], [window_size])
+            plain = self._read_lanes([second_alone], windows)[0]
+            self._packs_by_window_size[window_size] = _agrees(
+                lambda: self._read_lanes([both], windows)[0][1:], plain, self.precision
+            )
+        return self._packs_by_window_size[window_size]
 
-    # Reading
-
-    def _intercept(self, tokens: Tensor, final: Tensor | None, **options: Any) -> tuple[Any, Any]:
-        """The output layer's input, and the result of a pass in which it gets `final` instead."""
-        inputs = []
-
-        def swap(_: Any, given: tuple[Tensor]) -> Tensor:
-            inputs.append(given[0])
-            return given[0][:, :0] if final is None else final[None]
-
-        with _HOOKED, self.network.get_output_embeddings().register_forward_pre_hook(swap):
-            result = self.network(tokens, **options)
-        return inputs[0], result
+    # One pass through the network.
 
     def read(
         self, tokens: Tensor, inner_layers: Sequence[int] = (), **options: Any
     ) -> tuple[Tensor, Any]:
-        """[B, T, F]: the states of `inner_layers`, then the final ones; and any cache."""
+        """Return the states [B, T, F] after `tokens` [B, T], and the attention cache or None.
+
+        A state holds those of `inner_layers` and then the final one. If the output layer cannot
+        run apart, it holds the V logits instead. `options` go to the network's forward pass.
+        """
         options = {"use_cache": False, "output_hidden_states": bool(inner_layers)} | options
-        if not self._is_split:
+        if not self._has_separate_output:
             return self.network(tokens, **options).logits, None
-        final, result = self._intercept(tokens, None, **options)
+        final, result = self._intercept_output_layer(tokens, None, **options)
         inner = [result.hidden_states[layer] for layer in inner_layers]
         return torch.cat([*inner, final], dim=2), getattr(result, "cache", None)
 
     def logits(self, final: Tensor) -> Tensor:
-        """[R, V] for final states [R, D], up to a constant."""
-        if self._linear:
-            return self._linear(final - self._centre)
-        if not self._is_split:
-            return final
-        token = torch.tensor(self._ordinary[None, :1], device=self.device)
-        return self._intercept(token, final, use_cache=False)[1].logits[0]  # it scales or caps them
+        """Return the logits [R, V] for final states [R, D], up to an added constant."""
+        if self._fast_output:
+            return self._fast_output(final - self._mean_state)
+        if not self._has_separate_output:
+            return final  # `read` has returned the logits in place of the states.
+        # The network changes its logits after the output layer, as by a multiplier or a cap. So it
+        # reads one arbitrary token, whose final state is swapped for ours.
+        token = torch.tensor(self._ordinary_ids[None, :1], device=self.device)
+        _, result = self._intercept_output_layer(token, final, use_cache=False)
+        return result.logits[0]
+
+    def _intercept_output_layer(
+        self, tokens: Tensor, replacement: Tensor | None, **options: Any
+    ) -> tuple[Any, Any]:
+        """Return the final states [B, T, D] for `tokens` [B, T], and the network's whole result.
+
+        The output layer gets `replacement` [R, D] in place of those states, so the result's logits
+        are [1, R, V]. If that is None, the layer gets no tokens at all, and so costs nothing.
+        """
+        intercepted = []
+
+        def swap(_layer: Any, arguments: tuple[Tensor]) -> Tensor:
+            final = arguments[0]
+            intercepted.append(final)
+            return final[:, :0] if replacement is None else replacement[None]
+
+        with _HOOK_LOCK, self.network.get_output_embeddings().register_forward_pre_hook(swap):
+            result = self.network(tokens, **options)
+        return intercepted[0], result
+
+    # Reading whole texts, in windows.
 
     def with_start(self, text: np.ndarray) -> np.ndarray:
-        """`text`, with any tokens that the tokeniser puts before its start token."""
-        has_start = len(text) and text[0] == self.vocabulary.start
-        return np.insert(text.astype(np.int32), 0, self._start[:-1] if has_start else [])
+        """Return the token ids `text` as int32, with the rest of the network's start put before.
+
+        A few networks start a document with several tokens, of which a text holds only the last.
+        A text that does not begin with that token gains nothing.
+        """
+        has_start = len(text) > 0 and text[0] == self.vocabulary.start
+        return np.insert(text.astype(np.int32), 0, self._start_ids[:-1] if has_start else [])
 
     def windows(self, text: np.ndarray, first: int = 0) -> list[ContextWindow]:
-        """The windows that want the states of the tokens of `text` from `first` on."""
-        read = self.with_start(text)
-        spans = window_spans(first + len(read) - len(text), len(read), self.context, self.stride)
-        return [ContextWindow(read[start:stop], stop - new) for start, new, stop in spans]
+        """Return the windows that give the states of the token ids `text` from index `first` on."""
+        tokens = self.with_start(text)
+        added = len(tokens) - len(text)
+        spans = window_spans(first + added, len(tokens), self.context, self.stride)
+        return [ContextWindow(tokens[start:stop], stop - new) for start, new, stop in spans]
 
     def states(
         self, windows: Sequence[ContextWindow], inner_layers: Sequence[int] = ()
-    ) -> Iterator[StateBatch]:
-        """The wanted states, in any order, in parts that are small enough for their logits."""
-        tokens_at_once, logits_at_once = _AT_ONCE[self.device.type]
-        rows_at_once = max(64, logits_at_once // len(self.vocabulary))
-        bounds = np.cumsum([0, *(each.wanted for each in windows)])
-        lanes = sorted(self._lanes(windows), key=lambda lane: sum(lane.sizes))
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
+        """Yield the states of the windows' wanted tokens in parts, as (places, rows, states).
+
+        Number the wanted tokens of all windows in turn from 0. Token `places[i]` then has the state
+        `states[rows[i]]`. `states` is [R, F], and tokens that windows share may share a row. The
+        parts come in no useful order, and each is small enough for its logits to fit in memory.
+        """
+        tokens_per_batch = _TOKENS_PER_BATCH[self.device.type]
+        rows_at_once = max(64, _LOGITS_AT_ONCE[self.device.type] // len(self.vocabulary))
+        bounds = np.cumsum([0, *(window.wanted for window in windows)])
+        # A batch takes the longest lanes that are left, so that it needs little padding.
+        lanes = sorted(self._plan_lanes(windows), key=lambda lane: sum(lane.sizes))
         while lanes:
-            count = max(1, tokens_at_once // sum(lanes[-1].sizes)) if self._pads else 1
-            batch, lanes[-count:] = lanes[-count:], []
+            longest = sum(lanes[-1].sizes)
+            batch_size = max(1, tokens_per_batch // longest) if self._can_pad else 1
+            batch = lanes[-batch_size:]
+            del lanes[-batch_size:]
             states, rows = self._read_lanes(batch, windows, inner_layers)
             indices = [index for lane in batch for index in lane.indices]
             places = np.concatenate([np.arange(bounds[i], bounds[i + 1]) for i in indices])
             for start in range(0, len(states), rows_at_once):
-                own = (start <= rows) & (rows < start + rows_at_once)
-                yield places[own], rows[own] - start, states[start : start + rows_at_once]
+                stop = start + rows_at_once
+                is_in_part = (start <= rows) & (rows < stop)
+                yield places[is_in_part], rows[is_in_part] - start, states[start:stop]
 
-    def _lanes(self, windows: Sequence[ContextWindow]) -> list[Lane]:
-        """Packed, if that is exact and saves more than its trial costs. Else a lane per window."""
+    def _plan_lanes(self, windows: Sequence[ContextWindow]) -> list[Lane]:
+        """Return lanes that hold all the windows: packed ones, or else a lane for each window.
 
-        def cost(lanes: list[Lane]) -> float:  # in tokens; attention grows with the square
-            return sum(sum(lane.sizes) * (1 + sum(lane.sizes) / 4096) for lane in lanes)
+        They are packed if that is exact for this network, and saves more than its trial costs.
+        """
+        # The size is rounded up to a power of two, so that few sizes ever need a trial.
+        least_size = min(_LEAST_PACKED_WINDOW, self.context)
+        longest = max((len(window.tokens) for window in windows), default=0)
+        rounded_up = 1 << (longest - 1).bit_length()
+        window_size = min(max(least_size, rounded_up), self.context)
 
-        least = min(_LEAST_DEPTH, self.context)
-        deepest = max((len(each.tokens) for each in windows), default=0)
-        depth = min(max(least, 1 << (deepest - 1).bit_length()), self.context)
-        plain = [Lane([index], [len(each.tokens)]) for index, each in enumerate(windows)]
-        packed = packed_lanes(windows, 2 * depth - 1)
-        tried = least if self.network.config.model_type in _WITHOUT_LOCAL_ATTENTION else depth
-        pays = self._pads and cost(packed) + 3 * tried < cost(plain)
-        return packed if pays and all(map(self._packs_exactly, (least, tried))) else plain
+        plain = [Lane([index], [len(window.tokens)]) for index, window in enumerate(windows)]
+        # No packed lane is longer than that of the trial, which holds two windows of this size.
+        packed = packed_lanes(windows, 2 * window_size - 1)
+        short_trial_suffices = self.network.config.model_type in _WITHOUT_LOCAL_ATTENTION
+        trial_size = least_size if short_trial_suffices else window_size
+        trial_cost = 3 * trial_size  # It reads two windows packed, and one of them alone.
+        pays = self._can_pad and _reading_cost(packed) + trial_cost < _reading_cost(plain)
+        if pays and self._packs_exactly(least_size) and self._packs_exactly(trial_size):
+            return packed
+        return plain
 
     def _read_lanes(
         self,
@@ -231,21 +349,29 @@ class Network:
         windows: Sequence[ContextWindow],
         inner_layers: Sequence[int] = (),
     ) -> tuple[Tensor, np.ndarray]:
-        """The distinct wanted states, and the row of each wanted token among them."""
-        *laid_out, columns = zip(*(lane.lay_out(windows) for lane in lanes), strict=True)
+        """Return the distinct wanted states [R, F] of one batch, and each wanted token's row.
+
+        The tokens are counted lane by lane, and within a lane window by window.
+        """
+        layouts = [lane.lay_out(windows) for lane in lanes]
+        lane_tokens, lane_positions, lane_columns = zip(*layouts, strict=True)
         # Padding comes last, where no real token attends to it.
-        tokens, positions = (pad_sequence([*map(torch.tensor, x)], True).long() for x in laid_out)
+        tokens, positions = _padded(lane_tokens), _padded(lane_positions)
         options = {}
         if any(len(lane.indices) > 1 for lane in lanes):
-            is_hidden = torch.from_numpy(~in_sight(positions.numpy())[:, None]).to(self.device)
+            # The mask [B, 1, T, T] is added to the attention scores.
+            is_visible = packed_visibility(positions.numpy())
+            is_hidden = torch.from_numpy(~is_visible[:, None]).to(self.device)
             options["attention_mask"] = is_hidden * torch.finfo(torch.float32).min
             options["position_ids"] = positions.to(self.device)
         states = self.read(tokens.to(self.device), inner_layers, **options)[0]
-        wanted = np.concatenate([i * tokens.shape[1] + own for i, own in enumerate(columns)])
+
+        width = tokens.shape[1]
+        wanted = np.concatenate([i * width + columns for i, columns in enumerate(lane_columns)])
         distinct, rows = np.unique(wanted, return_inverse=True)
         return states.flatten(0, 1)[distinct], rows
 
-    def read_on(
+    def read_latest(
         self,
         tokens: Sequence[int],
         old: int,
@@ -253,62 +379,78 @@ class Network:
         caches: tuple[Caches, Caches] | None,
         inner_layers: Sequence[int] = (),
     ) -> Tensor:
-        """[new, F]: the states of a text's `new` latest tokens, after `old` earlier ones.
+        """Return the states [new, F] of a text's last `new` tokens, which follow `old` others.
 
-        `tokens` is the end of that text. A cache is taken from the first of `caches` and left in
-        the second, so a step costs one token. Without them, gradients reach the whole window.
+        `tokens` is the end of that text, and must reach back as far as the windows do. An attention
+        cache is taken out of the first of `caches` and left in the second, so a step costs one
+        token. If `caches` is None, each window is read whole, and gradients reach all of it.
         """
-        keeps, dropped, parts = bool(caches and self._caches_exactly), old + new - len(tokens), []
-        taken, left = caches or ({}, {})
+        uses_cache = caches is not None and self._caches_exactly
+        old_caches, new_caches = caches or ({}, {})
+        offset = old + new - len(tokens)  # The place of `tokens[0]` in the whole text.
+        parts = []
         for start, first, stop in window_spans(old, old + new, self.context, self.stride):
-            window = tuple(tokens[start - dropped : stop - dropped])
-            cache = taken.pop(window[: first - start], None)
-            unread = torch.tensor([window[first - start if cache is not None else 0 :]])
-            options = {"cache": cache, "use_cache": True} if keeps else {}
-            states, left[window] = self.read(unread.to(self.device), inner_layers, **options)
-            parts.append(states[0, first - stop :])
+            window = tuple(tokens[start - offset : stop - offset])
+            context_size = first - start
+            cache = old_caches.pop(window[:context_size], None)
+            unread = window if cache is None else window[context_size:]
+            options = {"cache": cache, "use_cache": True} if uses_cache else {}
+            states, new_caches[window] = self.read(
+                torch.tensor([unread]).to(self.device), inner_layers, **options
+            )
+            parts.append(states[0, -(stop - first) :])
         return torch.cat(parts)
 
-    # What a head needs
+    # What a head needs.
 
     def require_fit_for_head(self, inner_layers: Sequence[int]) -> None:
-        if not self._linear:
+        """Raise UserError unless a head can be trained on this network and these inner layers."""
+        if not self._fast_output:
             raise UserError(f"{self.name} scales or caps its logits, so no head can go on it.")
-        if len(self._start) != 1:
+        if len(self._start_ids) != 1:
             raise UserError(
-                f"A head needs one start token, and {self.name} has {len(self._start)}."
+                f"A head needs one start token, and {self.name} has {len(self._start_ids)}."
             )
         depth = self.network.config.get_text_config().num_hidden_layers
         if max(inner_layers, default=0) >= depth:
             raise UserError(f"{self.name} has {depth} layers, so inner_layers must be below that.")
 
     def normaliser(self, final: Tensor) -> Tensor:
-        """[R, 1]: the log-sum-exp of the logits of final states [R, D]."""
-        return self.logits(final).logsumexp(1, keepdim=True) + self._shift
+        """Return the log-sum-exp [R, 1] of the network's true logits, for final states [R, D]."""
+        return self.logits(final).logsumexp(1, keepdim=True) + self._logit_offset
 
     def output_layer(self) -> dict[str, Tensor]:
-        head = self.network.get_output_embeddings()
-        bias = head.weight.new_zeros(len(head.weight)) if head.bias is None else head.bias
-        return {"weight": head.weight.detach().contiguous(), "bias": bias.detach()}
+        """Return the output layer's "weight" [V, D] and "bias" [V], zeros if it has no bias."""
+        layer = self.network.get_output_embeddings()
+        bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
+        return {"weight": layer.weight.detach().contiguous(), "bias": bias.detach()}
 
     def output_digest(self) -> str:
-        """It tells models apart where there is no revision, as in a folder."""
+        """Return the SHA-256 of the output layer's weights, in hexadecimal.
+
+        It tells models apart where there is no revision, as in a folder.
+        """
         return hashlib.sha256(self.output_layer()["weight"].cpu().numpy().data).hexdigest()
 
     @torch.inference_mode()
     def readings(
         self, windows: Sequence[ContextWindow], inner_layers: Sequence[int], first_scored: int = 0
     ) -> np.ndarray:
-        """[wanted token, F + 1]: as `read`, and from `first_scored` on the logits' log-sum-exp.
+        """Return the frozen states [wanted token, F + 1] of the windows' wanted tokens, in order.
 
-        With that, any one token's probability takes a dot product, and not the whole softmax.
+        A row holds the states of `inner_layers`, the final state, and the log-sum-exp of the
+        logits. With that last number, any one token's probability takes a dot product, and not the
+        whole softmax. It is costly, so rows before `first_scored` may have 0 in its place.
         """
-        width = len(self._centre)
-        shape = sum(each.wanted for each in windows), (len(inner_layers) + 1) * width + 1
-        with tempfile.TemporaryFile() as file:  # so that memory is flat in a text's length
-            found = np.memmap(file, np.float32, "w+", shape=shape)
+        width = len(self._mean_state)
+        shape = sum(window.wanted for window in windows), (len(inner_layers) + 1) * width + 1
+        # The array lives in a file, so that memory does not grow with a text's length. The
+        # mapping stays valid after the file is closed.
+        with tempfile.TemporaryFile() as file:
+            frozen_states = np.memmap(file, np.float32, "w+", shape=shape)
         for places, rows, states in self.states(windows, inner_layers):
-            table, scored = functional.pad(states, (0, 1)), np.unique(rows[places >= first_scored])
-            table[scored, -1:] = self.normaliser(states[scored, -width:])
-            found[places] = table.cpu().numpy()[rows]
-        return found
+            table = functional.pad(states, (0, 1))
+            scored_rows = np.unique(rows[places >= first_scored])
+            table[scored_rows, -1:] = self.normaliser(states[scored_rows, -width:])
+            frozen_states[places] = table.cpu().numpy()[rows]
+        return frozen_states

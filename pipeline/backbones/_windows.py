@@ -1,4 +1,14 @@
-"""Where a pretrained network's windows lie in a text, and how several share a lane of a batch."""
+"""How a text is cut into a pretrained network's windows, and how windows are packed together.
+
+A *window* is a stretch of tokens that the network reads in one pass. A *lane* is one row of a
+batch. Windows that begin with the same tokens can be *packed* into one lane, in which the shared
+tokens stand only once. Packed together, the windows "a b c" and "a b d e" give
+
+    tokens     a b c d e
+    positions  0 1 2 2 3
+
+and an attention mask hides "c" from "d" and "e".
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,56 +17,88 @@ import numpy as np
 
 
 class ContextWindow(NamedTuple):
+    """The tokens of one window, of which only the last ones need their states."""
+
     tokens: np.ndarray
-    wanted: int  # how many of its last tokens need their states; the others are only context
-
-
-class Lane(NamedTuple):
-    """Windows end to end, each without the first tokens that it shares with the one before it."""
-
-    indices: list[int]
-    sizes: list[int]  # what is left of each
-
-    def lay_out(self, windows: Sequence[ContextWindow]) -> tuple[np.ndarray, ...]:
-        """Its tokens, their positions in their windows, and the columns of the wanted ones."""
-        parts, path, used = [], np.arange(0), 0
-        for index, size in zip(self.indices, self.sizes, strict=True):
-            tokens, wanted = windows[index]
-            shared = len(tokens) - size
-            path = np.append(path[:shared], used + np.arange(size))
-            parts.append((tokens[shared:], shared + np.arange(size), path[-wanted:]))
-            used += size
-        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    wanted: int  # How many of the last tokens need their states. The others are only context.
 
 
 def window_spans(first: int, size: int, context: int, stride: int) -> Iterator[tuple[int, ...]]:
-    """(start, new, stop) of the windows that give the states of a text's tokens from `first` on.
+    """Yield (start, new, stop) for each window needed for a text's tokens from `first` on.
+
+    The text has `size` tokens. A window reads the tokens [start, stop), and gives the states of
+    [new, stop). Windows start at multiples of `stride`, and have at most `context` tokens.
 
     A token belongs to the first window that reaches it, so appending text changes no score.
     """
-    while first < size:
-        start = max(0, (first - context) // stride + 1) * stride
-        yield start, first, (first := min(start + context, size))
+    new = first
+    while new < size:
+        # This is the least multiple of the stride for which start + context > new.
+        start = max(0, (new - context) // stride + 1) * stride
+        stop = min(start + context, size)
+        yield start, new, stop
+        new = stop
+
+
+class Lane(NamedTuple):
+    """Windows laid end to end, each without the first tokens that it shares with the one before."""
+
+    indices: list[int]  # Each window's index in the list of all windows.
+    sizes: list[int]  # How many tokens each window adds to the lane.
+
+    def lay_out(self, windows: Sequence[ContextWindow]) -> tuple[np.ndarray, ...]:
+        """Return the lane's tokens [T], each one's position in its window [T], and wanted columns.
+
+        The last array has an entry for each wanted token of each window in turn, which is that
+        token's index in the lane.
+        """
+        tokens, positions, wanted_columns = [], [], []
+        columns = np.arange(0)  # Where in the lane each token of the current window stands.
+        lane_size = 0
+        for index, size in zip(self.indices, self.sizes, strict=True):
+            window = windows[index]
+            shared = len(window.tokens) - size
+            columns = np.append(columns[:shared], lane_size + np.arange(size))
+            tokens.append(window.tokens[shared:])
+            positions.append(shared + np.arange(size))
+            wanted_columns.append(columns[-window.wanted :])
+            lane_size += size
+        return np.concatenate(tokens), np.concatenate(positions), np.concatenate(wanted_columns)
 
 
 def packed_lanes(windows: Sequence[ContextWindow], most_tokens: int) -> list[Lane]:
-    """Lanes that are prefix trees, in depth-first order."""
+    """Return lanes of at most `most_tokens` tokens that hold all the windows, sharing prefixes.
+
+    Each lane is a prefix tree of its windows, in depth-first order.
+    """
+    # Sorting makes neighbours of the windows that begin alike.
+    order = sorted(range(len(windows)), key=lambda index: windows[index].tokens.tobytes())
     lanes: list[Lane] = []
-    previous, room = np.arange(0), 0
-    for index in sorted(range(len(windows)), key=lambda index: windows[index].tokens.tobytes()):
+    previous = np.arange(0)
+    room = 0
+    for index in order:
         tokens = windows[index].tokens
         is_same = tokens[: len(previous)] == previous[: len(tokens)]
-        size = len(tokens) - int(np.append(is_same, False).argmin())
+        shared = int(np.append(is_same, False).argmin())  # The place of the first difference.
+        size = len(tokens) - shared
         if size > room:
+            # A new lane has nothing to share, so it takes the whole window.
             lanes.append(Lane([], []))
-            size, room = len(tokens), most_tokens
+            size = len(tokens)
+            room = most_tokens
         lanes[-1].indices.append(index)
         lanes[-1].sizes.append(size)
-        previous, room = tokens, room - size
+        previous = tokens
+        room -= size
     return lanes
 
 
-def in_sight(positions: np.ndarray) -> np.ndarray:
-    """[B, T, T]: a token is seen until another takes its position or an earlier one."""
+def packed_visibility(positions: np.ndarray) -> np.ndarray:
+    """Return a boolean [B, T, T]: whether token i of a packed lane may attend to its token j.
+
+    `positions` [B, T] holds each token's position in its window. A token is visible until a later
+    one takes the same position or an earlier one, since that one starts another window's branch.
+    """
     replaces = np.tril(positions[:, :, None] <= positions[:, None], -1)
-    return np.tril(~np.logical_or.accumulate(replaces, axis=1))
+    has_been_replaced = np.logical_or.accumulate(replaces, axis=1)
+    return np.tril(~has_been_replaced)

@@ -1,4 +1,7 @@
-"""The paper's backbone: h_t = LSTM(x_t, h_{t-1}) (thesis eq. 4.7)."""
+"""The paper's backbone, an LSTM: h_t = LSTM(x_t, h_{t-1}) (thesis eq. 4.7).
+
+In shapes, B is the number of documents, T the number of tokens, and H the hidden size.
+"""
 
 from torch import Tensor, nn
 
@@ -9,28 +12,40 @@ from pipeline.kernels.lstm import read_tokens
 
 
 class Backbone(BaseBackbone):
+    """An LSTM whose embeddings and states have the same size."""
+
     title = "RNN"
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
         size, layers = settings.hidden, settings.layers
-        between_layers = settings.dropout if layers > 1 else 0
-        self.lstm = nn.LSTM(size, size, layers, batch_first=True, dropout=between_layers)
+        # PyTorch's dropout acts between layers, and it warns if there is only one.
+        dropout_between = settings.dropout if layers > 1 else 0
+        self.lstm = nn.LSTM(size, size, layers, batch_first=True, dropout=dropout_between)
 
     def empty_past(self, lanes: int) -> Past:
-        """The hidden state and the cell, each [B, layers, H]."""
-        return (self.zeros(lanes, self.settings.layers, self.settings.hidden),) * 2
+        """Return the hidden state and the cell as zeros, each [B, layers, H]."""
+        zeros = self.zeros(lanes, self.settings.layers, self.settings.hidden)
+        return zeros, zeros
 
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
-        states, after = self.lstm(inputs, tuple(part.transpose(0, 1).contiguous() for part in past))
+        """Return the top layer's states [B, T, H] for embeddings [B, T, H], and the new past."""
+        # A past has the documents first, but nn.LSTM wants the layers first.
+        before = tuple(part.transpose(0, 1).contiguous() for part in past)
+        states, after = self.lstm(inputs, before)
         return states, tuple(part.transpose(0, 1) for part in after)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
+        """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last.
+
+        The compiled kernel is used where it applies, and nn.LSTM elsewhere.
+        """
+        # The kernel does not call `encode`, so it would ignore a subclass's changes to that.
         is_plain = type(self) is Backbone and self.settings.layers == 1
+        # The kernel embeds each distinct token once, so it cannot drop out each occurrence.
         drops_inputs = self.training and self.settings.input_dropout
         if drops_inputs or not (is_plain and can_compile(self.settings.hidden, *past)):
             return super().forward(tokens, past)
-        states, cell = read_tokens(
-            self.lstm, self.embedding, tokens, *(each[:, 0] for each in past)
-        )
+        hidden, cell = past
+        states, cell = read_tokens(self.lstm, self.embedding, tokens, hidden[:, 0], cell[:, 0])
         return self.dropout(states.contiguous()), (states[:, -1:], cell[:, None])

@@ -1,15 +1,25 @@
-"""A Hugging Face causal language model, whose states are projected to the size of a run's head.
+"""A backbone that is a Hugging Face causal language model, with its states projected to a new size.
 
-The network is no part of this module, so a model folder names it and does not hold it.
+The small model that is trained on those states is called a *head*. The network is no part of the
+torch module, so a model folder names the network and does not hold its weights.
+
+A token's *frozen states* are a row of F + 1 numbers: the states of the chosen inner layers, the
+final state, and the log-sum-exp of the logits. They are computed once and stored, unless LoRA
+tunes the network, which must then read every window anew.
+
+In shapes, B is the number of documents, T the number of tokens, H the head's hidden size, V the
+size of the vocabulary, D the network's width, and F = D * (number of inner layers + 1).
 """
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, cast
+from types import ModuleType
+from typing import Annotated, ClassVar, cast
 
 import numpy as np
 import torch
@@ -27,11 +37,18 @@ from pipeline.tokens.aligned import LONGEST_MENTION, AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import Tokeniser
 
-_DOCUMENTS_FOR_SPREAD, _TOKENS_FOR_SPREAD = 20, 1000
-_MOST_DEVIATIONS = 6  # the start token's states lie hundreds away
+# The states' mean and standard deviation are estimated from at most this many training documents,
+# and from at most this many tokens at the start of each.
+_DOCUMENTS_FOR_SPREAD = 20
+_TOKENS_FOR_SPREAD = 1000
+# Standardised states are clipped at this many deviations. The start token's lie hundreds away.
+_MOST_DEVIATIONS = 6
+# The packages of the extra `lora`. peft imports accelerate.
+_LORA_PACKAGES = ("peft", "accelerate")
 
 
-def _open(source: PretrainedSource, device: torch.device, frozen: bool) -> Network:
+def _open_network(source: PretrainedSource, device: torch.device, frozen: bool) -> Network:
+    """Return a fresh copy of a run's network. Raise UserError if its output layer has changed."""
     name = f"{source.name}@{source.revision}" if source.revision else source.name
     options = PretrainedOptions(context=source.context, stride=source.stride, precision="float32")
     network = Network(name, device, options, frozen)
@@ -41,137 +58,228 @@ def _open(source: PretrainedSource, device: torch.device, frozen: bool) -> Netwo
 
 
 @lru_cache(maxsize=2)
-def _shared(source: str, device: torch.device) -> Network:
-    return _open(PretrainedSource.model_validate_json(source), device, frozen=True)
+def _shared_network(source_json: str, device: torch.device) -> Network:
+    """Return the frozen network that all heads with this source share on `device`.
+
+    The `PretrainedSource` is given as JSON, so that it can be the key of the cache.
+    """
+    return _open_network(PretrainedSource.model_validate_json(source_json), device, frozen=True)
+
+
+def _import_peft() -> ModuleType:
+    """Return the module peft. Raise UserError if the optional packages for LoRA are missing."""
+    try:
+        import peft
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _LORA_PACKAGES:
+            raise
+        raise UserError(
+            f"This run has a `lora_rank`, and LoRA needs the package {package}, which is not "
+            'installed. Install it with `pip install "entitylm[lora]"`.'
+        ) from None
+    return peft
 
 
 class _TokenVectors(nn.Module):
-    """The network's own, projected. They take the place of trained embeddings."""
+    """A head's token embeddings: a trained projection of the network's fixed `table` [V, D]."""
 
     table: Tensor
 
     def __init__(self, table: Tensor, size: int) -> None:
         super().__init__()
+        # The table belongs to the network, so it is not saved with the head.
         self.register_buffer("table", table, persistent=False)
         self.project = WideLinear(table.shape[1], size)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Return [..., H]: the table's row for each of `tokens` [...], normalised and projected."""
         return self.project(functional.layer_norm(self.table[tokens], self.table.shape[1:]))
 
 
 class Backbone(AnyBackbone):
+    """A pretrained network, whose states are standardised and projected to the head's size."""
+
     title = "pretrained"
     fixed_settings: ClassVar[dict[str, object]] = {
-        **{"layers": 1, "embedding_range": 1.0, "tie_embeddings": False, "word_classes": None},
-        **{"pieces": None, "word_vectors": "unused", "warm_start_epochs": 0},
+        "layers": 1,
+        "embedding_range": 1.0,
+        "tie_embeddings": False,
+        "word_classes": None,
+        "pieces": None,
+        "word_vectors": "unused",
+        "warm_start_epochs": 0,
         "max_mention_length": LONGEST_MENTION,
     }
-    mean: Tensor  # of the network's states, in training
-    spread: Tensor
+    mean: Tensor  # [F]: the mean of the network's states on the training split.
+    spread: Tensor  # [F]: their standard deviation.
 
     class Options(Section):
-        network: PlainName  # an entry of `pretrained` in params.yaml
-        shift_output: bool
-        lora_rank: Annotated[int, Field(ge=1, le=1024)] | None
+        """The settings that a run on this backbone must have."""
+
+        network: PlainName  # The name of an entry under `pretrained` in params.yaml.
+        shift_output: bool  # Whether the head may add to the state that the softmax reads.
+        lora_rank: Annotated[int, Field(ge=1, le=1024)] | None  # None keeps the network frozen.
 
     @staticmethod
     def open_tokeniser(path: Path) -> Tokeniser:
+        """Return the network's tokeniser, from the vocabulary file at `path`."""
         return cast(Tokeniser, AlignedTokens.from_saved(read_json(path), path))
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
         if settings.source is None:
             raise UserError("A pretrained run needs its states. `dvc repro` makes them.")
-        self.source, self.options = settings.source, self.Options(**settings.backbone_options)
-        width = (len(self.source.inner_layers) + 1) * self.source.width
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("spread", torch.ones(width))
+        self.source = settings.source
+        self.options = self.Options(**settings.backbone_options)
+        state_size = (len(self.source.inner_layers) + 1) * self.source.width
+        self.register_buffer("mean", torch.zeros(state_size))
+        self.register_buffer("spread", torch.ones(state_size))
         self._caches: Caches = {}
-        self._tuned = self._with_adapters(rank) if (rank := self.options.lora_rank) else None
-        with torch.random.fork_rng(devices=[]):  # a seed gives one head, loaded before or not
+        rank = self.options.lora_rank
+        self._tuned_network = self._open_with_adapters(rank) if rank else None
+        # Opening a network may draw random numbers. They are set aside, so that a seed gives the
+        # same head whether or not the shared network was open already.
+        with torch.random.fork_rng(devices=[]):
             layer = self.network().output_layer()
         self.output_layer = OutputLayer(
-            layer["weight"], layer["bias"], self.options.shift_output, bool(self._tuned)
+            layer["weight"],
+            layer["bias"],
+            is_shifted=self.options.shift_output,
+            is_tuned=self._tuned_network is not None,
         )
-        self.project = WideLinear(width, settings.hidden)
+        self.project = WideLinear(state_size, settings.hidden)
         self.embedding = _TokenVectors(layer["weight"], settings.hidden)
 
-    def _with_adapters(self, rank: int) -> Network:
-        import peft
+    def _open_with_adapters(self, rank: int) -> Network:
+        """Return this run's own copy of the network, with LoRA adapters on its linear layers.
 
-        network = _open(self.source, torch.device("cpu"), frozen=False)
+        The adapters' weights also become `self.adapters`, so they are trained and saved with the
+        head. Raise UserError if the optional packages for LoRA are missing.
+        """
+        peft = _import_peft()
+        network = _open_network(self.source, torch.device("cpu"), frozen=False)
         body = network.network.base_model
         config = peft.LoraConfig(r=rank, lora_alpha=rank, target_modules="all-linear")
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "fan_in_fan_out")  # which it then sets itself
+            # peft warns that GPT-2's layers need this setting, and then sets it itself.
+            warnings.filterwarnings("ignore", "fan_in_fan_out")
             peft.inject_adapter_in_model(config, body)
-        self.adapters = nn.ParameterList(p for p in body.parameters() if p.requires_grad)
+        self.adapters = nn.ParameterList(
+            parameter for parameter in body.parameters() if parameter.requires_grad
+        )
         return network
 
     def network(self) -> Network:
-        if self._tuned is None:
-            return _shared(self.source.model_dump_json(), self.mean.device)
-        if self._tuned.device != self.mean.device:
-            self._tuned.move_to(self.mean.device)
-        return self._tuned
+        """Return the network on the head's device: the shared frozen one, or the tuned one."""
+        if self._tuned_network is None:
+            return _shared_network(self.source.model_dump_json(), self.mean.device)
+        # The network is no submodule, so it did not move when the head did.
+        if self._tuned_network.device != self.mean.device:
+            self._tuned_network.move_to(self.mean.device)
+        return self._tuned_network
 
     def with_readings(
         self, documents: list[EncodedDocument], states: Path | None = None
     ) -> list[EncodedDocument]:
-        openers: list[Any]
+        """Return copies of the documents, each with a function that opens its frozen states.
+
+        Those are [1 + tokens, F + 1], with the start token's first. They come from the folder
+        `states` if it is given. Otherwise the network reads the documents now.
+        """
+        openers: list[Callable[[], np.ndarray]]
         if states:
-            paths = (states / self.options.network / f"{each.number}.npy" for each in documents)
-            openers = [partial(np.load, require(path), mmap_mode="r") for path in paths]
+            folder = states / self.options.network
+            paths = [require(folder / f"{document.number}.npy") for document in documents]
+            openers = [partial(np.load, path, mmap_mode="r") for path in paths]
         else:
-            texts = [np.insert(each.tokens, 0, each.roles.start) for each in documents]
-            bounds, network = np.cumsum([0, *map(len, texts)]).tolist(), self.network()
+            network = self.network()
+            texts = [np.insert(document.tokens, 0, document.roles.start) for document in documents]
             windows = [window for text in texts for window in network.windows(text)]
             rows = network.readings(windows, self.source.inner_layers)
-            openers = [partial(rows.__getitem__, slice(*each)) for each in pairwise(bounds)]
-        return [replace(d, readings=opener) for d, opener in zip(documents, openers, strict=True)]
+            bounds = np.cumsum([0, *map(len, texts)]).tolist()
+            openers = [partial(rows.__getitem__, slice(*span)) for span in pairwise(bounds)]
+        return [
+            replace(document, readings=opener)
+            for document, opener in zip(documents, openers, strict=True)
+        ]
 
     def prepare(
         self, train: list[EncodedDocument], dev: list[EncodedDocument], states: Path
     ) -> tuple[list[EncodedDocument], list[EncodedDocument]]:
-        stored = self.with_readings(train, states), self.with_readings(dev, states)
-        some = stored[0][:: math.ceil(len(train) / _DOCUMENTS_FOR_SPREAD)]
-        rows = [each.readings()[1:_TOKENS_FOR_SPREAD, :-1] for each in some if each.readings]
+        """Return the training and development documents, with their frozen states from `states`.
+
+        It also sets `mean` and `spread` from a sample of the training states. With LoRA the
+        documents come back without frozen states, since training changes the network.
+        """
+        stored_train = self.with_readings(train, states)
+        stored_dev = self.with_readings(dev, states)
+        step = math.ceil(len(train) / _DOCUMENTS_FOR_SPREAD)
+        # The first row is the start token's, an outlier. The last column is the log-sum-exp.
+        rows = [
+            document.readings()[1:_TOKENS_FOR_SPREAD, :-1]
+            for document in stored_train[::step]
+            if document.readings
+        ]
         sample = torch.from_numpy(np.concatenate(rows))
         self.mean.copy_(sample.mean(0))
-        self.spread.copy_(sample.std(0, False) + 1e-3)
-        return (train, dev) if self._tuned else stored
+        self.spread.copy_(sample.std(0, unbiased=False) + 1e-3)
+        if self._tuned_network is not None:
+            return train, dev
+        return stored_train, stored_dev
 
     def empty_past(self, lanes: int) -> Past:
-        """The latest tokens [B, context], and how many there have been [B]."""
+        """Return zeros for the latest tokens [B, context], and for the count of tokens read [B]."""
         zeros = self.mean.new_zeros(lanes, self.source.context, dtype=torch.long)
         return zeros, zeros[:, 0]
 
     def forward(
         self, tokens: Tensor, past: Past, readings: Tensor | None = None
     ) -> tuple[Tensor, Past]:
-        """[B, T, H + D + 1]. The network itself reads only the lanes whose `readings` are NaN."""
-        latest, count = torch.cat([past[0], tokens], dim=1), past[1]
+        """Return the states [B, T, H + D + 1] after `tokens` [B, T], and the past after the last.
+
+        A state holds the head's projection, the network's final state, and the log-sum-exp of its
+        logits. `readings` [B, T, F + 1] are the tokens' frozen states. The network itself reads
+        only the lanes in which those end in NaN, or every lane if none are given.
+        """
+        earlier_tokens, tokens_read = past
+        latest = torch.cat([earlier_tokens, tokens], dim=1)
+        steps = tokens.shape[1]
         if readings is None:
             readings = self.mean.new_full((*tokens.shape, len(self.mean) + 1), torch.nan)
-        if lanes := readings[:, -1, -1].isnan().nonzero()[:, 0].tolist():
+        unread_lanes = readings[:, -1, -1].isnan().nonzero()[:, 0].tolist()
+        if unread_lanes:
             readings = readings.clone()
-            readings[lanes] = self._read(latest[lanes], count[lanes], tokens.shape[1])
-        standard = ((readings[..., :-1] - self.mean) / self.spread).clamp(
-            -_MOST_DEVIATIONS, _MOST_DEVIATIONS
-        )
-        states = self.dropout(self.project(self.input_dropout(standard)).tanh())
-        after = latest[:, -self.source.context :], count + tokens.shape[1]
-        return torch.cat([states, readings[..., -self.source.width - 1 :]], dim=2), after
+            readings[unread_lanes] = self._run_network(
+                latest[unread_lanes], tokens_read[unread_lanes], steps
+            )
 
-    def _read(self, latest: Tensor, counts: Tensor, new: int) -> Tensor:
-        network, layers = self.network(), self.source.inner_layers
-        before, self._caches = self._caches, {}
-        caches = None if torch.is_grad_enabled() else (before, self._caches)
-        lanes = list(zip(map(tuple, latest.tolist()), counts.tolist(), strict=True))
-        read = {  # once for lanes that are alike, as all are at the start
-            lane: network.read_on(*lane, new, caches, layers) for lane in dict.fromkeys(lanes)
+        standardised = (readings[..., :-1] - self.mean) / self.spread
+        standardised = standardised.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        states = self.dropout(self.project(self.input_dropout(standardised)).tanh())
+        for_softmax = readings[..., -self.source.width - 1 :]
+        new_past = latest[:, -self.source.context :], tokens_read + steps
+        return torch.cat([states, for_softmax], dim=2), new_past
+
+    def _run_network(self, latest: Tensor, tokens_read: Tensor, steps: int) -> Tensor:
+        """Return rows of frozen states [B, steps, F + 1] for each lane's last `steps` tokens.
+
+        `latest` [B, context + steps] holds the end of each lane's text, and `tokens_read` [B]
+        counts the tokens of that text before the last `steps`.
+        """
+        network = self.network()
+        # Only this call's caches are kept for the next. Training uses none, since its gradients
+        # must reach the whole window.
+        previous_caches, self._caches = self._caches, {}
+        caches = None if torch.is_grad_enabled() else (previous_caches, self._caches)
+
+        # Lanes with the same text are read only once. At the start, all lanes are the same.
+        lanes = list(zip(map(tuple, latest.tolist()), tokens_read.tolist(), strict=True))
+        states_of_lane = {
+            (text, count): network.read_latest(text, count, steps, caches, self.source.inner_layers)
+            for text, count in dict.fromkeys(lanes)
         }
-        states = torch.stack([read[lane] for lane in lanes])
+        states = torch.stack([states_of_lane[lane] for lane in lanes])
         with torch.no_grad():
             normaliser = network.normaliser(states[..., -self.source.width :].flatten(0, 1))
-        return torch.cat([states, normaliser.view(len(states), new, 1)], dim=2)
+        return torch.cat([states, normaliser.view(len(states), steps, 1)], dim=2)

@@ -3,6 +3,9 @@
 In each layer a token attends to the latest `attention_span` tokens, itself included. Their keys
 and values pass from window to window, as in Transformer-XL, so a document costs linear time and
 its states do not depend on how it is cut into windows.
+
+In shapes, B is the number of documents, T the number of tokens in a call, H the hidden size, D
+the size of a head, and S the number of cached tokens, which is `attention_span` - 1.
 """
 
 import torch
@@ -14,16 +17,22 @@ from pipeline.backbones.core.base import BaseBackbone, Past
 from pipeline.base.errors import UserError
 from pipeline.config import ModelSettings, Section
 
-_ROTARY_BASE = 10_000  # Su et al.'s
+_ROTARY_BASE = 10_000  # The base of the rotation frequencies, as in Su et al.
 
 
-def _rotated(vectors: Tensor, turn: tuple[Tensor, Tensor]) -> Tensor:
-    """Each pair of dimensions of `vectors` [..., D], turned by an angle's cosine and sine."""
-    (x, y), (cos, sin) = vectors.chunk(2, dim=-1), turn
+def _rotated(vectors: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
+    """Return `vectors` [..., D] with each pair of dimensions (i, i + D / 2) rotated by its angle.
+
+    `rotation` holds the cosines and the sines of the angles, each [..., D / 2].
+    """
+    x, y = vectors.chunk(2, dim=-1)
+    cos, sin = rotation
     return torch.cat([x * cos - y * sin, x * sin + y * cos], dim=-1)
 
 
-class Layer(nn.Module):
+class _TransformerLayer(nn.Module):
+    """Self-attention and then a feed-forward block, each of which is added to its input."""
+
     def __init__(self, size: int, heads: int, inner_size: int, dropout: float) -> None:
         super().__init__()
         self.heads = heads
@@ -38,67 +47,88 @@ class Layer(nn.Module):
         )
 
     def forward(
-        self, states: Tensor, cache: Tensor, turn: tuple[Tensor, Tensor], visible: Tensor
+        self, states: Tensor, cache: Tensor, rotation: tuple[Tensor, Tensor], visible: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`states` is [B, T, H]. `cache` is [B, 2, head, S, D]: earlier keys, and their values."""
+        """Return the layer's output [B, T, H] for `states` [B, T, H], and its cache after them.
+
+        A cache [B, 2, head, S, D] holds the rotated keys and the values of the latest S tokens.
+        `rotation` holds the cosines and sines for the tokens' positions, each [B, 1, T, D / 2].
+        `visible` [B, 1, T, S + T] says which of the cached and new tokens each token attends to.
+        """
         projected = self.to_heads(states).unflatten(2, (3, self.heads, -1))
-        queries, keys, values = projected.permute(2, 0, 3, 1, 4)  # each [B, head, T, D]
-        cache = torch.cat([cache, torch.stack([_rotated(keys, turn), values], dim=1)], dim=3)
+        queries, keys, values = projected.permute(2, 0, 3, 1, 4)  # Each is [B, head, T, D].
+        new_entries = torch.stack([_rotated(keys, rotation), values], dim=1)
+        cache = torch.cat([cache, new_entries], dim=3)
         attended = functional.scaled_dot_product_attention(
-            _rotated(queries, turn), cache[:, 0], cache[:, 1], attn_mask=visible
+            _rotated(queries, rotation), cache[:, 0], cache[:, 1], attn_mask=visible
         )
         states = states + self.from_heads(attended.transpose(1, 2).flatten(2))
+        # The cache drops as many old tokens as it gained new ones, so its size is constant.
         return states + self.feed_forward(states), cache[:, :, :, states.shape[1] :]
 
 
 class Backbone(BaseBackbone):
+    """A stack of Transformer layers, each of which attends over a sliding span of tokens."""
+
     title = "Transformer"
 
     class Options(Section):
+        """The settings that a run on this backbone must have."""
+
         heads: PositiveInt
-        attention_span: PositiveInt
-        feed_forward_factor: PositiveInt
+        attention_span: PositiveInt  # How many tokens a token attends to, itself included.
+        feed_forward_factor: PositiveInt  # The feed-forward block's width, as a multiple of H.
 
     @classmethod
     def check(cls, settings: ModelSettings) -> None:
-        if settings.hidden % (step := 2 * settings.backbone_options["heads"]):
+        """Raise UserError unless the hidden size splits into heads of an even size."""
+        divisor = 2 * settings.backbone_options["heads"]
+        if settings.hidden % divisor:
             raise UserError(
                 f"hidden is {settings.hidden}, but rotary positions need an even size for each "
-                f"head. Give a multiple of {step}, or change heads."
+                f"head. Give a multiple of {divisor}, or change heads."
             )
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
-        size, self.options = settings.hidden, self.Options(**settings.backbone_options)
+        self.options = self.Options(**settings.backbone_options)
+        size = settings.hidden
         self.head_size = size // self.options.heads
         inner_size = size * self.options.feed_forward_factor
         self.layers = nn.ModuleList(
-            Layer(size, self.options.heads, inner_size, settings.dropout)
+            _TransformerLayer(size, self.options.heads, inner_size, settings.dropout)
             for _ in range(settings.layers)
         )
         self.norm = nn.LayerNorm(size)
 
     def empty_past(self, lanes: int) -> Past:
-        """The number of tokens read [B], then each layer's cache."""
-        cached = self.options.attention_span - 1
-        cache = self.zeros(lanes, 2, self.options.heads, cached, self.head_size)
-        return self.zeros(lanes).long(), *[cache] * len(self.layers)
+        """Return zeros: the count of tokens read [B], then a cache [B, 2, head, S, D] a layer."""
+        cached_tokens = self.options.attention_span - 1
+        cache = self.zeros(lanes, 2, self.options.heads, cached_tokens, self.head_size)
+        return self.zeros(lanes).long(), *(cache for _ in self.layers)
 
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
-        (read, *caches), steps, span = past, inputs.shape[1], self.options.attention_span
+        """Return the top layer's states [B, T, H] for embeddings [B, T, H], and the new past."""
+        tokens_read, *caches = past
+        steps, span = inputs.shape[1], self.options.attention_span
+
         # Places count from this call's first token, so those in the cache are below zero.
         key_place = torch.arange(1 - span, steps, device=inputs.device)
-        distance = key_place[-steps:, None] - key_place  # [T, S + T]
-        visible = (distance >= 0) & (distance < span) & (key_place >= -read[:, None, None, None])
+        query_place = key_place[-steps:]
+        distance = query_place[:, None] - key_place  # [T, S + T]
+        # Near a document's start, the older slots of the cache hold no token yet.
+        is_filled = key_place >= -tokens_read[:, None, None, None]
+        visible = (distance >= 0) & (distance < span) & is_filled
 
-        # In double precision, so that a novel's last words are placed as exactly as its first.
+        # Pair i turns by position * base^(-2i / D). This is computed in double precision, so that
+        # a novel's last words are placed as exactly as its first.
         pairs = torch.arange(0, self.head_size, 2, dtype=torch.float64, device=inputs.device)
-        position = (read[:, None] + key_place[-steps:])[:, None, :, None]
+        position = (tokens_read[:, None] + query_place)[:, None, :, None]
         angle = position * _ROTARY_BASE ** (-pairs / self.head_size)  # [B, 1, T, D / 2]
-        turn = angle.cos().to(inputs.dtype), angle.sin().to(inputs.dtype)
+        rotation = angle.cos().to(inputs.dtype), angle.sin().to(inputs.dtype)
 
         # Embeddings start small, and the layers' outputs would drown them (Vaswani et al., 3.4).
         states = inputs * inputs.shape[2] ** 0.5
         for index, layer in enumerate(self.layers):
-            states, caches[index] = layer(states, caches[index], turn, visible)
-        return self.norm(states), (read + steps, *caches)
+            states, caches[index] = layer(states, caches[index], rotation, visible)
+        return self.norm(states), (tokens_read + steps, *caches)

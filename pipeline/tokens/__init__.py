@@ -1,1 +1,1 @@
-"""Words to a model's tokens and back: whole words, or trained pieces."""
+"""Words to a model's tokens and back: whole words, trained pieces, or a pretrained model's own."""

@@ -1,4 +1,10 @@
-"""Making or opening the tokeniser of a run. Only a run with pieces loads their library."""
+"""Making or opening the tokeniser of a run, which has whole words or trained pieces.
+
+A run's tokens come from its *origin*. That is a folder with either a corpus's tables, from which
+they are learned, or a saved vocabulary, which is reused.
+
+`pieces.py` is imported only where it is needed, so a run with whole words never loads its library.
+"""
 
 from pathlib import Path
 
@@ -11,8 +17,21 @@ from pipeline.tokens.words import Vocabulary, build_vocabulary
 VOCABULARY_FILE = "vocabulary.json"
 
 
+def load_tokeniser(path: Path) -> Tokeniser:
+    """Return the tokeniser saved at `path`: `Pieces` if it has merges, or else a `Vocabulary`."""
+    saved = read_json(path)
+    if not (isinstance(saved, dict) and "merges" in saved):
+        return Vocabulary.load(path)
+    from pipeline.tokens.pieces import Pieces
+
+    return Pieces.from_saved(saved, path)
+
+
 def words_from(origin: Path, corpus: Path, params: VocabParams) -> Vocabulary:
-    """`origin` holds tables or a saved vocabulary. If that is one of pieces, `corpus` serves."""
+    """Return the vocabulary of whole words that is saved in `origin`, or built from its tables.
+
+    If `origin` has saved pieces instead, the vocabulary is built from the tables in `corpus`.
+    """
     if not (origin / VOCABULARY_FILE).exists():
         return build_vocabulary(origin, params)
     saved = load_tokeniser(origin / VOCABULARY_FILE)
@@ -20,7 +39,11 @@ def words_from(origin: Path, corpus: Path, params: VocabParams) -> Vocabulary:
 
 
 def pieces_from(origin: Path, corpus: Path, size: int) -> Tokeniser:
-    """As `words_from`, for at most `size` pieces."""
+    """Return the tokeniser of pieces that is saved in `origin`, or learned from its tables.
+
+    If `origin` has saved whole words instead, the pieces are learned from the tables in `corpus`.
+    There are at most `size` pieces, and UserError is raised if the saved ones are more.
+    """
     from pipeline.tokens.pieces import train_pieces
 
     if not (origin / VOCABULARY_FILE).exists():
@@ -34,12 +57,3 @@ def pieces_from(origin: Path, corpus: Path, size: int) -> Tokeniser:
             "Raise its `pieces`."
         )
     return saved
-
-
-def load_tokeniser(path: Path) -> Tokeniser:
-    values = read_json(path)
-    if not (isinstance(values, dict) and "merges" in values):
-        return Vocabulary.load(path)
-    from pipeline.tokens.pieces import Pieces
-
-    return Pieces.from_saved(values, path)

@@ -1,7 +1,7 @@
-"""An open vocabulary: byte-level BPE pieces, trained on the training split.
+"""An open vocabulary of byte-level BPE pieces, which are learned from the training split.
 
-A word is its bytes as written, led by a space if one precedes it, and closed by a mark. No piece
-crosses the mark, so a word's surprisal is exactly the sum over its pieces.
+A word is its bytes as written, led by a space if one precedes it, and closed by an end-of-word
+mark. No piece crosses the mark, so a word's surprisal is exactly the sum over its pieces.
 """
 
 import json
@@ -20,75 +20,105 @@ from pipeline.corpus.tables import stored_documents
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 2
-# Neither is in the alphabet that stands for the 256 bytes, so no text can be taken for them.
-_WORD_END, _BOUNDARY = "\u2581", "\u2016"
+# Byte-level BPE writes each of the 256 bytes as a printable character. These two marks are not
+# among those characters, so no text can be taken for them.
+_WORD_END = "\u2581"
+_BOUNDARY = "\u2016"  # It both starts a document and ends a sentence.
 _TO_BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
 
-def _as_bytes(word: str, space_before: bool) -> str:
-    text = (f" {word}" if space_before else word).encode(errors="replace").decode()
+def _byte_spelling(word: str, space_before: bool) -> str:
+    """Return the word as BPE reads it: a character for each byte, and then the end-of-word mark."""
+    text = f" {word}" if space_before else word
+    text = text.encode(errors="replace").decode()  # A lone surrogate has no bytes, and becomes "?".
     return "".join(part for part, _ in _TO_BYTES.pre_tokenize_str(text)) + _WORD_END
 
 
 class Pieces:
-    """One token both starts a document and ends a sentence."""
+    """A tokeniser that spells any word in BPE pieces, so that no word is unknown."""
 
     def __init__(self, tokens: list[str], merges: list[list[str]], splits_hyphens: bool) -> None:
-        self.tokens, self._merges, self.splits_hyphens = tokens, merges, splits_hyphens
+        self.tokens = tokens
+        self.splits_hyphens = splits_hyphens
+        self._merges = merges
         ids = {token: index for index, token in enumerate(tokens)}
         self._model = models.BPE(ids, [(left, right) for left, right in merges])
         unfinished = np.array([not token.endswith((_WORD_END, _BOUNDARY)) for token in tokens])
-        self.roles = TokenRoles(ids[_BOUNDARY], ids[_BOUNDARY], None, unfinished)
+        boundary = ids[_BOUNDARY]
+        self.roles = TokenRoles(start=boundary, end=boundary, unknown=None, unfinished=unfinished)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def encode(self, words: Sequence[str], space_before: Sequence[bool]) -> np.ndarray:
+        """Return the ids of the pieces of all `words` in turn, as one int32 array.
+
+        `space_before` says for each word whether a space precedes it, which changes its pieces.
+        """
         forms = list(zip(words, space_before, strict=True))
-        pieces = {form: self._model.tokenize(_as_bytes(*form)) for form in set(forms)}
+        pieces = {form: self._model.tokenize(_byte_spelling(*form)) for form in set(forms)}
         return np.fromiter((piece.id for form in forms for piece in pieces[form]), dtype=np.int32)
 
     def names(self) -> list[str]:
-        """A piece after which its word goes on ends in an ellipsis."""
-        marks = ("" if token.endswith(_WORD_END) else "\u2026" for token in self.tokens)
-        names = [self.join([token]) + mark for token, mark in enumerate(marks)]
+        """Return each piece's text, by id. It ends in an ellipsis if the word goes on after it."""
+        names = []
+        for index, token in enumerate(self.tokens):
+            ending = "" if token.endswith(_WORD_END) else "\u2026"
+            names.append(self.join([index]) + ending)
         names[self.roles.end] = "</s>"
         return names
 
     def join(self, tokens: Sequence[int]) -> str:
-        """A sample may spell broken bytes, blanks or nothing. U+FFFD stands for each."""
-        spelled = "".join(self.tokens[token] for token in tokens).removesuffix(_WORD_END)
-        return re.sub(r"^$|\s", "\ufffd", decoders.ByteLevel().decode([spelled]).removeprefix(" "))
+        """Return the word that the pieces `tokens` spell, without its leading space.
+
+        Sampled pieces may spell broken bytes, white space or nothing. U+FFFD stands for each.
+        """
+        spelling = "".join(self.tokens[token] for token in tokens).removesuffix(_WORD_END)
+        word = decoders.ByteLevel().decode([spelling]).removeprefix(" ")
+        return re.sub(r"^$|\s", "\ufffd", word)
 
     def save(self, path: Path) -> None:
-        about = {"format_version": FORMAT_VERSION, "splits_hyphens": self.splits_hyphens}
-        write_json(path, about | {"tokens": self.tokens, "merges": self._merges})
+        """Write the pieces and their merges to `path` as JSON."""
+        header = {"format_version": FORMAT_VERSION, "splits_hyphens": self.splits_hyphens}
+        write_json(path, header | {"tokens": self.tokens, "merges": self._merges})
 
     @classmethod
     def from_saved(cls, values: Any, path: Path) -> Self:
+        """Return the tokeniser for `values`, the parsed JSON that `save` wrote to `path`."""
         check_format(path, values.get("format_version"), FORMAT_VERSION)
         try:
             return cls(values["tokens"], values["merges"], values["splits_hyphens"])
-        except Exception:  # the library raises nothing narrower
+        except Exception:  # The library raises nothing narrower.
             raise UserError(f"{path} is not a vocabulary that this pipeline wrote.") from None
 
 
 def train_pieces(corpus: Path, size: int) -> Pieces:
-    """At most `size` tokens: fewer if every training word is one piece before that."""
+    """Return a tokeniser of at most `size` pieces, learned from the corpus's training split.
+
+    It has fewer if every training word becomes a single piece before that size is reached.
+    """
     counts: Counter[tuple[str, bool]] = Counter()
     for _, document in stored_documents(corpus, "train"):
-        counts.update(zip(document.words, [True, *document.spacing()[:-1]], strict=True))
+        # A document's first word is spelled as if a space preceded it.
+        space_before = [True, *document.spacing()[:-1]]
+        counts.update(zip(document.words, space_before, strict=True))
+
     learner = Tokenizer(models.BPE())
     trainer = trainers.BpeTrainer(
         vocab_size=size,
         special_tokens=[_BOUNDARY],
+        # Every byte gets a piece, even if training lacks it, so that any word can be spelled.
         initial_alphabet=[*pre_tokenizers.ByteLevel.alphabet(), _WORD_END],
         show_progress=False,
     )
-    learner.train_from_iterator(([_as_bytes(*form)] * n for form, n in counts.items()), trainer)
+    # The trainer takes no counts, so it gets each word as many times as that occurs.
+    occurrences = ([_byte_spelling(*form)] * count for form, count in counts.items())
+    learner.train_from_iterator(occurrences, trainer)
+
     learned = json.loads(learner.to_str())["model"]
+    common_words = [word for (word, _), _ in counts.most_common(COMMON_WORDS)]
     return Pieces(
         tokens=sorted(learned["vocab"], key=learned["vocab"].get),
         merges=learned["merges"],
-        splits_hyphens="-" in (word for (word, _), _ in counts.most_common(COMMON_WORDS)),
+        splits_hyphens="-" in common_words,
     )

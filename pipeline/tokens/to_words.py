@@ -1,47 +1,78 @@
-"""From a model's forecasts of tokens back to the words of a text."""
+"""From a model's forecasts of tokens back to the words of a text.
+
+A *forecast* is what a model expects at one place in a text, such as the loss of the token that
+comes there, the entropy and the likeliest tokens. Losses (`nll`) are in nats.
+
+In shapes, T is the number of tokens in a text and W the number of its words.
+"""
 
 import numpy as np
 
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import Spacing
 
+# A table as a map from each column's name to an array, whose first dimension counts the rows.
 ColumnArrays = dict[str, np.ndarray]
 
 
 def to_words(
     document: EncodedDocument, rows: ColumnArrays, breaks_off: bool, space_correction: bool
 ) -> ColumnArrays:
-    """A row per word, from the forecast before each token and the one after the last.
+    """Return a table with a row per word of the document, made from the forecasts of its tokens.
 
-    `nll` and `end_nll`, of the word and of a sentence's end after it, are sums over tokens with a
-    column for the estimate and one for each run behind it. All else is of the word's first token.
+    `rows` has T + 1 forecasts: one before each token, and one after the last. `breaks_off` says
+    that the text stops in the middle of a sentence. With `space_correction`, the cost of a
+    pretrained token's leading space moves to the word before. The table's columns are:
+
+    - `nll` [W, 1 + runs]: the word's loss, summed over its tokens. The first column is the
+      estimate, and any others are the runs of the particle filter behind it.
+    - `end_nll`, of the same shape: the loss of the sentence's end after the word. It is NaN if no
+      sentence ends there, or if the model has no token for that.
+    - `unknown`: whether the tokeniser lacks the word.
+    - `p_mention`, `entropy`, `top_tokens` and `top_probabilities`: the forecast before the word's
+      first token. All but `top_tokens` are NaN if the word has no token of its own.
+    - `p_mention_next`: the probability that the following word is in a mention.
     """
-    outline, owner, roles = document.outline, document.word_of_token(), document.roles
-    is_end = outline.first_tokens() == outline.roles.end
+    # The word-level document has an entry for each word and each sentence's end. `words` lists
+    # the entries that are words, and `entry_of_token` gives each token's entry.
+    word_level, roles = document.outline, document.roles
+    entry_of_token = document.word_of_token()
+    is_end = word_level.first_tokens() == word_level.roles.end
     words = np.flatnonzero(~is_end)
     ends_sentence = is_end[words + 1]
     ends_sentence[-1] = not breaks_off
 
-    nll = np.column_stack([rows[name] for name in ("nll_marginal", "nll_runs") if name in rows])
-    sums = np.zeros((len(is_end), nll.shape[1]))
-    np.add.at(sums, owner, nll[:-1])
+    loss_columns = [rows[name] for name in ("nll_marginal", "nll_runs") if name in rows]
+    token_nll = np.column_stack(loss_columns)
+    entry_nll = np.zeros((len(is_end), token_nll.shape[1]))
+    np.add.at(entry_nll, entry_of_token, token_nll[:-1])
+    word_nll = entry_nll[words]
+    # Only a pretrained model's tokens have `spacing`, and none of them ends a sentence.
     has_end_token = ends_sentence & (roles.spacing is None)
-    found = {
-        "nll": sums[words],
-        "end_nll": np.where(has_end_token[:, None], sums[words + 1], np.nan),
-    }
+    end_nll = np.where(has_end_token[:, None], entry_nll[words + 1], np.nan)
     if roles.spacing and space_correction:
-        word, blank = words.searchsorted(owner), rows["nll_blank"].astype(float)
-        change = _space_correction(document.tokens, word, blank, roles.spacing, len(words))
-        found["nll"] += change[:, None]
+        word_of_token = words.searchsorted(entry_of_token)
+        nll_blank = rows["nll_blank"].astype(float)
+        correction = _space_correction(
+            document.tokens, word_of_token, nll_blank, roles.spacing, len(words)
+        )
+        word_nll += correction[:, None]
 
-    first, following = owner.searchsorted(words), owner.searchsorted(words + ends_sentence, "right")
-    has_token = np.append(owner, -1)[first] == words  # else it lies inside another word's token
-    p_mention = rows.get("p_mention_marginal", np.full(len(nll), np.nan)).astype(float)
-    is_unknown = np.append(document.tokens, -1)[first] == roles.unknown
-    if "is_unknown" in rows:  # a masked model's tokeniser may lack any piece of a word
-        is_unknown = np.bincount(owner, rows["is_unknown"][:-1], len(is_end))[words] > 0
-    return found | {
+    # These index the forecasts: the one before the word, and the one after it and any sentence end.
+    first = entry_of_token.searchsorted(words)
+    following = entry_of_token.searchsorted(words + ends_sentence, "right")
+    # A word may lie inside another word's token. If the last word does, its `first` is T, and the
+    # appended -1 keeps that index in range.
+    has_token = np.append(entry_of_token, -1)[first] == words
+    if "is_unknown" in rows:
+        # A masked model's tokeniser may lack any piece of a word, and not only the first.
+        is_unknown = np.bincount(entry_of_token, rows["is_unknown"][:-1], len(is_end))[words] > 0
+    else:
+        is_unknown = np.append(document.tokens, -1)[first] == roles.unknown
+    p_mention = rows.get("p_mention_marginal", np.full(len(token_nll), np.nan)).astype(float)
+    return {
+        "nll": word_nll,
+        "end_nll": end_nll,
         "unknown": is_unknown,
         "p_mention": np.where(has_token, p_mention[first], np.nan),
         "p_mention_next": p_mention[following],
@@ -52,19 +83,34 @@ def to_words(
 
 
 def _space_correction(
-    tokens: np.ndarray, word: np.ndarray, nll_blank: np.ndarray, spacing: Spacing, words: int
+    tokens: np.ndarray,
+    word_of_token: np.ndarray,
+    nll_blank: np.ndarray,
+    spacing: Spacing,
+    word_count: int,
 ) -> np.ndarray:
-    """A leading space says that the word before has ended, so that word pays for it.
+    """Return [W]: what to add to each word's loss, so that it pays for the space after it.
 
-    This is the correction of Pimentel and Meister (2024) and of Oh and Schuler (2024).
+    A token's leading space says that the word before has ended, so that word should pay for it.
+    This is the correction of Pimentel and Meister (2024) and of Oh and Schuler (2024):
+
+        p(word) = p(its tokens) * p(a space after it) / p(a space before it)
+
+    `tokens` and `word_of_token` are [T]. `nll_blank` [T + 1] is the loss of the event that the
+    token at that place starts with white space or ends the text.
     """
-    opens = np.diff(word, prepend=-1) > 0
-    spaced = np.flatnonzero(opens & spacing.starts_blank[tokens])
-    change = np.zeros(words)
-    change[word[spaced]] -= nll_blank[spaced]
-    later = spaced[spaced > 0]
-    change[word[later] - 1] += nll_blank[later]
-    change[-1] += nll_blank[-1]
-    if not len(spaced) or spaced[0]:  # the first word is given that it has no space before it
-        change[0] += np.log(max(-np.expm1(-nll_blank[0]), np.finfo(np.float32).eps))
-    return change
+    starts_word = np.diff(word_of_token, prepend=-1) > 0
+    spaced_starts = np.flatnonzero(starts_word & spacing.starts_blank[tokens])
+    correction = np.zeros(word_count)
+    # Each such word stops paying for its leading space, and the word before pays instead.
+    correction[word_of_token[spaced_starts]] -= nll_blank[spaced_starts]
+    later_starts = spaced_starts[spaced_starts > 0]
+    correction[word_of_token[later_starts] - 1] += nll_blank[later_starts]
+    correction[-1] += nll_blank[-1]
+
+    starts_with_space = len(spaced_starts) > 0 and spaced_starts[0] == 0
+    if not starts_with_space:
+        # The first word is conditioned on having no space before it: p is divided by 1 - p(space).
+        p_no_space = -np.expm1(-nll_blank[0])
+        correction[0] += np.log(max(p_no_space, np.finfo(np.float32).eps))
+    return correction

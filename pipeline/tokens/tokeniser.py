@@ -1,4 +1,7 @@
-"""What every tokeniser offers."""
+"""What every tokeniser offers, whether its tokens are whole words or parts of words.
+
+In shapes, V is the size of the vocabulary and T the number of tokens in a text.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,55 +12,76 @@ import numpy as np
 
 from pipeline.text.texts import WordStyle
 
-COMMON_WORDS = 146  # a corpus that splits at hyphens has "-" among this many commonest words
+# A corpus is taken to split words at hyphens if "-" is among this many of its commonest words.
+COMMON_WORDS = 146
 
 
 class Spacing(NamedTuple):
-    """Each is [V]. These tokens show that a word has ended only once the next one has begun."""
+    """What the spellings of a pretrained model's tokens say about where words begin and end.
 
-    starts_blank: np.ndarray  # or ends the text
-    ends_blank: np.ndarray
-    prolongs: np.ndarray  # a letter, a digit or part of a character comes first, or nothing does
+    Such tokens show that a word has ended only once the next one has begun. Each field is a
+    boolean array [V].
+    """
+
+    starts_blank: np.ndarray  # Whether the token starts with white space, or ends the text.
+    ends_blank: np.ndarray  # Whether the token ends with white space.
+    # Whether the token can go on with the word before it: it starts with a letter, a digit or part
+    # of a character, or it holds nothing but white space.
+    prolongs: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class TokenRoles:
     """What token ids stand for, apart from their spelling. `start` and `end` may be one id."""
 
-    start: int  # is read before a document, and not predicted there
-    end: int  # follows each sentence, and counts as a word of its own
-    unknown: int | None  # None in an open vocabulary
-    # [V] whether the word goes on after this token; None if each token is a word. Being known
-    # from the tokens read, a word's end can be where a model decides, with no look ahead.
+    start: int  # The token that is read before a document, and is not predicted there.
+    end: int  # The token that follows each sentence, and counts as a word of its own.
+    unknown: int | None  # The token for unknown words, or None in an open vocabulary.
+    # [V]: whether the word goes on after this token. None means that each token is a word. A
+    # word's end is thus known from the tokens read, so a model can decide there without looking on.
     unfinished: np.ndarray | None
-    spacing: Spacing | None = None  # of a pretrained model's tokens, which each count as a word
+    # Only a pretrained model's tokens have this. To a model, each of them counts as a word.
+    spacing: Spacing | None = None
 
     def starts_word(self, tokens: np.ndarray) -> np.ndarray:
+        """Return a boolean [T]: whether each of `tokens` starts a word, as models count words."""
         starts = np.ones(len(tokens), dtype=bool)
         if self.unfinished is not None:
             starts[1:] = ~self.unfinished[tokens[:-1]]
         return starts
 
     def word_bounds(self, tokens: np.ndarray, entity: np.ndarray) -> np.ndarray:
-        """Where to cut `tokens` into words to show, given the `entity` of each."""
+        """Return the index in `tokens` [T] at which each word starts, as a reader would see words.
+
+        A pretrained model's tokens are grouped by their spelling. They are also cut wherever
+        `entity` [T], which is each token's entity, changes.
+        """
         starts = self.starts_word(tokens)
         if self.spacing is not None:
-            _, blank, prolongs = (table[tokens] for table in self.spacing)
-            starts[1:] = ~prolongs[1:] | (blank[:-1] & ~blank[1:]) | (np.diff(entity) != 0)
-            starts[1:] |= tokens[:-1] == self.end
+            ends_blank = self.spacing.ends_blank[tokens]
+            prolongs = self.spacing.prolongs[tokens]
+            follows_blank = ends_blank[:-1] & ~ends_blank[1:]
+            changes_entity = np.diff(entity) != 0
+            follows_end = tokens[:-1] == self.end
+            starts[1:] = ~prolongs[1:] | follows_blank | changes_entity | follows_end
         return np.flatnonzero(starts)
 
 
 class Tokeniser(WordStyle, Protocol):
-    @property
-    def roles(self) -> TokenRoles: ...
+    """The methods that all tokenisers share. `texts.py` encodes a text with any of them."""
 
-    def __len__(self) -> int: ...
+    @property
+    def roles(self) -> TokenRoles:
+        """Return which token ids start a document, end a sentence, and leave a word unfinished."""
+
+    def __len__(self) -> int:
+        """Return the number of token ids."""
 
     def names(self) -> list[str]:
-        """Each token as a table shows it."""
+        """Return the text by which a table shows each token, in the order of the ids."""
 
     def join(self, tokens: Sequence[int]) -> str:
-        """One word, from its tokens."""
+        """Return the word that `tokens` spell. They must be the tokens of one word."""
 
-    def save(self, path: Path) -> None: ...
+    def save(self, path: Path) -> None:
+        """Write the tokeniser to `path` as JSON."""

@@ -15,19 +15,26 @@ from pipeline.corpus.tables import stored_documents
 from pipeline.tokens.tokeniser import COMMON_WORDS, TokenRoles
 
 FORMAT_VERSION = 1
+# The first ids stand for an unknown word, a document's start, a sentence's end and a number.
 RESERVED = ("<unk>", "<s>", "</s>", "<num>")
 UNKNOWN, START, END, NUMBER = range(len(RESERVED))
 WHOLE_WORDS = TokenRoles(START, END, UNKNOWN, unfinished=None)
-_NUMBER = re.compile(r"[+-]?\d+(?:[,.:/-]\d+)*")
+# It matches numbers such as "-3", "1,000.5", "12:30" and "1/2".
+_NUMBER_PATTERN = re.compile(r"[+-]?\d+(?:[,.:/-]\d+)*")
 
 
 class Vocabulary:
-    """The reserved tokens, then the words. A word spelled like a reserved token is just a word."""
+    """A tokeniser with one token for each word.
+
+    The reserved tokens come first, and then the words, commonest first. A word that is spelled
+    like a reserved token is just a word.
+    """
 
     roles = WHOLE_WORDS
 
     def __init__(self, words: Iterable[str], lowercase: bool, fold_numbers: bool) -> None:
-        self.lowercase, self.fold_numbers = lowercase, fold_numbers
+        self.lowercase = lowercase
+        self.fold_numbers = fold_numbers  # Whether every number is read as <num>.
         self._ids = {word: index for index, word in enumerate(words, len(RESERVED))}
         self.tokens = [*RESERVED, *self._ids]
         self.splits_hyphens = "-" in self.tokens[: len(RESERVED) + COMMON_WORDS]
@@ -36,47 +43,64 @@ class Vocabulary:
         return len(self.tokens)
 
     def normalise(self, word: str) -> str | None:
-        """The word as the vocabulary spells it; None for a number."""
-        if self.fold_numbers and _NUMBER.fullmatch(word):
+        """Return the word in lower case if that is set, or None if it is to be read as <num>."""
+        if self.fold_numbers and _NUMBER_PATTERN.fullmatch(word):
             return None
         return word.lower() if self.lowercase else word
 
     def encode(self, words: Sequence[str]) -> np.ndarray:
-        forms = {word: self.normalise(word) for word in set(words)}
-        ids = {w: NUMBER if f is None else self._ids.get(f, UNKNOWN) for w, f in forms.items()}
-        return np.array([ids[word] for word in words], dtype=np.int32)
+        """Return each word's token id as an int32 array. A word that it lacks gets `UNKNOWN`."""
+        id_of_word = {}
+        for word in set(words):
+            form = self.normalise(word)
+            id_of_word[word] = NUMBER if form is None else self._ids.get(form, UNKNOWN)
+        return np.array([id_of_word[word] for word in words], dtype=np.int32)
 
     def what_it_knows(self) -> object:
-        """Equal for two vocabularies that read the same words as <unk>."""
+        """Return a hashable key that is equal for vocabularies with the same words and settings.
+
+        Such vocabularies read the same words as <unk>, even if they number their words differently.
+        """
         return frozenset(self.tokens), self.lowercase, self.fold_numbers
 
     def names(self) -> list[str]:
+        """Return each token's spelling, in the order of the ids."""
         return self.tokens
 
     def join(self, tokens: Sequence[int]) -> str:
+        """Return the spelling of the first of `tokens`, since a word has only one token."""
         return self.tokens[tokens[0]]
 
     def save(self, path: Path) -> None:
+        """Write the tokens and the settings to `path` as JSON."""
         settings = {"lowercase": self.lowercase, "fold_numbers": self.fold_numbers}
         write_json(path, {"format_version": FORMAT_VERSION, **settings, "tokens": self.tokens})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        values = read_json(path)
+        """Return the vocabulary that `save` wrote to `path`. Raise UserError for any other file."""
+        saved = read_json(path)
         try:
-            check_format(path, values["format_version"], FORMAT_VERSION)
-            words = values["tokens"][len(RESERVED) :]
-            return cls(words, values["lowercase"], values["fold_numbers"])
+            check_format(path, saved["format_version"], FORMAT_VERSION)
+            words = saved["tokens"][len(RESERVED) :]
+            return cls(words, saved["lowercase"], saved["fold_numbers"])
         except (KeyError, TypeError):
             raise UserError(f"{path} is not a vocabulary that this pipeline wrote.") from None
 
 
 def build_vocabulary(corpus: Path, params: VocabParams) -> Vocabulary:
+    """Return the vocabulary of the words that occur at least `params.min_count` times in training.
+
+    `corpus` is the folder of a corpus's tables. Raise UserError if no word is that common.
+    """
+    spelling_counts = Counter(
+        word for _, document in stored_documents(corpus, "train") for word in document.words
+    )
     normalise = Vocabulary((), params.lowercase, params.fold_numbers).normalise
     counts: Counter[str] = Counter()
-    spelled = Counter(word for _, each in stored_documents(corpus, "train") for word in each.words)
-    for word, count in spelled.items():
-        if (form := normalise(word)) is not None:
+    for spelling, count in spelling_counts.items():
+        form = normalise(spelling)
+        if form is not None:
             counts[form] += count
     words = [word for word, count in counts.items() if count >= params.min_count]
     if not words:
@@ -84,5 +108,6 @@ def build_vocabulary(corpus: Path, params: VocabParams) -> Vocabulary:
             f"No training word occurs {params.min_count} times, so every word would be <unk>. "
             "Lower vocab.min_count or use a larger corpus."
         )
+    # Ties are broken by spelling, so the ids do not depend on the order of the documents.
     words.sort(key=lambda word: (-counts[word], word))
     return Vocabulary(words, params.lowercase, params.fold_numbers)

@@ -1,4 +1,4 @@
-"""Hugging Face models, on tiny random ones with tokenisers like those of three families."""
+"""Hugging Face models, tested on tiny random ones with tokenisers like the real families'."""
 
 import json
 import math
@@ -26,6 +26,7 @@ families = pytest.mark.parametrize("family", CONFIGS)
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
+    """Return a folder that holds a tiny causal model for each family, under the family's name."""
     root = tmp_path_factory.mktemp("hf")
     for family in CONFIGS:
         save_causal(family, root / family)
@@ -34,7 +35,7 @@ def folders(tmp_path_factory):
 
 @torch.no_grad()
 def reference(folder, text):
-    """By transformers alone: the tokeniser, the tokens after the start, and the model."""
+    """Return the tokeniser, the ids [1, T] of a start token and `text`, and the plain network."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     ids = tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
     network = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
@@ -67,8 +68,8 @@ def test_each_word_gets_its_own_pieces_and_the_published_correction(folders, fam
     pieces = probs[:-1].gather(1, ids[0, 1:, None])[:, 0]
     bounds = [0, *(i for i, token in enumerate(ids[0, 1:]) if token in blank), len(pieces)]
     sums = [pieces[a:b].prod().item() for a, b in pairwise(bounds)]
-    given = [1 - ends_word[0], *ends_word[bounds[1:-1]]]
-    corrected = np.array(sums) * ends_word[bounds[1:]].numpy() / np.array(given)
+    p_before = [1 - ends_word[0], *ends_word[bounds[1:-1]]]
+    corrected = np.array(sums) * ends_word[bounds[1:]].numpy() / np.array(p_before)
     for expected, flag in ((sums, False), (corrected, True)):
         rows = pipeline.score(model, text, unit="space", space_correction=flag, top=1)
         np.testing.assert_allclose(rows["surprisal"], -np.log2(expected), atol=1e-3)
@@ -96,9 +97,9 @@ def test_a_text_of_ten_windows_has_each_token_scored_once_with_its_context(folde
     ("size", "context", "stride"), [(1, 2, 1), (8, 8, 4), (9, 8, 7), (50, 8, 3)]
 )
 def test_windows_cover_a_text_once_and_none_starts_without_context(size, context, stride):
-    found = list(window_spans(0, size, context, stride))
-    assert [place for _, new, stop in found for place in range(new, stop)] == list(range(size))
-    assert all(new - start == context - stride for start, new, _ in found[1:])
+    spans = list(window_spans(0, size, context, stride))
+    assert [place for _, new, stop in spans for place in range(new, stop)] == list(range(size))
+    assert all(new - start == context - stride for start, new, _ in spans[1:])
 
 
 @families
@@ -129,6 +130,7 @@ def test_regions_marks_corpora_and_windows_files_are_read_as_the_text_they_hold(
 
 
 def edited(folders, tmp_path, file, **changes):
+    """Return the folder of a copy of the tiny Llama, with `changes` made to its JSON `file`."""
     folder = shutil.copytree(folders / "smollm2", tmp_path / "copy")
     (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | changes))
     return folder
@@ -145,8 +147,8 @@ def test_without_a_start_token_the_first_word_has_no_score(folders, tmp_path):
 
 def test_bfloat16_is_close(folders):
     exact, rough = (
-        pipeline.score(pipeline.load_model(f"hf:{folders / 'gpt2'}", precision=each), TEXT)
-        for each in ("float32", "bfloat16")
+        pipeline.score(pipeline.load_model(f"hf:{folders / 'gpt2'}", precision=precision), TEXT)
+        for precision in ("float32", "bfloat16")
     )
     assert 0 < (exact["surprisal"] - rough["surprisal"]).abs().mean() < 0.1
 
@@ -179,17 +181,17 @@ def test_the_commands(folders, tmp_path):
     assert cli(tmp_path, "generate", model, "--prompt", "the ferry").stdout.startswith("the ferry")
     timed = json.loads(cli(tmp_path, "bench", "pretrained", model, "--rounds", 1, "--json").stdout)
     assert timed["float32"]["most_error_bits"] < 0.001
-    for arguments, told in (
+    for arguments, expected_message in (
         (("next", model, "[a]1 und"), "do not look like English"),
         (("score", model, "a.txt", "--context", 999), f"at most {CONTEXT}"),
         (("score", model, "a.txt", "--stride", 999), "below the context"),
         (("score", folders / "gpt2", "a.txt"), "Give it as hf:"),
     ):
-        assert told in cli(tmp_path, *arguments, fails=True).stderr
+        assert expected_message in cli(tmp_path, *arguments, fails=True).stderr
 
 
 @pytest.mark.parametrize(
-    ("changes", "told"),
+    ("changes", "expected_message"),
     [
         ({"model_type": "t5", "is_encoder_decoder": True}, "from left to right"),
         ({"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}, "code of its own"),
@@ -197,8 +199,8 @@ def test_the_commands(folders, tmp_path):
         ({"num_hidden_layers": 3}, "lacks weights"),
     ],
 )
-def test_an_unfit_model_gets_one_sentence(folders, tmp_path, changes, told):
-    with pytest.raises(pipeline.UserError, match=told):
+def test_an_unfit_model_gets_one_sentence(folders, tmp_path, changes, expected_message):
+    with pytest.raises(pipeline.UserError, match=expected_message):
         pipeline.load_model(f"hf:{edited(folders, tmp_path, 'config.json', **changes)}")
 
 
@@ -210,7 +212,7 @@ def test_pickled_weights_are_not_opened(folders, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("error", "told"),
+    ("error", "expected_message"),
     [
         (errors.GatedRepoError, "is gated"),
         (errors.RepositoryNotFoundError, "neither a folder nor a model"),
@@ -218,13 +220,13 @@ def test_pickled_weights_are_not_opened(folders, tmp_path):
         (errors.LocalEntryNotFoundError, "not in your cache"),
     ],
 )
-def test_what_the_hub_refuses_gets_one_sentence(tmp_path, monkeypatch, error, told):
+def test_what_the_hub_refuses_gets_one_sentence(tmp_path, monkeypatch, error, expected_message):
     def refuse(*_, **__):
         raise error.__new__(error)
 
     monkeypatch.setattr(_hub, "hf_hub_download", refuse)
     message = cli(tmp_path, "generate", "hf:some/name", fails=True).stderr
-    assert told in message
+    assert expected_message in message
     assert message.count("\n") == 1
 
 
@@ -245,9 +247,10 @@ def test_tasks_keep_to_a_sliding_window(tmp_path):
     folder = save_causal("smollm2", tmp_path / "sliding")
     transformers.MistralForCausalLM(config).save_pretrained(folder)
     endings = [f" {first} {second}" for first, second in product(PLAIN.split(), repeat=2)]
-    found = score_endings(pipeline.load_model(f"hf:{folder}"), [(PLAIN, each) for each in endings])
+    pairs = [(PLAIN, ending) for ending in endings]
+    scores = score_endings(pipeline.load_model(f"hf:{folder}"), pairs)
     tokenizer, start, network = reference(folder, PLAIN)
-    for ending, ours in zip(endings, found["log_probability"], strict=True):
+    for ending, ours in zip(endings, scores["log_probability"], strict=True):
         ids = torch.tensor([0, *tokenizer(PLAIN + ending, add_special_tokens=False)["input_ids"]])
-        own = network(ids[None, :-1]).logits[0].log_softmax(1).gather(1, ids[1:, None])
-        assert ours == pytest.approx(own[start.shape[1] - 1 :].sum().item(), abs=1e-3)
+        expected = network(ids[None, :-1]).logits[0].log_softmax(1).gather(1, ids[1:, None])
+        assert ours == pytest.approx(expected[start.shape[1] - 1 :].sum().item(), abs=1e-3)

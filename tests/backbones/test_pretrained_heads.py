@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,7 @@ from pipeline.report.results import load_results
 from pipeline.tokens.aligned import LONGEST_MENTION
 from pipeline.tokens.encoding import by_word, outline_of
 from pipeline.tokens.texts import load_split
-from tests.helpers import cli, prepare, run_all_stages, tiny_project, write_params
+from tests.helpers import ROOT, cli, prepare, run_all_stages, shell, tiny_project, write_params
 from tests.tiny_networks import PLAIN, TEXT, save_causal
 
 _SMALL = {"hidden": 12, "window": 48, "learning_rate": 0.02, "average_updates": None}
@@ -40,22 +41,26 @@ every_run = pytest.mark.parametrize("run", RUNS)
 
 
 def read_split(trained, corpus, split):
+    """Return a split's documents in the model's tokens, with their stored frozen states."""
     documents = load_split(corpus, split, trained.vocabulary)
     return trained.with_states(documents, corpus.with_name("states"))
 
 
 def changes_for(network, runs):
+    """Return the changes to params.yaml that put `runs` on the network in the folder `network`."""
     entry = {"name": str(network), "context": CONTEXT, "stride": None, "inner_layers": [1]}
     return {"runs": runs, "pretrained": {"gpt2": entry}, "evaluate.filter_seeds": [1]}
 
 
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
+    """Return the folder of a tiny random GPT-2."""
     return save_causal("gpt2", tmp_path_factory.mktemp("networks") / "tiny")
 
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, network):
+    """Return the folder of a tiny project in which every head has been trained and evaluated."""
     runs = {"rnn_small": {"kind": "rnn", "hidden": 8}} | RUNS
     changes = changes_for(network, runs) | {"train.epochs": 1, "generation.passages": 2}
     return run_all_stages(
@@ -73,6 +78,7 @@ def test_these_runs_get_their_figures_and_pages(project, tmp_path):
 
 
 def load(project, run):
+    """Return the run's trained model, and the first two development documents."""
     trained = load_model_folder(project / f"data/models/{run}-1", torch.device("cpu"))
     return trained, read_split(trained, project / "data/corpus", "dev")[:2]
 
@@ -95,8 +101,8 @@ def test_each_run_gets_every_protocol_and_table_on_the_corpuss_own_words(project
 
 def test_a_head_is_compared_with_the_run_that_lacks_only_its_addition(project):
     results = load_results(load_params(project / "params.yaml"), project)
-    found = {name: results.baseline_of(run) for name, run in results.runs.items()}
-    assert {name: other.name for name, other in found.items() if other} == {
+    baselines = {name: results.baseline_of(run) for name, run in results.runs.items()}
+    assert {name: other.name for name, other in baselines.items() if other} == {
         **dict.fromkeys(("gpt2_pointer", "gpt2_adapted"), "gpt2"),
         **dict.fromkeys(("gpt2_entity_pointer", "gpt2_oracle", "lora"), "gpt2_pointer"),
         **dict.fromkeys(("gpt2_yanglm", "gpt2_entitynlm", "gpt2_setlm"), "gpt2_adapted"),
@@ -105,14 +111,14 @@ def test_a_head_is_compared_with_the_run_that_lacks_only_its_addition(project):
 
 @pytest.mark.parametrize("corrected", [True, False])
 def test_the_untouched_run_scores_as_the_network_does(project, network, corrected):
-    own, plain = (
+    of_run, of_network = (
         pipeline.score(model, [TEXT, PLAIN * 3], top=1, space_correction=corrected)
         for model in (
             pipeline.load_model(project / "data/models/gpt2-1"),
             pipeline.load_model(f"hf:{network}", context=CONTEXT),
         )
     )
-    pd.testing.assert_frame_equal(own, plain, atol=1e-3)
+    pd.testing.assert_frame_equal(of_run, of_network, atol=1e-3)
 
 
 def test_the_pipelines_scores_are_those_of_the_network(project, network):
@@ -133,12 +139,13 @@ def test_the_benchmarks_take_a_head_or_say_why_not(project):
 
 
 def untrained_and_backbone_nll(project, run):
+    """Return the losses per word of the run's untrained head, and those of the network alone."""
     trained, documents = load(project, "gpt2")
     settings = RunSettings.load(project / f"data/runs/{run}.json").model
     torch.manual_seed(0)
     head = build_model(settings, len(trained.vocabulary), trained.vocabulary.roles)
-    found = score_marginal(head, documents, FilterSettings(4, 0.5, 1))["nll_marginal"]
-    return found, score_gold(trained.model, documents)["nll_gold"]
+    nll = score_marginal(head, documents, FilterSettings(4, 0.5, 1))["nll_marginal"]
+    return nll, score_gold(trained.model, documents)["nll_gold"]
 
 
 @every_run
@@ -149,9 +156,9 @@ def test_a_head_starts_as_the_backbones_own_distribution_but_for_copying(project
 
 @pytest.mark.parametrize("run", [run for run in RUNS if "pointer" in RUNS[run]["kind"]])
 def test_a_pointer_starts_as_a_cache_that_helps_a_random_network(project, run):
-    found, backbone = untrained_and_backbone_nll(project, run)
-    assert found.sum() < backbone.sum()
-    assert (found < backbone + np.log(2)).all()  # the network keeps most of each word's probability
+    nll, backbone = untrained_and_backbone_nll(project, run)
+    assert nll.sum() < backbone.sum()
+    assert (nll < backbone + np.log(2)).all()  # the network keeps most of each word's probability
 
 
 @every_run
@@ -159,8 +166,8 @@ def test_stored_states_live_windows_and_live_steps_agree(project, run):
     trained, documents = load(project, run)
     model = trained.model
     if model.is_oracle:  # its steps are given no labels
-        documents = [replace(each, mentions=each.mentions[:0]) for each in documents]
-    live = [replace(each, readings=None) for each in documents]
+        documents = [replace(document, mentions=document.mentions[:0]) for document in documents]
+    live = [replace(document, readings=None) for document in documents]
     wanted = score_gold(model, documents)["nll_gold"]
     np.testing.assert_allclose(score_gold(model, live, window=7)["nll_gold"], wanted, atol=2e-3)
 
@@ -168,16 +175,16 @@ def test_stored_states_live_windows_and_live_steps_agree(project, run):
         labels = group[0].labels()
 
         def step(text, memory, words, token):
-            referent = torch.tensor([[labels.referent[token] * model.has_entities]])
-            length = torch.tensor([[max(labels.length[token] * model.has_lengths, 1)]])
+            referent = torch.tensor([[labels.referent[token] if model.has_entities else 0]])
+            length = torch.tensor([[max(labels.length[token], 1) if model.has_lengths else 1]])
             log_prob = model.word_log_probs(text, memory, referent[..., None], words)
             return Step(memory, words, referent, length, {"nll_gold": -log_prob[:, 0, 0]})
 
         return step
 
     for one in (documents[:1], live[:1]):
-        found = by_word(one, walk(model, one, 1, follow_gold))["nll_gold"]
-        np.testing.assert_allclose(found, wanted[: len(found)], atol=2e-3)
+        nll = by_word(one, walk(model, one, 1, follow_gold))["nll_gold"]
+        np.testing.assert_allclose(nll, wanted[: len(nll)], atol=2e-3)
 
 
 def test_the_oracle_sees_an_entity_one_token_after_its_second_mention(project):
@@ -225,8 +232,8 @@ def test_words_that_share_a_token_keep_their_rows_and_their_entities(project):
     vocabulary = load(project, "gpt2")[0].vocabulary
     words, gaps = ["so", ".", '"', "the", "x" * 70], ["", " ", "", " ", " "]
     mentions = np.array([[2, 2, 0], [3, 3, 1], [4, 4, 2]])
-    outline = outline_of(0, np.array([0, 0, 0, 1, 1]), mentions)
-    document = vocabulary.align(outline, words, gaps)
+    word_level = outline_of(0, np.array([0, 0, 0, 1, 1]), mentions)
+    document = vocabulary.align(word_level, words, gaps)
     assert 2 not in document.row  # the quote is inside the token of the full stop
     assert np.diff(document.mentions[:, :2]).max() == LONGEST_MENTION - 1
     labels = document.labels()
@@ -240,10 +247,10 @@ def test_words_that_share_a_token_keep_their_rows_and_their_entities(project):
 
 def test_a_folder_holds_the_head_and_lora_trains_adapters_alone(project):
     weights = load_file(project / "data/models/lora-1/weights.safetensors")
-    assert max(each.numel() for each in weights.values()) < 330 * 16  # the network's embeddings
-    adapters = [each for name, each in weights.items() if "adapters" in name]
+    assert max(weight.numel() for weight in weights.values()) < 330 * 16  # the network's embeddings
+    adapters = [weight for name, weight in weights.items() if "adapters" in name]
     assert len(adapters) == 2 * 2 * 4  # A and B, of four products in each of two layers
-    assert all(each.any() for each in adapters)  # every B starts at zero
+    assert all(weight.any() for weight in adapters)  # every B starts at zero
     history = pd.read_csv(project / "data/models/lora-1/history.csv")
     trained, _ = load(project, "lora")
     trained.model.sharpness.fill_(1)
@@ -252,11 +259,41 @@ def test_a_folder_holds_the_head_and_lora_trains_adapters_alone(project):
     assert np.exp(rows["nll_gold"].mean()) == pytest.approx(history["dev_ppl"][0], rel=1e-3)
 
 
+def test_without_peft_lora_names_the_extra_to_install(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "peft", None)  # This makes importing it fail.
+    with pytest.raises(pipeline.UserError) as refusal:
+        pipeline.load_model(project / "data/models/lora-1")
+    assert "LoRA needs the package peft" in str(refusal.value)
+    assert 'pip install "entitylm[lora]"' in str(refusal.value)
+
+
+def test_only_lora_needs_peft_and_accelerate(project, network, tmp_path):
+    # It takes a new process, since transformers remembers which packages it has nll.
+    program = f"""
+import sys
+sys.modules["peft"] = sys.modules["accelerate"] = None
+
+import pipeline
+from pipeline.backbones._hub import open_encoder, open_masked
+from tests.tiny_networks import save_encoder
+from transformers import AutoConfig, BertForMaskedLM
+
+for name in ({f"hf:{network}"!r}, {str(project / "data/models/gpt2_pointer-1")!r}):
+    model = pipeline.load_model(name)
+    assert pipeline.score(model, "the ferry left")["surprisal"].notna().all()
+    assert len(pipeline.generate(model, length=2)) == 2
+open_encoder(save_encoder("bert"), depth=1)
+BertForMaskedLM(AutoConfig.from_pretrained("bert")).save_pretrained("bert")
+open_masked("bert")
+"""
+    shell(tmp_path, sys.executable, "-c", program, PYTHONPATH=str(ROOT))
+
+
 def test_a_network_that_has_changed_or_has_no_entry_is_refused(network, tmp_path):
-    own = shutil.copytree(network, tmp_path / "own")
-    changes = changes_for(own, {"gpt2": RUNS["gpt2"]})
+    copy = shutil.copytree(network, tmp_path / "copy")
+    changes = changes_for(copy, {"gpt2": RUNS["gpt2"]})
     project = prepare(tiny_project(tmp_path / "project", changes))
-    save_causal("pythia", own)
+    save_causal("pythia", copy)
     assert "no longer has the weights" in cli(project, "train", "gpt2", 1, fails=True).stderr
     write_params(project, changes | {"runs.gpt2.network": "gtp2"})
     assert "no entry under `pretrained`" in cli(project, "configure", fails=True).stderr

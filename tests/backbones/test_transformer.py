@@ -1,3 +1,5 @@
+"""The small Transformer: how far it sees, and what it knows of the order of tokens."""
+
 import pytest
 import torch
 

@@ -1,3 +1,5 @@
+"""The open vocabulary of BPE pieces: it spells any word, and learns only from training text."""
+
 import shutil
 import sys
 
@@ -18,10 +20,12 @@ SIZE = 300
 
 @pytest.fixture(scope="module")
 def pieces():
+    """Return a small tokeniser of pieces, learned from the released test corpus."""
     return train_pieces(CORPUS, SIZE)
 
 
 def words_of(pieces, tokens):
+    """Return the words that the pieces `tokens` spell."""
     starts = np.flatnonzero(pieces.roles.starts_word(tokens))
     return [pieces.join(word) for word in np.split(tokens, starts[1:])]
 
@@ -50,15 +54,16 @@ def test_a_split_keeps_its_words_and_mentions(pieces):
         tables.read_table(CORPUS / f"{name}.parquet").to_pandas() for name in ("tokens", "mentions")
     )
     for document in load_split(CORPUS, "test", pieces):
-        own = words.loc[words["document"] == document.number, "word"].tolist()
+        written = words.loc[words["document"] == document.number, "word"].tolist()
         kept = mentions[(mentions["document"] == document.number) & mentions["dropped"].isna()]
-        assert words_of(pieces, document.tokens[document.tokens != pieces.roles.end]) == own
+        assert words_of(pieces, document.tokens[document.tokens != pieces.roles.end]) == written
         assert len(document) > len(document.word_starts())
         assert [
             words_of(pieces, document.tokens[first : last + 1])
             for first, last, _ in document.mentions
         ] == [
-            own[first : last + 1] for first, last in zip(kept["first"], kept["last"], strict=True)
+            written[first : last + 1]
+            for first, last in zip(kept["first"], kept["last"], strict=True)
         ]
 
 
@@ -70,9 +75,8 @@ def test_only_the_training_split_shapes_the_pieces_and_another_process_agrees(pi
     )
     held_out = rows["document"].isin(documents.loc[documents["split"] != "train", "document"])
     rows.loc[held_out, "word"] = "zzzz"
-    rows = rows.assign(
-        space_after=rows["word"].shift(-1) != ".", speaker=None
-    )  # as the rule restores it
+    # The old corpus has no spacing, so it gets the spacing that the rule would restore.
+    rows = rows.assign(space_after=rows["word"].shift(-1) != ".", speaker=None)
     (corpus / "tokens.parquet").unlink()
     tables.write_table(corpus / "tokens.parquet", rows.to_dict("list"), tables.TOKENS)
     program = f"""

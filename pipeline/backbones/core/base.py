@@ -1,4 +1,13 @@
-"""A backbone turns tokens into states, and hands a past of its own from one call to the next."""
+"""The interface of a backbone: the part of a model that turns tokens into states.
+
+A *state* is the vector that sums up a text after one of its tokens. A backbone reads a text in
+several calls, and the *past* is what it carries from one call to the next. A *lane* is one row of
+a batch, and holds one document. *Frozen states* are those of a pretrained network that training
+does not change, so they can be computed once and stored.
+
+In shapes, B is the number of lanes, T the number of tokens in a call, H the model's hidden size,
+V the size of the vocabulary, and D the width of a pretrained network.
+"""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -16,58 +25,85 @@ from pipeline.tokens.loading import load_tokeniser
 Past = tuple[Tensor, ...]
 
 
-class OutputLayer(NamedTuple):
-    """A pretrained network's own.
+def pick_lanes(past: Past, index: Tensor | slice) -> Past:
+    """Return the past of only the lanes that `index` selects, in the order that it gives."""
+    return tuple(part[index] for part in past)
 
-    Its backbone follows each state with the D numbers that this layer reads, and with the
-    log-sum-exp of their logits.
+
+def carry_over(past: Past, starts_document: Tensor) -> Past:
+    """Return the past with which to read the next window, detached from the autograd graph.
+
+    It is emptied in each lane for which the boolean `starts_document` [B] is true.
+    """
+    carried = []
+    for part in past:
+        trailing_ones = [1] * (part.dim() - 1)
+        goes_on = ~starts_document.view(-1, *trailing_ones)
+        carried.append(part.detach() * goes_on)
+    return tuple(carried)
+
+
+class OutputLayer(NamedTuple):
+    """The linear layer by which a pretrained network turns its final state into logits.
+
+    A backbone that has one returns states [B, T, H + D + 1]: the model's own state, then the
+    network's final state, which this layer reads, and then the log-sum-exp of its logits.
     """
 
     weight: Tensor  # [V, D]
-    bias: Tensor
-    is_shifted: bool  # whether the model may add to what the layer reads
-    is_tuned: bool  # whether gradients go on into the network
+    bias: Tensor  # [V]
+    is_shifted: bool  # Whether the model may add to the final state before this layer reads it.
+    is_tuned: bool  # Whether gradients go on into the network, as they do with LoRA.
 
 
 class TokenReader(nn.Module, ABC):
-    output_layer: OutputLayer | None = None
-    embedding: Any  # a module from tokens to vectors, with a `weight` unless it is pretrained
+    """All that a model asks of whatever reads its tokens, be it a backbone or an n-gram history."""
+
+    output_layer: OutputLayer | None = None  # Only a pretrained backbone has one.
+    embedding: Any  # A module from tokens to vectors. It has a `weight` unless it is pretrained.
 
     @abstractmethod
     def empty_past(self, lanes: int) -> Past:
-        """Zeros, for `lanes` documents."""
+        """Return the past of `lanes` documents of which nothing has been read. It is all zeros."""
 
     @abstractmethod
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """The state after each of `tokens` [B, T], as [B, T, H], and the past after the last."""
+        """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last."""
 
     def with_readings(
         self, documents: list[EncodedDocument], states: Path | None = None
     ) -> list[EncodedDocument]:
-        """Lets a frozen backbone read ahead, or look a corpus up in the folder of `states`.
+        """Return the documents with their frozen states attached, if this backbone has any.
 
-        It then gets each token's row of `readings` as a third argument of `forward`.
+        By default it has none, and the documents come back unchanged. A pretrained backbone
+        computes them now, or looks them up in the folder `states` if that is given. Its `forward`
+        then gets each token's frozen states as a third argument.
         """
         return documents
 
     def prepare(
         self, train: list[EncodedDocument], dev: list[EncodedDocument], states: Path
     ) -> tuple[list[EncodedDocument], list[EncodedDocument]]:
-        """Called once before training. Returns the two splits as training should read them."""
+        """Return the training and development documents as training should read them.
+
+        It is called once before training, and by default changes nothing. `states` is the folder
+        of the corpus's stored frozen states.
+        """
         return train, dev
 
 
 class AnyBackbone(TokenReader):
-    """What a file in pipeline/backbones defines as `Backbone`."""
+    """The base of the class `Backbone` that each file in pipeline/backbones defines."""
 
-    title: ClassVar[str]  # its name in reports
-    Options: ClassVar[type[Section]] = Section  # the settings that only this backbone has
-    fixed_settings: ClassVar[dict[str, object]] = {}  # shared ones that mean nothing to it
-    open_tokeniser = staticmethod(load_tokeniser)
+    title: ClassVar[str]  # The backbone's name in reports.
+    Options: ClassVar[type[Section]] = Section  # The settings that only this backbone has.
+    # The general settings that mean nothing to this backbone, and the value that each is held at.
+    fixed_settings: ClassVar[dict[str, object]] = {}
+    open_tokeniser = staticmethod(load_tokeniser)  # It opens a run's vocabulary.json.
 
     @classmethod
     def check(cls, settings: ModelSettings) -> None:
-        """Raise `UserError` for settings that do not fit together."""
+        """Raise UserError if the settings do not fit together. By default, all of them do."""
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__()
@@ -77,7 +113,10 @@ class AnyBackbone(TokenReader):
 
 
 class BaseBackbone(AnyBackbone):
-    """A backbone's file defines `encode` and `empty_past`. This adds embeddings and dropout."""
+    """A backbone that is trained from scratch. This class supplies its embeddings and dropout.
+
+    A subclass defines `encode` and `empty_past`.
+    """
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
@@ -86,31 +125,30 @@ class BaseBackbone(AnyBackbone):
 
     @abstractmethod
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """As `forward`, from the tokens' embeddings [B, T, H]. No state may see a later token."""
+        """Return the states [B, T, H] for the embeddings `inputs` [B, T, H], and the new past.
+
+        No state may depend on a later token.
+        """
 
     def zeros(self, *shape: int) -> Tensor:
-        """On the backbone's device, and in its precision."""
+        """Return zeros of this shape, on the backbone's device and in its precision."""
         return self.embedding.weight.new_zeros(shape)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
-        states, past = self.encode(self.input_dropout(self.embedding(tokens)), past)
+        """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last.
+
+        In training, dropout is applied both to the embeddings and to the states.
+        """
+        inputs = self.input_dropout(self.embedding(tokens))
+        states, past = self.encode(inputs, past)
         return self.dropout(states.contiguous()), past
 
 
-def pick_lanes(past: Past, index: Tensor | slice) -> Past:
-    return tuple(part[index] for part in past)
-
-
-def carry_over(past: Past, starts_document: Tensor) -> Past:
-    """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
-    return tuple(
-        part.detach() * ~starts_document.view(-1, *[1] * (part.dim() - 1)) for part in past
-    )
-
-
 def backbones() -> list[str]:
+    """Return the names of the available backbones, which are the names of their files."""
     return names_in("backbones")
 
 
 def backbone_class(name: object) -> type[AnyBackbone]:
+    """Return the class `Backbone` of the file with this name. Raise UserError if there is none."""
     return find_class("backbones", name, "a backbone", "Backbone", AnyBackbone)
