@@ -1,7 +1,14 @@
 """At each place, the forms that the language model expects, and the entities that each may mean.
 
-Shapes: N places, R rows (at each place a new entity, then the known ones), F noun forms (at each
-place any other word, then the starts of earlier wordings), L links from such a form to an entity.
+This file builds the arrays that equations.py works on. Their sizes are N questions, R rows, F noun
+forms and L links. After "[Mary]1 met [the miller]2 because" there is one question, with:
+
+    rows        0 a new entity          1 Mary      2 the miller
+    noun forms  0 any other word        1 " Mary"   2 " miller"
+    links       form 1 to row 1, and form 2 to row 2
+
+Each noun form has a mass for each opening, so " miller" has one for "the miller", one for "a
+miller", and so on. The arrays of several questions are joined end to end, without padding.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,347 +30,483 @@ from pipeline.text.forms import (
     wording_of,
 )
 from pipeline.text.texts import Text
-from pipeline.wordings.calls import MATCHES, phrase_of, tokens_at, wanted_of
+from pipeline.wordings.aliases import (
+    ALIAS_FACTS,
+    MATCHES,
+    core_tokens_at,
+    fact_vector,
+    phrase_of,
+    wanted_tokens,
+)
 from pipeline.wordings.discourse import SALIENCE
 from pipeline.wordings.entities import (
     AGREEMENT,
-    CALL_FACTS,
     HE,
     IT,
     THEY,
     Agreement,
     EntityTracker,
-    fact_vector,
     read_agreement,
 )
-from pipeline.wordings.reader import THIRD_PERSONS, Expected, FormReader, Tokens, Wanted
+from pipeline.wordings.reader import (
+    AFTER_THE,
+    AT_PLACE,
+    THIRD_PERSONS,
+    FormReader,
+    PlaceProbabilities,
+    Tokens,
+    Wanted,
+)
 
+# The columns of the feature arrays. Most of their names are keys of weights.json.
 ROW_FEATURES = (
     *SALIENCE,
     *AGREEMENT,
-    "beside_clause_subject",
-    "log_share_of_names",
-    "new_whole_phrase",
+    "beside_clause_subject",  # the clause has a subject, and it is another row
+    "log_share_of_names",  # its share of the mass that heads and first words of aliases have
+    "new_whole_phrase",  # it is the new entity, and the question is about a whole phrase
 )
-_OF_ITS_ENTITY = ("log_words_back", "log_count", "same_sentence")
-LINK_FEATURES = (*CALL_FACTS, *_OF_ITS_ENTITY, "log_uses")
 FORM_FEATURES = (
-    *("always", "known_piece", "whole_phrase", "sentence_start"),
-    *("log_mass", "log_form_words"),
+    "always",  # 1
+    "known_piece",  # it starts an alias, and so is not "any other word"
+    "whole_phrase",  # the question at "her dog" is about the dog, and never its owner
+    "sentence_start",
+    "log_mass",  # of this form, over all openings
+    "log_form_words",  # of all pronouns and determiners at the place
 )
-MATCH_FEATURES = (*MATCHES, "other_name", "log_agreement", "is_another")
+_SALIENCE_OF_LINKS = ("log_words_back", "log_count", "same_sentence")  # copied from a link's row
+LINK_FEATURES = (*ALIAS_FACTS, *_SALIENCE_OF_LINKS, "log_uses")
+MATCH_FEATURES = (
+    *MATCHES,
+    "other_name",  # the phrase is a name, and the entity has a name but none of its words
+    "log_agreement",  # that both are people, both things or both plural
+    "is_another",  # from 0 to 1: how clearly the phrase means someone else
+)
 
-_PRONOUN_COLUMNS = [FORM_WORDS.index(each.word) for each in PRONOUNS]
-_AS_DETERMINER = np.array(  # "that" is mostly no determiner, and "her" as often an object
+_PRONOUN_COLUMNS = [FORM_WORDS.index(pronoun.word) for pronoun in PRONOUNS]
+# "That" is mostly no determiner, and "her" is as often an object.
+_DETERMINER_SHARES = {"that": 0.2, "her": 0.5}
+# [FORM_WORDS, DETERMINERS]: how much of a word's probability is that of each kind of determiner
+_AS_DETERMINER = np.array(
     [
-        [(word in words) * {"that": 0.2, "her": 0.5}.get(word, 1) for words in DETERMINERS.values()]
+        [_DETERMINER_SHARES.get(word, 1) if word in words else 0 for words in DETERMINERS.values()]
         for word in FORM_WORDS
     ]
 )
 _LEAST_MASS = 2e-5  # a less likely token counts as any other word, which spares most of the work
-_ROWS_AT_ONCE, _PLACES_AT_ONCE = 20_000, 200
+# A batch is closed once it has more rows or more questions than this.
+_ROWS_AT_ONCE = 20_000
+_QUESTIONS_AT_ONCE = 200
 
 
 class CandidateArrays(NamedTuple):
-    """Arrays. Each that ends in a unit's name holds indices of such units."""
+    """The rows, noun forms and links of one or more questions, each of which has one place.
+
+    A field whose name ends in `_place`, `_row` or `_form` holds indices of places, rows or forms.
+    """
 
     rows: np.ndarray  # [R, ROW_FEATURES]
-    row_place: np.ndarray
+    row_place: np.ndarray  # [R]
     pronoun_mass: np.ndarray  # [N, PRONOUNS]
     forms: np.ndarray  # [F, FORM_FEATURES]
     noun_mass: np.ndarray  # [F, OPENINGS]
-    form_place: np.ndarray
+    form_place: np.ndarray  # [F]
     links: np.ndarray  # [L, LINK_FEATURES]
-    link_row: np.ndarray
-    link_form: np.ndarray
-    # The wording that was given: [N] as a pronoun, or else as a noun form with its opening
-    said_pronoun: np.ndarray  # -1 for a noun
-    said_form: np.ndarray
-    said_opening: np.ndarray
-    matches: np.ndarray  # [R, MATCH_FEATURES], of a noun
+    link_row: np.ndarray  # [L]
+    link_form: np.ndarray  # [L]
+    # The rest describe the wording that a question gives. Without one, they mean nothing.
+    observed_pronoun: np.ndarray  # [N]: its index in PRONOUNS, or -1 if it is no pronoun
+    said_form: np.ndarray  # [N]: the noun form with which it starts
+    observed_opening: np.ndarray  # [N]: its index in OPENINGS
+    matches: np.ndarray  # [R, MATCH_FEATURES]: how it compares with each entity, if no pronoun
 
 
-class Batch(NamedTuple):
-    questions: list[int]
-    entities: list[list[int]]  # of each question, after the new one
+class CandidateBatch(NamedTuple):
+    """The candidates of several questions, with what is needed to tell them apart again."""
+
+    questions: list[int]  # each question's index
+    entities: list[list[int]]  # for each question, the entities of its rows from row 1 on
     candidates: CandidateArrays
 
 
-class Reading(NamedTuple):
-    """All that the language model has said about some texts."""
+class ModelAnswers(NamedTuple):
+    """All that the language model has been asked about some texts, and what it answered."""
 
     reader: FormReader
     agreement: Mapping[Wording, Agreement]
-    wanted: Mapping[int, Wanted]  # by text
-    expected: Iterable[tuple[tuple[int, int], Expected]]  # by text and place, in their order
+    wanted: Mapping[int, Wanted]  # keyed by the text's index
+    # Pairs of a (text, place) and the probabilities there, sorted by the former
+    probabilities: Iterable[tuple[tuple[int, int], PlaceProbabilities]]
 
 
 class _NounForms(NamedTuple):
-    """The starts of earlier wordings at one place, each as far as the model has read it."""
+    """The noun forms at one place that start an alias, with their links."""
 
-    starts: list[Tokens]
+    prefixes: list[Tokens]  # each form's tokens: as much of an alias as the model has read
     mass: np.ndarray  # [form, OPENINGS]
-    link_form: np.ndarray
-    link_row: np.ndarray
-    link_facts: np.ndarray
-    form_words: np.ndarray  # [FORM_WORDS], without what goes on to such a wording
+    link_form: np.ndarray  # [link]: indices into `prefixes`
+    link_row: np.ndarray  # [link]
+    link_facts: np.ndarray  # [link, ALIAS_FACTS]
+    form_words: np.ndarray  # [FORM_WORDS]: their mass, less what goes on to be an alias
 
 
-def _start_read(tokens: Tokens, expected: Expected) -> Tokens:
-    """Return as much of `tokens` as the model has given a probability."""
-    size = 1
-    while size < len(tokens) and tokens[size] in expected.next_tokens.get(tokens[:size], ()):
-        size += 1
-    return tokens[:size]
+def read(reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]) -> ModelAnswers:
+    """Return the language model's answers about the questions' places and noun phrases.
 
-
-def _noun_forms(
-    entities: EntityTracker,
-    reader: FormReader,
-    first_tokens: np.ndarray,
-    expected: Expected,
-    starts_sentence: bool,
-) -> _NounForms:
-    """Return the forms that are likely enough to count. `first_tokens` are those of `expected`."""
-    tokens, rows, facts = entities.links()
-    bare, after_the = expected.first_tokens[:, first_tokens.searchsorted(tokens)]
-    is_likely = bare + after_the * expected.form_words.sum() > _LEAST_MASS
-    # The links of a token with a branch are divided among the forms that the branch tells apart.
-    branching = sorted(
-        {start[0] for start in expected.next_tokens} & set(tokens[is_likely].tolist())
-    )
-    is_plain = is_likely & ~np.isin(tokens, branching)
-    links: dict[tuple[Tokens, int], np.ndarray] = {
-        ((token,), row): own
-        for token, row, own in zip(
-            tokens[is_plain].tolist(), rows[is_plain].tolist(), facts[is_plain], strict=True
-        )
-    }
-    for token in branching:
-        for row, call in entities.calls[token]:
-            key = _start_read(call.tokens, expected), row
-            if len(key[0]) > 1:  # more than a short first token has been read
-                call = call._replace(facts=call.facts - {"partial"})
-            links[key] = np.maximum(links.get(key, 0), fact_vector(call))
-
-    # Each form has its first token's probability, times that of the rest, less its longer forms'.
-    shares = {start: _probability_of_rest(start, expected) for start, _ in links}
-    for start in sorted((each for each in shares if each[1:]), key=len):
-        shorter = (start[:size] for size in range(len(start) - 1, 0, -1))
-        if parent := next((each for each in shorter if each in shares), None):
-            shares[parent] -= _probability_of_rest(start, expected)
-    starts = list(shares)
-    firsts = np.array([start[0] for start in starts], dtype=int)
-    share = np.array(list(shares.values())).clip(0)
-    for form in np.flatnonzero(~reader.is_content[firsts]):
-        share[form] *= _may_be_a_name(starts[form], entities, reader, starts_sentence)
-    bare, after_the = expected.first_tokens[:, first_tokens.searchsorted(firsts)] * share
-
-    form_words, is_form_word = expected.form_words.copy(), reader.form_word[firsts] >= 0
-    np.subtract.at(form_words, reader.form_word[firsts[is_form_word]], bare[is_form_word])
-    form_words = form_words.clip(0)
-    # Every determiner goes on as "the" does, with a content word.
-    going_on = after_the / max(expected.content[1].sum(), 0.3)
-    is_capital = reader.is_capital[firsts]
-    mass = np.column_stack(
-        [bare * ~is_capital, bare * is_capital, np.outer(going_on, form_words @ _AS_DETERMINER)]
-    )
-    form_of = {start: form for form, start in enumerate(starts)}
-    ends = np.array([(form_of[start], row) for start, row in links], dtype=int).reshape(-1, 2)
-    link_facts = np.array(list(links.values()), np.float32).reshape(-1, len(CALL_FACTS))
-    return _NounForms(starts, mass, ends[:, 0], ends[:, 1], link_facts, form_words)
-
-
-def _probability_of_rest(start: Tokens, expected: Expected) -> float:
-    probability = 1.0
-    for size in range(1, len(start)):
-        probability *= expected.next_tokens[start[:size]][start[size]]
-    return probability
-
-
-def _may_be_a_name(
-    start: Tokens, entities: EntityTracker, reader: FormReader, starts_sentence: bool
-) -> bool:
-    """Return whether a form whose first token spells a function word stands for its calls.
-
-    It does if the model has read on, as to "Me|gan", or if the capital can only be a name's.
+    The places are read only as `probabilities` is iterated, which can be done once.
     """
-    if len(start) > 1:
-        return True
-    is_whole = any(call.tokens == start for _, call in entities.calls[start[0]])
-    return bool(reader.is_capital[start[0]]) and (is_whole or not starts_sentence)
-
-
-def said_pronoun(said: Wording | None, following: Sequence[str]) -> Pronoun | None:
-    """Return the pronoun that a wording is, if any. The words after it tell which "her" it is."""
-    if said and said.pronoun and said.pronoun.word == "her" and any(map(is_content, following[:1])):
-        return Pronoun("her", "she", "possessor")
-    return said.pronoun if said else None
-
-
-def _matches(
-    entities: EntityTracker,
-    words: Sequence[str],
-    said: Wording,
-    own: Agreement,
-    salience: np.ndarray,
-) -> np.ndarray:
-    """Return [row, MATCH_FEATURES] for a given noun phrase."""
-    phrase = phrase_of(words, said)
-    matches = entities.phrases.matches(phrase, len(entities))
-    known = dict(
-        zip(
-            (*MATCHES, *AGREEMENT, *SALIENCE),
-            np.column_stack([matches, entities.agreement(), salience]).T,
-            strict=True,
-        )
-    )
-    # The two should be of one kind: a person, a thing, or several.
-    agreement = sum(
-        np.exp(known[f"fits_{THIRD_PERSONS[kind]}"] + own.fits[kind]) for kind in (HE, IT, THEY)
-    )
-    log_agreement = np.log(agreement).clip(max=0) * known["noun"]
-    other_name = ~matches.any(1) * known["name"] * phrase.is_name
-
-    is_not = np.column_stack([known[f"is_not_{person}"] for person in THIRD_PERSONS])
-    is_described = known["copula_subject"] + known["before_comma"] > 0
-    signs_of_another = [
-        np.maximum(is_not, own.ruled_out).min(1) * known["noun"],  # no pronoun fits both
-        known["words_clash"],
-        known["is_owner"],
-        known["is_inside"] * known["animate"],  # a thing may be "the city of London"
-        (said.opening == "indefinite") * ~is_described * (1 - known["new"]),
-    ]
-    is_another = np.max(signs_of_another, axis=0)
-    if said.opening != "indefinite":
-        is_another *= 1 - known["same_phrase"]
-    return np.column_stack([matches, other_name, log_agreement, is_another])
-
-
-def _candidates(
-    entities: EntityTracker,
-    gaps: Sequence[str],
-    question: Question,
-    reading: Reading,
-    expected: Expected,
-    whole_phrase: bool,
-) -> CandidateArrays:
-    discourse, place, reader = entities.discourse, question.word, reading.reader
-    entities.read_to(place)
-    salience, agreement = discourse.salience(place), entities.agreement()
-    starts_sentence = ends_sentence(discourse.words, place)
-    first_tokens = reading.wanted[question.text].first_tokens
-    nouns = _noun_forms(entities, reader, first_tokens, expected, starts_sentence)
-
-    is_counted = reader.is_content[[start[0] for start in nouns.starts]]
-    all_nouns = np.append(expected.content[0], nouns.form_words @ _AS_DETERMINER)
-    other_nouns = (all_nouns - nouns.mass[is_counted].sum(0)).clip(1e-9)
-    is_name = nouns.link_facts[:, [CALL_FACTS.index("head"), CALL_FACTS.index("first")]].any(1)
-    names = np.bincount(nouns.link_row, nouns.mass.sum(1)[nouns.link_form] * is_name, len(entities))
-    share = np.log(names / (names.sum() + 1e-12) + 1e-3) * (entities.nouns[: len(entities)] > 0)
-    is_subject = salience[:, SALIENCE.index("clause_subject")]
-    is_beside = is_subject.max() - is_subject
-    is_known = np.arange(1 + len(nouns.starts)) > 0
-    # These two are centred near their usual values, which makes their weights easier to fit.
-    log_mass = np.log(np.append(other_nouns.sum() / 0.3, nouns.mass.sum(1) / 0.01) + 1e-4)
-    log_form_words = np.log(nouns.form_words.sum() / 0.3 + 1e-3)
-    of_entity = salience[nouns.link_row][:, [SALIENCE.index(name) for name in _OF_ITS_ENTITY]]
-
-    uses = [
-        entities.uses[nouns.starts[form][0], row]
-        for form, row in zip(nouns.link_form.tolist(), nouns.link_row.tolist(), strict=True)
-    ]
-
-    said = wording_of(question.wording) if question.wording else None
-    pronoun = said_pronoun(said, discourse.words[place + 1 : place + 2])
-    said_form, matches = 0, np.zeros((len(entities), len(MATCH_FEATURES)))
-    if said and not said.pronoun:
-        tokens = tokens_at(reader, said, discourse.words, gaps, place).tokens
-        forms = (
-            form for form, start in enumerate(nouns.starts, 1) if tokens[: len(start)] == start
-        )
-        said_form = max(forms, key=lambda form: len(nouns.starts[form - 1]), default=0)
-        matches = _matches(entities, question.wording, said, reading.agreement[said], salience)
-    return CandidateArrays(
-        rows=np.column_stack(
-            [salience, agreement, is_beside, share, salience[:, 0] * whole_phrase]
-        ),
-        row_place=np.zeros(len(entities), int),
-        pronoun_mass=nouns.form_words[None, _PRONOUN_COLUMNS] + 1e-9,
-        forms=np.column_stack(
-            np.broadcast_arrays(
-                1, is_known, whole_phrase, starts_sentence, log_mass, log_form_words
-            )
-        ).astype(float),
-        noun_mass=np.vstack([other_nouns, nouns.mass]),
-        form_place=np.zeros(len(is_known), int),
-        links=np.column_stack([nouns.link_facts, of_entity, np.log(uses)]),
-        link_row=nouns.link_row,
-        link_form=1 + nouns.link_form,
-        said_pronoun=np.array([PRONOUNS.index(pronoun) if pronoun else -1]),
-        said_form=np.array([said_form]),
-        said_opening=np.array([OPENINGS.index(said.opening) if said and said.opening else 0]),
-        matches=matches,
-    )
-
-
-def _joined(parts: Sequence[CandidateArrays]) -> CandidateArrays:
-    offsets = {
-        "place": range(len(parts)),
-        "row": np.cumsum([0, *(len(each.rows) for each in parts)]),
-        "form": np.cumsum([0, *(len(each.forms) for each in parts)]),
+    places = sorted({(question.text, question.word) for question in questions})
+    wanted = {
+        number: wanted_tokens(reader, texts[number], [word for _, word in text_places])
+        for number, text_places in groupby(places, lambda place: place[0])
     }
-    arrays = []
-    for name, own in zip(CandidateArrays._fields, zip(*parts, strict=True), strict=True):
-        shifts: Iterable[int] = offsets.get(name.rpartition("_")[2], [0] * len(parts))
-        joined = np.concatenate([each + shift for each, shift in zip(own, shifts, strict=False)])
-        arrays.append(joined.astype(np.float32) if joined.dtype.kind == "f" else joined)
-    return CandidateArrays(*arrays)
+    observed = (wording_of(question.wording) for question in questions if question.wording)
+    nouns = noun_wordings(texts[number] for number in wanted)
+    nouns |= {wording for wording in observed if not wording.pronoun}
+    probabilities = zip(places, reader.expected(texts, places, wanted), strict=True)
+    return ModelAnswers(reader, read_agreement(reader, nouns), wanted, probabilities)
 
 
-def nouns_in(texts: Iterable[Text]) -> set[Wording]:
+def noun_wordings(texts: Iterable[Text]) -> set[Wording]:
     """Return the wordings of the texts' kept mentions, apart from pronouns."""
     wordings = set[Wording]()
     for text in texts:
         words = text.plain_words()
-        wordings.update(wording_of(words[each.first : each.last + 1]) for each in text.kept)
+        for mention in text.kept:
+            wordings.add(wording_of(words[mention.first : mention.last + 1]))
     return {wording for wording in wordings if not wording.pronoun}
 
 
-def read(reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]) -> Reading:
-    """Return what the model says at each question's place, which it reads once and on demand."""
-    places = sorted({each[:2] for each in questions})
-    wanted = {
-        number: wanted_of(reader, texts[number], [place for _, place in own])
-        for number, own in groupby(places, lambda place: place[0])
-    }
-    given = (wording_of(each.wording) for each in questions if each.wording)
-    nouns = nouns_in(texts[n] for n in wanted) | {each for each in given if not each.pronoun}
-    expected = zip(places, reader.expected(texts, places, wanted), strict=True)
-    return Reading(reader, read_agreement(reader, nouns), wanted, expected)
-
-
 def batches(
-    texts: Sequence[Text], questions: Sequence[Question], reading: Reading, whole_phrases: bool
-) -> Iterator[Batch]:
-    """Yield the questions' candidates. `reading` is of these mentions, or of more."""
-    asked: dict[tuple[int, int], list[int]] = {}
+    texts: Sequence[Text], questions: Sequence[Question], answers: ModelAnswers, whole_phrases: bool
+) -> Iterator[CandidateBatch]:
+    """Yield the candidates of all questions in batches, in the order of their texts and places.
+
+    `answers` must cover these questions and the texts' mentions, and may cover more. With
+    `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
+    """
+    questions_at: dict[tuple[int, int], list[int]] = {}
     for number, question in enumerate(questions):
-        asked.setdefault(question[:2], []).append(number)
-    waiting, rows = list[tuple[int, list[int], CandidateArrays]](), 0
-    for text, places in groupby(reading.expected, lambda each: each[0][0]):
-        entities, gaps = (
-            EntityTracker(texts[text], reading.reader, reading.agreement),
-            texts[text].gaps(),
-        )
-        for place, expected in places:
-            for number in asked.pop(place, ()):
-                own = _candidates(
-                    entities, gaps, questions[number], reading, expected, whole_phrases
+        questions_at.setdefault((question.text, question.word), []).append(number)
+
+    numbers: list[int] = []
+    entities: list[list[int]] = []
+    parts: list[CandidateArrays] = []
+    row_count = 0
+    for text_number, text_places in groupby(answers.probabilities, lambda pair: pair[0][0]):
+        tracker = EntityTracker(texts[text_number], answers.reader, answers.agreement)
+        gaps = texts[text_number].gaps()
+        for place, probabilities in text_places:
+            for number in questions_at.pop(place, ()):
+                part = _candidates(
+                    tracker, gaps, questions[number], answers, probabilities, whole_phrases
                 )
-                waiting.append((number, list(entities.discourse.rows), own))
-                rows += len(own.rows)
-            if waiting and (rows > _ROWS_AT_ONCE or len(waiting) > _PLACES_AT_ONCE or not asked):
-                numbers, known, parts = zip(*waiting, strict=True)
-                yield Batch(list(numbers), list(known), _joined(parts))
-                waiting, rows = [], 0
+                numbers.append(number)
+                entities.append(list(tracker.discourse.rows))
+                parts.append(part)
+                row_count += len(part.rows)
+            is_full = row_count > _ROWS_AT_ONCE or len(parts) > _QUESTIONS_AT_ONCE
+            if parts and (is_full or not questions_at):
+                yield CandidateBatch(numbers, entities, _concatenated(parts))
+                numbers, entities, parts, row_count = [], [], [], 0
+
+
+def _concatenated(parts: Sequence[CandidateArrays]) -> CandidateArrays:
+    """Return the arrays of single questions joined end to end, with all floats as float32."""
+    offsets_by_suffix: dict[str, Iterable[int]] = {
+        "place": range(len(parts)),
+        "row": np.cumsum([0, *(len(part.rows) for part in parts[:-1])]),
+        "form": np.cumsum([0, *(len(part.forms) for part in parts[:-1])]),
+    }
+    fields = []
+    for name, arrays in zip(CandidateArrays._fields, zip(*parts, strict=True), strict=True):
+        # An index moves up by the number of places, rows or forms in the parts before its own.
+        offsets = offsets_by_suffix.get(name.rpartition("_")[2], [0] * len(parts))
+        joined = np.concatenate(
+            [array + offset for array, offset in zip(arrays, offsets, strict=True)]
+        )
+        fields.append(joined.astype(np.float32) if joined.dtype.kind == "f" else joined)
+    return CandidateArrays(*fields)
+
+
+def _candidates(
+    tracker: EntityTracker,
+    gaps: Sequence[str],
+    question: Question,
+    answers: ModelAnswers,
+    probabilities: PlaceProbabilities,
+    whole_phrase: bool,
+) -> CandidateArrays:
+    """Move `tracker` on to the question's place, and return the arrays of that one question."""
+    words, place, reader = tracker.discourse.words, question.word, answers.reader
+    tracker.read_to(place)
+    salience = tracker.discourse.salience(place)
+    starts_sentence = ends_sentence(words, place)
+    first_tokens = answers.wanted[question.text].first_tokens
+    nouns = _noun_forms(tracker, reader, first_tokens, probabilities, starts_sentence)
+
+    # Form 0, "any other word", has what the aliases leave of each opening's mass. An alias that
+    # starts with a function word was never part of that mass.
+    opening_mass = np.append(probabilities.content[AT_PLACE], nouns.form_words @ _AS_DETERMINER)
+    starts_with_content = reader.is_content[[prefix[0] for prefix in nouns.prefixes]]
+    other_mass = (opening_mass - nouns.mass[starts_with_content].sum(0)).clip(1e-9)
+    forms = _form_features(nouns, other_mass, whole_phrase, starts_sentence)
+
+    wording = wording_of(question.wording) if question.wording else None
+    pronoun = pronoun_in_context(wording, words[place + 1 : place + 2])
+    form, opening, matches = 0, 0, np.zeros((len(tracker), len(MATCH_FEATURES)))
+    if wording and not wording.pronoun:
+        form = _longest_form(nouns, core_tokens_at(reader, wording, words, gaps, place).tokens)
+        opening = OPENINGS.index(wording.opening)
+        agreement = answers.agreement[wording]
+        matches = _match_features(tracker, question.wording, wording, agreement, salience)
+    return CandidateArrays(
+        rows=_row_features(tracker, salience, nouns, whole_phrase),
+        row_place=np.zeros(len(tracker), int),
+        pronoun_mass=nouns.form_words[None, _PRONOUN_COLUMNS] + 1e-9,
+        forms=forms,
+        noun_mass=np.vstack([other_mass, nouns.mass]),
+        form_place=np.zeros(len(forms), int),
+        links=_link_features(tracker, salience, nouns),
+        link_row=nouns.link_row,
+        link_form=1 + nouns.link_form,  # form 0 has no links
+        observed_pronoun=np.array([PRONOUNS.index(pronoun) if pronoun else -1]),
+        said_form=np.array([form]),
+        observed_opening=np.array([opening]),
+        matches=matches,
+    )
+
+
+# The noun forms at one place, and their masses
+
+
+def _noun_forms(
+    tracker: EntityTracker,
+    reader: FormReader,
+    first_tokens: np.ndarray,
+    probabilities: PlaceProbabilities,
+    starts_sentence: bool,
+) -> _NounForms:
+    """Return the prefixes of aliases that are likely enough to count, with masses and links.
+
+    `first_tokens` are the sorted tokens that the columns of `probabilities.first_tokens` are for.
+    """
+    links = _likely_links(tracker, first_tokens, probabilities)
+    share_of = _shares_of_first_token([prefix for prefix, _ in links], probabilities)
+    prefixes = list(share_of)
+    form_tokens = np.array([prefix[0] for prefix in prefixes], dtype=int)  # each one's first
+    shares = np.array(list(share_of.values())).clip(0)
+    for form in np.flatnonzero(~reader.is_content[form_tokens]):
+        if not _is_alias_and_no_function_word(prefixes[form], tracker, reader, starts_sentence):
+            shares[form] = 0
+    # Each is [form]: its probability at the place itself, and after "the".
+    bare, after_the = probabilities.first_tokens[:, first_tokens.searchsorted(form_tokens)] * shares
+
+    # What goes on from "Me" to "Megan" is taken from the pronoun "me".
+    form_words = probabilities.form_words.copy()
+    is_form_word = reader.form_word[form_tokens] >= 0
+    np.subtract.at(form_words, reader.form_word[form_tokens[is_form_word]], bare[is_form_word])
+    form_words = form_words.clip(0)
+
+    # Every determiner is taken to go on as "the" does, with a content word:
+    #     mass(form, determiner) = P(determiner) P(form | "the") / P(a content word | "the")
+    after_determiner = after_the / max(probabilities.content[AFTER_THE].sum(), 0.3)
+    with_determiners = np.outer(after_determiner, form_words @ _AS_DETERMINER)
+    is_capital = reader.is_capital[form_tokens]
+    mass = np.column_stack([bare * ~is_capital, bare * is_capital, with_determiners])
+
+    form_of_prefix = {prefix: form for form, prefix in enumerate(prefixes)}
+    link_form = np.array([form_of_prefix[prefix] for prefix, _ in links], dtype=int)
+    link_row = np.array([row for _, row in links], dtype=int)
+    link_facts = np.array(list(links.values()), np.float32).reshape(-1, len(ALIAS_FACTS))
+    return _NounForms(prefixes, mass, link_form, link_row, link_facts, form_words)
+
+
+def _likely_links(
+    tracker: EntityTracker, first_tokens: np.ndarray, probabilities: PlaceProbabilities
+) -> dict[tuple[Tokens, int], np.ndarray]:
+    """Return the [ALIAS_FACTS] of each link, keyed by its form's tokens and its entity's row.
+
+    Links whose first token is very unlikely at this place are left out.
+    """
+    tokens, rows, facts = tracker.links()
+    bare, after_the = probabilities.first_tokens[:, first_tokens.searchsorted(tokens)]
+    is_likely = bare + after_the * probabilities.form_words.sum() > _LEAST_MASS
+    starts_of_branches = {prefix[0] for prefix in probabilities.next_tokens}
+    branching = sorted(starts_of_branches & set(tokens[is_likely].tolist()))
+
+    # Without a branch, a form is one token.
+    is_plain = is_likely & ~np.isin(tokens, branching)
+    plain = zip(tokens[is_plain].tolist(), rows[is_plain].tolist(), facts[is_plain], strict=True)
+    links: dict[tuple[Tokens, int], np.ndarray] = {
+        ((token,), row): link_facts for token, row, link_facts in plain
+    }
+    # With one, the token's aliases are divided among the forms that the branch tells apart.
+    for token in branching:
+        for row, alias in tracker.aliases[token]:
+            prefix = _prefix_read(alias.tokens, probabilities)
+            if len(prefix) > 1:  # the form is more than the fragment that its first token was
+                alias = alias._replace(facts=alias.facts - {"partial"})
+            links[prefix, row] = np.maximum(links.get((prefix, row), 0), fact_vector(alias))
+    return links
+
+
+def _prefix_read(tokens: Tokens, probabilities: PlaceProbabilities) -> Tokens:
+    """Return the longest prefix of `tokens` whose probability is known: one token at least."""
+    size = 1
+    while size < len(tokens) and tokens[size] in probabilities.next_tokens.get(tokens[:size], ()):
+        size += 1
+    return tokens[:size]
+
+
+def _shares_of_first_token(
+    prefixes: Sequence[Tokens], probabilities: PlaceProbabilities
+) -> dict[Tokens, float]:
+    """Return, for each distinct prefix, the share of its first token's probability that it gets.
+
+    A prefix gives up what its longer prefixes get, so that nothing is counted twice. If " man"
+    follows " old" with probability 0.3, then " old man" gets 0.3, and " old" keeps 0.7.
+    """
+    shares = {prefix: _probability_after_first(prefix, probabilities) for prefix in prefixes}
+    for prefix in sorted(shares, key=len):
+        for size in reversed(range(1, len(prefix))):
+            if prefix[:size] in shares:
+                shares[prefix[:size]] -= _probability_after_first(prefix, probabilities)
+                break
+    return shares
+
+
+def _probability_after_first(prefix: Tokens, probabilities: PlaceProbabilities) -> float:
+    """Return the probability of the rest of `prefix` given its first token, or 1 for no rest."""
+    probability = 1.0
+    for size in range(1, len(prefix)):
+        probability *= probabilities.next_tokens[prefix[:size]][prefix[size]]
+    return probability
+
+
+def _is_alias_and_no_function_word(
+    prefix: Tokens, tracker: EntityTracker, reader: FormReader, starts_sentence: bool
+) -> bool:
+    """Return whether a form whose first token spells a function word should count as an alias.
+
+    It does if the model has read on, as from "Me" to "Megan". A single token needs a capital, and
+    at a sentence's start, where any word has one, it must be a whole alias, as "Will" may be.
+    """
+    if len(prefix) > 1:
+        return True
+    is_whole_alias = any(alias.tokens == prefix for _, alias in tracker.aliases[prefix[0]])
+    return bool(reader.is_capital[prefix[0]]) and (is_whole_alias or not starts_sentence)
+
+
+# The features of one question's rows, forms and links
+
+
+def _row_features(
+    tracker: EntityTracker, salience: np.ndarray, nouns: _NounForms, whole_phrase: bool
+) -> np.ndarray:
+    """Return [row, ROW_FEATURES], given the rows' `salience` [row, SALIENCE]."""
+    is_subject = salience[:, SALIENCE.index("clause_subject")]
+    is_beside_subject = is_subject.max() - is_subject
+
+    # The model's expectation of an entity's name also hints at whom a pronoun would mean.
+    naming_facts = [ALIAS_FACTS.index("head"), ALIAS_FACTS.index("first")]
+    link_mass = nouns.mass.sum(1)[nouns.link_form] * nouns.link_facts[:, naming_facts].any(1)
+    name_mass = np.bincount(nouns.link_row, link_mass, len(tracker))
+    has_nouns = tracker.noun_counts[: len(tracker)] > 0
+    log_share = np.log(name_mass / (name_mass.sum() + 1e-12) + 1e-3) * has_nouns
+
+    is_new = salience[:, SALIENCE.index("new")]
+    new_whole_phrase = is_new if whole_phrase else np.zeros_like(is_new)
+    return np.column_stack(
+        [salience, tracker.agreement(), is_beside_subject, log_share, new_whole_phrase]
+    )
+
+
+def _form_features(
+    nouns: _NounForms, other_mass: np.ndarray, whole_phrase: bool, starts_sentence: bool
+) -> np.ndarray:
+    """Return [form, FORM_FEATURES]. Form 0 is any other word, with `other_mass` [OPENINGS]."""
+    is_alias = np.arange(1 + len(nouns.prefixes)) > 0
+    # The masses are divided by their usual values, which makes their weights easier to fit.
+    log_mass = np.log(np.append(other_mass.sum() / 0.3, nouns.mass.sum(1) / 0.01) + 1e-4)
+    log_form_words = np.log(nouns.form_words.sum() / 0.3 + 1e-3)
+    columns = (1, is_alias, whole_phrase, starts_sentence, log_mass, log_form_words)
+    return np.column_stack(np.broadcast_arrays(*columns)).astype(float)
+
+
+def _link_features(tracker: EntityTracker, salience: np.ndarray, nouns: _NounForms) -> np.ndarray:
+    """Return [link, LINK_FEATURES], given the rows' `salience` [row, SALIENCE]."""
+    columns = [SALIENCE.index(name) for name in _SALIENCE_OF_LINKS]
+    uses = [
+        tracker.link_uses[nouns.prefixes[form][0], row]
+        for form, row in zip(nouns.link_form.tolist(), nouns.link_row.tolist(), strict=True)
+    ]
+    return np.column_stack([nouns.link_facts, salience[nouns.link_row][:, columns], np.log(uses)])
+
+
+# The wording that a question gives
+
+
+def pronoun_in_context(wording: Wording | None, following: Sequence[str]) -> Pronoun | None:
+    """Return the pronoun that `wording` is, or None if it is none.
+
+    "Her" is the possessor if the `following` words start with a content word, else the object.
+    """
+    if wording is None or wording.pronoun is None:
+        return None
+    if wording.pronoun.word == "her" and following and is_content(following[0]):
+        return Pronoun("her", "she", "possessor")
+    return wording.pronoun
+
+
+def _longest_form(nouns: _NounForms, tokens: Tokens) -> int:
+    """Return the index of the longest noun form that `tokens` start with, or 0 for any other."""
+    lengths = {
+        form: len(prefix)
+        for form, prefix in enumerate(nouns.prefixes, 1)
+        if tokens[: len(prefix)] == prefix
+    }
+    return max(lengths, key=lambda form: lengths[form], default=0)
+
+
+def _match_features(
+    tracker: EntityTracker,
+    words: Sequence[str],
+    wording: Wording,
+    agreement: Agreement,
+    salience: np.ndarray,
+) -> np.ndarray:
+    """Return [row, MATCH_FEATURES]: how a noun phrase compares with each entity's earlier ones.
+
+    `words`, `wording` and `agreement` are the phrase's, and `salience` is [row, SALIENCE].
+    """
+    phrase = phrase_of(words, wording)
+    matches = tracker.phrases.matches(phrase, len(tracker))
+    columns = np.column_stack([matches, tracker.agreement(), salience]).T
+    features = dict(zip((*MATCHES, *AGREEMENT, *SALIENCE), columns, strict=True))  # each is [row]
+
+    # The phrase and the entity should be of one kind: a person, a thing, or several.
+    #     P(same kind) = the sum over kinds of P(kind | entity) P(kind | phrase)
+    same_kind = sum(
+        np.exp(features[f"fits_{THIRD_PERSONS[kind]}"] + agreement.fits[kind])
+        for kind in (HE, IT, THEY)  # the fit of "he" is that of any person
+    )
+    log_agreement = np.log(same_kind).clip(max=0) * features["noun"]
+    other_name = ~matches.any(1) * features["name"] if phrase.is_name else np.zeros(len(tracker))
+
+    ruled_out = np.column_stack([features[f"is_not_{person}"] for person in THIRD_PERSONS])
+    no_pronoun_fits_both = np.maximum(ruled_out, agreement.ruled_out).min(1) * features["noun"]
+    signs_of_another = [
+        no_pronoun_fits_both,
+        features["words_clash"],
+        features["is_owner"],
+        features["is_inside"] * features["animate"],  # a thing may be "the city of London"
+    ]
+    is_another = np.max(signs_of_another, axis=0)
+    if wording.opening == "indefinite":
+        # "A doctor" is no known entity, unless it describes one, as after "Mary is" or "Mary,".
+        is_described = features["copula_subject"] + features["before_comma"] > 0
+        is_another = np.maximum(is_another, ~is_described * (1 - features["new"]))
+    else:
+        is_another *= 1 - features["same_phrase"]
+    return np.column_stack([matches, other_name, log_agreement, is_another])

@@ -1,4 +1,9 @@
-"""What the mentions before a place say of each entity. Only a mention that has ended counts."""
+"""How salient each entity is at a place, judged by the mentions before it.
+
+Salience is a vector of features, such as how often and how lately an entity was mentioned, and
+whether it was a subject. Only a mention that has ended counts, so no feature sees the future.
+There is no parser, and subjects are guessed from the order of words.
+"""
 
 from collections import deque
 
@@ -16,102 +21,131 @@ from pipeline.text.forms import (
 from pipeline.text.rules import RuledMention
 from pipeline.text.texts import Text
 
-# Of the row for a new entity, which has no other features
-_BEFORE_THE_PLACE = ("preposition", "copula", "comma", "conjunction", "sentence")
-NOVELTY = (
-    *("new", "new_by_log_entities", "new_by_rate", "new_by_recent_rate"),
-    *(f"new_after_{each}" for each in _BEFORE_THE_PLACE),
+# The features' names are keys of weights.json. The first group belongs to the row for a new
+# entity, which has no other features. It is zero for the known entities.
+_NOVELTY = (
+    "new",  # always 1
+    "new_by_log_entities",  # log(1 + the number of known entities)
+    "new_by_rate",  # the log odds that a mention so far was of a new entity
+    "new_by_recent_rate",  # the same log odds among the latest mentions
+    "new_after_preposition",  # this and the rest say what stands just before the place
+    "new_after_copula",
+    "new_after_comma",
+    "new_after_conjunction",
+    "new_after_sentence",
 )
-# Of an entity's mentions so far, and of the latest one
-_HISTORY = ("log_count", "once", "first_entity", "name", "plural", "noun", "speaker", "person")
+# These describe all of a known entity's mentions so far.
+_HISTORY = (
+    "log_count",
+    "once",
+    "first_entity",
+    "name",  # it has had a head with a capital
+    "plural",  # its latest noun phrase looks plural
+    "noun",  # it has had a mention that is no pronoun
+    "speaker",  # it has been "I", "we" or "you"
+    "person",  # it has been one of those, or "he" or "she"
+)
+# These describe its latest mention, and how far back that is.
 _LATEST = ("was_pronoun", "was_possessor", "was_subject", "was_indefinite", "after_preposition")
 _RECENCY = ("log_mentions_back", "log_words_back", "latest", "same_sentence", "sentence_before")
-# Of its part in the sentence so far
+# These describe its part in the sentence so far.
 _SYNTAX = ("current_subject", "clause_subject", "copula_subject", "before_comma")
-SALIENCE = (*NOVELTY, *_HISTORY, *_LATEST, *_RECENCY, "log_decayed_count", *_SYNTAX)
+SALIENCE = (*_NOVELTY, *_HISTORY, *_LATEST, *_RECENCY, "log_decayed_count", *_SYNTAX)
+
+_RECENT_MENTIONS = 10  # how many mentions `new_by_recent_rate` looks back on
+_SPEAKERS = PERSONS[:3]  # I, we and you
+_PEOPLE = PERSONS[:5]  # those three, he and she
 _COPULAS = frozenset(("am", "is", "are", "was", "were", "be", "been", "being", "'s", "'re", "'m"))
-_RECENT_MENTIONS = 10
-_SPEAKERS, _PEOPLE = PERSONS[:3], PERSONS[:5]
-_MOST_VERBS = 2  # content words in a verb group, such as "tried to hurt"
-# These may open a clause, as in "after John hurt", or take a phrase, as in "of John".
+_MOST_VERBS = 2  # the most content words in a verb group, such as "tried to hurt"
+# A mention after one of these is inside a larger phrase, as in "a friend of John". The
+# prepositions that are left out may open a clause instead, as in "after John hurt".
 _INSIDE_A_PHRASE = PREPOSITIONS - {"after", "as", "before", "since", "until"}
 
 
-def _may_be_in_a_verb_group(word: str) -> bool:
-    is_clitic = word in ("n't", "'d", "'ll", "'ve", "'re", "'m")
-    return is_clitic or (word.isalpha() and word.islower() and word not in CLAUSE_OPENERS)
-
-
-def _log_odds(count: int, total: int) -> float:
-    return float(np.log((count + 2) / (total - count + 2)))
-
-
-def _is_plural(words: list[str], head: str) -> bool:
-    has_ending = head.islower() and head.endswith("s") and not head.endswith(("ss", "us", "is"))
-    return has_ending or "and" in words or head.lower() in ("people", "men", "women", "children")
-
-
 class Discourse:
-    """It reads a text's kept mentions from left to right. Row 0 stands for a new entity."""
+    """A text's kept mentions, read from left to right, with the salience of their entities.
+
+    Call `read_to(place)` with rising places, and after each call ask about that place.
+    """
 
     def __init__(self, text: Text) -> None:
-        self.words, self.rows = text.plain_words(), dict[int, int]()
-        self._sentence = list(text.document.sentence_numbers())
-        self._unread = deque(sorted(text.kept, key=lambda each: (each.last, -each.first)))
-        size = 1 + len({each.entity for each in text.kept})
-        self._known = {name: np.zeros(size, np.float32) for name in (*_HISTORY, *_LATEST)}
-        self._latest = np.zeros((3, size), int)  # its mention's number, last word and sentence
-        self._order = np.zeros(len(self._unread), int)  # the row of each mention
-        self._read, self._was_new = 0, list[bool]()
-        self._subject = RuledMention(0, "", -1, -1, False, None)
+        self.words = text.plain_words()
+        self.rows: dict[int, int] = {}  # the row of each known entity; row 0 is for a new one
+        self._sentence_of_word = list(text.document.sentence_numbers())
+        # Mentions are read as they end, and an inner one before an outer one that ends with it.
+        self._unread = deque(sorted(text.kept, key=lambda mention: (mention.last, -mention.first)))
+        most_rows = 1 + len({mention.entity for mention in text.kept})
+        self._features = {name: np.zeros(most_rows, np.float32) for name in (*_HISTORY, *_LATEST)}
+        # [3, row]: the number, the last word and the sentence of each entity's latest mention
+        self._latest = np.zeros((3, most_rows), int)
+        self._row_of_mention = np.zeros(len(self._unread), int)
+        self._mentions_read = 0
+        self._was_new: list[bool] = []  # whether each mention read was its entity's first
+        self._sentence_subject = RuledMention(0, "", -1, -1, False, None)  # a placeholder
         self._last_read: RuledMention | None = None
 
     def read_to(self, place: int) -> list[tuple[int, list[str], Wording]]:
-        """Take in the mentions that end before `place`. Returns each one's row and words."""
-        found = []
+        """Read the unread mentions that end before `place`, and return them in that order.
+
+        Each is returned as its entity's row, its words, and the `Wording` of those words.
+        """
+        newly_read = []
         while self._unread and self._unread[0].last < place:
             mention = self._unread.popleft()
             self._was_new.append(mention.entity not in self.rows)
             row = self.rows.setdefault(mention.entity, len(self.rows) + 1)
             words = self.words[mention.first : mention.last + 1]
-            found.append((row, words, wording_of(words)))
-            self._take_in(mention, *found[-1])
+            wording = wording_of(words)
+            self._record(mention, row, words, wording)
             self._last_read = mention
-        return found
+            newly_read.append((row, words, wording))
+        return newly_read
 
-    def _take_in(self, mention: RuledMention, row: int, words: list[str], wording: Wording) -> None:
-        sentence, pronoun, subject = self._sentence[mention.first], wording.pronoun, self._subject
-        # With no parser, a sentence's first phrase stands for its subject.
+    def _record(self, mention: RuledMention, row: int, words: list[str], wording: Wording) -> None:
+        """Update the stored features of the entity in `row` with one more mention of it."""
+        sentence = self._sentence_of_word[mention.first]
+        # With no parser, a sentence's first phrase stands for its subject. A phrase that
+        # contains the subject so far takes its place, as "Mary's dog" does that of "Mary".
         if (
-            not self._read
-            or self._sentence[subject.first] < sentence
-            or mention.first <= subject.first
+            not self._mentions_read
+            or self._sentence_of_word[self._sentence_subject.first] < sentence
+            or mention.first <= self._sentence_subject.first
         ):
-            self._subject = mention
+            self._sentence_subject = mention
         is_nominative = words[0].lower() in ("i", "we", "he", "she", "they")
         # In "Mary confessed to John", John is the verb's object as much as in "Mary told John".
         is_object = bool(self.clause_subject(mention.first))
-        before = self.words[mention.first - 1].lower() if mention.first else ""
-        self._latest[:, row], self._order[self._read] = (self._read, mention.last, sentence), row
-        self._read += 1
-        count = np.count_nonzero(self._order == row)
-        now = {
+        word_before = self.words[mention.first - 1].lower() if mention.first else ""
+
+        self._latest[:, row] = self._mentions_read, mention.last, sentence
+        self._row_of_mention[self._mentions_read] = row
+        self._mentions_read += 1
+        count = np.count_nonzero(self._row_of_mention == row)
+        pronoun = wording.pronoun
+        updates = {
             "log_count": np.log(count),
             "once": count == 1,
             "first_entity": row == 1,
             "was_pronoun": bool(pronoun),
             "was_possessor": bool(pronoun and pronoun.case == "possessor"),
-            "was_subject": self._subject is mention or is_nominative,
+            "was_subject": self._sentence_subject is mention or is_nominative,
             "was_indefinite": wording.opening == "indefinite",
-            "after_preposition": before in PREPOSITIONS and not is_object,
+            "after_preposition": word_before in PREPOSITIONS and not is_object,
         }
+        # The features `speaker`, `person`, `noun` and `name` stay set once a mention sets them.
         if pronoun:
-            ever = {"speaker": pronoun.person in _SPEAKERS, "person": pronoun.person in _PEOPLE}
+            if pronoun.person in _SPEAKERS:
+                updates["speaker"] = True
+            if pronoun.person in _PEOPLE:
+                updates["person"] = True
         else:
-            now["plural"] = _is_plural(words, words[wording.head])
-            ever = {"name": words[wording.head][:1].isupper(), "noun": True}
-        for name, value in (now | {name: True for name in ever if ever[name]}).items():
-            self._known[name][row] = value
+            head = words[wording.head]
+            updates["plural"] = _is_plural(words, head)
+            updates["noun"] = True
+            if head[:1].isupper():
+                updates["name"] = True
+        for name, value in updates.items():
+            self._features[name][row] = value
 
     def clause_subject(self, place: int) -> int:
         """Return the row of the entity whose verb would take an object at `place`, or 0 for none.
@@ -120,8 +154,10 @@ class Discourse:
         and prepositions follows it, as in "John hurt" and "John did not want to talk to".
         """
         mention = self._last_read
-        between = self.words[mention.last + 1 : place] if mention else []
-        if not mention or not between or between[0].lower() in PREPOSITIONS - {"to"}:
+        if mention is None:
+            return 0
+        between = self.words[mention.last + 1 : place]
+        if not between or between[0].lower() in PREPOSITIONS - {"to"}:
             return 0
         verbs = [word for word in between if is_content(word)]
         if len(verbs) > _MOST_VERBS or not all(map(_may_be_in_a_verb_group, between)):
@@ -133,33 +169,74 @@ class Discourse:
         return self.rows[mention.entity]
 
     def salience(self, place: int) -> np.ndarray:
-        """[row, SALIENCE], once it has read to `place`."""
-        size, read = 1 + len(self.rows), self._read
-        sentence = self._sentence[place - 1] + ends_sentence(self.words, place) if place else 0
-        mentions, words, sentences = (
-            np.array([[read], [place], [sentence]]) - self._latest[:, 1:size]
+        """Return the features [row, SALIENCE] at `place`. Call `read_to(place)` first."""
+        row_count, mentions_read = 1 + len(self.rows), self._mentions_read
+        starts_sentence = ends_sentence(self.words, place)
+        sentence = 0
+        if place:
+            sentence = self._sentence_of_word[place - 1]
+            if starts_sentence:
+                sentence += 1
+        word_before = self.words[place - 1].lower() if place else ""
+        after_comma = word_before in (",", "(", ":", "\u2014", "--")
+        after_copula = word_before in _COPULAS
+        features = np.zeros((row_count, len(SALIENCE)), np.float32)
+
+        # The share of new mentions so far tells a story from a report, and one annotation
+        # scheme from another.
+        recently_new = self._was_new[-_RECENT_MENTIONS:]
+        features[0, : len(_NOVELTY)] = (
+            1,
+            np.log(row_count),
+            _smoothed_log_odds(row_count - 1, mentions_read),
+            _smoothed_log_odds(sum(recently_new), len(recently_new)),
+            word_before in PREPOSITIONS,
+            after_copula,
+            after_comma,
+            word_before in ("and", "or"),
+            starts_sentence,
         )
-        decayed = np.bincount(self._order[:read], 1 / (read + 1 - np.arange(read)), size)[1:]
-        found = np.zeros((size, len(SALIENCE)), np.float32)
-        before = self.words[place - 1].lower() if place else ""
-        is_comma = before in (",", "(", ":", "\u2014", "--")
-        # The share of new mentions so far tells a story from a report, and one scheme from another.
-        latest = self._was_new[-_RECENT_MENTIONS:]
-        found[0, : len(NOVELTY)] = (
-            *(1, np.log(size), _log_odds(size - 1, read), _log_odds(sum(latest), len(latest))),
-            *(before in PREPOSITIONS, before in _COPULAS, is_comma, before in ("and", "or")),
-            ends_sentence(self.words, place),
+
+        # Each of these is [known entity]. The latest mention is 1 mention back, and a mention
+        # is 2 words back if one word stands between it and the place.
+        mentions_back, words_back, sentences_back = (
+            np.array([[mentions_read], [place], [sentence]]) - self._latest[:, 1:row_count]
         )
-        is_subject = np.arange(1, size) == self.clause_subject(place)
-        found[1:, len(NOVELTY) :] = np.column_stack(
+        # In the decayed count, a mention that is k mentions back counts 1 / (k + 1).
+        decay = 1 / (mentions_read + 1 - np.arange(mentions_read))
+        decayed_count = np.bincount(self._row_of_mention[:mentions_read], decay, row_count)[1:]
+        is_clause_subject = np.arange(1, row_count) == self.clause_subject(place)
+        is_one_word_before = (mentions_back == 1) & (words_back == 2)
+        features[1:, len(_NOVELTY) :] = np.column_stack(
             [
-                *(values[1:size] for values in self._known.values()),
-                *(np.log(mentions), np.log(words), mentions == 1, sentences == 0, sentences == 1),
-                np.log(decayed),
-                (sentences == 0) * self._known["was_subject"][1:size],
-                is_subject,
-                (is_subject | ((mentions == 1) & (words == 2))) & (before in _COPULAS),
-                (words == 2) & is_comma,  # so this mention may be in apposition to its latest
+                *(values[1:row_count] for values in self._features.values()),
+                np.log(mentions_back),
+                np.log(words_back),
+                mentions_back == 1,
+                sentences_back == 0,
+                sentences_back == 1,
+                np.log(decayed_count),
+                (sentences_back == 0) * self._features["was_subject"][1:row_count],
+                is_clause_subject,
+                (is_clause_subject | is_one_word_before) & after_copula,  # as in "Mary was"
+                (words_back == 2) & after_comma,  # as in "Mary,", where an apposition may follow
             ]
         )
-        return found
+        return features
+
+
+def _may_be_in_a_verb_group(word: str) -> bool:
+    """Return whether `word` is a clitic, or a lower-case word that opens no clause or mention."""
+    is_clitic = word in ("n't", "'d", "'ll", "'ve", "'re", "'m")
+    return is_clitic or (word.isalpha() and word.islower() and word not in CLAUSE_OPENERS)
+
+
+def _smoothed_log_odds(count: int, total: int) -> float:
+    """Return the log odds of `count` in `total`, with 2 added to each side to keep it finite."""
+    return float(np.log((count + 2) / (total - count + 2)))
+
+
+def _is_plural(words: list[str], head: str) -> bool:
+    """Return whether a noun phrase looks plural, by its head or by an "and" among its words."""
+    has_ending = head.islower() and head.endswith("s") and not head.endswith(("ss", "us", "is"))
+    return has_ending or "and" in words or head.lower() in ("people", "men", "women", "children")

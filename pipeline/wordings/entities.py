@@ -1,4 +1,10 @@
-"""What the mentions before a place say of each entity: its gender, its number and its calls."""
+"""What the mentions before a place say of each entity: its gender, its number and its aliases.
+
+*Agreement* is which of "he", "she", "it" and "they" can stand for a noun phrase. The language
+model is asked about the phrase's head, and about each word that modifies a person. A *gender*
+runs from -1 to 1, where the model's own answers for "the woman" and "the man" are those two ends.
+`EntityTracker` gathers the agreement of an entity's phrases, and the pronouns that it has had.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,244 +12,301 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.text.forms import (
-    DETERMINERS,
-    OPENINGS,
-    PERSONS,
-    Pronoun,
-    Wording,
-    is_content,
-    is_coordination,
-)
+from pipeline.text.forms import DETERMINERS, PERSONS, Pronoun, Wording, is_content, is_coordination
 from pipeline.text.texts import Text
-from pipeline.wordings.calls import Call, Phrases, calls_of, phrase_of
+from pipeline.wordings.aliases import (
+    ALIAS_FACTS,
+    Alias,
+    PhraseIndex,
+    aliases_of,
+    fact_vector,
+    phrase_of,
+)
 from pipeline.wordings.discourse import Discourse
 from pipeline.wordings.reader import THIRD_PERSONS, FormReader
 
-# MERGED: Which pronouns a noun phrase can take, as the language model has it.
-# MERGED: The model is asked about the phrase's head, and about each word that modifies a person. A gender
-# MERGED: runs from -1 to 1, where the model's own answers for "the woman" and "the man" are those two ends.
 HE, SHE, IT, THEY = range(len(THIRD_PERSONS))
-_ANCHORS = ("the man", "the woman")
-_LONGEST_PHRASE = 8  # words of a coordination that the model is shown
-# Stereotypes such as "the nurse" stay below the first, and "the girl" or "Mary" pass the second.
+# The features of an entity that say which pronouns suit it. weights.json depends on some names.
+AGREEMENT = (
+    *(f"ever_{person}" for person in PERSONS),  # it has had a pronoun of this person
+    *(f"last_{person}" for person in PERSONS),  # its latest personal pronoun was of this person
+    *(f"fits_{person}" for person in THIRD_PERSONS),  # the mean `Agreement.fits` of its phrases
+    *(f"is_not_{person}" for person in THIRD_PERSONS),  # how surely it is no such one, 0 to 1
+    "leans_he",  # its gender
+    "leans_she",  # minus its gender
+    "has_pronoun",  # it has had a personal pronoun
+    "animate",  # the probability that its phrases take "he" or "she"
+)
+_THIRD_PERSON_COLUMNS = [PERSONS.index(person) for person in THIRD_PERSONS]
+
+_GENDER_ANCHORS = ("the man", "the woman")
+_LONGEST_COORDINATION = 8  # the most words of a coordination that the model is shown
+# A gender starts to rule out the other pronoun at the first of these sizes, and does so fully at
+# the second. Stereotypes such as "the nurse" stay below both, and "the girl" or "Mary" pass both.
 _MERE_LEANING, _CERTAIN_GENDER = 0.7, 0.85
-_STATED_GENDER = 0.6  # a modifier such as "male" or "lady" has at least this much by itself
-_LEAST_SHIFT = 0.2  # and it moves the gender of a head that leans the other way this far
-_DOUBTED, _RULED_OUT = -3.0, -4.5  # log probabilities of a pronoun's number or animacy
-_PLURAL = np.log([1e-3, 1e-3, 1e-3, 1])
+# A modifier such as "male" or "lady" states a gender if it has one of this size by itself.
+_STATED_GENDER = 0.6
+# To overrule a head that leans the other way, such a modifier must move its gender this far.
+_LEAST_SHIFT = 0.2
+# A pronoun's number or animacy starts to be ruled out at the first of these log probabilities,
+# and is fully ruled out at the second.
+_DOUBTED, _RULED_OUT = -3.0, -4.5
+_COORDINATION_FITS = np.log([1e-3, 1e-3, 1e-3, 1])  # a coordination takes only "they"
+_LEAST_FIT = -3.0  # a log probability, below which a noun is not taken for a pronoun's antecedent
+_FAIRLY_SURE = 0.6  # the doubt that every entity needs before we say that a pronoun fits none
 
 
 class Agreement(NamedTuple):
-    fits: np.ndarray  # [THIRD_PERSONS] log probabilities
-    gender: float
-    ruled_out: np.ndarray  # [THIRD_PERSONS] from 0 to 1: how surely the phrase is no such one
+    """Which third-person pronouns can stand for one noun phrase."""
+
+    # [THIRD_PERSONS] log probabilities. "He" and "she" both hold the probability of either, so
+    # these tell a person from a thing or a plural, and say nothing of gender.
+    fits: np.ndarray
+    gender: float  # from -1 for a woman to 1 for a man
+    ruled_out: np.ndarray  # [THIRD_PERSONS] from 0 to 1: how surely each pronoun is wrong
 
 
 def read_agreement(reader: FormReader, wordings: Iterable[Wording]) -> dict[Wording, Agreement]:
-    """Return the agreement of each of `wordings`, none of which is a pronoun."""
-    fits: dict[str, np.ndarray] = {}
+    """Return the agreement of each of `wordings`, none of which is a pronoun.
+
+    The language model is asked in three rounds. For "the female surgeon" they are "the surgeon",
+    then "the female", and then, because that states a gender, "the female surgeon".
+    """
+    fits: dict[str, np.ndarray] = {}  # the model's answer [THIRD_PERSONS] for each phrase
 
     def ask(phrases: Iterable[str]) -> None:
+        """Add the model's answers for `phrases` to `fits`."""
         unread = sorted(set(phrases) - fits.keys())
         fits.update(zip(unread, reader.agreement(unread), strict=True))
 
     heads = {wording: _head_phrase(wording) for wording in wordings}
-    ask([*_ANCHORS, *heads.values()])
-    man, woman = (fits[each][HE] - fits[each][SHE] for each in _ANCHORS)
+    ask([*_GENDER_ANCHORS, *heads.values()])
+    man_odds, woman_odds = (fits[anchor][HE] - fits[anchor][SHE] for anchor in _GENDER_ANCHORS)
 
-    def gender(phrase: str) -> float:
+    def gender_of(phrase: str) -> float:
+        """Return the log odds of "he" to "she", scaled so that the anchors have 1 and -1."""
         odds = fits[phrase][HE] - fits[phrase][SHE]
-        return float((2 * odds - man - woman) / max(man - woman, 1))
+        return float((2 * odds - man_odds - woman_odds) / max(man_odds - woman_odds, 1))
 
     # "The female" by itself shows what "the female surgeon" states, which "surgeon" would dilute.
+    # Only the modifiers of a person are asked about.
     modifiers = {
         wording: [f"the {word}" for word in _modifiers(wording)]
         for wording, head in heads.items()
         if np.exp(fits[head][[HE, SHE]]).sum() > 0.5
     }
-    ask(phrase for own in modifiers.values() for phrase in own)
-    strongest = {w: max(own, key=lambda p: abs(gender(p))) for w, own in modifiers.items() if own}
-    stating = {
-        w: phrase for w, phrase in strongest.items() if abs(gender(phrase)) >= _STATED_GENDER
+    ask(phrase for phrases in modifiers.values() for phrase in phrases)
+    gendered_modifier = {}
+    for wording, phrases in modifiers.items():
+        if phrases:
+            strongest = max(phrases, key=lambda phrase: abs(gender_of(phrase)))
+            if abs(gender_of(strongest)) >= _STATED_GENDER:
+                gendered_modifier[wording] = strongest
+    modified_head = {
+        wording: f"{modifier} {wording.core[-1]}" for wording, modifier in gendered_modifier.items()
     }
-    wholes = {wording: f"{phrase} {wording.core[-1]}" for wording, phrase in stating.items()}
-    ask(wholes.values())
+    ask(modified_head.values())
 
-    found = {}
+    agreements = {}
     for wording, head in heads.items():
-        own = gender(head)
-        if wording in stating:
-            stated = np.sign(gender(stating[wording]))
-            # "Chief" leans male by itself, but does not make a man of "the chief nurse".
-            shift = stated * (gender(wholes[wording]) - own)
-            own = stated if stated * own > -_STATED_GENDER / 2 or shift > _LEAST_SHIFT else 0
+        gender = gender_of(head)
+        if wording in gendered_modifier:
+            stated = np.sign(gender_of(gendered_modifier[wording]))
+            # "Chief" leans male by itself, but does not make a man of "the chief nurse". If the
+            # head leans the other way and the modifier hardly moves it, the gender is left open.
+            head_allows_it = stated * gender > -_STATED_GENDER / 2
+            shift = stated * (gender_of(modified_head[wording]) - gender)
+            gender = stated if head_allows_it or shift > _LEAST_SHIFT else 0
         is_name = wording.opening == "capital" and wording.core[-1][:1].isupper()
-        found[wording] = _agreement(
-            _PLURAL if is_coordination(wording) else fits[head], own, is_name
-        )
-    return found
+        phrase_fits = _COORDINATION_FITS if is_coordination(wording) else fits[head]
+        agreements[wording] = _agreement(phrase_fits, gender, is_name)
+    return agreements
 
 
 def _head_phrase(wording: Wording) -> str:
-    """Return the noun or the name that the model is asked about."""
+    """Return the short phrase that stands for `wording` when the model is asked about it.
+
+    It is "the" with the head of a common noun, up to three words of a name, or the last words of
+    a core that has an "and".
+    """
     *before, head = wording.core
     if "and" in before:
-        phrase = " ".join(wording.core[-_LONGEST_PHRASE:])
-        return f"the {phrase}" if wording.opening in DETERMINERS else phrase
-    if not head[:1].isupper():
+        phrase = " ".join(wording.core[-_LONGEST_COORDINATION:])
+    elif head[:1].isupper():
+        phrase = " ".join([*(word for word in before[-2:] if word[:1].isupper()), head])
+    else:
         return f"the {head}"
-    name = " ".join([*(word for word in before[-2:] if word[:1].isupper()), head])
-    return f"the {name}" if wording.opening in DETERMINERS else name
+    return f"the {phrase}" if wording.opening in DETERMINERS else phrase
 
 
 def _modifiers(wording: Wording) -> list[str]:
-    """Return the words that describe the head. Those before a possessive 's do not."""
-    words: list[str] = []
+    """Return, in lower case, the content words that describe the head. A name has none.
+
+    Words before a possessive 's or an "and" describe something else, and are left out.
+    """
+    modifiers: list[str] = []
     for word in wording.core[:-1]:
         if word in ("'s", "'", "and"):
-            words = []
+            modifiers = []
         elif is_content(word) and not wording.core[-1][:1].isupper():
-            words.append(word.lower())
-    return words
+            modifiers.append(word.lower())
+    return modifiers
 
 
 def _agreement(fits: np.ndarray, gender: float, is_name: bool) -> Agreement:
-    person = np.logaddexp(fits[HE], fits[SHE])
-    gender = float(np.clip(gender, -1, 1) * np.exp(person))  # a thing has none
-    is_gendered = _ramp(abs(gender), _MERE_LEANING, _CERTAIN_GENDER)
-    ruled_out = _ramp(np.array([person, person, fits[IT], fits[THEY]]), _DOUBTED, _RULED_OUT)
+    """Return a phrase's `Agreement`, from its log probabilities [THIRD_PERSONS] and its gender."""
+    log_person = np.logaddexp(fits[HE], fits[SHE])
+    pooled_fits = np.array([log_person, log_person, fits[IT], fits[THEY]])
+    gender = float(np.clip(gender, -1, 1) * np.exp(log_person))  # a thing has no gender
+    gender_certainty = _ramp(abs(gender), _MERE_LEANING, _CERTAIN_GENDER)
+    ruled_out = _ramp(pooled_fits, _DOUBTED, _RULED_OUT)
     other_gender = SHE if gender > 0 else HE
-    ruled_out[other_gender] = max(ruled_out[other_gender], is_gendered)
-    # One student may now and then be "they". Mary or the man hardly ever is.
-    ruled_out[THEY] *= 1 if is_name else max(is_gendered, 0.5)
-    return Agreement(np.array([person, person, fits[IT], fits[THEY]]), gender, ruled_out)
+    ruled_out[other_gender] = max(ruled_out[other_gender], gender_certainty)
+    if not is_name:
+        # One student may now and then be "they". Mary or the man hardly ever is.
+        ruled_out[THEY] *= max(gender_certainty, 0.5)
+    return Agreement(pooled_fits, gender, ruled_out)
 
 
 def _ramp(values: np.ndarray | float, zero_at: float, one_at: float) -> np.ndarray:
+    """Return `values` mapped linearly from 0 at `zero_at` to 1 at `one_at`, and clipped there."""
     return np.clip((np.asarray(values) - zero_at) / (one_at - zero_at), 0, 1)
 
 
-AGREEMENT = (
-    *(f"{fact}_{person}" for fact in ("ever", "last") for person in PERSONS),
-    *(f"{fact}_{person}" for fact in ("fits", "is_not") for person in THIRD_PERSONS),
-    *("leans_he", "leans_she", "has_pronoun", "animate"),
-)
-CALL_FACTS = (
-    *("link", "head", "first", "core", "capital", "partial", "other_number", "other_case"),
-    *(f"was_{each}" for each in OPENINGS),
-)
-_THIRD = [PERSONS.index(each) for each in THIRD_PERSONS]
-_LEAST_FIT = -3.0  # a log probability, below which a noun is not taken for a pronoun's antecedent
-_FAIRLY_SURE = 0.6  # that an entity cannot be meant
-
-
-def fact_vector(call: Call) -> np.ndarray:
-    """Return [CALL_FACTS]."""
-    return np.array([name in call.facts for name in CALL_FACTS], np.float32)
-
-
 class EntityTracker:
-    """It reads a text's kept mentions from left to right. Row 0 stands for a new entity."""
+    """A text's entities, with the pronouns, agreement and aliases of their mentions so far.
+
+    Call `read_to(place)` with rising places, and after each call ask about that place.
+    """
 
     def __init__(
         self, text: Text, reader: FormReader, agreement: Mapping[Wording, Agreement]
     ) -> None:
-        self.discourse, self.phrases = Discourse(text), Phrases()
+        """Start before the first word. `agreement` must cover the text's kept noun phrases."""
+        self.discourse = Discourse(text)
+        self.phrases = PhraseIndex()
         self._reader, self._agreement = reader, agreement
-        size = 1 + len({each.entity for each in text.kept})
-        self._ever, self._last = np.zeros((2, size, len(PERSONS)), np.float32)
-        self._fit_sums = np.zeros((size, len(THIRD_PERSONS)))
-        self._ruled_out = np.zeros((size, len(THIRD_PERSONS)))
-        self._gender, self.nouns = np.zeros((2, size))
-        # A link joins an entity to the first token of any of its calls.
-        self.calls = defaultdict[int, dict[tuple[int, Call], None]](dict)  # by first token
-        self.uses = Counter[tuple[int, int]]()  # how many mentions gave each link
-        self._link_of: dict[tuple[int, int], int] = {}
-        self._link_ends = np.zeros((0, 2), int)
-        self._link_facts = np.zeros((0, len(CALL_FACTS)), np.float32)
+
+        # These arrays have a row for every entity that the text will have.
+        most_rows = 1 + len({mention.entity for mention in text.kept})
+        self._ever_person = np.zeros((most_rows, len(PERSONS)), np.float32)
+        self._last_person = np.zeros((most_rows, len(PERSONS)), np.float32)
+        self._fit_sums = np.zeros((most_rows, len(THIRD_PERSONS)))
+        self._ruled_out = np.zeros((most_rows, len(THIRD_PERSONS)))
+        self._gender = np.zeros(most_rows)
+        self.noun_counts = np.zeros(most_rows)  # how many of its mentions were no pronouns
+
+        # For each first token, the (row, alias) pairs that start with it, as an ordered set
+        self.aliases = defaultdict[int, dict[tuple[int, Alias], None]](dict)
+        # Here a link is a pair (first token, row), which pools the aliases that start alike.
+        self.link_uses = Counter[tuple[int, int]]()  # how many mentions gave each link
+        self._link_index: dict[tuple[int, int], int] = {}
+        self._link_ends = np.zeros((0, 2), int)  # [link, (first token, row)]
+        self._link_facts = np.zeros((0, len(ALIAS_FACTS)), np.float32)
 
     def __len__(self) -> int:
+        """Return the number of rows so far: one for a new entity, and one per known entity."""
         return 1 + len(self.discourse.rows)
 
     def read_to(self, place: int) -> None:
-        """Take in the mentions that end before `place`."""
+        """Update the entities with the unread mentions that end before `place`."""
         for row, words, wording in self.discourse.read_to(place):
             if wording.pronoun:
-                person = np.array(PERSONS) == wording.pronoun.person
-                self._ever[row, person] = 1
+                is_its_person = np.array(PERSONS) == wording.pronoun.person
+                self._ever_person[row, is_its_person] = 1
                 if wording.pronoun.person != "this":
-                    self._last[row] = person
+                    self._last_person[row] = is_its_person
             else:
-                self._take_in_agreement(row, self._agreement[wording])
-                self._take_in_calls(row, calls_of(self._reader, words, wording))
+                self._add_agreement(row, self._agreement[wording])
+                self._add_aliases(row, aliases_of(self._reader, words, wording))
                 self.phrases.add(row, phrase_of(words, wording))
 
-    def _take_in_agreement(self, row: int, phrase: Agreement) -> None:
-        # Any phrase can allow a number. But the one that says most decides the gender.
-        ruled_out = phrase.ruled_out.copy()
-        if self.nouns[row]:
-            clearer = (
-                ruled_out if abs(phrase.gender) > abs(self._gender[row]) else self._ruled_out[row]
-            )
-            ruled_out = np.append(clearer[:IT], np.minimum(ruled_out, self._ruled_out[row])[IT:])
+    def _add_agreement(self, row: int, phrase: Agreement) -> None:
+        """Merge the agreement of one more noun phrase into that of the entity in `row`."""
+        ruled_out = phrase.ruled_out
+        if self.noun_counts[row]:
+            # The phrase with the clearest gender decides about "he" and "she". But "it" and
+            # "they" are ruled out only as far as every phrase rules them out.
+            earlier = self._ruled_out[row]
+            clearer = ruled_out if abs(phrase.gender) > abs(self._gender[row]) else earlier
+            ruled_out = np.append(clearer[[HE, SHE]], np.minimum(ruled_out, earlier)[[IT, THEY]])
         self._ruled_out[row] = ruled_out
         self._gender[row] = max(self._gender[row], phrase.gender, key=abs)
         self._fit_sums[row] += phrase.fits
-        self.nouns[row] += 1
+        self.noun_counts[row] += 1
 
-    def _take_in_calls(self, row: int, calls: Sequence[Call]) -> None:
-        self.uses.update({(call.tokens[0], row) for call in calls})
-        for call in calls:
-            self.calls[call.tokens[0]][row, call] = None
-            link = self._link_of.setdefault((call.tokens[0], row), len(self._link_of))
+    def _add_aliases(self, row: int, aliases: Sequence[Alias]) -> None:
+        """Record one mention's aliases for the entity in `row`, and add or update their links."""
+        self.link_uses.update({(alias.tokens[0], row) for alias in aliases})
+        for alias in aliases:
+            first_token = alias.tokens[0]
+            self.aliases[first_token][row, alias] = None
+            link = self._link_index.setdefault((first_token, row), len(self._link_index))
             if link == len(self._link_ends):  # the tables double as they fill
-                room = (0, link + 64), (0, 0)
-                self._link_ends = np.pad(self._link_ends, room)
-                self._link_facts = np.pad(self._link_facts, room)
-            self._link_ends[link] = call.tokens[0], row
-            self._link_facts[link] = np.maximum(self._link_facts[link], fact_vector(call))
+                padding = (0, link + 64), (0, 0)
+                self._link_ends = np.pad(self._link_ends, padding)
+                self._link_facts = np.pad(self._link_facts, padding)
+            self._link_ends[link] = first_token, row
+            self._link_facts[link] = np.maximum(self._link_facts[link], fact_vector(alias))
 
     def links(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each link's first token and entity row, and its [link, CALL_FACTS]."""
-        tokens, rows = self._link_ends[: len(self._link_of)].T
-        return tokens, rows, self._link_facts[: len(self._link_of)]
+        """Return three arrays: each link's first token, its entity's row, and [link, ALIAS_FACTS].
+
+        A link has every fact that is true of any of the aliases that it pools.
+        """
+        count = len(self._link_index)
+        tokens, rows = self._link_ends[:count].T
+        return tokens, rows, self._link_facts[:count]
 
     def agreement(self) -> np.ndarray:
-        """Return [row, AGREEMENT]. What the nouns suggest counts until a pronoun is used."""
+        """Return the features [row, AGREEMENT], which say what pronouns suit each entity.
+
+        What its noun phrases suggest about a pronoun counts only until it has had that pronoun.
+        """
         size = len(self)
-        ever, last, nouns = self._ever[:size], self._last[:size], self.nouns[:size]
-        fits, used = self._fit_sums[:size] / nouns[:, None].clip(1), ever[:, _THIRD]
+        ever_person, last_person = self._ever_person[:size], self._last_person[:size]
+        noun_counts = self.noun_counts[:size]
+        mean_fits = self._fit_sums[:size] / noun_counts[:, None].clip(1)
+        has_had = ever_person[:, _THIRD_PERSON_COLUMNS]  # [row, THIRD_PERSONS]
+        has_not_had = 1 - has_had
+        has_had_he_or_she = has_had[:, [HE, SHE]].max(1)
+
+        # "He" and "she" rule out each other, and either rules out "it" and "they".
         ruled_out = self._ruled_out[:size].copy()
-        ruled_out[:, [HE, SHE]] = np.maximum(ruled_out[:, [HE, SHE]], used[:, [SHE, HE]])
-        ruled_out[:, [IT, THEY]] = np.maximum(
-            ruled_out[:, [IT, THEY]], used[:, :IT].max(1)[:, None]
+        ruled_out[:, [HE, SHE]] = np.maximum(ruled_out[:, [HE, SHE]], has_had[:, [SHE, HE]])
+        ruled_out[:, [IT, THEY]] = np.maximum(ruled_out[:, [IT, THEY]], has_had_he_or_she[:, None])
+        gender = self._gender[:size] * (1 - has_had_he_or_she)
+        animate = np.exp(mean_fits[:, HE]) * (noun_counts > 0)
+        return np.column_stack(
+            [
+                ever_person,
+                last_person,
+                mean_fits * has_not_had,
+                ruled_out * has_not_had,
+                gender,
+                -gender,
+                last_person.any(1),
+                animate,
+            ]
         )
-        gender = self._gender[:size] * (1 - used[:, :IT].max(1))
-        animate = np.exp(fits[:, HE]) * (nouns > 0)
-        unused = 1 - used
-        columns = [
-            ever,
-            last,
-            fits * unused,
-            ruled_out * unused,
-            gender,
-            -gender,
-            last.any(1),
-            animate,
-        ]
-        return np.column_stack(columns)
 
     def agreeing(self, pronoun: Pronoun, place: int) -> list[int] | None:
-        """Return the entities that `pronoun` could mean at `place`, or None if that is unclear."""
+        """Return the numbers of the known entities that `pronoun` could mean at `place`.
+
+        The list is empty if all are ruled out. The result is None for a word such as "that",
+        which agrees with anything, and where no entity fits but some are only doubtful.
+        """
         if pronoun.person == "this":
             return None
-        known = dict(zip(AGREEMENT, self.agreement().T, strict=True))
-        doubt = 1 - known[f"ever_{pronoun.person}"]
+        features = dict(zip(AGREEMENT, self.agreement().T, strict=True))
+        # The doubt [row] runs from 0 to 1. An entity without noun phrases must have had this
+        # person already, and so must any entity that is to be "I", "we" or "you".
+        doubt = 1 - features[f"ever_{pronoun.person}"]
         if pronoun.person in THIRD_PERSONS:
-            is_unfit = known[f"fits_{pronoun.person}"] < _LEAST_FIT
-            by_nouns = np.maximum(known[f"is_not_{pronoun.person}"], 0.5 * is_unfit)
-            doubt = np.where(self.nouns[: len(self)] > 0, by_nouns, doubt)
+            is_unfit = features[f"fits_{pronoun.person}"] < _LEAST_FIT
+            doubt_by_nouns = np.maximum(features[f"is_not_{pronoun.person}"], 0.5 * is_unfit)
+            doubt = np.where(self.noun_counts[: len(self)] > 0, doubt_by_nouns, doubt)
+        # "John hurt him" is not about John, and "John hurt himself" is about nobody else.
         subject = self.discourse.clause_subject(place)
         if subject and pronoun.case == "object":
             doubt[subject] = 1

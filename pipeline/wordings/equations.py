@@ -1,17 +1,24 @@
-"""Whom the expected forms would mean. For an entity e and a form x:
+"""The equations that say whom the expected forms would mean, and the fitting of their weights.
 
-    J(e, x)  = P_LM(x) g(x) r(e | x)
-    M(e)     = the sum of J(e, x) over x
-    P(e)     ~ M(e)^alpha exp(theta . salience(e))
-    P(x | e) = J(e, x) / M(e)
+For an entity e and a form x:
+
+    J(e, x)  = P_LM(x) g(x) r(e | x)                        (1)
+    M(e)     = the sum of J(e, x) over x                    (2)
+    P(e)     ~ M(e)^alpha exp(theta . salience(e))          (3)
+    P(x | e) = J(e, x) / M(e)                               (4)
+
+P_LM(x) is the language model's probability of the form. g(x) weighs it by how much of it starts a
+mention, as the "it" of "it rained" does not. r(e | x) is a softmax over the entities. The sign ~
+means "is proportional to", among the rows of one place.
 
 Given a pronoun x, the referent follows from Bayes' rule. A given noun phrase w is compared, whole,
 with each entity's earlier ones:
 
-    P(e | x) ~ P(e) P(x | e)
-    P(e | w) ~ P(e)^beta exp(phi . match(e, w))
+    P(e | x) ~ P(e) P(x | e)                                (5)
+    P(e | w) ~ P(e)^beta exp(phi . match(e, w))             (6)
 
-candidates.py names the shapes, and terms.py the weights.
+Shapes are those of candidates.py: N places, R rows, F noun forms and L links. terms.py lists the
+weights. A pronoun's *role* is its person and case.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,135 +35,192 @@ from pipeline.wordings.candidates import CandidateArrays, batches, read
 from pipeline.wordings.reader import FormReader
 from pipeline.wordings.terms import CLASH, PRONOUN_ROLES, ROLE_OF_PRONOUN, TERMS
 
-_LARGEST_SCORE = 25  # so that no sum of exponentials overflows
+_LARGEST_SCORE = 25  # scores are clamped to this size, so that no sum of exponentials overflows
+
+_PRIOR_PRECISION = 0.5  # the inverse variance of the normal prior on each weight
+_WORDING_WEIGHT = 0.25  # the weight of log P(x | e) in the loss, chosen on development splits
+_PASSES = 15  # passes over the training batches
+_LEAST_STEPS = 200  # a small corpus gets more passes, until it has about this many steps
+_LEARNING_RATE = 0.1
+_DECIMALS = 3  # fitted weights are rounded to this many
+# In a corpus, most clashes of gender, number or wording are our own misreadings, so their fitted
+# weight is too mild for a clear case. This is subtracted from it after fitting, so that no other
+# weight makes up for the change.
+_CLASH_PENALTY = 4.5
+
+_TrainingBatch = tuple[CandidateArrays, np.ndarray]  # with [N]: the row of each true referent
 
 
 class Prediction(NamedTuple):
-    """Each is [R]."""
+    """The probabilities of each row. Every field is [R]."""
 
     probability: Tensor  # P(e)
     p_pronoun: Tensor  # P(x is a pronoun | e)
-    likelihood: Tensor  # P(the form that was said | e), without P_LM, which all rows share
-    given_wording: Tensor  # P(e | the whole wording that was said)
-
-
-def sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
-    return values.new_zeros(groups, *values.shape[1:]).index_add(0, group, values)
-
-
-def normalised(values: Tensor, place: Tensor) -> Tensor:
-    return values / sums(values, place, int(place[-1]) + 1).index_select(0, place)
+    likelihood: Tensor  # P(the observed form | e) divided by P_LM, which a place's rows share
+    given_wording: Tensor  # P(e | the whole observed wording)
 
 
 def predict(candidates: CandidateArrays, weights: Mapping[str, Tensor]) -> Prediction:
-    rows, place, pronoun_mass, forms, noun_mass, form_place, links, link_row, link_form, *said = (
-        map(torch.from_numpy, candidates)
-    )
-    places, every_row = len(pronoun_mass), torch.arange(len(rows))
-    *said, matches = said
-    pronoun, form, opening = (each[place] for each in said)
+    """Return each row's probability of being the referent, with and without the wording.
 
-    def factors(group: str, features: Tensor) -> Tensor:
+    `weights` has a vector for each group of `TERMS`. The result is differentiable in them.
+    """
+    rows, row_place = map(torch.from_numpy, (candidates.rows, candidates.row_place))
+    forms, form_place = map(torch.from_numpy, (candidates.forms, candidates.form_place))
+    links, link_row, link_form = map(
+        torch.from_numpy, (candidates.links, candidates.link_row, candidates.link_form)
+    )
+    pronoun_mass = torch.from_numpy(candidates.pronoun_mass)
+    noun_mass = torch.from_numpy(candidates.noun_mass)
+    matches = torch.from_numpy(candidates.matches)
+    # Each is [R], and describes the wording that was observed at the row's place.
+    pronoun = torch.from_numpy(candidates.observed_pronoun)[row_place]
+    form = torch.from_numpy(candidates.said_form)[row_place]
+    opening = torch.from_numpy(candidates.observed_opening)[row_place]
+    place_count = len(pronoun_mass)
+    every_row, every_link = torch.arange(len(rows)), torch.arange(len(links))
+
+    def exp_scores(group: str, features: Tensor) -> Tensor:
+        """Return exp(weights . features) for each row of `features` and each column of a group."""
         scores = TERMS[group].scores(features, weights[group])
         return scores.clamp(-_LARGEST_SCORE, _LARGEST_SCORE).exp()
 
-    resolved = normalised(factors("pronoun", rows), place)  # r: [R, role]
-    of_place = forms[torch.searchsorted(form_place, torch.arange(places))]
-    g_pronoun = factors("pronoun_form", of_place)
-    by_role = sums((pronoun_mass * g_pronoun).T, ROLE_OF_PRONOUN, len(PRONOUN_ROLES)).T
-    as_pronoun = (resolved * by_role.index_select(0, place)).sum(1)
-    said_pronoun = g_pronoun[place, pronoun] * resolved[every_row, ROLE_OF_PRONOUN[pronoun]]
+    # Equations 1 and 2 for pronouns. Those of one role share their r, so they are summed first.
+    r_pronoun = _normalised(exp_scores("pronoun", rows), row_place)  # [R, role]
+    # A pronoun's g needs only features of the place, which each place's first noun form has too.
+    place_features = forms[torch.searchsorted(form_place, torch.arange(place_count))]
+    g_pronoun = exp_scores("pronoun_form", place_features)  # [N, PRONOUNS]
+    role_mass = _group_sums((pronoun_mass * g_pronoun).T, ROLE_OF_PRONOUN, len(PRONOUN_ROLES)).T
+    m_pronouns = (r_pronoun * role_mass.index_select(0, row_place)).sum(1)  # [R]
+    # This is J(e, x) / P_LM(x) for the observed pronoun. Where there is none, it goes unused.
+    j_pronoun = g_pronoun[row_place, pronoun] * r_pronoun[every_row, ROLE_OF_PRONOUN[pronoun]]
 
-    # r is (base + extra) / total. Few rows have a link to a form, so no [R, F] table is needed.
-    base = factors("noun", rows)
-    extra = base.index_select(0, link_row) * factors("link", links)
-    total = sums(base, place, places)[form_place] + sums(extra, link_form, len(forms))
-    g_noun = factors("noun_form", forms) / total
-    share = noun_mass * g_noun
-    as_noun = (base * sums(share, form_place, places).index_select(0, place)).sum(1)
-    as_noun = as_noun.index_add(0, link_row, (extra * share.index_select(0, link_form)).sum(1))
-    said_extra = extra[torch.arange(len(links)), opening[link_row]] * (link_form == form[link_row])
-    said_noun = base[every_row, opening].index_add(0, link_row, said_extra) * g_noun[form, opening]
+    # Equations 1 and 2 for noun forms, where
+    #     r(e | x) = (base(e) + extra(e, x)) / total(x)
+    # and extra is zero unless a link joins x to e. Few pairs have a link, so the two terms are
+    # summed over x separately, and no [R, F] table is needed.
+    base = exp_scores("noun", rows)  # [R, OPENINGS]
+    extra = base.index_select(0, link_row) * exp_scores("link", links)  # [L, OPENINGS]
+    base_total = _group_sums(base, row_place, place_count)[form_place]
+    total = base_total + _group_sums(extra, link_form, len(forms))  # [F, OPENINGS]
+    g_over_total = exp_scores("noun_form", forms) / total
+    form_weight = noun_mass * g_over_total  # [F, OPENINGS]: P_LM(x) g(x) / total(x)
+    place_weight = _group_sums(form_weight, form_place, place_count)  # [N, OPENINGS]
+    from_base = (base * place_weight.index_select(0, row_place)).sum(1)  # [R]
+    from_links = (extra * form_weight.index_select(0, link_form)).sum(1)  # [L]
+    m_nouns = from_base.index_add(0, link_row, from_links)  # [R]
+    # This is J(e, x) / P_LM(x) for the observed noun form and opening.
+    observed_extra = extra[every_link, opening[link_row]] * (link_form == form[link_row])
+    base_and_extra = base[every_row, opening].index_add(0, link_row, observed_extra)
+    j_noun = base_and_extra * g_over_total[form, opening]
 
-    mass = (as_pronoun + as_noun).clamp_min(1e-30)
-    log_mass = normalised(mass, place).log()
-    combined = mass * factors("combiner", torch.column_stack([rows, log_mass]))[:, 0]
-    likelihood = torch.where(pronoun >= 0, said_pronoun, said_noun) / mass
-    probability = normalised(combined, place)
+    # Equations 3 and 4. The weight of log M is alpha - 1, so M exp(...) has M to the power alpha.
+    m = (m_pronouns + m_nouns).clamp_min(1e-30)
+    log_m = _normalised(m, row_place).log()
+    unnormalised = m * exp_scores("combiner", torch.column_stack([rows, log_m]))[:, 0]
+    likelihood = torch.where(pronoun >= 0, j_pronoun, j_noun) / m
+    probability = _normalised(unnormalised, row_place)
 
-    prior = probability.detach().clamp_min(1e-12)  # so that fitting the match leaves P(e) alone
-    match = factors("match", torch.column_stack([rows, matches, prior.log()]))[every_row, opening]
-    given_wording = normalised(prior * torch.where(pronoun >= 0, likelihood.detach(), match), place)
-    return Prediction(probability, as_pronoun / mass, likelihood, given_wording)
+    # Equations 5 and 6, in which the weight of log P(e) is beta - 1. P(e) and the likelihood are
+    # detached, so that fitting the match leaves them alone.
+    prior = probability.detach().clamp_min(1e-12)
+    match_features = torch.column_stack([rows, matches, prior.log()])
+    match = exp_scores("match", match_features)[every_row, opening]
+    evidence = torch.where(pronoun >= 0, likelihood.detach(), match)
+    given_wording = _normalised(prior * evidence, row_place)
+    return Prediction(probability, m_pronouns / m, likelihood, given_wording)
 
 
-# MERGED: Fitting the weights to an annotated corpus.
-_PRECISION = 0.5  # of a normal prior on each weight
-_WORDING_WEIGHT = 0.25  # of log P(x | e) beside log P(e); chosen on development splits
-_PASSES, _LEAST_STEPS, _LEARNING_RATE = 15, 200, 0.1
-_DECIMALS = 3
-# In a corpus, most clashes of gender, number or wording are our own misreadings, so their fitted
-# weight is too mild for a clear case. It is lowered afterwards, so that no other makes up for it.
-_CLASH_PENALTY = 4.5
+def _group_sums(values: Tensor, group: Tensor, group_count: int) -> Tensor:
+    """Return [group_count, ...]: the sums of the rows of `values` that `group` puts together."""
+    return values.new_zeros(group_count, *values.shape[1:]).index_add(0, group, values)
 
-Example = tuple[CandidateArrays, np.ndarray]  # with the row of each answer
+
+def _normalised(values: Tensor, row_place: Tensor) -> Tensor:
+    """Return `values` [R, ...] scaled so that they sum to one over the rows of each place."""
+    totals = _group_sums(values, row_place, int(row_place[-1]) + 1)
+    return values / totals.index_select(0, row_place)
+
+
+# Fitting the weights to an annotated corpus
 
 
 def fit(
     reader: FormReader, nested: Sequence[Text], flat: Sequence[Text]
 ) -> dict[str, dict[str, float]]:
-    """By the joint likelihood of referents and wordings: of every mention, and of whole phrases."""
-    return _fitted(list(_examples(reader, nested, flat)))
+    """Return weights fitted to annotated texts, as {group of `TERMS`: {term's name: weight}}.
+
+    `nested` and `flat` are the same texts. The first keep mentions inside others too, and the
+    second only those that the mention rules keep, which are asked about as whole phrases.
+    """
+    return _optimised_weights(list(_training_batches(reader, nested, flat)))
 
 
-def _examples(
+def _training_batches(
     reader: FormReader, nested: Sequence[Text], flat: Sequence[Text]
-) -> Iterator[Example]:
-    reading = read(reader, nested, _questions(nested))
-    reading = reading._replace(expected=list(reading.expected))
+) -> Iterator[_TrainingBatch]:
+    """Yield batches of candidates for every kept mention, with the rows of the true referents."""
+    # The language model reads only `nested`, and its answers are kept to serve `flat` as well.
+    answers = read(reader, nested, _questions(nested))
+    answers = answers._replace(probabilities=list(answers.probabilities))
     for texts, whole_phrases in ((nested, False), (flat, True)):
-        answers = [each.entity for text in texts for each in text.kept]
-        for numbers, entities, candidates in batches(
-            texts, _questions(texts), reading, whole_phrases
-        ):
-            firsts = np.flatnonzero(np.diff(candidates.row_place, prepend=-1))
-            yield (
-                candidates,
-                firsts + list(map(answer_row, entities, (answers[n] for n in numbers))),
-            )
+        referents = [mention.entity for text in texts for mention in text.kept]
+        for batch in batches(texts, _questions(texts), answers, whole_phrases):
+            first_rows = np.flatnonzero(np.diff(batch.candidates.row_place, prepend=-1))
+            rows_within_place = [
+                answer_row(entities, referents[number])
+                for number, entities in zip(batch.questions, batch.entities, strict=True)
+            ]
+            yield batch.candidates, first_rows + rows_within_place
 
 
 def _questions(texts: Sequence[Text]) -> list[Question]:
-    return [
-        Question(number, each.first, words[each.first : each.last + 1])
-        for number, text in enumerate(texts)
-        for words in [text.plain_words()]
-        for each in text.kept
-    ]
+    """Return a question for each kept mention of `texts`, with that mention's words."""
+    questions = []
+    for number, text in enumerate(texts):
+        words = text.plain_words()
+        for mention in text.kept:
+            wording = words[mention.first : mention.last + 1]
+            questions.append(Question(number, mention.first, wording))
+    return questions
 
 
-def _fitted(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
-    weights = {name: torch.zeros(len(t.names), requires_grad=True) for name, t in TERMS.items()}
-    generator, size = np.random.default_rng(0), len(examples)
-    passes = max(_PASSES, _LEAST_STEPS // size)
+def _optimised_weights(training: Sequence[_TrainingBatch]) -> dict[str, dict[str, float]]:
+    """Return the weights that Adam finds for `training`, rounded, by group and name.
+
+    It maximises, over the true referents e and with a normal prior on the weights, the sum of
+
+        log P(e) + log P(e | wording) + _WORDING_WEIGHT log P(form | e)
+    """
+    weights = {
+        group: torch.zeros(len(terms.names), requires_grad=True) for group, terms in TERMS.items()
+    }
+    batch_count = len(training)
+    passes = max(_PASSES, _LEAST_STEPS // batch_count)
+    generator = np.random.default_rng(0)
+    order = np.concatenate([generator.permutation(batch_count) for _ in range(passes)])
     optimiser = torch.optim.Adam(weights.values(), _LEARNING_RATE, betas=(0.9, 0.99))
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, passes * size)
-    with progress(passes * size, "Fitting") as bar:
-        for index in np.concatenate([generator.permutation(size) for _ in range(passes)]):
-            candidates, answers = examples[index]
-            found = predict(candidates, weights)
-            wording = _WORDING_WEIGHT * found.likelihood[answers].log()
-            loss = -((found.probability * found.given_wording)[answers].log() + wording).sum()
-            penalty = _PRECISION / 2 * torch.cat(list(weights.values())).square().sum()
+    schedule = torch.optim.lr_scheduler.LinearLR(
+        optimiser, start_factor=1, end_factor=0, total_iters=len(order)
+    )
+    with progress(len(order), "Fitting") as bar:
+        for index in order:
+            candidates, true_rows = training[index]
+            prediction = predict(candidates, weights)
+            form_term = _WORDING_WEIGHT * prediction.likelihood[true_rows].log()
+            referent_term = (prediction.probability * prediction.given_wording)[true_rows].log()
+            loss = -(referent_term + form_term).sum()
+            penalty = _PRIOR_PRECISION / 2 * torch.cat(list(weights.values())).square().sum()
             optimiser.zero_grad()
-            (loss + penalty / size).backward()
+            (loss + penalty / batch_count).backward()  # so that the prior counts once a pass
             optimiser.step()
             schedule.step()
             bar.update()
-    return {
-        group: {
-            name: round(w - _CLASH_PENALTY * (name == CLASH), _DECIMALS)
-            for name, w in zip(t.names, weights[group].tolist(), strict=True)
-        }
-        for group, t in TERMS.items()
-    }
+
+    fitted: dict[str, dict[str, float]] = {group: {} for group in TERMS}
+    for group, terms in TERMS.items():
+        for name, weight in zip(terms.names, weights[group].tolist(), strict=True):
+            if name == CLASH:
+                weight -= _CLASH_PENALTY
+            fitted[group][name] = round(weight, _DECIMALS)
+    return fitted

@@ -11,7 +11,7 @@ from pipeline.inference.scorer import Question, ReferentForecast
 from pipeline.text.forms import wording_of
 from pipeline.text.language import is_english
 from pipeline.text.texts import Text
-from pipeline.wordings.candidates import batches, nouns_in, read, said_pronoun
+from pipeline.wordings.candidates import batches, noun_wordings, pronoun_in_context, read
 from pipeline.wordings.entities import EntityTracker, read_agreement
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
@@ -22,56 +22,70 @@ if TYPE_CHECKING:
 
 
 def require_english(texts: Sequence[Text]) -> None:
-    if foreign := next((text for text in texts if not is_english(text.document.words)), None):
-        raise UserError(
-            f"The words of {called(foreign.name)} do not look like English. A language model's "
-            "referents come from English pronouns and determiners, so they serve no other "
-            "language. For that, train an entity model on a corpus in it."
-        )
+    """Raise UserError for the first of `texts` that does not look like English."""
+    for text in texts:
+        if not is_english(text.document.words):
+            raise UserError(
+                f"The words of {called(text.name)} do not look like English. A language model's "
+                "referents come from English pronouns and determiners, so they serve no other "
+                "language. For that, train an entity model on a corpus in it."
+            )
 
 
 class WordingReferents:
+    """A predictor of who is mentioned next, made of a language model and fitted weights."""
+
     reads_nested = True
 
     def __init__(self, network: "Network", weights: Weights, about: str) -> None:
+        """Keep the network and its weights. `about` names the weights in the outputs."""
         self._network, self._weights = network, weights
         self.about: dict[str, object] = {"referent_weights": about}
 
     @cached_property
     def reader(self) -> FormReader:
+        """Return the network's `FormReader`, whose tables of tokens are built on first use."""
         return FormReader(self._network)
-
-    def agreeing(
-        self, texts: Sequence[Text], questions: Sequence[Question]
-    ) -> list[list[int] | None]:
-        """Return, for each question, the entities that its pronoun could mean.
-
-        That goes by person, gender, number and the clause's subject, and not by what is likely.
-        It is None for a pronoun such as "that", which agrees with anything.
-        """
-        agreement = read_agreement(self.reader, nouns_in(texts))
-        found = []
-        for text, place, wording in questions:
-            entities = EntityTracker(texts[text], self.reader, agreement)
-            entities.read_to(place)
-            pronoun = said_pronoun(wording_of(wording), texts[text].document.words[place + 1 :])
-            found.append(entities.agreeing(pronoun, place) if pronoun else None)
-        return found
 
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[ReferentForecast]:
-        """It has no `p_mention`: a likely "the" or "it" need not start one."""
+        """Yield the probability of each referent for each question, in the order of the places.
+
+        If a question gives a wording, the probabilities are conditional on it. `p_mention` is
+        always NaN, since a likely "the" or "it" need not start a mention.
+        """
         require_english(texts)
         weights = self._weights.tensors()
-        found = read(self.reader, texts, questions)
-        for numbers, entities, candidates in batches(texts, questions, found, whole_phrases):
-            bounds = np.cumsum([1 + len(each) for each in entities])[:-1]
-            parts = (
-                np.split(each.double().numpy(), bounds) for each in predict(candidates, weights)
-            )
-            for number, known, prior, p_pronoun, _, given_wording in zip(
-                numbers, entities, *parts, strict=True
-            ):
-                joint = given_wording if questions[number].wording else prior
-                yield ReferentForecast(number, known, joint / joint.sum(), np.nan, p_pronoun)
+        answers = read(self.reader, texts, questions)
+        for batch in batches(texts, questions, answers, whole_phrases):
+            prediction = predict(batch.candidates, weights)
+            prior = prediction.probability.double().numpy()
+            given_wording = prediction.given_wording.double().numpy()
+            p_pronoun = prediction.p_pronoun.double().numpy()
+            first_row = 0
+            for number, entities in zip(batch.questions, batch.entities, strict=True):
+                rows = slice(first_row, first_row + 1 + len(entities))
+                first_row = rows.stop
+                probability = given_wording[rows] if questions[number].wording else prior[rows]
+                probability = probability / probability.sum()  # again, now in float64
+                yield ReferentForecast(number, entities, probability, np.nan, p_pronoun[rows])
+
+    def agreeing(
+        self, texts: Sequence[Text], questions: Sequence[Question]
+    ) -> list[list[int] | None]:
+        """Return, for each question, the numbers of the entities that its pronoun could mean.
+
+        That goes by person, gender, number and the clause's subject, and not by what is likely.
+        An item is None if the wording is no pronoun, if it agrees with anything, as "that" does,
+        or if no entity fits but some are only doubtful.
+        """
+        agreement = read_agreement(self.reader, noun_wordings(texts))
+        possible = []
+        for number, place, words in questions:
+            text = texts[number]
+            tracker = EntityTracker(text, self.reader, agreement)
+            tracker.read_to(place)
+            pronoun = pronoun_in_context(wording_of(words), text.document.words[place + 1 :])
+            possible.append(tracker.agreeing(pronoun, place) if pronoun else None)
+        return possible
