@@ -1,4 +1,8 @@
-"""Which mentions the models see. Their output never overlaps, so a token has one entity at most."""
+"""The mention rules, which choose the annotated mentions that the models see.
+
+The mentions that are kept never overlap, so a token has one entity at most. The rules' settings
+are a `MentionParams`. A *singleton* is an entity with only one mention.
+"""
 
 import re
 from bisect import bisect_right
@@ -8,101 +12,79 @@ from typing import NamedTuple
 from pipeline.config import MentionParams
 from pipeline.text.document import Document, Mention
 
-# MERGED: Where an English noun phrase begins, given its head and Penn Treebank tags.
-_DETERMINER = re.compile(r"DT|PDT|PRP\$")
-_UNTAGGED_DETERMINERS = frozenset(("a", "an", "the", "my", "your", "his", "our", "their", "its"))
-_MODIFIER = re.compile(r"JJ.?|NN.*|CD|POS")
-_AFTER_A_DETERMINER = re.compile(r"RB.?|VB[GN]")  # as in "a freshly baked cake"
-
-
-def phrase_start(document: Document, head: int) -> int:
-    """A participle counts only after a determiner: else it is mostly the phrase's verb."""
-    words, tags, starts = document.words, document.tags, document.sentence_starts
-    if tags[head].startswith("PRP") or words[head].lower() in _UNTAGGED_DETERMINERS:
-        return head
-    start, is_unbroken, opening = head, True, starts[bisect_right(starts, head) - 1]
-    for word in range(head - 1, opening - 1, -1):
-        if _DETERMINER.fullmatch(tags[word]) or words[word].lower() in _UNTAGGED_DETERMINERS:
-            return word - (word > opening and tags[word - 1] == "PDT")
-        if _MODIFIER.fullmatch(tags[word]) or words[word] == "'s":
-            if not is_unbroken and tags[word].startswith("NN"):  # another phrase's head
-                break
-            start = word if is_unbroken else start
-        elif is_unbroken and tags[word] == "RB" and tags[word + 1].startswith("JJ"):
-            start = word
-        elif _AFTER_A_DETERMINER.fullmatch(tags[word]) or words[word] in (",", "and"):
-            is_unbroken = False
-        else:
-            break
-    return start
-
-
-def as_phrases(document: Document) -> list[Mention]:
-    return [
-        each._replace(first=phrase_start(document, each.last)) if each.first == each.last else each
-        for each in document.mentions
-    ]
-
-
+# Why a mention may be dropped, in the order in which the rules are tried
 REASONS = ("no_words", "singleton", "cross_sentence", "overlap", "too_long")
+
+# The patterns match Penn Treebank tags.
+_DETERMINER = re.compile(r"DT|PDT|PRP\$")
+_MODIFIER = re.compile(r"JJ.?|NN.*|CD|POS")
+# Adverbs and participles are part of a phrase only after a determiner: "a freshly baked cake".
+_AFTER_A_DETERMINER = re.compile(r"RB.?|VB[GN]")
+# These words count as determiners whatever their tags are.
+_UNTAGGED_DETERMINERS = frozenset(("a", "an", "the", "my", "your", "his", "our", "their", "its"))
 
 
 class RuledMention(NamedTuple):
-    entity: int  # numbered by first annotated mention
-    label: str
+    """A mention of words `first` to `last`, both included, with the rules' verdict on it."""
+
+    entity: int  # in a corpus, entities count from 0 in the order of their first mentions
+    label: str  # the entity's id in the file
     first: int
     last: int
     discontinuous: bool
-    dropped: str | None  # one of REASONS
+    dropped: str | None  # one of `REASONS`, or None if the mention is kept
 
 
 def apply_rules(
     document: Document, params: MentionParams, look_ahead: bool = True
 ) -> list[RuledMention]:
-    """Every mention in text order, outer before inner, with the first rule that drops it.
+    """Return every mention in text order, outer before inner, with the first rule that drops it.
 
     Two of the paper's rules read later text. Without `look_ahead`, singletons stay, and a
-    mention's one word is chosen by the mentions up to it.
+    mention that is reduced to one word has that word chosen by the mentions up to it.
     """
-    mentions = as_phrases(document) if params.widen_heads else document.mentions
+    mentions = _widened_to_phrases(document) if params.widen_heads else document.mentions
     mentions = sorted(mentions, key=lambda mention: (mention.first, -mention.last))
-    drops_singletons = look_ahead and params.drop_singletons and not document.keeps_singletons
-    entities: dict[str, int] = {}
+    entity_of: dict[str, int] = {}
     for mention in mentions:
-        entities.setdefault(mention.label, len(entities))
-    mentions.sort(key=lambda mention: (mention.first, -mention.last, entities[mention.label]))
-    sizes = Counter(label for first, last, label, *_ in mentions if first <= last)
+        entity_of.setdefault(mention.label, len(entity_of))
+    # Of two mentions with the same words, that of the older entity comes first.
+    mentions.sort(key=lambda mention: (mention.first, -mention.last, entity_of[mention.label]))
+
+    drops_singletons = look_ahead and params.drop_singletons and not document.keeps_singletons
+    mention_counts = Counter(mention.label for mention in mentions if mention.first <= mention.last)
     starts = document.sentence_starts
-    boundaries = [
-        bisect_right(starts, last) - bisect_right(starts, first) for first, last, *_ in mentions
+    boundaries_inside = [
+        bisect_right(starts, mention.last) - bisect_right(starts, mention.first)
+        for mention in mentions
     ]
+    reasons: list[str | None] = [None] * len(mentions)
+    for index, mention in enumerate(mentions):
+        if mention.first > mention.last:
+            reasons[index] = "no_words"
+        elif drops_singletons and mention_counts[mention.label] == 1:
+            reasons[index] = "singleton"
+        elif params.drop_cross_sentence and boundaries_inside[index]:
+            reasons[index] = "cross_sentence"
 
-    dropped: list[str | None] = [None] * len(mentions)
-    for index, (first, last, label, *_) in enumerate(mentions):
-        if first > last:
-            dropped[index] = "no_words"
-        elif drops_singletons and sizes[label] == 1:
-            dropped[index] = "singleton"
-        elif params.drop_cross_sentence and boundaries[index]:
-            dropped[index] = "cross_sentence"
-
-    candidates = [index for index, reason in enumerate(dropped) if reason is None]
+    # Of overlapping mentions, the first in this order wins. Text order favours the outermost.
+    remaining = [index for index, reason in enumerate(reasons) if reason is None]
     if params.overlap == "innermost":
-        candidates.sort(key=lambda index: (mentions[index].last, -mentions[index].first))
-    taken_up_to = -1
-    for index in candidates:
-        first, last, *_ = mentions[index]
-        if first <= taken_up_to:
-            dropped[index] = "overlap"
+        remaining.sort(key=lambda index: (mentions[index].last, -mentions[index].first))
+    last_taken_word = -1
+    for index in remaining:
+        mention = mentions[index]
+        if mention.first <= last_taken_word:
+            reasons[index] = "overlap"
             continue
-        taken_up_to = last
+        last_taken_word = mention.last
         # A model reads an end-of-sentence token at each boundary inside the mention.
-        if last - first + 1 + boundaries[index] > params.max_length:
-            dropped[index] = "too_long"
+        if mention.last - mention.first + 1 + boundaries_inside[index] > params.max_length:
+            reasons[index] = "too_long"
 
     ruled = [
-        RuledMention(entities[m.label], m.label, m.first, m.last, m.discontinuous, reason)
-        for m, reason in zip(mentions, dropped, strict=True)
+        RuledMention(entity_of[label], label, first, last, discontinuous, reason)
+        for (first, last, label, discontinuous, *_), reason in zip(mentions, reasons, strict=True)
     ]
     return _reduced_to_one_word(ruled, document.words, look_ahead) if params.one_word else ruled
 
@@ -110,19 +92,77 @@ def apply_rules(
 def _reduced_to_one_word(
     mentions: list[RuledMention], words: list[str], look_ahead: bool
 ) -> list[RuledMention]:
-    """Yang et al.'s rule (thesis 5.1). A tie goes to the later word, which is nearer the head."""
+    """Return the mentions with each kept one cut down to the word that its entity uses most.
 
-    def uses(mention: RuledMention) -> list[tuple[int, str]]:
-        return [(mention.entity, word.lower()) for word in words[mention.first : mention.last + 1]]
+    This is Yang et al.'s rule (thesis 5.1). A tie goes to the later word, which is nearer the
+    head. Without `look_ahead`, uses are counted only up to the mention itself.
+    """
+    uses = Counter[tuple[int, str]]()  # by entity and lower-case word
 
-    counted = [mention for mention in mentions if look_ahead and not mention.dropped]
-    counts = Counter(use for mention in counted for use in uses(mention))
+    def count_words(mention: RuledMention) -> None:
+        """Add the words of `mention` to `uses`."""
+        for word in words[mention.first : mention.last + 1]:
+            uses[mention.entity, word.lower()] += 1
 
-    def reduced(mention: RuledMention) -> RuledMention:
-        if not look_ahead:
-            counts.update(uses(mention))
+    def most_used_position(mention: RuledMention) -> int:
+        """Return the position of the mention's most used word, or of the last such word."""
         backwards = range(mention.last, mention.first - 1, -1)
-        place = max(backwards, key=lambda place: counts[mention.entity, words[place].lower()])
-        return mention._replace(first=place, last=place)
+        return max(backwards, key=lambda position: uses[mention.entity, words[position].lower()])
 
-    return [mention if mention.dropped else reduced(mention) for mention in mentions]
+    if look_ahead:
+        for mention in mentions:
+            if not mention.dropped:
+                count_words(mention)
+    reduced = []
+    for mention in mentions:
+        if not mention.dropped:
+            if not look_ahead:
+                count_words(mention)
+            position = most_used_position(mention)
+            mention = mention._replace(first=position, last=position)
+        reduced.append(mention)
+    return reduced
+
+
+# Widening a head to its phrase, for corpora that mark only heads
+
+
+def _widened_to_phrases(document: Document) -> list[Mention]:
+    """Return the document's mentions, with each of one word widened to its phrase's start."""
+    mentions = []
+    for mention in document.mentions:
+        if mention.first == mention.last:
+            mention = mention._replace(first=phrase_start(document, mention.last))
+        mentions.append(mention)
+    return mentions
+
+
+def phrase_start(document: Document, head: int) -> int:
+    """Return the position of the first word of the English noun phrase whose head is at `head`.
+
+    It walks left over modifiers, by their Penn Treebank tags, and stays within the sentence. A
+    participle counts only if a determiner comes before it, since otherwise it is mostly a verb.
+    """
+    words, tags, starts = document.words, document.tags, document.sentence_starts
+    if tags[head].startswith("PRP") or words[head].lower() in _UNTAGGED_DETERMINERS:
+        return head
+    sentence_start = starts[bisect_right(starts, head) - 1]
+    start = head  # where the phrase starts if no determiner is found
+    needs_determiner = False  # whether we have passed a word that belongs only after one
+    for position in range(head - 1, sentence_start - 1, -1):
+        word, tag = words[position], tags[position]
+        if _DETERMINER.fullmatch(tag) or word.lower() in _UNTAGGED_DETERMINERS:
+            has_predeterminer = position > sentence_start and tags[position - 1] == "PDT"
+            return position - 1 if has_predeterminer else position  # as in "all the cakes"
+        if _MODIFIER.fullmatch(tag) or word == "'s":
+            if not needs_determiner:
+                start = position
+            elif tag.startswith("NN"):  # this is another phrase's head
+                break
+        elif not needs_determiner and tag == "RB" and tags[position + 1].startswith("JJ"):
+            start = position  # as in "very hot water"
+        elif _AFTER_A_DETERMINER.fullmatch(tag) or word in (",", "and"):
+            needs_determiner = True
+        else:
+            break
+    return start

@@ -1,4 +1,8 @@
-"""Plain text to words and sentences, split as the treebanks do. Words stay as they are written."""
+"""Plain text to words and sentences, split as the treebanks do. Words stay as they are written.
+
+A *stretch* is a run of characters between blanks, such as `didn't,`. Each is split into words by
+itself, mostly by spaCy's English rules. A *terminator* is a mark that ends a sentence.
+"""
 
 import re
 import sys
@@ -12,23 +16,28 @@ from pipeline.text.spacing import BLANK_LINE, INVISIBLE, STRAIGHT_QUOTES
 from pipeline.text.texts import WordStyle
 
 _STRETCH = re.compile(r"[^\s\u200b\ufeff]+")
-# What spaCy would leave inside a word: square brackets, dashes, runs of one mark, and "go?She".
+# spaCy would leave these inside a word: square brackets, dashes and runs of one mark, the
+# boundary in "go?She", and a footnote's raised number after punctuation.
 _ALWAYS_APART = re.compile(
     r"([\[\]]|\u2014+|\u2015+|--+|^-(?=[A-Z][a-z']|I$)|[\u2039\u203a]|(?P<mark>[^\w\s])(?P=mark){3,}+)"
     r"|(?<=[?!])(?=[A-Z])"
     r"|(?<=[.,;:?!\"])[\u00b9\u00b2\u00b3\u2070-\u2079]+"
 )
-_AS_SPACY_KNOWS = STRAIGHT_QUOTES | dict.fromkeys(range(0xFB00, 0xFB07), ord("f"))  # ligatures
-_LONGEST_FOR_SPACY = 200  # its time grows with the square of a stretch's length
+# spaCy is shown straight quotes, and an "f" for each ligature, which keeps the offsets right.
+_AS_SPACY_KNOWS = STRAIGHT_QUOTES | dict.fromkeys(range(0xFB00, 0xFB07), ord("f"))
+_LONGEST_FOR_SPACY = 200  # in characters; spaCy's time grows with the square of a stretch's length
+# Treebanks split these words although they have no apostrophe.
 _SPLIT_IN_TREEBANKS = frozenset(("cannot", "gonna", "gotta"))
+# These keep their full stops, like the abbreviations that spaCy knows.
 _MORE_ABBREVIATIONS = re.findall(
     r"\S+",
     "Capt. Sgt. Lt. Col. Maj. Cpl. Pvt. Cmdr. Det. Insp. Supt. Pres. Hon. Fr. Sr. Mme. Mlle. "
     "Fig. Figs. Eq. Vol. vol. pp. cf. approx. ft. lbs. oz.",
 )
-# Unlike a title, these often close a sentence, and its full stop is then theirs.
+# Unlike a title, these abbreviations often close a sentence, which then shares their full stop.
 _MAY_END_A_SENTENCE = re.compile(r"(?!e\.g|i\.e)([A-Za-z]\.){2,}|(etc|ft|lbs|oz|Inc|Ltd|Co|Jr)\.")
 _INITIAL = re.compile(r"[A-Z]\.")
+# After an initial or an abbreviation, one of these words shows that a new sentence has begun.
 _SENTENCE_OPENER = re.compile(
     "I|You|He|She|It|We|They|My|Your|His|Her|Its|Our|Their|This|That|These|Those|There|A|An|The"
 )
@@ -36,153 +45,206 @@ _CLOSING_QUOTES = frozenset("\"'\u201d\u2019\u00bb")
 
 
 class Word(NamedTuple):
+    """A word as it is written, and where it stands in its text."""
+
     text: str
-    start: int  # offset in the text
+    start: int  # the offset of its first character
 
     @property
     def end(self) -> int:
+        """Return the offset just after the word's last character."""
         return self.start + len(self.text)
 
 
-def touch(left: Word, right: Word) -> bool:
-    return left.end == right.start
+def sentences_of(text: str, style: WordStyle) -> Iterator[list[Word]]:
+    """Yield each sentence of `text` as a list of its words.
+
+    A blank line always ends a sentence, and a single line break counts as a space.
+    """
+    for start, stop in paragraphs(text):
+        words = _words(text, start, stop, style.splits_hyphens)
+        yield from _sentences(_with_final_initials_split(words))
+
+
+def split_text(text: str, style: WordStyle) -> list[list[Word]]:
+    """Return all the sentences of `text`, each as a list of its words."""
+    return list(sentences_of(text, style))
+
+
+def lines_of(text: str) -> Iterator[list[Word]]:
+    """Yield the words of each line that has any, for a text that blanks already split."""
+    for line in re.finditer(r"[^\r\n]+", text):
+        stretches = _STRETCH.finditer(text, *line.span())
+        words = [Word(sys.intern(stretch[0]), stretch.start()) for stretch in stretches]
+        if words:
+            yield words
+
+
+def paragraphs(text: str) -> Iterator[tuple[int, int]]:
+    """Return an iterator over the (start, stop) offsets of the text's paragraphs.
+
+    They cover the whole text, so each but the first starts with the blank line before it.
+    """
+    breaks = (match.start() for match in BLANK_LINE.finditer(text))
+    return pairwise(chain([0], breaks, [len(text)]))
+
+
+def is_unfinished(last_sentence: list[Word], text: str) -> bool:
+    """Return whether `text` stops in mid-sentence, with no final mark and no blank line."""
+    has_terminator = any(map(_is_terminator, last_sentence))
+    return not has_terminator and not BLANK_LINE.search(text, last_sentence[-1].start)
+
+
+# From characters to words
+
+
+def _words(text: str, start: int, stop: int, split_hyphens: bool) -> Iterator[Word]:
+    """Yield the words of `text[start:stop]`, with their offsets in the whole text."""
+    for match in _STRETCH.finditer(text, start, stop):
+        stretch = match[0]
+        for first, end in pairwise([*_word_starts(stretch, split_hyphens), len(stretch)]):
+            yield Word(sys.intern(stretch[first:end]), match.start() + first)
+
+
+@lru_cache(maxsize=1 << 16)
+def _word_starts(stretch: str, split_hyphens: bool) -> list[int]:
+    """Return the offset of each word in `stretch`, which is a run of characters without blanks.
+
+    Combining accents, invisible marks and the kind of a quotation mark play no part.
+    """
+    if not stretch.strip(INVISIBLE):
+        return []
+    visible = [
+        offset
+        for offset, character in enumerate(stretch)
+        if character not in INVISIBLE and not unicodedata.combining(character)
+    ]
+    plain = "".join(stretch[offset] for offset in visible).translate(_AS_SPACY_KNOWS)
+    if plain.isascii() and plain.isupper() and "'" in plain[1:-2]:  # spaCy knows no "CAN'T."
+        plain = plain.lower()
+    is_url = "://" in plain
+    apart = [] if is_url else [match.span() for match in _ALWAYS_APART.finditer(plain)]
+
+    # The parts alternate between text for spaCy and a match that is a word by itself.
+    starts = []
+    for index, (start, stop) in enumerate(pairwise([0, *chain(*apart), len(plain)])):
+        part = plain[start:stop].encode(errors="replace").decode()  # a lone surrogate becomes "?"
+        if index % 2:
+            if part:
+                starts.append(start)
+        elif len(part) > _LONGEST_FOR_SPACY:
+            starts += [start + match.start() for match in re.finditer(r"\w+|\W", part)]
+        else:
+            starts += [start + token.idx for token in _english_tokenizer(split_hyphens)(part)]
+    return [0, *(visible[start] for start in starts[1:])]
 
 
 @cache
-def _english(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
-    """spaCy's English rules follow the treebanks: "do n't", "Mary 's". They need no download."""
+def _english_tokenizer(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
+    """Return spaCy's rule-based English tokenizer, with our changes to its special cases.
+
+    Its rules follow the treebanks, as in "do n't" and "Mary 's", and need no download.
+    """
     from spacy.lang.char_classes import HYPHENS
     from spacy.lang.en import English
     from spacy.util import compile_infix_regex
 
     nlp = English()
     tokenizer: Any = nlp.tokenizer
-    if not split_hyphens:
+    if not split_hyphens:  # then only dashes part the letters on either side of them
         rules = [str(rule).replace(HYPHENS, "--|\u2014") for rule in nlp.Defaults.infixes or ()]
         tokenizer.infix_finditer = compile_infix_regex(rules).finditer
-
-    def is_a_guess(form: str, parts: list[object]) -> bool:
-        """It takes "wed" for "we'd", and the end of "(8)" or "(so):" for a face."""
-        lacks_apostrophe = form.isalpha() and form.lower() not in _SPLIT_IN_TREEBANKS
-        return (lacks_apostrophe and len(parts) > 1) or form in ("8)", "(8", "):", ");")
-
-    known = tokenizer.rules.items()
-    tokenizer.rules = {k: v for k, v in known if not is_a_guess(k, v)}
+    tokenizer.rules = {
+        form: parts for form, parts in tokenizer.rules.items() if not _is_a_guess(form, parts)
+    }
     tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])
     for form in _MORE_ABBREVIATIONS:
         tokenizer.add_special_case(form, [{"ORTH": form}])
     return tokenizer
 
 
-@lru_cache(maxsize=1 << 16)
-def _word_starts(stretch: str, split_hyphens: bool) -> list[int]:
-    """Within a stretch between blanks. Accents, invisible marks and kinds of quote play no part."""
-    seen = [i for i, c in enumerate(stretch) if c not in INVISIBLE and not unicodedata.combining(c)]
-    plain = "".join(stretch[index] for index in seen).translate(_AS_SPACY_KNOWS)
-    if plain.isascii() and plain.isupper() and "'" in plain[1:-2]:  # spaCy knows no "CAN'T."
-        plain = plain.lower()
-    apart = [] if "://" in plain else [match.span() for match in _ALWAYS_APART.finditer(plain)]
-    starts = []
-    for index, (start, stop) in enumerate(pairwise([0, *chain(*apart), len(plain)])):
-        part = plain[start:stop].encode(errors="replace").decode()
-        if index % 2:
-            starts += [start] if part else []
-        elif len(part) > _LONGEST_FOR_SPACY:
-            starts += [start + match.start() for match in re.finditer(r"\w+|\W", part)]
-        else:
-            starts += [start + token.idx for token in _english(split_hyphens)(part)]
-    return [0, *(seen[start] for start in starts[1:])] if stretch.strip(INVISIBLE) else []
+def _is_a_guess(form: str, parts: list[object]) -> bool:
+    """Return whether spaCy's special case that splits `form` into `parts` may misread a text.
+
+    It takes "wed" for "we'd", and the end of "(8)" or "(so):" for an emoticon.
+    """
+    lacks_apostrophe = form.isalpha() and form.lower() not in _SPLIT_IN_TREEBANKS
+    return (lacks_apostrophe and len(parts) > 1) or form in ("8)", "(8", "):", ");")
 
 
-def _words(text: str, start: int, stop: int, split_hyphens: bool) -> Iterator[Word]:
-    for stretch in _STRETCH.finditer(text, start, stop):
-        for first, end in pairwise([*_word_starts(stretch[0], split_hyphens), len(stretch[0])]):
-            yield Word(sys.intern(stretch[0][first:end]), stretch.start() + first)
+def _with_final_initials_split(words: Iterable[Word]) -> Iterator[Word]:
+    """Yield the words, with the full stop split off a single capital that ends a sentence.
 
-
-def _with_initials_settled(words: Iterable[Word]) -> Iterator[Word]:
-    """The full stop is a word in "plan B. It failed", and part of one in "J. Marrow"."""
-    before = None
+    The full stop becomes a word in "plan B. It failed", and stays part of one in "J. Marrow".
+    """
+    previous = ""
     for word, following in pairwise(chain(words, [None])):
         assert word is not None
-        ends = following is None or _SENTENCE_OPENER.fullmatch(following.text)
-        if ends and _INITIAL.fullmatch(word.text) and not _INITIAL.fullmatch(before or ""):
-            yield from (Word(word.text[0], word.start), Word(".", word.start + 1))
+        may_be_final = following is None or _SENTENCE_OPENER.fullmatch(following.text)
+        if may_be_final and _INITIAL.fullmatch(word.text) and not _INITIAL.fullmatch(previous):
+            yield Word(word.text[0], word.start)
+            yield Word(".", word.start + 1)
         else:
             yield word
-        before = word.text
+        previous = word.text
+
+
+# From words to sentences
+
+
+def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
+    """Yield the words of one paragraph, grouped into sentences.
+
+    A sentence ends after a full stop or its like, and after the marks that touch that.
+    """
+    sentence: list[Word] = []
+    has_begun = False  # whether it has a letter or a digit, without which no mark can end it
+    has_ended = False  # whether it has had its terminator, so that only marks may still join it
+    for word in words:
+        if sentence and _ends_with_abbreviation(sentence[-1], word):
+            has_ended = True
+        elif word.text[0].isdigit() and [last.text for last in sentence[-2:]] == ["No", "."]:
+            has_ended = False  # as in "No. 5"
+        if has_ended and not _trails(sentence[-1], word):
+            has_ended = False
+            # A sentence goes on after a quotation, as in: "Stop!" she said.
+            goes_on = sentence[-1].text in _CLOSING_QUOTES and word.text.islower()
+            if not goes_on:
+                yield sentence
+                sentence, has_begun = [], False
+        sentence.append(word)
+        if has_begun and _is_terminator(word):
+            has_ended = True
+        if not has_begun:
+            has_begun = any(map(str.isalnum, word.text))
+    if sentence:
+        yield sentence
 
 
 def _is_terminator(word: Word) -> bool:
+    """Return whether `word` is a mark that ends a sentence. "?!" is one, and "..." is not."""
     return word.text[0] in _terminators() and (len(word.text) == 1 or word.text[0] in "?!")
 
 
 @cache
 def _terminators() -> frozenset[str]:
+    """Return the characters that end a sentence in any script, as spaCy lists them."""
     from spacy.pipeline import Sentencizer
 
     return frozenset(Sentencizer.default_punct_chars)
 
 
-def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
-    """A sentence ends after a full stop or its like, and the marks that touch that."""
-    sentence: list[Word] = []
-    has_begun = has_ended = False
-    for word in words:
-        if sentence and _ends_without_a_full_stop(sentence[-1], word):
-            has_ended = True
-        elif word.text[0].isdigit() and [each.text for each in sentence[-2:]] == ["No", "."]:
-            has_ended = False
-        if has_ended and not (touch(sentence[-1], word) and _trails(sentence[-1], word)):
-            has_ended = False
-            # As in: "Stop!" she said.
-            if not (sentence[-1].text in _CLOSING_QUOTES and word.text.islower()):
-                yield sentence
-                sentence, has_begun = [], False
-        sentence.append(word)
-        has_ended = has_ended or (has_begun and _is_terminator(word))
-        has_begun = has_begun or any(map(str.isalnum, word.text))
-    if sentence:
-        yield sentence
-
-
-def _ends_without_a_full_stop(last: Word, following: Word) -> bool:
-    is_opener = following.text != "I" and _SENTENCE_OPENER.fullmatch(following.text)
-    return bool(is_opener and _MAY_END_A_SENTENCE.fullmatch(last.text))
+def _ends_with_abbreviation(last: Word, following: Word) -> bool:
+    """Return whether `last` is an abbreviation that ends its sentence, as in "etc. The"."""
+    # "I" has its capital anywhere, so it shows nothing.
+    opens_sentence = following.text != "I" and _SENTENCE_OPENER.fullmatch(following.text)
+    return bool(opens_sentence and _MAY_END_A_SENTENCE.fullmatch(last.text))
 
 
 def _trails(before: Word, word: Word) -> bool:
-    """Whether it is punctuation, or a footnote's number."""
+    """Return whether `word` touches `before`, and is punctuation or a footnote's number."""
+    if before.end != word.start:
+        return False
+    # A raised digit is a digit to Python, but not a decimal one.
     is_footnote = word.text.isdigit() and (before.text == "[" or not word.text.isdecimal())
     return is_footnote or not any(map(str.isalnum, word.text))
-
-
-def paragraphs(text: str) -> Iterator[tuple[int, int]]:
-    """The bounds of what stands between blank lines."""
-    breaks = (match.start() for match in BLANK_LINE.finditer(text))
-    return pairwise(chain([0], breaks, [len(text)]))
-
-
-def sentences_of(text: str, vocabulary: WordStyle) -> Iterator[list[Word]]:
-    """A blank line always ends a sentence; a single line break is a space."""
-    for start, stop in paragraphs(text):
-        words = _words(text, start, stop, vocabulary.splits_hyphens)
-        yield from _sentences(_with_initials_settled(words))
-
-
-def split_text(text: str, vocabulary: WordStyle) -> list[list[Word]]:
-    return list(sentences_of(text, vocabulary))
-
-
-def is_unfinished(last_sentence: list[Word], text: str) -> bool:
-    """Whether the text stops with neither a full stop, or its like, nor a blank line."""
-    is_ended = any(map(_is_terminator, last_sentence))
-    return not is_ended and not BLANK_LINE.search(text, last_sentence[-1].start)
-
-
-def lines_of(text: str) -> Iterator[list[Word]]:
-    """Text that is already split: a sentence a line, with blanks between words."""
-    for line in re.finditer(r"[^\r\n]+", text):
-        found = _STRETCH.finditer(text, *line.span())
-        if words := [Word(sys.intern(word[0]), word.start()) for word in found]:
-            yield words
