@@ -1,6 +1,7 @@
-"""InScript as Modi et al. (2017) give it: a story a file, with a referent on each head word.
+"""The reader of InScript as Modi et al. (2017) give it. A file holds one story.
 
-A row is `sentence-word`, the word, its head, that head's word, its tag and its referent or `O`.
+A row has six columns: `sentence-word`, the word, its syntactic head, that head's word, its tag,
+and its referent or `O`. Only the head word of a phrase has a referent, so each mention is one word.
 """
 
 import re
@@ -10,30 +11,35 @@ from pipeline.base.errors import quoted
 from pipeline.corpus.readers.blocks import Block, DocumentError, split_on_blanks
 from pipeline.text.document import Document, Mention
 
-OPENING = re.compile(r"(?m)^#id=1\s*\n#text=")
+SIGNATURE = re.compile(r"(?m)^#id=1\s*\n#text=")
 FIRST_SENTENCE = re.compile(r"(?m)^#id=1[ \t]*$")
-_ROW_ID = re.compile(r"(\d+)-\d+")
-_AS_WRITTEN = {"-LRB-": "(", "-RRB-": ")", "``": '"', "''": '"'}
+_ROW_ID = re.compile(r"(\d+)-\d+")  # Group 1 is the sentence.
+# The files spell brackets and quotation marks as the Penn Treebank does.
+_ORDINARY_SPELLINGS = {"-LRB-": "(", "-RRB-": ")", "``": '"', "''": '"'}
 
 
 def parse(block: Block) -> Iterator[Document]:
-    if not FIRST_SENTENCE.match(block.text):  # it stands above the first story
+    """Yield the story in a block, or nothing if the block stands above the file's first story."""
+    if not FIRST_SENTENCE.match(block.text):
         return
-    document, sentence = Document(None, block.line, keeps_singletons=True), None
-    for number, line in block.lines():
+    document = Document(None, block.line, keeps_singletons=True)
+    sentence = None
+    for line_number, line in block.numbered_lines():
         if not line.strip() or line.lstrip().startswith("#"):
             continue
-        fields = [each.strip(" ") for each in line.strip().split("\t")]
-        fields = fields if len(fields) > 1 else split_on_blanks(line)
-        if len(fields) != 6 or not (place := _ROW_ID.fullmatch(fields[0])):
+        fields = [field.strip(" ") for field in line.strip().split("\t")]
+        if len(fields) == 1:
+            fields = split_on_blanks(line)
+        if len(fields) != 6 or not (row_id := _ROW_ID.fullmatch(fields[0])):
             cause = f"{quoted(line)} is not an InScript row"
-            raise DocumentError(number, cause, "It has six columns, from an id to a referent.")
+            raise DocumentError(line_number, cause, "It has six columns, from an id to a referent.")
         _, word, _, _, tag, referent = fields
-        if place[1] != sentence:
-            document.sentence_starts.append(len(document.words))
+        position = len(document.words)
+        if row_id[1] != sentence:
+            document.sentence_starts.append(position)
+            sentence = row_id[1]
         if referent != "O":
-            document.mentions.append(Mention(len(document.words), len(document.words), referent))
-        document.words.append(_AS_WRITTEN.get(word, word))
+            document.mentions.append(Mention(position, position, referent))
+        document.words.append(_ORDINARY_SPELLINGS.get(word, word))
         document.tags.append("" if tag == "O" else tag)
-        sentence = place[1]
     yield document
