@@ -1,4 +1,9 @@
-"""The fetch stage: whatever `corpus.source` names becomes a manifest of files."""
+"""The fetch stage, which turns whatever `corpus.source` names into a list of corpus files.
+
+A *source* is a YAML file that describes a known corpus, the LDC's OntoNotes archive, or the user's
+own file or folder. The first two yield new files in the stage's folder, whereas a user's files
+are read where they lie. The stage's *manifest* lists the files for the parse stage.
+"""
 
 from collections.abc import Iterable
 from dataclasses import asdict, replace
@@ -9,7 +14,7 @@ from pipeline.base.errors import InputError, UserError
 from pipeline.base.files import atomic_folder, read_json, tree_digest, write_json
 from pipeline.base.git import refuse_if_git_would_take
 from pipeline.corpus.discovery import Selection, SourceFile, select_files, visible_files
-from pipeline.corpus.ldc_archive import is_ldc_archive, write_conll
+from pipeline.corpus.ldc_archive import is_ldc_archive, write_filled_skeletons
 from pipeline.corpus.sources import (
     PublishedSource,
     StorySource,
@@ -21,78 +26,101 @@ from pipeline.corpus.sources import (
 from pipeline.corpus.stories import write_stories
 
 _MANIFEST = "manifest.json"
-_ONTONOTES = "Weischedel et al. (2013), LDC2013T19, with the splits of Pradhan et al. (2012)."
-
-
-def gather(source: Path, folder: Path) -> Selection:
-    """The files of any source. A user's own stay where they are, and others go into `folder`."""
-    if is_ldc_archive(source):
-        refuse_if_git_would_take(source, "corpus.source")
-        return Selection(folder, write_conll(source, folder), name="OntoNotes", credit=_ONTONOTES)
-    if not is_source_file(source):
-        own = select_files(source)
-        credit = (origin := own.origin()) and f"It is {origin}."
-        return replace(own, name=source.resolve().name, credit=credit)
-    known = load_source(source)
-    if isinstance(known, StorySource):
-        files = write_stories(known.stories, folder)
-        return Selection(folder, files, name=known.name, credit=known.credit, synthetic=True)
-    if known.prose:
-        way_out = "It serves under `annotations`, `test_corpora` or the role pretrain."
-        raise InputError(source, None, "this is plain text, without coreference", way_out)
-    cached = cached_corpus(known)
-    copy_files(known.files_in(cached), cached, folder)
-    return Selection(folder, known.split_files(folder), name=known.name, credit=known.credit)
+_ONTONOTES_CREDIT = (
+    "Weischedel et al. (2013), LDC2013T19, with the splits of Pradhan et al. (2012)."
+)
 
 
 def fetch_corpus(source: Path, out: Path) -> Selection:
-    if not (copied := needs_fetching(source)):
+    """Write a source's manifest and any fetched files into `out`, and return the corpus's files."""
+    is_copied = needs_fetching(source)
+    if not is_copied:
         refuse_if_git_would_take(source, "corpus.source")
     with atomic_folder(out) as draft:
-        selection = gather(source, draft)
-        if not copied:
-            _refuse_links(source, (Path(file.name) for file in selection.files))
+        selection = gather_files(source, draft)
+        if not is_copied:
+            _refuse_linked_folders(source, (Path(file.name) for file in selection.files))
         manifest = asdict(selection)
-        del manifest["root"]  # no stage's output holds a path of this machine
+        del manifest["root"]  # No stage's output may hold a path of the machine that it ran on.
         # The digest makes DVC parse again when a user's file changes.
         digest = tree_digest(selection.root, selection.paths())
-        write_json(draft / _MANIFEST, manifest | {"copied": copied, "digest": digest})
-    return fetched(source, out)
+        write_json(draft / _MANIFEST, manifest | {"copied": is_copied, "digest": digest})
+    return read_manifest(source, out)
 
 
-def fetched(source: Path, folder: Path) -> Selection:
-    """What `fetch_corpus` made of `source` in `folder`."""
+def read_manifest(source: Path, folder: Path) -> Selection:
+    """Return the files, name and credit that `fetch_corpus` recorded for `source` in `folder`."""
     manifest = read_json(folder / _MANIFEST)
-    root = folder if manifest["copied"] else source.parent if source.is_file() else source
+    if manifest["copied"]:
+        root = folder
+    elif source.is_file():
+        root = source.parent
+    else:
+        root = source
     about = {key: manifest[key] for key in ("notes", "name", "credit", "synthetic")}
     return Selection(root, [SourceFile(**file) for file in manifest["files"]], **about)
 
 
+def gather_files(source: Path, folder: Path) -> Selection:
+    """Return the corpus files of any source, with its name and credit.
+
+    A user's own files stay where they are. All others are copied or generated into `folder`.
+    """
+    if is_ldc_archive(source):
+        refuse_if_git_would_take(source, "corpus.source")
+        files = write_filled_skeletons(source, folder)
+        return Selection(folder, files, name="OntoNotes", credit=_ONTONOTES_CREDIT)
+    if not is_source_file(source):
+        selection = select_files(source)
+        origin = selection.origin()
+        credit = f"It is {origin}." if origin else ""
+        return replace(selection, name=source.resolve().name, credit=credit)
+
+    corpus = load_source(source)
+    if isinstance(corpus, StorySource):
+        files = write_stories(corpus.stories, folder)
+        return Selection(folder, files, name=corpus.name, credit=corpus.credit, synthetic=True)
+    if corpus.prose:
+        way_out = "It serves under `annotations`, `test_corpora` or the role pretrain."
+        raise InputError(source, None, "this is plain text, without coreference", way_out)
+    cached = cached_corpus(corpus)
+    copy_files(corpus.files_in(cached), cached, folder)
+    return Selection(folder, corpus.split_files(folder), name=corpus.name, credit=corpus.credit)
+
+
+def fill_cache(source: Path) -> None:
+    """Get a published corpus into the user's cache, and do nothing for any other source.
+
+    This may need the network, and writes nothing in the project.
+    """
+    if is_source_file(source) and isinstance(corpus := load_source(source), PublishedSource):
+        cached_corpus(corpus)
+
+
 def needs_fetching(source: Path) -> bool:
-    """Any other source is read where it lies."""
+    """Return whether a source is a YAML file or the LDC's archive, and not files to be read."""
     return is_source_file(source) or is_ldc_archive(source)
 
 
 def check_place(source: Path, setting: str) -> None:
-    """Git must not take a user's text, DVC must see it change, and no stage may replace it."""
+    """Raise UserError if a user's own files lie where the pipeline cannot use them safely.
+
+    No stage may overwrite them, git must not commit them, and DVC must notice when they change.
+    `setting` is the key in params.yaml that names them, for the message.
+    """
     if needs_fetching(source):
         return
     if source.resolve().is_relative_to(layout.CORPORA.resolve()):
         raise UserError(f"{setting} is inside {layout.CORPORA}, which the stages write. Move it.")
     refuse_if_git_would_take(source, setting)
-    _refuse_links(source, (file.relative_to(source) for file in visible_files(source)))
+    _refuse_linked_folders(source, (file.relative_to(source) for file in visible_files(source)))
 
 
-def _refuse_links(root: Path, files: Iterable[Path]) -> None:
+def _refuse_linked_folders(root: Path, files: Iterable[Path]) -> None:
+    """Raise InputError if any of these paths below `root` leads through a link to a folder."""
+    # The last of a relative path's parents is `root` itself, which may be a link.
     folders = {folder for file in files for folder in file.parents[:-1]}
     if links := sorted(folder for folder in folders if (root / folder).is_symlink()):
         cause = "this is a link to a folder, behind which DVC would not notice changes"
-        raise InputError(
-            root / links[0], None, cause, "Copy the folder, or link its files (`cp -rs`)."
-        )
-
-
-def fill_cache(source: Path) -> None:
-    """Do the part of fetching that may need a network, and write nothing in the project."""
-    if is_source_file(source) and isinstance(known := load_source(source), PublishedSource):
-        cached_corpus(known)
+        way_out = "Copy the folder, or link its files (`cp -rs`)."
+        raise InputError(root / links[0], None, cause, way_out)

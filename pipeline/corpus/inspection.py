@@ -1,4 +1,4 @@
-"""A look at a corpus before any stage runs: what would be read, and how."""
+"""What the command `inspect` shows: how a corpus would be read, before any stage runs."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.base.errors import InputError
 from pipeline.config import Params
 from pipeline.corpus import ontonotes, splits
-from pipeline.corpus.collect import Collector, summarise
+from pipeline.corpus.collect import Collector, summarise_counts
 from pipeline.corpus.discovery import select_files
 from pipeline.corpus.readers import FileRole
 from pipeline.corpus.readers.formats import FORMATS
@@ -18,15 +18,17 @@ _SAMPLE_WORDS = 80
 
 
 class Inspection:
-    """Each method reads the corpus, so call one of them, once."""
+    """One look at a corpus. Each public method reads it all, so call only one of them, once."""
 
     def __init__(self, path: Path, params: Params, allow_masked: bool) -> None:
+        """Find the corpus files at `path`. With `allow_masked`, their words may be masked."""
         self._path, self._params = path, params
-        skip = params.corpus.on_error == "skip"
+        skip_broken = params.corpus.on_error == "skip"
         role: FileRole = "skeleton" if allow_masked else "corpus"
-        self.collector = Collector(select_files(path), params.mentions, skip, role)
+        self.collector = Collector(select_files(path), params.mentions, skip_broken, role)
 
     def documents(self) -> list[dict[str, Any]]:
+        """Return each document's name, file, split, words, number of sentences and clusters."""
         return [
             {
                 "name": entry.name,
@@ -40,61 +42,71 @@ class Inspection:
         ]
 
     def totals(self) -> dict[str, float]:
-        for _ in self.collector.documents():
-            pass
-        return summarise(splits.totals(self.collector.entries))
+        """Return the whole corpus's counts of documents, words, mentions and so on, by name."""
+        entries = [entry for entry, _, _ in self.collector.documents()]
+        return summarise_counts(splits.total_counts(entries))
 
     def description(self, with_sample: bool) -> Iterator[str]:
-        """Lines for a person."""
+        """Yield lines for a person: the formats, a table of counts, notes, and perhaps a sample."""
         sample = None
         for entry, document, mentions in self.collector.documents():
             if sample is None and mentions:
-                sample = f"Sample from {entry.name}:\n  {marked_text(document, mentions)}"
-        formats = self.collector.formats.items()
-        yield "Format: " + ", ".join(f"{FORMATS[form].title} ({n:,} files)" for form, n in formats)
-        table, notes = self._splits_and_notes()
+                sample = f"Sample from {entry.name}:\n  {_marked_sample(document, mentions)}"
+        yield "Format: " + ", ".join(
+            f"{FORMATS[format_name].title} ({file_count:,} files)"
+            for format_name, file_count in self.collector.files_per_format.items()
+        )
+        table, notes = self._table_and_notes()
         yield from ("", *table, "", *self.collector.notes, *notes)
         if with_sample and sample:
             yield from ("", sample)
 
-    def _splits_and_notes(self) -> tuple[list[str], list[str]]:
-        entries, named = self.collector.entries, self.collector.named_splits
+    def _table_and_notes(self) -> tuple[list[str], list[str]]:
+        """Return the lines of the table of counts, and notes on what the parse stage would do."""
+        entries, has_named_splits = self.collector.entries, self.collector.has_named_splits
         notes = []
         if ontonotes.resembles(entry.file for entry in entries):
             notes.append(ontonotes.compare_documents(splits.documents_per_split(entries)))
         # The table counts all that was read, so named splits are counted before files are dropped.
-        columns = self._columns() if named else {}
-        dropped = splits.drop_unannotated_files(entries, self._params.corpus)
-        notes += [f"In the pipeline: {note}" for note in dropped]
-        notes += splits.settle_splits(entries, named, self._params.corpus)
+        counts = self._counts_by_split() if has_named_splits else None
+        drop_notes = splits.drop_unannotated_files(entries, self._params.corpus)
+        notes += [f"In the pipeline: {note}" for note in drop_notes]
+        notes += splits.settle_splits(entries, has_named_splits, self._params.corpus)
         try:
-            splits.check_splits(self._path, entries, named)
+            splits.check_splits(self._path, entries, has_named_splits)
         except InputError as error:
             notes.append(f"The pipeline would stop: {error.cause}. {error.way_out}")
-        return count_table(columns or self._columns()), notes
+        if counts is None:
+            counts = self._counts_by_split()
+        return count_table(counts), notes
 
-    def _columns(self) -> dict[str, dict[str, float]]:
+    def _counts_by_split(self) -> dict[str, dict[str, float]]:
+        """Return the counts of "train", "dev", "test" and "all", as the splits now stand."""
         entries = self.collector.entries
-        return {
-            split or "all": summarise(splits.totals(entries, split)) for split in (*SPLITS, None)
-        }
+        counts = {split: summarise_counts(splits.total_counts(entries, split)) for split in SPLITS}
+        return counts | {"all": summarise_counts(splits.total_counts(entries))}
 
 
 def count_table(columns: Mapping[str, Mapping[str, float]]) -> list[str]:
-    """Aligned lines: one per count, with a column per split."""
-    lines = [" " * 24 + "".join(f"{name:>12}" for name in columns)]
-    for count in next(iter(columns.values())):
-        cells = "".join(f"{column[count]:>12,}" for column in columns.values())
-        lines.append(f"{count.replace('_', ' '):<24}{cells}")
+    """Return the aligned lines of a table with a column for each split and a row for each count.
+
+    `columns` maps a split's name to its counts by name.
+    """
+    lines = [" " * 24 + "".join(f"{split:>12}" for split in columns)]
+    for count_name in next(iter(columns.values())):
+        cells = "".join(f"{counts[count_name]:>12,}" for counts in columns.values())
+        lines.append(f"{count_name.replace('_', ' '):<24}{cells}")
     return lines
 
 
-def marked_text(document: Document, mentions: list[RuledMention]) -> str:
-    """Words from the first mention's sentence on, as `[Mary]1 fed [[her]1 cat]2`."""
-    start = max(start for start in document.sentence_starts if start <= mentions[0].first)
-    start = max(start, mentions[0].first - _SAMPLE_WORDS // 2)
+def _marked_sample(document: Document, mentions: list[RuledMention]) -> str:
+    """Return up to 80 words around the first mention, marked as in `[Mary]1 fed [[her]1 cat]2`."""
+    first_mentioned = mentions[0].first
+    sentence_start = max(start for start in document.sentence_starts if start <= first_mentioned)
+    start = max(sentence_start, first_mentioned - _SAMPLE_WORDS // 2)
     words = document.words[start : start + _SAMPLE_WORDS]
-    for mention in reversed(mentions):  # inner mentions first
+    # Outer mentions are listed before inner ones, and their brackets must be added after them.
+    for mention in reversed(mentions):
         if mention.first <= mention.last < start + len(words):
             words[mention.first - start] = f"[{words[mention.first - start]}"
             words[mention.last - start] += f"]{mention.entity + 1}"

@@ -1,9 +1,11 @@
-"""Telling whether a text shares a passage with training text, from digests of the latter.
+"""Telling whether a text shares a passage with other texts, of which only digests are kept.
 
-Only letters and digits count, without their case, so another tokenisation hides nothing. Of all
-stretches of 200 letters, each with the least hash among 51 neighbours is kept (Schleimer, Wilkerson
-and Aiken 2003). So a shared passage of 250 letters, about 55 English words, is always found.
-Model folders hold these digests, so how they are made must not change.
+Only letters and digits count, without their case, so another tokenisation hides nothing. A
+*passage* is a stretch of 200 such letters, and its *digest* is a 64-bit hash. Of all passages, each
+that has the least hash among 51 neighbours is kept (Schleimer, Wilkerson and Aiken 2003). So a
+shared stretch of 250 letters, about 55 English words, is always found.
+
+Model folders hold the digests of their training text, so how they are made must not change.
 """
 
 import hashlib
@@ -19,69 +21,103 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pipeline.base.errors import UserError, quoted
 from pipeline.corpus.tables import stored_documents
 
-_LETTERS, _NEIGHBOURS = 200, 51
-_BASE = 0x9E3779B97F4A7C15  # odd, so that it has an inverse in 64 bits
-_WORDS_SHOWN = 8
+_PASSAGE_LETTERS = 200
+_NEIGHBOURS = 51
+_HASH_BASE = 0x9E3779B97F4A7C15  # It is odd, so that it has an inverse modulo 2**64.
+_WORDS_SHOWN = 8  # An error quotes this many words of a shared passage.
 
 
 class StoredSplit(NamedTuple):
-    corpus: Path
+    """One split of a parsed corpus."""
+
+    corpus: Path  # This folder holds the corpus's tables.
     split: str
-    label: str = ""  # what a message calls it
-
-
-def digests_of(texts: Iterable[Sequence[str]]) -> np.ndarray:
-    """Sorted, for texts that are each a list of words."""
-    found = (_passages(words)[0] for words in texts)
-    return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
-
-
-def split_digests(*splits: StoredSplit) -> np.ndarray:
-    documents = (each for split in splits for _, each in stored_documents(*split[:2]))
-    return digests_of(document.words for document in documents)
-
-
-def shared_from(words: Sequence[str], known: np.ndarray) -> int | None:
-    """The word at which the first passage among the digests `known` starts, if there is one."""
-    digests, places = _passages(words)
-    if not len(known):
-        return None
-    shared = places[known.take(known.searchsorted(digests), mode="clip") == digests]
-    ends = np.cumsum([len(_letters(word)) for word in words]) if len(shared) else None
-    return None if ends is None else int(ends.searchsorted(shared[0], "right"))
+    label: str = ""  # An error message calls the split by this name.
 
 
 def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
-    known = split_digests(held_out)
-    for _, document in stored_documents(*training[:2]):
-        if (word := shared_from(document.words, known)) is not None:
-            own, others = digests_of([document.words]), stored_documents(*held_out[:2])
-            other = next(each for _, each in others if shared_from(each.words, own) is not None)
-            opening = " ".join(document.words[word : word + _WORDS_SHOWN])
-            raise UserError(
-                f"{quoted(document.name)} in {training.label} shares a passage with "
-                f"{quoted(other.name)} in {held_out.label}. It has the words {quoted(opening)}. "
-                "A model would be judged on text that it learned, so remove one of them."
-            )
+    """Raise UserError if a training document shares a passage with a held-out document."""
+    held_out_digests = split_digests(held_out)
+    for _, document in stored_documents(training.corpus, training.split):
+        position = shared_from(document.words, held_out_digests)
+        if position is None:
+            continue
+        # Digests do not say which document they came from, so that is searched for.
+        document_digests = passage_digests([document.words])
+        held_out_document = next(
+            candidate
+            for _, candidate in stored_documents(held_out.corpus, held_out.split)
+            if shared_from(candidate.words, document_digests) is not None
+        )
+        excerpt = " ".join(document.words[position : position + _WORDS_SHOWN])
+        raise UserError(
+            f"{quoted(document.name)} in {training.label} shares a passage with "
+            f"{quoted(held_out_document.name)} in {held_out.label}. "
+            f"It has the words {quoted(excerpt)}. "
+            "A model would be judged on text that it learned, so remove one of them."
+        )
+
+
+def shared_from(words: Sequence[str], known: np.ndarray) -> int | None:
+    """Return the position of the word at which a text's first known passage starts, or None.
+
+    `known` holds the sorted digests of other texts, as `passage_digests` returns them.
+    """
+    if not len(known):
+        return None
+    digests, starts = _kept_passages(words)
+    is_known = known.take(known.searchsorted(digests), mode="clip") == digests
+    if not is_known.any():
+        return None
+    first_letter = starts[is_known][0]
+    word_ends = np.cumsum([len(_letters(word)) for word in words])
+    return int(word_ends.searchsorted(first_letter, "right"))
+
+
+def split_digests(*splits: StoredSplit) -> np.ndarray:
+    """Return the sorted, distinct uint64 digests of the passages in these splits' documents."""
+    return passage_digests(
+        document.words
+        for split in splits
+        for _, document in stored_documents(split.corpus, split.split)
+    )
+
+
+def passage_digests(texts: Iterable[Sequence[str]]) -> np.ndarray:
+    """Return the sorted, distinct uint64 digests of the passages in texts, each a list of words."""
+    digests_by_text = [_kept_passages(words)[0] for words in texts]
+    return np.unique(np.concatenate([np.empty(0, np.uint64), *digests_by_text]))
+
+
+def _kept_passages(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the digests of a text's kept passages, and the letter at which each of them starts.
+
+    A text of under 250 letters counts as one passage, and a text without letters has none.
+    """
+    encoded = "".join(map(_letters, words)).encode("utf-32-le")
+    codes = np.frombuffer(encoded, "<u4").astype(np.uint64)
+    if len(codes) == 0:
+        return np.empty(0, np.uint64), np.empty(0, int)
+    if len(codes) < _PASSAGE_LETTERS + _NEIGHBOURS - 1:
+        return np.frombuffer(hashlib.sha256(encoded).digest(), "<u8")[:1], np.zeros(1, int)
+
+    # With the base B, the passage that starts at letter i has the hash
+    #     sum(codes[i + k] * B**k for k in range(200))  modulo 2**64.
+    # That is a difference of two prefix sums of codes[j] * B**(j + 1), divided by B**(i + 1).
+    powers = np.cumprod(np.full(len(codes), _HASH_BASE, np.uint64))
+    inverse_powers = np.cumprod(np.full(len(codes), pow(_HASH_BASE, -1, 2**64), np.uint64))
+    prefix_sums = np.insert(np.cumsum(codes * powers), 0, 0)
+    passage_sums = prefix_sums[_PASSAGE_LETTERS:] - prefix_sums[:-_PASSAGE_LETTERS]
+    hashes = passage_sums * inverse_powers[: len(passage_sums)]
+
+    # Successive windows mostly have the same minimum, so only its changes are looked up.
+    minima = sliding_window_view(hashes, _NEIGHBOURS).min(1)
+    is_change = np.diff(minima, prepend=~minima[0]) != 0
+    starts = np.flatnonzero(np.isin(hashes, minima[is_change]))
+    return hashes[starts], starts
 
 
 @lru_cache(maxsize=1 << 16)
 def _letters(word: str) -> str:
+    """Return a word's letters and digits, in lower case and without accents."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
-
-
-def _passages(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Their digests, and the letter at which each starts. A short text is one passage."""
-    letters = "".join(map(_letters, words)).encode("utf-32-le")
-    codes = np.frombuffer(letters, "<u4").astype(np.uint64)
-    if len(codes) < _LETTERS + _NEIGHBOURS - 1:
-        whole = np.frombuffer(hashlib.sha256(letters).digest(), "<u8")[: bool(letters)]
-        return whole, np.zeros(len(whole), int)
-    powers, inverses = (
-        np.cumprod(np.full(len(codes), pow(_BASE, sign, 2**64), np.uint64)) for sign in (1, -1)
-    )
-    sums = np.insert(np.cumsum(codes * powers), 0, 0)
-    hashes = (sums[_LETTERS:] - sums[:-_LETTERS]) * inverses[: len(sums) - _LETTERS]
-    least = sliding_window_view(hashes, _NEIGHBOURS).min(1)
-    places = np.flatnonzero(np.isin(hashes, least[np.diff(least, prepend=~least[0]) != 0]))
-    return hashes[places], places

@@ -1,4 +1,13 @@
-"""The YAML files in pipeline/sources, each of which describes a known corpus."""
+"""The known corpora: the YAML files that describe them, and getting their files into the cache.
+
+A *source file*, such as those in pipeline/sources, describes either a published corpus or a recipe
+for synthetic stories. A published corpus lies in git repositories at pinned commits. Its files are
+sought in three places, in this order:
+
+1. the user's *cache*, which is ENTITYLM_CACHE or the system's usual cache folder;
+2. a *mirror*, which is a local folder of copies named by ENTITYLM_MIRROR;
+3. each repository's *origin*, which is usually on the network.
+"""
 
 import logging
 import os
@@ -21,112 +30,146 @@ from pipeline.base.validation import read_yaml, validate
 from pipeline.config import Section, Seed
 from pipeline.corpus.discovery import SourceFile
 
+log = logging.getLogger(__name__)
+
 KNOWN_SOURCES = Path(__file__).parents[1] / "sources"
+_ANSWER_SECONDS = 8  # An origin has this long to show that it can be reached.
+_TRANSFER_SECONDS = 1800  # Every other git command has this long.
 
 
-def _inside(path: str) -> str:
+def _require_inner_path(path: str) -> str:
+    """Return `path`, or raise ValueError if it could lead out of the folder that it starts in."""
     if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
         raise ValueError("it should be a relative path without `..`")
     return path
 
 
-InnerPath = Annotated[str, Field(min_length=1), AfterValidator(_inside)]
+_InnerPath = Annotated[str, Field(min_length=1), AfterValidator(_require_inner_path)]
 
 
 class Repository(Section):
-    folder: InnerPath  # where its files go, in a mirror and in the fetched corpus
-    origin: str
+    """Some files of a git repository at a pinned commit."""
+
+    folder: _InnerPath  # The files go into this folder, in a mirror and in the fetched corpus.
+    origin: str  # This is the repository's URL or local path.
     commit: Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
-    root: InnerPath  # the folder of the repository that `folder` stands for
-    include: list[InnerPath]
-    exclude: list[str]
+    root: _InnerPath  # `folder` stands for this folder of the repository.
+    include: list[_InnerPath]  # These glob patterns, relative to `root`, choose the files.
+    exclude: list[str]  # These patterns leave some of the chosen files out.
 
     def files_in(self, folder: Path) -> list[Path]:
-        found = {path for pattern in self.include for path in folder.glob(pattern)}
-        return sorted(
-            path
-            for path in found
-            if path.is_file()
-            and not any(fnmatchcase(path.relative_to(folder).as_posix(), p) for p in self.exclude)
-        )
+        """Return the sorted files below `folder` that `include` matches and `exclude` does not."""
+
+        def is_excluded(path: Path) -> bool:
+            name = path.relative_to(folder).as_posix()
+            return any(fnmatchcase(name, pattern) for pattern in self.exclude)
+
+        included = {path for pattern in self.include for path in folder.glob(pattern)}
+        return sorted(path for path in included if path.is_file() and not is_excluded(path))
 
 
 class PublishedSource(Section):
+    """A published corpus, as its source file describes it."""
+
     name: str
-    credit: str
+    credit: str  # This says who made the corpus, and under which licence.
     repositories: list[Repository]
-    digest: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-    splits: dict[Literal["train", "dev", "test"], InnerPath]
-    listed_suffix: str = ""  # what the lists add to each file's name
-    prose: bool = False  # plain text, without annotation
+    digest: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]  # This is the files' `tree_digest`.
+    # A split is a folder, a file that lists its documents, or a section of one: `file#heading`.
+    splits: dict[Literal["train", "dev", "test"], _InnerPath]
+    listed_suffix: str = ""  # The lists add this to each file's name.
+    prose: bool = False  # This says whether the files are plain text, without annotation.
 
     def files_in(self, root: Path) -> list[Path]:
-        return [path for repo in self.repositories for path in repo.files_in(root / repo.folder)]
+        """Return the corpus's files below `root`, which holds a folder for each repository."""
+        return _files_of(self.repositories, root)
 
     def split_files(self, root: Path) -> list[SourceFile]:
-        """A split is a folder, or a list that may also name files that are not fetched."""
-        split_of: dict[str, str] = {}
-        for split, place in self.splits.items():
-            inside = (
-                path.stem for path in self.files_in(root) if path.is_relative_to(root / place)
-            )
-            for name in inside if (root / place).is_dir() else _listed_names(root, place):
-                if split_of.setdefault(name.removesuffix(self.listed_suffix), split) != split:
+        """Return the corpus's files below `root` with their splits, except the lists of splits.
+
+        A list may also name files that are not fetched. A file that no split has gets None.
+        """
+        split_of_stem: dict[str, str] = {}
+        for split, location in self.splits.items():
+            for name in self._names_in_split(root, location):
+                stem = name.removesuffix(self.listed_suffix)
+                if split_of_stem.setdefault(stem, split) != split:
                     raise UserError(
-                        f"{place}: {name} is in two splits, {split_of[name]} and {split}."
+                        f"{location}: {name} is in two splits, {split_of_stem[name]} and {split}."
                     )
-        lists = {root / place.partition("#")[0] for place in self.splits.values()}
+        list_files = {root / location.partition("#")[0] for location in self.splits.values()}
         return [
-            SourceFile(path.relative_to(root).as_posix(), split_of.get(path.stem))
+            SourceFile(path.relative_to(root).as_posix(), split_of_stem.get(path.stem))
             for path in self.files_in(root)
-            if path not in lists
+            if path not in list_files
         ]
 
+    def _names_in_split(self, root: Path, location: str) -> list[str]:
+        """Return the file names, without extensions, in the folder or list at `location`."""
+        folder = root / location
+        if folder.is_dir():
+            return [path.stem for path in self.files_in(root) if path.is_relative_to(folder)]
+        return _listed_names(root, location)
 
-def _listed_names(root: Path, place: str) -> list[str]:
-    file, _, heading = place.partition("#")
-    names, inside = [], not heading
+
+def _listed_names(root: Path, location: str) -> list[str]:
+    """Return the names in a list with one name a line, without their bullets and extensions.
+
+    `location` is a file below `root`, or `file#heading` for one section of a Markdown file.
+    """
+    file, _, heading = location.partition("#")
+    names = []
+    is_in_section = not heading
     for line in (root / file).read_text(encoding="utf-8").splitlines():
         if heading and line.startswith("#"):
-            inside = line.strip("# ") == heading
-        elif inside and line.strip():
+            is_in_section = line.strip("# ") == heading
+        elif is_in_section and line.strip():
             names.append(re.sub(r"\.\w+$", "", line.strip(" \t*")))
     return names
 
 
 class StoryRecipe(Section):
+    """The settings from which `stories.py` generates a synthetic corpus."""
+
     seed: Seed
+    # These three are the numbers of stories in each split.
     train: PositiveInt
     dev: PositiveInt
     test: PositiveInt
-    names: Annotated[int, Field(gt=0, le=200)]
-    characters: PositiveInt
-    sentences: PositiveInt
+    names: Annotated[int, Field(gt=0, le=200)]  # All stories draw on this many names.
+    characters: PositiveInt  # Each story has this many characters.
+    sentences: PositiveInt  # Each story has this many sentences.
 
     @model_validator(mode="after")
     def _enough_names(self) -> Self:
+        """Return the recipe, or raise ValueError if a story needs more names than there are."""
         if self.characters > self.names:
             raise ValueError("a story cannot have more characters than there are names")
         return self
 
 
 class StorySource(Section):
+    """A synthetic corpus, as its source file describes it."""
+
     name: str
     credit: str
     stories: StoryRecipe
 
 
 def is_source_file(path: Path) -> bool:
+    """Return whether the path names a YAML file, which describes a corpus instead of being one."""
     return path.suffix in (".yaml", ".yml")
 
 
 def load_source(path: Path) -> PublishedSource | StorySource:
+    """Return the corpus that a YAML file describes. Raise UserError if it is missing or invalid."""
+    # Outside a project, pipeline/sources/NAME.yaml means the file that ships with the package.
     shipped = KNOWN_SOURCES / path.name
     if not path.exists() and path.parent == Path("pipeline/sources") and shipped.is_file():
-        path = shipped  # outside a project
+        path = shipped
     if not path.is_file():
         known = ", ".join(
-            f"pipeline/sources/{p.name}" for p in sorted(KNOWN_SOURCES.glob("*.yaml"))
+            f"pipeline/sources/{file.name}" for file in sorted(KNOWN_SOURCES.glob("*.yaml"))
         )
         raise UserError(f"The corpus {path} does not exist. Known corpora: {known}.")
     values = read_yaml(path)
@@ -135,105 +178,130 @@ def load_source(path: Path) -> PublishedSource | StorySource:
     return validate(PublishedSource, values, str(path))
 
 
-# MERGED: Getting a published corpus into the user's cache: from a mirror, else from its origin.
-log = logging.getLogger(__name__)
-
-_ANSWER_SECONDS = 8
-_TRANSFER_SECONDS = 1800
+# The rest of this file gets a published corpus into the cache.
 
 
 class _NotHereError(Exception):
-    """One place does not have the corpus; the next may."""
+    """The cache, the mirror or the origin does not have the files. The message says why not."""
 
 
 def cache_folder() -> Path:
+    """Return the folder in which downloads are kept for all of the user's projects."""
     return Path(os.environ.get("ENTITYLM_CACHE") or user_cache_path("entitylm")).expanduser()
 
 
 def mirror_folder() -> Path:
-    # Experiments run in a temporary copy; DVC_ROOT names the project that they came from.
+    """Return the folder of local copies of corpora, which need not exist."""
+    # Experiments run in a temporary copy, and DVC_ROOT names the project that they came from.
     project = Path(os.environ.get("DVC_ROOT", "."))
     return project / Path(os.environ.get("ENTITYLM_MIRROR") or "../shared/corpora").expanduser()
 
 
 def cached_corpus(source: PublishedSource) -> Path:
-    """The folder in the user's cache that holds the corpus, with its digest checked."""
-    return _cached(source.name, source.repositories, source.digest)
+    """Return the cache's folder with a corpus's checked files, fetching them first if need be."""
+    return _ensure_cached(source.name, source.repositories, source.digest)
 
 
 def cached_files(repository: Repository, name: str, digest: str | None = None) -> Path:
-    """The same for one repository. Without a digest, a mirror is trusted."""
-    return _cached(name, [repository], digest) / repository.folder
+    """Return the cache's folder with one repository's files, fetching them first if need be.
+
+    Messages call the files `name`. Without a `digest`, their content is not checked.
+    """
+    return _ensure_cached(name, [repository], digest) / repository.folder
 
 
-def _cached(name: str, repositories: list[Repository], digest: str | None) -> Path:
-    """`digest` is of the files and their names, which start with their repository's folder."""
+def _ensure_cached(name: str, repositories: list[Repository], digest: str | None) -> Path:
+    """Return the cache's folder that holds a subfolder for each of these repositories.
 
-    def check(root: Path) -> None:
-        files = [path for each in repositories for path in each.files_in(root / each.folder)]
-        if not files:
-            raise _NotHereError("not there")
-        if digest is None:
-            for each in repositories:
-                for pattern in each.include:
-                    if not any((root / each.folder).glob(pattern)):
-                        raise _NotHereError(f"no {pattern}")
-        elif (found := tree_digest(root, files)) != digest:
-            raise _NotHereError(f"its {len(files)} files have the digest {found}, not {digest}")
-
+    If the cache lacks the files or they are damaged, they are taken from the mirror or else from
+    their origins. CorpusUnavailableError is raised if no place has them.
+    """
     cached = cache_folder() / (digest or repositories[0].commit)
     try:
-        check(cached)
+        _check_files(cached, repositories, digest)
         return cached
     except _NotHereError as reason:
         reasons = [f"cache {cache_folder()}: {reason}"]
-    for place, get in ((f"mirror {mirror_folder()}", _from_mirror), ("origin", _from_origin)):
+
+    places = ((f"mirror {mirror_folder()}", _copy_from_mirror), ("origin", _copy_from_origin))
+    for place, copy_repository in places:
         try:
             with atomic_folder(cached) as draft:
                 for repository in repositories:
-                    get(repository, draft / repository.folder)
-                check(draft)
+                    copy_repository(repository, draft / repository.folder)
+                _check_files(draft, repositories, digest)
         except _NotHereError as reason:
             reasons.append(f"{place}: {reason}")
         else:
             log.info("Took %s from the %s.", name, place)
             return cached
+
     folders = " and ".join(f"{repository.folder}/" for repository in repositories)
-    raise CorpusUnavailableError(
-        "\n".join(
-            [
-                f"{name} cannot be had.",
-                *(f"  {reason}" for reason in reasons),
-                "Ways out:",
-                "  connect to the network and try again;",
-                f"  set ENTITYLM_MIRROR to a folder that holds {folders}.",
-            ]
-        )
-    )
+    lines = [
+        f"{name} cannot be had.",
+        *(f"  {reason}" for reason in reasons),
+        "Ways out:",
+        "  connect to the network and try again;",
+        f"  set ENTITYLM_MIRROR to a folder that holds {folders}.",
+    ]
+    raise CorpusUnavailableError("\n".join(lines))
+
+
+def _check_files(root: Path, repositories: list[Repository], digest: str | None) -> None:
+    """Raise _NotHereError unless `root` holds the repositories' files.
+
+    `digest` covers the files' contents and their names, which start with their repository's
+    folder. If it is None, each `include` pattern only has to match something.
+    """
+    files = _files_of(repositories, root)
+    if not files:
+        raise _NotHereError("not there")
+    if digest is None:
+        for repository in repositories:
+            for pattern in repository.include:
+                if not any((root / repository.folder).glob(pattern)):
+                    raise _NotHereError(f"no {pattern}")
+    elif (actual_digest := tree_digest(root, files)) != digest:
+        raise _NotHereError(f"its {len(files)} files have the digest {actual_digest}, not {digest}")
+
+
+def _files_of(repositories: list[Repository], root: Path) -> list[Path]:
+    """Return the files of all these repositories below `root`, which has a folder for each."""
+    return [
+        path
+        for repository in repositories
+        for path in repository.files_in(root / repository.folder)
+    ]
 
 
 def copy_files(files: list[Path], root: Path, target: Path) -> None:
+    """Copy files that lie below `root` to the same places below `target`."""
     for path in files:
         copy = target / path.relative_to(root)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
 
 
-def _from_mirror(repository: Repository, target: Path) -> None:
+def _copy_from_mirror(repository: Repository, target: Path) -> None:
+    """Copy whichever of a repository's files the mirror has into the folder `target`."""
     folder = mirror_folder() / repository.folder
     copy_files(repository.files_in(folder), folder, target)
 
 
-def _from_origin(repository: Repository, target: Path) -> None:
-    """A sparse, shallow checkout: hosts refuse many single-file downloads."""
+def _copy_from_origin(repository: Repository, target: Path) -> None:
+    """Fetch a repository's files with git, and copy them into the folder `target`.
+
+    This makes a sparse, shallow checkout, because hosts refuse many downloads of single files.
+    """
     origin = repository.origin
-    origin = str(Path(origin).resolve()) if Path(origin).exists() else origin
+    if Path(origin).exists():  # Git runs in another folder, so a local path must be absolute.
+        origin = str(Path(origin).resolve())
     patterns = [f"/{PurePosixPath(repository.root, pattern)}" for pattern in repository.include]
     with tempfile.TemporaryDirectory() as scratch:
-        git = partial(_git, Path(scratch), origin)
+        git = partial(_run_git_or_give_up, Path(scratch), origin)
         git("init", "--quiet")
         git("remote", "add", "--", "origin", origin)
-        # A dead network would keep `fetch` waiting for minutes.
+        # A dead network would keep `fetch` waiting for minutes, so a quick request goes first.
         git("ls-remote", "origin", "HEAD", seconds=_ANSWER_SECONDS)
         log.info("Fetching %s", origin)
         git("sparse-checkout", "set", "--no-cone", *patterns)
@@ -243,7 +311,10 @@ def _from_origin(repository: Repository, target: Path) -> None:
         copy_files(repository.files_in(root), root, target)
 
 
-def _git(folder: Path, origin: str, *arguments: str, seconds: int = _TRANSFER_SECONDS) -> None:
+def _run_git_or_give_up(
+    folder: Path, origin: str, *arguments: str, seconds: int = _TRANSFER_SECONDS
+) -> None:
+    """Run git in `folder`, and raise _NotHereError if it is missing, fails or takes too long."""
     try:
         result = run_git(folder, *arguments, seconds=seconds)
     except FileNotFoundError:

@@ -1,4 +1,9 @@
-"""Putting documents into train, dev and test, and leaving out those that should not be used."""
+"""Putting documents into train, dev and test, and leaving out those that should not be used.
+
+These functions work on a corpus's *entries*, of which there is one for each document. They set an
+entry's `split` and `dropped` in place, and return *notes*: sentences that tell the user what was
+done. A corpus has *named splits* if its files' names or its source file divide it.
+"""
 
 import hashlib
 from collections import Counter
@@ -9,146 +14,181 @@ from pipeline.base.errors import InputError, quoted
 from pipeline.config import CorpusParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.collect import Entry
-from pipeline.corpus.overlap import digests_of, shared_from
+from pipeline.corpus.overlap import passage_digests, shared_from
 from pipeline.text.document import SPLITS
 
-_MANY_BARE = 0.2
+# The user is warned if more than this share of the documents have no mention.
+_MOST_SHARE_WITHOUT_MENTIONS = 0.2
 
 
 def documents_per_split(entries: list[Entry]) -> dict[str, int]:
+    """Return the number of documents in each split that has any."""
     return dict(Counter(entry.split for entry in entries if entry.split))
 
 
 def is_papers_corpus(entries: list[Entry]) -> bool:
+    """Return whether every split has exactly as many documents as in English CoNLL-2012."""
     return documents_per_split(entries) == ontonotes.OFFICIAL_DOCUMENTS
 
 
-def totals(entries: list[Entry], split: str | None = None) -> Counter[str]:
+def total_counts(entries: list[Entry], split: str | None = None) -> Counter[str]:
+    """Return the summed counts of one split's documents, or of all documents if `split` is None."""
     counts: Counter[str] = Counter()
     for entry in entries:
-        if split in (None, entry.split):
+        if split is None or entry.split == split:
             counts.update(entry.counts)
     return counts
 
 
 def drop_unannotated_files(entries: list[Entry], params: CorpusParams) -> list[str]:
-    """Training on a file without a coreference layer would teach that nothing is an entity."""
-    is_release = is_papers_corpus(entries) or ontonotes.is_release(e.file for e in entries)
+    """Drop the documents of files without any mention, and return a note if there were some.
+
+    Training on a file without a coreference layer would teach that nothing is an entity. The
+    CoNLL-2012 release is left whole, as is any corpus if the setting is off.
+    """
+    is_release = is_papers_corpus(entries) or ontonotes.is_release(entry.file for entry in entries)
     if is_release or not params.drop_unannotated_files:
         return []
-    annotated = {entry.file for entry in entries if entry.counts["mentions"]}
-    unannotated = [entry for entry in entries if entry.file not in annotated]
-    for entry in unannotated:
-        entry.split, entry.dropped = None, "unannotated_file"
+    annotated_files = {entry.file for entry in entries if entry.counts["mentions"]}
+    unannotated = [entry for entry in entries if entry.file not in annotated_files]
     if not unannotated:
         return []
+    for entry in unannotated:
+        entry.split, entry.dropped = None, "unannotated_file"
     return [
         f"Left out {len({entry.file for entry in unannotated}):,} file(s) without a single mention "
         f"({len(unannotated):,} document(s)); see corpus.drop_unannotated_files."
     ]
 
 
-def settle_splits(entries: list[Entry], named: bool, params: CorpusParams) -> list[str]:
-    """Give each document in use its split, and say what a user would not expect."""
+def settle_splits(entries: list[Entry], has_named_splits: bool, params: CorpusParams) -> list[str]:
+    """Give each document in use its split, and return notes on what a user would not expect."""
     in_use = [entry for entry in entries if not entry.dropped]
-    notes = _drop_unplaced(in_use) if named else _split_by_seed(in_use, params)
-    if named and not ontonotes.resembles(entry.file for entry in entries):
-        notes += _cut_missing_split(in_use, params)
-    bare = sum(not entry.counts["mentions"] for entry in in_use if entry.split)
-    if bare > _MANY_BARE * len(in_use):
+    if has_named_splits:
+        notes = _drop_without_split(in_use)
+        # The splits of OntoNotes are official, so a missing one is not made up.
+        if not ontonotes.resembles(entry.file for entry in entries):
+            notes += _cut_missing_split(in_use, params)
+    else:
+        notes = _split_at_random(in_use, params)
+    without_mentions = sum(not entry.counts["mentions"] for entry in in_use if entry.split)
+    if without_mentions > _MOST_SHARE_WITHOUT_MENTIONS * len(in_use):
         notes.append(
-            f"{bare:,} of {len(in_use):,} documents have no mention. If they were never "
-            "annotated, remove them: they teach that nothing is an entity."
+            f"{without_mentions:,} of {len(in_use):,} documents have no mention. If they were "
+            "never annotated, remove them: they teach that nothing is an entity."
         )
     return notes
 
 
-def drop_repeated_text(
-    entries: list[Entry], texts: Callable[[], Iterable[Sequence[str]]]
-) -> list[str]:
-    """Hold out nothing that an earlier split has. Each call of `texts` gives the entries' words."""
-    if is_papers_corpus(entries):
-        return []  # published figures are on exactly these documents
-    notes = []
-    for index, split in enumerate(SPLITS[1:], 1):
-        pairs = zip(entries, texts(), strict=True)
-        known = digests_of(words for entry, words in pairs if entry.split in SPLITS[:index])
-        repeats = [
-            entry
-            for entry, words in zip(entries, texts(), strict=True)
-            if entry.split == split and shared_from(words, known) is not None
-        ]
-        for entry in repeats:
-            entry.split, entry.dropped = None, "in_another_split"
-        if repeats:
-            notes.append(
-                f"Left out {len(repeats):,} document(s) of {split} that share text with "
-                f"{' or '.join(SPLITS[:index])}, such as {quoted(repeats[0].name)}."
-            )
-    return notes
-
-
-def _drop_unplaced(entries: list[Entry]) -> list[str]:
-    unplaced = [entry for entry in entries if entry.split is None]
-    for entry in unplaced:
-        entry.dropped = "no_split"
-    if not unplaced:
+def _drop_without_split(entries: list[Entry]) -> list[str]:
+    """Drop the documents whose file is in no split, and return a note if there were some."""
+    without_split = [entry for entry in entries if entry.split is None]
+    if not without_split:
         return []
+    for entry in without_split:
+        entry.dropped = "no_split"
     return [
-        f"Left out {len(unplaced):,} document(s) whose file is in no split, such as "
-        f"{unplaced[0].file}."
+        f"Left out {len(without_split):,} document(s) whose file is in no split, such as "
+        f"{without_split[0].file}."
     ]
-
-
-def _shuffled(entries: list[Entry], params: CorpusParams) -> list[Entry]:
-    # Ordering by a hash of the text makes the split independent of file names and order.
-    salt = str(params.split_seed).encode()
-    return sorted(entries, key=lambda entry: hashlib.sha256(salt + entry.fingerprint).digest())
 
 
 def _cut_missing_split(entries: list[Entry], params: CorpusParams) -> list[str]:
-    """Many corpora keep their test split secret, and some have no development split."""
+    """Move random documents into dev or test if just that one is missing, and return a note if so.
+
+    Many corpora keep their test split secret, and some have no development split. A missing test
+    split takes half of dev if that has two documents or more. Otherwise train gives the documents.
+    """
     sizes = documents_per_split(entries)
     if len(sizes) != 2 or "train" not in sizes:
         return []
-    missing = "test" if "dev" in sizes else "dev"
-    if missing == "test" and sizes["dev"] > 1:
-        donor, share = "dev", 0.5
+    if "dev" not in sizes:
+        missing, donor, share = "dev", "train", params.dev_share
+    elif sizes["dev"] > 1:
+        missing, donor, share = "test", "dev", 0.5
     else:
-        donor, share = "train", params.test_share if missing == "test" else params.dev_share
-    size = min(max(1, round(sizes[donor] * share)), sizes[donor] - 1)
-    for entry in _shuffled([entry for entry in entries if entry.split == donor], params)[:size]:
+        missing, donor, share = "test", "train", params.test_share
+    # At least one document moves, unless it is the donor's last.
+    moved_count = min(max(1, round(sizes[donor] * share)), sizes[donor] - 1)
+    donor_entries = [entry for entry in entries if entry.split == donor]
+    for entry in _shuffled(donor_entries, params)[:moved_count]:
         entry.split = missing
     return [
-        f"The corpus has no annotated {missing} split, so {size:,} document(s) of {donor} were "
-        f"taken for it at random, with corpus.split_seed {params.split_seed}."
+        f"The corpus has no annotated {missing} split, so {moved_count:,} document(s) of {donor} "
+        f"were taken for it at random, with corpus.split_seed {params.split_seed}."
     ]
 
 
-def _split_by_seed(entries: list[Entry], params: CorpusParams) -> list[str]:
-    shuffled = _shuffled(entries, params)
-    dev = max(1, round(len(entries) * params.dev_share))
-    test = max(1, round(len(entries) * params.test_share))
-    train = max(1, len(entries) - dev - test)
-    for index, entry in enumerate(shuffled):
-        entry.split = "train" if index < train else "dev" if index < train + dev else "test"
+def _split_at_random(entries: list[Entry], params: CorpusParams) -> list[str]:
+    """Divide the documents into train, dev and test at random, and return a note that says so."""
+    dev_size = max(1, round(len(entries) * params.dev_share))
+    test_size = max(1, round(len(entries) * params.test_share))
+    train_size = max(1, len(entries) - dev_size - test_size)
+    for index, entry in enumerate(_shuffled(entries, params)):
+        if index < train_size:
+            entry.split = "train"
+        elif index < train_size + dev_size:
+            entry.split = "dev"
+        else:
+            entry.split = "test"
     return [
         "File names do not divide the corpus into train, dev and test, so its documents were "
         f"split at random with corpus.split_seed {params.split_seed}."
     ]
 
 
-def check_splits(source: Path, entries: list[Entry], named: bool) -> None:
-    if not totals(entries)["mentions"]:
+def _shuffled(entries: list[Entry], params: CorpusParams) -> list[Entry]:
+    """Return the entries in a random order that is fixed by their texts and `split_seed`."""
+    # Ordering by a hash of the text makes the split independent of the files' names and order.
+    salt = str(params.split_seed).encode()
+    return sorted(entries, key=lambda entry: hashlib.sha256(salt + entry.text_digest).digest())
+
+
+def drop_repeated_text(
+    entries: list[Entry], read_words: Callable[[], Iterable[Sequence[str]]]
+) -> list[str]:
+    """Drop held-out documents that share a passage with an earlier split, and return notes on them.
+
+    Dev is compared with train, and test with both. Each call of `read_words` must give the words
+    of every entry afresh, in the entries' order.
+    """
+    if is_papers_corpus(entries):
+        return []  # Published figures are on exactly these documents.
+    notes = []
+    for index, split in enumerate(SPLITS[1:], 1):
+        earlier_splits = SPLITS[:index]
+        earlier_digests = passage_digests(
+            words
+            for entry, words in zip(entries, read_words(), strict=True)
+            if entry.split in earlier_splits
+        )
+        repeats = [
+            entry
+            for entry, words in zip(entries, read_words(), strict=True)
+            if entry.split == split and shared_from(words, earlier_digests) is not None
+        ]
+        for entry in repeats:
+            entry.split, entry.dropped = None, "in_another_split"
+        if repeats:
+            notes.append(
+                f"Left out {len(repeats):,} document(s) of {split} that share text with "
+                f"{' or '.join(earlier_splits)}, such as {quoted(repeats[0].name)}."
+            )
+    return notes
+
+
+def check_splits(source: Path, entries: list[Entry], has_named_splits: bool) -> None:
+    """Raise InputError unless train, dev and test each have a mention that the rules keep."""
+    if not total_counts(entries)["mentions"]:
         cause = "there is no coreference: no document has a mention"
         raise InputError(source, None, cause, "Give a corpus with coreference annotation.")
     for split in SPLITS:
-        counts = totals(entries, split)
+        counts = total_counts(entries, split)
         if not counts["documents"]:
             way_out = (
                 "Each of train, dev and test needs a file or folder of that name with annotated "
                 "documents. Or give the training file alone, to have it split at random."
-                if named
+                if has_named_splits
                 else "A corpus needs at least three annotated documents."
             )
             raise InputError(source, None, f"the {split} split is empty", way_out)
