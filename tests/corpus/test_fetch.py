@@ -1,3 +1,5 @@
+"""Fetching a published corpus from the cache, a mirror or a local git repository."""
+
 import json
 import shutil
 
@@ -17,7 +19,7 @@ FILES = {
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """A source whose origin is a local repository that has moved on since the pinned commit."""
+    """Return a project whose corpus is in a local repository with commits after the pinned one."""
     origin, expected = tmp_path / "origin", tmp_path / "expected"
     for name, text in FILES.items():
         write(origin / "v1" / name, text)
@@ -50,7 +52,8 @@ def project(tmp_path, monkeypatch):
     return folder
 
 
-def fetched(project):
+def fetched_splits(project):
+    """Return each fetched file's split by its name, after checking one file's content."""
     manifest = json.loads((project / "data/source/manifest.json").read_text())
     assert (project / "data/source/demo/docs/a.conllu").read_bytes() == FILES[
         "docs/a.conllu"
@@ -63,11 +66,11 @@ def test_git_brings_the_pinned_commit_and_then_the_cache_serves(project, tmp_pat
         "GIT_CONFIG_GLOBAL", str(write(tmp_path / "config", "[core]\nautocrlf = true\n"))
     )
     assert "from the origin" in cli(project, "fetch").stderr
-    assert fetched(project) == {"a.conllu": "train", "b.conllu": "dev", "c.conllu": "test"}
+    assert fetched_splits(project) == {"a.conllu": "train", "b.conllu": "dev", "c.conllu": "test"}
     shutil.rmtree(tmp_path / "origin")
     shutil.rmtree(project / "data")
     assert not cli(project, "fetch").stderr
-    assert len(fetched(project)) == 3
+    assert len(fetched_splits(project)) == 3
 
 
 def test_the_users_hooks_and_hash_do_not_stop_a_fetch(project, awkward_git):
@@ -88,14 +91,14 @@ def test_the_mirror_comes_before_the_origin_and_mends_a_damaged_cache(project, t
     assert "from the mirror" in cli(project, "fetch").stderr
     next((tmp_path / "cache").rglob("a.conllu")).write_text("damaged")
     assert "from the mirror" in cli(project, "fetch").stderr
-    assert len(fetched(project)) == 3
+    assert len(fetched_splits(project)) == 3
 
 
 def test_a_mirror_with_other_content_is_passed_over(project, tmp_path):
     shutil.copytree(tmp_path / "expected", tmp_path / "mirror")
     write(tmp_path / "mirror/demo/docs/a.conllu", "other")
     assert "from the origin" in cli(project, "fetch").stderr
-    assert len(fetched(project)) == 3
+    assert len(fetched_splits(project)) == 3
 
 
 def test_when_no_place_has_it_the_ways_out_are_named_and_nothing_is_left(project, tmp_path):

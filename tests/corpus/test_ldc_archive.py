@@ -1,4 +1,4 @@
-"""A mock of the LDC's archive, with skeletons in a mirror."""
+"""Filling CoNLL-2012 skeletons from a mock of the LDC's OntoNotes archive."""
 
 import shutil
 import tarfile
@@ -30,12 +30,16 @@ FILES = {  # the last two have no mention, and only one of them has a coreferenc
 
 
 def write(path, text):
+    """Write text to a file, creating its folders."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
 
 
 def conll(name, masked, bare):
-    """Each sentence is a part of its own."""
+    """Return a CoNLL-2012 file's text, in which name of two sentences is a part of its own.
+
+    Its words are `[WORD]` if it is `masked`, and it has no mentions if it is `bare`.
+    """
     lines = []
     for part, sentence in enumerate((FIRST, SECOND)):
         lines.append(f"#begin document ({name}); part {part:03}")
@@ -49,6 +53,7 @@ def conll(name, masked, bare):
 
 @pytest.fixture
 def mock(tmp_path, monkeypatch):
+    """Return a folder with the archive, a mirror of skeletons, and the files that they give."""
     monkeypatch.setenv("ENTITYLM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("ENTITYLM_MIRROR", str(tmp_path / "mirror"))
     for number, (name, split) in enumerate(FILES.items()):
@@ -64,20 +69,21 @@ def mock(tmp_path, monkeypatch):
 
 
 def project_on(source):
+    """Return the folder of a new project whose corpus is `source`."""
     folder = source.parent / f"project-{source.name}"
     return tiny_project(folder, {"corpus.source": str(source)})
 
 
 @pytest.mark.parametrize("source", ["LDC2013T19.tar.gz", "ldc", "ldc/ontonotes-release-5.0"])
 def test_the_archive_gives_the_tables_of_its_filled_skeletons(mock, source):
-    projects = [project_on(mock / each) for each in (source, "filled")]
+    projects = [project_on(mock / name) for name in (source, "filled")]
     for project in projects:
         cli(project, "fetch")
         cli(project, "parse")
     for table in ("documents", "tokens", "mentions"):
-        found, wanted = (pd.read_parquet(p / f"data/corpus/{table}.parquet") for p in projects)
-        pd.testing.assert_frame_equal(found, wanted)
-    assert len(found) == 12
+        actual, expected = (pd.read_parquet(p / f"data/corpus/{table}.parquet") for p in projects)
+        pd.testing.assert_frame_equal(actual, expected)
+    assert len(actual) == 12
 
 
 def test_a_tree_without_words_is_still_a_tree():
@@ -86,16 +92,16 @@ def test_a_tree_without_words_is_still_a_tree():
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "told"),
+    ("old", "new", "expected_message"),
     [
         ("VBD saw", "NN saw", "wsj_0001.gold_skel:9: the archive's word for this line has another"),
         ("(VBD saw)", "", "wsj_0001.gold_skel:8: this sentence has 5 word(s), but its tree"),
         ("(TOP (S (NP (PRP She", "(TOP (TOP (S (NP (PRP She", "has no tree for it"),
     ],
 )
-def test_a_tree_that_does_not_fit_is_refused_with_file_and_line(mock, old, new, told):
+def test_a_tree_that_does_not_fit_is_refused_with_file_and_line(mock, old, new, expected_message):
     write(mock / f"ldc/{ANNOTATIONS}/nw/wsj/00/wsj_0001.parse", TREES.replace(old, new))
-    assert told in cli(project_on(mock / "ldc"), "fetch", fails=True).stderr
+    assert expected_message in cli(project_on(mock / "ldc"), "fetch", fails=True).stderr
 
 
 def test_a_broken_archive_is_named(mock):
@@ -103,9 +109,9 @@ def test_a_broken_archive_is_named(mock):
     with tarfile.open(mock / "other.tar", "w") as archive:
         archive.add(mock / "filled", "filled")
     (mock / f"ldc/{ANNOTATIONS}/nw/wsj/23/wsj_2300.parse").unlink()
-    for source, told in (
+    for source, expected_message in (
         ("cut.tgz", "cut short or damaged"),
         ("other.tar", "unpack any other archive"),
         ("ldc", "lacks nw/wsj/23/wsj_2300.parse"),
     ):
-        assert told in cli(project_on(mock / source), "fetch", fails=True).stderr
+        assert expected_message in cli(project_on(mock / source), "fetch", fails=True).stderr

@@ -1,3 +1,5 @@
+"""The parse stage: choosing files, splits, tables and the mention rules."""
+
 import json
 
 import pandas as pd
@@ -18,6 +20,7 @@ FOLDERS = {"train": "train", "dev": "development", "test": "test"}
 
 
 def parse(folder, changes=None, fails=False):
+    """Fetch and parse `folder`/corpus. Return its about.json, or the message if it `fails`."""
     tiny_project(folder, {"corpus.source": "corpus", "vocab.min_count": 1, **(changes or {})})
     cli(folder, "fetch")
     result = cli(folder, "parse", fails=fails)
@@ -25,28 +28,31 @@ def parse(folder, changes=None, fails=False):
 
 
 def table(folder, name):
+    """Return one of the project's parsed tables as a DataFrame."""
     return pd.read_parquet(folder / f"data/corpus/{name}.parquet")
 
 
 def counts(about):
+    """Return the numbers of documents in train, dev and test."""
     return [split["documents"] for split in about["splits"].values()]
 
 
 def write_splits(root, name="{split}.conll", writer=conll2012):
+    """Write a file with one story for each split below `root`."""
     for split in FOLDERS:
         write(root / name.format(split=split), writer(split, story(split)))
 
 
 def write_release(root):
-    """The CoNLL-2012 tree as it unpacks, with three English gold documents a split."""
+    """Write a mock of the unpacked CoNLL-2012 release, with three English gold files a split."""
     for split, folder in FOLDERS.items():
         for number in range(3):
             name, document = f"nw/wsj/00/{split}_{number}", story(f"{split}{number}")
             text = conll2012(name, document if number else ([["No", "one", split]], []))
             base = f"v4/data/{folder}/data/english/annotations/{name}"
             write(root / f"{base}.v4_gold_conll", text)
-            for twin in ("v4_auto_conll", "v4_gold_skel", "v4_auto_skel"):
-                write(root / f"{base}.{twin}", conll2012(name, ([["[WORD]"]], [])))
+            for suffix in ("v4_auto_conll", "v4_gold_skel", "v4_auto_skel"):
+                write(root / f"{base}.{suffix}", conll2012(name, ([["[WORD]"]], [])))
             write(
                 root / f"{base.replace('english', 'chinese')}.v4_gold_conll",
                 conll2012(f"c{name}", document),
@@ -104,12 +110,12 @@ def test_the_ontonotes_test_set_alone_is_not_split_again(tmp_path):
     assert "the train split is empty" in parse(tmp_path, fails=True)
 
 
-def test_twins_in_two_formats_are_read_once(tmp_path):
+def test_duplicates_in_two_formats_are_read_once(tmp_path):
     write_splits(tmp_path / "corpus", "{split}.english.conll")
     write_splits(
         tmp_path / "corpus",
         "{split}.english.jsonlines",
-        lambda *given: jsonlines(*given).replace("cat", "[UNK]"),
+        lambda *arguments: jsonlines(*arguments).replace("cat", "[UNK]"),
     )
     assert counts(parse(tmp_path)) == [1, 1, 1]
 
@@ -147,7 +153,7 @@ def test_without_split_names_the_split_is_seeded_and_said(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "told"),
+    ("name", "content", "expected_message"),
     [
         ("valid.jsonl", jsonlines("train", story("train")), "'train_0' is in two splits"),
         (
@@ -160,11 +166,13 @@ def test_without_split_names_the_split_is_seeded_and_said(tmp_path):
         ("test.conll", conll2012("t", story(0)).replace("(2)", "(2"), "test.conll:11: a mention"),
     ],
 )
-def test_a_faulty_corpus_is_refused_and_the_last_tables_stay(tmp_path, name, content, told):
+def test_a_faulty_corpus_is_refused_and_the_last_tables_stay(
+    tmp_path, name, content, expected_message
+):
     write_splits(tmp_path / "corpus")
     parse(tmp_path)
     write(tmp_path / "corpus" / name, content)
-    assert told in parse(tmp_path, fails=True)
+    assert expected_message in parse(tmp_path, fails=True)
     assert len(table(tmp_path, "documents")) == 3
     assert {path.name for path in (tmp_path / "data").iterdir()} == {"corpora", "corpus", "source"}
 
@@ -193,7 +201,7 @@ def test_editing_a_file_changes_what_fetch_writes(tmp_path):
     for word in ("cat", "dog"):
         write_splits(
             tmp_path / "corpus",
-            writer=lambda *given, word=word: conll2012(*given).replace("cat", word),
+            writer=lambda *arguments, word=word: conll2012(*arguments).replace("cat", word),
         )
         parse(tmp_path)
         manifests.append((tmp_path / "data/source/manifest.json").read_text())
@@ -293,7 +301,9 @@ RULED = [
     ],
 )
 def test_mention_rules_apply_in_order(changes, expected):
-    document = Document("d", 1, ["w"] * 10, [""] * 10, [0, 5], [Mention(*each) for each in RULED])
+    document = Document(
+        "d", 1, ["w"] * 10, [""] * 10, [0, 5], [Mention(*fields) for fields in RULED]
+    )
     settings = {
         "drop_singletons": True,
         "drop_cross_sentence": True,

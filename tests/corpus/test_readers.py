@@ -1,3 +1,5 @@
+"""Reading every corpus format, refusing broken files, and writing corpora back."""
+
 import gzip
 import json
 import re
@@ -48,13 +50,16 @@ each_writer = pytest.mark.parametrize("writer", WRITERS)
 
 
 def read(path):
+    """Return the words, number of sentences and clusters of each document in a corpus."""
     keys = ("tokens", "sentences", "clusters")
     return [
-        {key: each[key] for key in keys} for each in Inspection(path, PARAMS, False).documents()
+        {key: document[key] for key in keys}
+        for document in Inspection(path, PARAMS, False).documents()
     ]
 
 
 def as_read(document):
+    """Return what `read` should give for a test document."""
     sentences, clusters = document
     tokens = [word for sentence in sentences for word in sentence]
     return {
@@ -77,10 +82,10 @@ def test_cases(tmp_path, name):
     else:
         assert "Format: " in (described := cli(tmp_path, "inspect", CASES / name).stdout)
         assert expected.get("inspect_must_not_say", "Traceback") not in described
-        for found, wanted in zip(
+        for actual, wanted in zip(
             json.loads(result.stdout)["documents"], expected["documents"], strict=True
         ):
-            assert {key: found[key] for key in wanted} == wanted
+            assert {key: actual[key] for key in wanted} == wanted
 
 
 @pytest.mark.parametrize(
@@ -100,6 +105,12 @@ def test_a_skeleton_is_refused_with_the_way_to_its_words_unless_allowed(tmp_path
     skeleton = CASES / "refuse_skeleton_words.conll"
     assert "LDC2013T19" in cli(tmp_path, "inspect", skeleton, fails=True).stderr
     assert "[[WORD] [WORD]]1" in cli(tmp_path, "inspect", skeleton, "--allow-masked").stdout
+
+
+def test_a_skeletons_refusal_names_no_flag_in_python():
+    with pytest.raises(InputError, match="allow_masked") as refusal:
+        read(CASES / "refuse_skeleton_words.conll")
+    assert "--" not in refusal.value.way_out
 
 
 VARIANTS = {
@@ -131,6 +142,7 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, monkeypatch, writer, var
 
 @st.composite
 def documents(draw):
+    """Return a random test document, whose words include some that could pass for markup."""
     word = st.sampled_from(TRICKY) | st.text(
         st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=5
     )
@@ -193,8 +205,8 @@ def test_a_mutated_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
     data = (CASES / name).read_bytes()
     data = gzip.compress(data, mtime=0) if zipped and len(edits) == 1 else data
     for place, length, scrap in edits:
-        at = place * len(data) // 1000
-        data = data[:at] + scrap + data[at + length :]
+        start = place * len(data) // 1000
+        data = data[:start] + scrap + data[start + length :]
     path = write(tmp_path_factory.getbasetemp() / "mutated", data)
     with suppress(InputError):
         assert list(Inspection(path, PARAMS, False).description(with_sample=True))
@@ -207,7 +219,7 @@ GOOD_LINE = jsonlines("a", story(0))
 
 
 @pytest.mark.parametrize(
-    ("content", "told"),
+    ("content", "expected_message"),
     [
         (
             GOOD_LINE + jsonlines("b", ([["x"]], [[[0, 1]]])),
@@ -241,15 +253,15 @@ GOOD_LINE = jsonlines("a", story(0))
     ],
     ids=lambda value: value[:30] if isinstance(value, str) and value.startswith("bad") else "",
 )
-def test_bad_input_gets_one_message_with_its_place(tmp_path, content, told):
+def test_bad_input_gets_one_message_with_its_place(tmp_path, content, expected_message):
     write(tmp_path / "bad", content)
     message = cli(tmp_path, "inspect", "bad", fails=True).stderr
-    assert told in message
+    assert expected_message in message
     assert message.count("\n") == 1
 
 
 @pytest.mark.parametrize(
-    ("limit", "filler", "told"),
+    ("limit", "filler", "expected_message"),
     [
         ("MAX_LINE_CHARACTERS", b"x", "line is longer"),
         ("MAX_DOCUMENT_LINES", b"\n", "document is over"),
@@ -257,11 +269,11 @@ def test_bad_input_gets_one_message_with_its_place(tmp_path, content, told):
     ],
 )
 def test_limits_stop_reading_before_the_end_of_a_gzip_file(
-    tmp_path, monkeypatch, limit, filler, told
+    tmp_path, monkeypatch, limit, filler, expected_message
 ):
     monkeypatch.setattr(limits, limit, 1000)
     cut_off = gzip.compress(b"#begin document\n" + filler * 4_000_000)[:-8]  # an error if reached
-    with pytest.raises(InputError, match=told):
+    with pytest.raises(InputError, match=expected_message):
         read(write(tmp_path / "large", cut_off))
 
 
@@ -340,9 +352,9 @@ def test_damage_to_another_tools_file_gets_a_message_or_is_read(tmp_path_factory
     place = data.draw(st.integers(0, len(parts) - 1))
     parts[place] = data.draw(st.sampled_from(["", "(", ")", "null", "99", "[]", "\n"]))
     with suppress(InputError):
-        for each in read(write(tmp_path_factory.getbasetemp() / "damaged", "".join(parts))):
-            spans = [span for cluster in each["clusters"] for span in cluster]
-            assert all(0 <= first <= last < len(each["tokens"]) for first, last in spans)
+        for document in read(write(tmp_path_factory.getbasetemp() / "damaged", "".join(parts))):
+            spans = [span for cluster in document["clusters"] for span in cluster]
+            assert all(0 <= first <= last < len(document["tokens"]) for first, last in spans)
 
 
 @pytest.mark.parametrize("suffix", [".conllu", ".conll", ".jsonl"])
@@ -353,11 +365,11 @@ def test_what_convert_writes_reads_back_the_same(tmp_path_factory, suffix, drawn
     source = write(folder / "in", "".join(jsonlines(f"a {i}", d) for i, d in enumerate(drawn)))
     write_corpus(read_documents(source, PARAMS.mentions), folder / f"out{suffix}")
     expected = list(map(as_read, drawn))
-    for each, (sentences, clusters) in zip(expected, drawn, strict=True):
+    for document, (sentences, clusters) in zip(expected, drawn, strict=True):
         if suffix == ".conllu":  # which cannot hold a mention across sentences, so those are joined
             spans = [span for cluster in clusters for span in cluster]
             ends = accumulate(map(len, sentences))
-            each["sentences"] = sum(not any(a < end <= b for a, b in spans) for end in ends)
+            document["sentences"] = sum(not any(a < end <= b for a, b in spans) for end in ends)
     assert read(folder / f"out{suffix}") == expected
 
 
@@ -395,5 +407,5 @@ def test_lists_and_tables_of_items_are_no_corpus(tmp_path, content):
 def test_every_document_of_a_resolvers_file_is_model_labelled(tmp_path, suffix, origin):
     source = write(tmp_path / "in", jsonlines("a", story(0)) + jsonlines("b", story(1)))
     write_corpus(read_documents(source, PARAMS.mentions), out := tmp_path / f"o{suffix}", origin)
-    found = [each.model_labelled for each in read_documents(out, PARAMS.mentions)]
-    assert found == [bool(origin)] * 2
+    labelled = [document.model_labelled for document in read_documents(out, PARAMS.mentions)]
+    assert labelled == [bool(origin)] * 2

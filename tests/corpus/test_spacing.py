@@ -9,7 +9,9 @@ from pipeline.text.spacing import usual_spacing
 
 
 def joined(words, spaces):
-    return "".join(word + " " * space for word, space in zip(words, spaces, strict=True)).strip()
+    """Return the words as text, with a space after those for which `spaces` is true."""
+    pieces = [f"{word} " if space else word for word, space in zip(words, spaces, strict=True)]
+    return "".join(pieces).strip()
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,7 @@ def test_ordinary_spacing_is_restored(words, text):
 
 
 def read(tmp_path, text):
+    """Read `text` as a corpus file, and return its spaced text and each word's speaker."""
     (tmp_path / "corpus").write_text(text)
     tokens = pipeline.read_corpus(tmp_path / "corpus").tokens
     return joined(tokens["word"], tokens["space_after"]), tokens["speaker"].fillna("").tolist()

@@ -1,3 +1,5 @@
+"""Reading pretrained word vectors from GloVe and word2vec text files."""
+
 import gzip
 
 import pytest
@@ -19,12 +21,12 @@ def test_a_word_takes_its_own_spelling_first_and_else_another_case(tmp_path, con
     (tmp_path / "in").write_bytes(content.encode())
     assert extract_vectors(tmp_path / "in", VOCABULARY, tmp_path / "out") == 3
     ids, vectors = load_vectors(tmp_path / "out")
-    assert [VOCABULARY.tokens[each] for each in ids] == ["the", "café", "null"]
+    assert [VOCABULARY.tokens[token_id] for token_id in ids] == ["the", "café", "null"]
     assert vectors.flatten().tolist() == pytest.approx([1, -0.2, 3, 4, 5, 6])
 
 
 @pytest.mark.parametrize(
-    ("content", "told"),
+    ("content", "expected_message"),
     [
         (b"the 1 2\nnull 1\n", "in:2: this line has 1 numbers, and the file began with 2"),
         (b"the 1 2\nnull 0.1 0.2 0.3\n", "in:2: this line has 3 numbers"),
@@ -38,8 +40,8 @@ def test_a_word_takes_its_own_spelling_first_and_else_another_case(tmp_path, con
         ("the 1 2\n".encode("utf-16"), "UTF-8"),
     ],
 )
-def test_a_bad_file_names_the_line_and_the_cause(tmp_path, content, told):
+def test_a_bad_file_names_the_line_and_the_cause(tmp_path, content, expected_message):
     (tmp_path / "in").write_bytes(content)
-    with pytest.raises(UserError, match=told):
+    with pytest.raises(UserError, match=expected_message):
         extract_vectors(tmp_path / "in", VOCABULARY, tmp_path / "out")
     assert not (tmp_path / "out").exists()
