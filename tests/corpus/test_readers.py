@@ -205,14 +205,20 @@ def test_a_mutated_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
     data = (CASES / name).read_bytes()
     data = gzip.compress(data, mtime=0) if zipped and len(edits) == 1 else data
     for place, length, scrap in edits:
-        start = place * len(data) // 1000
-        data = data[:start] + scrap + data[start + length :]
+        at = place * len(data) // 1000
+        data = data[:at] + scrap + data[at + length :]
     path = write(tmp_path_factory.getbasetemp() / "mutated", data)
     with suppress(InputError):
         assert list(Inspection(path, PARAMS, False).description(with_sample=True))
         for document in read(path):
             spans = [span for cluster in document["clusters"] for span in cluster]
             assert all(0 <= first <= last < len(document["tokens"]) for first, last in spans)
+
+
+@pytest.mark.xfail(raises=IndexError, strict=True, reason="the first row has no fields")
+def test_a_file_that_opens_with_a_form_feed_is_refused_without_a_crash(tmp_path):
+    with pytest.raises(InputError, match="no coreference in a known format"):
+        read(write(tmp_path / "prose", "\x0c\nhello\n"))
 
 
 GOOD_LINE = jsonlines("a", story(0))
