@@ -1,1 +1,4 @@
-"""Who is who in a whole book, and who says what. decide.py tells the order of the steps."""
+"""Who is who in a whole book, and who says what.
+
+story.py defines the terms that all these files use, and decide.py runs the steps in their order.
+"""

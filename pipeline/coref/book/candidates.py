@@ -1,7 +1,8 @@
-"""From a resolver's offers to possible mentions, with their names and pronouns told apart.
+"""Turning a resolver's offers into candidates, with their names and pronouns told apart.
 
-The resolver sees a few thousand words, but the whole text shows which names there are. So names
-that it has cut short or passed over are mended here.
+An offer is what the resolver thinks of one span. The resolver sees a few thousand words at a time,
+but the whole text shows which names there are. So names that it has cut short or passed over are
+mended here. story.py defines the other terms.
 """
 
 from collections import Counter, defaultdict
@@ -26,244 +27,333 @@ from pipeline.text.document import Document
 from pipeline.text.forms import is_content, wording_of
 from pipeline.text.speech import MARKS, Speech
 
-_ARCHAIC = dict.fromkeys(("thou", "thee", "thy", "thine", "thyself", "ye"), "you")
+_ARCHAIC_YOU = {"thou", "thee", "thy", "thine", "thyself", "ye"}
 _GENDER_OF_PERSON = {"he": "he", "she": "she", "we": "they", "they": "they"}
-_TELL_TWO_APART = {"young", "old", "elder", "younger", "other", "first", "second", "late"}
-_JOIN_PHRASES = {"'s", "\u2019s", "'", "\u2019", "and", "or"}
-_LONGEST_NAME = 6  # words
-_AS_A_NOUN = 0.25  # a word is a noun if "a" stands before it this often for each use as a name
-_SLIGHT = 2e-3  # links that are less likely than this change nothing, and cost time
-_SURE = 0.9  # stands for the probability of a mention that the resolver has not judged
-_MOSTLY = 0.5  # of its occurrences, a name is a mention in this share, or else it is not mended
+# These may tell two people of one surname apart, as in "young Hale" and "old Hale".
+_DISTINGUISHING_WORDS = {"young", "old", "elder", "younger", "other", "first", "second", "late"}
+# A phrase with one of these is about more than one person, as "Tom's Ann" and "Tom and Ann" are.
+_JOINING_WORDS = {"'s", "\u2019s", "'", "\u2019", "and", "or"}
+
+_MIN_LINK_PROBABILITY = 2e-3  # Links that are no likelier than this are dropped, to save time.
+# A capitalised word is a noun if "a" or "an" precedes it more often than this, per use as a name.
+_NOUN_USES_PER_NAME_USE = 0.25
+_MAX_NAME_WORDS = 12  # A longer run of capitalised words and their punctuation is not a name.
+# A name is added where it was passed over, if the resolver took this share of its uses for people.
+_MIN_RECOGNISED_SHARE = 0.5
+_P_MENDED_MENTION = 0.9  # This stands for the probability of a name that the resolver has missed.
 
 
 def candidates_of(
-    document: Document, offers: Sequence[Offer], speeches: Sequence[Speech], listed: Collection[str]
+    document: Document,
+    offers: Sequence[Offer],
+    speeches: Sequence[Speech],
+    listed_keys: Collection[str],
 ) -> list[Candidate]:
-    """Return the document's possible mentions in its order, and the longer of two first.
+    """Return the document's possible mentions, by their first word and then the longest first.
 
-    `listed` has the `wording_key` of each name in the user's table.
+    `listed_keys` has the `wording_key` of each name in the user's table.
     """
     words = document.words
-    found = [Candidate(*offer.span, offer.p_mention, offer.type, offer.p_none) for offer in offers]
-    for candidate, offer in zip(found, offers, strict=True):
-        candidate.antecedents = [(found[place], p) for place, p in offer.antecedents if p > _SLIGHT]
-        _describe(candidate, words)
-    # In "an inspector" and "Inspector Gault", the first shows that the second has a title.
+    candidates = [
+        Candidate(*offer.span, offer.p_mention, offer.type, offer.p_none) for offer in offers
+    ]
+    for candidate, offer in zip(candidates, offers, strict=True):
+        candidate.antecedents = [
+            (candidates[index], probability)
+            for index, probability in offer.antecedents
+            if probability > _MIN_LINK_PROBABILITY
+        ]
+        _set_form(candidate, words)
+
+    # Any lower-case noun for a person may be a title: "a ranger" shows that "Ranger Roe" has one.
     titles = {
-        each.head
-        for each in found
-        if each.is_likely and each.type == "person" and words[each.last] == each.head
+        candidate.head
+        for candidate in candidates
+        if candidate.is_likely
+        and candidate.type == "person"
+        and words[candidate.last] == candidate.head
     }
-    for candidate in found:
+    for candidate in candidates:
         if candidate.is_likely and not candidate.person:
-            _name(candidate, words, titles)
-    _unname_capitalised_nouns(found, document)
-    _name_described_people(found, words)
-    found = _with_names(found, list(_mended_names(found, document, titles, listed)))
-    labels = (speech.label for speech in speeches if speech.label)
-    found = _with_names(found, [_label(*span, words) for span in labels])
-    return _without(found, _parts_of_names(found))
+            _set_name(candidate, words, titles)
+    _unname_capitalised_nouns(candidates, document)
+    _name_described_people(candidates, words)
+
+    mended = list(_mended_names(candidates, document, titles, listed_keys))
+    candidates = _with_names_added(candidates, mended)
+    labels = [_label_candidate(*speech.label, words) for speech in speeches if speech.label]
+    candidates = _with_names_added(candidates, labels)
+    return _without_replaced(candidates, _names_inside_names(candidates))
 
 
-def _describe(candidate: Candidate, words: Sequence[str]) -> None:
-    own = words[candidate.first : candidate.last + 1]
-    wording = wording_of(own)
+# What a candidate's own words show
+
+
+def _set_form(candidate: Candidate, words: Sequence[str]) -> None:
+    """Set the `person`, `head`, `gender` and `is_indefinite` of `candidate` from its words."""
+    phrase = words[candidate.first : candidate.last + 1]
+    wording = wording_of(phrase)
     if wording.pronoun:
         candidate.person = wording.pronoun.person
         candidate.gender = _GENDER_OF_PERSON.get(candidate.person, "")
-    elif len(own) == 1 and own[0].lower() in _ARCHAIC:
+    elif len(phrase) == 1 and phrase[0].lower() in _ARCHAIC_YOU:
         candidate.person = "you"
     else:
-        candidate.head = folded(own[wording.head])
+        candidate.head = folded(phrase[wording.head])
         if candidate.type == "person":
             candidate.gender = GENDER_OF_NOUN.get(candidate.head, "")
         candidate.is_indefinite = wording.opening in ("indefinite", "quantified")
 
 
-def _name(candidate: Candidate, words: Sequence[str], titles: Collection[str]) -> None:
-    own = words[candidate.first : candidate.last + 1]
-    candidate.name = name_in(own, titles)
-    if not candidate.name and candidate.type == "person":
-        # As in "Josiah Bounderby of Coketown" and "Ann, who was late"
-        wording = wording_of(own)
-        name = name_in(own[: wording.head + 1], titles)
-        if name and name.words:
-            candidate.name, candidate.after_name = name, len(own) - wording.head - 1
+def _set_name(candidate: Candidate, words: Sequence[str], titles: Collection[str]) -> None:
+    """Set the name of `candidate` if it is one, or if it is a person and opens with one."""
+    phrase = words[candidate.first : candidate.last + 1]
+    candidate.name = name_in(phrase, titles)
+    if candidate.name or candidate.type != "person":
+        return
+    # In "Tom Hale of Leeds" and "Ann, who was late", the name ends at the head.
+    up_to_head = phrase[: wording_of(phrase).head + 1]
+    name = name_in(up_to_head, titles)
+    if name and name.words:
+        candidate.name = name
+        candidate.words_after_name = len(phrase) - len(up_to_head)
 
 
 def name_in(words: Sequence[str], titles: Collection[str] = ()) -> Name | None:
-    """Return the name that `words` are, where "the Hatter" and "the Colonel" count as names."""
-    own = words[1:] if words[0].lower() == "the" and words[1:] else words
-    if len(own) == 1 and own[0].istitle() and title_of(own[0]) in OFFICES:
-        return Name(title_of(own[0]), ())
-    is_a_noun = len(own) == 1 and (
-        folded(own[0]) in CALLING_NOUNS or (own[0].isupper() and folded(own[0]) in GENDER_OF_NOUN)
-    )
-    return None if is_a_noun else name_of(own, titles)
+    """Return `words` as a name, or None if they are not one.
+
+    "The Hatter" and "the Colonel" count as names, but "Sir" and "WOMAN" do not. `titles` are
+    lower-case words that count as titles, besides the usual ones.
+    """
+    if len(words) > 1 and words[0].lower() == "the":
+        words = words[1:]
+    if len(words) == 1:
+        word = words[0]
+        if word.istitle() and title_of(word) in OFFICES:
+            return Name(title_of(word), ())
+        if folded(word) in CALLING_NOUNS or (word.isupper() and folded(word) in GENDER_OF_NOUN):
+            return None
+    return name_of(words, titles)
+
+
+# What the rest of the text shows about a candidate's name
 
 
 def _unname_capitalised_nouns(candidates: Sequence[Candidate], document: Document) -> None:
-    """Take neither "the American" for a name, nor a "People" that only ever opens a sentence."""
-    words, starts = document.words, set(document.sentence_starts)
+    """Take the name away from candidates that are only capitalised nouns.
+
+    "The American" is a noun if the text often says "an American". "People" is one if it has its
+    capital only at the start of a sentence, and "people" also occurs.
+    """
+    words, sentence_starts = document.words, set(document.sentence_starts)
     inside_sentences = {
         word
-        for place, word in enumerate(words)
-        if place not in starts and words[place - 1] not in MARKS
+        for position, word in enumerate(words)
+        if position not in sentence_starts and words[position - 1] not in MARKS
     }
-    as_names = Counter(each.name for each in candidates)
-    as_nouns = Counter(
+    name_uses = Counter(candidate.name for candidate in candidates)
+    noun_uses = Counter(
         folded(word) for before, word in pairwise(words) if before in ("a", "an") and word.istitle()
     )
-    for each in candidates:
-        word = words[each.first]
-        is_one_word = each.name == Name("", (each.head,)) and each.type == "person"
-        if is_one_word and as_nouns[each.head] > _AS_A_NOUN * as_names[each.name]:
-            each.name = None
-        if each.name and each.first == each.last and word not in inside_sentences:
-            each.name = None if word.lower() in inside_sentences and word.istitle() else each.name
+    for candidate in candidates:
+        is_a_noun = (
+            candidate.name == Name("", (candidate.head,))
+            and candidate.type == "person"
+            and noun_uses[candidate.head] > _NOUN_USES_PER_NAME_USE * name_uses[candidate.name]
+        )
+        word = words[candidate.first]
+        only_opens_sentences = (
+            candidate.first == candidate.last
+            and word.istitle()
+            and word not in inside_sentences
+            and word.lower() in inside_sentences
+        )
+        if is_a_noun or only_opens_sentences:
+            candidate.name = None
 
 
 def _name_described_people(candidates: Sequence[Candidate], words: Sequence[str]) -> None:
     """Give "the unhappy Mr. Hale" and "my friend Ann" the names that the text also uses alone."""
-    known = {each.name for each in candidates if each.name and each.type == "person"}
+    people_names = {
+        candidate.name for candidate in candidates if candidate.name and candidate.type == "person"
+    }
     for candidate in candidates:
-        if candidate.name or not candidate.head or not candidate.is_likely:
+        is_a_description = candidate.head and not candidate.name
+        if not (is_a_description and candidate.is_likely and candidate.type == "person"):
             continue
-        own = words[candidate.first : candidate.last + 1]
-        core = own[: wording_of(own).head + 1]
-        lower = [word.lower() for word in core]
-        if candidate.type != "person" or _JOIN_PHRASES & set(lower) or lower[0] in ("a", "an"):
+        phrase = words[candidate.first : candidate.last + 1]
+        up_to_head = phrase[: wording_of(phrase).head + 1]
+        lower = [word.lower() for word in up_to_head]
+        if _JOINING_WORDS & set(lower) or lower[0] in ("a", "an"):
             continue
-        for start in range(1, len(core)):
-            if (name := name_of(core[start:])) in known:
-                is_one_of_several = _TELL_TWO_APART & set(lower) and _is_a_family(name, known)
-                is_whole = start == 1 or not core[start - 1].istitle()
-                candidate.name = name if is_whole and not is_one_of_several else None
-                break
+        # The longest ending that is a name decides.
+        for start in range(1, len(up_to_head)):
+            name = name_of(up_to_head[start:])
+            if name is None or name not in people_names:
+                continue
+            is_distinguished = not _DISTINGUISHING_WORDS.isdisjoint(lower)
+            is_one_of_several = is_distinguished and _is_shared_surname(name, people_names)
+            # In "my friend Eve Hale", "Hale" is only a part of the name.
+            is_whole = start == 1 or not up_to_head[start - 1].istitle()
+            if is_whole and not is_one_of_several:
+                candidate.name = name
+            break
 
 
-def _is_a_family(name: Name | None, known: Collection[Name | None]) -> bool:
-    """Return whether `name` is a surname that comes with more than one first name."""
-    if name is None or len(name.words) != 1:
+def _is_shared_surname(name: Name, all_names: Collection[Name]) -> bool:
+    """Return whether `name` is a surname that `all_names` have with several first names."""
+    if len(name.words) != 1:
         return False
-    full = (each for each in known if each and each.words[1:] and each.words[-1] == name.words[0])
-    return len({each.words[0] for each in full}) > 1
+    first_names = {
+        other.words[0]
+        for other in all_names
+        if len(other.words) > 1 and other.words[-1] == name.words[0]
+    }
+    return len(first_names) > 1
 
 
-def _runs_of_capitals(document: Document) -> Iterator[tuple[int, int]]:
-    """Yield the first and last word of each stretch that looks like a name."""
-    words, starts = document.words, set(document.sentence_starts)
-    breaks = {place for place, count in (document.line_breaks or {}).items() if count > 1}
-
-    def is_part(place: int) -> bool:
-        if place >= len(words) or not words[place][0].isupper():
-            return False
-        return is_content(words[place]) or (len(words[place]) == 2 and words[place][1] == ".")
-
-    def step_from(last: int) -> int:
-        """Return by how many words the name that has reached `last` goes on, or 0 if it ends."""
-        after = last + 1
-        if after >= len(words) or after in breaks:
-            return 0
-        if words[after] in MARKS:  # as around the nickname in 'Robert "Bobby" Tate'
-            is_closed = is_part(after + 1) and is_part(after + 3) and words[after + 2] in MARKS
-            return 4 if is_closed else 0
-        if words[after] == ",":
-            return 2 if is_part(after + 1) and is_suffix(words[after + 1]) else 0
-        if words[after] in PARTICLES:
-            return 2 if is_part(after + 1) else 0
-        return 1 if is_part(after) and (after not in starts or title_of(words[last])) else 0
-
-    first = 0
-    while first < len(words):
-        last = first
-        if is_part(first):
-            while step := step_from(last):
-                last += step
-            yield first, last
-        first = last + 1
+# Names that the resolver has missed
 
 
 def _mended_names(
     candidates: Sequence[Candidate],
     document: Document,
     titles: Collection[str],
-    listed: Collection[str],
+    listed_keys: Collection[str],
 ) -> Iterator[Candidate]:
-    """Yield the names that the resolver has passed over, or of which it has only a part."""
+    """Yield a new candidate for each name that the resolver has passed over or cut short."""
     words = document.words
-    ending_at, names_at = defaultdict(list), defaultdict(set)
-    types = defaultdict[Name, Counter[str]](Counter)
+    mentions_ending_at = defaultdict[int, list[Candidate]](list)
+    names_covering = defaultdict[int, set[Name]](set)
+    uses_as_person = Counter[Name]()
     for candidate in candidates:
         if candidate.is_likely:
-            ending_at[candidate.last].append(candidate)
+            mentions_ending_at[candidate.last].append(candidate)
         if candidate.name:
-            types[candidate.name][candidate.type] += 1
-            for place in range(candidate.first, candidate.last + 1):
-                names_at[place].add(candidate.name)
-    if listed:  # only a name that the resolver has found nowhere needs the user's word
-        listed = set(listed) - {
-            wording_key(words[each.first : each.last + 1]) for each in candidates if each.is_likely
+            if candidate.type == "person":
+                uses_as_person[candidate.name] += 1
+            for position in range(candidate.first, candidate.last + 1):
+                names_covering[position].add(candidate.name)
+    if listed_keys:
+        # The user's table is needed only for a name that the resolver has found nowhere.
+        listed_keys = set(listed_keys) - {
+            wording_key(words[candidate.first : candidate.last + 1])
+            for candidate in candidates
+            if candidate.is_likely
         }
-    runs = [(a, b) for a, b in _runs_of_capitals(document) if b - a < 2 * _LONGEST_NAME]
+    surnames = {name.words[-1] for name in uses_as_person if name.words}
+
+    runs = [
+        (first, last)
+        for first, last in _runs_of_capitals(document)
+        if last - first < _MAX_NAME_WORDS
+    ]
     names = [name_of(words[first : last + 1], titles) for first, last in runs]
     occurrences = Counter(names)
-    surnames = {name.words[-1] for name, own in types.items() if name.words and own["person"]}
     for (first, last), name in zip(runs, names, strict=True):
-        if not name or name in names_at[last]:
+        if not name or name in names_covering[last]:
             continue
-        own = words[first : last + 1]
-        is_extended = name.suffix or split_off_nickname(own)[1]
-        if is_extended and any(ending_at[place] for place in range(first, last + 1)):
-            yield Candidate(first, last, _SURE, "person", head=name.words[-1], name=name)
-        elif any(each.first < first for each in ending_at[last]):
-            continue  # it ends a longer mention, as in "young Hale"
-        elif (
-            types[name]["person"] >= _MOSTLY * occurrences[name]
-            or wording_key(own) in listed
-            or (title_of(own[0]) in ("mr", "mrs", "miss") and name.words[-1] in surnames)
-        ):
-            yield Candidate(first, last, _SURE, "person", head=name.words[-1], name=name)
+        phrase = words[first : last + 1]
+        _, nickname = split_off_nickname(phrase)
+        # The resolver may have only "Al Roe" of "Al Roe, Jr.", or only "Al" of 'Al "Red" Roe'.
+        is_cut_short = bool(name.suffix or nickname) and any(
+            mentions_ending_at[position] for position in range(first, last + 1)
+        )
+        # "Hale" was not passed over in "young Hale", where it ends a longer mention.
+        ends_a_mention = any(mention.first < first for mention in mentions_ending_at[last])
+        is_passed_over = not ends_a_mention and (
+            uses_as_person[name] >= _MIN_RECOGNISED_SHARE * occurrences[name]
+            or wording_key(phrase) in listed_keys
+            or (title_of(phrase[0]) in ("mr", "mrs", "miss") and name.words[-1] in surnames)
+        )
+        if is_cut_short or is_passed_over:
+            yield Candidate(
+                first, last, _P_MENDED_MENTION, "person", head=name.words[-1], name=name
+            )
 
 
-def _label(first: int, last: int, words: Sequence[str]) -> Candidate:
-    own = [word.title() for word in words[first : last + 1] if word != "."]
-    name = name_in(own) or Name("", tuple(map(folded, own)))
-    return Candidate(first, last, 1.0, "person", head=folded(own[-1]), name=name)
+def _runs_of_capitals(document: Document) -> Iterator[tuple[int, int]]:
+    """Yield the first and last position of each run of capitalised words that may be a name."""
+    words, sentence_starts = document.words, set(document.sentence_starts)
+    line_breaks = document.line_breaks or {}
+    after_blank_lines = {position for position, count in line_breaks.items() if count > 1}
+
+    def is_name_part(position: int) -> bool:
+        """Return whether the word there is a capitalised content word, or an initial."""
+        if position >= len(words) or not words[position][0].isupper():
+            return False
+        word = words[position]
+        return is_content(word) or (len(word) == 2 and word[1] == ".")
+
+    def words_to_add(last: int) -> int:
+        """Return by how many words the name that has reached `last` goes on, or 0 if it ends."""
+        after = last + 1
+        if after >= len(words) or after in after_blank_lines:
+            return 0
+        if words[after] in MARKS:  # as around the nickname in 'Robert "Bobby" Tate'
+            has_both_words = is_name_part(after + 1) and is_name_part(after + 3)
+            return 4 if has_both_words and words[after + 2] in MARKS else 0
+        if words[after] == ",":  # as in "Al Roe, Jr."
+            return 2 if is_name_part(after + 1) and is_suffix(words[after + 1]) else 0
+        if words[after] in PARTICLES:  # as in "Anna van Dam"
+            return 2 if is_name_part(after + 1) else 0
+        # Only a title, such as "Mr.", carries a name over what seems to be a sentence's end.
+        may_go_on = after not in sentence_starts or title_of(words[last])
+        return 1 if is_name_part(after) and may_go_on else 0
+
+    first = 0
+    while first < len(words):
+        last = first
+        if is_name_part(first):
+            while step := words_to_add(last):
+                last += step
+            yield first, last
+        first = last + 1
 
 
-def _with_names(candidates: Sequence[Candidate], added: Sequence[Candidate]) -> list[Candidate]:
-    """Return `candidates` with the names `added`, in place of those that cross or lie in them."""
-    covering = {place: each for each in added for place in range(each.first, each.last + 1)}
-    replaced: dict[Candidate, Candidate] = {}
+def _label_candidate(first: int, last: int, words: Sequence[str]) -> Candidate:
+    """Return a named candidate for a script's label or a letter's signature, whatever its words."""
+    phrase = [word.title() for word in words[first : last + 1] if word != "."]
+    name = name_in(phrase) or Name("", tuple(map(folded, phrase)))
+    return Candidate(first, last, 1.0, "person", head=folded(phrase[-1]), name=name)
+
+
+# Replacing candidates
+
+
+def _with_names_added(
+    candidates: Sequence[Candidate], added: Sequence[Candidate]
+) -> list[Candidate]:
+    """Return `candidates` and the names `added` in order, without those that the names replace.
+
+    A name replaces any candidate that crosses it, lies inside it, or is a name with the same first
+    word. It takes over the links of the first of them that has any.
+    """
+    added_at = {position: name for name in added for position in range(name.first, name.last + 1)}
+    replacements: dict[Candidate, Candidate] = {}
     for candidate in candidates:
-        for name in filter(None, map(covering.get, (candidate.first, candidate.last))):
-            is_around = candidate.first <= name.first and name.last <= candidate.last
+        for end in (candidate.first, candidate.last):
+            name = added_at.get(end)
+            if name is None:
+                continue
+            contains_the_name = candidate.first <= name.first and name.last <= candidate.last
             is_the_same = candidate.first == name.first and (
                 candidate.last == name.last or candidate.name
             )
-            if not is_around or is_the_same:
-                replaced[candidate] = name
-                name.antecedents = name.antecedents or candidate.antecedents
-    both = sorted([*candidates, *added], key=lambda each: (each.first, -each.last))
-    return _without(both, replaced)
+            if not contains_the_name or is_the_same:
+                replacements[candidate] = name
+                if not name.antecedents:
+                    name.antecedents = candidate.antecedents
+    merged = sorted([*candidates, *added], key=lambda mention: (mention.first, -mention.last))
+    return _without_replaced(merged, replacements)
 
 
-def _without(
-    candidates: Sequence[Candidate], replaced: dict[Candidate, Candidate]
-) -> list[Candidate]:
-    """Return the candidates that are not `replaced`, with their links moved to the replacements."""
-    kept = [each for each in candidates if each not in replaced]
-    for candidate in kept if replaced else ():
-        moved = ((replaced.get(other, other), p) for other, p in candidate.antecedents)
-        candidate.antecedents = [(other, p) for other, p in moved if other is not candidate]
-    return kept
+def _names_inside_names(candidates: Sequence[Candidate]) -> dict[Candidate, Candidate]:
+    """Return a map from each name that is a part of a longer one to that longer one.
 
-
-def _parts_of_names(candidates: Sequence[Candidate]) -> dict[Candidate, Candidate]:
-    """Return each name that lies inside the same person's longer one, with that longer one."""
-    parts: dict[Candidate, Candidate] = {}
+    An example is the "Ann" inside "Ann Hale". Both must have the same type.
+    """
+    outer_of: dict[Candidate, Candidate] = {}
     outer: Candidate | None = None
     for candidate in candidates:
         if not candidate.name:
@@ -271,5 +361,22 @@ def _parts_of_names(candidates: Sequence[Candidate]) -> dict[Candidate, Candidat
         if not (outer and outer.name and candidate.last <= outer.last):
             outer = candidate
         elif set(candidate.name.words) <= set(outer.name.words) and candidate.type == outer.type:
-            parts[candidate] = outer
-    return parts
+            outer_of[candidate] = outer
+    return outer_of
+
+
+def _without_replaced(
+    candidates: Sequence[Candidate], replacements: dict[Candidate, Candidate]
+) -> list[Candidate]:
+    """Return the candidates that have no replacement, with their links moved to replacements."""
+    if not replacements:
+        return list(candidates)
+    kept = [candidate for candidate in candidates if candidate not in replacements]
+    for candidate in kept:
+        moved_links = []
+        for antecedent, probability in candidate.antecedents:
+            target = replacements.get(antecedent, antecedent)
+            if target is not candidate:
+                moved_links.append((target, probability))
+        candidate.antecedents = moved_links
+    return kept

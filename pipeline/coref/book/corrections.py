@@ -1,4 +1,12 @@
-"""A user's corrections to the cast, from a table with a row for each character."""
+"""A user's corrections to the cast, from a table of names with a row for each character.
+
+The table is either written from scratch, or is an edited copy of the table of entities that
+`annotate` made. A row of such a copy still has the positions of its entity's first and last word,
+which show what it stood for before the user edited it.
+
+A wording is the words of a name or a description. Wordings are compared by their keys, which
+`wording_key` makes. story.py defines the other terms.
+"""
 
 import re
 from collections import defaultdict
@@ -12,146 +20,219 @@ from pipeline.coref.book.story import Candidate, Entity, Story
 from pipeline.coref.names import Name, without_endearments
 from pipeline.text.spacing import as_typed
 
-NARRATOR = "narrator"
-_COMPLETE = 0.8  # a table that lists this share of a story's names is taken to list them all
+NARRATOR = "narrator"  # what tables call whoever tells the story as "I"
+_COMPLETE_SHARE = 0.8  # A table with this share of a story's names is taken to list them all.
 
 
 class NameRow(NamedTuple):
-    """A row of the user's table."""
+    """A row of the user's table of names."""
 
     name: str
     other_names: tuple[str, ...]
-    first: int | None = None  # the words between which `--entities` said that it is mentioned
+    # The first and last position of its entity's mentions, or None in a row that the user added
+    first: int | None = None
     last: int | None = None
 
     def wording_keys(self) -> list[str]:
         """Return the `wording_key` of its name, and then those of its other names."""
-        return [wording_key(each.split()) for each in (self.name, *self.other_names)]
+        return [wording_key(name.split()) for name in (self.name, *self.other_names)]
 
 
 @dataclass(eq=False)
 class Correction:
-    """What the rows with one `name` say of a story."""
+    """What all the rows with one `name` say about a character of a story."""
 
-    label: str
-    names: set[Name] = field(default_factory=set)
-    spans: set[tuple[int, int]] = field(default_factory=set)  # of its mentions that are no names
-    is_closed: bool = False  # whether no other name may join it
+    label: str  # that `name`
+    names: set[Name] = field(default_factory=set)  # the names in the story that are the character's
+    # The first and last position of each of the character's mentions that is not a name
+    spans: set[tuple[int, int]] = field(default_factory=set)
+    is_closed: bool = False  # whether no other name may join the character
 
 
 def wording_key(words: Iterable[str]) -> str:
-    """Return what is left of a wording without case, blanks, punctuation and a possessive "'s"."""
-    written = as_typed(" ".join(without_endearments(list(words))))
-    return "".join(filter(str.isalnum, re.sub(r" ?'s$", "", written))).casefold()
+    """Return the letters and digits of `words` in lower case, by which wordings are compared.
+
+    Endearments and a possessive "'s" are dropped, so "poor Mr. Hale's" gives "mrhale".
+    """
+    text = as_typed(" ".join(without_endearments(list(words))))
+    without_possessive = re.sub(r" ?'s$", "", text)
+    return "".join(filter(str.isalnum, without_possessive)).casefold()
+
+
+# Reading the table against the uncorrected story
 
 
 def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
-    """Return what `rows` change in `story`, which has been decided without them."""
-    table = _CorrectionMatcher(story, [row for row in rows if _reaches_into(row, story)])
-    found: dict[str, Correction] = {}
-    for row in table.rows:
-        if mentions := table.claimed_by(row):
-            correction = found.setdefault(row.name, Correction(row.name, is_closed=True))
-            correction.names |= {each.name for each in mentions if each.name}
-            correction.spans |= {(each.first, each.last) for each in mentions if not each.name}
-            correction.is_closed &= table.has_all_names_of(row)
-    return list(found.values())
+    """Return a correction for each character to whom `rows` give some mentions of `story`.
+
+    `story` must have been decided without the table. Raise UserError if two rows claim one name.
+    """
+    rows = [row for row in rows if _applies_to(row, story)]
+    matcher = _CorrectionMatcher(story, rows)
+    corrections: dict[str, Correction] = {}
+    for row in rows:
+        mentions = matcher.mentions_claimed_by(row)
+        if not mentions:
+            continue
+        correction = corrections.setdefault(row.name, Correction(row.name, is_closed=True))
+        for mention in mentions:
+            if mention.name:
+                correction.names.add(mention.name)
+            else:
+                correction.spans.add((mention.first, mention.last))
+        if not matcher.lists_all_names(row):
+            correction.is_closed = False
+    return list(corrections.values())
 
 
-class _CorrectionMatcher:
-    """The user's rows beside the mentions of an uncorrected story. Wordings are held as keys."""
-
-    def __init__(self, story: Story, rows: Sequence[NameRow]) -> None:
-        self._story, self.rows = story, rows
-        self._worded = defaultdict[str, list[Candidate]](list)
-        members = defaultdict[Entity, list[Candidate]](list)
-        for each in story.candidates:
-            if each.entity and (each.is_likely or each.entity is not each.own):
-                members[each.entity].append(each)
-                if each.basis == "narrator":
-                    self._worded[NARRATOR].append(each)
-                elif not each.person:
-                    self._worded[wording_key(story.wording(each))].append(each)
-        self._entity_at: dict[tuple[int | None, int | None], list[Candidate]] = {
-            (own[0].first, max(each.last for each in own)): own for own in members.values()
-        }
-        self._owners = defaultdict[str, set[str]](set)
-        for row in rows:
-            for key in row.wording_keys():
-                self._owners[key].add(row.name)
-        self._listed = {x.name for key in self._owners for x in self._worded.get(key, ()) if x.name}
-        everyone = {each.name for each in story.candidates if each.name}
-        self._is_complete = len(self._listed) >= _COMPLETE * len(everyone)
-        self._has_places = any(row.first is not None for row in rows)
-
-    def claimed_by(self, row: NameRow) -> list[Candidate]:
-        """Return the mentions that `row` says are its character's."""
-        label, *others = row.wording_keys()
-        before = self._entity_at.get((row.first, row.last), [])  # what --entities wrote it for
-        had = {wording_key(self._story.wording(each)) for each in before}
-        self._refuse_a_name_of_two(row, had)
-        is_a_name = label == NARRATOR or any(each.name for each in self._worded.get(label, ()))
-        if not is_a_name and had >= {label, *others}:
-            return []  # it is unedited, and two rows that are called "he" are not one person
-        # A row that --entities called "the house" does not claim every house, but a new row does.
-        is_new = row.first is None and (self._has_places or not self._is_complete)
-        descriptions = {NARRATOR, label, *others} if is_new else {NARRATOR, *set(others) - had}
-        mentions = [
-            each
-            for key in (label, *others)
-            if len(self._owners[key]) == 1 or key in had
-            for each in self._worded.get(key, ())
-            if each.name or key in descriptions
-        ]
-        if label in {NARRATOR, *had}:
-            return mentions
-        # The user has typed over the name, so the row also stands for what it was written for.
-        if any(each.name for each in before):
-            before = [each for each in before if each.name and each.name not in self._listed]
-        return mentions + before
-
-    def _refuse_a_name_of_two(self, row: NameRow, had: set[str]) -> None:
-        """Raise UserError if the user has put a name into `row`, and left it in another too."""
-        for wording, key in zip((row.name, *row.other_names), row.wording_keys(), strict=True):
-            others, mentions = self._owners[key] - {row.name}, self._worded.get(key, [])
-            is_a_name = mentions and all(each.name for each in mentions)
-            if others and is_a_name and not any(key in each for each in had):
-                one, other = sorted((row.name, min(others)))
-                raise UserError(
-                    f"The table of names gives {quoted(wording)} to both {quoted(one)} and "
-                    f"{quoted(other)}. Take it out of one of those rows."
-                )
-
-    def has_all_names_of(self, row: NameRow) -> bool:
-        """Return whether a name that `row` does not list is surely not its character's."""
-        label, *others = row.wording_keys()
-        # Without the row's places, nothing says what a renamed character was called before.
-        is_renamed = label not in self._worded or label in others
-        return self._is_complete and ((row.first, row.last) in self._entity_at or not is_renamed)
-
-
-def _reaches_into(row: NameRow, story: Story) -> bool:
+def _applies_to(row: NameRow, story: Story) -> bool:
+    """Return whether the positions of `row` overlap `story`. A row without any applies to all."""
     if row.first is None or row.last is None:
         return True
     return row.first < story.stop and row.last >= story.start
 
 
+class _CorrectionMatcher:
+    """Matches the user's rows to the mentions of a story that was decided without them."""
+
+    def __init__(self, story: Story, rows: Sequence[NameRow]) -> None:
+        """Index the story's mentions by wording and by entity, and the rows by wording."""
+        self._story = story
+        self._mentions_by_key = defaultdict[str, list[Candidate]](list)
+        mentions_by_entity = defaultdict[Entity, list[Candidate]](list)
+        for candidate in story.candidates:
+            # An unlikely candidate counts only if it has joined the entity of another.
+            has_joined_another = candidate.entity is not candidate.new_entity
+            if not (candidate.entity and (candidate.is_likely or has_joined_another)):
+                continue
+            mentions_by_entity[candidate.entity].append(candidate)
+            if candidate.basis == "narrator":
+                self._mentions_by_key[NARRATOR].append(candidate)
+            elif not candidate.person:
+                self._mentions_by_key[wording_key(story.wording(candidate))].append(candidate)
+        # Each entity's mentions, by the first and last position that its row would have
+        self._mentions_by_extent: dict[tuple[int | None, int | None], list[Candidate]] = {
+            (mentions[0].first, max(mention.last for mention in mentions)): mentions
+            for mentions in mentions_by_entity.values()
+        }
+
+        self._row_names_by_key = defaultdict[str, set[str]](set)
+        for row in rows:
+            for key in row.wording_keys():
+                self._row_names_by_key[key].add(row.name)
+        self._listed_names = {
+            mention.name
+            for key in self._row_names_by_key
+            for mention in self._mentions_worded(key)
+            if mention.name
+        }
+        all_names = {candidate.name for candidate in story.candidates if candidate.name}
+        self._is_complete = len(self._listed_names) >= _COMPLETE_SHARE * len(all_names)
+        self._has_positions = any(row.first is not None for row in rows)
+
+    def mentions_claimed_by(self, row: NameRow) -> list[Candidate]:
+        """Return the mentions that `row` gives to its character."""
+        name_key, *other_keys = row.wording_keys()
+        # These are the mentions of the entity for which the row was first written, if it was.
+        former_mentions = self._mentions_by_extent.get((row.first, row.last), [])
+        former_keys = {wording_key(self._story.wording(mention)) for mention in former_mentions}
+        self._refuse_a_name_in_two_rows(row, former_keys)
+        is_a_name = name_key == NARRATOR or any(
+            mention.name for mention in self._mentions_worded(name_key)
+        )
+        if not is_a_name and former_keys >= {name_key, *other_keys}:
+            return []  # The row is unedited, and two rows that are called "he" are not one person.
+
+        # A row that `annotate` called "the house" does not claim every house. So a description is
+        # claimed only where the user has typed it.
+        is_new_row = row.first is None and (self._has_positions or not self._is_complete)
+        if is_new_row:
+            description_keys = {NARRATOR, name_key, *other_keys}
+        else:
+            description_keys = {NARRATOR, *(set(other_keys) - former_keys)}
+        mentions = [
+            mention
+            for key in (name_key, *other_keys)
+            if len(self._row_names_by_key[key]) == 1 or key in former_keys
+            for mention in self._mentions_worded(key)
+            if mention.name or key in description_keys
+        ]
+        if name_key == NARRATOR or name_key in former_keys:
+            return mentions
+
+        # The user has typed over the name, so the row also claims the entity that it stood for. If
+        # that had names, it claims those of them that no row lists.
+        if any(mention.name for mention in former_mentions):
+            former_mentions = [
+                mention
+                for mention in former_mentions
+                if mention.name and mention.name not in self._listed_names
+            ]
+        return mentions + former_mentions
+
+    def lists_all_names(self, row: NameRow) -> bool:
+        """Return whether a name that `row` does not claim is surely not its character's."""
+        name_key, *other_keys = row.wording_keys()
+        is_renamed = name_key not in self._mentions_by_key or name_key in other_keys
+        # Without the row's positions, nothing says what a renamed character was called before.
+        has_former_entity = (row.first, row.last) in self._mentions_by_extent
+        return self._is_complete and (has_former_entity or not is_renamed)
+
+    def _mentions_worded(self, key: str) -> list[Candidate]:
+        """Return the mentions whose wording has this key. `NARRATOR` gives the narrator's "I"."""
+        return self._mentions_by_key.get(key, [])
+
+    def _refuse_a_name_in_two_rows(self, row: NameRow, former_keys: set[str]) -> None:
+        """Raise UserError if the user has put a name into `row`, and left it in another too."""
+        for wording, key in zip((row.name, *row.other_names), row.wording_keys(), strict=True):
+            other_rows = self._row_names_by_key[key] - {row.name}
+            mentions = self._mentions_worded(key)
+            is_a_name = bool(mentions) and all(mention.name for mention in mentions)
+            was_in_this_row = any(key in former_key for former_key in former_keys)
+            if other_rows and is_a_name and not was_in_this_row:
+                one, other = sorted((row.name, min(other_rows)))
+                raise UserError(
+                    f"The table of names gives {quoted(wording)} to both {quoted(one)} and "
+                    f"{quoted(other)}. Take it out of one of those rows."
+                )
+
+
+# Applying the corrections while the story is decided again
+
+
 def correct_bearers(bearers: dict[Name, Bearer], corrections: Sequence[Correction]) -> None:
-    """Join the names of each character, and mark their bearer so that it joins no other's."""
+    """Join the names of each corrected character into one bearer, and give that its label.
+
+    Two bearers that both have labels are never joined afterwards.
+    """
     for correction in corrections:
-        own = [bearer for name, bearer in bearers.items() if name in correction.names]
-        own = [bearer for bearer in own if bearer.label is None]
-        for other in own[1:]:
-            join(bearers, own[0], other)
-        if own:
-            own[0].label, own[0].is_closed = correction.label, correction.is_closed
+        unlabelled = [
+            bearer
+            for name, bearer in bearers.items()
+            if name in correction.names and bearer.label is None
+        ]
+        if not unlabelled:
+            continue
+        kept, *others = unlabelled
+        for other in others:
+            join(bearers, kept, other)
+        kept.label, kept.is_closed = correction.label, correction.is_closed
 
 
 def correct_descriptions(story: Story, corrections: Sequence[Correction]) -> None:
-    """Give each character the mentions that are no names, but that the user says are its own."""
-    entities = {each.entity.label: each.entity for each in story.candidates if each.entity}
-    owner = {span: each.label for each in corrections for span in each.spans}
+    """Give each corrected character those of its mentions that are not names."""
+    entity_by_label = {
+        candidate.entity.label: candidate.entity
+        for candidate in story.candidates
+        if candidate.entity
+    }
+    label_by_span = {
+        span: correction.label for correction in corrections for span in correction.spans
+    }
     for candidate in story.candidates:
-        if (label := owner.get((candidate.first, candidate.last))) and not candidate.name:
-            new = Entity(is_person=candidate.type == "person", label=label)
-            candidate.assign(entities.setdefault(label, new), "corrected", candidate.p_mention)
+        label = label_by_span.get((candidate.first, candidate.last))
+        if not label or candidate.name:
+            continue
+        if label not in entity_by_label:
+            entity_by_label[label] = Entity(is_person=candidate.type == "person", label=label)
+        candidate.assign(entity_by_label[label], "corrected", candidate.p_mention)

@@ -1,8 +1,8 @@
-"""What English nouns for people tell: a gender, or a relation of which one has only one."""
+"""What English nouns for people tell: a gender, a relation, or that someone is being addressed."""
 
 from collections.abc import Sequence
 
-_BY_GENDER = {
+_NOUNS_BY_GENDER = {
     "he": """man gentleman boy lad fellow chap father papa dad daddy son brother husband uncle
         nephew grandfather grandson king prince lord master sir monsieur widower policeman
         clergyman footman butler landlord waiter bridegroom boyfriend guy""",
@@ -10,20 +10,26 @@ _BY_GENDER = {
         grandmother granddaughter queen princess duchess mistress madam madame mademoiselle ma'am
         miss widow maid landlady governess hostess waitress actress bride girlfriend""",
 }
-GENDER_OF_NOUN = {noun: gender for gender, nouns in _BY_GENDER.items() for noun in nouns.split()}
+GENDER_OF_NOUN = {
+    noun: gender for gender, nouns in _NOUNS_BY_GENDER.items() for noun in nouns.split()
+}
 
-_SPELLINGS = {
+# A person is taken to have only one of each of these relatives.
+_NOUNS_BY_SOLE_RELATION = {
     "father": "father papa dad daddy pa",
     "mother": "mother mamma mama mum mom ma",
     "husband": "husband",
     "wife": "wife",
 }
-SOLE_RELATION = {word: key for key, words in _SPELLINGS.items() for word in words.split()}
-# One may have several of these, but a story most often speaks of the same one.
-USUAL_RELATION = frozenset(
+SOLE_RELATION_OF_NOUN = {
+    noun: relation for relation, nouns in _NOUNS_BY_SOLE_RELATION.items() for noun in nouns.split()
+}
+# A person may have several of each of these, but a story most often speaks of the same one.
+USUAL_RELATIONS = frozenset(
     "brother sister son daughter uncle aunt master mistress".split()  # noqa: SIM905
 )
 
+# These address whoever is spoken to, as in "Thank you, sir."
 CALLING_NOUNS = frozenset(
     "sir madam madame ma'am monsieur mademoiselle miss dear darling gentlemen ladies".split()  # noqa: SIM905
 )

@@ -1,9 +1,15 @@
 """Who speaks each speech, and to whom.
 
-A hidden Markov model runs over the speeches. Its state is a pair of speaker and addressee, who
-most often change places from one paragraph to the next. Each cue makes some pairs likelier. So a
-single "said Ann" decides a whole exchange, both before and after it. The figures in this file and
-in scene.py were set on the development novels.
+A hidden Markov model runs over the speeches. Its state is a pair of speaker and addressee, who most
+often change places from one paragraph to the next. Each cue makes some pairs likelier. So a single
+"said Ann" decides a whole exchange, both before and after it.
+
+The model has three parts, which follow `find_parties` in this order:
+- The states of a speech are the pairs of those people who are on the scene.
+- The transitions say how the turn passes from one speech to the next.
+- The emissions say how well each pair fits a speech's cues and its words.
+
+The weights in this file were set on the development novels. story.py defines the terms.
 """
 
 from collections import Counter, defaultdict
@@ -16,114 +22,193 @@ from pipeline.coref.book.cues import Cues
 from pipeline.coref.book.story import Candidate, Entity, Parties, Story
 from pipeline.text.speech import Speech
 
-# MERGED: Who is on the scene of each speech, and whose manner of speaking its words have.
-# How much a mention shows that someone is there: as a tag, when called, in narration, in speech.
-_TAGGED, _CALLED, _NARRATED, _SPOKEN_OF = 3, 2, 0.5, 0.03
-_UNNAMED, _ONLY_A_PRONOUN = 0.3, 0.05  # for such an entity, that is multiplied by these
-_BEFORE, _AFTER = 500, 150  # the words over which such a sign fades, before and after a speech
-_FADED, _OTHER_CHAPTER = 0.03, 0.2
-_SIGNS_BEFORE, _SIGNS_AFTER = 150, 80  # how many are looked at
-_MOST_PEOPLE = 7  # besides those whom the speech's own cues point to
-_NOBODY_KNOWN = 0.02
-_USUAL_WORDS = 300  # everyone is taken to have said this many words as the average speaker does
-_STYLE = 0.3  # the weight of a speech's words, which are far from independent
+# Those who may speak or hear one speech. The list ends with None twice, so that both the speaker
+# and the addressee can be somebody unknown.
+_People = Sequence[Entity | None]
+
+_EPSILON = 1e-9  # This keeps divisors and transitions above zero.
 
 
-class Scene:
-    """Who is present: those who speak, are called or are told of near a speech."""
+def find_parties(
+    story: Story, all_cues: Sequence[Cues], absent: Container[Entity] = ()
+) -> list[Parties]:
+    """Return the likeliest speaker and addressee of each speech, neither of whom is `absent`.
 
-    def __init__(self, story: Story, cues: Sequence[Cues], absent: Container[Entity]) -> None:
-        self._story, self._cues, self._absent = story, cues, absent
-        signs = [sign for sign in _signs(story, cues) if sign[1] not in absent]
-        self._entities = list(dict.fromkeys(entity for _, entity, _ in signs))
-        numbers = {entity: number for number, entity in enumerate(self._entities)}
-        self._places = np.array([place for place, _, _ in signs], int)
-        self._numbers = np.array([numbers[entity] for _, entity, _ in signs], int)
-        self._weights = np.array([weight for _, _, weight in signs])
-        self._chapters = np.array([story.chapters[place] for place in self._places])
+    `all_cues` has the cues of each of the story's speeches.
+    """
+    speeches = story.speeches
+    if not speeches:
+        return []
+    scene, styles = _Scene(story, all_cues, absent), _SpeakingStyles(story, all_cues)
+    people, priors = zip(*map(scene.people_at, range(len(speeches))), strict=True)
+    emissions = [
+        _cue_likelihoods(people[index], all_cues[index], speech)
+        * styles.likelihoods(index, people[index])[:, None]
+        for index, speech in enumerate(speeches)
+    ]
 
-    def people_at(self, number: int) -> tuple[list[Entity | None], np.ndarray]:
-        """Return who may speak or hear that speech, and how likely each is to join in.
+    def transitions_into(index: int) -> np.ndarray:
+        """Return the weights of moving from each pair of the speech before to each of this one."""
+        odds = _turn_odds(story, speeches[index - 1], speeches[index])
+        return _transitions(odds, people[index - 1], people[index], priors[index])
+
+    # This is the forward-backward algorithm, on tables of [speaker, addressee]. Each table is
+    # normalised, so that nothing underflows in a long book.
+    # forward[t](j) is proportional to emissions[t](j) * sum_i forward[t - 1](i) * transitions(i, j)
+    forward = [_normalised(np.outer(priors[0], priors[0]) * emissions[0])]
+    for index in range(1, len(speeches)):
+        predicted = np.tensordot(forward[-1], transitions_into(index), 2)
+        forward.append(_normalised(predicted * emissions[index]))
+    # backward[t - 1](i) is proportional to sum_j transitions(i, j) * emissions[t](j) * backward[t](j)
+    backward = np.ones_like(forward[-1])
+    parties_in_reverse = []
+    for index in reversed(range(len(speeches))):
+        posterior = _normalised(forward[index] * backward)
+        parties_in_reverse.append(_likeliest_parties(people[index], posterior))
+        if index > 0:
+            evidence = backward * emissions[index]
+            backward = _normalised(np.tensordot(transitions_into(index), evidence, 2))
+    return parties_in_reverse[::-1]
+
+
+def _normalised(table: np.ndarray) -> np.ndarray:
+    """Return `table` divided by its sum."""
+    return table / table.sum()
+
+
+def _likeliest_parties(people: _People, posterior: np.ndarray) -> Parties:
+    """Return the likeliest speaker, and the likeliest addressee among the other `people`.
+
+    `posterior` is the probability of each pair, as [speaker, addressee].
+    """
+    p_speaker, p_addressee = posterior.sum(1), posterior.sum(0)
+    speaker = int(p_speaker.argmax())
+    p_addressee[speaker] = 0
+    addressee = int(p_addressee.argmax())
+    return Parties(people[speaker], people[addressee], p_speaker[speaker], p_addressee[addressee])
+
+
+# The states: who is on the scene
+
+# A mention is a sign that someone is present. Its weight depends on its kind.
+_TAG_SIGN = 3
+_CALL_SIGN = 2
+_NARRATED_SIGN = 0.5  # any other mention in the narration
+_SPOKEN_OF_SIGN = 0.03  # any other name in a speech
+# An unnamed entity is often a named one in truth, so its weights are multiplied by one of these.
+_DESCRIBED_FACTOR = 0.3  # for one that starts as "the driver"
+_PRONOUN_FACTOR = 0.05  # for one that starts as "he"
+
+# A sign fades by a factor of e over this many words before a speech, or this many after it.
+_FADING_WORDS_BEFORE = 500
+_FADING_WORDS_AFTER = 150
+_FADING_FLOOR = 0.03  # However far away it is, a sign keeps this share of its weight.
+_OTHER_CHAPTER_FACTOR = 0.2  # A sign in another chapter is multiplied by this.
+# Only this many signs before a speech's start, and this many from there on, are looked at.
+_MAX_SIGNS_BEFORE = 150
+_MAX_SIGNS_AFTER = 80
+
+_MAX_PEOPLE_PRESENT = 7  # Those to whom the cues point come on top of these.
+_MIN_CUE_PROBABILITY = 0.1  # A cue points to each entity that it means with more than this.
+_BASE_PRESENCE = 1e-3  # This is added for everyone, so that nobody's prior is zero.
+_UNKNOWN_PRIOR = 0.02  # the prior of somebody unknown, where all the known people have 1 together
+
+
+class _Scene:
+    """Finds who is present at each speech: those who speak, are called or are told of near it."""
+
+    def __init__(self, story: Story, all_cues: Sequence[Cues], absent: Container[Entity]) -> None:
+        """Gather the signs of everyone who is not `absent` into arrays, in the text's order."""
+        self._story, self._all_cues, self._absent = story, all_cues, absent
+        signs = [sign for sign in _signs_of_presence(story, all_cues) if sign.entity not in absent]
+        self._entities = list(dict.fromkeys(sign.entity for sign in signs))
+        id_of = {entity: index for index, entity in enumerate(self._entities)}
+        self._positions = np.array([sign.position for sign in signs], int)
+        self._entity_ids = np.array([id_of[sign.entity] for sign in signs], int)
+        self._weights = np.array([sign.weight for sign in signs])
+        self._chapters = np.array([story.chapters[sign.position] for sign in signs])
+
+    def people_at(self, index: int) -> tuple[list[Entity | None], np.ndarray]:
+        """Return who may speak or hear the speech `index`, and each one's prior of joining in.
 
         The list ends with None twice, for a speaker and an addressee of whom nothing is known.
         """
-        presence, own = self._presence(number), self._cues[number]
-        cued = [each.tag for each in self._cues[max(0, number - 1) : number + 2]]
-        cued += [own.beat, own.spoken_to, *(each for each in own.called if each.name)]
-        people = dict.fromkeys(sorted(presence, key=lambda each: -presence[each])[:_MOST_PEOPLE])
-        for mention in filter(None, cued):
-            likely = (entity for entity, share in mention.may_mean().items() if share > 0.1)
-            people |= dict.fromkeys(entity for entity in likely if entity not in self._absent)
-        prior = np.array([presence.get(each, 0) + 1e-3 for each in people])
-        prior = np.append(prior / max(prior.sum(), 1e-9), [_NOBODY_KNOWN] * 2)
-        return [*people, None, None], prior / prior.sum()
+        presence = self._presence(index)
+        by_presence = sorted(presence, key=lambda entity: -presence[entity])
+        people = list(dict.fromkeys([*by_presence[:_MAX_PEOPLE_PRESENT], *self._cued(index)]))
+        prior = np.array([presence.get(entity, 0) + _BASE_PRESENCE for entity in people])
+        prior = np.append(prior / max(prior.sum(), _EPSILON), [_UNKNOWN_PRIOR, _UNKNOWN_PRIOR])
+        return [*people, None, None], _normalised(prior)
 
-    def _presence(self, number: int) -> dict[Entity, float]:
-        speech = self._story.speeches[number]
-        middle = self._places.searchsorted(speech.first)
-        near = slice(max(0, middle - _SIGNS_BEFORE), middle + _SIGNS_AFTER)
-        since, until = speech.first - self._places[near], self._places[near] - speech.last
-        fading = np.exp(-np.maximum(since / _BEFORE, until / _AFTER).clip(0)) + _FADED
-        fading[self._chapters[near] != self._story.chapters[speech.first]] *= _OTHER_CHAPTER
-        present, places = np.unique(self._numbers[near], return_inverse=True)
-        sums = np.bincount(places, fading * self._weights[near], len(present))
-        return {self._entities[n]: total for n, total in zip(present, sums.tolist(), strict=True)}
+    def _cued(self, index: int) -> Iterator[Entity]:
+        """Yield each entity to which the speech's cues, or its two neighbours' tags, may point."""
+        cues = self._all_cues[index]
+        tags = [nearby.tag for nearby in self._all_cues[max(0, index - 1) : index + 2]]
+        called_names = [call for call in cues.calls if call.name]
+        for mention in (*tags, cues.actor, cues.spoken_to, *called_names):
+            if mention is None:
+                continue
+            for entity, probability in mention.entity_probabilities().items():
+                if probability > _MIN_CUE_PROBABILITY and entity not in self._absent:
+                    yield entity
+
+    def _presence(self, index: int) -> dict[Entity, float]:
+        """Return the summed weight of each entity's signs near that speech, faded by distance."""
+        speech = self._story.speeches[index]
+        middle = self._positions.searchsorted(speech.first)
+        near = slice(max(0, middle - _MAX_SIGNS_BEFORE), middle + _MAX_SIGNS_AFTER)
+        # At most one of these is positive. For a sign inside the speech, neither is.
+        distance_before = (speech.first - self._positions[near]) / _FADING_WORDS_BEFORE
+        distance_after = (self._positions[near] - speech.last) / _FADING_WORDS_AFTER
+        fading = np.exp(-np.maximum(distance_before, distance_after).clip(0)) + _FADING_FLOOR
+        fading[self._chapters[near] != self._story.chapters[speech.first]] *= _OTHER_CHAPTER_FACTOR
+        entity_ids, bins = np.unique(self._entity_ids[near], return_inverse=True)
+        totals = np.bincount(bins, fading * self._weights[near], len(entity_ids))
+        return {
+            self._entities[entity_id]: total
+            for entity_id, total in zip(entity_ids, totals.tolist(), strict=True)
+        }
 
 
-def _signs(story: Story, cues: Sequence[Cues]) -> Iterator[tuple[int, Entity, float]]:
-    """Yield the place, the entity and the weight of each sign that someone is present."""
-    cued: dict[object, float] = {own.tag: _TAGGED for own in cues if own.tag}
-    cued |= {each: _CALLED for own in cues for each in own.called if each.name}
-    for each in story.between(story.start, story.stop):
-        entity = each.entity
-        if not entity or not (each in cued or (entity.is_person and entity.gender != "they")):
+class _SignOfPresence(NamedTuple):
+    """A mention that suggests, with some weight, that its entity is on the scene."""
+
+    position: int
+    entity: Entity
+    weight: float
+
+
+def _signs_of_presence(story: Story, all_cues: Sequence[Cues]) -> Iterator[_SignOfPresence]:
+    """Yield each sign that someone is on the scene, in the order of the text."""
+    cue_weights: dict[Candidate, float] = {cues.tag: _TAG_SIGN for cues in all_cues if cues.tag}
+    cue_weights |= {call: _CALL_SIGN for cues in all_cues for call in cues.calls if call.name}
+    for mention in story.mentions_between(story.start, story.stop):
+        entity = mention.entity
+        if entity is None:
             continue
-        if each in cued or each.speech is None or each.name:
-            weight = cued.get(each, _NARRATED if each.speech is None else _SPOKEN_OF)
-            yield each.first, entity, weight * standing(entity)
+        is_one_person = entity.is_person and entity.gender != "they"
+        if mention in cue_weights:
+            weight = cue_weights[mention]
+        elif is_one_person and mention.speech is None:
+            weight = _NARRATED_SIGN
+        elif is_one_person and mention.name:
+            weight = _SPOKEN_OF_SIGN
+        else:
+            continue
+        yield _SignOfPresence(mention.first, entity, weight * _speaker_factor(entity))
 
 
-def standing(entity: Entity) -> float:
-    """Return how readily `entity` is taken for a speaker. An unnamed one is often a named one."""
+def _speaker_factor(entity: Entity) -> float:
+    """Return how readily `entity` is taken for a speaker: 1 if known, and less if unnamed."""
     if entity.is_known:
         return 1
-    return _UNNAMED if entity.is_described else _ONLY_A_PRONOUN
+    return _DESCRIBED_FACTOR if entity.is_described else _PRONOUN_FACTOR
 
 
-class Styles:
-    """How each one talks, by the words of those speeches whose tags leave no doubt."""
-
-    def __init__(self, story: Story, cues: Sequence[Cues]) -> None:
-        self._words = [set(map(story.word, range(x.first, x.last + 1))) for x in story.speeches]
-        self._counts = Counter(word for own in self._words for word in own)
-        self._total = self._counts.total()
-        self._sure = [own.tag.entity if own.tag and own.tag.is_certain else None for own in cues]
-        self._said = defaultdict[Entity | None, Counter[str]](Counter)
-        for words, speaker in zip(self._words, self._sure, strict=True):
-            if speaker:
-                self._said[speaker].update(words)
-        self._sizes = {speaker: own.total() for speaker, own in self._said.items()}
-
-    def fit(self, number: int, people: Sequence[Entity | None]) -> np.ndarray:
-        """Return how well the words of that speech fit each of `people`, by naive Bayes."""
-        logs = np.zeros(len(people))
-        if self._sure[number]:
-            return np.exp(logs)
-        words = sorted(word for word in self._words[number] if self._counts[word] > 2)
-        usual = np.array([self._counts[word] for word in words]) / self._total
-        for place, entity in enumerate(people):
-            if entity in self._sizes:
-                own = np.array([self._said[entity][word] for word in words])
-                ratios = (own / usual + _USUAL_WORDS) / (self._sizes[entity] + _USUAL_WORDS)
-                logs[place] = np.log(ratios).sum()
-        logs *= _STYLE / max(1, len(words)) ** 0.25
-        return np.exp(logs - logs.max()) + 0.01
+# The transitions: how the turn passes
 
 
-People = Sequence[Entity | None]
-
-
-class Turn(NamedTuple):
+class _TurnOdds(NamedTuple):
     """How likely each next pair is, where A has just spoken to B, and X is anyone else."""
 
     a_to_b: float
@@ -135,134 +220,193 @@ class Turn(NamedTuple):
     x_to_x: float
 
 
-# By what lies between two speeches
-_GOES_ON = Turn(0.98, 0.02, 1e-4, 1e-5, 1e-5, 1e-5, 1e-5)
-_SAME_PARAGRAPH = Turn(0.93, 0.04, 0.015, 0.002, 0.005, 0.003, 0.005)
-_NEXT_PARAGRAPH = Turn(0.02, 0.005, 0.8, 0.035, 0.1, 0.03, 0.01)
-_AFTER_NARRATION = Turn(0.3, 0.04, 0.42, 0.04, 0.08, 0.04, 0.08)
-_AFTER_LONG_NARRATION = Turn(0.2, 0.08, 0.2, 0.08, 0.08, 0.08, 0.28)
-_AFTER_A_HEADING = Turn(0.03, 0.08, 0.03, 0.08, 0.08, 0.08, 0.62)
-_LONG = 150  # words of narration
-_OFF_THE_SCENE = 0.2  # the share of X that is nobody on the scene
-
-# How well someone fits whom a cue does not point to, where the one that it points to has 1
-_NOT_THE_LABEL, _NOT_THE_TAG, _NOT_THE_BEAT, _NOT_THE_LAST_TO_ACT = 1e-9, 0.002, 0.2, 0.7
-_NOT_CALLED, _NOT_SPOKEN_TO, _CALLED_BY_ANOTHER_GENDER = 0.02, 0.1, 0.1
-_CALLS_THEMSELF, _SPEAKS_OF_THEMSELF, _SPOKEN_OF_TO_THEIR_FACE = 0.02, 0.15, 0.07
-# The resolver's links may be wrong about a tag, so anyone of its gender has at least this belief.
-_UNLINKED_PRONOUN, _UNLINKED_DESCRIPTION = 0.07, 0.05
+# The odds depend on what lies between the two speeches.
+_GOES_ON = _TurnOdds(0.98, 0.02, 1e-4, 1e-5, 1e-5, 1e-5, 1e-5)
+_SAME_PARAGRAPH = _TurnOdds(0.93, 0.04, 0.015, 0.002, 0.005, 0.003, 0.005)
+_NEXT_PARAGRAPH = _TurnOdds(0.02, 0.005, 0.8, 0.035, 0.1, 0.03, 0.01)
+_AFTER_NARRATION = _TurnOdds(0.3, 0.04, 0.42, 0.04, 0.08, 0.04, 0.08)
+_AFTER_LONG_NARRATION = _TurnOdds(0.2, 0.08, 0.2, 0.08, 0.08, 0.08, 0.28)
+_AFTER_A_HEADING = _TurnOdds(0.03, 0.08, 0.03, 0.08, 0.08, 0.08, 0.62)
+_LONG_NARRATION_WORDS = 150
+_OFF_THE_SCENE_PRIOR = 0.2  # the prior that X is nobody on the scene, where all on it have 1
 
 
-def attribute(story: Story, cues: Sequence[Cues], absent: Container[Entity] = ()) -> list[Parties]:
-    """Return the likeliest speaker and addressee of each speech, neither of whom is `absent`."""
-    speeches = story.speeches
-    if not speeches:
-        return []
-    scene, styles = Scene(story, cues, absent), Styles(story, cues)
-    people, priors = zip(*map(scene.people_at, range(len(speeches))), strict=True)
-    fits = [
-        _fit(own, cues[number], speeches[number]) * styles.fit(number, own)[:, None]
-        for number, own in enumerate(people)
-    ]
-
-    def step_to(number: int) -> np.ndarray:
-        turn = _turn(story, speeches[number - 1], speeches[number])
-        return _transitions(turn, people[number - 1], people[number], priors[number])
-
-    # The forward-backward algorithm. Each table is [speaker, addressee].
-    forward = [_normalised(np.outer(priors[0], priors[0]) * fits[0])]
-    for number in range(1, len(speeches)):
-        forward.append(_normalised(np.tensordot(forward[-1], step_to(number), 2) * fits[number]))
-    backward, found = np.ones_like(forward[-1]), []
-    for number in reversed(range(len(speeches))):
-        found.append(_likeliest(people[number], _normalised(forward[number] * backward)))
-        if number:
-            backward = _normalised(np.tensordot(step_to(number), backward * fits[number], 2))
-    return found[::-1]
-
-
-def _normalised(table: np.ndarray) -> np.ndarray:
-    return table / table.sum()
-
-
-def _likeliest(people: People, pairs: np.ndarray) -> Parties:
-    speaks, hears = pairs.sum(1), pairs.sum(0)
-    speaker = int(speaks.argmax())
-    hears[speaker] = 0
-    addressee = int(hears.argmax())
-    return Parties(people[speaker], people[addressee], speaks[speaker], hears[addressee])
-
-
-def _turn(story: Story, before: Speech, speech: Speech) -> Turn:
-    """Return how the turn is likely to pass from the speech `before` to `speech`."""
+def _turn_odds(story: Story, previous: Speech, speech: Speech) -> _TurnOdds:
+    """Return the odds of each way in which the turn may pass from `previous` to `speech`."""
     if speech.goes_on:
         return _GOES_ON
-    if speech.first == before.last + 1:
+    if speech.first == previous.last + 1:
         return _NEXT_PARAGRAPH
-    if story.chapters[before.last] != story.chapters[speech.first] and not speech.label:
+    # A script's label on a line of its own looks like a heading, but is none.
+    if story.chapters[previous.last] != story.chapters[speech.first] and not speech.label:
         return _AFTER_A_HEADING
+    # A corpus has no paragraphs, so there only speeches in one sentence count as in the same one.
     units = story.paragraphs or story.sentences
-    apart = units[speech.first] - units[before.last]
-    if apart == 0:
+    units_apart = units[speech.first] - units[previous.last]
+    if units_apart == 0:
         return _SAME_PARAGRAPH
-    if apart == 1 and story.paragraphs:
+    if units_apart == 1 and story.paragraphs:
         return _NEXT_PARAGRAPH
-    return _AFTER_LONG_NARRATION if speech.first - before.last > _LONG else _AFTER_NARRATION
+    if speech.first - previous.last > _LONG_NARRATION_WORDS:
+        return _AFTER_LONG_NARRATION
+    return _AFTER_NARRATION
 
 
-def _transitions(turn: Turn, before: People, after: People, prior: np.ndarray) -> np.ndarray:
-    """Return [A, B, speaker, addressee]: the probability of each pair after A has spoken to B."""
-    same = np.array([[one is other for other in after] for one in before], float)
-    same[-2:, -2:] = np.eye(2)  # the two of whom nothing is known
-    is_a, is_b = same[:, None, :], same[None, :, :]  # each [A, B, person]
-    is_x = prior * (1 - np.maximum(is_a, is_b)) + 1e-9
-    is_x = is_x / (is_x.sum(2, keepdims=True) + _OFF_THE_SCENE)
+def _transitions(
+    odds: _TurnOdds, previous_people: _People, people: _People, prior: np.ndarray
+) -> np.ndarray:
+    """Return [A, B, speaker, addressee]: the weight of each pair after A has spoken to B.
+
+    A and B are among `previous_people`. The next pair is among `people`, who have this `prior`.
+    """
+    is_same = np.array([[old is new for new in people] for old in previous_people], float)
+    is_same[-2:, -2:] = np.eye(2)  # The two unknown people are both None, but are not one.
+    # These three broadcast to [A, B, person]. X is shared out among the others by their priors.
+    is_a, is_b = is_same[:, None, :], is_same[None, :, :]
+    p_x = prior * (1 - np.maximum(is_a, is_b)) + _EPSILON
+    p_x = p_x / (p_x.sum(2, keepdims=True) + _OFF_THE_SCENE_PRIOR)
 
     def pairs(speaker: np.ndarray, addressee: np.ndarray) -> np.ndarray:
+        """Return the outer product over the last axes, as [A, B, speaker, addressee]."""
         return speaker[..., :, None] * addressee[..., None, :]
 
     return (
-        pairs(is_a, turn.a_to_b * is_b + turn.a_to_x * is_x)
-        + pairs(is_b, turn.b_to_a * is_a + turn.b_to_x * is_x)
-        + pairs(is_x, turn.x_to_a * is_a + turn.x_to_b * is_b + turn.x_to_x * is_x)
+        pairs(is_a, odds.a_to_b * is_b + odds.a_to_x * p_x)
+        + pairs(is_b, odds.b_to_a * is_a + odds.b_to_x * p_x)
+        + pairs(p_x, odds.x_to_a * is_a + odds.x_to_b * is_b + odds.x_to_x * p_x)
     )
 
 
-def _fit(people: People, cues: Cues, speech: Speech) -> np.ndarray:
-    """Return [speaker, addressee]: how well each pair of `people` explains the cues."""
+# The emissions: how well a pair fits the cues
+
+# Whoever a cue points to fits it with about 1. These say how well anyone else does, for each cue.
+_NOT_THE_LABEL = 1e-9
+_NOT_THE_TAG = 0.002
+_NOT_THE_ACTOR = 0.2
+_NOT_THE_LAST_ACTOR = 0.7
+_NOT_CALLED = 0.02
+_NOT_SPOKEN_TO = 0.1
+# A pair's likelihood is multiplied by these where it would make the speech odd.
+_CALLED_BY_ANOTHER_GENDER = 0.1  # The speech calls a woman "sir".
+_CALLS_THEMSELF = 0.02
+_SPEAKS_OF_THEMSELF = 0.15
+_SPOKEN_OF_TO_THEIR_FACE = 0.07
+# The resolver's links may be wrong about a cue, so anyone of its gender gets this much on top.
+_UNLINKED_PRONOUN = 0.07
+_UNLINKED_DESCRIPTION = 0.05
+
+
+def _cue_likelihoods(people: _People, cues: Cues, speech: Speech) -> np.ndarray:
+    """Return [speaker, addressee]: how well each pair of `people` explains the speech's cues."""
     speaks, hears = np.ones(len(people)), np.ones(len(people))
     if cues.tag:
-        speaks *= _match(people, cues.tag) + (_NOT_THE_LABEL if speech.label else _NOT_THE_TAG)
-    elif cues.beat:
-        speaks *= _match(people, cues.beat) + _NOT_THE_BEAT
-    if cues.last_to_act and not cues.tag:
-        speaks *= _match(people, cues.last_to_act) + _NOT_THE_LAST_TO_ACT
+        floor = _NOT_THE_LABEL if speech.label else _NOT_THE_TAG
+        speaks *= _mention_fits(people, cues.tag) + floor
+    else:
+        if cues.actor:
+            speaks *= _mention_fits(people, cues.actor) + _NOT_THE_ACTOR
+        if cues.last_actor:
+            speaks *= _mention_fits(people, cues.last_actor) + _NOT_THE_LAST_ACTOR
     if cues.spoken_to:
-        hears *= _match(people, cues.spoken_to) + _NOT_SPOKEN_TO
-    called = {each.entity for each in cues.called if each.name}
+        hears *= _mention_fits(people, cues.spoken_to) + _NOT_SPOKEN_TO
+
+    called = {call.entity for call in cues.calls if call.name}
     if called:
-        hears *= [(each in called) + _NOT_CALLED for each in people]
-        speaks *= [_CALLS_THEMSELF if each in called else 1 for each in people]
-    for gender in {each.gender for each in cues.called if not each.name}:
-        fits = (each is None or each.may_have_gender(gender) for each in people)
-        hears *= [1 if does_fit else _CALLED_BY_ANOTHER_GENDER for does_fit in fits]
-    spoken_of = {each.entity for each in cues.spoken_of if each.entity} - called
-    speaks *= [_SPEAKS_OF_THEMSELF if each in spoken_of else 1 for each in people]
-    hears *= [_SPOKEN_OF_TO_THEIR_FACE if each in spoken_of else 1 for each in people]
+        hears *= [1 + _NOT_CALLED if person in called else _NOT_CALLED for person in people]
+        speaks *= [_CALLS_THEMSELF if person in called else 1 for person in people]
+    for gender in {call.gender for call in cues.calls if not call.name}:
+        hears *= [
+            1 if person is None or person.may_have_gender(gender) else _CALLED_BY_ANOTHER_GENDER
+            for person in people
+        ]
+    spoken_of = {mention.entity for mention in cues.spoken_of if mention.entity} - called
+    speaks *= [_SPEAKS_OF_THEMSELF if person in spoken_of else 1 for person in people]
+    hears *= [_SPOKEN_OF_TO_THEIR_FACE if person in spoken_of else 1 for person in people]
+    # The diagonal is zero, since nobody is both the speaker and the addressee.
     return np.outer(speaks, hears) * (1 - np.eye(len(people)))
 
 
-def _match(people: People, mention: Candidate) -> np.ndarray:
-    """Return how well each of `people` fits `mention`, where the best has 1."""
-    beliefs, fits = mention.may_mean(), []
+def _mention_fits(people: _People, mention: Candidate) -> np.ndarray:
+    """Return how well each of `people` fits as the entity of `mention`, where the best has 1."""
+    probabilities = mention.entity_probabilities()
     gender = mention.gender if mention.gender != "they" else ""
-    for entity in people:
-        fit = beliefs.get(entity, 0) if entity else 0
-        # "A waiter" is someone new, but "the old man" may be anyone who is there.
-        if not (mention.is_certain or mention.is_indefinite):
-            is_narrator = entity and entity.is_narrator and mention.speech is None
-            fit *= standing(entity) if entity else 1
-            if not is_narrator and (entity is None or entity.may_have_gender(gender)):
-                fit += _UNLINKED_PRONOUN if mention.person else _UNLINKED_DESCRIPTION
+    # "A waiter" is someone new, but "the old man" may be anyone who is there.
+    may_be_anyone = not (mention.is_certain or mention.is_indefinite)
+    unlinked_fit = _UNLINKED_PRONOUN if mention.person else _UNLINKED_DESCRIPTION
+    fits = []
+    for person in people:
+        if person is None:
+            fits.append(unlinked_fit if may_be_anyone else 0)
+            continue
+        fit = probabilities.get(person, 0)
+        if may_be_anyone:
+            fit *= _speaker_factor(person)
+            # The narration does not call its own narrator "he" or "the old man".
+            is_narrating = person.is_narrator and mention.speech is None
+            if not is_narrating and person.may_have_gender(gender):
+                fit += unlinked_fit
         fits.append(fit)
-    return np.array(fits) / max(*fits, 1e-9)
+    return np.array(fits) / max(*fits, _EPSILON)
+
+
+# The emissions: how well a speaker fits the words
+
+_MIN_SPEECHES_PER_WORD = 3  # A word in fewer speeches says nothing about anyone's style.
+_SMOOTHING_WORDS = 300  # Everyone is also taken to have said this many words of average speech.
+# A speech's words are far from independent. So the log likelihood of its n words is multiplied by
+# _STYLE_WEIGHT / n ** _STYLE_LENGTH_EXPONENT.
+_STYLE_WEIGHT = 0.3
+_STYLE_LENGTH_EXPONENT = 0.25
+_STYLE_FLOOR = 0.01  # This is added to every likelihood, so that style alone rules nobody out.
+
+
+class _SpeakingStyles:
+    """A naive Bayes model of each person's words, from the speeches whose tags leave no doubt.
+
+    A word counts once for each speech that it is in.
+    """
+
+    def __init__(self, story: Story, all_cues: Sequence[Cues]) -> None:
+        """Count the words of all speeches, and of each certain speaker's."""
+        self._words_by_speech = [
+            {story.word(position) for position in range(speech.first, speech.last + 1)}
+            for speech in story.speeches
+        ]
+        self._counts = Counter(word for words in self._words_by_speech for word in words)
+        self._total = self._counts.total()
+        self._certain_speakers = [
+            cues.tag.entity if cues.tag and cues.tag.is_certain else None for cues in all_cues
+        ]
+        self._counts_by_speaker = defaultdict[Entity | None, Counter[str]](Counter)
+        for words, speaker in zip(self._words_by_speech, self._certain_speakers, strict=True):
+            if speaker:
+                self._counts_by_speaker[speaker].update(words)
+        self._total_by_speaker = {
+            speaker: counts.total() for speaker, counts in self._counts_by_speaker.items()
+        }
+
+    def likelihoods(self, index: int, people: _People) -> np.ndarray:
+        """Return how well the words of the speech `index` fit each of `people` as its speaker.
+
+        The best fit is about 1. All are 1 if the speaker is certain anyway.
+        """
+        if self._certain_speakers[index]:
+            return np.ones(len(people))
+        words = sorted(
+            word
+            for word in self._words_by_speech[index]
+            if self._counts[word] >= _MIN_SPEECHES_PER_WORD
+        )
+        p_word = np.array([self._counts[word] for word in words]) / self._total
+        log_ratios = np.zeros(len(people))
+        for row, person in enumerate(people):
+            if person not in self._total_by_speaker:
+                continue
+            counts = np.array([self._counts_by_speaker[person][word] for word in words])
+            # With m smoothing words, p(word | person) = (count + m * p(word)) / (total + m).
+            # Each ratio is that divided by p(word).
+            smoothed_total = self._total_by_speaker[person] + _SMOOTHING_WORDS
+            ratios = (counts / p_word + _SMOOTHING_WORDS) / smoothed_total
+            log_ratios[row] = np.log(ratios).sum()
+        log_ratios *= _STYLE_WEIGHT / max(1, len(words)) ** _STYLE_LENGTH_EXPONENT
+        return np.exp(log_ratios - log_ratios.max()) + _STYLE_FLOOR

@@ -1,4 +1,10 @@
-"""Dividing a file into its stories, which share neither their narrator nor their pronouns."""
+"""Dividing a document into its stories, which share neither their narrator nor their pronouns.
+
+A title may open a new story, or only a chapter of a novel. The names tell which: a novel's people
+appear under many titles, and those of a collection under one. A part is the text from one title to
+the next, and its cast is how often it names each person, by the name's last word. story.py defines
+the other terms.
+"""
 
 import re
 from bisect import bisect_right
@@ -13,111 +19,168 @@ from pipeline.text.document import Document
 from pipeline.text.layout import Heading, headings, is_division, paragraph_starts
 from pipeline.text.speech import Speech
 
-_SHORTEST_STORY = 20  # words; the lines of a table of contents have none between them
 _CHAPTER = re.compile(r"[_* ]*(chapter|act|scene)\b", re.IGNORECASE)
-_CARRIED_OVER = 0.15  # two parts that share this much of their names are one story
-_ONE_PART = 0.9  # no story of a collection has this share of its names
-_CONFINED = 0.8  # a name is confined to a part if that has this share of its mentions
-_COLLECTION = 0.35  # in a collection, this share of the people's names that are written is confined
+# A part has more words than this. So the lines of a table of contents start none.
+_MIN_PART_WORDS = 20
+# Two neighbouring parts are one story if they share more than this much of the smaller cast.
+_SHARED_CAST = 0.15
+_DOMINANT_SHARE = 0.9  # No story of a collection has this share of all mentions of people's names.
+_CONFINED_SHARE = 0.8  # A name is confined to a story if that has this share of its mentions.
+# In a collection's median story, confined names make up more than this share of the cast.
+_COLLECTION_SHARE = 0.35
 
 
 def stories_of(
     document: Document, candidates: Sequence[Candidate], speeches: Sequence[Speech]
 ) -> list[Story]:
-    """Return the document's stories, each with its own candidates and speeches."""
-    words, found, starts = document.words, headings(document), paragraph_starts(document)
+    """Return the document's stories, each with its own candidates and speeches.
+
+    The candidates are changed in place: each learns its speech, and loses its links to earlier
+    stories.
+    """
+    word_count = len(document.words)
+    all_headings, starts = headings(document), paragraph_starts(document)
     sentences = list(document.sentence_numbers())
-    paragraphs = None if starts is None else _numbered(starts, len(words))
-    chapters = _numbered([each.first for each in found], len(words))
-    _unname_words_of_headings(found, candidates)
+    paragraphs = None if starts is None else _section_numbers(starts, word_count)
+    chapters = _section_numbers([heading.first for heading in all_headings], word_count)
+    _unname_words_of_headings(all_headings, candidates)
     stories = []
-    for start, stop in pairwise([*story_starts(found, candidates, len(words)), len(words)]):
-        own = [each for each in candidates if start <= each.first < stop]
-        for candidate in own:
-            candidate.antecedents = [x for x in candidate.antecedents if x[0].first >= start]
-        spoken = [each for each in speeches if start <= each.first < stop]
-        layout = sentences, paragraphs, chapters, document.speakers
-        stories.append(Story(start, stop, words, *layout, own, spoken))
-        _place_in_speeches(stories[-1])
+    for start, stop in pairwise([*_story_starts(all_headings, candidates, word_count), word_count]):
+        story = Story(
+            start=start,
+            stop=stop,
+            words=document.words,
+            sentences=sentences,
+            paragraphs=paragraphs,
+            chapters=chapters,
+            speakers=document.speakers,
+            candidates=[candidate for candidate in candidates if start <= candidate.first < stop],
+            speeches=[speech for speech in speeches if start <= speech.first < stop],
+        )
+        _drop_links_to_earlier_stories(story)
+        _locate_in_speeches(story)
+        stories.append(story)
     return stories
 
 
-def _unname_words_of_headings(found: Sequence[Heading], candidates: Sequence[Candidate]) -> None:
-    """Take "the Bald Man" for no name if it has its capitals only in a heading."""
-    inside = {place for each in found for place in range(each.first, each.last + 1)}
-    elsewhere = {
-        word for x in candidates if x.name and x.first not in inside for word in x.name.words
+def _section_numbers(starts: Sequence[int], word_count: int) -> list[int]:
+    """Return the number of each word's section, which is how many of `starts` it has reached."""
+    return np.searchsorted(starts, np.arange(word_count), "right").tolist()
+
+
+def _unname_words_of_headings(
+    all_headings: Sequence[Heading], candidates: Sequence[Candidate]
+) -> None:
+    """Take the name away from a phrase such as "the Bald Man" if it is one only in a heading."""
+    in_headings = {
+        position for heading in all_headings for position in range(heading.first, heading.last + 1)
     }
-    for each in candidates:
+    name_words_elsewhere = {
+        word
+        for candidate in candidates
+        if candidate.name and candidate.first not in in_headings
+        for word in candidate.name.words
+    }
+    for candidate in candidates:
+        # A script's label may look like a heading. It has the probability 1, and keeps its name.
         if (
-            each.name
-            and each.first in inside
-            and elsewhere.isdisjoint(each.name.words)
-            and each.p_mention < 1
+            candidate.name
+            and candidate.first in in_headings
+            and name_words_elsewhere.isdisjoint(candidate.name.words)
+            and candidate.p_mention < 1
         ):
-            each.name = None
+            candidate.name = None
 
 
-def _numbered(starts: Sequence[int], length: int) -> list[int]:
-    return np.searchsorted(starts, np.arange(length), "right").tolist()
+def _drop_links_to_earlier_stories(story: Story) -> None:
+    """Remove each link whose antecedent begins before `story` does."""
+    for candidate in story.candidates:
+        candidate.antecedents = [
+            (antecedent, probability)
+            for antecedent, probability in candidate.antecedents
+            if antecedent.first >= story.start
+        ]
 
 
-def story_starts(
-    found: Sequence[Heading], candidates: Sequence[Candidate], length: int
+def _locate_in_speeches(story: Story) -> None:
+    """Set `speech` and `is_inner` for each candidate that begins inside a speech."""
+    speech_starts = [speech.first for speech in story.speeches]
+    for candidate in story.candidates:
+        index = bisect_right(speech_starts, candidate.first) - 1
+        if index >= 0 and candidate.first <= story.speeches[index].last:
+            inner = story.speeches[index].inner
+            candidate.speech = index
+            candidate.is_inner = any(first <= candidate.first <= last for first, last in inner)
+
+
+# Where the stories start
+
+
+def _story_starts(
+    all_headings: Sequence[Heading], candidates: Sequence[Candidate], word_count: int
 ) -> list[int]:
-    """Return the first word of each story. Titles divide stories if few people cross them."""
-    starts = _titles(found, length)
-    casts = [Counter[str]() for _ in starts]
-    for each in candidates:
-        if each.name and each.name.words and each.type == "person":
-            casts[bisect_right(starts, each.first) - 1][each.name.words[-1]] += 1
+    """Return the position of each story's first word, which is only 0 unless it is a collection."""
+    part_starts = _part_starts(all_headings, word_count)
+    part_casts = [Counter[str]() for _ in part_starts]
+    for candidate in candidates:
+        if candidate.name and candidate.name.words and candidate.type == "person":
+            part = bisect_right(part_starts, candidate.first) - 1
+            part_casts[part][candidate.name.words[-1]] += 1
     # Someone who is in most parts, as a detective may be, tells nothing of where a story ends.
-    parts = Counter(name for cast in casts for name in cast)
-    recurring = {name for name, count in parts.items() if count > max(2, len(casts) / 2)}
-    joined: list[tuple[int, Counter[str]]] = []
-    for start, cast in zip(starts, casts, strict=True):
-        if joined and _carries_over(joined[-1][1], cast, recurring):
-            joined[-1][1].update(cast)
+    parts_with_name = Counter(name for cast in part_casts for name in cast)
+    most_parts = max(2, len(part_casts) / 2)
+    recurring = {name for name, count in parts_with_name.items() if count > most_parts}
+
+    starts: list[int] = []
+    casts: list[Counter[str]] = []
+    for start, cast in zip(part_starts, part_casts, strict=True):
+        if casts and _share_their_people(casts[-1], cast, recurring):
+            casts[-1].update(cast)
         else:
-            joined.append((start, cast))
-    everyone = sum((cast for _, cast in joined), Counter[str]())
-    confined = [
-        sum(n for name, n in cast.items() if n >= _CONFINED * everyone[name]) / cast.total()
-        for _, cast in joined
-        if cast
-    ]
-    # A novel below a title page or a preface is confined to its one long part.
-    is_even = max(cast.total() for _, cast in joined) < _ONE_PART * everyone.total()
-    is_collection = is_even and np.median(confined) > _COLLECTION
-    return [start for start, _ in joined] if is_collection else [0]
+            starts.append(start)
+            casts.append(cast)
+    return starts if _is_a_collection(casts) else [0]
 
 
-def _titles(found: Sequence[Heading], length: int) -> list[int]:
-    """Return 0, and the start of each run of headings that has a title and is no chapter's."""
-    starts, run = [0], list[Heading]()
-    for heading, end in zip(found, [*(each.first for each in found[1:]), length], strict=False):
+def _part_starts(all_headings: Sequence[Heading], word_count: int) -> list[int]:
+    """Return 0, and the position of each run of headings that has a title of its own.
+
+    A title does not count if it follows a heading such as "Chapter 3", as it is that chapter's.
+    """
+    starts = [0]
+    run: list[Heading] = []  # headings with hardly any text between them
+    for index, heading in enumerate(all_headings):
         run.append(heading)
-        if end - heading.last > _SHORTEST_STORY:
-            titles = takewhile(lambda each: not _CHAPTER.match(each.text), run)
-            is_titled = any(not is_division(each.text) for each in titles)
-            if is_titled and run[0].first - starts[-1] > _SHORTEST_STORY:
-                starts.append(run[0].first)
-            run = []
+        is_last = index + 1 == len(all_headings)
+        text_stop = word_count if is_last else all_headings[index + 1].first
+        if text_stop - heading.last <= _MIN_PART_WORDS:
+            continue
+        above_any_chapter = takewhile(lambda line: not _CHAPTER.match(line.text), run)
+        has_a_title = any(not is_division(line.text) for line in above_any_chapter)
+        if has_a_title and run[0].first - starts[-1] > _MIN_PART_WORDS:
+            starts.append(run[0].first)
+        run = []
     return starts
 
 
-def _carries_over(before: Counter[str], after: Counter[str], recurring: set[str]) -> bool:
-    one, other = (
-        Counter({k: n for k, n in x.items() if k not in recurring}) for x in (before, after)
-    )
-    return (one & other).total() > _CARRIED_OVER * min(one.total(), other.total())
+def _share_their_people(earlier: Counter[str], later: Counter[str], recurring: set[str]) -> bool:
+    """Return whether two casts overlap enough for one story, apart from the `recurring` names."""
+    earlier = Counter({name: count for name, count in earlier.items() if name not in recurring})
+    later = Counter({name: count for name, count in later.items() if name not in recurring})
+    return (earlier & later).total() > _SHARED_CAST * min(earlier.total(), later.total())
 
 
-def _place_in_speeches(story: Story) -> None:
-    firsts = [each.first for each in story.speeches]
-    for candidate in story.candidates:
-        number = bisect_right(firsts, candidate.first) - 1
-        if number >= 0 and candidate.first <= story.speeches[number].last:
-            inner = story.speeches[number].inner
-            candidate.speech = number
-            candidate.is_inner = any(first <= candidate.first <= last for first, last in inner)
+def _is_a_collection(casts: Sequence[Counter[str]]) -> bool:
+    """Return whether parts with these casts are separate stories, each with its own people."""
+    everyone = sum(casts, Counter[str]())
+    # The people of a novel below a title page or a preface are confined to its one long part.
+    if max(cast.total() for cast in casts) >= _DOMINANT_SHARE * everyone.total():
+        return False
+    confined_shares = []
+    for cast in casts:
+        if cast:
+            confined = sum(
+                count for name, count in cast.items() if count >= _CONFINED_SHARE * everyone[name]
+            )
+            confined_shares.append(confined / cast.total())
+    return bool(np.median(confined_shares) > _COLLECTION_SHARE)

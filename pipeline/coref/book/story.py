@@ -1,4 +1,16 @@
-"""What every step works on: a story's possible mentions, its speeches, and its entities."""
+"""What every step works on: a story, with its possible mentions, its speeches and its entities.
+
+- A story is a novel, or one tale of a collection. Each is decided by itself.
+- A candidate is a span of words that may be a mention.
+- A link is the resolver's probability that a candidate refers to the same as an earlier one, which
+  is called its antecedent.
+- A speech is what one speaker says without a break, and the narration is all the other text.
+- A tag is the mention that says who speaks, as "Ann" does in `"Come," said Ann.`
+- A call is a mention that addresses the hearer, as "Tom" does in `"Come here, Tom."`
+- A bearer is a group of names that belong to one entity, such as "Ann" and "Ann Hale".
+- A position is the index of a word in the document. A range from `first` to `last` includes both
+  ends, and one from `start` to `stop` leaves `stop` out.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -10,16 +22,24 @@ from pipeline.coref.bearers import Bearer
 from pipeline.coref.names import Name
 from pipeline.text.speech import Speech
 
-# The bases on which a mention is given its entity. Others are "speaker", "addressee", "called" for
-# a form of address, and "tag" for the "he" of "he said".
-CERTAIN = ("name", "narrator", "corrected")
-BY_LINKS = ("", "pronoun", "description")
+# A mention's basis says how its entity was decided. Resolvers store a calibration under each basis,
+# so the words must stay as they are. There are three groups:
+# 1. The mention is a name, is the narrator's "I", or is listed in the user's table of names.
+_CERTAIN_BASES = ("name", "narrator", "corrected")
+# 2. It follows its links, and is decided anew in each round. "" means that it is undecided.
+LINK_BASES = ("", "pronoun", "description")
+# 3. It follows from who speaks to whom: "speaker" for "I", "addressee" for "you", "called" for a
+#    call such as "sir", and "tag" for the "he" of "he said".
+
+_LIKELY_MENTION = 0.5  # A candidate is a likely mention if its probability is above this.
 
 
 @dataclass(eq=False)
 class Entity:
-    bearer: Bearer | None = None  # of its names, if it has any
-    gender: str = ""  # "he", "she" or "they", where that is known
+    """Someone or something that a story mentions. Entities are compared by identity."""
+
+    bearer: Bearer | None = None  # the group of its names, or None if it has no name
+    gender: str = ""  # "he", "she" or "they", or "" if that is not known
     is_person: bool = False
     is_narrator: bool = False
     is_described: bool = False  # whether its first mention is more than "he" or "the other"
@@ -27,10 +47,14 @@ class Entity:
 
     @property
     def is_known(self) -> bool:
-        """Return whether it is named or narrates, and so stays the same through the whole story."""
+        """Return whether it has a name, narrates, or is in the user's table of names.
+
+        Such an entity stays the same through the whole story. Any other is called unnamed.
+        """
         return bool(self.bearer or self.is_narrator or self.label)
 
     def may_have_gender(self, gender: str) -> bool:
+        """Return whether `gender` is this entity's, or either of the two is unknown."""
         return not gender or self.gender in ("", gender)
 
 
@@ -42,86 +66,118 @@ class Parties(NamedTuple):
     p_speaker: float
     p_addressee: float
 
-    def include(self, entity: Entity, least: float) -> bool:
-        """Return whether `entity` is one of the two, with a probability of at least `least`."""
-        is_speaker = entity is self.speaker and self.p_speaker >= least
-        return is_speaker or (entity is self.addressee and self.p_addressee >= least)
+    @property
+    def pair(self) -> tuple[Entity | None, Entity | None]:
+        """Return the speaker and the addressee."""
+        return self.speaker, self.addressee
+
+    def include(self, entity: Entity, min_probability: float) -> bool:
+        """Return whether `entity` is the speaker or the addressee with at least this probability."""
+        is_speaker = entity is self.speaker and self.p_speaker >= min_probability
+        is_addressee = entity is self.addressee and self.p_addressee >= min_probability
+        return is_speaker or is_addressee
 
 
 @dataclass(eq=False)
 class Candidate:
     """A span that may be a mention, with what the resolver thinks of it and what is decided."""
 
+    # What the resolver says
     first: int
     last: int
     p_mention: float
-    type: str
-    p_none: float = 1.0  # of having no antecedent
+    type: str  # such as "person" or "location"
+    p_none: float = 1.0  # the probability that it has no antecedent
+    # Its links: each possible antecedent, with its probability
     antecedents: list[tuple["Candidate", float]] = field(default_factory=list, repr=False)
-    person: str = ""  # of a pronoun, such as "she" for "her"
-    head: str = ""  # of any other mention, in lower case
+
+    # What its words and its position show
+    person: str = ""  # a pronoun's subject form, such as "she" for "her"; "" if it is no pronoun
+    head: str = ""  # its head word in lower case; "" for a pronoun
     gender: str = ""  # "he", "she" or "they", where its pronoun or its noun tells
-    is_indefinite: bool = False  # as "a waiter" is, who is most likely new
+    is_indefinite: bool = False  # whether it is like "a waiter", who is most likely someone new
     name: Name | None = None
-    after_name: int = 0  # how many of its words follow the name, as in "Ann, who was late"
-    speech: int | None = None  # which of the story's speeches it stands in
-    is_inner: bool = False  # whether it stands in a quotation inside that speech
-    own: Entity = field(default_factory=Entity)  # the entity that it starts, if it starts one
+    words_after_name: int = 0  # such as the four that follow "Ann" in "Ann, who was late"
+    speech: int | None = None  # the index of the speech that it stands in; None in the narration
+    is_inner: bool = False  # whether it is in a quotation or a stage direction inside that speech
+
+    # What is decided
+    new_entity: Entity = field(default_factory=Entity)  # the one that it starts, if it starts one
     entity: Entity | None = None
-    basis: str = ""  # on which its entity was decided, such as "name" or "speaker"
+    basis: str = ""  # how its entity was decided, such as "name" or "speaker"
     confidence: float = 0.0  # in that decision, before calibration
-    beliefs: dict[Entity, float] = field(default_factory=dict, repr=False)  # by the links alone
+    # The probability of each entity by its links, even where the speakers have decided otherwise
+    beliefs: dict[Entity, float] = field(default_factory=dict, repr=False)
 
     @property
     def is_likely(self) -> bool:
-        return self.p_mention > 0.5
+        """Return whether it is more likely a mention than not."""
+        return self.p_mention > _LIKELY_MENTION
 
     @property
     def is_certain(self) -> bool:
-        return self.basis in CERTAIN
+        """Return whether its entity is settled by a name, by the narrator's "I", or by the user."""
+        return self.basis in _CERTAIN_BASES
 
-    def may_mean(self) -> dict[Entity, float]:
-        """Return the probability of each entity, as far as that does not rest on who speaks."""
-        return {self.entity: 1.0} if self.is_certain and self.entity else self.beliefs
+    def entity_probabilities(self) -> dict[Entity, float]:
+        """Return each entity that it may mean, with its probability by the links.
+
+        A mention that is certain has only its own entity, with probability 1.
+        """
+        if self.is_certain and self.entity:
+            return {self.entity: 1.0}
+        return self.beliefs
 
     def assign(self, entity: Entity, basis: str, confidence: float) -> None:
+        """Record that it refers to `entity`, how that was decided, and how sure that is."""
         self.entity, self.basis, self.confidence = entity, basis, confidence
 
 
 @dataclass
 class Story:
-    """The words `start` to `stop` of a document. Every list of words covers the whole document."""
+    """The words `start` to `stop` of a document, with their candidates and speeches.
+
+    The fields from `words` to `speakers` have an entry for each word of the whole document, so
+    that positions need no shifting.
+    """
 
     start: int
     stop: int
     words: Sequence[str]
-    sentences: Sequence[int]  # each word's number of its sentence
-    paragraphs: Sequence[int] | None  # likewise; None for a corpus, which has no layout
-    chapters: Sequence[int]  # likewise
-    speakers: Sequence[str | None] | None  # of each word, where a corpus names them
-    candidates: list[Candidate]  # in the order of the text, and the longer of two first
+    sentences: Sequence[int]  # the number of each word's sentence
+    paragraphs: Sequence[int] | None  # that of its paragraph; None for a corpus without layout
+    chapters: Sequence[int]  # that of its chapter, where every heading starts one
+    speakers: Sequence[str | None] | None  # who says each word, if a corpus gives that
+    candidates: list[Candidate]  # ordered by their first word, and then the longest first
     speeches: list[Speech]
 
     @cached_property
-    def _firsts(self) -> list[int]:
-        return [each.first for each in self.candidates]
+    def _candidate_starts(self) -> list[int]:
+        """Return the position of each candidate's first word, in ascending order."""
+        return [candidate.first for candidate in self.candidates]
 
-    def between(self, start: int, stop: int) -> list[Candidate]:
-        """Return the likely mentions that begin at one of the words `start` to `stop`."""
-        found = self.candidates[bisect_left(self._firsts, start) : bisect_left(self._firsts, stop)]
-        return [each for each in found if each.is_likely]
+    def mentions_between(self, start: int, stop: int) -> list[Candidate]:
+        """Return the likely mentions that begin at or after `start`, and before `stop`."""
+        low = bisect_left(self._candidate_starts, start)
+        high = bisect_left(self._candidate_starts, stop)
+        return [candidate for candidate in self.candidates[low:high] if candidate.is_likely]
 
-    def word(self, place: int) -> str:
-        """Return the word at `place` in lower case, or "" if that lies outside the story."""
-        return self.words[place].lower() if self.start <= place < self.stop else ""
+    def mentions_in(self, speech: Speech) -> list[Candidate]:
+        """Return the likely mentions that begin inside `speech`."""
+        return self.mentions_between(speech.first, speech.last + 1)
 
-    def starts_a_sentence(self, place: int) -> bool:
-        return place == 0 or self.sentences[place - 1] != self.sentences[place]
+    def word(self, position: int) -> str:
+        """Return the word at `position` in lower case, or "" if that lies outside the story."""
+        return self.words[position].lower() if self.start <= position < self.stop else ""
+
+    def starts_a_sentence(self, position: int) -> bool:
+        """Return whether the word at `position` is the first of its sentence."""
+        return position == 0 or self.sentences[position - 1] != self.sentences[position]
 
     def is_possessor(self, candidate: Candidate) -> bool:
         """Return whether "'s" follows `candidate`."""
         return self.word(candidate.last + 1) in ("'s", "\u2019s")
 
     def wording(self, candidate: Candidate) -> Sequence[str]:
-        """Return its words, but for any that follow its name."""
-        return self.words[candidate.first : candidate.last - candidate.after_name + 1]
+        """Return the words of `candidate` as written, without any that follow its name."""
+        return self.words[candidate.first : candidate.last - candidate.words_after_name + 1]

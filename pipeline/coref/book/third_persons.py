@@ -1,311 +1,442 @@
 """Descriptions and pronouns of the third person: each goes to the entity that its links favour.
 
-An entity's votes are the probabilities of the links to all of its mentions. No vote counts against
-a known gender, or for the speaker or addressee of the speech in which the mention stands. The
-figures in this file were set on LitBank's development split and on the development novels.
+The mentions are decided in the order of the text. An entity's votes are the weighted probabilities
+of the links to all of its mentions. It gets none against its known gender, or if it speaks or hears
+the speech in which the mention stands. Two more things help, and follow the linker in this file:
+
+- The whole story shows whom "her father" and "the doctor" mean, better than one passage does.
+- Someone who is at first only "the stranger" or "she" is joined to the name that they get later.
+
+The weights in this file were set on LitBank's development split and on the development novels.
+story.py defines the terms.
 """
 
 import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 
-from pipeline.coref.book.nouns import SOLE_RELATION, USUAL_RELATION
-from pipeline.coref.book.story import BY_LINKS, Candidate, Entity, Parties, Story
+from pipeline.coref.book.nouns import SOLE_RELATION_OF_NOUN, USUAL_RELATIONS
+from pipeline.coref.book.story import LINK_BASES, Candidate, Entity, Parties, Story
 from pipeline.coref.names import OFFICES, Name
 
-# MERGED: Whom "her father" and "the doctor" mean. The whole story shows that better than one passage.
-_CLEAR = 0.8  # the share of an office's names that its only holder has
-_UNNAMED_VOTE = 0.05  # so that a named relative wins, and an unnamed one is at least always one
-_SURNAME_VOTES = 2
+# A mention's vote for starting a new entity is its probability of having no antecedent.
+_MIN_NEW_VOTE = 1e-6  # It is at least this, so that the votes never sum to zero.
+_NEW_PRONOUN_FACTOR = 0.2  # "He" and "she" seldom start an entity, so theirs is multiplied by this.
+# A description of a person gets this on top, to start one if its likely links are all ruled out.
+_NEW_DESCRIPTION_VOTE = 0.08
 
-Relation = tuple[Entity, str]  # such as Ann and "father"
+# A description's link to a person or a name more than this many words back has this weight.
+_FAR_WORDS = 300
+_FAR_LINK_WEIGHT = 0.5
+_PRONOUN_TO_DESCRIPTION_WEIGHT = 0.2  # The resolver too readily lets "he" mean a passing "a man".
+# A chain of pronouns drifts from one person to another. So a link between two of them has the weight
+#   (_FADING_FLOOR + exp(-d / _FADING_WORDS)) * (_BASE_TRUST + confidence in the antecedent),
+# where d is the number of words since the entity was last named or described.
+_FADING_WORDS = 80
+_FADING_FLOOR = 0.05
+_BASE_TRUST = 0.3
+# A mention inherits its antecedent's doubt. This softens that, so that confidence does not dwindle
+# to nothing along a chain.
+_CONFIDENCE_SMOOTHING = 0.1
+
+# So that "he" without any usable link still finds someone, the nth latest mention of a person gives
+# a vote of _RECENCY_VOTE / n.
+_RECENCY_VOTE = 0.003
+_RECENT_MENTIONS = 30  # how many of those mentions are kept
+_ROLE_VOTE = 1.0  # for whoever "her father" or "the doctor" usually means
+_UNINFORMATIVE_HEADS = ("", "other", "latter", "former")  # These describe nobody. "" is a pronoun.
 
 
-class Relatives:
+def link_third_persons(story: Story, all_parties: Sequence[Parties]) -> None:
+    """Give an entity to every mention that no surer step has decided, by following its links.
+
+    `all_parties` has the speaker and addressee of each speech, or is empty until they are known.
+    """
+    _ThirdPersonLinker(story, all_parties).link()
+
+
+class _ThirdPersonLinker:
+    """One pass over a story, which decides its mentions from first to last."""
+
+    def __init__(self, story: Story, all_parties: Sequence[Parties]) -> None:
+        self._story, self._all_parties = story, all_parties
+        self._roles = _RoleHolders(story, all_parties)
+        self._unnamed = _UnnamedEntities(all_parties)
+        # The position at which each entity was last named, described, or else known for sure
+        self._last_identified: dict[Entity, int] = {}
+        self._recent_people = deque[Entity](maxlen=_RECENT_MENTIONS)
+
+    def link(self) -> None:
+        """Decide anew each mention that follows its links, and join unnamed people to names."""
+        self._forget_earlier_pass()
+        for candidate in self._story.candidates:
+            if candidate.name:
+                self._unnamed.join_antecedents_of(candidate)
+            elif not self._is_left_to_another_step(candidate):
+                self._decide(candidate)
+            if entity := candidate.entity:
+                self._unnamed.add(candidate)
+                if candidate.head or (candidate.basis != "pronoun" and entity.is_known):
+                    self._last_identified[entity] = candidate.last
+                if entity.is_person and candidate.is_likely:
+                    self._recent_people.append(entity)
+        self._unnamed.join_by_all_links(self._story)
+
+    def _forget_earlier_pass(self) -> None:
+        """Undo what the links had decided, and reset the entity that each candidate may start."""
+        for candidate in self._story.candidates:
+            candidate.new_entity.gender = candidate.gender
+            candidate.new_entity.is_person = candidate.type == "person"
+            candidate.new_entity.is_described = candidate.head not in _UNINFORMATIVE_HEADS
+            if candidate.basis in LINK_BASES:
+                candidate.entity = None
+
+    def _is_left_to_another_step(self, candidate: Candidate) -> bool:
+        """Return whether it is an "I" or "you" that another step has decided, or will decide."""
+        if candidate.person not in ("i", "you"):
+            return False
+        awaits_the_speakers = candidate.speech is not None and not self._all_parties
+        return awaits_the_speakers or candidate.basis not in LINK_BASES
+
+    def _decide(self, candidate: Candidate) -> None:
+        """Set the beliefs of `candidate`, and its entity unless a surer step has given it one."""
+        votes, sure_votes = self._votes(candidate)
+        total = sum(votes.values())
+        candidate.beliefs = {entity: vote / total for entity, vote in votes.items()}
+        if candidate.basis in LINK_BASES:
+            best = max(votes, key=votes.__getitem__)
+            basis = "pronoun" if candidate.person else "description"
+            candidate.assign(best, basis, sure_votes[best] / total)
+        entity = candidate.entity
+        if entity and not entity.is_known and not entity.gender:
+            entity.gender = candidate.gender
+
+    def _votes(self, candidate: Candidate) -> tuple[dict[Entity, float], dict[Entity, float]]:
+        """Return each entity's votes, and the same votes weighted by how sure their sources are.
+
+        The first choose the entity of `candidate`, and the second give the confidence in it.
+        """
+        is_he_or_she = candidate.person in ("he", "she")
+        new_vote = max(candidate.p_none, _MIN_NEW_VOTE)
+        if is_he_or_she:
+            new_vote *= _NEW_PRONOUN_FACTOR
+        elif candidate.head and candidate.type == "person":
+            new_vote += _NEW_DESCRIPTION_VOTE
+        votes = defaultdict(float, {candidate.new_entity: new_vote})
+        sure_votes = defaultdict(float, {candidate.new_entity: new_vote * candidate.p_mention})
+
+        for antecedent, probability in candidate.antecedents:
+            entity = antecedent.entity
+            if entity and self._may_mean(candidate, entity):
+                vote = probability * self._link_weight(candidate, antecedent, entity)
+                votes[entity] += vote
+                smoothed = antecedent.confidence + _CONFIDENCE_SMOOTHING
+                sure_votes[entity] += vote * smoothed / (1 + _CONFIDENCE_SMOOTHING)
+        if is_he_or_she:
+            for rank, person in enumerate(reversed(self._recent_people), 1):
+                if person.gender == candidate.person and self._may_mean(candidate, person):
+                    votes[person] += _RECENCY_VOTE / rank
+        if candidate.head:
+            holder = self._roles.meant_by(candidate)
+            if holder and self._may_mean(candidate, holder):
+                votes[holder] += _ROLE_VOTE
+                sure_votes[holder] += _ROLE_VOTE * candidate.p_mention
+        return votes, sure_votes
+
+    def _link_weight(self, candidate: Candidate, antecedent: Candidate, entity: Entity) -> float:
+        """Return the factor on the link from `candidate` to `antecedent`, which has `entity`."""
+        if candidate.head and candidate.first - antecedent.last > _FAR_WORDS:
+            return _FAR_LINK_WEIGHT if entity.is_known or entity.is_person else 1
+        if candidate.person not in ("he", "she"):
+            return 1
+        if antecedent.person == candidate.person:
+            distance = candidate.first - self._last_identified.get(entity, -math.inf)
+            fading = _FADING_FLOOR + math.exp(-distance / _FADING_WORDS)
+            return fading * (_BASE_TRUST + antecedent.confidence)
+        return _PRONOUN_TO_DESCRIPTION_WEIGHT if antecedent.head and not antecedent.name else 1
+
+    def _may_mean(self, candidate: Candidate, entity: Entity) -> bool:
+        """Return whether grammatical person, gender and type allow `candidate` to mean `entity`."""
+        is_narration = candidate.speech is None
+        if candidate.person == "you" and is_narration:
+            # That is the reader. But in a corpus with speakers, each of them counts as a narrator.
+            return not entity.is_narrator or self._story.speakers is not None
+        if candidate.person in ("i", "you"):
+            return entity.is_person
+
+        # Those who speak and hear are "I" and "you", and never a third person.
+        if entity.is_narrator and is_narration:
+            return False
+        if candidate.speech is not None and self._all_parties and not candidate.is_inner:
+            takes_part = entity in self._all_parties[candidate.speech].pair
+            if takes_part and candidate.basis in LINK_BASES:
+                return False
+
+        if candidate.gender in ("he", "she"):
+            is_a_named_thing = entity.is_known and not entity.is_person
+            return entity.may_have_gender(candidate.gender) and not is_a_named_thing
+        if candidate.gender == "they":
+            # "They" may be one unnamed person, but "we" may not.
+            is_one_person = entity.is_person and entity.gender in ("he", "she")
+            return not (is_one_person and (entity.is_known or candidate.person == "we"))
+        if entity.is_known and candidate.person != "it":
+            return entity.is_person == (candidate.type == "person")
+        return True
+
+
+# Whom "her father" and "the doctor" mean
+
+_Relation = tuple[Entity, str]  # whose relative it is and of what kind, such as Ann and "father"
+
+_OFFICE_HOLDER_SHARE = 0.8  # "The doctor" is whoever has more than this share of the "Dr." names.
+# A mention such as "her father" votes for its entity with its confidence. An unnamed entity gets
+# only this, so that a named relative wins, and an unnamed one at least stays the same throughout.
+_UNNAMED_RELATIVE_VOTE = 0.05
+_SURNAME_VOTE = 2  # for Mr. Hale as the father of Ann Hale, and the like
+
+
+class _RoleHolders:
     """Who is whose father, wife and so on, and who holds which office, by the decisions so far."""
 
-    def __init__(self, story: Story, parties: Sequence[Parties]) -> None:
-        self._story, self._holders = story, _holders_of_offices(story)
+    def __init__(self, story: Story, all_parties: Sequence[Parties]) -> None:
+        self._story = story
+        self._office_holders = _office_holders(story)
         # Each possessor is taken as last decided, since "his" is linked only after "his wife".
-        self._relations = {each: self._relation(each) for each in story.candidates if each.head}
-        self._relatives = self._by_votes(parties)
+        self._relations = {
+            candidate: self._relation_in(candidate)
+            for candidate in story.candidates
+            if candidate.head
+        }
+        self._relatives = _elected_relatives(self._votes_for_relatives(all_parties))
 
     def meant_by(self, candidate: Candidate) -> Entity | None:
-        """Return whom such a description usually means, or None for any other mention."""
+        """Return whom a description like "her father" or "the doctor" usually means, or None."""
         if relation := self._relations.get(candidate):
             return self._relatives.get(relation)
         is_definite = self._story.word(candidate.first) == "the"
-        return self._holders.get(candidate.head) if is_definite else None
+        return self._office_holders.get(candidate.head) if is_definite else None
 
-    def _relation(self, candidate: Candidate) -> Relation | None:
-        """Return Ann and "father" for "Ann's father", and for her "my father"."""
-        if candidate.head not in SOLE_RELATION and candidate.head not in USUAL_RELATION:
+    def _relation_in(self, candidate: Candidate) -> _Relation | None:
+        """Return Ann and "father" for "Ann's father" or her "my papa", and None for the rest."""
+        if candidate.head not in SOLE_RELATION_OF_NOUN and candidate.head not in USUAL_RELATIONS:
             return None
-        inside = self._story.between(candidate.first, candidate.first + 1)
-        possessor = next((each for each in inside if each.last < candidate.last), None)
+        same_start = self._story.mentions_between(candidate.first, candidate.first + 1)
+        possessor = next((mention for mention in same_start if mention.last < candidate.last), None)
         if not (possessor and possessor.entity and possessor.entity.is_known):
             return None
         if not (possessor.person or self._story.is_possessor(possessor)):
             return None
-        return possessor.entity, SOLE_RELATION.get(candidate.head, candidate.head)
+        return possessor.entity, SOLE_RELATION_OF_NOUN.get(candidate.head, candidate.head)
 
-    def _by_votes(self, parties: Sequence[Parties]) -> dict[Relation, Entity]:
-        votes = defaultdict[Relation, defaultdict[Entity, float]](lambda: defaultdict(float))
-        for each in self._story.candidates:
-            relation = self._relations.get(each)
-            if each.basis == "called" and each.head in SOLE_RELATION and each.speech is not None:
-                speaker = parties[each.speech].speaker
-                relation = (speaker, SOLE_RELATION[each.head]) if speaker else None
-            if relation and each.entity and each.entity is not relation[0]:
-                vote = each.confidence if each.entity.is_known else _UNNAMED_VOTE
-                votes[relation][each.entity] += vote
-        for relation, entity in dict.fromkeys(_by_surname(self._story)):
-            # A woman may have her surname from her husband, so it says less about her parents.
-            is_spouse = relation[1] in ("wife", "husband")
-            share = sum(votes[relation].values()) / 2 if is_spouse else 0
-            votes[relation][entity] += _SURNAME_VOTES + share
-        found = {}
-        for relation, own in votes.items():
-            best = max(own, key=own.__getitem__)
-            is_usual = best.is_known and own[best] > sum(own.values()) / 2
-            if is_usual or relation[1] in SOLE_RELATION:
-                found[relation] = best
-        return found
+    def _votes_for_relatives(
+        self, all_parties: Sequence[Parties]
+    ) -> dict[_Relation, dict[Entity, float]]:
+        """Return, for each relation, the votes for each entity as that relative."""
+        votes = defaultdict[_Relation, dict[Entity, float]](lambda: defaultdict(float))
+        for candidate in self._story.candidates:
+            relation, entity = self._relations.get(candidate), candidate.entity
+            # Whoever is called "Papa" is the speaker's father.
+            calls_a_relative = (
+                candidate.basis == "called" and candidate.head in SOLE_RELATION_OF_NOUN
+            )
+            if calls_a_relative and candidate.speech is not None:
+                speaker = all_parties[candidate.speech].speaker
+                relation = (speaker, SOLE_RELATION_OF_NOUN[candidate.head]) if speaker else None
+            if relation is None or entity is None:
+                continue
+            possessor, _ = relation
+            if entity is not possessor:
+                vote = candidate.confidence if entity.is_known else _UNNAMED_RELATIVE_VOTE
+                votes[relation][entity] += vote
+        for relation, relative in dict.fromkeys(_relatives_by_surname(self._story)):
+            # A spouse also gets half as many votes as have been cast. A parent does not, since a
+            # woman may have her surname from her husband.
+            _, kind = relation
+            bonus = sum(votes[relation].values()) / 2 if kind in ("wife", "husband") else 0
+            votes[relation][relative] += _SURNAME_VOTE + bonus
+        return votes
 
 
-def _by_surname(story: Story) -> Iterator[tuple[Relation, Entity]]:
-    """Yield that Mr. and Mrs. Hale are most likely a couple, and the parents of the other Hales."""
-    named = {each.name: each.entity for each in story.candidates if each.name and each.entity}
-    for name, entity in named.items():
-        man, woman = (named.get(Name(title, name.words[-1:])) for title in ("mr", "mrs"))
-        if not (man and woman and (name.title or name.words[1:])):
+def _elected_relatives(votes: dict[_Relation, dict[Entity, float]]) -> dict[_Relation, Entity]:
+    """Return the entity with the most votes for each relation that has a winner.
+
+    A person may have several brothers, so such a relation needs a known entity with a majority.
+    """
+    relatives = {}
+    for relation, entity_votes in votes.items():
+        _, kind = relation
+        best = max(entity_votes, key=entity_votes.__getitem__)
+        has_a_majority = entity_votes[best] > sum(entity_votes.values()) / 2
+        if kind in SOLE_RELATION_OF_NOUN or (best.is_known and has_a_majority):
+            relatives[relation] = best
+    return relatives
+
+
+def _relatives_by_surname(story: Story) -> Iterator[tuple[_Relation, Entity]]:
+    """Yield each relation that surnames suggest, with the relative.
+
+    Mr. and Mrs. Hale are most likely a couple, and the parents of the other Hales.
+    """
+    entity_by_name = {
+        candidate.name: candidate.entity
+        for candidate in story.candidates
+        if candidate.name and candidate.entity
+    }
+    for name, entity in entity_by_name.items():
+        man = entity_by_name.get(Name("mr", name.words[-1:]))
+        woman = entity_by_name.get(Name("mrs", name.words[-1:]))
+        is_more_than_a_surname = name.title or len(name.words) > 1
+        if not (man and woman and is_more_than_a_surname):
             continue
         if entity is man:
             yield (man, "wife"), woman
         elif entity is woman:
             yield (woman, "husband"), man
         else:
-            yield from (((entity, "father"), man), ((entity, "mother"), woman))
+            yield (entity, "father"), man
+            yield (entity, "mother"), woman
 
 
-def _holders_of_offices(story: Story) -> dict[str, Entity]:
-    holders = defaultdict[str, Counter[Entity]](Counter)
-    for each in story.candidates:
-        if each.name and each.entity and each.name.title in OFFICES:
-            holders["doctor" if each.name.title == "dr" else each.name.title][each.entity] += 1
+def _office_holders(story: Story) -> dict[str, Entity]:
+    """Return the holder of each office, such as "colonel", whose title is nearly all one person's."""
+    uses_by_office = defaultdict[str, Counter[Entity]](Counter)
+    for candidate in story.candidates:
+        if candidate.name and candidate.entity and candidate.name.title in OFFICES:
+            office = "doctor" if candidate.name.title == "dr" else candidate.name.title
+            uses_by_office[office][candidate.entity] += 1
     return {
         office: entity
-        for office, own in holders.items()
-        for entity, count in own.items()
-        if count > _CLEAR * own.total()
+        for office, uses in uses_by_office.items()
+        for entity, count in uses.items()
+        if count > _OFFICE_HOLDER_SHARE * uses.total()
     }
 
 
-# MERGED: Joining someone who is at first only "the stranger" or "she" to the name that they get later.
-_NEAR = 300  # words
-_ADOPTS = 0.6  # a name takes an unnamed entity in if its links to that have this probability
-_LARGEST_ADOPTED = 30  # mentions; a single link is too little to join more
-# The summed probability of links that ties an unnamed person to a name: the least for one who is
-# described, for one who is only a pronoun, and what each of their mentions adds.
-_TIE, _TIE_OF_PRONOUNS, _TIE_PER_MENTION = 0.4, 0.3, 0.02
-_FROM_A_NAME = 2  # a link from the name itself counts this many times
-_MENTIONS_PER_NAME = 10  # a name that is hardly used is not that of someone who is much mentioned
-_SURE = 0.95  # of a speaker or addressee
-_TALKS = 0.1  # two who talk to each other in more than this share of one's speeches are two
+# Joining "the stranger" or "she" to a name
+
+# One name takes in an unnamed entity if its links to that sum to more than this. Only links over
+# fewer than this many words count.
+_MIN_ANTECEDENT_VOTE = 0.6
+_NEAR_WORDS = 300
+_LARGE_ENTITY_MENTIONS = 30  # One name's links are too little to join an entity of this size.
+
+# A tie is the summed probability of all links between an unnamed person and a known entity. To join
+# the two, it must exceed a threshold, which grows with each of the unnamed person's mentions.
+_MIN_TIE_IF_DESCRIBED = 0.4
+_MIN_TIE_IF_ONLY_PRONOUNS = 0.3
+_MIN_TIE_PER_MENTION = 0.02
+_MIN_TIE_SHARE = 0.5  # It must also exceed this share of all the unnamed person's ties.
+_LINK_FROM_A_NAME_WEIGHT = 2  # A link from the name itself counts this many times in a tie.
+# A name that is hardly used is not that of someone who is much mentioned. A name with n uses takes
+# in at most _MAX_MENTIONS_PER_NAME * (n + _NAME_USE_ALLOWANCE) mentions.
+_MAX_MENTIONS_PER_NAME = 10
+_NAME_USE_ALLOWANCE = 2
+# An unnamed person is not the one with whom they share more than this share of their speeches.
+_MAX_SHARED_SPEECHES = 0.1
+_SURE_PARTY = 0.95  # A speaker or an addressee who is this likely is not that speech's "he".
 
 
-class Unnamed:
-    """The unnamed entities of a story, with their mentions so far."""
+class _UnnamedEntities:
+    """The unnamed entities of a story with their mentions so far, which may yet join a name."""
 
-    def __init__(self, parties: Sequence[Parties]) -> None:
-        self._parties = parties
+    def __init__(self, all_parties: Sequence[Parties]) -> None:
+        self._all_parties = all_parties
         self._mentions = defaultdict[Entity, list[Candidate]](list)
 
     def add(self, mention: Candidate) -> None:
+        """Record `mention` if its entity is unnamed."""
         if mention.entity and not mention.entity.is_known:
             self._mentions[mention.entity].append(mention)
 
-    def adopt(self, name: Candidate) -> None:
-        """Let `name` take in the unnamed entity that it clearly refers back to."""
-        assert name.entity
+    def join_antecedents_of(self, name: Candidate) -> None:
+        """Give the entity of `name` the unnamed one that it clearly refers back to, if any.
+
+        An example is "A woman came in. It was Ann."
+        """
+        named = name.entity
+        assert named
         votes = defaultdict[Entity, float](float)
-        for other, probability in name.antecedents:
-            if other.entity and other.entity in self._mentions and name.first - other.last < _NEAR:
-                votes[other.entity] += probability
-        for entity, vote in votes.items():
-            fits = name.entity.may_have_gender(entity.gender) or not name.entity.is_person
-            if vote > _ADOPTS and fits and len(self._mentions[entity]) < _LARGEST_ADOPTED:
-                self._move(entity, name.entity, vote)
+        for antecedent, probability in name.antecedents:
+            is_near = name.first - antecedent.last < _NEAR_WORDS
+            if antecedent.entity and antecedent.entity in self._mentions and is_near:
+                votes[antecedent.entity] += probability
+        for unnamed, vote in votes.items():
+            fits = named.may_have_gender(unnamed.gender) or not named.is_person
+            is_small = len(self._mentions[unnamed]) < _LARGE_ENTITY_MENTIONS
+            if vote > _MIN_ANTECEDENT_VOTE and fits and is_small:
+                self._move_mentions(unnamed, named, vote)
 
-    def tie_to_names(self, story: Story) -> None:
+    def join_by_all_links(self, story: Story) -> None:
         """Join each unnamed person to the named one to whom all their links together tie them."""
-        talks = Counter(frozenset(each[:2]) for each in self._parties)
-        turns = Counter(party for each in self._parties for party in each[:2])
+        speeches_by_pair = Counter(frozenset(parties.pair) for parties in self._all_parties)
+        speeches_by_party = Counter(
+            party for parties in self._all_parties for party in parties.pair
+        )
         for unnamed, ties in _ties(story).items():
-            mentions, named = self._mentions[unnamed], max(ties, key=ties.__getitem__)
-            least = _TIE if any(each.head for each in mentions) else _TIE_OF_PRONOUNS
+            mentions = self._mentions[unnamed]
+            named = max(ties, key=ties.__getitem__)
+            is_described = any(mention.head for mention in mentions)
+            base = _MIN_TIE_IF_DESCRIBED if is_described else _MIN_TIE_IF_ONLY_PRONOUNS
+            threshold = base + _MIN_TIE_PER_MENTION * len(mentions)
             share = ties[named] / sum(ties.values())
-            is_tied = ties[named] > least + _TIE_PER_MENTION * len(mentions) and share > 0.5
-            are_two = talks[frozenset((unnamed, named))] > _TALKS * turns[unnamed]
-            if is_tied and not are_two and _may_be(unnamed, mentions, named):
-                self._move(unnamed, named, share)
+            is_tied = ties[named] > threshold and share > _MIN_TIE_SHARE
+            shared_speeches = speeches_by_pair[frozenset((unnamed, named))]
+            talk_to_each_other = shared_speeches > _MAX_SHARED_SPEECHES * speeches_by_party[unnamed]
+            if is_tied and not talk_to_each_other and _may_be_one_person(unnamed, mentions, named):
+                self._move_mentions(unnamed, named, share)
 
-    def _move(self, unnamed: Entity, named: Entity, confidence: float) -> None:
-        for each in self._mentions.pop(unnamed):
-            if not self._is_ruled_out(each, named):
-                each.entity, each.confidence = named, each.confidence * confidence
-                each.beliefs[named] = each.beliefs.get(named, 0) + each.beliefs.pop(unnamed, 0)
+    def _move_mentions(self, unnamed: Entity, named: Entity, confidence: float) -> None:
+        """Give `named` each mention of `unnamed` that may be its own, with less confidence.
+
+        Each such mention's confidence is multiplied by the `confidence` in the join.
+        """
+        for mention in self._mentions.pop(unnamed):
+            if self._is_ruled_out(mention, named):
+                continue
+            mention.entity = named
+            mention.confidence *= confidence
+            beliefs = mention.beliefs
+            beliefs[named] = beliefs.get(named, 0) + beliefs.pop(unnamed, 0)
 
     def _is_ruled_out(self, mention: Candidate, named: Entity) -> bool:
-        """Return whether `named` would then speak, or be spoken to, in the third person."""
+        """Return whether `mention` would make a third person of the narrator, speaker or hearer."""
         if mention.speech is None:
             return named.is_narrator
-        is_third = mention.person in ("he", "she") and not mention.is_inner
-        return (
-            is_third and bool(self._parties) and self._parties[mention.speech].include(named, _SURE)
-        )
+        if mention.person not in ("he", "she") or mention.is_inner or not self._all_parties:
+            return False
+        return self._all_parties[mention.speech].include(named, _SURE_PARTY)
 
 
 def _ties(story: Story) -> dict[Entity, dict[Entity, float]]:
-    """Return the summed links between each unnamed person and each named one, either way."""
+    """Return, for each unnamed entity, its summed links to and from each known entity.
+
+    Only links from a person in the third person count, and none to an "I" or a "you".
+    """
     ties = defaultdict[Entity, dict[Entity, float]](lambda: defaultdict(float))
     for candidate in story.candidates:
-        own = candidate.entity
-        if not (own and own.is_person) or candidate.person in ("i", "you", "we", "they"):
+        entity = candidate.entity
+        if not (entity and entity.is_person) or candidate.person in ("i", "you", "we", "they"):
             continue
+        weight = _LINK_FROM_A_NAME_WEIGHT if candidate.name else 1
         for antecedent, probability in candidate.antecedents:
             other = antecedent.entity
-            if other and own.is_known != other.is_known and antecedent.person not in ("i", "you"):
-                unnamed, named = (other, own) if own.is_known else (own, other)
-                ties[unnamed][named] += probability * (_FROM_A_NAME if candidate.name else 1)
+            if (
+                other
+                and entity.is_known != other.is_known
+                and antecedent.person not in ("i", "you")
+            ):
+                unnamed, named = (other, entity) if entity.is_known else (entity, other)
+                ties[unnamed][named] += probability * weight
     return ties
 
 
-def _may_be(unnamed: Entity, mentions: Sequence[Candidate], named: Entity) -> bool:
-    if named.is_narrator and any(each.speech is None for each in mentions):
+def _may_be_one_person(unnamed: Entity, mentions: Sequence[Candidate], named: Entity) -> bool:
+    """Return whether `unnamed`, which has these `mentions`, could be the same person as `named`."""
+    if named.is_narrator and any(mention.speech is None for mention in mentions):
         return False
-    if named.bearer and len(mentions) > _MENTIONS_PER_NAME * (named.bearer.mentions + 2):
-        return False
+    if named.bearer:
+        max_mentions = _MAX_MENTIONS_PER_NAME * (named.bearer.mentions + _NAME_USE_ALLOWANCE)
+        if len(mentions) > max_mentions:
+            return False
     is_one_person = unnamed.is_person and unnamed.gender != "they"
     return is_one_person and named.is_person and named.may_have_gender(unnamed.gender)
-
-
-_FAR = 300  # words
-_FAR_DESCRIPTION = 0.5  # a link to a person that far back counts this much
-_PRONOUN_TO_DESCRIPTION = 0.2  # the resolver is too ready to let "he" mean "a man" in passing
-# A chain of pronouns drifts from one person to another. So a link to a pronoun fades with the
-# words since its entity was last named or described, down to a floor.
-_FADING, _FADED = 80, 0.05
-_DOUBTFUL = 0.3  # a link to a pronoun counts this much, plus the confidence in that pronoun
-_INDEPENDENT = 0.1  # so that confidence does not dwindle to nothing along a chain
-_NEW_PRONOUN = 0.2  # "he" and "she" seldom start an entity
-_NEW_DESCRIPTION = 0.08  # a description does, where its likely links have all been ruled out
-_RECENT = 30  # mentions of people, among whom a pronoun without any link looks for someone
-_RECENT_VOTE = 0.003
-_RELATIVE_VOTE = 1.0
-_SAY_NOTHING = ("", "other", "latter", "former")  # heads that do not describe anyone
-
-
-def link_third_persons(story: Story, parties: Sequence[Parties]) -> None:
-    """Decide every mention that no surer step has. `parties` is empty until speakers are known."""
-    _ThirdPersonLinker(story, parties).link()
-
-
-class _ThirdPersonLinker:
-    def __init__(self, story: Story, parties: Sequence[Parties]) -> None:
-        self._story, self._parties = story, parties
-        self._relatives, self._unnamed = Relatives(story, parties), Unnamed(parties)
-        self._anchored: dict[Entity, int] = {}  # where each was last more than "he" or "she"
-        self._recent = deque[Entity](maxlen=_RECENT)
-
-    def link(self) -> None:
-        for candidate in self._story.candidates:
-            own = candidate.own
-            own.gender, own.is_person = candidate.gender, candidate.type == "person"
-            own.is_described = candidate.head not in _SAY_NOTHING
-            if candidate.basis in BY_LINKS:
-                candidate.entity = None
-        for candidate in self._story.candidates:
-            if candidate.name:
-                self._unnamed.adopt(candidate)
-            elif not self._is_for_the_speakers(candidate):
-                self._decide(candidate)
-            if entity := candidate.entity:
-                self._unnamed.add(candidate)
-                if candidate.head or (candidate.basis != "pronoun" and entity.is_known):
-                    self._anchored[entity] = candidate.last
-                if entity.is_person and candidate.is_likely:
-                    self._recent.append(entity)
-        self._unnamed.tie_to_names(self._story)
-
-    def _is_for_the_speakers(self, candidate: Candidate) -> bool:
-        """Return whether it is an "I" or "you" that another step has decided, or will decide."""
-        is_waiting = candidate.speech is not None and not self._parties
-        return candidate.person in ("i", "you") and (is_waiting or candidate.basis not in BY_LINKS)
-
-    def _decide(self, candidate: Candidate) -> None:
-        votes, sure = self._votes(candidate)
-        whole, best = sum(votes.values()), max(votes, key=votes.__getitem__)
-        candidate.beliefs = {entity: vote / whole for entity, vote in votes.items()}
-        if candidate.basis in BY_LINKS:
-            basis = "pronoun" if candidate.person else "description"
-            candidate.assign(best, basis, sure[best] / whole)
-        if (entity := candidate.entity) and not entity.is_known:
-            entity.gender = entity.gender or candidate.gender
-
-    def _votes(self, candidate: Candidate) -> tuple[dict[Entity, float], dict[Entity, float]]:
-        """Return each entity's votes, and the same with each weighted by how sure its source is."""
-        is_gendered, new = candidate.person in ("he", "she"), max(candidate.p_none, 1e-6)
-        if is_gendered:
-            new *= _NEW_PRONOUN
-        elif candidate.head and candidate.type == "person":
-            new += _NEW_DESCRIPTION
-        votes = defaultdict(float, {candidate.own: new})
-        sure = defaultdict(float, {candidate.own: new * candidate.p_mention})
-        for other, probability in candidate.antecedents:
-            if other.entity and self._may_mean(candidate, other.entity):
-                vote = probability * self._weight(candidate, other, other.entity)
-                votes[other.entity] += vote
-                sure[other.entity] += vote * (other.confidence + _INDEPENDENT) / (1 + _INDEPENDENT)
-        for age, entity in enumerate(reversed(self._recent) if is_gendered else (), 1):
-            if entity.gender == candidate.person and self._may_mean(candidate, entity):
-                votes[entity] += _RECENT_VOTE / age
-        relative = candidate.head and self._relatives.meant_by(candidate)
-        if relative and self._may_mean(candidate, relative):
-            votes[relative] += _RELATIVE_VOTE
-            sure[relative] += _RELATIVE_VOTE * candidate.p_mention
-        return votes, sure
-
-    def _weight(self, candidate: Candidate, antecedent: Candidate, entity: Entity) -> float:
-        """Return how far the link from `candidate` to `antecedent`, of `entity`, is trusted."""
-        if candidate.head and candidate.first - antecedent.last > _FAR:
-            return _FAR_DESCRIPTION if entity.is_known or entity.is_person else 1
-        if candidate.person not in ("he", "she"):
-            return 1
-        if antecedent.person == candidate.person:
-            since = candidate.first - self._anchored.get(entity, -math.inf)
-            return (_FADED + math.exp(-since / _FADING)) * (_DOUBTFUL + antecedent.confidence)
-        return _PRONOUN_TO_DESCRIPTION if antecedent.head and not antecedent.name else 1
-
-    def _may_mean(self, candidate: Candidate, entity: Entity) -> bool:
-        is_narration = candidate.speech is None
-        if candidate.person == "you" and is_narration:  # the reader, unless a corpus has speakers
-            return not entity.is_narrator or self._story.speakers is not None
-        if candidate.person in ("i", "you"):
-            return entity.is_person
-        if entity.is_narrator and is_narration:
-            return False
-        if candidate.speech is not None and self._parties and not candidate.is_inner:
-            takes_part = entity in self._parties[candidate.speech][:2]
-            if takes_part and candidate.basis in BY_LINKS:
-                return False
-        if candidate.gender in ("he", "she"):
-            return entity.gender in ("", candidate.gender) and (
-                entity.is_person or not entity.is_known
-            )
-        if candidate.gender == "they":
-            is_one_person = entity.is_person and entity.gender in ("he", "she")
-            return not (is_one_person and (entity.is_known or candidate.person == "we"))
-        if entity.is_known and candidate.person != "it":
-            return entity.is_person == (candidate.type == "person")
-        return True
