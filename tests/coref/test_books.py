@@ -1,4 +1,7 @@
-"""The cast, the narrator and the speakers of a book, where the network's own links mislead."""
+"""The cast, the narrator and the speakers of a book, where the network's own links mislead.
+
+The texts mark their mentions as in "[Ida]1", for the stand-in network of marked_books.py.
+"""
 
 import random
 
@@ -14,16 +17,19 @@ from tests.marked_books import Style
 
 
 @pytest.fixture
-def rows(book):
+def annotate(book):
+    """Return a function that takes a marked text, and returns the table of its mentions."""
     return lambda marked, **options: pipeline.annotate(book(marked), **options)
 
 
-def meant(rows, word):
-    return rows.loc[rows["text"].str.lower() == word.lower(), "name"].tolist()
+def names_meant_by(mentions, wording):
+    """Return the name of the entity of each mention with this wording, in any case."""
+    return mentions.loc[mentions["text"].str.lower() == wording.lower(), "name"].tolist()
 
 
-def cast(rows):
-    table = pipeline.entities(rows).query("type == 'person'")
+def cast(mentions):
+    """Return a sorted list of names for each person whose name starts with a capital."""
+    table = pipeline.entities(mentions).query("type == 'person'")
     return sorted(
         sorted(filter(None, [name, *others.split("; ")]))
         for name, others in table[["name", "other_names"]].to_numpy()
@@ -58,21 +64,21 @@ def cast(rows):
         ("[Al York]1 left for [York]90. [York]90 was cold.", [["Al York"]]),
     ],
 )
-def test_the_cast(rows, marked, wanted):
-    assert cast(rows(marked)) == wanted
+def test_the_cast(annotate, marked, wanted):
+    assert cast(annotate(marked)) == wanted
 
 
-def test_a_father_who_calls_his_son_is_not_his_son(rows):
-    found = rows("[Al Roe]1 came.\n\n" + '"Sit down, [Al]1," said [Mr. Roe]1.\n\n' * 3)
-    assert cast(found) == [["Al", "Al Roe"], ["Mr. Roe"]]
+def test_a_father_who_calls_his_son_is_not_his_son(annotate):
+    mentions = annotate("[Al Roe]1 came.\n\n" + '"Sit down, [Al]1," said [Mr. Roe]1.\n\n' * 3)
+    assert cast(mentions) == [["Al", "Al Roe"], ["Mr. Roe"]]
 
 
 @pytest.mark.parametrize("marks", ['""', "\u201c\u201d", "\u2018\u2019", "''", "\u00ab\u00bb"])
-def test_i_is_the_speaker_and_you_the_other_in_any_marks(rows, marks):
+def test_i_is_the_speaker_and_you_the_other_in_any_marks(annotate, marks):
     talk = "[Ida]1 met [Al]2.\n\n<I like you,> said [Al]2.\n\n<I know.>\n\n<I told you.>"
-    found = rows(talk.translate(str.maketrans("<>", marks)))
-    assert meant(found, "I") == ["Al", "Ida", "Al"]
-    assert meant(found, "you") == ["Ida", "Ida"]
+    mentions = annotate(talk.translate(str.maketrans("<>", marks)))
+    assert names_meant_by(mentions, "I") == ["Al", "Ida", "Al"]
+    assert names_meant_by(mentions, "you") == ["Ida", "Ida"]
 
 
 @pytest.mark.parametrize(
@@ -97,8 +103,10 @@ def test_i_is_the_speaker_and_you_the_other_in_any_marks(rows, marks):
         ("""[Ida]1 met [Al]2. "I heard [Eve]3. 'I go,' said [Eve]3," said [Al]2.""", "Al Eve"),
     ],
 )
-def test_each_kind_of_speech_has_its_speaker(rows, marked, speakers):
-    assert meant(rows(marked), "I") == [each.replace("_", " ") for each in speakers.split()]
+def test_each_kind_of_speech_has_its_speaker(annotate, marked, speakers):
+    assert names_meant_by(annotate(marked), "I") == [
+        name.replace("_", " ") for name in speakers.split()
+    ]
 
 
 @pytest.mark.parametrize(
@@ -110,22 +118,24 @@ def test_each_kind_of_speech_has_its_speaker(rows, marked, speakers):
         ('I sat. [Mr. Roe]1 came. "Sit, [Mr. Roe]1," said [Al]2. I left.', "narrator"),
     ],
 )
-def test_the_narrator_is_one_entity_with_the_name_that_the_text_gives(rows, marked, name):
-    assert set(meant(rows(marked), "I")) == {name}
+def test_the_narrator_is_one_entity_with_the_name_that_the_text_gives(annotate, marked, name):
+    assert set(names_meant_by(annotate(marked), "I")) == {name}
 
 
-def test_a_spoken_he_is_neither_the_speaker_nor_the_addressee(rows):
-    found = rows('[Al]1 met [Bob]2.\n\n"[He]1 is odd," said [Al]1.\n\n"[He]1 is," said [Bob]2.')
-    assert meant(found, "he") == ["he", "he"]
+def test_a_spoken_he_is_neither_the_speaker_nor_the_addressee(annotate):
+    mentions = annotate(
+        '[Al]1 met [Bob]2.\n\n"[He]1 is odd," said [Al]1.\n\n"[He]1 is," said [Bob]2.'
+    )
+    assert names_meant_by(mentions, "he") == ["he", "he"]
 
 
-def test_stories_share_neither_narrator_nor_names(rows):
-    told = "I knew [{0}]1 well, and [{0}]1 knew me for many years. "
-    told += "[{0}]1 and [the King]2 came to see us in the spring."
-    found = rows(f"THE FOX\n\n{told.format('Hans')}\n\nTHE WELL\n\n{told.format('Greta')}")
-    assert found.groupby("text")["entity"].nunique()[["I", "the King"]].tolist() == [2, 2]
-    found = rows(f"THE FOX\n\n{told.format('Hans')}\n\nTHE WELL\n\n{told.format('Hans')}")
-    assert found.groupby("text")["entity"].nunique()[["I", "the King"]].tolist() == [1, 1]
+def test_stories_share_neither_narrator_nor_names(annotate):
+    tale = "I knew [{0}]1 well, and [{0}]1 knew me for many years. "
+    tale += "[{0}]1 and [the King]2 came to see us in the spring."
+    mentions = annotate(f"THE FOX\n\n{tale.format('Hans')}\n\nTHE WELL\n\n{tale.format('Greta')}")
+    assert mentions.groupby("text")["entity"].nunique()[["I", "the King"]].tolist() == [2, 2]
+    mentions = annotate(f"THE FOX\n\n{tale.format('Hans')}\n\nTHE WELL\n\n{tale.format('Hans')}")
+    assert mentions.groupby("text")["entity"].nunique()[["I", "the King"]].tolist() == [1, 1]
 
 
 def test_gutenbergs_wrapper_is_left_out_and_offsets_point_into_the_file(book, caplog):
@@ -147,10 +157,11 @@ TALK = """[Ida Roe]1 met [Al]2 at [the mill]90. [Ida]1 sat in [the mill]90.
 
 
 def test_the_command_writes_speakers_and_lists_people_first(book, tmp_path):
-    (tmp_path / "a.txt").write_text(text := book(TALK))
+    text = book(TALK)
+    (tmp_path / "a.txt").write_text(text)
     cli(tmp_path, "annotate", "a.txt", "--quotes", "q.csv", "--entities", "e.csv")
-    quotes, entities = (pd.read_csv(tmp_path / f"{name}.csv") for name in "qe")
-    assert [text[x.start : x.end] for x in quotes.itertuples()] == quotes["text"].tolist()
+    quotes, entities = pd.read_csv(tmp_path / "q.csv"), pd.read_csv(tmp_path / "e.csv")
+    assert [text[row.start : row.end] for row in quotes.itertuples()] == quotes["text"].tolist()
     assert quotes[["name", "addressee_name"]].to_numpy().tolist() == [["Al", "Ida"], ["Ida", "Al"]]
     assert quotes["entity"].map(entities.set_index("entity")["name"]).tolist() == ["Al", "Ida"]
     assert entities["type"].tolist() == ["person"] * 4 + ["location"]
@@ -177,32 +188,31 @@ def test_an_unedited_table_changes_nothing_and_the_book_is_read_once(book, tmp_p
         ([("Dot", "the stranger")], {"The stranger": "Dot"}),
     ],
 )
-def test_a_table_joins_parts_and_renames(rows, table, names):
-    found = rows(TALK, names=pd.DataFrame(table, columns=["Name", "Other names"]))
-    assert {text: meant(found, text)[0] for text in names} == names
-    assert found.groupby("name")["entity"].nunique().max() == 1
+def test_a_table_joins_parts_and_renames(annotate, table, names):
+    mentions = annotate(TALK, names=pd.DataFrame(table, columns=["Name", "Other names"]))
+    assert {text: names_meant_by(mentions, text)[0] for text in names} == names
+    assert mentions.groupby("name")["entity"].nunique().max() == 1
 
 
-def test_a_new_row_parts_a_description_from_a_name(rows):
+def test_a_new_row_parts_a_description_from_a_name(annotate):
     marked = "[Ida]1 and [Al]2 came. [The cook]1 sat."
-    assert meant(rows(marked), "the cook") == ["Ida"]
-    assert meant(rows(marked, names=pd.DataFrame({"name": ["the cook"]})), "the cook") == [
-        "the cook"
-    ]
+    assert names_meant_by(annotate(marked), "the cook") == ["Ida"]
+    corrected = annotate(marked, names=pd.DataFrame({"name": ["the cook"]}))
+    assert names_meant_by(corrected, "the cook") == ["the cook"]
 
 
-def test_a_young_woman_is_miss_with_either_name_unless_she_has_a_sister(rows):
+def test_a_young_woman_is_miss_with_either_name_unless_she_has_a_sister(annotate):
     ida = "[Miss Ida Roe]1 sat. " * 11 + "[Ida]1 came. [Miss Ida]1 ate. [Miss Roe]1 left. "
-    assert cast(rows(ida)) == [["Ida", "Miss Ida", "Miss Ida Roe", "Miss Roe"]]
-    assert ["Miss Roe"] in cast(rows(ida + "[Miss Eve Roe]2 sang. " * 11))
+    assert cast(annotate(ida)) == [["Ida", "Miss Ida", "Miss Ida Roe", "Miss Roe"]]
+    assert ["Miss Roe"] in cast(annotate(ida + "[Miss Eve Roe]2 sang. " * 11))
 
 
 @pytest.mark.parametrize(("old", "new"), [("Al", "Bert"), ("Dot", "Ida"), ("a stranger", "Al")])
-def test_typing_over_a_name_renames_or_joins(rows, old, new):
-    table = pipeline.entities(rows(TALK)).replace({"name": {old: new}})
-    found = rows(TALK, names=table)
-    assert set(meant(found, old)) == {new}
-    assert found.loc[found["name"] == new, "entity"].nunique() == 1
+def test_typing_over_a_name_renames_or_joins(annotate, old, new):
+    table = pipeline.entities(annotate(TALK)).replace({"name": {old: new}})
+    mentions = annotate(TALK, names=table)
+    assert set(names_meant_by(mentions, old)) == {new}
+    assert mentions.loc[mentions["name"] == new, "entity"].nunique() == 1
 
 
 @pytest.mark.parametrize(
@@ -214,9 +224,9 @@ def test_typing_over_a_name_renames_or_joins(rows, old, new):
         ([("", "Dot")], "without a name"),
     ],
 )
-def test_a_table_that_cannot_be_followed_is_refused(rows, table, message):
+def test_a_table_that_cannot_be_followed_is_refused(annotate, table, message):
     with pytest.raises(pipeline.UserError, match=message):
-        rows(TALK, names=pd.DataFrame(table, columns=["name", "other_names"]))
+        annotate(TALK, names=pd.DataFrame(table, columns=["name", "other_names"]))
 
 
 def test_a_tables_text_column_is_read_and_its_other_columns_are_kept(book, tmp_path):
@@ -224,8 +234,8 @@ def test_a_tables_text_column_is_read_and_its_other_columns_are_kept(book, tmp_p
     assert "--text-column" in cli(tmp_path, "annotate", "t.csv", fails=True).stderr
     options = "--text-column", "story", "--out", "m.csv", "--entities", "e.csv"
     cli(tmp_path, "annotate", "t.csv", *options)
-    found = pd.read_csv(tmp_path / "m.csv", dtype=str)[["id", "name", "text", "scored_name"]]
-    assert found.to_numpy().tolist() == [["007", "x", "Ida", "Ida"], ["007", "x", "She", "Ida"]]
+    mentions = pd.read_csv(tmp_path / "m.csv", dtype=str)[["id", "name", "text", "scored_name"]]
+    assert mentions.to_numpy().tolist() == [["007", "x", "Ida", "Ida"], ["007", "x", "She", "Ida"]]
     assert pd.read_csv(tmp_path / "e.csv")["name"].tolist() == ["Ida"]
 
 
@@ -238,25 +248,26 @@ def test_any_jumble_of_names_marks_and_headings_is_decided(book):
     for _ in range(30):
         drawn = generator.choices(parts.split("|"), k=generator.randint(0, 80))
         text = book(" ".join([*drawn, "it was in the house and on the hill"]))
-        found, spoken = pipeline.annotate(text), pipeline.quotes(text)
-        assert [text[x.start : x.end].split() for x in found.itertuples()] == [
-            each.split() for each in found["text"]
-        ]
-        assert set(spoken["entity"].dropna()) <= set(found["entity"])
-        assert (spoken["start"][1:].to_numpy() >= spoken["end"][:-1].to_numpy()).all()
-        again = pipeline.annotate(text, names=pipeline.entities(found))
-        assert set(again["start"]) >= set(found["start"])
+        mentions, quotes = pipeline.annotate(text), pipeline.quotes(text)
+        for mention in mentions.itertuples():
+            assert text[mention.start : mention.end].split() == mention.text.split()
+        assert set(quotes["entity"].dropna()) <= set(mentions["entity"])
+        assert (quotes["start"][1:].to_numpy() >= quotes["end"][:-1].to_numpy()).all()
+        again = pipeline.annotate(text, names=pipeline.entities(mentions))
+        assert set(again["start"]) >= set(mentions["start"])
 
 
 def test_a_novel_is_scored_by_the_names_that_each_entity_has(tmp_path):
-    (tmp_path / "novel_text.txt").write_text(text := 'Ida met Al. "I like you," said Ida.')
+    text = 'Ida met Al. "I like you," said Ida.'
+    (tmp_path / "novel_text.txt").write_text(text)
     (tmp_path / "character_info.csv").write_text("Main Name,Aliases\nIda,[]\nAl,['Sir']\n")
     quotation = {"speaker": "Ida", "quoteByteSpans": "[[13, 24]]"}
     quotation |= {"mentionSpansList": "[[[20, 23]]]", "mentionEntitiesList": "[[['Al']]]"}
     pd.DataFrame([quotation]).to_csv(tmp_path / "quotation_info.csv")
     clusters = [[(0, 0), (5, 5), (7, 7)], [(2, 2)], [(11, 11)]]
-    sure, bases = ([[each] * len(own) for own in clusters] for each in (1.0, "name"))
-    findings = Findings(clusters, sure, bases, quotations=[Quotation(4, 9, 0, 1, 1.0)])
-    found = judged(labels_of(tmp_path), findings, plain_text("", text, Style, False).spans)
-    shares = found.groupby("measure")["is_right"].mean().to_dict()
+    confidence = [[1.0] * len(cluster) for cluster in clusters]
+    bases = [["name"] * len(cluster) for cluster in clusters]
+    findings = Findings(clusters, confidence, bases, quotations=[Quotation(4, 9, 0, 1, 1.0)])
+    judgements = judged(labels_of(tmp_path), findings, plain_text("", text, Style, False).spans)
+    shares = judgements.groupby("measure")["is_right"].mean().to_dict()
     assert shares == pytest.approx({"names": 2 / 3, "speaker": 1, "addressee": 0, "quotes": 1})

@@ -19,23 +19,25 @@ from pipeline.scoring.characters import entity_table, name_for
 from pipeline.scoring.pronouns import her_is_possessive, without_pronouns
 from pipeline.text.document import Document
 from pipeline.text.raw import marked_text
-
-
-class Style:
-    splits_hyphens = False
+from tests.marked_books import Style
 
 
 def grouped(counts, she=(), he=(), together=()):
-    """Each mention has a sentence of its own, but for those of `together`."""
+    """Return the names of `counts` in sorted groups, one for each person whom they are taken for.
+
+    `counts` says how often each name is mentioned, each time in a sentence of its own. The names in
+    `together` also share eight sentences. Pronouns refer back to those in `she` and `he`.
+    """
     names = {text: name_of(text.split()) for text in counts}
     mentions = [names[text] for text, count in counts.items() for _ in range(count)]
     placed = list(zip(mentions, range(len(mentions)), strict=True))
     placed += [(names[text], -n) for text in together for n in range(1, 9)]
     pronouns = {names[text]: Counter(she=3) for text in she}
     pronouns |= {names[text]: Counter(he=3) for text in he}
-    found, groups = with_short_names_joined(one_bearer_each(placed, pronouns)), {}
+    bearers = with_short_names_joined(one_bearer_each(placed, pronouns))
+    groups = {}
     for text, name in names.items():
-        groups.setdefault(found[name], set()).add(text)
+        groups.setdefault(bearers[name], set()).add(text)
     return sorted(map(sorted, groups.values()))
 
 
@@ -99,8 +101,8 @@ def test_a_title_that_often_comes_with_a_first_name_marks_a_relative():
 
 
 def test_names_overrule_the_resolver_and_pronouns_follow_them():
-    found = one_bearer_each([(name_of([name]), n) for n, name in enumerate(["Ann", "Eve"] * 3)], {})
-    ann, eve = found.values()
+    mentions = [(name_of([name]), sentence) for sentence, name in enumerate(["Ann", "Eve"] * 3)]
+    ann, eve = one_bearer_each(mentions, {}).values()
     linker = linking._Linker(singletons=True)
     offers = [([], ann), ([(0, 0.9)], eve), ([(1, 0.9)], ann), ([(2, 0.5), (1, 0.4)], None)]
     for place, (antecedents, bearer) in enumerate(offers):
@@ -110,10 +112,10 @@ def test_names_overrule_the_resolver_and_pronouns_follow_them():
 
 
 def annotation(marked, confidence=1):
-    """The text as written, and the rows that a resolver would give that found its marks."""
+    """Return the text without its marks, and the mention rows of a resolver that found them all."""
     text = marked_text("text", marked, Style, False, "", as_written=True)
     clusters = text.document.clusters()
-    findings = Findings(clusters, [[confidence] * len(own) for own in clusters])
+    findings = Findings(clusters, [[confidence] * len(cluster) for cluster in clusters])
     return text, mention_rows([Found(text, findings)])
 
 
@@ -146,7 +148,9 @@ def test_the_table_of_entities():
     ],
 )
 def test_pronouns_become_names(marked, wanted):
-    assert without_pronouns(*annotation(marked)) == (wanted or re.sub(r"\[|\]\d", "", marked))
+    if wanted is None:  # The text must stay as it is.
+        wanted = re.sub(r"\[|\]\d", "", marked)
+    assert without_pronouns(*annotation(marked)) == wanted
 
 
 def test_a_pronoun_stays_where_its_link_is_in_doubt():
@@ -179,7 +183,7 @@ def test_no_entity_is_named_after_a_stray_phrase(texts, name):
         *((text, None) for text in ("took her home", "gave her money", "heard her sing")),
     ],
 )
-def test_her(text, is_possessive):
+def test_her_is_possessive_or_an_object_or_in_doubt(text, is_possessive):
     assert her_is_possessive(text.split(), 1) == is_possessive
 
 
@@ -194,10 +198,17 @@ def test_the_mentions_of_another_text_are_refused(other):
 def test_quotations_in_one_sentence_are_one_turn(marks):
     sentences = ["She sat .", "< I know , > said he , < the boys ' names . >", "< You do ? > Yes"]
     words = " ".join(sentences).translate(str.maketrans("<>", marks)).split()
-    found = list(turns(Document(None, 1, words, sentence_starts=[0, 3, 18])))
-    assert [found[words.index(each)] for each in ("sat", "I", "he", "names", "You", "Yes")] == [
-        *((0, False), (1, True), (1, False), (1, True), (2, True), (2, False))
-    ]
+    word_turns = list(turns(Document(None, 1, words, sentence_starts=[0, 3, 18])))
+    # Each word has the number of its turn, and whether it is inside a quotation.
+    wanted = {
+        "sat": (0, False),
+        "I": (1, True),
+        "he": (1, False),
+        "names": (1, True),
+        "You": (2, True),
+        "Yes": (2, False),
+    }
+    assert {word: word_turns[words.index(word)] for word in wanted} == wanted
 
 
 def test_other_rows_are_refused():

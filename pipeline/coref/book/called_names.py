@@ -25,7 +25,9 @@ _MIN_SHARE_FOR_NARRATOR = 0.3
 _MIN_CALLS_TO_NARRATOR = 2
 _FEW_SPEECHES = 30  # In a story with fewer speeches, a single call may name the narrator.
 
-_SHORT_NAME_LETTERS = 4  # A pet name this short need share only its first letter with the name.
+# A pet name this short need share only its first letter with the name, as "Loo" does with "Louisa".
+# A longer one must share two.
+_SHORT_NAME_LETTERS = 4
 
 
 def join_called_names(story: Story, all_cues: Sequence[Cues]) -> bool:
@@ -131,7 +133,7 @@ def _may_own(owner: Entity, called: Entity, may_be_unlike: bool) -> bool:
 
 
 def _may_be_a_pet_name(pet_name: str, name: str) -> bool:
-    """Return whether `pet_name` is a nickname of `name` or begins like it, as "loo" and "louisa"."""
+    """Return whether `pet_name` is a nickname of `name`, or begins as it does."""
     shared_letters = 1 if len(pet_name) <= _SHORT_NAME_LETTERS else 2
     return pet_name in nicknames_of(name) or name.startswith(pet_name[:shared_letters])
 

@@ -307,7 +307,7 @@ def introduces_the_speaker(story: Story, mention: Candidate) -> bool:
 
 
 def _is_a_call(story: Story, mention: Candidate, speech: Speech) -> bool:
-    """Return whether `mention` addresses the hearer, as Tom does in "Come here, Tom."."""
+    """Return whether `mention` addresses the hearer, as the name does in "Come here, Tom"."""
     words = [word.lower() for word in story.wording(mention)]
     if mention.person or mention.type != "person":
         return False

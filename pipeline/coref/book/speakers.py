@@ -54,12 +54,13 @@ def find_parties(
 
     # This is the forward-backward algorithm, on tables of [speaker, addressee]. Each table is
     # normalised, so that nothing underflows in a long book.
-    # forward[t](j) is proportional to emissions[t](j) * sum_i forward[t - 1](i) * transitions(i, j)
+    # Up to that factor, for pairs i and j:
+    #   forward[t](j) = emissions[t](j) * sum_i forward[t - 1](i) * transitions(i, j)
+    #   backward[t - 1](i) = sum_j transitions(i, j) * emissions[t](j) * backward[t](j)
     forward = [_normalised(np.outer(priors[0], priors[0]) * emissions[0])]
     for index in range(1, len(speeches)):
         predicted = np.tensordot(forward[-1], transitions_into(index), 2)
         forward.append(_normalised(predicted * emissions[index]))
-    # backward[t - 1](i) is proportional to sum_j transitions(i, j) * emissions[t](j) * backward[t](j)
     backward = np.ones_like(forward[-1])
     parties_in_reverse = []
     for index in reversed(range(len(speeches))):

@@ -72,7 +72,7 @@ class Parties(NamedTuple):
         return self.speaker, self.addressee
 
     def include(self, entity: Entity, min_probability: float) -> bool:
-        """Return whether `entity` is the speaker or the addressee with at least this probability."""
+        """Return whether `entity` is speaker or addressee with at least this probability."""
         is_speaker = entity is self.speaker and self.p_speaker >= min_probability
         is_addressee = entity is self.addressee and self.p_addressee >= min_probability
         return is_speaker or is_addressee

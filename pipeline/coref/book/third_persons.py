@@ -29,7 +29,7 @@ _NEW_DESCRIPTION_VOTE = 0.08
 _FAR_WORDS = 300
 _FAR_LINK_WEIGHT = 0.5
 _PRONOUN_TO_DESCRIPTION_WEIGHT = 0.2  # The resolver too readily lets "he" mean a passing "a man".
-# A chain of pronouns drifts from one person to another. So a link between two of them has the weight
+# A chain of pronouns drifts from one person to another. So a link between two has the weight
 #   (_FADING_FLOOR + exp(-d / _FADING_WORDS)) * (_BASE_TRUST + confidence in the antecedent),
 # where d is the number of words since the entity was last named or described.
 _FADING_WORDS = 80
@@ -298,7 +298,7 @@ def _relatives_by_surname(story: Story) -> Iterator[tuple[_Relation, Entity]]:
 
 
 def _office_holders(story: Story) -> dict[str, Entity]:
-    """Return the holder of each office, such as "colonel", whose title is nearly all one person's."""
+    """Return the holder of each office, such as "colonel", if one person clearly holds it."""
     uses_by_office = defaultdict[str, Counter[Entity]](Counter)
     for candidate in story.candidates:
         if candidate.name and candidate.entity and candidate.name.title in OFFICES:
