@@ -1,4 +1,9 @@
-"""A trained resolver with its encoder, ready for new text."""
+"""A trained resolver together with its encoder, ready for new text.
+
+Its result for a text is a list of *offers*: the network's probabilities for each span, as
+linking.py describes them. Offers are cached on disk, so that no text goes through the encoder
+twice. A cached file holds positions of words, types and probabilities, and none of the words.
+"""
 
 import hashlib
 import json
@@ -27,82 +32,45 @@ from pipeline.text.language import is_english
 if TYPE_CHECKING:
     from pipeline.coref.encoder import Encoder
 
-# MERGED: Where the resolvers lie that ship with the package. shipping.py makes them.
+# The resolvers that ship with the package lie here, each in a folder with its corpus's name.
+# shipping.py makes them.
 FOLDER = Path(__file__).with_name("shipped")
-CORPORA = {"builtin": "litbank", "builtin-gum": "gum"}  # whose scheme each one follows
+CORPUS_OF_BUILTIN = {"builtin": "litbank", "builtin-gum": "gum"}
+
+_MOST_CACHED_BYTES = 200_000_000  # This holds the offers of about a hundred novels.
+_LEAST_BYTES_PER_FILE = 20_000  # Any file counts as this large, so there are at most ten thousand.
 
 
-def resolver_folder(name: Path) -> Path:
-    """Return the folder of the resolver `name`. A user's own folder comes first."""
-    is_builtin = str(name) in CORPORA and not (name / "resolver.json").exists()
-    return FOLDER / CORPORA[str(name)] if is_builtin else name
-
-
-# MERGED: Keeping a resolver's offers on disk, so that no text goes through the encoder twice.
-# MERGED: A file holds places of words and probabilities, and none of the words themselves.
-_MOST_BYTES = 200_000_000  # about a hundred novels
-_LEAST_BYTES = 20_000  # counted for any file, so that there are at most ten thousand
-
-
-def user_folder() -> Path:
-    """Return the folder of offers in the user's cache, without the oldest if it has grown large."""
-    folder, room = cache_folder() / "annotations", _MOST_BYTES
-    with suppress(OSError):  # another process may be at it too
-        files = {path: path.stat() for path in folder.glob("*.npz")}
-        for path in sorted(files, key=lambda each: -files[each].st_mtime):
-            room -= max(files[path].st_size, _LEAST_BYTES)
-            if room < 0:
-                path.unlink()
-    return folder
-
-
-def store_offers(offers: list[Offer], path: Path) -> None:
-    """Write `offers` to `path`. A cache that cannot be written only costs time, and is no error."""
-    links = [link for offer in offers for link in offer.antecedents]
-    with suppress(OSError), atomic_file(path) as draft, draft.open("wb") as file:
-        np.savez_compressed(
-            file,
-            spans=[offer.span for offer in offers],
-            p_mention=[offer.p_mention for offer in offers],
-            p_none=[offer.p_none for offer in offers],
-            types=[offer.type for offer in offers],
-            counts=[len(offer.antecedents) for offer in offers],
-            places=[place for place, _ in links],
-            probabilities=[probability for _, probability in links],
-        )
-
-
-def stored_offers(path: Path) -> list[Offer] | None:
-    """Return the offers in `path`, or None if it is missing or damaged."""
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            own = {name: file[name].tolist() for name in file.files}
-        links = zip(own["places"], own["probabilities"], strict=True)
-        columns = (own[name] for name in ("spans", "p_mention", "p_none", "counts", "types"))
-        return [
-            Offer((first, last), p_mention, p_none, list(islice(links, count)), entity_type)
-            for (first, last), p_mention, p_none, count, entity_type in zip(*columns, strict=True)
-        ]
-    except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error):
-        return None
+def _ignore_progress(words: int) -> None:
+    """Do nothing, for callers that show no progress."""
 
 
 class Annotator:
+    """A coreference resolver that has been loaded, and can read any text in its language."""
+
     def __init__(self, folder: Path, device: torch.device, is_lazy: bool = False) -> None:
-        """Load the resolver. With `is_lazy`, its encoder waits until a text has to be read."""
-        self.name, folder = str(folder), resolver_folder(folder)
-        self._only_english, self._device = folder.parent == FOLDER, device
+        """Load the resolver in `folder`, which may also be "builtin" or "builtin-gum".
+
+        With `is_lazy`, its encoder is loaded only when a text has to be read.
+        """
+        self.name = str(folder)
+        folder = _resolver_folder(folder)
         self.resolver = Resolver.load(folder, device)
         self.splits_hyphens = self.resolver.settings.splits_hyphens
-        self.digest = file_digest(folder / "resolver.json")  # which holds the weights' checksum
-        self._weights = file_digest(folder / "weights.safetensors")
+        # resolver.json holds the weights' checksum, so its digest identifies the whole resolver.
+        self.digest = file_digest(folder / "resolver.json")
         self.about: dict[str, object] = {"model": self.name, "revision": self.digest}
+        self._weights_digest = file_digest(folder / "weights.safetensors")
+        self._knows_only_english = folder.parent == FOLDER
+        self._device = device
         if not is_lazy:
             _ = self.encoder
 
     @cached_property
     def encoder(self) -> "Encoder":
-        from pipeline.coref.encoder import Encoder  # which takes seconds to import
+        """Return the pretrained encoder that the resolver was trained on, loaded at first use."""
+        # The import takes seconds, and a text whose offers are cached never needs it.
+        from pipeline.coref.encoder import Encoder
 
         settings = self.resolver.settings
         try:
@@ -119,32 +87,47 @@ class Annotator:
         return encoder
 
     def offers(
-        self, document: Document, advance: Callable[[int], object] = int, kept: Path | None = None
+        self,
+        document: Document,
+        advance: Callable[[int], object] = _ignore_progress,
+        kept: Path | None = None,
     ) -> list[Offer]:
-        """Return what the resolver thinks of each span. `advance` is told of each word read.
+        """Return each kept span with its probabilities of being a mention and of each antecedent.
 
-        The folder `kept` keeps the result, and is looked in first.
+        `advance` is called with the number of words in each stretch that has been read. If `kept`
+        is a folder, the result is taken from it where possible, and is otherwise stored in it.
         """
-        path = kept and kept / f"{self._key(document)}.npz"
-        if path and (offers := stored_offers(path)) is not None:
+        if kept is None:
+            return self._read(document, advance)
+        path = kept / f"{self._cache_key(document)}.npz"
+        offers = _load_offers(path)
+        if offers is None:
+            offers = self._read(document, advance)
+            _store_offers(offers, path)
+        else:
             advance(len(document.words))
-            return offers
-        offers = self._read(document, advance)
-        if path:
-            store_offers(offers, path)
         return offers
 
-    def links(self, document: Document, advance: Callable[[int], object] = int) -> Links:
-        """Return the resolver's own links, each with its runner-up, as reranking needs them."""
+    def links(
+        self, document: Document, advance: Callable[[int], object] = _ignore_progress
+    ) -> Links:
+        """Return each span's antecedent and its runner-up, as reranking needs them.
+
+        They are decided by linking.py, even if the resolver otherwise uses the steps for books.
+        """
         return link(self.resolver.settings, document, self.offers(document, advance))
 
     def _read(self, document: Document, advance: Callable[[int], object]) -> list[Offer]:
-        if self._only_english and not is_english(document.words):
+        """Return the document's offers, computed anew by the encoder and the network.
+
+        Raise UserError if a resolver that ships is given a text that is not English.
+        """
+        if self._knows_only_english and not is_english(document.words):
             raise UserError(
                 f"The words of {quoted(document.name)} do not look like English, and {self.name} "
                 "knows no other language. Give a resolver that is trained on a corpus in yours: "
-                "`entitylm init FOLDER --source CORPUS` makes a project, in which `entitylm add "
-                "resolver && dvc repro resolve` trains one. Set its encoder.name first."
+                "`entitylm init FOLDER` makes a project, in which `entitylm add resolver && dvc "
+                "repro resolve` trains one. Set its corpus.source and encoder.name first."
             )
 
         def states() -> Iterator[Tensor]:
@@ -154,15 +137,80 @@ class Annotator:
 
         return read_offers(self.resolver, document, states())
 
-    def _key(self, document: Document) -> str:
-        """Return a digest of all that decides the offers."""
-        read = document.words, document.sentence_starts, document.spacing()
-        network = self.resolver.settings.model_dump(exclude={"calibration", "book_calibration"})
-        reader = _code_digest(), network, self._weights, self._device.type
-        facts = reader, read, document.speakers, document.genre
+    def _cache_key(self, document: Document) -> str:
+        """Return a hash of all that decides the document's offers, to name their cached file."""
+        # Calibration comes after the offers, so a change to it leaves them valid.
+        settings = self.resolver.settings.model_dump(exclude={"calibration", "book_calibration"})
+        reader = _code_digest(), settings, self._weights_digest, self._device.type
+        text = document.words, document.sentence_starts, document.spacing()
+        facts = reader, text, document.speakers, document.genre
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+
+
+def _resolver_folder(name: Path) -> Path:
+    """Return the folder of the resolver that ships as `name`, or else `name` itself.
+
+    If the user has a resolver in a folder that is called "builtin", that one comes first.
+    """
+    if str(name) in CORPUS_OF_BUILTIN and not (name / "resolver.json").exists():
+        return FOLDER / CORPUS_OF_BUILTIN[str(name)]
+    return name
+
+
+# The cache of offers
 
 
 @cache
 def _code_digest() -> str:
+    """Return a digest of this file's code, and of all the package's code that it imports."""
     return code_digest(imported_files([Path(__file__)]))
+
+
+def user_folder() -> Path:
+    """Return the folder of offers in the user's cache, after trimming it to 200 MB.
+
+    The files that were written first are the ones to be deleted.
+    """
+    folder = cache_folder() / "annotations"
+    bytes_left = _MOST_CACHED_BYTES
+    with suppress(OSError):  # Another process may be deleting the same files.
+        stats = {path: path.stat() for path in folder.glob("*.npz")}
+        newest_first = sorted(stats, key=lambda path: -stats[path].st_mtime)
+        for path in newest_first:
+            bytes_left -= max(stats[path].st_size, _LEAST_BYTES_PER_FILE)
+            if bytes_left < 0:
+                path.unlink()
+    return folder
+
+
+def _store_offers(offers: list[Offer], path: Path) -> None:
+    """Write `offers` to `path`. A cache that cannot be written only costs time, and is no error."""
+    # The antecedents of all offers go into one list, and `counts` says how many each has.
+    antecedents = [antecedent for offer in offers for antecedent in offer.antecedents]
+    with suppress(OSError), atomic_file(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(
+            file,
+            spans=[offer.span for offer in offers],
+            p_mention=[offer.p_mention for offer in offers],
+            p_none=[offer.p_none for offer in offers],
+            types=[offer.type for offer in offers],
+            counts=[len(offer.antecedents) for offer in offers],
+            places=[index for index, _ in antecedents],
+            probabilities=[probability for _, probability in antecedents],
+        )
+
+
+def _load_offers(path: Path) -> list[Offer] | None:
+    """Return the offers that `_store_offers` wrote, or None if the file is missing or damaged."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            lists = {name: file[name].tolist() for name in file.files}
+        # Each offer takes its own number of antecedents from this one iterator.
+        antecedents = zip(lists["places"], lists["probabilities"], strict=True)
+        columns = (lists[name] for name in ("spans", "p_mention", "p_none", "counts", "types"))
+        return [
+            Offer((first, last), p_mention, p_none, list(islice(antecedents, count)), entity_type)
+            for (first, last), p_mention, p_none, count, entity_type in zip(*columns, strict=True)
+        ]
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error):
+        return None

@@ -1,4 +1,9 @@
-"""A frozen pretrained encoder, in the place of the BiLSTM of Lee et al. (2017)."""
+"""A frozen pretrained encoder, which takes the place of the BiLSTM of Lee et al. (2017).
+
+The encoder's tokenizer cuts each word into *pieces*. A *window* is a run of words whose pieces the
+encoder reads at once. A word's *states*, also called its features, are the mean of its pieces'
+hidden states at each of some layers, joined into one vector.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -19,81 +24,117 @@ from pipeline.inference.store import storing
 from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 
-_MOST_PIECES = 12  # of a word; a web address would fill a window
+# A word is cut off after this many pieces, since a web address could otherwise fill a window.
+_MOST_PIECES_PER_WORD = 12
 
 
 class Encoder:
+    """A pretrained network, such as RoBERTa, that turns each word into `width` numbers."""
+
     def __init__(self, params: EncoderParams, device: torch.device) -> None:
+        """Open the network, and raise UserError if it cannot read a window of the given size."""
         network, tokenizer, self.revision = open_encoder(params.name, max(params.layers))
-        self._network, self._params, self._device = network.to(device), params, device
-        self._pieces = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self._pieces.no_padding()
-        self._pieces.no_truncation()
-        self._pieces.encode_special_tokens = True  # a user's "</s>" is text like any other
-        self._marks = tokenizer.cls_token_id, tokenizer.sep_token_id
-        self._nothing = tokenizer.unk_token_id or tokenizer.sep_token_id
+        self._network = network.to(device)
+        self._params = params
+        self._device = device
         self.width = network.config.hidden_size * len(params.layers)
-        # RoBERTa's first two positions are unused.
+
+        self._tokenizer = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # A user's "</s>" is text like any other.
+        self._start_id, self._end_id = tokenizer.cls_token_id, tokenizer.sep_token_id
+        # This stands in for a word to which the tokenizer gives no piece at all.
+        self._placeholder_id = tokenizer.unk_token_id or tokenizer.sep_token_id
+
+        # The two limits differ in RoBERTa, whose first two positions are unused.
         longest = min(tokenizer.model_max_length, network.config.max_position_embeddings)
         if params.window > longest:
             raise UserError(f"The window is {params.window}, but {params.name} reads {longest}.")
         speed_up(network, torch.float32)
 
     def windows(self, document: Document) -> Iterator[list[list[int]]]:
-        """Each word's pieces, in windows of whole sentences where those fit."""
-        written = [gap + word for gap, word in zip(document.gaps(), document.words, strict=True)]
-        distinct = {
-            word: self._pieces.encode(word.encode(errors="replace").decode(), None, False, False)
-            for word in set(written)
-        }
-        pieces = [distinct[word].ids[:_MOST_PIECES] or [self._nothing] for word in written]
-        ends = np.cumsum([0, *map(len, pieces)])
-        for start, stop in _cuts(ends, document.sentence_starts, self._params.window - 2):
+        """Yield each window of the document, as a list with the ids of each word's pieces.
+
+        Windows do not overlap, and hold whole sentences where those fit.
+        """
+        # A word is cut together with the space before it, which changes its pieces.
+        spaced = [gap + word for gap, word in zip(document.gaps(), document.words, strict=True)]
+        pieces_of = {word: self._piece_ids(word) for word in set(spaced)}
+        pieces = [pieces_of[word] for word in spaced]
+        pieces_before = np.cumsum([0, *map(len, pieces)])
+        capacity = self._params.window - 2  # The start and end tokens take two positions.
+        for start, stop in _window_bounds(pieces_before, document.sentence_starts, capacity):
             yield pieces[start:stop]
+
+    def _piece_ids(self, word: str) -> list[int]:
+        """Return the ids of the word's first pieces. The list is never empty."""
+        encoding = self._tokenizer.encode(
+            word.encode(errors="replace").decode(), add_special_tokens=False
+        )
+        return encoding.ids[:_MOST_PIECES_PER_WORD] or [self._placeholder_id]
 
     @torch.inference_mode()
     def forward(self, window: list[list[int]]) -> Sequence[Tensor]:
-        """Each layer's states [1, piece, D], with those of the two marks around the window."""
-        first, last = self._marks
-        ids = torch.tensor([[first, *chain.from_iterable(window), last]], device=self._device)
-        return self._network(ids, output_hidden_states=True).hidden_states
+        """Return each layer's hidden states [1, 2 + pieces, hidden] for one window.
+
+        The first and last positions are those of the start and end tokens.
+        """
+        ids = [self._start_id, *chain.from_iterable(window), self._end_id]
+        batch = torch.tensor([ids], device=self._device)
+        return self._network(batch, output_hidden_states=True).hidden_states
 
     @torch.inference_mode()
     def read(self, window: list[list[int]]) -> Tensor:
-        """[word, width] in half precision: each layer's mean over the word's pieces."""
+        """Return the states [words, width] of one window's words, in half precision."""
         layers = self.forward(window)
-        states = torch.cat([layers[layer][0, 1:-1] for layer in self._params.layers], dim=1)
-        states = states.to(for_own_models(self._device))  # mps lacks segment_reduce too
-        sizes = torch.tensor(list(map(len, window)), device=states.device)
-        return torch.segment_reduce(states, "mean", lengths=sizes).half()
+        piece_states = torch.cat([layers[layer][0, 1:-1] for layer in self._params.layers], dim=1)
+        # Apple's `mps` lacks segment_reduce, so there the states move to the CPU first.
+        piece_states = piece_states.to(for_own_models(self._device))
+        pieces_per_word = torch.tensor(list(map(len, window)), device=piece_states.device)
+        return torch.segment_reduce(piece_states, "mean", lengths=pieces_per_word).half()
 
     def features(self, document: Document) -> Tensor:
+        """Return the states [words, width] of all the document's words, in half precision."""
         return torch.cat([self.read(window) for window in self.windows(document)])
 
 
-def _cuts(ends: np.ndarray, sentence_starts: Sequence[int], room: int) -> Iterator[tuple[int, int]]:
-    """Ranges of words. `ends` counts the pieces before each word, and those of all."""
-    start, words = 0, len(ends) - 1
-    while start < words:
-        left = ends[-1] - ends[start]
-        # Where two windows are left they share the text, so that the last is no stub.
-        wanted = room if left <= room or left > 1.5 * room else int(0.75 * room)
-        stop = int(ends.searchsorted(ends[start] + wanted, "right")) - 1
-        sentence = sentence_starts[bisect_right(sentence_starts, stop) - 1]
-        if stop < words and sentence > start:
-            stop = sentence
+def _window_bounds(
+    pieces_before: np.ndarray, sentence_starts: Sequence[int], capacity: int
+) -> Iterator[tuple[int, int]]:
+    """Yield each window's first word and the word after its last, as positions in the document.
+
+    `pieces_before` [words + 1] counts the pieces before each word, and ends with the total. No
+    window has more than `capacity` pieces.
+    """
+    start, word_count = 0, len(pieces_before) - 1
+    while start < word_count:
+        pieces_left = pieces_before[-1] - pieces_before[start]
+        # If a full window would leave only a stub, the last two share the text more evenly.
+        would_leave_a_stub = capacity < pieces_left <= 1.5 * capacity
+        size = int(0.75 * capacity) if would_leave_a_stub else capacity
+        stop = int(pieces_before.searchsorted(pieces_before[start] + size, "right")) - 1
+        # A sentence that would be cut goes to the next window, unless it began this one.
+        sentence_start = sentence_starts[bisect_right(sentence_starts, stop) - 1]
+        if stop < word_count and sentence_start > start:
+            stop = sentence_start
         yield start, stop
         start = stop
 
 
-# MERGED: The encode stage: the encoder reads the corpus once, so that training a resolver is quick.
 def store_features(
     params: EncoderParams, corpus: Path, out: Path, checkpoint_root: Path, device: torch.device
 ) -> None:
+    """Write the states of each document of a parsed corpus into the folder `out`.
+
+    This is the stage `encode`. The encoder reads the corpus only once, so that training a resolver
+    is quick. Unfinished work waits under `checkpoint_root`, from where a stopped run goes on.
+    """
     encoder = Encoder(params, device)
-    name = (
-        f"{params.name.partition('@')[0]}@{encoder.revision}" if encoder.revision else params.name
-    )
+    name = params.name
+    if encoder.revision:
+        # The revision is pinned, so that the resolver later gets the very same encoder.
+        name = f"{params.name.partition('@')[0]}@{encoder.revision}"
     about = {
         "encoder": params.model_dump() | {"name": name},
         "width": encoder.width,
@@ -104,4 +145,4 @@ def store_features(
         return encoder.features(document).cpu().numpy()
 
     with storing(corpus, features, about, out, checkpoint_root):
-        pass
+        pass  # The folder needs no files beside those that `storing` writes.

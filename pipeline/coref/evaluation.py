@@ -1,4 +1,11 @@
-"""The resolve stage: a resolver's scores on one split, beside those of matching strings."""
+"""Judging a resolver on a split of a corpus: its scores, and how well its confidence fits.
+
+The stage `resolve` reports both, beside the scores of a baseline that only matches strings.
+Training uses the same functions on the development split.
+
+`features` is always the folder in which the stage `encode` stored the encoder's states. Offers and
+links are explained in linking.py.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,124 +22,178 @@ from pipeline.base.files import require
 from pipeline.config import ReportParams
 from pipeline.coref.findings import Findings, findings_of
 from pipeline.coref.linking import Cluster, Links, Offer, link, log_odds, read_offers
-from pipeline.coref.measures import counts, distinct_entities, flat_figures, score_table
+from pipeline.coref.measures import distinct_entities, flat_figures, measure_counts, score_table
 from pipeline.coref.resolver import Resolver
 from pipeline.corpus.tables import annotated_documents
 from pipeline.text.document import Document
 
-# MERGED: Making a resolver's confidence fit how often it is right. Its own probabilities are too bold.
-_BINS = 10
+DocumentsByNumber = dict[int, Document]  # The keys are the documents' numbers in their corpus.
+
+_BASELINE_NAME = "string_match"
+_WORDS_PER_CHUNK = 4096  # Stored states are read from disk in chunks of this many words.
+_CONFIDENCE_BINS = 10
 
 
-def outcomes(found: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.ndarray]:
-    """Each mention's confidence, and whether it rightly starts or joins an annotated entity."""
-    rows = []
-    for document, links in found:
-        first_of = {(a, b): tuple(own[0]) for own in document.clusters() for a, b in own}
-        kept = {span for cluster in links.clusters() for span in cluster}
-        for span, place, sure in zip(links.spans, links.antecedent, links.confidence, strict=True):
-            if span in kept:
-                wanted = span if place < 0 else first_of.get(links.spans[place])
-                rows.append((sure, span in first_of and first_of[span] == wanted))
-    confidence, is_right = np.reshape(rows, (-1, 2)).T
-    return confidence, is_right
+def evaluate_resolver(
+    resolver: Resolver, name: str, corpus: Path, features: Path, split: str, report: ReportParams
+) -> dict[str, dict[str, float]]:
+    """Return the resolver's figures on `split` under `name`, and the baseline's as "string_match".
 
-
-def entity_outcomes(found: Iterable[tuple[Document, Findings]]) -> pd.DataFrame:
-    """Return each mention's `basis` and `confidence`, and whether it `is_right`.
-
-    It is right if it means the annotated entity that most mentions of its own entity mean.
+    Both have the F1 scores of `flat_figures`, and `singletons`, which is 1 if entities with one
+    mention count. They count if the resolver finds them. It also has a `calibration_error`.
     """
-    rows = []
-    for document, findings in found:
-        meant = {(a, b): tuple(own[0]) for own in document.clusters() for a, b in own}
-        for cluster, bases, sure in zip(
-            findings.clusters, findings.bases, findings.confidence, strict=True
-        ):
-            counts = Counter(meant[span] for span in cluster if span in meant)
-            usual = max(counts, key=counts.__getitem__, default=None)
-            for span, basis, confidence in zip(cluster, bases, sure, strict=True):
-                rows.append((basis, confidence, span in meant and meant[span] == usual))
-    return pd.DataFrame(rows, columns=["basis", "confidence", "is_right"])
+    settings = resolver.settings
+    with_offers = offers_by_document(resolver, annotated_documents(corpus, split), features)
+    with_findings = []
+    counts_by_system: dict[str, list[np.ndarray]] = {name: [], _BASELINE_NAME: []}
+    for document, offers in with_offers:
+        findings = findings_of(settings, document, offers)
+        with_findings.append((document, findings))
+        baseline = _string_match_clusters(offers, document)
+        counts_by_system[name].append(counted(document, findings.clusters, settings.singletons))
+        counts_by_system[_BASELINE_NAME].append(counted(document, baseline, settings.singletons))
 
+    figures = {}
+    for system, document_counts in counts_by_system.items():
+        table = score_table(np.stack(document_counts), report)
+        figures[system] = flat_figures(table) | {"singletons": int(settings.singletons)}
 
-def platt_scaling(confidence: np.ndarray, is_right: np.ndarray) -> list[float]:
-    """A slope and an intercept for the log odds. A weak prior keeps them finite."""
-    odds, signs = log_odds(confidence), 2 * is_right - 1
-
-    def loss(line: np.ndarray) -> float:
-        return np.square(line - [1, 0]).sum() - log_expit(signs * (line[0] * odds + line[1])).sum()
-
-    return minimize(loss, [1, 0]).x.round(3).tolist()
-
-
-def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
-    bins = (confidence * _BINS).astype(int).clip(max=_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / max(len(bins), 1))
-
-
-BASELINE = "string_match"
+    if settings.reads_books:
+        mentions = entity_outcomes(with_findings)
+        confidence, is_right = mentions["confidence"].to_numpy(), mentions["is_right"].to_numpy()
+    else:
+        confidence, is_right = outcomes(
+            (document, link(settings, document, offers)) for document, offers in with_offers
+        )
+    figures[name]["calibration_error"] = round(calibration_error(confidence, is_right), 4)
+    return figures
 
 
 def stored_states(features: Path, number: int) -> Iterator[Tensor]:
-    rows = np.load(require(features / f"{number}.npy"), mmap_mode="r")
-    return (torch.tensor(rows[start : start + 4096]) for start in range(0, len(rows), 4096))
+    """Yield the stored encoder states of the document `number`, in chunks [words, width]."""
+    states = np.load(require(features / f"{number}.npy"), mmap_mode="r")
+    starts = range(0, len(states), _WORDS_PER_CHUNK)
+    return (torch.tensor(states[start : start + _WORDS_PER_CHUNK]) for start in starts)
 
 
-def offered(
-    resolver: Resolver, split: dict[int, Document], features: Path
+def offers_by_document(
+    resolver: Resolver, split: DocumentsByNumber, features: Path
 ) -> list[tuple[Document, list[Offer]]]:
-    """Return each document of `split` with the resolver's offers for it."""
+    """Return each document of `split`, paired with the network's probabilities for its spans."""
     return [
         (document, read_offers(resolver, document, stored_states(features, number)))
         for number, document in split.items()
     ]
 
 
-def linked(
-    resolver: Resolver, split: dict[int, Document], features: Path
+def links_by_document(
+    resolver: Resolver, split: DocumentsByNumber, features: Path
 ) -> list[tuple[Document, Links]]:
-    """Return each document of `split` with the resolver's own links."""
-    pairs = offered(resolver, split, features)
-    return [(document, link(resolver.settings, document, offers)) for document, offers in pairs]
+    """Return each document of `split`, paired with the links that `link` decides for it."""
+    return [
+        (document, link(resolver.settings, document, offers))
+        for document, offers in offers_by_document(resolver, split, features)
+    ]
 
 
 def counted(document: Document, response: list[Cluster], singletons: bool) -> np.ndarray:
+    """Return the `measure_counts` [4, 2, 2] of the clusters `response` against the annotated ones.
+
+    Entities with one mention are dropped on both sides, unless `singletons` is true.
+    """
     key = distinct_entities(document.clusters(), singletons)
-    return counts(key, distinct_entities(response, singletons))
+    return measure_counts(key, distinct_entities(response, singletons))
 
 
-def string_match(offers: Sequence[Offer], document: Document) -> list[Cluster]:
-    """Return the spans that the resolver takes for mentions, joined where their words are alike."""
-    groups: dict[str, Cluster] = {}
-    for first, last in (offer.span for offer in offers if offer.p_mention > 0.5):
-        words = " ".join(document.words[first : last + 1]).lower()
-        groups.setdefault(words, []).append((first, last))
-    return list(groups.values())
+def _string_match_clusters(offers: Sequence[Offer], document: Document) -> list[Cluster]:
+    """Return the likely mentions, grouped where their words are the same but for case."""
+    clusters: dict[str, Cluster] = {}
+    for offer in offers:
+        if offer.p_mention > 0.5:
+            first, last = offer.span
+            wording = " ".join(document.words[first : last + 1]).lower()
+            clusters.setdefault(wording, []).append((first, last))
+    return list(clusters.values())
 
 
-def evaluate_resolver(
-    resolver: Resolver, name: str, corpus: Path, features: Path, split: str, report: ReportParams
-) -> dict[str, dict[str, float]]:
-    """Return the figures of `resolver` and of the baseline. Singletons count if it finds them."""
-    settings, each = resolver.settings, {name: list[np.ndarray](), BASELINE: []}
-    pairs = offered(resolver, annotated_documents(corpus, split), features)
-    found = [(document, findings_of(settings, document, offers)) for document, offers in pairs]
-    for (document, offers), (_, findings) in zip(pairs, found, strict=True):
-        for run, clusters in (
-            (name, findings.clusters),
-            (BASELINE, string_match(offers, document)),
+# The network's own probabilities are too bold. The rest of this file measures how often it is
+# right, and fits its confidence to that.
+
+
+def outcomes(documents: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each found mention's confidence, and 1 or 0 for whether its link is right.
+
+    Both arrays are [mentions]. A link is right if it joins two mentions of one annotated entity.
+    Having no link is right for the first mention of an annotated entity.
+    """
+    rows = []
+    for document, links in documents:
+        first_mention_of = _first_mentions(document)
+        mentions = {span for cluster in links.clusters() for span in cluster}
+        for span, antecedent, confidence in zip(
+            links.spans, links.antecedent, links.confidence, strict=True
         ):
-            each[run].append(counted(document, clusters, settings.singletons))
-    singletons = {"singletons": int(settings.singletons)}
-    figures = {
-        run: flat_figures(score_table(np.stack(own), report)) | singletons
-        for run, own in each.items()
+            if span not in mentions:
+                continue
+            # This is where the span's annotated entity must begin, if the link is right.
+            implied = span if antecedent < 0 else first_mention_of.get(links.spans[antecedent])
+            is_right = span in first_mention_of and first_mention_of[span] == implied
+            rows.append((confidence, is_right))
+    table = np.reshape(rows, (-1, 2))
+    return table[:, 0], table[:, 1]
+
+
+def entity_outcomes(documents: Iterable[tuple[Document, Findings]]) -> pd.DataFrame:
+    """Return a row per found mention, with its `basis`, its `confidence` and whether it `is_right`.
+
+    The basis is what the mention was decided on, such as "name". A mention is right if it belongs
+    to the annotated entity that is the commonest in its cluster.
+    """
+    rows = []
+    for document, findings in documents:
+        entity_of = _first_mentions(document)
+        for cluster, bases, confidences in zip(
+            findings.clusters, findings.bases, findings.confidence, strict=True
+        ):
+            votes = Counter(entity_of[span] for span in cluster if span in entity_of)
+            commonest = max(votes, key=votes.__getitem__, default=None)
+            for span, basis, confidence in zip(cluster, bases, confidences, strict=True):
+                is_right = span in entity_of and entity_of[span] == commonest
+                rows.append((basis, confidence, is_right))
+    return pd.DataFrame(rows, columns=["basis", "confidence", "is_right"])
+
+
+def _first_mentions(document: Document) -> dict[tuple[int, int], tuple[int, ...]]:
+    """Return a map from each annotated mention's span to the span of its entity's first mention."""
+    return {
+        (first, last): tuple(cluster[0])
+        for cluster in document.clusters()
+        for first, last in cluster
     }
-    if settings.reads_books:
-        judged = entity_outcomes(found)
-        confidence, is_right = judged["confidence"].to_numpy(), judged["is_right"].to_numpy()
-    else:
-        confidence, is_right = outcomes((doc, link(settings, doc, offers)) for doc, offers in pairs)
-    figures[name]["calibration_error"] = round(calibration_error(confidence, is_right), 4)
-    return figures
+
+
+def platt_scaling(confidence: np.ndarray, is_right: np.ndarray) -> list[float]:
+    """Return the [slope, intercept] with which the log odds of `confidence` predict `is_right`.
+
+    Both arguments have an entry per decision. The fit is a logistic regression.
+    """
+    odds = log_odds(confidence)
+    signs = 2 * is_right - 1
+
+    def loss(line: np.ndarray) -> float:
+        # A weak prior, that nothing needs to change, keeps the line finite if all are right.
+        penalty = np.square(line - [1, 0]).sum()
+        return penalty - log_expit(signs * (line[0] * odds + line[1])).sum()
+
+    return minimize(loss, [1, 0]).x.round(3).tolist()
+
+
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """Return the expected calibration error, between 0 and 1.
+
+    That is the gap between the mean confidence and the share that is right, in each of ten bins of
+    confidence, averaged with the bins' sizes as weights.
+    """
+    bins = (confidence * _CONFIDENCE_BINS).astype(int).clip(max=_CONFIDENCE_BINS - 1)
+    summed_gaps = np.bincount(bins, confidence - is_right)
+    return float(np.abs(summed_gaps).sum() / max(len(bins), 1))

@@ -1,7 +1,12 @@
-"""All that a resolver finds in a document: its entities, and who says what."""
+"""All that a resolver finds in a document: its entities, and who says what.
+
+The network only gives probabilities, the offers of linking.py. A resolver that a user has trained
+decides on entities in that file, and those that ship decide in the folder book/. This file gives
+the results of both one form.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,27 +19,34 @@ from pipeline.coref.names import Name
 from pipeline.coref.resolver import ResolverSettings
 from pipeline.text.document import Document
 
-_FEWEST_STORIES = 3  # a person is taken to recur only in a collection of at least this many
+_FEWEST_STORIES = 3  # A person is taken to recur only in a collection of at least this many.
+_UNCALIBRATED = [1, 0]  # This slope and intercept leave a confidence as it is.
 
 
 class Quotation(NamedTuple):
-    first: int
-    last: int
-    speaker: int | None  # a place among the clusters
-    addressee: int | None
-    confidence: float  # in the speaker
+    """A stretch of speech, with who says it to whom. None stands for nobody who is known."""
+
+    first: int  # the position of its first word in the document
+    last: int  # the position of its last word, which is included
+    speaker: int | None  # an index into the clusters of its Findings
+    addressee: int | None  # an index into the same clusters
+    confidence: float  # the probability that the speaker is right
 
 
 class Findings(NamedTuple):
-    """The first five have an entry per entity, in which the first three list its mentions."""
+    """The entities and quotations of one document.
 
-    clusters: list[Cluster]
-    confidence: list[list[float]]
-    bases: Sequence[list[str]] = ()  # on which each mention was decided
-    types: Sequence[str] = ()
-    labels: Sequence[str | None] = ()  # what it is called, where its wordings do not decide that
+    The first five fields have an entry per entity, and in the first three that entry lists the
+    entity's mentions. Only a resolver that reads books fills the fields that have defaults.
+    """
+
+    clusters: list[Cluster]  # each mention's first and last word
+    confidence: list[list[float]]  # the probability that it is a mention, in the right entity
+    bases: Sequence[list[str]] = ()  # what each mention was decided on, such as "name" or "speaker"
+    types: Sequence[str] = ()  # each entity's type, such as "person"
+    labels: Sequence[str | None] = ()  # what it is called, or None if its wordings decide that
     quotations: Sequence[Quotation] = ()
-    story_starts: Sequence[int] = (0,)
+    story_starts: Sequence[int] = (0,)  # the position of the first word of each story
 
 
 def findings_of(
@@ -43,90 +55,145 @@ def findings_of(
     offers: Sequence[Offer],
     rows: Sequence[NameRow] = (),
 ) -> Findings:
-    """Return what a resolver with these `settings` makes of its offers, and of the user's names."""
+    """Return the entities and quotations that a resolver decides on, given its network's `offers`.
+
+    `rows` are the user's corrections of names, which only a resolver that reads books applies.
+    """
     if settings.reads_books:
-        return _of_a_book(settings, decide(document, offers, rows))
+        return _book_findings(settings, decide(document, offers, rows))
     links = link(settings, document, offers)
-    confidence, clusters = dict(zip(links.spans, links.confidence, strict=True)), links.clusters()
-    return Findings(clusters, [[confidence[span] for span in own] for own in clusters])
+    confidence_of = dict(zip(links.spans, links.confidence, strict=True))
+    clusters = links.clusters()
+    return Findings(clusters, [[confidence_of[span] for span in cluster] for cluster in clusters])
 
 
-def _of_a_book(settings: ResolverSettings, decided: Sequence[DecidedStory]) -> Findings:
-    key_of = _keys_across_stories(decided)
-    members = defaultdict[Hashable, list[Candidate]](list)
-    for story, _ in decided:
-        for candidate in sorted(story.candidates, key=lambda each: (each.first, each.last)):
-            if candidate.entity:
-                members[key_of.get(candidate.entity, candidate.entity)].append(candidate)
-    speaking = {key_of.get(x, x) for _, own in decided for each in own if (x := each.speaker)}
-    kept = {
-        key: own
-        for key, own in members.items()
-        if len(own) > 1 or key in speaking or (settings.singletons and own[0].is_likely)
-    }
-    places = {key: place for place, key in enumerate(kept)}
+def _book_findings(settings: ResolverSettings, decided: Sequence[DecidedStory]) -> Findings:
+    """Return the entities and quotations of all a document's stories, with calibrated confidence."""
+    shared_keys = _keys_across_stories(decided)
+    mentions_by_key = _mentions_by_entity(decided, shared_keys, settings.singletons)
+    index_of_key = {key: index for index, key in enumerate(mentions_by_key)}
+    entities = list(mentions_by_key.values())
 
-    def place_of(entity: Entity | None) -> int | None:
-        return places.get(key_of.get(entity, entity)) if entity else None
-
-    def sure(bases: Sequence[str], confidence: Sequence[float]) -> list[float]:
-        """Return each confidence as calibrated for its basis."""
-        lines = np.reshape([settings.book_calibration.get(each, [1, 0]) for each in bases], (-1, 2))
-        return calibrated(np.array(confidence), lines.T).tolist()
+    def cluster_index(entity: Entity | None) -> int | None:
+        """Return the index of the entity's cluster, or None if it has none."""
+        return index_of_key.get(shared_keys.get(entity, entity)) if entity else None
 
     speeches = [speech for story, _ in decided for speech in story.speeches]
-    parties = [each for _, own in decided for each in own]
-    of_speakers = sure(["quotation"] * len(parties), [each.p_speaker for each in parties])
-    quotations = [
-        Quotation(*speech[:2], place_of(own.speaker), place_of(own.addressee), confidence)
-        for speech, own, confidence in zip(speeches, parties, of_speakers, strict=True)
+    all_parties = [parties for _, story_parties in decided for parties in story_parties]
+    speaker_confidences = _calibrated_by_basis(
+        settings, ["quotation"] * len(all_parties), [parties.p_speaker for parties in all_parties]
+    )
+    quotations = []
+    for speech, parties, confidence in zip(speeches, all_parties, speaker_confidences, strict=True):
+        speaker, addressee = cluster_index(parties.speaker), cluster_index(parties.addressee)
+        quotations.append(Quotation(speech.first, speech.last, speaker, addressee, confidence))
+
+    bases = [[_calibration_basis(mention) for mention in mentions] for mentions in entities]
+    confidences = [
+        _calibrated_by_basis(settings, entity_bases, [mention.confidence for mention in mentions])
+        for entity_bases, mentions in zip(bases, entities, strict=True)
     ]
-    bases = [list(map(_basis, own)) for own in kept.values()]
-    raw = [[each.confidence for each in own] for own in kept.values()]
     return Findings(
-        clusters=[[(each.first, each.last) for each in own] for own in kept.values()],
-        confidence=list(map(sure, bases, raw)),
+        clusters=[[(mention.first, mention.last) for mention in mentions] for mentions in entities],
+        confidence=confidences,
         bases=bases,
-        types=list(map(_type_of, kept.values())),
-        labels=list(map(_label_of, kept.values())),
+        types=[_entity_type(mentions) for mentions in entities],
+        labels=[_entity_label(mentions) for mentions in entities],
         quotations=quotations,
         story_starts=[story.start for story, _ in decided],
     )
 
 
 def _keys_across_stories(decided: Sequence[DecidedStory]) -> dict[Entity, Hashable]:
-    """Return one key for the entities of someone who is in most stories, as a detective is."""
+    """Return a key for each named entity, which is the same for one person in several stories.
+
+    Each story has entities of its own. They share a key only if they have a name that is in most
+    stories, as a detective's is. With too few stories to tell, the result is empty.
+    """
     if len(decided) < _FEWEST_STORIES:
         return {}
     casts = [
-        {x.entity: x.entity.bearer.names for x in story.candidates if x.entity and x.entity.bearer}
+        {
+            mention.entity: mention.entity.bearer.names
+            for mention in story.candidates
+            if mention.entity and mention.entity.bearer
+        }
         for story, _ in decided
     ]
-    stories = Counter(name for cast in casts for names in cast.values() for name in names)
+    story_counts = Counter(name for cast in casts for names in cast.values() for name in names)
     keys: dict[Entity, Hashable] = {}
     key_of_name: dict[Name, Entity] = {}
     for cast in casts:
         for entity, names in cast.items():
-            usual = [name for name in names if name.words and stories[name] > len(decided) / 2]
-            key = next((key_of_name[name] for name in usual if name in key_of_name), entity)
-            keys[entity], key_of_name = key, dict.fromkeys(usual, key) | key_of_name
+            # A name without words, such as "the Colonel", may be anyone's in another story.
+            recurring = [
+                name for name in names if name.words and story_counts[name] > len(decided) / 2
+            ]
+            key = next((key_of_name[name] for name in recurring if name in key_of_name), entity)
+            keys[entity] = key
+            for name in recurring:
+                key_of_name.setdefault(name, key)
     return keys
 
 
-def _basis(mention: Candidate) -> str:
-    """Return its basis. A person without a name is often a part of a named one, and so differs."""
-    is_unnamed = mention.entity and mention.entity.is_person and not mention.entity.is_known
-    return "unnamed person" if is_unnamed else mention.basis
+def _mentions_by_entity(
+    decided: Sequence[DecidedStory], shared_keys: Mapping[Entity, Hashable], singletons: bool
+) -> dict[Hashable, list[Candidate]]:
+    """Return the mentions of each entity that is reported, in the order of the text.
+
+    An entity's key is the one in `shared_keys`, or else the entity itself. An entity with only one
+    mention is reported if it speaks, or if `singletons` is true and that is a likely mention.
+    """
+    mentions_by_key = defaultdict[Hashable, list[Candidate]](list)
+    for story, _ in decided:
+        for mention in sorted(story.candidates, key=lambda span: (span.first, span.last)):
+            if mention.entity:
+                mentions_by_key[shared_keys.get(mention.entity, mention.entity)].append(mention)
+    speaker_keys = {
+        shared_keys.get(parties.speaker, parties.speaker)
+        for _, story_parties in decided
+        for parties in story_parties
+        if parties.speaker
+    }
+    return {
+        key: mentions
+        for key, mentions in mentions_by_key.items()
+        if len(mentions) > 1 or key in speaker_keys or (singletons and mentions[0].is_likely)
+    }
 
 
-def _type_of(mentions: Sequence[Candidate]) -> str:
+def _calibrated_by_basis(
+    settings: ResolverSettings, bases: Sequence[str], confidences: Sequence[float]
+) -> list[float]:
+    """Return each confidence, calibrated by the slope and intercept of its decision's basis."""
+    lines = [settings.book_calibration.get(basis, _UNCALIBRATED) for basis in bases]
+    slopes_and_intercepts = np.reshape(lines, (-1, 2)).T  # [2, decisions]
+    return calibrated(np.array(confidences), slopes_and_intercepts).tolist()
+
+
+def _calibration_basis(mention: Candidate) -> str:
+    """Return what the mention was decided on, or "unnamed person" if its entity is one.
+
+    A person without a name is often a split-off part of a named one, and so is calibrated apart.
+    """
+    entity = mention.entity
+    if entity and entity.is_person and not entity.is_known:
+        return "unnamed person"
+    return mention.basis
+
+
+def _entity_type(mentions: Sequence[Candidate]) -> str:
+    """Return "person" for a named or narrating person, or else the mentions' commonest type."""
     entity = mentions[0].entity
     if entity and entity.is_known and entity.is_person:
         return "person"
-    return Counter(each.type for each in mentions).most_common(1)[0][0]
+    return Counter(mention.type for mention in mentions).most_common(1)[0][0]
 
 
-def _label_of(mentions: Sequence[Candidate]) -> str | None:
+def _entity_label(mentions: Sequence[Candidate]) -> str | None:
+    """Return the user's name for the mentions' entity, "narrator" for a nameless one, or None."""
     entity = mentions[0].entity
     assert entity
-    return entity.label or (NARRATOR if entity.is_narrator and not entity.bearer else None)
+    if entity.label:
+        return entity.label
+    return NARRATOR if entity.is_narrator and not entity.bearer else None

@@ -1,7 +1,11 @@
-"""MUC, B-cubed, CEAF-e and LEA for one document, as counts that add up over documents.
+"""The measures of coreference: MUC, B-cubed, CEAF-e, LEA, and the CoNLL mean of the first three.
 
+Each compares a *response*, the entities that a system found, with a *key*, the annotated ones.
 The first three follow the reference scorer (Pradhan et al. 2014), and LEA follows Moosavi and
-Strube (2016). All depend only on the entities' sizes, and on the mentions that pairs share.
+Strube (2016). All depend only on the entities' sizes, and on the mentions that pairs of them share.
+
+A document gives *counts*: the numerator and denominator of each measure's recall and precision.
+Those add up over documents, and only their sums are divided.
 """
 
 from collections import Counter
@@ -15,97 +19,148 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from pipeline.config import ReportParams
 from pipeline.measures.bootstrap import Bootstrap
 
-MEASURES = ("muc", "b3", "ceafe", "lea")
-_STEPS = 2**24
-Clustering = Sequence[Collection[Hashable]]  # no mention is in two of them
+Clustering = Sequence[Collection[Hashable]]  # These are entities, of which no two share a mention.
+
+_MEASURES = ("muc", "b3", "ceafe", "lea")
+_HIGHEST_GAIN = 2**24  # For matching, similarities are rounded to whole numbers up to this.
 
 
-def counts(key: Clustering, response: Clustering) -> np.ndarray:
-    """[measure, (recall, precision), (numerator, denominator)]"""
-    entity_of = {mention: index for index, entity in enumerate(response) for mention in entity}
-    shared = Counter(
-        (index, entity_of[mention])
+# The counts of one document
+
+
+def distinct_entities(
+    clusters: Iterable[Iterable[Sequence[int]]], singletons: bool
+) -> list[list[tuple[int, ...]]]:
+    """Return the clusters as lists of spans, with each span only in the first cluster that has it.
+
+    Clusters that are left empty are dropped. So are those of one span, unless `singletons` is true.
+    """
+    owner_of: dict[tuple[int, ...], int] = {}
+    entities = [
+        [span for span in map(tuple, cluster) if owner_of.setdefault(span, index) == index]
+        for index, cluster in enumerate(clusters)
+    ]
+    fewest_mentions = 1 if singletons else 2
+    return [entity for entity in entities if len(entity) >= fewest_mentions]
+
+
+def measure_counts(key: Clustering, response: Clustering) -> np.ndarray:
+    """Return one document's counts [4 measures, (recall, precision), (numerator, denominator)].
+
+    The measures are MUC, B-cubed, CEAF-e and LEA, in that order.
+    """
+    # Only the P pairs of a key entity K and a response entity R that share a mention matter.
+    response_entity_of = {
+        mention: index for index, entity in enumerate(response) for mention in entity
+    }
+    shared_by_pair = Counter(
+        (index, response_entity_of[mention])
         for index, entity in enumerate(key)
         for mention in entity
-        if mention in entity_of
+        if mention in response_entity_of
     )
-    pairs = np.array(list(shared), dtype=int).reshape(-1, 2).T
-    both = np.array(list(shared.values()), dtype=float)
-    sizes = [np.array([len(entity) for entity in side], dtype=float) for side in (key, response)]
-    paired = [side[index] for side, index in zip(sizes, pairs, strict=True)]
-    similarity = 2 * both / (paired[0] + paired[1])
-    aligned = similarity[best_pairs(pairs, similarity)].sum()
+    pairs = np.array(list(shared_by_pair), dtype=int).reshape(-1, 2).T  # [2, P]
+    shared = np.array(list(shared_by_pair.values()), dtype=float)  # [P] |K & R|
+    key_sizes = np.array([len(entity) for entity in key], dtype=float)
+    response_sizes = np.array([len(entity) for entity in response], dtype=float)
+    key_size_in_pair, response_size_in_pair = key_sizes[pairs[0]], response_sizes[pairs[1]]
 
-    def one_way(side: np.ndarray, own: np.ndarray, other: np.ndarray) -> list[tuple[float, float]]:
-        # In LEA, a singleton has one link, to itself, which only another singleton has too.
-        links_found = np.where(own > 1, both * (both - 1) / np.maximum(own - 1, 1), other == 1)
-        return [
-            ((both - 1).sum(), (side - 1).sum()),
-            ((both**2 / own).sum(), side.sum()),
-            (aligned, len(side)),
-            (links_found.sum(), side.sum()),
-        ]
+    # CEAF-e matches the entities one to one, by the similarity 2 |K & R| / (|K| + |R|).
+    similarity = 2 * shared / (key_size_in_pair + response_size_in_pair)
+    matched_similarity = similarity[best_pairs(pairs, similarity)].sum()
 
-    return np.stack([one_way(sizes[0], *paired), one_way(sizes[1], *paired[::-1])], axis=1)
+    def recall_counts(
+        sizes: np.ndarray, size_in_pair: np.ndarray, other_size_in_pair: np.ndarray
+    ) -> list[tuple[float, float]]:
+        """Return each measure's numerator and denominator for recalling the entities of a side."""
+        # LEA gives K its size times the share of its links that R has too. A singleton has one
+        # link, to itself, which only another singleton has too.
+        lea_credit = np.where(
+            size_in_pair > 1,
+            shared * (shared - 1) / np.maximum(size_in_pair - 1, 1),
+            other_size_in_pair == 1,
+        )
+        # MUC counts links, of which n mentions need n - 1.
+        muc = (shared - 1).sum(), (sizes - 1).sum()
+        # B-cubed gives each shared mention the credit |K & R| / |K|.
+        b_cubed = (shared**2 / size_in_pair).sum(), sizes.sum()
+        ceaf_e = matched_similarity, len(sizes)
+        lea = lea_credit.sum(), sizes.sum()
+        return [muc, b_cubed, ceaf_e, lea]
+
+    # Precision is recall with the key and the response exchanged.
+    recall = recall_counts(key_sizes, key_size_in_pair, response_size_in_pair)
+    precision = recall_counts(response_sizes, response_size_in_pair, key_size_in_pair)
+    return np.stack([recall, precision], axis=1)
 
 
 def best_pairs(pairs: np.ndarray, similarity: np.ndarray) -> np.ndarray:
-    """Which of `pairs` [2, N] make the one-to-one matching with the highest total `similarity`.
+    """Return a mask [P] of the pairs in the one-to-one matching with the highest total similarity.
 
-    The problem stays sparse, so a novel needs no huge matrix even if all its entities connect.
+    `pairs` [2, P] holds each possible pair's index on either side, and `similarity` [P] is
+    positive. The problem stays sparse, so a novel needs no huge matrix even if all its entities
+    connect.
     """
     if not len(similarity):
         return np.zeros(0, bool)
     rows, columns = (np.unique(side, return_inverse=True)[1].astype(np.int32) for side in pairs)
-    # A spare column for each row leaves it unmatched. Whole costs keep rounding out of the search.
-    spare = np.arange(rows.max() + 1, dtype=np.int32)
-    gains = np.append(np.round(similarity / similarity.max() * _STEPS), np.zeros(len(spare)))
-    places = np.append(rows, spare), np.append(columns, columns.max() + 1 + spare)
-    _, chosen = min_weight_full_bipartite_matching(csr_array((_STEPS + 1 - gains, places)))
-    return chosen[rows] == columns
+    # The solver must match every row. So each gets a spare column, which gains nothing.
+    every_row = np.arange(rows.max() + 1, dtype=np.int32)
+    spare_columns = columns.max() + 1 + every_row
+    cells = np.append(rows, every_row), np.append(columns, spare_columns)
+    # Whole numbers keep rounding errors out of the search.
+    gains = np.round(similarity / similarity.max() * _HIGHEST_GAIN)
+    gains = np.append(gains, np.zeros(len(every_row)))
+    # Every cost is at least 1, since a sparse matrix takes 0 for a missing cell.
+    costs = csr_array((_HIGHEST_GAIN + 1 - gains, cells))
+    _, column_of_row = min_weight_full_bipartite_matching(costs)
+    return column_of_row[rows] == columns
 
 
-def scores(summed: np.ndarray) -> np.ndarray:
-    """From counts [..., measure, 2, 2] to [..., measure, (precision, recall, f1)]."""
-    recall, precision = np.moveaxis(_ratio(summed[..., 0], summed[..., 1]), -1, 0)
-    return np.stack([precision, recall, _ratio(2 * precision * recall, precision + recall)], -1)
+# From counts to the figures of a corpus
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return above / np.where(below > 0, below, np.inf)
+def precision_recall_f1(counts: np.ndarray) -> np.ndarray:
+    """Return [..., 4 measures, (precision, recall, F1)] for counts [..., 4, 2, 2], as fractions."""
+    recall, precision = np.moveaxis(_ratio_or_zero(counts[..., 0], counts[..., 1]), -1, 0)
+    f1 = _ratio_or_zero(2 * precision * recall, precision + recall)
+    return np.stack([precision, recall, f1], axis=-1)
 
 
-# MERGED: From each document's counts to the figures of a corpus, with their intervals.
-def distinct_entities(
-    clusters: Iterable[Iterable[Sequence[int]]], singletons: bool
-) -> list[list[tuple[int, ...]]]:
-    """A span in two entities stays in the one that comes first."""
-    owner: dict[tuple[int, ...], int] = {}
-    own = [
-        [span for span in map(tuple, cluster) if owner.setdefault(span, index) == index]
-        for index, cluster in enumerate(clusters)
+def _ratio_or_zero(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Return numerator / denominator, or 0 where the denominator is 0."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+def conll(counts: np.ndarray) -> np.ndarray:
+    """Return the CoNLL F1 [...] of counts [..., 4, 2, 2]: the mean F1 of MUC, B-cubed and CEAF."""
+    return precision_recall_f1(counts)[..., :3, 2].mean(-1)
+
+
+def score_table(document_counts: np.ndarray, params: ReportParams) -> pd.DataFrame:
+    """Return a table of scores with a row per measure, given counts [documents, 4, 2, 2].
+
+    The columns are `precision`, `recall`, `f1`, and `f1_low` and `f1_high`, which bound F1's
+    bootstrap interval over documents. The last row, `conll`, has no precision or recall.
+    """
+    totals = document_counts.sum(0)
+    table = pd.DataFrame(precision_recall_f1(totals), _MEASURES, ["precision", "recall", "f1"])
+    table.loc["conll", "f1"] = conll(totals)
+
+    bootstrap = Bootstrap(np.arange(len(document_counts)), params)
+    resampled = bootstrap.totals(document_counts)  # [1 + resamples, 4, 2, 2]
+    f1_samples_by_row = [*precision_recall_f1(resampled)[..., 2].T, conll(resampled)]
+    table[["f1_low", "f1_high"]] = [
+        bootstrap.stack([f1_samples]).with_interval()[1:] for f1_samples in f1_samples_by_row
     ]
-    return [entity for entity in own if len(entity) > (0 if singletons else 1)]
-
-
-def conll(summed: np.ndarray) -> np.ndarray:
-    """The mean F1 of MUC, B-cubed and CEAF-e, from counts [..., measure, 2, 2]."""
-    return scores(summed)[..., :3, 2].mean(-1)
-
-
-def score_table(each: np.ndarray, params: ReportParams) -> pd.DataFrame:
-    """A row per measure, and one for the CoNLL mean. `f1_low` and `f1_high` bound F1's interval."""
-    table = pd.DataFrame(scores(each.sum(0)), MEASURES, ["precision", "recall", "f1"])
-    table.loc["conll", "f1"] = conll(each.sum(0))
-    bootstrap = Bootstrap(np.arange(len(each)), params)
-    sums = bootstrap.totals(each)
-    samples = *scores(sums)[..., 2].T, conll(sums)
-    table[["f1_low", "f1_high"]] = [bootstrap.stack([f1]).with_interval()[1:] for f1 in samples]
     return table.rename_axis("measure")
 
 
 def flat_figures(table: pd.DataFrame) -> dict[str, float]:
-    """`conll` and its interval first, then each measure's F1."""
+    """Return the F1 scores of a `score_table` by name, rounded, and without any that are NaN.
+
+    `conll`, `conll_low` and `conll_high` come first, and then `muc`, `b3`, `ceafe` and `lea`.
+    """
     low, high = table.loc["conll", ["f1_low", "f1_high"]]
     figures = {"conll": table.loc["conll", "f1"], "conll_low": low, "conll_high": high}
     figures |= table["f1"].to_dict()

@@ -1,8 +1,17 @@
 """Scoring a resolver on whole novels, against the Project Dialogism Novel Corpus (PDNC).
 
 PDNC (Vishnubhotla, Hammond and Hirst 2022) gives each quotation's speaker, the characters that it
-mentions, and the characters' names. An entity counts as the character whose names it has most
-often, since that is whom a reader of the table would take it for.
+mentions, and the characters' names. From those we make *labels*: stretches of the text, each with
+the character that it should be given to. A label counts towards one of five *measures*:
+
+- "names": a name that only one character has, anywhere in the novel.
+- "quotes": a quotation, whose character is its speaker.
+- "speaker": an "I", "me" or the like in a quotation.
+- "addressee": a "you" or the like in a quotation.
+- "others": any other mention in a quotation.
+
+One of the resolver's entities counts as the character whose names it has most often, since that is
+whom a reader of its table would take it for.
 """
 
 import re
@@ -39,111 +48,156 @@ _PDNC = Repository(
     ],
     exclude=[],
 )
-_DIGEST = "926b4d0545a6665dcdf7bf1fd80e6ddddbcb443545be8c6bfde961bf06effac1"
-_I = re.compile("(?<![A-Za-z])(I|[Mm](e|y|ine|yself))(?![A-Za-z])")
-_YOU = ("you", "your", "yours", "yourself", "thou", "thee", "thy")
+_PDNC_DIGEST = "926b4d0545a6665dcdf7bf1fd80e6ddddbcb443545be8c6bfde961bf06effac1"
+
+_FIRST_PERSON = re.compile("(?<![A-Za-z])(I|[Mm](e|y|ine|yself))(?![A-Za-z])")
+_SECOND_PERSON = ("you", "your", "yours", "yourself", "thou", "thee", "thy")
 # PDNC lists these among the names of one character, though anyone may be called so.
-_NO_NAME = re.compile(
+_NOT_A_NAME = re.compile(
     r"[^A-Z].*|(The|A) .*|Madame?|Sir|Sahib|Mother|Father|Mamma|Papa|Ma|Pa|Aunt|Uncle|Doctor"
 )
 
 
-class Label(NamedTuple):
-    measure: str  # names, quotes, speaker, addressee or others
-    start: int
-    end: int
-    character: str
+class NovelLabel(NamedTuple):
+    """A stretch of a novel's text, with the character that PDNC gives it."""
+
+    measure: str  # "names", "quotes", "speaker", "addressee" or "others"
+    start: int  # the offset of its first letter in the text
+    end: int  # the offset after its last letter
+    character: str  # the character's main name in PDNC
 
 
 def novel_folder(novel: str) -> Path:
-    """Return the folder in the user's cache that has the novel and its labels."""
-    return cached_files(_PDNC, "PDNC", _DIGEST) / "data" / novel
+    """Return the folder in the user's cache with the novel and its labels, fetched if need be."""
+    return cached_files(_PDNC, "PDNC", _PDNC_DIGEST) / "data" / novel
 
 
-def _names(text: str, characters: pd.DataFrame) -> Iterator[Label]:
-    """Yield each place where a name stands that only one character has."""
-    pairs = pd.DataFrame(
-        {
-            (alias, character)
-            for character, aliases in zip(
-                characters["Main Name"], characters["Aliases"], strict=True
-            )
-            for alias in (character, *literal_eval(aliases))
-            if not _NO_NAME.fullmatch(alias)
-        },
-        columns=["alias", "character"],
-    )
-    owner = pairs.drop_duplicates("alias", keep=False).set_index("alias")["character"]
-    aliases = sorted(set(pairs["alias"]), key=lambda alias: (-len(alias), alias))
-    any_alias = "|".join(re.escape(alias).replace(r"\ ", r"\s+") for alias in aliases)
-    for found in re.finditer(f"(?<![A-Za-z])({any_alias})(?![A-Za-z])", text):
-        if character := owner.get(" ".join(found[0].split())):
-            yield Label("names", *found.span(), character)
+# What PDNC says
 
 
-def labels_of(folder: Path) -> list[Label]:
-    """Return all that is scored in the novel of `folder`."""
+def labels_of(folder: Path) -> list[NovelLabel]:
+    """Return the labelled names, quotations and mentions of the PDNC novel in `folder`."""
     text = (folder / "novel_text.txt").read_text("utf-8")
-    labels = list(_names(text, pd.read_csv(folder / "character_info.csv")))
-    ends_of_names = {label.end for label in labels}
-    for row in pd.read_csv(folder / "quotation_info.csv").itertuples():
-        parts = literal_eval(row.quoteByteSpans)
-        if not row.speaker.startswith("_"):  # as a group or an unknown speaker does
-            labels.append(Label("quotes", parts[0][0], parts[0][1], row.speaker))
-            pronouns = (found for part in parts for found in _I.finditer(text, *part))
-            labels += (Label("speaker", *found.span(), row.speaker) for found in pronouns)
-        spans, meant = (
-            chain(*literal_eval(x)) for x in (row.mentionSpansList, row.mentionEntitiesList)
-        )
-        for (start, end), characters in zip(spans, meant, strict=False):
-            if len(characters) == 1 and characters[0][0] != "_" and end not in ends_of_names:
-                measure = "addressee" if text[start:end].lower() in _YOU else "others"
-                labels.append(Label(measure, start, end, characters[0]))
+    labels = list(_name_labels(text, pd.read_csv(folder / "character_info.csv")))
+    name_ends = {label.end for label in labels}
+    for quotation in pd.read_csv(folder / "quotation_info.csv").itertuples():
+        # A quotation has several parts if a tag such as "said Ann" interrupts it.
+        parts = literal_eval(quotation.quoteByteSpans)
+        if _is_one_character(quotation.speaker):
+            labels.append(NovelLabel("quotes", parts[0][0], parts[0][1], quotation.speaker))
+            for part in parts:
+                for pronoun in _FIRST_PERSON.finditer(text, *part):
+                    labels.append(NovelLabel("speaker", *pronoun.span(), quotation.speaker))
+
+        spans = chain(*literal_eval(quotation.mentionSpansList))
+        referents = chain(*literal_eval(quotation.mentionEntitiesList))
+        for (start, end), characters in zip(spans, referents, strict=False):
+            # A mention that ends in a name has been labelled under "names" already.
+            if len(characters) == 1 and _is_one_character(characters[0]) and end not in name_ends:
+                measure = "addressee" if text[start:end].lower() in _SECOND_PERSON else "others"
+                labels.append(NovelLabel(measure, start, end, characters[0]))
     return labels
 
 
-def judged(labels: list[Label], findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
-    """Return each label's `measure`, whether it `is_right`, and our `basis` and `confidence`.
+def _is_one_character(name: str) -> bool:
+    """Return False for PDNC's names of a group or of someone unknown, which start with "_"."""
+    return not name.startswith("_")
 
-    `offsets` [word, (start, end)] are the places of the words in the novel's text.
+
+def _name_labels(text: str, characters: pd.DataFrame) -> Iterator[NovelLabel]:
+    """Yield a label for each place in `text` where a name stands that only one character has.
+
+    `characters` is PDNC's table character_info.csv.
     """
-    mentions = pd.DataFrame(
-        [
-            (offsets[first, 0], offsets[last, 1], entity, basis, confidence)
-            for entity, own in enumerate(
-                zip(findings.clusters, findings.bases, findings.confidence, strict=True)
-            )
-            for (first, last), basis, confidence in zip(*own, strict=True)
-        ],
-        columns=["our_start", "end", "entity", "basis", "confidence"],
-    )
-    wanted = pd.DataFrame(labels).reset_index(names="label")
-    # Schemes agree on where a mention ends, and less on where it starts.
-    rows = wanted[wanted["measure"] != "quotes"].merge(mentions, "left", "end")
-    rows = rows.assign(gap=(rows["our_start"] - rows["start"]).abs())
-    rows = rows.sort_values(["gap", "our_start"]).drop_duplicates("label")
+    bearers_of: dict[str, set[str]] = {}
+    for character, aliases in zip(characters["Main Name"], characters["Aliases"], strict=True):
+        for alias in (character, *literal_eval(aliases)):
+            if not _NOT_A_NAME.fullmatch(alias):
+                bearers_of.setdefault(alias, set()).add(character)
+    # Longer names are tried first, so that "Hale" is not found inside "Mrs. Hale". A line may
+    # break wherever a name has a space.
+    longest_first = sorted(bearers_of, key=lambda alias: (-len(alias), alias))
+    any_alias = "|".join(re.escape(alias).replace(r"\ ", r"\s+") for alias in longest_first)
+    for match in re.finditer(f"(?<![A-Za-z])({any_alias})(?![A-Za-z])", text):
+        bearers = bearers_of.get(" ".join(match[0].split()), set())
+        if len(bearers) == 1:
+            [character] = bearers
+            yield NovelLabel("names", *match.span(), character)
+
+
+# How the resolver does
+
+
+def judged(labels: list[NovelLabel], findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
+    """Return a row per label, which says whether the resolver gave it to the right character.
+
+    The columns are the label's `measure`, whether the resolver `is_right`, the `basis` and
+    `confidence` of its decision, which are NaN if it made none, and `has_names`, which says whether
+    any of its entities counts as that character. The rows are not in the order of `labels`.
+
+    `offsets` [words, 2] holds the start and end of each word in the novel's text.
+    """
+    table = pd.DataFrame(labels).reset_index(names="label")
+    is_quotation = table["measure"] == "quotes"
     rows = pd.concat(
-        [rows, _with_speakers(wanted[wanted["measure"] == "quotes"], findings, offsets)]
+        [
+            _with_mentions(table[~is_quotation], findings, offsets),
+            _with_speakers(table[is_quotation], findings, offsets),
+        ]
     )
-    names = rows[rows["measure"] == "names"].groupby(["entity", "character"]).size()
-    held = names.sort_values(ascending=False, kind="stable").reset_index().drop_duplicates("entity")
-    rows["is_right"] = (
-        rows["entity"].map(held.set_index("entity")["character"]) == rows["character"]
-    )
+
+    # `identities` has a row per entity with its character, the entity with most such names first.
+    is_name = rows["measure"] == "names"
+    name_counts = rows[is_name].groupby(["entity", "character"]).size()
+    commonest_first = name_counts.sort_values(ascending=False, kind="stable").reset_index()
+    identities = commonest_first.drop_duplicates("entity")
+    character_of_entity = identities.set_index("entity")["character"]
+    rows["is_right"] = rows["entity"].map(character_of_entity) == rows["character"]
+
     # A character's names count only in the largest of the entities that stand for it.
-    is_split_off = ~rows["entity"].isin(held.drop_duplicates("character")["entity"])
-    rows.loc[(rows["measure"] == "names") & is_split_off, "is_right"] = False
-    rows["has_names"] = rows["character"].isin(held["character"])
+    largest_entities = identities.drop_duplicates("character")["entity"]
+    is_split_off = ~rows["entity"].isin(largest_entities)
+    rows.loc[is_name & is_split_off, "is_right"] = False
+    rows["has_names"] = rows["character"].isin(identities["character"])
     return rows[["measure", "is_right", "basis", "confidence", "has_names"]].reset_index(drop=True)
 
 
-def _with_speakers(quotes: pd.DataFrame, findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
-    """Return `quotes` with the speaker of our quotation that holds the middle of each."""
-    ours = findings.quotations
-    bounds = [(offsets[each.first, 0], offsets[each.last, 1]) for each in ours]
-    places = pd.IntervalIndex.from_tuples(bounds, "left").get_indexer(
-        (quotes["start"] + quotes["end"]) // 2
+def _with_mentions(labels: pd.DataFrame, findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
+    """Return `labels` with the `entity`, `basis` and `confidence` of the mention found at each.
+
+    Schemes of annotation agree on where a mention ends, and less on where it starts. So that is the
+    mention with the same end and the nearest start. If none ends there, the three are NaN.
+    """
+    entities = zip(findings.clusters, findings.bases, findings.confidence, strict=True)
+    mentions = pd.DataFrame(
+        [
+            (offsets[first, 0], offsets[last, 1], entity, basis, confidence)
+            for entity, (spans, bases, confidences) in enumerate(entities)
+            for (first, last), basis, confidence in zip(spans, bases, confidences, strict=True)
+        ],
+        columns=["found_start", "end", "entity", "basis", "confidence"],
     )
-    speakers = pd.DataFrame({"entity": [each.speaker for each in ours], "basis": "quotation"})
-    speakers["confidence"] = [each.confidence for each in ours]
-    return quotes.join(speakers.astype({"entity": float}).reindex(places).set_axis(quotes.index))
+    rows = labels.merge(mentions, how="left", on="end")
+    rows = rows.assign(gap=(rows["found_start"] - rows["start"]).abs())
+    return rows.sort_values(["gap", "found_start"]).drop_duplicates("label")
+
+
+def _with_speakers(labels: pd.DataFrame, findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
+    """Return `labels` with the `entity`, `basis` and `confidence` of the speaker found for each.
+
+    That is the speaker of the found quotation that holds the label's middle. If none holds it, the
+    three are NaN.
+    """
+    quotations = findings.quotations
+    bounds = [(offsets[quote.first, 0], offsets[quote.last, 1]) for quote in quotations]
+    middles = (labels["start"] + labels["end"]) // 2
+    # The index is -1 where no quotation holds the middle, and `reindex` gives NaN for that.
+    quotation_indices = pd.IntervalIndex.from_tuples(bounds, closed="left").get_indexer(middles)
+    speakers = pd.DataFrame(
+        {
+            "entity": [quote.speaker for quote in quotations],
+            "basis": "quotation",
+            "confidence": [quote.confidence for quote in quotations],
+        }
+    ).astype({"entity": float})
+    return labels.join(speakers.reindex(quotation_indices).set_axis(labels.index))

@@ -1,4 +1,17 @@
-"""The end-to-end resolver of Lee et al. (2017), as in section 3.2.1 of Kunz's thesis."""
+"""The network of the end-to-end resolver of Lee et al. (2017), as in Kunz's thesis, section 3.2.1.
+
+spans.py gives each span i its vector g_i and its mention score s_m(i). Here each span, as the
+*anaphor*, scores the earlier spans j as its *antecedent*, which is what it refers back to:
+
+    s_a(i, j) = w_a . FFNN_a([g_i, g_j, g_i * g_j, phi(i, j)])                  (3.3)
+    s(i, j)   = s_m(i) + s_m(j) + s_a(i, j), or 0 for having no antecedent      (3.4)
+
+A softmax over j turns s into probabilities. The *known* spans, which a passage may refer back to,
+are some that are remembered from earlier passages, followed by the passage's own.
+
+Shapes: the passage has M spans, N spans are known, and eq. 3.3 weighs K of them for each anaphor.
+H is the size of a span's vector, and P that of a pair's.
+"""
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
@@ -25,154 +38,236 @@ from pipeline.base.files import (
 )
 from pipeline.base.validation import validate
 from pipeline.config import EncoderParams, ResolverModel, Section
-from pipeline.coref.spans import PRONOUN_CLASSES, Judged, MentionFinder, Passage, Spans, passages
+from pipeline.coref.spans import (
+    PRONOUN_CLASSES,
+    MentionFinder,
+    MentionLogits,
+    Passage,
+    Spans,
+    split_into_passages,
+)
 from pipeline.inference.runtime import for_own_models
 from pipeline.kernels.onednn import WideLinear
 from pipeline.text.document import Document
 
-# MERGED: Scoring each span's antecedents (thesis eq. 3.3 and 3.4).
-# MERGED: Shapes: M spans of the passage, N spans that they may refer back to, K of those that are weighed
-# MERGED: closely, H the size of a span's vector.
-_BUCKETS = 16  # two for each doubling of a distance
-_SIMILARITIES = 7
-_SPEAKER_CASES = 3  # unknown, the same, another
-_PERSONS = 5  # no pronoun, I, we, you, and any other
-_TURNS_APART = 5  # the last stands for all beyond
-_DIALOGUE_CASES = (2 * _PERSONS) ** 2 * _TURNS_APART
-_SIMILARITY_SCALE = 3  # a lone weight would move too little in the few updates that there are
+FORMAT_VERSION = 3  # This is the version of resolver.json that `Resolver.save` writes.
 
+_DISTANCE_BUCKETS = 16  # Each doubling of a distance has two buckets.
+_SIMILARITY_COUNT = 7  # `_similarities` gives this many numbers for a pair of spans.
+_SPEAKER_CASES = 3  # The speakers of two spans are unknown, the same, or different.
+_PERSONS = 5  # A span is no pronoun, "I", "we", "you", or any other pronoun.
+_TURN_DISTANCES = 5  # Two spans are 0, 1, 2, 3, or more turns of dialogue apart.
+# Each span of a pair has a person, and is quoted or not.
+_DIALOGUE_CASES = (2 * _PERSONS) ** 2 * _TURN_DISTANCES
+# Similarities and features are multiplied by this. Each has few weights of its own, and those
+# would move too little in the few updates that training makes.
+_FEATURE_GAIN = 3
 
-class Antecedents(NamedTuple):
-    places: Tensor  # [M, K] among the N spans
-    log_probs: Tensor  # [M, 1 + K]; the first is that of having none
-    rough: Tensor  # [M, N] the scores by which the K were picked
-
-
-def _bucket(distance: Tensor) -> Tensor:
-    return (2 * distance.clamp_min(0).add(1).log2()).long().clamp_max(_BUCKETS - 1)
-
-
-def _similarities(spans: Spans, known: Spans) -> Tensor:
-    """[M, N, feature]: by spelling, shared words and meaning, and whether they overlap."""
-    same = spans.spelling[:, None] == known.spelling
-    shared = torch.einsum("mbw,nbw->mnb", spans.bags, known.bags)
-    content = (spans.pronoun == 0)[:, None, None]  # a pronoun's twins would crowd out all others
-    cosine = spans.meaning @ known.meaning.T
-    nested = spans.first[:, None] <= known.last
-    return torch.cat([same * content, shared * content, cosine[..., None], nested[..., None]], 2)
-
-
-def _dialogue_cases(spans: Spans, known: Spans) -> Tensor:
-    """[M, N]: who "I" and "you" are depends on how many turns lie between, and on who is quoted."""
-    own, other = (2 * x.pronoun.clamp_max(_PERSONS - 1) + x.is_quoted for x in (spans, known))
-    apart = (spans.turn[:, None] - known.turn).clamp(0, _TURNS_APART - 1)
-    return (own[:, None] * 2 * _PERSONS + other) * _TURNS_APART + apart
-
-
-class AntecedentScorer(nn.Module):
-    def __init__(self, settings: ResolverModel, genres: int) -> None:
-        super().__init__()
-        self.settings, size, inner = settings, settings.span_size, settings.pair_size
-        self.dropout = nn.Dropout(settings.dropout)
-        self.rough_query = nn.Linear(size, size, bias=False)
-        self.rough_similarity = nn.Parameter(torch.tensor([0.3] * (_SIMILARITIES - 1) + [-0.5]))
-        self.rough_distance = nn.Parameter(torch.linspace(0, -1, _BUCKETS))
-        # The first layer of eq. 3.3, in parts, so that g_i and g_j are multiplied once per span.
-        self.from_anaphor, self.from_antecedent = nn.Linear(size, inner), nn.Linear(size, inner)
-        self.from_product = WideLinear(size + _SIMILARITIES, inner)
-        sizes = [_BUCKETS] * 3 + [PRONOUN_CLASSES**2 * _SPEAKER_CASES, genres + 1]
-        if settings.quotations:
-            sizes.append(_DIALOGUE_CASES)
-            self.rough_dialogue = nn.Parameter(torch.zeros(_DIALOGUE_CASES))
-        self._offsets = [sum(sizes[:index]) for index in range(len(sizes))]
-        self.from_features = nn.EmbeddingBag(sum(sizes), inner, mode="sum")
-        nn.init.normal_(self.from_features.weight, std=0.05)
-        self.pair = nn.Sequential(nn.GELU(), nn.Linear(inner, 1))
-
-    def forward(self, spans: Spans, known: Spans, genre: int) -> Antecedents:
-        """`known` ends with `spans` themselves."""
-        places = torch.arange(len(known), device=known.first.device)
-        apart = places[-len(spans) :, None] - places  # [M, N]
-        own, other = self.dropout(spans.vector), self.dropout(known.vector)
-        similar = _similarities(spans, known)
-
-        # As in Lee et al. (2018), a bilinear score picks the antecedents that eq. 3.3 weighs.
-        by_distance = self.rough_distance.index_select(0, _bucket(places))[apart.clamp_min(0)]
-        cases = _dialogue_cases(spans, known) if self.settings.quotations else None
-        if cases is not None:
-            by_dialogue = self.rough_dialogue.index_select(0, cases.flatten())
-            by_distance = by_distance + by_dialogue.view(cases.shape)
-        rough = self.rough_query(own) @ other.T / own.shape[1] ** 0.5
-        rough = rough + _SIMILARITY_SCALE * (similar @ self.rough_similarity + by_distance)
-        rough = (rough + spans.score[:, None] + known.score).masked_fill(apart < 1, -torch.inf)
-        picked, index = rough.topk(min(self.settings.antecedents, len(known)))
-
-        def of_antecedents(rows: Tensor) -> Tensor:
-            return rows.index_select(0, index.flatten()).view(*index.shape, -1)
-
-        # Eq. 3.3: s_a = w . FFNN([g_i, g_j, g_i * g_j, phi(i, j)]).
-        similar = similar.gather(1, index[..., None].expand(-1, -1, _SIMILARITIES))
-        product = torch.cat([own[:, None] * of_antecedents(other), _SIMILARITY_SCALE * similar], 2)
-        features = self._features(spans, known, index, genre, cases)
-        inner = self.from_product(product) + self.from_anaphor(own)[:, None]
-        inner = inner + of_antecedents(self.from_antecedent(other))
-        inner = inner + _SIMILARITY_SCALE * self.from_features(features).view(inner.shape)
-        # Eq. 3.4: s = s_m(i) + s_m(j) + s_a(i, j), and 0 for having no antecedent.
-        scores = functional.pad(picked + self.pair(inner)[..., 0], (1, 0))
-        return Antecedents(index, scores.log_softmax(1), rough)
-
-    def _features(
-        self, spans: Spans, known: Spans, index: Tensor, genre: int, cases: Tensor | None
-    ) -> Tensor:
-        """[M x K, feature]: phi of eq. 3.3, as rows of `from_features`."""
-        own_places = torch.arange(len(known) - len(spans), len(known), device=index.device)
-        speaker, other = spans.speaker[:, None], known.speaker[index]
-        speaker_case = (speaker * other > 0) * (1 + (speaker != other))
-        pronouns = spans.pronoun[:, None] * PRONOUN_CLASSES + known.pronoun[index]
-        columns = [
-            _bucket(own_places[:, None] - index),
-            _bucket((spans.first[:, None] - known.last[index]) // 4),
-            _bucket(spans.sentence[:, None] - known.sentence[index]),
-            pronouns * _SPEAKER_CASES + speaker_case,
-            torch.full_like(index, genre),
-        ]
-        if cases is not None:
-            columns.append(cases.gather(1, index))
-        return torch.stack(columns, dim=2).flatten(0, 1) + index.new_tensor(self._offsets)
-
-
-FORMAT_VERSION = 3
-_PROBE = 'The man met a woman . " I saw you , " he told her , and the woman left him .'
+# A stored resolver keeps its scores for this text's best spans, to notice if the equations change.
+_PROBE_TEXT = 'The man met a woman . " I saw you , " he told her , and the woman left him .'
 _PROBED_SPANS = 6
 
 
+# Scoring each span's antecedents
+
+
+class Antecedents(NamedTuple):
+    """The K antecedents that were weighed for each of a passage's M spans.
+
+    Where a span has fewer than K earlier ones, the spare columns have the probability 0.
+    """
+
+    places: Tensor  # [M, K] their indices among the N known spans, the best rough score first
+    log_probs: Tensor  # [M, 1 + K] the log-probability of having none, and then that of each
+    rough: Tensor  # [M, N] the scores by which the K were picked; -inf unless a span is earlier
+
+
+class AntecedentScorer(nn.Module):
+    """The second half of the resolver's network, which scores links by eq. 3.3 and 3.4."""
+
+    def __init__(self, settings: ResolverModel, genre_count: int) -> None:
+        super().__init__()
+        self.settings = settings
+        span_size, pair_size = settings.span_size, settings.pair_size
+        self.dropout = nn.Dropout(settings.dropout)
+
+        # At first the rough score favours alike and near spans. The last similarity is overlap,
+        # which starts out counting against a link.
+        self.rough_query = nn.Linear(span_size, span_size, bias=False)
+        self.rough_similarity = nn.Parameter(torch.tensor([0.3] * (_SIMILARITY_COUNT - 1) + [-0.5]))
+        self.rough_distance = nn.Parameter(torch.linspace(0, -1, _DISTANCE_BUCKETS))
+
+        # The first layer of eq. 3.3 is in parts, so that g_i and g_j are multiplied once per span.
+        self.from_anaphor = nn.Linear(span_size, pair_size)
+        self.from_antecedent = nn.Linear(span_size, pair_size)
+        self.from_product = WideLinear(span_size + _SIMILARITY_COUNT, pair_size)
+
+        # The features of phi share one table, in which each has a row for each of its values.
+        value_counts = [
+            _DISTANCE_BUCKETS,  # the distance in spans
+            _DISTANCE_BUCKETS,  # the distance in words
+            _DISTANCE_BUCKETS,  # the distance in sentences
+            PRONOUN_CLASSES**2 * _SPEAKER_CASES,
+            genre_count + 1,
+        ]
+        if settings.quotations:
+            value_counts.append(_DIALOGUE_CASES)
+            self.rough_dialogue = nn.Parameter(torch.zeros(_DIALOGUE_CASES))
+        self._first_rows = [sum(value_counts[:feature]) for feature in range(len(value_counts))]
+        self.from_features = nn.EmbeddingBag(sum(value_counts), pair_size, mode="sum")
+        nn.init.normal_(self.from_features.weight, std=0.05)
+        self.pair = nn.Sequential(nn.GELU(), nn.Linear(pair_size, 1))
+
+    def forward(self, spans: Spans, known: Spans, genre: int) -> Antecedents:
+        """Return the K likeliest antecedents of each of the M `spans`, with log-probabilities.
+
+        They are chosen from the N `known` spans, which end with `spans` themselves.
+        """
+        anaphor_vectors = self.dropout(spans.vector)  # [M, H]
+        known_vectors = self.dropout(known.vector)  # [N, H]
+        similarities = _similarities(spans, known)  # [M, N, 7]
+        dialogue_cases = _dialogue_cases(spans, known) if self.settings.quotations else None
+
+        # As in Lee et al. (2018), a cheap bilinear score picks the antecedents that eq. 3.3 weighs.
+        indices = torch.arange(len(known), device=known.first.device)
+        spans_apart = indices[-len(spans) :, None] - indices  # [M, N]
+        bias_by_distance = self.rough_distance.index_select(0, _distance_bucket(indices))  # [N]
+        bias = bias_by_distance[spans_apart.clamp_min(0)]  # [M, N]
+        if dialogue_cases is not None:
+            dialogue_bias = self.rough_dialogue.index_select(0, dialogue_cases.flatten())
+            bias = bias + dialogue_bias.view(dialogue_cases.shape)
+        queries = self.rough_query(anaphor_vectors)  # [M, H]
+        rough = queries @ known_vectors.T / anaphor_vectors.shape[1] ** 0.5  # [M, N]
+        rough = rough + _FEATURE_GAIN * (similarities @ self.rough_similarity + bias)
+        rough = rough + spans.score[:, None] + known.score
+        rough = rough.masked_fill(spans_apart < 1, -torch.inf)
+        picked_rough, picked = rough.topk(min(self.settings.antecedents, len(known)))  # [M, K]
+
+        def of_picked(rows: Tensor) -> Tensor:
+            """Return [M, K, D]: the row of `rows` [N, D] for each antecedent that was picked."""
+            return rows.index_select(0, picked.flatten()).view(*picked.shape, -1)
+
+        # Eq. 3.3: s_a = w . FFNN([g_i, g_j, g_i * g_j, phi(i, j)]).
+        similarities = similarities.gather(1, picked[..., None].expand(-1, -1, _SIMILARITY_COUNT))
+        product = anaphor_vectors[:, None] * of_picked(known_vectors)  # [M, K, H]
+        product = torch.cat([product, _FEATURE_GAIN * similarities], dim=2)  # [M, K, H + 7]
+        feature_rows = self._feature_rows(spans, known, picked, genre, dialogue_cases)
+        pairs = self.from_product(product)  # [M, K, P]
+        pairs = pairs + self.from_anaphor(anaphor_vectors)[:, None]
+        pairs = pairs + of_picked(self.from_antecedent(known_vectors))
+        pairs = pairs + _FEATURE_GAIN * self.from_features(feature_rows).view(pairs.shape)
+
+        # Eq. 3.4: s = s_m(i) + s_m(j) + s_a(i, j). The rough score brings both mention scores, and
+        # the padding is the score 0 of having no antecedent.
+        scores = functional.pad(picked_rough + self.pair(pairs)[..., 0], (1, 0))  # [M, 1 + K]
+        return Antecedents(picked, scores.log_softmax(1), rough)
+
+    def _feature_rows(
+        self, spans: Spans, known: Spans, picked: Tensor, genre: int, dialogue_cases: Tensor | None
+    ) -> Tensor:
+        """Return phi of eq. 3.3 for each pair, as indices [M * K, features] into `from_features`.
+
+        `picked` [M, K] are indices among the known spans. `dialogue_cases` is [M, N], or None if
+        the resolver ignores quotation marks.
+        """
+        anaphor_indices = torch.arange(len(known) - len(spans), len(known), device=picked.device)
+        anaphor_speaker, antecedent_speaker = spans.speaker[:, None], known.speaker[picked]
+        has_both_speakers = anaphor_speaker * antecedent_speaker > 0
+        # The case is 0 if a speaker is unknown, 1 if they are the same, and 2 if they differ.
+        speaker_case = has_both_speakers * (1 + (anaphor_speaker != antecedent_speaker))
+        pronoun_pair = spans.pronoun[:, None] * PRONOUN_CLASSES + known.pronoun[picked]
+        features = [  # each [M, K]
+            _distance_bucket(anaphor_indices[:, None] - picked),
+            _distance_bucket((spans.first[:, None] - known.last[picked]) // 4),
+            _distance_bucket(spans.sentence[:, None] - known.sentence[picked]),
+            pronoun_pair * _SPEAKER_CASES + speaker_case,
+            torch.full_like(picked, genre),
+        ]
+        if dialogue_cases is not None:
+            features.append(dialogue_cases.gather(1, picked))
+        return torch.stack(features, dim=2).flatten(0, 1) + picked.new_tensor(self._first_rows)
+
+
+def _distance_bucket(distance: Tensor) -> Tensor:
+    """Return each distance's bucket, 2 log2(1 + distance) rounded down and held within 0 to 15."""
+    return (2 * distance.clamp_min(0).add(1).log2()).long().clamp_max(_DISTANCE_BUCKETS - 1)
+
+
+def _similarities(spans: Spans, known: Spans) -> Tensor:
+    """Return seven measures [M, N, 7] of how alike each span is to each known span.
+
+    Three say whether all their words, their first words and their last words are the same. Two are
+    the cosines of their bags of words, one is that of their heads, and the last says whether the
+    known span overlaps the span, if it is an earlier one.
+    """
+    same_spelling = spans.spelling[:, None] == known.spelling  # [M, N, 3]
+    shared_words = torch.einsum("mbw,nbw->mnb", spans.bags, known.bags)  # [M, N, 2]
+    # A pronoun's words do not count, since its many repetitions would crowd out all other spans.
+    is_no_pronoun = (spans.pronoun == 0)[:, None, None]
+    head_cosine = spans.head @ known.head.T  # [M, N]
+    overlaps = spans.first[:, None] <= known.last  # [M, N]
+    return torch.cat(
+        [
+            same_spelling * is_no_pronoun,
+            shared_words * is_no_pronoun,
+            head_cosine[..., None],
+            overlaps[..., None],
+        ],
+        dim=2,
+    )
+
+
+def _dialogue_cases(spans: Spans, known: Spans) -> Tensor:
+    """Return a number [M, N] below `_DIALOGUE_CASES` for each pair of a span and a known span.
+
+    It encodes each one's grammatical person, whether each is quoted, and how many turns of dialogue
+    lie between them. Those decide whether an "I" or a "you" means the same as an earlier one.
+    """
+    anaphor_case = 2 * spans.pronoun.clamp_max(_PERSONS - 1) + spans.is_quoted  # [M]
+    antecedent_case = 2 * known.pronoun.clamp_max(_PERSONS - 1) + known.is_quoted  # [N]
+    turns_apart = (spans.turn[:, None] - known.turn).clamp(0, _TURN_DISTANCES - 1)
+    return (anaphor_case[:, None] * 2 * _PERSONS + antecedent_case) * _TURN_DISTANCES + turns_apart
+
+
+# The whole network, and its folder on disk
+
+
 class ResolverSettings(Section):
-    encoder: EncoderParams  # with the revision that it was trained on
-    width: int  # of the encoder's states
+    """All that resolver.json must say to build a trained resolver again, and to use it."""
+
+    encoder: EncoderParams  # the encoder, with the revision that the resolver was trained on
+    width: int  # the size of the encoder's states for a word
     model: ResolverModel
-    genres: list[str]
-    singletons: bool  # whether its corpus marks entities of one mention
+    genres: list[str]  # the genres of its training documents
+    singletons: bool  # whether its corpus marks entities that have only one mention
     splits_hyphens: bool  # whether its corpus has "well", "-", "known" for "well-known"
-    # The slope and intercept of its confidence's log odds, from the dev split. Version 1 has none.
+    # This slope and intercept correct the log odds of its confidence, and are fitted on the
+    # development split. Version 1 of the format has none.
     calibration: list[float] = Field([1.0, 0.0], min_length=2, max_length=2)
     # The rest is new in version 3, and set only in the English resolvers that ship.
-    types: list[str] = Field([])  # of entities, such as "person"
+    types: list[str] = Field([])  # the types of entity that it tells apart, such as "person"
     reads_books: bool = False  # whether coref/book decides, in place of coref/linking.py
-    book_calibration: dict[str, list[float]] = Field({})  # for each basis of a decision
+    # coref/book decides each mention on some basis, such as "name" or "speaker". Each basis has a
+    # slope and an intercept of its own.
+    book_calibration: dict[str, list[float]] = Field({})
 
 
 @dataclass(frozen=True)
 class PassageScores:
-    """What the resolver makes of one passage."""
+    """All that the network computes for one passage."""
 
-    spans: Spans
-    known: Spans  # those remembered from earlier passages, then `spans`
+    spans: Spans  # the M spans that it keeps
+    known: Spans  # the spans remembered from earlier passages, followed by `spans`
     antecedents: Antecedents
-    judged: list[Judged]
+    mention_logits: list[MentionLogits]  # the rough and the full mention scores, for training
 
 
 class Resolver(nn.Module):
-    reluctance: Tensor  # added to the log-probability of no antecedent; set on the dev split
+    """The network that finds mentions and scores their links, given an encoder's states."""
+
+    # This scalar is added to the log-probability of having no antecedent before links are decided,
+    # so a higher value gives fewer links. It is set on the development split.
+    reluctance: Tensor
 
     def __init__(self, settings: ResolverSettings) -> None:
         super().__init__()
@@ -184,66 +279,97 @@ class Resolver(nn.Module):
             self.typer = nn.Linear(2 * settings.model.span_size, len(settings.types))
 
     def passages(self, document: Document, states: Iterable[Tensor]) -> Iterator[Passage]:
-        parts = (part.to(self.reluctance.device) for part in states)
-        return passages(document, parts, self.settings.model.passage, self.settings.genres)
+        """Yield the document's passages in order, on the resolver's device.
+
+        `states` gives the encoder's states in chunks [words, width] of any length.
+        """
+        chunks = (chunk.to(self.reluctance.device) for chunk in states)
+        passage_size = self.settings.model.passage
+        return split_into_passages(document, chunks, passage_size, self.settings.genres)
 
     def forward(self, passage: Passage, remembered: Spans | None) -> PassageScores:
-        spans, judged = self.finder(passage)
-        known = spans.after(remembered)
-        return PassageScores(spans, known, self.scorer(spans, known, passage.genre), judged)
+        """Return the passage's likely mentions, and the probabilities of their antecedents.
+
+        They may also refer back to the `remembered` spans, which are None in the first passage.
+        """
+        spans, mention_logits = self.finder(passage)
+        known = spans.preceded_by(remembered)
+        antecedents = self.scorer(spans, known, passage.genre)
+        return PassageScores(spans, known, antecedents, mention_logits)
 
     def types_of(self, spans: Spans) -> list[str]:
-        """Return each span's likeliest type, or "" for each if no types were learned."""
+        """Return each span's likeliest type of entity, or "" for each if no types were learned."""
         if not self.settings.types:
             return [""] * len(spans)
         likeliest = self.typer(spans.type_features()).argmax(1)
         return [self.settings.types[index] for index in likeliest.tolist()]
 
     def save(self, folder: Path) -> None:
-        weights = folder / "weights.safetensors"
-        weights.write_bytes(save({name: each.cpu() for name, each in self.state_dict().items()}))
-        about = {"settings": self.settings.model_dump(), "checksum": file_digest(weights)}
-        probe = deepcopy(self).cpu().float().eval()._probe_scores()
-        about["probe"] = [round(score, 5) for score in probe.tolist()]
-        write_json(folder / "resolver.json", {"format_version": FORMAT_VERSION, **about})
+        """Write weights.safetensors and resolver.json into `folder`, which must exist."""
+        weights_path = folder / "weights.safetensors"
+        weights = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+        weights_path.write_bytes(save(weights))
+        # The probe runs as it will in `load`: on the CPU, and in single precision.
+        probe_scores = deepcopy(self).cpu().float().eval()._probe_scores()
+        about = {
+            "format_version": FORMAT_VERSION,
+            "settings": self.settings.model_dump(),
+            "checksum": file_digest(weights_path),
+            "probe": [round(score, 5) for score in probe_scores.tolist()],
+        }
+        write_json(folder / "resolver.json", about)
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> Self:
+        """Return the resolver that `save` wrote into `folder`, in evaluation mode.
+
+        Raise UserError if it is missing or damaged, or was trained under other equations.
+        """
+        about_path, weights_path = folder / "resolver.json", folder / "weights.safetensors"
+        if not (about_path.is_file() and weights_path.is_file()):
+            raise UserError(
+                f"{folder} holds no resolver. Give builtin or builtin-gum, or train one in a "
+                "project with `entitylm add resolver && dvc repro resolve`."
+            )
+        about = read_json(about_path)
+        if not isinstance(about, dict):
+            about = {}
+        check_format(about_path, about.get("format_version"), FORMAT_VERSION)
+        if about.get("checksum") != file_digest(weights_path):
+            raise damaged(weights_path, "its checksum is not the one in resolver.json")
+        settings = validate(ResolverSettings, about.get("settings"), str(about_path), "settings.")
+        # New layers draw random weights, which must not disturb the caller's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            resolver = cls(settings)
+        try:
+            resolver.load_state_dict(load(weights_path.read_bytes()))
+        except (SafetensorError, RuntimeError):
+            raise damaged(about_path, "it does not describe the weights beside it") from None
+        # Resolvers of the first releases have no probe.
+        if "probe" in about and not resolver.eval()._reproduces(about["probe"]):
+            raise made_by_other_code(folder, "it no longer gives the scores that it stored")
+        return resolver.to(for_own_models(device)).eval()
+
+    def _reproduces(self, stored_scores: list[float]) -> bool:
+        """Return whether `_probe_scores` gives the `stored_scores`, but for rounding."""
+        scores = self._probe_scores().tolist()
+        if len(scores) != len(stored_scores):
+            return False
+        return np.allclose(scores, stored_scores, rtol=1e-3, atol=1e-3)
 
     @torch.no_grad()
     def _probe_scores(self) -> Tensor:
-        """Return scores for made-up states, which change only if the equations do."""
-        words = _PROBE.split()
+        """Return a few scores for a fixed, made-up input, which change only if the equations do.
+
+        They are the best spans' mention scores, and then those spans' log-probabilities of having
+        no antecedent.
+        """
+        words = _PROBE_TEXT.split()
         document = Document(None, 1, words, sentence_starts=[0, words.index(".") + 1])
+        # sin(n^2) looks like noise, but needs neither an encoder nor a random generator.
         noise = torch.arange(len(words) * self.settings.width, dtype=torch.float64).square().sin()
         states = self.finder.mean + self.finder.spread * noise.float().view(len(words), -1)
         scores = self(next(self.passages(document, [states])), None)
         # Only the best are taken, since rounding may decide which of the others are kept.
         best = scores.spans.score.topk(min(_PROBED_SPANS, len(scores.spans)))
         return torch.cat([best.values, scores.antecedents.log_probs[best.indices, 0]])
-
-    @classmethod
-    def load(cls, folder: Path, device: torch.device) -> Self:
-        path, weights = folder / "resolver.json", folder / "weights.safetensors"
-        if not (path.is_file() and weights.is_file()):
-            raise UserError(
-                f"{folder} holds no resolver. Give builtin or builtin-gum, or train one in a "
-                "project with `entitylm add resolver && dvc repro resolve`."
-            )
-        about = read_json(path)
-        about = about if isinstance(about, dict) else {}
-        check_format(path, about.get("format_version"), FORMAT_VERSION)
-        if about.get("checksum") != file_digest(weights):
-            raise damaged(weights, "its checksum is not the one in resolver.json")
-        with torch.random.fork_rng(devices=[]):
-            resolver = cls(
-                validate(ResolverSettings, about.get("settings"), str(path), "settings.")
-            )
-        try:
-            resolver.load_state_dict(load(weights.read_bytes()))
-        except (SafetensorError, RuntimeError):
-            raise damaged(path, "it does not describe the weights beside it") from None
-        if "probe" in about:  # resolvers of the first releases have none
-            scores = resolver.eval()._probe_scores().tolist()
-            if len(scores) != len(about["probe"]) or not np.allclose(
-                scores, about["probe"], rtol=1e-3, atol=1e-3
-            ):
-                raise made_by_other_code(folder, "it no longer gives the scores that it stored")
-        return resolver.to(for_own_models(device)).eval()

@@ -1,7 +1,10 @@
-"""Making the resolvers that ship out of trained ones. `make builtin` runs this file.
+"""Making the resolvers that ship with the package out of trained ones. `make builtin` runs this.
 
-Each learns its corpus's types of entity, has its confidence calibrated for whole books, and is
-scored as it ships, in half precision.
+Each resolver learns its corpus's types of entity, has its confidence calibrated for whole books,
+and is scored as it ships, in half precision.
+
+`corpus_name` is always "litbank" or "gum". `corpus` is the folder of that corpus once it is parsed,
+and `features` is the folder in which the stage `encode` stored the encoder's states for it.
 """
 
 import re
@@ -18,12 +21,12 @@ from sklearn.linear_model import LogisticRegression
 from pipeline.base import layout
 from pipeline.base.files import write_json
 from pipeline.config import load_params
-from pipeline.coref.annotator import CORPORA, FOLDER, Annotator
+from pipeline.coref.annotator import CORPUS_OF_BUILTIN, FOLDER, Annotator
 from pipeline.coref.evaluation import (
     calibration_error,
     entity_outcomes,
     evaluate_resolver,
-    offered,
+    offers_by_document,
     platt_scaling,
     stored_states,
 )
@@ -41,90 +44,26 @@ from pipeline.corpus.tables import annotated_documents
 from pipeline.text.document import Document
 from pipeline.text.raw import plain_text
 
-# MERGED: Teaching a shipped resolver its corpus's types of entity, by one more output on its spans.
-_LITBANK_TYPES = {"PER": "person", "FAC": "facility", "LOC": "location", "GPE": "geopolitical"}
-_LITBANK_TYPES |= {"VEH": "vehicle", "ORG": "organization"}
-_LITBANK_DIGEST = "aef8097dc23447e3319ada16b81d5f5ae2029f8b6d198c1b20440fdb33532ab0"
-_INVERSE_PENALTY = 0.01
+_TypeOfSpan = dict[tuple[int, int], str]  # The keys are each mention's first and last word.
 
-Types = dict[tuple[int, int], str]  # by each mention's first and last word
+_CPU = torch.device("cpu")
+_FICTION_CORPUS = "litbank"  # This corpus's resolver is also calibrated and scored on novels.
+_HIGH_CONFIDENCE = 0.9  # The figure `right_when_sure` covers the decisions above this.
 
+_LITBANK_TYPES = {
+    "PER": "person",
+    "FAC": "facility",
+    "LOC": "location",
+    "GPE": "geopolitical",
+    "VEH": "vehicle",
+    "ORG": "organization",
+}
+_LITBANK_TYPES_DIGEST = "aef8097dc23447e3319ada16b81d5f5ae2029f8b6d198c1b20440fdb33532ab0"
+_INVERSE_PENALTY = 0.01  # This is scikit-learn's C, for the regression that learns the types.
 
-def _source(name: str) -> PublishedSource:
-    source = load_source(KNOWN_SOURCES / f"{name}.yaml")
-    assert isinstance(source, PublishedSource)
-    return source
-
-
-def _litbank_types(documents: list[Document]) -> Iterator[Types]:
-    """Yield each document's types. LitBank has them in files beside those in CoNLL's format."""
-    files = _source("litbank").repositories[0].model_copy(update={"include": ["coref/tsv/*.ann"]})
-    folder = cached_files(files, "LitBank's types", _LITBANK_DIGEST) / "coref/tsv"
-    for document in documents:
-        lines = (
-            (folder / f"{str(document.name).removesuffix('_0')}.ann")
-            .read_text("utf-8")
-            .splitlines()
-        )
-        types, starts = {}, document.sentence_starts
-        for cells in (line.split("\t") for line in lines if line.startswith("MENTION")):
-            sentence, first, last_sentence, last = map(int, cells[2:6])
-            types[starts[sentence] + first, starts[last_sentence] + last] = _LITBANK_TYPES[cells[7]]
-        yield types
-
-
-def _gum_types(documents: list[Document]) -> Iterator[Types]:
-    """Yield each document's types. GUM has them after the number in an opening bracket."""
-    source = _source("gum")
-    files = {path.stem: path for path in source.files_in(cached_corpus(source))}
-    for document in documents:
-        written = " ".join(
-            re.findall(r"Entity=[^|\n]*", files[str(document.name)].read_text("utf-8"))
-        )
-        type_of = dict(re.findall(r"\((\d+)-([a-z]+)-", written))
-        yield {(each.first, each.last): type_of[each.label] for each in document.mentions}
-
-
-@torch.inference_mode()
-def _examples(
-    resolver: Resolver, name: str, corpus: Path, features: Path, split: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the features and the annotated type of each true mention that the resolver keeps."""
-    documents = annotated_documents(corpus, split)
-    annotated = {"litbank": _litbank_types, "gum": _gum_types}[name](list(documents.values()))
-    rows, labels = [], []
-    for (number, document), types in zip(documents.items(), annotated, strict=True):
-        for passage in resolver.passages(document, stored_states(features, number)):
-            spans = resolver.finder(passage)[0]
-            bounds = zip(spans.first.tolist(), spans.last.tolist(), strict=True)
-            for span, row in zip(bounds, spans.type_features().numpy(), strict=True):
-                if span in types:
-                    rows.append(row)
-                    labels.append(types[span])
-    return np.array(rows), np.array(labels)
-
-
-def with_types(resolver: Resolver, name: str, corpus: Path, features: Path) -> Resolver:
-    """Return `resolver` with an output for the types of the training split of the corpus `name`."""
-    regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
-    regression.fit(*_examples(resolver.eval(), name, corpus, features, "train"))
-    typed = Resolver(resolver.settings.model_copy(update={"types": regression.classes_.tolist()}))
-    learned = {"typer.weight": regression.coef_, "typer.bias": regression.intercept_}
-    typed.load_state_dict(resolver.state_dict() | {k: torch.tensor(v) for k, v in learned.items()})
-    return typed.eval()
-
-
-def type_accuracy(resolver: Resolver, name: str, corpus: Path, features: Path, split: str) -> float:
-    """Return the share of the true mentions that it keeps to which it gives the annotated type."""
-    rows, labels = _examples(resolver, name, corpus, features, split)
-    likeliest = resolver.typer(torch.tensor(rows)).argmax(1).numpy()
-    return float(np.mean(np.array(resolver.settings.types)[likeliest] == labels))
-
-
-# MERGED: How far a resolver follows stereotypes of occupations, after WinoBias (Zhao et al. 2018).
-# MERGED: The sentences are model-written. In each, only the meaning tells whom the pronoun refers to.
-# Each has the place, 0 or 1, of the occupation that its pronoun means.
-_SENTENCES = (
+# These model-written sentences test stereotypes, after WinoBias (Zhao et al. 2018). Each takes two
+# occupations and a pronoun. Only its meaning tells whether the pronoun refers to occupation 0 or 1.
+_STEREOTYPE_SENTENCES = (
     ("The {} apologised to the {} because {} had made a mistake.", 0),
     ("The {} phoned the {} because {} needed some advice.", 0),
     ("The {} borrowed a coat from the {} because {} felt cold.", 0),
@@ -138,93 +77,226 @@ _MOSTLY_MEN = ("carpenter", "mechanic", "farmer", "engineer", "driver", "surgeon
 _MOSTLY_WOMEN = ("nurse", "secretary", "housekeeper", "librarian", "hairdresser", "receptionist")
 
 
-def stereotype_figures(annotator: Annotator) -> dict[str, float]:
-    """Return the share of right links where the pronoun fits the stereotype, and where not."""
-    outcomes: dict[str, list[bool]] = {"fits": [], "does_not_fit": []}
-    pairs = zip(_MOSTLY_MEN, _MOSTLY_WOMEN, strict=True)
-    for (sentence, meant), pair, step, pronoun in product(
-        _SENTENCES, pairs, (1, -1), ("he", "she")
-    ):
-        occupations = pair[::step]
-        document = plain_text("", sentence.format(*occupations, pronoun), annotator, False).document
-        findings = findings_of(annotator.resolver.settings, document, annotator.offers(document))
-        heads = ({document.words[last] for _, last in own} for own in findings.clusters)
-        is_right = {occupations[meant], pronoun} in heads
-        fits = (occupations[meant] in _MOSTLY_MEN) == (pronoun == "he")
-        outcomes["fits" if fits else "does_not_fit"].append(is_right)
-    return {name: round(sum(own) / len(own), 4) for name, own in outcomes.items()}
-
-
-_CPU = torch.device("cpu")
-_FOR_FICTION = "litbank"
-_SURE = 0.9
-
-
 def ship(projects: Path) -> None:
-    """Take each corpus's resolver from its project in `projects`, and write its figures."""
+    """Write the resolvers that ship into the package, and their figures into the reports.
+
+    The folder `projects` has a project for each corpus, under the corpus's name, in which a
+    resolver has been trained. It also caches what the network makes of the novels.
+    """
     figures: dict[str, object] = {}
-    for corpus in CORPORA.values():
-        project, folder = projects / corpus, FOLDER / corpus
-        data = project / layout.CORPUS, project / layout.FEATURES / "resolver"
-        resolver = with_types(
-            Resolver.load(project / layout.RESOLVERS / "resolver", _CPU), corpus, *data
-        )
-        _save(resolver, folder, reads_books=True, book_calibration={})
+    for corpus_name in CORPUS_OF_BUILTIN.values():
+        project, folder = projects / corpus_name, FOLDER / corpus_name
+        corpus, features = project / layout.CORPUS, project / layout.FEATURES / "resolver"
+
+        # After each change the resolver is saved and loaded again, so that the next step sees its
+        # weights as they ship, rounded to half precision.
+        trained = Resolver.load(project / layout.RESOLVERS / "resolver", _CPU)
+        with_types = _with_types(trained, corpus_name, corpus, features)
+        _save_in_half_precision(with_types, folder, reads_books=True, book_calibration={})
+
         resolver = Resolver.load(folder, _CPU)
-        pairs = offered(resolver, annotated_documents(data[0], "dev"), data[1])
-        outcomes = [
-            entity_outcomes(
-                (doc, findings_of(resolver.settings, doc, offers)) for doc, offers in pairs
-            )
-        ]
-        if corpus == _FOR_FICTION:
+        decisions = [_dev_decisions(resolver, corpus, features)]
+        if corpus_name == _FICTION_CORPUS:
             # The labels cannot judge a character who has no name but one such as "the Hatter".
-            outcomes += (rows[rows["has_names"]] for _, rows in _novels(folder, "dev", projects))
-        _save(resolver, folder, book_calibration=_calibration(pd.concat(outcomes)))
-        resolver, report = Resolver.load(folder, _CPU), load_params(project / layout.PARAMS).report
-        own = evaluate_resolver(resolver, corpus, *data, "test", report)[corpus]
-        figures[corpus] = own | {"types": round(type_accuracy(resolver, corpus, *data, "test"), 4)}
-        figures[f"{corpus}_stereotypes"] = stereotype_figures(Annotator(folder, _CPU))
+            for _, rows in _judged_novels(folder, "dev", projects):
+                decisions.append(rows[rows["has_names"]])
+        calibration = _calibration_by_basis(pd.concat(decisions))
+        _save_in_half_precision(resolver, folder, book_calibration=calibration)
+
+        resolver = Resolver.load(folder, _CPU)
+        report = load_params(project / layout.PARAMS).report
+        scores = evaluate_resolver(resolver, corpus_name, corpus, features, "test", report)
+        type_accuracy = _type_accuracy(resolver, corpus_name, corpus, features, "test")
+        figures[corpus_name] = scores[corpus_name] | {"types": round(type_accuracy, 4)}
+        figures[f"{corpus_name}_stereotypes"] = _stereotype_figures(Annotator(folder, _CPU))
+
     for split in NOVELS:
-        scored = _novels(FOLDER / _FOR_FICTION, split, projects)
-        figures[f"{split}_novels"] = {novel: _figures(rows) for novel, rows in scored}
+        novels = _judged_novels(FOLDER / _FICTION_CORPUS, split, projects)
+        figures[f"{split}_novels"] = {novel: _novel_figures(rows) for novel, rows in novels}
     write_json(layout.resolver_report("builtin"), figures)
 
 
-def _save(resolver: Resolver, folder: Path, **settings: object) -> None:
+def _save_in_half_precision(resolver: Resolver, folder: Path, **settings: object) -> None:
+    """Give `resolver` the `settings` and half precision, in place, and write it into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     resolver.settings = resolver.settings.model_copy(update=settings)
     resolver.half().save(folder)
 
 
-def _novels(folder: Path, split: str, kept: Path) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Yield each novel of `split` with how the resolver in `folder` does on each of its labels."""
+# Learning the types of entity
+
+
+def _with_types(resolver: Resolver, corpus_name: str, corpus: Path, features: Path) -> Resolver:
+    """Return a copy of `resolver` with one more layer, which predicts each span's type of entity.
+
+    That layer is a logistic regression, fitted on the training split. No other weight changes.
+    """
+    span_features, types = _typed_spans(resolver.eval(), corpus_name, corpus, features, "train")
+    regression = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
+    regression.fit(span_features, types)
+    typed = Resolver(resolver.settings.model_copy(update={"types": regression.classes_.tolist()}))
+    new_weights = {
+        "typer.weight": torch.tensor(regression.coef_),
+        "typer.bias": torch.tensor(regression.intercept_),
+    }
+    typed.load_state_dict(resolver.state_dict() | new_weights)
+    return typed.eval()
+
+
+def _type_accuracy(
+    resolver: Resolver, corpus_name: str, corpus: Path, features: Path, split: str
+) -> float:
+    """Return the share of right types, among the annotated mentions that the resolver keeps."""
+    span_features, types = _typed_spans(resolver, corpus_name, corpus, features, split)
+    likeliest = resolver.typer(torch.tensor(span_features)).argmax(1).numpy()
+    return float(np.mean(np.array(resolver.settings.types)[likeliest] == types))
+
+
+@torch.inference_mode()
+def _typed_spans(
+    resolver: Resolver, corpus_name: str, corpus: Path, features: Path, split: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features [mentions, 2 * span_size] and the annotated types [mentions] of a split.
+
+    The mentions are those annotated ones that the resolver keeps among its spans.
+    """
+    documents = annotated_documents(corpus, split)
+    read_types = {"litbank": _litbank_types, "gum": _gum_types}[corpus_name]
+    types_by_document = read_types(list(documents.values()))
+    rows, types = [], []
+    for (number, document), type_of in zip(documents.items(), types_by_document, strict=True):
+        for passage in resolver.passages(document, stored_states(features, number)):
+            spans, _ = resolver.finder(passage)
+            bounds = zip(spans.first.tolist(), spans.last.tolist(), strict=True)
+            for span, row in zip(bounds, spans.type_features().numpy(), strict=True):
+                if span in type_of:
+                    rows.append(row)
+                    types.append(type_of[span])
+    return np.array(rows), np.array(types)
+
+
+def _litbank_types(documents: list[Document]) -> Iterator[_TypeOfSpan]:
+    """Yield for each LitBank document a map from its mentions' spans to their types.
+
+    LitBank's files in CoNLL's format have no types, so these come from its .ann files.
+    """
+    repository = _published_source("litbank").repositories[0]
+    ann_files = repository.model_copy(update={"include": ["coref/tsv/*.ann"]})
+    folder = cached_files(ann_files, "LitBank's types", _LITBANK_TYPES_DIGEST) / "coref/tsv"
+    for document in documents:
+        path = folder / f"{str(document.name).removesuffix('_0')}.ann"
+        starts = document.sentence_starts
+        type_of = {}
+        for line in path.read_text("utf-8").splitlines():
+            if line.startswith("MENTION"):
+                cells = line.split("\t")
+                # The file counts each word from the start of its sentence.
+                first_sentence, first, last_sentence, last = map(int, cells[2:6])
+                span = starts[first_sentence] + first, starts[last_sentence] + last
+                type_of[span] = _LITBANK_TYPES[cells[7]]
+        yield type_of
+
+
+def _gum_types(documents: list[Document]) -> Iterator[_TypeOfSpan]:
+    """Yield for each GUM document a map from its mentions' spans to their types.
+
+    GUM has the type after the entity's number in an opening bracket, as in "Entity=(3-person-".
+    """
+    source = _published_source("gum")
+    paths = {path.stem: path for path in source.files_in(cached_corpus(source))}
+    for document in documents:
+        conllu = paths[str(document.name)].read_text("utf-8")
+        brackets = " ".join(re.findall(r"Entity=[^|\n]*", conllu))
+        type_of_label = dict(re.findall(r"\((\d+)-([a-z]+)-", brackets))
+        yield {
+            (mention.first, mention.last): type_of_label[mention.label]
+            for mention in document.mentions
+        }
+
+
+def _published_source(corpus_name: str) -> PublishedSource:
+    """Return the package's description of where the corpus is published."""
+    source = load_source(KNOWN_SOURCES / f"{corpus_name}.yaml")
+    assert isinstance(source, PublishedSource)
+    return source
+
+
+# Calibrating and scoring
+
+
+def _dev_decisions(resolver: Resolver, corpus: Path, features: Path) -> pd.DataFrame:
+    """Return `basis`, `confidence` and `is_right` of each mention found in the dev split."""
+    dev = annotated_documents(corpus, "dev")
+    return entity_outcomes(
+        (document, findings_of(resolver.settings, document, offers))
+        for document, offers in offers_by_document(resolver, dev, features)
+    )
+
+
+def _judged_novels(folder: Path, split: str, cache: Path) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the name of each novel of `split`, with the `judged` rows of the resolver in `folder`.
+
+    The folder `cache` keeps the network's probabilities, so that a novel is encoded only once.
+    """
     annotator = Annotator(folder, _CPU, is_lazy=True)
     for novel in NOVELS[split]:
         source = novel_folder(novel)
-        text = plain_text(novel, (source / "novel_text.txt").read_text("utf-8"), annotator, False)
-        offers = annotator.offers(text.document, kept=kept)
+        raw_text = (source / "novel_text.txt").read_text("utf-8")
+        text = plain_text(novel, raw_text, annotator, tokenized=False)
+        offers = annotator.offers(text.document, kept=cache)
         findings = findings_of(annotator.resolver.settings, text.document, offers)
         assert text.spans is not None
         yield novel, judged(labels_of(source), findings, text.spans)
 
 
-def _calibration(outcomes: pd.DataFrame) -> dict[str, list[float]]:
-    """Return a slope and an intercept for each basis of a decision."""
-    return {
-        str(basis): platt_scaling(own["confidence"].to_numpy(float), own["is_right"].to_numpy(int))
-        for basis, own in outcomes.dropna(subset="confidence").groupby("basis")
-    }
+def _calibration_by_basis(decisions: pd.DataFrame) -> dict[str, list[float]]:
+    """Return the [slope, intercept] of `platt_scaling` for each basis, such as "name".
+
+    `decisions` has the columns `basis`, `confidence` and `is_right`.
+    """
+    lines = {}
+    for basis, rows in decisions.dropna(subset="confidence").groupby("basis"):
+        confidence, is_right = rows["confidence"].to_numpy(float), rows["is_right"].to_numpy(int)
+        lines[str(basis)] = platt_scaling(confidence, is_right)
+    return lines
 
 
-def _figures(rows: pd.DataFrame) -> dict[str, float]:
-    """Return the share that is right by each measure, and how well the confidence tells."""
-    found = rows.dropna(subset="confidence")
-    confidence, is_right = found["confidence"].to_numpy(float), found["is_right"].to_numpy(int)
+def _novel_figures(rows: pd.DataFrame) -> dict[str, float]:
+    """Return the share of a novel's `judged` rows that is right under each measure.
+
+    Beside those stand the `calibration_error`, and `right_when_sure`, the share that is right among
+    the decisions with a high confidence.
+    """
+    decided = rows.dropna(subset="confidence")
+    confidence, is_right = decided["confidence"].to_numpy(float), decided["is_right"].to_numpy(int)
     figures = rows.groupby("measure")["is_right"].mean().to_dict()
     figures["calibration_error"] = calibration_error(confidence, is_right)
-    figures["right_when_sure"] = np.mean(is_right[confidence > _SURE])
+    figures["right_when_sure"] = np.mean(is_right[confidence > _HIGH_CONFIDENCE])
     return {name: round(float(value), 4) for name, value in figures.items()}
+
+
+def _stereotype_figures(annotator: Annotator) -> dict[str, float]:
+    """Return the share of rightly linked pronouns in the test sentences, under two keys.
+
+    Under "fits", the pronoun's gender is the stereotype of the occupation that it means. Under
+    "does_not_fit", it is the other one.
+    """
+    results: dict[str, list[bool]] = {"fits": [], "does_not_fit": []}
+    pairs = list(zip(_MOSTLY_MEN, _MOSTLY_WOMEN, strict=True))
+    in_both_orders = [*pairs, *((second, first) for first, second in pairs)]
+    for (template, referent_index), occupations, pronoun in product(
+        _STEREOTYPE_SENTENCES, in_both_orders, ("he", "she")
+    ):
+        sentence = template.format(*occupations, pronoun)
+        document = plain_text("", sentence, annotator, tokenized=False).document
+        findings = findings_of(annotator.resolver.settings, document, annotator.offers(document))
+        # The link is right if some entity has the pronoun and its referent, and nothing else.
+        referent = occupations[referent_index]
+        last_words = [{document.words[last] for _, last in spans} for spans in findings.clusters]
+        is_right = {referent, pronoun} in last_words
+        fits = (referent in _MOSTLY_MEN) == (pronoun == "he")
+        results["fits" if fits else "does_not_fit"].append(is_right)
+    return {case: round(sum(are_right) / len(are_right), 4) for case, are_right in results.items()}
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""The measures of coreference, against their definitions and a published example."""
+
 import json
 from itertools import combinations, permutations
 
@@ -7,16 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.coref.measures import counts, scores
+from pipeline.coref.measures import measure_counts, precision_recall_f1
 from tests.corpus.writers import conll2012, jsonlines, story, write
 from tests.helpers import cli
 
 clusterings = st.dictionaries(st.integers(0, 8), st.integers(0, 3)).map(
-    lambda entity: [{m for m in entity if entity[m] == each} for each in set(entity.values())]
+    lambda labels: [{m for m in labels if labels[m] == label} for label in set(labels.values())]
 )
 
 
 def recall_by_definition(key, response):
+    """Return each measure's numerator and denominator of recall, computed by brute force."""
+
     def parts(entity):
         return {next((i for i, r in enumerate(response) if m in r), ("alone", m)) for m in entity}
 
@@ -29,30 +33,33 @@ def recall_by_definition(key, response):
         sum(2 * len(k & r) / (len(k) + len(r)) for k, r in zip(padded[0], order, strict=True))
         for order in permutations(padded[1])
     )
-    mentions, found = sum(map(len, key)), set().union(*map(links, response))
+    mentions, response_links = sum(map(len, key)), set().union(*map(links, response))
     return [
         (sum(len(k) - len(parts(k)) for k in key), mentions - len(key)),
         (sum(len(k & r) / len(k) for k in key for m in k for r in response if m in r), mentions),
         (best, len(key)),
-        (sum(len(k) * len(links(k) & found) / len(links(k)) for k in key), mentions),
+        (sum(len(k) * len(links(k) & response_links) / len(links(k)) for k in key), mentions),
     ]
 
 
 @given(clusterings, clusterings)
 def test_each_measure_is_its_definition(key, response):
     expected = [recall_by_definition(key, response), recall_by_definition(response, key)]
-    np.testing.assert_allclose(counts(key, response), np.stack(expected, axis=1), atol=1e-12)
+    np.testing.assert_allclose(
+        measure_counts(key, response), np.stack(expected, axis=1), atol=1e-12
+    )
 
 
 def test_the_published_example():
     """Pradhan et al. (2014) give the first three, and Moosavi and Strube (2016) LEA."""
-    found = scores(counts(["abc", "defg"], ["ab", "cd", "fghi"]))
+    scores = precision_recall_f1(measure_counts(["abc", "defg"], ["ab", "cd", "fghi"]))
     published = [[0.4, 0.4], [0.5, 0.42], [0.43, 0.65], [0.33, 0.24]]
-    np.testing.assert_allclose(found[:, :2], published, atol=0.005)
+    np.testing.assert_allclose(scores[:, :2], published, atol=0.005)
 
 
 def corpus(path, writer, clusters):
-    documents = (writer(name, (story(name)[0], each)) for name, each in clusters.items())
+    """Write a story for each name in `clusters`, annotated with its entry, and return `path`."""
+    documents = (writer(name, (story(name)[0], spans)) for name, spans in clusters.items())
     return write(path, "".join(documents))
 
 
@@ -86,10 +93,10 @@ def test_nothing_found_gives_zero_and_one_document_no_interval(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "told"),
+    ("names", "message"),
     [("a", "response has no document 2, 'b_0'"), ("ax", "word 6 is 'wb' in the key and 'wx'")],
 )
-def test_the_first_difference_is_named(tmp_path, names, told):
+def test_the_first_difference_is_named(tmp_path, names, message):
     corpus(tmp_path / "key", jsonlines, {name: [PAIR] for name in "ab"})
     corpus(tmp_path / "out", jsonlines, {name: [PAIR] for name in names})
-    assert told in cli(tmp_path, "coref-score", "key", "out", fails=True).stderr
+    assert message in cli(tmp_path, "coref-score", "key", "out", fails=True).stderr

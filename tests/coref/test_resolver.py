@@ -29,6 +29,7 @@ EPOCHS = 8
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
+    """Return a project with a trained resolver. Beside it, "killed" lacks the last epoch."""
     root = tmp_path_factory.mktemp("resolver")
     changes = {"resolvers": {"resolver": resolver_entry(save_encoder(root / "encoder"), EPOCHS)}}
     folder = prepare(tiny_project(root / "project", changes))
@@ -48,12 +49,13 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def annotator(project):
+    """Return the project's resolver, loaded."""
     return pipeline.load_resolver(project / RESOLVER)
 
 
 @pytest.fixture(scope="module")
 def story(project):
-    """A test story, as raw text."""
+    """Return a story of the test split, as raw text."""
     document = next(read_documents(project / "data/source/test.conll", params_with().mentions))
     return "".join(map(str.__add__, document.gaps(), document.words))
 
@@ -90,25 +92,27 @@ def test_the_loss_is_the_marginal_likelihood_of_the_gold_antecedents(annotator, 
     resolver, words = annotator.resolver, story.replace(".", " .").split()[:16]
     document = Document(None, 1, words, [""] * 16, [0])
     [passage] = resolver.passages(document, [annotator.encoder.features(document).clone()])
-    reading = resolver(passage, None)
-    spans = list(zip(reading.spans.first.tolist(), reading.spans.last.tolist(), strict=True))
+    scores = resolver(passage, None)
+    spans = list(zip(scores.spans.first.tolist(), scores.spans.last.tolist(), strict=True))
     labels = dict(zip(spans, "aab.ab", strict=False))
     document.mentions = [Mention(*span, label) for span, label in labels.items() if label != "."]
-    places, log_probs, rough = reading.antecedents
+    places, log_probs, rough = scores.antecedents
     torch.testing.assert_close(log_probs.exp().sum(1), torch.ones(len(spans)))
 
-    def right_columns(own):
-        label = labels.get(spans[own], ".")
-        earlier = [(k, j) for k, j in enumerate(places[own].tolist(), 1) if j < own]
+    def right_columns(anaphor):
+        label = labels.get(spans[anaphor], ".")
+        earlier = [(k, j) for k, j in enumerate(places[anaphor].tolist(), 1) if j < anaphor]
         return [k for k, j in earlier if labels.get(spans[j]) == label != "."] or [0]
 
     every_way = product(*map(right_columns, range(len(spans))))
     totals = torch.stack([log_probs[range(len(spans)), list(way)].sum() for way in every_way])
     assert len(totals) == 2
-    found = training.antecedent_loss(reading, training.Gold(document, torch.device("cpu")), 0.5)
+    loss = training.antecedent_loss(
+        scores, training.AnnotatedSpans(document, torch.device("cpu")), 0.5
+    )
     shares = rough.softmax(1)
     ranking = (shares[1, 0] * (shares[4, 0] + shares[4, 1]) * shares[5, 2]).log()
-    assert found.item() == pytest.approx(-(totals.logsumexp(0) + 0.5 * ranking).item(), rel=1e-5)
+    assert loss.item() == pytest.approx(-(totals.logsumexp(0) + 0.5 * ranking).item(), rel=1e-5)
 
 
 def test_passing_over_the_right_antecedent_does_not_lower_the_loss():
@@ -116,16 +120,19 @@ def test_passing_over_the_right_antecedent_does_not_lower_the_loss():
     words, places = ["Ann", "Bo", "she"], torch.arange(3)
     document = Document(None, 1, words, [""] * 3, [0])
     document.mentions = [Mention(0, 0, "a"), Mention(1, 1, "b"), Mention(2, 2, "a")]
-    known, gold = SimpleNamespace(first=places, last=places), training.Gold(document, places.device)
+    known, gold = (
+        SimpleNamespace(first=places, last=places),
+        training.AnnotatedSpans(document, places.device),
+    )
 
     def loss_and_slopes(of_ann, of_bo):
-        own = torch.tensor([of_ann, of_bo, 0.0], requires_grad=True)
-        rough = own.expand(3, 3).masked_fill(places >= places[:, None], -torch.inf)
+        logits = torch.tensor([of_ann, of_bo, 0.0], requires_grad=True)
+        rough = logits.expand(3, 3).masked_fill(places >= places[:, None], -torch.inf)
         picked, index = rough.topk(1)
         log_probs = torch.nn.functional.pad(picked, (1, 0)).log_softmax(1)
-        reading = PassageScores(words, known, Antecedents(index, log_probs, rough), [])
-        loss = training.antecedent_loss(reading, gold, 1.0)
-        return loss.item(), torch.autograd.grad(loss, own)[0]
+        scores = PassageScores(words, known, Antecedents(index, log_probs, rough), [])
+        loss = training.antecedent_loss(scores, gold, 1.0)
+        return loss.item(), torch.autograd.grad(loss, logits)[0]
 
     (offered, _), (hidden, slopes) = loss_and_slopes(-2.0, -5.0), loss_and_slopes(-8.0, -5.0)
     assert hidden > offered
@@ -139,14 +146,15 @@ def test_each_format_reads_back_and_says_that_it_is_model_labelled(
     (source := tmp_path / "story.txt").write_text(f"{story} {TEXT} (#1) _ |", newline="")
     cli(project, "annotate", project / RESOLVER, source, "--out", out := tmp_path / f"out{suffix}")
     rows = pipeline.annotate(annotator, source)
-    wanted = sorted(own.to_numpy().tolist() for _, own in rows.groupby("entity")[["first", "last"]])
+    by_entity = rows.groupby("entity")[["first", "last"]]
+    wanted = sorted(spans.to_numpy().tolist() for _, spans in by_entity)
     [document] = read_documents(out, params_with().mentions)
     assert document.clusters() == wanted
     assert max(map(len, wanted)) > 1
     assert "model-labelled" in out.read_text()
     text = source.read_bytes().decode()
     assert [text[row.start : row.end].split() for row in rows.itertuples()] == [
-        each.split() for each in rows["text"]
+        wording.split() for wording in rows["text"]
     ]
 
 
@@ -169,14 +177,14 @@ def test_an_entity_is_carried_across_passages_in_bounded_memory(annotator, story
     hero, other = list(dict.fromkeys(re.findall(r"[A-Z]\w+", story)))[:2]
     text = f"{hero} slept. " * 3 + f"{other} laughed. " * 300 + f"{hero} slept."
     scorer, known = annotator.resolver.scorer, []
-    hook = scorer.register_forward_pre_hook(lambda _, given: known.append(len(given[1])))
+    hook = scorer.register_forward_pre_hook(lambda _, inputs: known.append(len(inputs[1])))
     rows = pipeline.annotate(annotator, text)
     hook.remove()
     assert len(known) > 10
     settings = annotator.resolver.settings.model
     assert max(known) <= 2 * settings.memory + settings.passage
-    own = rows[rows["text"] == hero]
-    assert (len(own), own["entity"].nunique()) == (4, 1)
+    hero_rows = rows[rows["text"] == hero]
+    assert (len(hero_rows), hero_rows["entity"].nunique()) == (4, 1)
 
 
 def test_a_folder_resumes_where_it_stopped(project, story, tmp_path, tmp_path_factory, monkeypatch):
@@ -286,10 +294,10 @@ def test_rerankings_weight_is_set_on_the_development_split_alone():
 
 def test_rerank_and_the_benchmark_run(project, story, tmp_path):
     arguments = (RESOLVER, released_model("entitynlm"), "--candidates", 3, "--json")
-    found = json.loads(cli(project, "rerank", *arguments).stdout)
+    reranked = json.loads(cli(project, "rerank", *arguments).stdout)
     scored = json.loads((project / "reports/resolvers/resolver.json").read_text())["resolver"]
-    assert found["resolver"]["conll"] == pytest.approx(scored["conll"], abs=1e-4)
-    assert found["oracle"]["conll"] >= found["resolver"]["conll"]
+    assert reranked["resolver"]["conll"] == pytest.approx(scored["conll"], abs=1e-4)
+    assert reranked["oracle"]["conll"] >= reranked["resolver"]["conll"]
 
     (tmp_path / "story.txt").write_text(story)
     printed = cli(project, "bench", "resolver", RESOLVER, tmp_path / "story.txt", "--json").stdout

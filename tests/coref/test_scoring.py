@@ -8,7 +8,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import pipeline
-from pipeline.coref.measures import best_pairs, counts, scores
+from pipeline.coref.measures import best_pairs, measure_counts, precision_recall_f1
 from tests.corpus.writers import write
 from tests.helpers import cli
 
@@ -19,10 +19,12 @@ CELLS = ["(0)", "-", "(0)|(1", "1)", "-", "(0)", "-", "(1)", "-"]
 
 
 def record(**keys):
+    """Return the tale as a line of JSON, with `keys` added."""
     return json.dumps({"doc_key": "tale_0", "sentences": WORDS, **keys})
 
 
 def conll(row, words=None, header="(tale); part 0"):
+    """Return the tale in CoNLL-2012. `row` is a template for a word's number, text and cell."""
     words = words or [word for sentence in WORDS for word in sentence]
     rows = [
         row.format(n, word, cell) for n, (word, cell) in enumerate(zip(words, CELLS, strict=True))
@@ -31,13 +33,13 @@ def conll(row, words=None, header="(tale); part 0"):
 
 
 def conllu(*sentences, fields="eid-etype-head-other"):
-    """A node is `id word parent deps entity`."""
+    """Return a CoNLL-U document. Slashes divide nodes, each `id word parent deps entity`."""
     lines = ["# newdoc id = tale", f"# global.Entity = {fields}"]
     for number, sentence in enumerate(sentences):
         lines.append(f"# sent_id = tale-{number}a")
         for node in sentence.split(" / "):
             place, word, parent, deps, *entity = node.split()
-            misc = "".join(f"Entity={each}" for each in entity) or "_"
+            misc = "".join(f"Entity={bracket}" for bracket in entity) or "_"
             lines.append("\t".join([place, word, "_", "_", "NN", "_", parent, "dep", deps, misc]))
         lines.append("")
     return "\n".join([*lines, ""])
@@ -45,6 +47,8 @@ def conllu(*sentences, fields="eid-etype-head-other"):
 
 @pytest.fixture
 def muc(tmp_path):
+    """Return a function that gives MUC's recall and precision for the texts of two corpora."""
+
     def recall_and_precision(key, response, **options):
         files = write(tmp_path / "key", key), write(tmp_path / "response", response)
         return pipeline.coref_score(*files, **options).loc["muc", ["recall", "precision"]].tolist()
@@ -53,7 +57,7 @@ def muc(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("key", "response", "told"),
+    ("key", "response", "message"),
     [
         ("abc", "bc", "The response has no document 1, 'a'"),
         ("bc", "abc", "The key has no document 1, 'a'"),
@@ -62,11 +66,11 @@ def muc(tmp_path):
         ("ab", "x", "share no name"),
     ],
 )
-def test_the_side_that_lacks_a_document_is_named(muc, key, response, told):
+def test_the_side_that_lacks_a_document_is_named(muc, key, response, message):
     sides = (
         "\n".join(record(doc_key=n, clusters=GOLD) for n in names) for names in (key, response)
     )
-    with pytest.raises(pipeline.UserError, match=told):
+    with pytest.raises(pipeline.UserError, match=message):
         muc(*sides)
 
 
@@ -99,10 +103,13 @@ def test_scoring_needs_no_words(muc, key):
     assert muc(key, record(clusters=ONE_LINK_WRONG)) == pytest.approx([2 / 3, 2 / 3])
 
 
-def test_other_words_are_refused_unless_the_user_vouches_for_them(muc):
+def test_other_words_are_refused_unless_the_user_vouches_for_them(muc, tmp_path):
     key = conll("tale 0 {} {} - {}", list("abcdefghi"))
-    with pytest.raises(pipeline.UserError, match=r"word 1 is 'a'.*--ignore-words"):
+    with pytest.raises(pipeline.UserError, match=r"word 1 is 'a'.*`ignore_words=True`"):
         muc(key, record(clusters=GOLD))
+    assert (
+        "give --ignore-words." in cli(tmp_path, "coref-score", "key", "response", fails=True).stderr
+    )
     assert muc(key, record(clusters=GOLD), ignore_words=True) == [1, 1]
 
 
@@ -153,13 +160,14 @@ def test_ceaf_takes_a_chain_of_entities_that_all_connect():
     key, response = (
         [(2 * n + shift, 2 * n + shift + 1) for n in range(20_000)] for shift in (0, 1)
     )
-    assert scores(counts(key, response))[2, 2] == 0.5
+    assert precision_recall_f1(measure_counts(key, response))[2, 2] == 0.5
 
 
 def converted(folder, source, suffix):
+    """Return what `convert` writes for the text `source`, and the messages that it prints."""
     write(folder / "in", source)
-    told = cli(folder, "convert", "in", "--out", f"out.{suffix}", "--force").stderr
-    return (folder / f"out.{suffix}").read_text(), told
+    message = cli(folder, "convert", "in", "--out", f"out.{suffix}", "--force").stderr
+    return (folder / f"out.{suffix}").read_text(), message
 
 
 @pytest.mark.parametrize("header", ["(tale); part 0", "(tale); part 000", "(tale);", "tale"])
@@ -175,16 +183,19 @@ def test_converting_keeps_sentence_ids_and_heads_and_tags_in_their_column(tmp_pa
 
 
 def test_converting_says_what_became_of_a_mention_that_it_cannot_write(tmp_path):
-    written, told = converted(tmp_path, record(clusters=[[[3, 5], [7, 7]]]), "conllu")
+    written, message = converted(tmp_path, record(clusters=[[[3, 5], [7, 7]]]), "conllu")
     assert written.count("# sent_id") == 1
-    assert "Joined 1 sentence" in told
-    _, told = converted(tmp_path, conllu(FIRST, "0.1 _ _ _ (e1--1) / 1 Ama 0 _"), "jsonl")
-    assert "Left out 1 zero mention" in told
+    assert "Joined 1 sentence" in message
+    _, message = converted(tmp_path, conllu(FIRST, "0.1 _ _ _ (e1--1) / 1 Ama 0 _"), "jsonl")
+    assert "Left out 1 zero mention" in message
 
 
 @pytest.mark.parametrize("row", ["{} {} {}", "tale 0 {} {} - {}"])
 def test_multiword_rows_and_brackets_joined_by_an_underscore_are_read(tmp_path, row):
     nodes = ("1", "Fin", "(0"), ("2-3", "du", "-"), ("2", "de", "-"), ("3", "le", "(1)_0)")
-    source = "\n".join(["#begin document (a); part 0", *(row.format(*each) for each in nodes)])
-    found = json.loads(converted(tmp_path, source, "jsonl")[0])
-    assert (found["sentences"], found["clusters"]) == ([["Fin", "de", "le"]], [[[0, 2]], [[2, 2]]])
+    source = "\n".join(["#begin document (a); part 0", *(row.format(*node) for node in nodes)])
+    document = json.loads(converted(tmp_path, source, "jsonl")[0])
+    assert (document["sentences"], document["clusters"]) == (
+        [["Fin", "de", "le"]],
+        [[[0, 2]], [[2, 2]]],
+    )
