@@ -234,9 +234,10 @@ def _dev_decisions(resolver: Resolver, corpus: Path, features: Path) -> pd.DataF
 
 
 def _judged_novels(folder: Path, split: str, cache: Path) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Yield the name of each novel of `split`, with the `judged` rows of the resolver in `folder`.
+    """Yield the name of each novel of `split`, with a table that judges the resolver in `folder`.
 
-    The folder `cache` keeps the network's probabilities, so that a novel is encoded only once.
+    The table has a row per label, and is that of `judged`. The folder `cache` keeps the
+    network's probabilities, so that a novel is encoded only once.
     """
     annotator = Annotator(folder, _CPU, is_lazy=True)
     for novel in NOVELS[split]:
@@ -262,7 +263,7 @@ def _calibration_by_basis(decisions: pd.DataFrame) -> dict[str, list[float]]:
 
 
 def _novel_figures(rows: pd.DataFrame) -> dict[str, float]:
-    """Return the share of a novel's `judged` rows that is right under each measure.
+    """Return the share of a novel's judged labels that is right under each measure.
 
     Beside those stand the `calibration_error`, and `right_when_sure`, the share that is right among
     the decisions with a high confidence.
