@@ -1,7 +1,9 @@
-"""Fast paths for the CPU. Each stands with its torch equal behind one function.
+"""Fast paths for the CPU: the word softmax, the LSTM, the gated update and the particle filter.
 
-The files here choose the path and check the arguments. Those in compiled/ import numba, which
-takes most of a second, so they are imported only where a kernel is about to be called.
+A kernel is a function that numba compiles. Each has an equivalent in torch, which runs where the
+kernel cannot. The files here choose between the two and check the arguments. Those in compiled/
+import numba, which takes most of a second, so they are imported only where a kernel is about to be
+called.
 """
 
 import os
@@ -12,11 +14,16 @@ from torch import Tensor
 
 from pipeline.base.errors import UserError
 
-SIZE_STEP = 16  # a whole number of vectors on every processor
+# Kernels take only states whose size is a multiple of this, which is a whole number of vector
+# registers on every processor.
+SIZE_STEP = 16
 
 
 def are_on() -> bool:
-    """False under `ENTITYLM_KERNELS=torch`."""
+    """Return whether kernels may be used, which they may unless `ENTITYLM_KERNELS` is `torch`.
+
+    Raise UserError if that environment variable has any other value.
+    """
     choice = os.environ.get("ENTITYLM_KERNELS", "")
     if choice not in ("", "torch"):
         raise UserError(f"ENTITYLM_KERNELS is {choice!r}. Set it to `torch`, or unset it.")
@@ -24,7 +31,10 @@ def are_on() -> bool:
 
 
 def arithmetic() -> str:
-    """What decides the rounding: `torch`, or how many numbers the kernels' vectors hold."""
+    """Return a name for what decides the rounding: "torch", or one such as "vectors of 16".
+
+    The number is how many float32 values the kernels' vector registers hold on this processor.
+    """
     if not are_on():
         return "torch"
     from pipeline.kernels.compiled.vectors import WIDTH
@@ -33,22 +43,26 @@ def arithmetic() -> str:
 
 
 def can_compile(size: int, *tensors: Tensor) -> bool:
-    """Whether the kernels are on, and take these tensors and states of this size."""
-    are_plain = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
-    return are_on() and are_plain and size % SIZE_STEP == 0
+    """Return whether a kernel can take these `tensors` and states of this `size`.
+
+    The kernels must be on, the tensors float32 on the CPU, and the size a multiple of `SIZE_STEP`.
+    """
+    are_cpu_floats = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in tensors)
+    return are_on() and are_cpu_floats and size % SIZE_STEP == 0
 
 
 def arrays(*tensors: Tensor) -> list[np.ndarray]:
-    """The tensors' own memory, or a copy of each one that is not contiguous."""
-    return [each.detach().contiguous().numpy() for each in tensors]
+    """Return each tensor as a numpy array that shares its memory, or a copy if not contiguous."""
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
 def check_shape(tensor: Tensor | np.ndarray, *shape: int) -> None:
-    """Compiled code checks no bounds, so its callers do."""
+    """Raise ValueError unless `tensor` has this shape. Compiled code checks no bounds itself."""
     if tensor.shape != shape:
         raise ValueError(f"Expected the shape {shape}, not {tuple(tensor.shape)}.")
 
 
 def check_indices(indices: np.ndarray, size: int) -> None:
+    """Raise IndexError unless all `indices` are at least 0 and below `size`."""
     if indices.size and not 0 <= indices.min() <= indices.max() < size:
         raise IndexError(f"Indices from {indices.min()} to {indices.max()} into a size of {size}.")

@@ -1,6 +1,6 @@
 """One document's particles under the compiled filter: their arrays, and the checks on a chunk.
 
-Importing this imports numba. compiled/filter_state.py explains the shapes.
+Importing this imports numba. compiled/filter_state.py explains the terms and shapes.
 """
 
 from collections.abc import Sequence
@@ -23,16 +23,22 @@ from pipeline.kernels.compiled.filter_state import (
 )
 from pipeline.kernels.compiled.products import PANEL
 
-_MOST_FACTORS = 1 << 25  # numbers; past this, every vector gets a softmax of its own
-_SAFE_LOGIT = 35  # a state's factor times an entity's must stay within float32's range
+# The most numbers that the entities' `Factors` may take. If they would take more, every vector gets
+# a softmax of its own.
+_MOST_FACTORS = 1 << 25
+# Factors are used only if no entity's logit reaches this, since a state's factor times an entity's
+# must stay within float32's range.
+_SAFE_LOGIT = 35
 
 
 def padded(values: Tensor, step: int = SIZE_STEP) -> Tensor:
-    """With zeros, so that each row is a whole number of steps."""
+    """Return `values` with zeros appended to the last axis, to make it a multiple of `step`."""
     return functional.pad(values, (0, -values.shape[-1] % step))
 
 
 class Filter:
+    """The state of several runs of the particle filter, as they read one document in chunks."""
+
     def __init__(
         self,
         model: Equations,
@@ -41,7 +47,12 @@ class Filter:
         too_few: Sequence[float],
         largest_entity_logit: float,
     ) -> None:
-        """`none_and_new` are the pool's first two rows. The lists have an entry per run."""
+        """Set up the runs, of which each has an entry in `particles` and in `too_few`.
+
+        A run has that many particles, and resamples when fewer than `too_few` are effective.
+        `none_and_new` holds the pool's first two rows. `largest_entity_logit` bounds what an
+        entity's vector can add to a word's logit.
+        """
         words, size = model.output.shape
         check_shape(model.bias, words)
         if size % SIZE_STEP or min(particles) < 1 or len(too_few) != len(particles):
@@ -59,9 +70,10 @@ class Filter:
         self.restart()
 
     def restart(self) -> None:
-        """For another document."""
+        """Empty every particle's memory and make the weights equal, to start another document."""
         sizes, count, rows = self._sizes, self._sizes.sum(), np.arange(2)
         counters = np.zeros((count, 4), np.int64)
+        # Each particle starts with the two slots NONE and NEW.
         counters[:, KNOWN] = 2
         self._particles = Particles(
             slots=np.tile(rows.astype(np.int32), (count, 1)),
@@ -74,6 +86,10 @@ class Filter:
         self._owners = np.full(self._kept, -1), np.full(self._kept, -1), np.zeros(1, np.int64)
 
     def read(self, chunk: Chunk, with_mixture: bool) -> FilterOutputs:
+        """Advance the particles through `chunk`, and return each run's results at each token.
+
+        The result has the next token's whole distribution only if `with_mixture` is True.
+        """
         self._check(chunk)
         steps, words = len(chunk.words), len(self._model.output)
         self._make_room(steps)
@@ -86,39 +102,51 @@ class Filter:
         return out._replace(mixture=out.mixture[:, :words])
 
     def _check(self, chunk: Chunk) -> None:
+        """Raise ValueError or IndexError if the chunk would make the kernel read out of bounds."""
         (words, size), steps = self._model.output.shape, len(chunk.words)
         check_indices(chunk.words, words)
         check_indices(chunk.mid_word, 2)
-        for each in chunk.mid_word, chunk.for_mention:
-            check_shape(each, steps)
-        for each in chunk.states, chunk.queries, chunk.for_word, chunk.gate_queries:
-            check_shape(each, steps, size)
+        for array in chunk.mid_word, chunk.for_mention:
+            check_shape(array, steps)
+        for array in chunk.states, chunk.queries, chunk.for_word, chunk.gate_queries:
+            check_shape(array, steps, size)
         longest = chunk.for_length.shape[1]
-        row = 2 * size + (longest // SIZE_STEP + 1) * SIZE_STEP
+        # A row of the pool has 2 H + 1 + L numbers, padded to a multiple of `SIZE_STEP`.
+        row_size = 2 * size + (longest // SIZE_STEP + 1) * SIZE_STEP
         check_shape(chunk.for_length, steps, longest)
-        check_shape(chunk.written, steps, row)
-        check_shape(self._own_rows, 2, row)
+        check_shape(chunk.written, steps, row_size)
+        check_shape(self._own_rows, 2, row_size)
         check_shape(chunk.uniforms, steps, 4, self._sizes.sum())
 
     def _make_room(self, steps: int) -> None:
-        """For the most that `steps` tokens can add: a slot each, and a vector per particle."""
+        """Grow the slots and the pool, so that they hold the most that `steps` tokens can add.
+
+        A token adds at most one slot. It writes one vector, or with a gated update one per
+        particle.
+        """
         pool, (slots, counters, *_) = self._pool, self._particles
         if counters[:, KNOWN].max() + steps > slots.shape[1]:
-            more = steps + slots.shape[1] // 2
-            self._particles = self._particles._replace(slots=np.pad(slots, ((0, 0), (0, more))))
-        had, written = len(pool.order), steps * (len(slots) if self._model.gated else 1)
-        if pool.in_use[0] + written > had:
-            rows = had + had // 4 + written
+            more_slots = steps + slots.shape[1] // 2
+            self._particles = self._particles._replace(
+                slots=np.pad(slots, ((0, 0), (0, more_slots)))
+            )
+        old_rows, written = len(pool.order), steps * (len(slots) if self._model.gated else 1)
+        if pool.in_use[0] + written > old_rows:
+            rows = old_rows + old_rows // 4 + written
             vectors = np.empty((rows, pool.vectors.shape[1]), np.float32)
             used = pool.order[: pool.in_use[0]]
             vectors[used] = pool.vectors[used]  # the others stay untouched, and so take no memory
             written_at, factors_at = (
-                np.resize(x, rows) for x in (pool.written_at, pool.factors_at)
+                np.resize(array, rows) for array in (pool.written_at, pool.factors_at)
             )
-            order = np.concatenate([pool.order, np.arange(had, rows)])
+            order = np.concatenate([pool.order, np.arange(old_rows, rows)])
             self._pool = Pool(vectors, written_at, order, pool.in_use, factors_at)
 
     def _factors_for(self, chunk: Chunk) -> Factors:
+        """Return the entities' kept factors, together with those of the states in `chunk`.
+
+        If this filter does not use factors, the arrays are empty.
+        """
         of_states = written = torch.empty(0, 0)
         of_targets = torch.empty(0)
         if self._kept:

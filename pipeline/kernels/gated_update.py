@@ -1,4 +1,7 @@
-"""The gated update of entity vectors (thesis eq. 4.15) through a whole window."""
+"""The gated update of entity vectors (thesis eq. 4.15) through a whole window.
+
+Shapes: B documents, T tokens, C referents, H the size of a state.
+"""
 
 from typing import Any
 
@@ -10,16 +13,20 @@ from pipeline.kernels import arrays, can_compile, check_indices, check_shape
 
 
 def updated(vectors: Tensor, states: Tensor, queries: Tensor) -> Tensor:
-    """e <- normalise(d e + (1 - d) h) with d = sigmoid(`queries` . e). All are [..., H]."""
+    """Return normalise(d e + (1 - d) h), with the gate d = sigmoid(`queries` . e).
+
+    e is `vectors` and h is `states`. All are [..., H], and so is the result.
+    """
     keep = (queries * vectors).sum(-1, keepdim=True).sigmoid()
     mixed = torch.lerp(states, vectors, keep)
     return mixed / torch.linalg.vector_norm(mixed, dim=-1, keepdim=True)
 
 
 def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tensor) -> Tensor:
-    """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H].
+    """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
 
-    Where `entity` is 0, nothing is updated, and the result is the state.
+    `before` [B, C, H] holds the vectors as the window begins, and `states` and `queries` are
+    [B, T, H]. Where `entity` is 0, nothing is updated, and the result is the state.
     """
     width, size = before.shape[1:]
     if not entity.any():
@@ -29,7 +36,8 @@ def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tens
     # Updates are sequential only within an entity, so all k-th updates run together.
     tokens, chains, round_sizes = _update_rounds(entity, width)
     inputs = (
-        x.reshape(-1, size).index_select(0, tokens).split(round_sizes) for x in (states, queries)
+        per_token.reshape(-1, size).index_select(0, tokens).split(round_sizes)
+        for per_token in (states, queries)
     )
     vectors, results = before.reshape(-1, size).index_select(0, chains), []
     for round_states, round_queries in zip(*inputs, strict=True):
@@ -39,14 +47,16 @@ def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tens
 
 
 def _update_rounds(entity: Tensor, width: int) -> tuple[Tensor, Tensor, list[int]]:
-    """Order a window's updates like a packed sequence. A chain is one entity in one lane.
+    """Return the order in which a window's updates can run side by side, like a packed sequence.
 
-    Returns the flat token indices round by round, the flat slots of the chains with the
-    longest first, and the number of chains that take part in each round.
+    A chain is the tokens of one entity in one lane, and round k has the k-th token of every chain.
+    The parts are the flat token indices round by round, the flat slots of the chains with the
+    longest first, and the number of chains in each round. `width` is the number of slots per lane.
     """
     tokens = entity.flatten().nonzero()[:, 0]
     slots, order = (tokens // entity.shape[1] * width + entity.flatten()[tokens]).sort(stable=True)
     chains, chain, lengths = slots.unique_consecutive(return_inverse=True, return_counts=True)
+    # A token's turn is its position in its chain, and so the round that it belongs to.
     turn = torch.arange(len(tokens), device=tokens.device) - (lengths.cumsum(0) - lengths)[chain]
     longest_first = lengths.argsort(descending=True, stable=True)
     packed = (turn * len(chains) + longest_first.argsort()[chain]).argsort()
@@ -54,10 +64,13 @@ def _update_rounds(entity: Tensor, width: int) -> tuple[Tensor, Tensor, list[int
 
 
 class _Compiled(torch.autograd.Function):
+    """`through_window` by the compiled kernel, with its gradients."""
+
     @staticmethod
     def forward(
         ctx: Any, before: Tensor, states: Tensor, queries: Tensor, entity: Tensor
     ) -> Tensor:
+        """Return the vector [B, T, H] that `entity` [B, T] has after each token."""
         from pipeline.kernels.compiled import gated_update
 
         check_shape(queries, *states.shape)
@@ -75,11 +88,12 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of `before`, `states` and `queries`, and None for `entity`."""
         from pipeline.kernels.compiled import gated_update
 
         pool, states = ctx.saved_tensors[:2]
-        of_pool, of_queries = pool.new_zeros(pool.shape), states.new_zeros(states.shape)
+        pool_grad, query_grad = pool.new_zeros(pool.shape), states.new_zeros(states.shape)
         slots = pool.shape[1] - states.shape[1]
-        of_pool[:, slots:] = grads[0]
-        gated_update.backward(*arrays(*ctx.saved_tensors, of_pool, of_queries))
-        return of_pool[:, :slots], of_pool[:, slots:], of_queries, None
+        pool_grad[:, slots:] = grads[0]
+        gated_update.backward(*arrays(*ctx.saved_tensors, pool_grad, query_grad))
+        return pool_grad[:, :slots], pool_grad[:, slots:], query_grad, None

@@ -1,4 +1,7 @@
-"""An LSTM over a window of tokens. Its torch equal is `nn.LSTM` itself."""
+"""An LSTM over a window of tokens. Its equivalent in torch is `nn.LSTM` itself.
+
+Shapes: B documents, T tokens, H the size of a state, U distinct tokens.
+"""
 
 from typing import Any
 
@@ -10,12 +13,17 @@ from pipeline.kernels import arrays, check_indices, check_shape
 
 
 class _Recurrence(torch.autograd.Function):
-    """See compiled/lstm.py. Returns the states [T + 1, B, H] and the last cell."""
+    """The LSTM's recurrence by the kernels in compiled/lstm.py, with its gradients."""
 
     @staticmethod
     def forward(
         ctx: Any, inputs: Tensor, place: Tensor, weight: Tensor, state: Tensor, cell: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """Return the states [T + 1, B, H], of which the first is `state`, and the last cell [B, H].
+
+        `inputs` [U, 4H] are the distinct tokens' terms in the gates, and `place` [T, B] picks among
+        them. `weight` [4H, H] is the recurrent weight.
+        """
         from pipeline.kernels.compiled import lstm
 
         (steps, lanes), size = place.shape, weight.shape[1]
@@ -33,25 +41,31 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradient of each argument of `forward`, in order, with None for `place`."""
         from pipeline.kernels.compiled import lstm
 
         place, weight, gates, cells, states = ctx.saved_tensors
-        of_states, of_cell = (each.clone(memory_format=torch.contiguous_format) for each in grads)
-        of_gates, of_inputs = torch.empty_like(gates), gates.new_zeros(ctx.input_shape)
-        lstm.backward(*arrays(place, weight, gates, cells, of_states, of_cell, of_gates, of_inputs))
-        of_weight = of_gates.flatten(0, 1).T @ states[:-1].flatten(0, 1)
-        return of_inputs, None, of_weight, of_states[0], of_cell
+        state_grad, cell_grad = (
+            grad.clone(memory_format=torch.contiguous_format) for grad in grads
+        )
+        gate_grad, input_grad = torch.empty_like(gates), gates.new_zeros(ctx.input_shape)
+        lstm.backward(
+            *arrays(place, weight, gates, cells, state_grad, cell_grad, gate_grad, input_grad)
+        )
+        weight_grad = gate_grad.flatten(0, 1).T @ states[:-1].flatten(0, 1)
+        return input_grad, None, weight_grad, state_grad[0], cell_grad
 
 
 def read_tokens(
     lstm: nn.LSTM, embedding: nn.Module, tokens: Tensor, state: Tensor, cell: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The states [B, T, H] of one layer after `tokens` [B, T], and its last cell [B, H].
+    """Return a one-layer LSTM's states [B, T, H] after `tokens` [B, T], and its last cell [B, H].
 
-    About half of a window's tokens are repeats, so each distinct one is projected once.
+    It starts from `state` and `cell` [B, H]. About half of a window's tokens are repeats, so each
+    distinct one is projected once.
     """
-    of_inputs, of_states, *biases = lstm.parameters()
+    input_weight, recurrent_weight, *biases = lstm.parameters()
     distinct, place = tokens.T.unique(return_inverse=True)
-    inputs = torch.addmm(biases[0] + biases[1], embedding(distinct), of_inputs.T)
-    states, cell = _Recurrence.apply(inputs, place, of_states, state, cell)
+    inputs = torch.addmm(biases[0] + biases[1], embedding(distinct), input_weight.T)
+    states, cell = _Recurrence.apply(inputs, place, recurrent_weight, state, cell)
     return states[1:].transpose(0, 1), cell

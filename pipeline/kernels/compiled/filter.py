@@ -1,4 +1,7 @@
-"""The particle filter's loop over a chunk of tokens. inference/marginal.py is its torch equal."""
+"""The particle filter's loop over a chunk of tokens.
+
+inference/marginal.py has its equivalent in torch. filter_state.py explains the terms and shapes.
+"""
 
 from typing import Annotated
 
@@ -25,41 +28,53 @@ from pipeline.kernels.compiled.products import add_scaled, aligned, dot, set_sca
 from pipeline.kernels.compiled.softmax import empty_block
 
 Doubles2 = Annotated[np.ndarray, types.float64[:, ::1]]
+# After this many tokens, the pool's unused rows are freed.
 _STEPS_BETWEEN_SWEEPS = 8
 
 
 @jit_once
 def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Doubles2) -> None:
-    """Per vector in use: its odds against a new entity, and those times its term for yes."""
+    """Fill `odds` [M, 2] for each row of the pool that is in use, at this `token` of the chunk.
+
+    Column 0 is the row's odds against a new entity in the attention over referents. Column 1 is
+    those odds times the row's term in the logit of yes.
+    """
     query, buckets = chunk.queries[token], len(model.distance)
-    of_new = dot(query, pool.vectors[NEW]) + (model.distance[0] if buckets else 0.0)
+    new_score = dot(query, pool.vectors[NEW]) + (model.distance[0] if buckets else 0.0)
     for row in pool.order[: pool.in_use[0]]:
-        score = dot(query, pool.vectors[row]) - of_new
+        score = dot(query, pool.vectors[row]) - new_score
         if buckets and row != NONE:
             distance = 0 if row == NEW else chunk.first + token - pool.written_at[row] + 1
+            # The bucket is floor(log2(distance)) + 1, as in `DistanceFeature`, and 0 for NEW.
             bucket = 0
             while distance >> bucket and bucket < buckets - 1:
                 bucket += 1
             score += model.distance[bucket]
+        # The clamp keeps the odds and their sums within float64's range.
         odds[row, 0] = np.exp(min(max(score, -600.0), 600.0))
         odds[row, 1] = odds[row, 0] * pool.vectors[row, 2 * len(query)]
 
 
 @jit_sums
 def _sums(odds: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
-    whole, for_yes = 0.0, 0.0
+    """Return the sums of column 0 and of column 1 of `odds`, over these `rows` of the pool."""
+    total_odds, for_yes = 0.0, 0.0
     for slot in range(len(rows)):
-        whole += odds[rows[slot], 0]
+        total_odds += odds[rows[slot], 0]
         for_yes += odds[rows[slot], 1]
-    return whole, for_yes
+    return total_odds, for_yes
 
 
 @jit
-def _draw_referent(odds: np.ndarray, rows: np.ndarray, whole: float, uniform: float) -> int:
-    """Inverts the distribution over the slots from its end, where the likely entities are."""
-    if uniform * whole < odds[NEW, 0]:
+def _draw_referent(odds: np.ndarray, rows: np.ndarray, total_odds: float, uniform: float) -> int:
+    """Return the slot that `uniform` draws from NEW and the known entities, by their `odds`.
+
+    `rows` holds the pool's row for each slot, and `total_odds` is the sum of their odds from NEW
+    on. The search runs from the last slot, where the likely entities are.
+    """
+    if uniform * total_odds < odds[NEW, 0]:
         return NEW
-    slot, rest = len(rows) - 1, (1 - uniform) * whole
+    slot, rest = len(rows) - 1, (1 - uniform) * total_odds
     while slot > NEW and rest > odds[rows[slot], 0]:
         slot, rest = slot - 1, rest - odds[rows[slot], 0]
     return slot
@@ -69,19 +84,30 @@ def _draw_referent(odds: np.ndarray, rows: np.ndarray, whole: float, uniform: fl
 def _length_distribution(
     chunk: Chunk, token: int, pool: Pool, row: int, cumulative: Doubles
 ) -> None:
-    """Fills the unnormalised cumulative distribution of a mention's length."""
-    of_entity, highest, whole = pool.vectors[row, 2 * chunk.states.shape[1] + 1 :], -np.inf, 0.0
+    """Fill `cumulative` [L] with the running sums of the odds of each length (thesis eq. 4.18).
+
+    They are for a mention of the entity in the pool's `row`, and are not normalised.
+    """
+    entity_logits, highest, running_sum = (
+        pool.vectors[row, 2 * chunk.states.shape[1] + 1 :],
+        -np.inf,
+        0.0,
+    )
     for length in range(len(cumulative)):
-        cumulative[length] = chunk.for_length[token, length] + of_entity[length]
+        cumulative[length] = chunk.for_length[token, length] + entity_logits[length]
         highest = max(highest, cumulative[length])
     for length in range(len(cumulative)):
-        whole += np.exp(cumulative[length] - highest)
-        cumulative[length] = whole
+        running_sum += np.exp(cumulative[length] - highest)
+        cumulative[length] = running_sum
 
 
 @jit
 def _place(row: int, places: Ints, rows: Ints, count: int) -> int:
-    """Of `row` among the first `count` of `rows`. If it is not there, it is put after them."""
+    """Return the index of `row` among the first `count` of `rows`, after adding it if absent.
+
+    An absent row gets the index `count`, and the caller then raises its count. `places` maps rows
+    to indices. It need not be cleared, since each entry is checked against `rows`.
+    """
     if not (0 <= places[row] < count and rows[places[row]] == row):
         places[row], rows[count] = count, row
     return places[row]
@@ -89,7 +115,11 @@ def _place(row: int, places: Ints, rows: Ints, count: int) -> int:
 
 @jit
 def _resample(particles: Particles, first: int, uniforms: Doubles, drawn: np.ndarray) -> None:
-    """One run, whose `uniforms` ascend. Each particle takes over its parent's `drawn` too."""
+    """Replace one run's particles by copies drawn by weight, and make the weights equal.
+
+    The run starts at the particle `first`, and has one of the ascending `uniforms` per particle.
+    Each copy takes over its parent's row of `drawn` too.
+    """
     count, end = len(uniforms), first + len(uniforms)
     parents, parent = np.empty(count, np.int64), first
     cumulative = np.exp(particles.log_weights[first])
@@ -116,12 +146,16 @@ def _resample(particles: Particles, first: int, uniforms: Doubles, drawn: np.nda
 def _write(
     model: Equations, factors: Factors, chunk: Chunk, token: int, pool: Pool, old: int
 ) -> int:
-    """A new row of the pool, for the entity with the row `old` after this token."""
+    """Return a new row of the pool, which holds the vector of row `old` updated by this token.
+
+    Without a gated update, the new vector is just the state that the token stores.
+    """
     new, keep = pool.order[pool.in_use[0]], 0.0
     pool.in_use[0] += 1
     pool.written_at[new], pool.factors_at[new] = chunk.first + token + 1, -1
     vector, size = pool.vectors[new], chunk.states.shape[1]
     if model.gated:
+        # Thesis eq. 4.15: e <- normalise(d e + (1 - d) h), where `keep` is the gate d.
         keep = 1 / (1 + np.exp(-np.float64(dot(chunk.gate_queries[token], pool.vectors[old]))))
     set_scaled(vector, 1 - keep, chunk.written[token])
     if model.gated:
@@ -136,7 +170,7 @@ def _write(
 
 @jit
 def _sweep(pool: Pool, particles: Particles) -> None:
-    """Frees the rows that no slot points to, so that cost follows the entities."""
+    """Free the rows of the pool that no slot points to, so that cost follows the entities."""
     is_used, kept = np.zeros(len(pool.order), np.bool_), 0
     for particle in range(len(particles.slots)):
         for slot in range(particles.counters[particle, KNOWN]):
@@ -148,7 +182,9 @@ def _sweep(pool: Pool, particles: Particles) -> None:
     pool.in_use[0] = kept
 
 
-_P_YES, _REFERENT, _LENGTH = range(3)  # the columns of `drawn`
+# The columns of `drawn`, which holds for each particle p(yes | the token), and the referent and
+# length that it has drawn for the case of yes.
+_P_YES, _REFERENT, _LENGTH = range(3)
 
 
 @Kernel
@@ -160,11 +196,15 @@ def read_chunk(
     particles: Particles,
     out: FilterOutputs,
 ) -> None:
+    """Advance `particles` and `pool` through the chunk's tokens, and fill `out` for each token."""
     slots, counters, log_weights, firsts, too_few = particles
     count, size, longest = len(slots), chunk.states.shape[1], chunk.for_length.shape[1]
+    # These arrays are scratch space for one token. Per particle, `log_priors` holds log p(no) and
+    # log p(yes), and `vector_index` says which of the distinct `rows` the word sees in each case.
+    # Per distinct row, `shares` holds its weight in the mixture, and `nll` the token's loss.
     odds, places = np.empty((len(pool.order), 2)), np.empty(len(pool.order), np.int64)
-    drawn, priors, joint = np.empty((count, 3)), np.empty((count, 2)), np.empty(count)
-    seen, lengths = np.empty((count, 2), np.int64), np.empty((count, longest))
+    drawn, log_priors, joint = np.empty((count, 3)), np.empty((count, 2)), np.empty(count)
+    vector_index, lengths = np.empty((count, 2), np.int64), np.empty((count, longest))
     rows, updated = np.empty(2 * count, np.int64), np.empty(count, np.int64)
     shares, nll, features = (
         aligned(1, 2 * count)[0],
@@ -187,21 +227,23 @@ def read_chunk(
             referent, length = counters[particle, CURRENT], counters[particle, REMAINING] + mid_word
             logit = -np.inf if referent == NONE else np.inf
             if not length:
-                own, length = slots[particle, : counters[particle, KNOWN]], 1
-                whole, for_yes = _sums(odds, own[NEW:])
-                referent = _draw_referent(odds, own, whole, uniforms[0, particle])
-                logit = chunk.for_mention[token] + for_yes / whole
+                particle_rows, length = slots[particle, : counters[particle, KNOWN]], 1
+                total, for_yes = _sums(odds, particle_rows[NEW:])
+                referent = _draw_referent(odds, particle_rows, total, uniforms[0, particle])
+                logit = chunk.for_mention[token] + for_yes / total
                 if model.one_softmax:
-                    logit = np.log(whole) - np.log(odds[NONE, 0])
+                    logit = np.log(total) - np.log(odds[NONE, 0])
                 if longest:
-                    place = _place(own[referent], places, rows, distinct)
+                    place = _place(particle_rows[referent], places, rows, distinct)
                     if place == distinct:
-                        _length_distribution(chunk, token, pool, own[referent], lengths[place])
+                        _length_distribution(
+                            chunk, token, pool, particle_rows[referent], lengths[place]
+                        )
                         distinct += 1
                     threshold = uniforms[1, particle] * lengths[place, -1]
                     while length < longest and lengths[place, length - 1] <= threshold:
                         length += 1
-            priors[particle, 0], priors[particle, 1] = (
+            log_priors[particle, 0], log_priors[particle, 1] = (
                 -np.logaddexp(0, logit),
                 -np.logaddexp(0, -logit),
             )
@@ -212,13 +254,13 @@ def read_chunk(
         for particle in range(count):
             for answer in range(2):
                 slot = counters[particle, LAST] if model.sees_last else NONE
-                if answer and priors[particle, 1] > -np.inf:
+                if answer and log_priors[particle, 1] > -np.inf:
                     slot = int(drawn[particle, _REFERENT])
-                place = seen[particle, answer] = _place(
+                place = vector_index[particle, answer] = _place(
                     slots[particle, slot], places, rows, distinct
                 )
                 distinct = max(distinct, place + 1)
-                shares[place] += np.exp(log_weights[particle] + priors[particle, answer]) / len(
+                shares[place] += np.exp(log_weights[particle] + log_priors[particle, answer]) / len(
                     too_few
                 )
         mixture = out.mixture[token] if len(out.mixture) else shares[:0]
@@ -234,18 +276,18 @@ def read_chunk(
         # Sum over yes and no exactly. Resampling comes before that draw, so copies can part ways.
         for run in range(len(too_few)):
             first, end = firsts[run], firsts[run + 1]
-            highest, p_mention, whole, squares = -np.inf, 0.0, 0.0, 0.0
+            highest, p_mention, total, squares = -np.inf, 0.0, 0.0, 0.0
             for particle in range(first, end):
-                with_no = priors[particle, 0] - nll[seen[particle, 0]]
-                with_yes = priors[particle, 1] - nll[seen[particle, 1]]
+                with_no = log_priors[particle, 0] - nll[vector_index[particle, 0]]
+                with_yes = log_priors[particle, 1] - nll[vector_index[particle, 1]]
                 drawn[particle, _P_YES] = 1 / (1 + np.exp(with_no - with_yes))
-                p_mention += np.exp(log_weights[particle] + priors[particle, 1])
+                p_mention += np.exp(log_weights[particle] + log_priors[particle, 1])
                 joint[particle] = log_weights[particle] + np.logaddexp(with_no, with_yes)
                 highest = max(highest, joint[particle])
             for particle in range(first, end):
                 weight = np.exp(joint[particle] - highest)
-                whole, squares = whole + weight, squares + weight * weight
-            log_prob, effective = highest + np.log(whole), whole * whole / squares
+                total, squares = total + weight, squares + weight * weight
+            log_prob, effective = highest + np.log(total), total * total / squares
             for particle in range(first, end):
                 log_weights[particle] = joint[particle] - log_prob
             out.nll[token, run], out.p_mention[token, run] = -log_prob, p_mention
@@ -257,6 +299,7 @@ def read_chunk(
         distinct = 0
         for particle in range(count):
             counters[particle, CURRENT], counters[particle, REMAINING] = NONE, 0
+            # Draw yes or no, now that the token is known.
             if uniforms[2, particle] < drawn[particle, _P_YES]:
                 slot = int(drawn[particle, _REFERENT])
                 old = np.int64(slots[particle, slot]) if model.gated else NEW

@@ -1,4 +1,7 @@
-"""The word's probability under each of a token's distinct entity vectors, and their mixture."""
+"""A token's probability under each distinct entity vector, and the mixture of their softmaxes.
+
+filter_state.py explains the terms and shapes.
+"""
 
 import numpy as np
 
@@ -11,11 +14,12 @@ from pipeline.kernels.compiled.vectors import WIDTH, exp, load, log, spread, sto
 
 @jit_once
 def _add_product(out: Floats, matrix: Floats2, column: Floats) -> None:
+    """Add the product of `matrix` and the vector `column` to `out`."""
     for row in range(len(matrix)):
-        some = spread(0)
-        for at in range(0, len(column), WIDTH):
-            some += load(matrix, (row, at)) * load(column, at)
-        out[row] += total(some)
+        partial_sums = spread(0)
+        for offset in range(0, len(column), WIDTH):
+            partial_sums += load(matrix, (row, offset)) * load(column, offset)
+        out[row] += total(partial_sums)
 
 
 @jit
@@ -31,18 +35,27 @@ def by_softmax(
     block: SoftmaxBlock,
     features: Floats2,
 ) -> None:
-    """Fills `nll` for the pool's `rows`, and adds their distributions to `mixture`, if any."""
+    """Fill `nll` with the token's loss under each of the pool's `rows`, by a softmax for each.
+
+    Unless `mixture` [V] is empty, add each row's distribution to it, weighted by `shares`. `block`
+    and `features` are scratch space.
+    """
     size, targets = features.shape[1], np.full(ROWS, chunk.words[token])
+    # The softmax reads the state's term plus the entity's (thesis eq. 4.19). In YangLM and SetLM it
+    # reads the tanh of that sum (eq. 4.11), or outside mentions the state (eq. 4.12).
     for place, row in enumerate(rows):
-        for at in range(0, size, WIDTH):
-            both = load(chunk.for_word, (token, at)) + load(pool.vectors, (row, size + at))
+        for offset in range(0, size, WIDTH):
+            feature = load(chunk.for_word, (token, offset)) + load(
+                pool.vectors, (row, size + offset)
+            )
             if not model.additive:
-                both = load(chunk.states, (token, at)) if row == NONE else tanh(both)
-            store(features, (place, at), both)
+                feature = load(chunk.states, (token, offset)) if row == NONE else tanh(feature)
+            store(features, (place, offset), feature)
     for top in range(0, len(rows), ROWS):
         end = min(top + ROWS, len(rows))
         width = block_nll(features[top:end], model.output, model.bias, targets, nll[top:], block)
         if len(mixture):
+            # Each column of exponentials is divided by its sum, and multiplied by its share.
             scales = block.sums[SUM, :width]
             for column in range(width):
                 scales[column] = shares[top + column] / scales[column] if top + column < end else 0
@@ -51,11 +64,15 @@ def by_softmax(
 
 @jit
 def _claim(factors: Factors, pool: Pool, row: int, now: int) -> int:
-    """A place for the factors of the pool's `row`, taken from one that was not needed lately."""
+    """Return a place in `factors.of_entities`, which now belongs to the pool's `row`.
+
+    Places are reused in turn, but never one that is needed at the token `now`.
+    """
     place = factors.next_free[0]
     while factors.needed_at[place] == now:
         place = (place + 1) % len(factors.owner)
     factors.next_free[0] = (place + 1) % len(factors.owner)
+    # The row that had this place loses its factors.
     if factors.owner[place] >= 0 and pool.factors_at[factors.owner[place]] == place:
         pool.factors_at[factors.owner[place]] = -1
     factors.owner[place], factors.needed_at[place], pool.factors_at[row] = row, now, place
@@ -75,8 +92,12 @@ def by_factors(
     logits: Floats2,
     features: Floats2,
 ) -> None:
-    """`by_softmax`, for an additive model."""
+    """Fill `nll` and `mixture` as `by_softmax` does, from an additive model's factors.
+
+    `logits` and `features` are scratch space.
+    """
     size, now, of_state = features.shape[1], chunk.first + token, factors.of_states[token]
+    # Find the rows whose factors are not kept, and compute those in one matrix product.
     missing, count = np.empty_like(rows), 0
     for row in rows:
         if pool.factors_at[row] >= 0:
@@ -88,25 +109,31 @@ def by_factors(
         part, ahead = logits[:count, panel * PANEL :][:, :PANEL], factors.output[panel * size :]
         multiply_ahead(part, features[:count], ahead, False, ahead[size : 2 * size])
     for place in range(count):
-        own = factors.of_entities[_claim(factors, pool, missing[place], now)]
-        for at in range(0, len(own), WIDTH):
-            store(own, at, exp(load(logits, (place, at))))
+        of_entity = factors.of_entities[_claim(factors, pool, missing[place], now)]
+        for offset in range(0, len(of_entity), WIDTH):
+            store(of_entity, offset, exp(load(logits, (place, offset))))
+    # p(word) is the entity's factor times the state's, over the dot product of the two.
     for place, row in enumerate(rows):
-        own = factors.of_entities[pool.factors_at[row]]
-        whole = dot(own, of_state)
-        nll[place] = np.log(whole / own[chunk.words[token]]) - factors.of_targets[token]
-        add_scaled(mixture, shares[place] / whole, own)
-    for at in range(0, len(mixture), WIDTH):
-        store(mixture, at, load(mixture, at) * load(of_state, at))
+        of_entity = factors.of_entities[pool.factors_at[row]]
+        normaliser = dot(of_entity, of_state)
+        nll[place] = np.log(normaliser / of_entity[chunk.words[token]]) - factors.of_targets[token]
+        add_scaled(mixture, shares[place] / normaliser, of_entity)
+    # All rows share the state's factor, so it multiplies the mixture once.
+    for offset in range(0, len(mixture), WIDTH):
+        store(mixture, offset, load(mixture, offset) * load(of_state, offset))
 
 
 @jit
 def update_factors(
     factors: Factors, chunk: Chunk, token: int, pool: Pool, old: int, new: int, weights: tuple
 ) -> None:
-    """For the pool's row `new`: the `weights` times row `old`, just used, and the new state."""
+    """Store the factors of the pool's row `new`, from those of the row `old` that it updates.
+
+    The new vector is `weights[0]` times the old one plus `weights[1]` times the token's state, and
+    so are its logits. The factors of `old` are at hand, since this token has just used them.
+    """
     before = factors.of_entities[pool.factors_at[old]]
     after = factors.of_entities[_claim(factors, pool, new, chunk.first + token)]
-    for at in range(0, len(after), WIDTH):
-        written = load(factors.written_logits, (token, at))
-        store(after, at, exp(weights[0] * log(load(before, at)) + weights[1] * written))
+    for offset in range(0, len(after), WIDTH):
+        written = load(factors.written_logits, (token, offset))
+        store(after, offset, exp(weights[0] * log(load(before, offset)) + weights[1] * written))

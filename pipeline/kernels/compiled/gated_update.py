@@ -1,6 +1,7 @@
-"""EntityNLM's update of an entity's vector through a window, and its gradients.
+"""EntityNLM's update of an entity's vector through a window (thesis eq. 4.15), and its gradients.
 
-`pool` [B, C + T, H] holds each slot's vector before the window, and then a row per token.
+Shapes: B documents, T tokens, C slots (one per referent), H the size of a state. `pool`
+[B, C + T, H] holds each slot's vector before the window, and then a row per token.
 """
 
 import numpy as np
@@ -11,11 +12,14 @@ from pipeline.kernels.compiled.products import add_scaled, dot, set_scaled
 
 @Kernel
 def forward(pool: Floats3, queries: Floats3, entity: Ints2, source: Ints2, kept: Floats3) -> None:
-    """Turns the states in the tokens' rows into vectors. Notes the row that each updates in
-    `source`, and its gate and norm in `kept` [B, T, 2].
+    """Replace the state in each token's row of `pool` by its entity's vector after that token.
+
+    For `backward`, note the row that each token updated in `source` [B, T], and its gate and norm
+    in `kept` [B, T, 2]. A token whose `entity` is 0 is left alone.
     """
     slots = pool.shape[1] - entity.shape[1]
     for lane in range(len(pool)):
+        # For each slot, the row that holds its latest vector.
         latest = np.arange(slots)
         for token in range(entity.shape[1]):
             slot = entity[lane, token]
@@ -38,10 +42,13 @@ def backward(
     queries: Floats3,
     source: Ints2,
     kept: Floats3,
-    of_pool: Floats3,
-    of_queries: Floats3,
+    pool_grad: Floats3,
+    query_grad: Floats3,
 ) -> None:
-    """Turns `of_pool`, the gradient of the results, into that of the inputs."""
+    """Turn `pool_grad` from the gradient of the results into that of the inputs, in place.
+
+    Also fill `query_grad`. `pool`, `source` and `kept` are as `forward` left them.
+    """
     slots = pool.shape[1] - source.shape[1]
     for lane in range(len(pool)):
         for token in range(source.shape[1] - 1, -1, -1):
@@ -49,12 +56,13 @@ def backward(
             if row:
                 keep, norm = kept[lane, token, 0], kept[lane, token, 1]
                 old, new = pool[lane, row], pool[lane, slots + token]
-                grad = of_pool[lane, slots + token]
+                grad = pool_grad[lane, slots + token]
+                # Normalising removes the part of the gradient that lies along the result.
                 add_scaled(grad, -dot(grad, new), new)
-                of_gate = (
+                gate_logit_grad = (
                     (dot(grad, old) - dot(grad, states[lane, token])) * keep * (1 - keep) / norm
                 )
-                add_scaled(of_pool[lane, row], keep / norm, grad)
-                add_scaled(of_pool[lane, row], of_gate, queries[lane, token])
-                set_scaled(of_queries[lane, token], of_gate, old)
+                add_scaled(pool_grad[lane, row], keep / norm, grad)
+                add_scaled(pool_grad[lane, row], gate_logit_grad, queries[lane, token])
+                set_scaled(query_grad[lane, token], gate_logit_grad, old)
                 set_scaled(grad, (1 - keep) / norm, grad)

@@ -1,4 +1,4 @@
-"""Compiling functions with numba, and keeping the machine code between runs."""
+"""Decorators that compile functions with numba, and a cache that keeps the machine code."""
 
 import hashlib
 import sys
@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from pipeline.base.files import is_sealed, seal
 from pipeline.base.snapshot import read_source
 
-# Contiguous arrays, by their type and number of dimensions
+# These annotate contiguous arrays by their type and their number of dimensions.
 Floats = Annotated[np.ndarray, types.float32[::1]]
 Floats2 = Annotated[np.ndarray, types.float32[:, ::1]]
 Floats3 = Annotated[np.ndarray, types.float32[:, :, ::1]]
@@ -30,14 +30,15 @@ Ints2 = Annotated[np.ndarray, types.int64[:, ::1]]
 Matrix = Annotated[np.ndarray, types.float32[:, :]]  # with any strides
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
+# The instruction sets that numba compiles for, as in "+avx,+avx2,-avx512f".
 CPU_FEATURES: str = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-# For a function that only compiled code calls. It is kept as a part of each caller.
+# This decorates a function that only compiled code calls. It is cached as a part of each caller.
 jit: Callable[[Callable], Any] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-# The same, where a sum may be taken in any order.
+# This is `jit` for a function whose sums may be taken in any order.
 jit_sums: Callable[[Callable], Any] = numba.njit(
     no_cpython_wrapper=True, fastmath={"reassoc"}, **_OPTIONS
 )
@@ -45,7 +46,11 @@ jit_sums: Callable[[Callable], Any] = numba.njit(
 
 @cache
 def cache_folder() -> Path:
-    """Named by all sources, since numba alone overlooks an edit to a file that a kernel imports."""
+    """Return the folder for the machine code of these sources, versions and this processor.
+
+    Its name is a digest of every file in kernels/, since numba alone overlooks an edit to a file
+    that a kernel imports.
+    """
     processor = config.CPU_NAME or llvm.get_host_cpu_name(), CPU_FEATURES
     sources = [read_source(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     versions = numba.__version__, sys.version_info[:2]
@@ -54,33 +59,43 @@ def cache_folder() -> Path:
 
 
 class Locator(caching.UserProvidedCacheLocator):
-    """Ignores where the code lies, so that its copies in DVC's experiments compile nothing."""
+    """The class that tells numba to cache in `cache_folder`, wherever the source lies.
+
+    So the copies of the code in DVC's experiments compile nothing.
+    """
 
     def get_cache_path(self) -> str:
+        """Return the folder in which numba keeps the machine code."""
         return str(cache_folder())
 
     def get_source_stamp(self) -> str:
+        """Return the sources' digest, by which numba tells whether cached code is still valid."""
         return cache_folder().name
 
     @classmethod
     def from_function(cls, function: Callable, file: str) -> "Locator":
+        """Return a locator for `function`, whatever `file` it is in."""
         return cls(function, file)
 
 
 def _numba_type(hint: Any) -> types.Type:
+    """Return numba's type for an annotation: a scalar, an array like `Floats`, or a named tuple."""
     if hasattr(hint, "_fields"):
         return types.BaseTuple.from_types(_argument_types(hint), hint)
     return _SCALARS.get(hint) or hint.__metadata__[0]
 
 
 def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
+    """Return numba's type for each argument of a function, or for each field of a named tuple."""
     hints = get_type_hints(annotated, include_extras=True)
     return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
 
 
 def jit_once(function: Callable) -> Any:
-    """`jit` for a large function that allocates nothing: all callers share one compilation, for
-    the annotated types, and its slices count no references.
+    """Return `function` as `jit` would, but compiled only once, for its annotated types.
+
+    It is for a large function that allocates nothing: all callers share one compilation, and its
+    slices count no references.
     """
     signature = _argument_types(function)
     dispatcher = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
@@ -92,8 +107,10 @@ def jit_once(function: Callable) -> Any:
 
 
 class Kernel:
-    """Decorates a function that Python calls. It takes only the types that its annotations name:
-    int, float, bool, arrays such as `Floats`, and named tuples of these.
+    """A decorator for a function that Python calls, which compiles it at its first call.
+
+    The function takes only the types that its annotations name: int, float, bool, arrays such as
+    `Floats`, and named tuples of these.
     """
 
     def __init__(self, function: Callable) -> None:
@@ -104,7 +121,7 @@ class Kernel:
         return self.compile()(*arguments)
 
     def compile(self) -> Callable:
-        """The machine code, from the cache if it is there."""
+        """Return the compiled function, from the cache if it is there."""
         if self._compiled is None:
             signature = _argument_types(self._function)
             try:
@@ -114,8 +131,13 @@ class Kernel:
         return self._compiled
 
     def _through_cache(self, signature: tuple[types.Type, ...]) -> Callable:
+        """Return the function compiled for `signature`, by loading it from the cache or adding it.
+
+        Cached files that do not match their checksum are deleted and compiled again.
+        """
         name = f"{self._function.__module__.rpartition('.')[2]}.{self._function.__name__}"
         folder, pattern = cache_folder(), f"{name}-*.nb[ci]"
+        # The setting is global, so it is changed only while this one function is wrapped.
         locators, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.Locator"
         try:
             dispatcher = numba.njit(cache=True, **_OPTIONS)(self._function)

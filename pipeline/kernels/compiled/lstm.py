@@ -13,12 +13,13 @@ from pipeline.kernels.compiled.products import (
 )
 from pipeline.kernels.compiled.vectors import WIDTH, load, sigmoid, store, tanh
 
-_DEPTH = 64  # rows of a panel at a time, which fit the first-level cache
+# How many rows of a panel are multiplied at a time, so that they fit the first-level cache.
+_DEPTH = 64
 
 
 @jit
 def _panels(matrix: Matrix) -> Floats2:
-    """The columns of `matrix`, `PANEL` at a time, one panel below the other."""
+    """Return `matrix` cut into panels of `PANEL` columns, which are stacked one below the other."""
     rows, columns = matrix.shape
     panels = aligned(-(-columns // PANEL) * rows, PANEL)
     for first in range(0, columns, PANEL):
@@ -31,7 +32,10 @@ def _panels(matrix: Matrix) -> Floats2:
 
 @jit
 def _add_product(out: Floats2, left: Floats2, panels: Floats2, step: int) -> None:
-    """Odd steps take the panels backwards, so that each starts with those still in the cache."""
+    """Add to `out` the product of `left` and the matrix that `_panels` cut into `panels`.
+
+    An odd `step` takes the panels backwards, so that each starts with those still in the cache.
+    """
     depth = left.shape[1]
     count, direction = len(panels) // depth, -1 if step % 2 else 1
     for turn in range(count):
@@ -39,6 +43,7 @@ def _add_product(out: Floats2, left: Floats2, panels: Floats2, step: int) -> Non
         part = out[:, panel * PANEL : (panel + 1) * PANEL]
         for first in range(0, depth, _DEPTH):
             top, last = panel * depth + first, first + _DEPTH
+            # The rows that come next are prefetched: those further down, or the next panel's first.
             ahead = top + _DEPTH if last < depth else (panel + direction) % count * depth
             upcoming = panels[ahead : ahead + _DEPTH]
             multiply_ahead(part, left[:, first:last], panels[top:], True, upcoming)
@@ -48,24 +53,32 @@ def _add_product(out: Floats2, left: Floats2, panels: Floats2, step: int) -> Non
 def forward(
     inputs: Floats2, place: Ints2, weight: Floats2, gates: Floats3, states: Floats3, cells: Floats3
 ) -> None:
-    """Fills `gates` [T, B, 4H], and `states` and `cells` [T + 1, B, H] after their first step.
+    """Fill `gates` [T, B, 4H], and `states` and `cells` [T + 1, B, H] after their first row.
 
-    `inputs` [U, 4H] are already projected, and `place` [T, B] picks among them.
+    `inputs` [U, 4H] are already projected, and `place` [T, B] picks among them. `weight` [4H, H] is
+    the recurrent weight. `gates` gets the values after their sigmoid or tanh.
     """
     panels, size = _panels(weight.T), weight.shape[1]
-    for t in range(len(gates)):
-        for b in range(gates.shape[1]):
-            set_scaled(gates[t, b], 1, inputs[place[t, b]])
-        _add_product(gates[t], states[t], panels, t)
-        for b in range(gates.shape[1]):
-            for at in range(0, 4 * size, WIDTH):
-                logits, is_new = load(gates, (t, b, at)), 2 * size <= at < 3 * size
-                store(gates, (t, b, at), tanh(logits) if is_new else sigmoid(logits))
-            for at in range(0, size, WIDTH):
-                cell = load(gates, (t, b, size + at)) * load(cells, (t, b, at))
-                cell += load(gates, (t, b, at)) * load(gates, (t, b, 2 * size + at))
-                store(cells, (t + 1, b, at), cell)
-                store(states, (t + 1, b, at), load(gates, (t, b, 3 * size + at)) * tanh(cell))
+    for step in range(len(gates)):
+        for lane in range(gates.shape[1]):
+            set_scaled(gates[step, lane], 1, inputs[place[step, lane]])
+        _add_product(gates[step], states[step], panels, step)
+        for lane in range(gates.shape[1]):
+            for offset in range(0, 4 * size, WIDTH):
+                logits, is_new = load(gates, (step, lane, offset)), 2 * size <= offset < 3 * size
+                store(gates, (step, lane, offset), tanh(logits) if is_new else sigmoid(logits))
+            # c = forget * c + in * new, and h = out * tanh(c).
+            for offset in range(0, size, WIDTH):
+                cell = load(gates, (step, lane, size + offset)) * load(cells, (step, lane, offset))
+                cell += load(gates, (step, lane, offset)) * load(
+                    gates, (step, lane, 2 * size + offset)
+                )
+                store(cells, (step + 1, lane, offset), cell)
+                store(
+                    states,
+                    (step + 1, lane, offset),
+                    load(gates, (step, lane, 3 * size + offset)) * tanh(cell),
+                )
 
 
 @Kernel
@@ -79,23 +92,44 @@ def backward(
     gate_grad: Floats3,
     input_grad: Floats2,
 ) -> None:
-    """Takes `state_grad` [T + 1, B, H] and the last cell's `cell_grad` back to the first step.
+    """Take `state_grad` [T + 1, B, H] and the last cell's `cell_grad` [B, H] back, in place.
 
-    Fills `gate_grad`, which is of the gates' logits, and adds to `input_grad`.
+    Afterwards `state_grad[0]` and `cell_grad` are the gradients of the first state and cell. It
+    also fills `gate_grad` [T, B, 4H], which is of the gates' logits, and adds to `input_grad`
+    [U, 4H].
     """
     panels, size = _panels(weight), weight.shape[1]
-    for t in range(len(gates) - 1, -1, -1):
-        for b in range(gates.shape[1]):
-            for at in range(0, size, WIDTH):
-                take, keep = load(gates, (t, b, at)), load(gates, (t, b, size + at))
-                new, show = load(gates, (t, b, 2 * size + at)), load(gates, (t, b, 3 * size + at))
-                squashed, before = tanh(load(cells, (t + 1, b, at))), load(cells, (t, b, at))
-                of_state = load(state_grad, (t + 1, b, at))
-                of_cell = load(cell_grad, (b, at)) + of_state * show * (1 - squashed * squashed)
-                store(cell_grad, (b, at), of_cell * keep)
-                store(gate_grad, (t, b, at), of_cell * new * take * (1 - take))
-                store(gate_grad, (t, b, size + at), of_cell * before * keep * (1 - keep))
-                store(gate_grad, (t, b, 2 * size + at), of_cell * take * (1 - new * new))
-                store(gate_grad, (t, b, 3 * size + at), of_state * squashed * show * (1 - show))
-            add_scaled(input_grad[place[t, b]], 1, gate_grad[t, b])
-        _add_product(state_grad[t], gate_grad[t], panels, t)
+    for step in range(len(gates) - 1, -1, -1):
+        for lane in range(gates.shape[1]):
+            for offset in range(0, size, WIDTH):
+                in_gate, forget = (
+                    load(gates, (step, lane, offset)),
+                    load(gates, (step, lane, size + offset)),
+                )
+                new, out_gate = (
+                    load(gates, (step, lane, 2 * size + offset)),
+                    load(gates, (step, lane, 3 * size + offset)),
+                )
+                tanh_c, c_before = (
+                    tanh(load(cells, (step + 1, lane, offset))),
+                    load(cells, (step, lane, offset)),
+                )
+                h_grad = load(state_grad, (step + 1, lane, offset))
+                c_grad = load(cell_grad, (lane, offset)) + h_grad * out_gate * (1 - tanh_c * tanh_c)
+                store(cell_grad, (lane, offset), c_grad * forget)
+                store(gate_grad, (step, lane, offset), c_grad * new * in_gate * (1 - in_gate))
+                store(
+                    gate_grad,
+                    (step, lane, size + offset),
+                    c_grad * c_before * forget * (1 - forget),
+                )
+                store(
+                    gate_grad, (step, lane, 2 * size + offset), c_grad * in_gate * (1 - new * new)
+                )
+                store(
+                    gate_grad,
+                    (step, lane, 3 * size + offset),
+                    h_grad * tanh_c * out_gate * (1 - out_gate),
+                )
+            add_scaled(input_grad[place[step, lane]], 1, gate_grad[step, lane])
+        _add_product(state_grad[step], gate_grad[step], panels, step)

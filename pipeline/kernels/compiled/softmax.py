@@ -1,6 +1,9 @@
 """A softmax layer's cross-entropy and its gradients, for one block of rows after another.
 
-A block's exponentials are held as [word, row], so the weights are read as they are stored.
+A block's exponentials are held as [word, row], so the weights are read as they are stored. A row of
+the features is thus a column of the block.
+
+Shapes: R rows, H the size of a state, V the vocabulary.
 """
 
 from typing import NamedTuple
@@ -11,46 +14,64 @@ from pipeline.kernels.compiled.jit import Floats, Floats2, Ints, Kernel, jit
 from pipeline.kernels.compiled.products import aligned, dot, multiply_ahead, set_scaled
 from pipeline.kernels.compiled.vectors import WIDTH, exp, load, maximum, spread, store, total
 
+# How many rows of features a block holds.
 ROWS = 64
-_WORDS = 48  # at a time, so that their weights and exponentials stay in the first-level cache
+# How many words are taken at a time, so that their weights and exponentials stay in the first-level
+# cache.
+_WORDS = 48
+# How far a row's highest logit may lie from its shift before the exponentials are computed again.
 _SAFE_EXPONENT = 30
-_SHIFT, _HIGHEST, SUM = range(3)  # the rows of `sums`: of a column's logits, and exponentials
+# The rows of `SoftmaxBlock.sums`. For each column, they hold what is subtracted from its logits,
+# its highest logit, and the sum of its exponentials.
+_SHIFT, _HIGHEST, SUM = range(3)
 
 
 @jit
 def _exponentials(
     columns: Floats2, weight: Floats2, bias: Floats, exps: Floats2, sums: Floats2, mean: Floats2
 ) -> None:
-    """Fills `exps` [V, R] for the features `columns` [H, R], and `mean` with `weight.T @ exps`."""
+    """Fill `exps` [V, R] with exp(logit - shift) for the features `columns` [H, R].
+
+    The shifts are read from `sums`, whose other two rows are filled. Unless `mean` is empty, it
+    gets `weight.T @ exps`.
+    """
     sums[_HIGHEST], sums[SUM] = -np.inf, 0
     for first in range(0, len(weight), _WORDS):
         last = first + _WORDS
-        part, found, biases = weight[first:last], exps[first:last], bias[first:last]
-        multiply_ahead(found, part, columns, False, weight[last : last + _WORDS])
-        for at in range(0, exps.shape[1], WIDTH):
-            shift, highest, some = load(sums, (_SHIFT, at)), load(sums, (_HIGHEST, at)), spread(0)
+        part, part_exps, biases = weight[first:last], exps[first:last], bias[first:last]
+        multiply_ahead(part_exps, part, columns, False, weight[last : last + _WORDS])
+        for offset in range(0, exps.shape[1], WIDTH):
+            shift, highest, exp_sum = (
+                load(sums, (_SHIFT, offset)),
+                load(sums, (_HIGHEST, offset)),
+                spread(0),
+            )
             for word in range(len(part)):
-                logits = load(found, (word, at)) + biases[word]
-                each = exp(logits - shift)
-                store(found, (word, at), each)
-                highest, some = maximum(highest, logits), some + each
-            store(sums, (_HIGHEST, at), highest)
-            store(sums, (SUM, at), load(sums, (SUM, at)) + some)
+                logits = load(part_exps, (word, offset)) + biases[word]
+                exponentials = exp(logits - shift)
+                store(part_exps, (word, offset), exponentials)
+                highest, exp_sum = maximum(highest, logits), exp_sum + exponentials
+            store(sums, (_HIGHEST, offset), highest)
+            store(sums, (SUM, offset), load(sums, (SUM, offset)) + exp_sum)
         if len(mean):
-            multiply_ahead(mean, part.T, found, first > 0, exps[last : last + _WORDS])
+            multiply_ahead(mean, part.T, part_exps, first > 0, exps[last : last + _WORDS])
 
 
 class SoftmaxBlock(NamedTuple):
-    """Room for the softmaxes of `ROWS` rows."""
+    """Scratch space for the softmaxes of `ROWS` rows."""
 
-    exps: Floats2  # [V, R]
-    columns: Floats2  # [H, R] the features
-    sums: Floats2
+    exps: Floats2  # [V, R] exp(logit - shift) of each word
+    columns: Floats2  # [H, R] the features, transposed
+    sums: Floats2  # [3, R] in the rows `_SHIFT`, `_HIGHEST` and `SUM`
     mean: Floats2  # [H, R] `weight.T @ exps`, or empty where no gradient is needed
 
 
 @jit
 def empty_block(weight: Floats2, with_mean: bool) -> SoftmaxBlock:
+    """Return an uninitialised block for a layer with `weight` [V, H].
+
+    It has room for `mean`, which the gradients need, only if `with_mean` is True.
+    """
     words, size = weight.shape
     mean = aligned(size if with_mean else 0, ROWS)
     return SoftmaxBlock(aligned(words, ROWS), aligned(size, ROWS), aligned(3, ROWS), mean)
@@ -65,15 +86,19 @@ def block_nll(
     nll: Floats,
     block: SoftmaxBlock,
 ) -> int:
-    """Fills `nll` and `block` for at most `ROWS` rows. Returns how many columns that takes."""
+    """Fill `nll` and `block` for at most `ROWS` rows, and return how many columns they take.
+
+    That is the number of rows, rounded up to a multiple of `WIDTH`. `nll` gets -log p(`targets`).
+    """
     exps, columns, sums, mean = block
     rows, size = features.shape
     width = -(-rows // WIDTH) * WIDTH
     # Shifting by the target's logit spares a pass for the highest, unless that is far above.
     for column in range(width):
         row = min(column, rows - 1)  # spare columns repeat the last row
-        for at in range(size):
-            columns[at, column] = features[row, at]
+        for dimension in range(size):
+            columns[dimension, column] = features[row, dimension]
+        # Until the last loop, `nll` holds the target's logit.
         nll[row] = dot(features[row], weight[targets[row]]) + bias[targets[row]]
         sums[_SHIFT, column] = nll[row]
     is_safe = False
@@ -100,11 +125,15 @@ def cross_entropy(
     weight_grad: Floats2,
     bias_grad: Floats,
 ) -> None:
-    """Fills `nll` [R], and the gradients of its sum unless `feature_grad` is empty."""
+    """Fill `nll` [R] with each row's -log p(target), and the three gradients with their sum's.
+
+    If `feature_grad` is empty, no gradient is computed.
+    """
     words, size = weight.shape
-    block, inverse = empty_block(weight, len(feature_grad) > 0), aligned(1, ROWS)[0]
+    block, inverse_sums = empty_block(weight, len(feature_grad) > 0), aligned(1, ROWS)[0]
     exps, _, sums, mean = block
-    scaled = aligned(ROWS, size + 16)[:, :size]  # rows a power of two apart would share cache sets
+    # The rows are padded, since rows a power of two apart would share cache sets.
+    scaled = aligned(ROWS, size + 16)[:, :size]
     bias_grad[:] = 0
     for top in range(0, len(features), ROWS):
         rows = min(ROWS, len(features) - top)
@@ -112,21 +141,24 @@ def cross_entropy(
         if not len(feature_grad):
             continue
 
-        inverse[:] = 0
+        inverse_sums[:] = 0
         for column in range(rows):
             row, word = top + column, targets[top + column]
-            inverse[column] = 1 / sums[SUM, column]
+            inverse_sums[column] = 1 / sums[SUM, column]
+            # Now `exps` over its sum is the logits' gradient: the softmax, minus 1 at the target.
             exps[word, column] -= sums[SUM, column]
-            set_scaled(scaled[column], inverse[column], features[row])
-            for at in range(size):
-                feature_grad[row, at] = mean[at, column] * inverse[column] - weight[word, at]
-        # Backwards, since the last words' exponentials are still in the cache
+            set_scaled(scaled[column], inverse_sums[column], features[row])
+            for offset in range(size):
+                feature_grad[row, offset] = (
+                    mean[offset, column] * inverse_sums[column] - weight[word, offset]
+                )
+        # The words are taken backwards, since the last ones' exponentials are still in the cache.
         for first in range((words - 1) // _WORDS * _WORDS, -1, -_WORDS):
             last, upcoming = first + _WORDS, weight_grad[max(first - _WORDS, 0) : first]
-            found = exps[first:last, :rows]
-            multiply_ahead(weight_grad[first:last], found, scaled, top > 0, upcoming)
-            for word in range(first, first + len(found)):
-                some = spread(0)
-                for at in range(0, width, WIDTH):
-                    some += load(exps, (word, at)) * load(inverse, at)
-                bias_grad[word] += total(some)
+            part_exps = exps[first:last, :rows]
+            multiply_ahead(weight_grad[first:last], part_exps, scaled, top > 0, upcoming)
+            for word in range(first, first + len(part_exps)):
+                partial_sums = spread(0)
+                for offset in range(0, width, WIDTH):
+                    partial_sums += load(exps, (word, offset)) * load(inverse_sums, offset)
+                bias_grad[word] += total(partial_sums)
