@@ -1,4 +1,14 @@
-"""Both views of a model that mixes its word softmax with copies of earlier words."""
+"""The base class of a model that mixes its word softmax with copies of earlier words.
+
+    p(word) = (1 - g) p(word | no copy) + g * (the attention on the places that hold the word)
+
+The history is a document's latest tokens, and a place is one position in it. Each place has a key,
+which is a vector that the model's query is matched against. The span is how many places a
+prediction sees, and g is the probability of a copy.
+
+Shapes: L places of the history, K the size of a key, W wanted words (one target, or the whole
+vocabulary). core/values.py explains the others.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -14,37 +24,60 @@ from pipeline.models.core.language_model import LanguageModel, TextState, Window
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
 
-# MERGED: A document's latest tokens, which a model can attend to and copy from.
-_CLOSED = -1e4  # finite, so that a softmax over no open place is still a number
-_RECENT = 32  # single tokens gather apart, so that a step does not copy all the keys
+# What is added to the score of a place that may not be copied. It is finite, so that a softmax
+# over no open place is still a number.
+_CLOSED = -1e4
+# The keys of single tokens gather apart until there are this many, so that a step does not have to
+# copy all the keys.
+_RECENT = 32
+
+# The grid that `calibrate` searches: sharpnesses from 1/16 to 4, and offsets from -12 to 12.
+_SHARPNESSES = [2 ** (step / 4) for step in range(-16, 9)]
+_OFFSETS = [step / 4 for step in range(-48, 49)]
 
 
 @dataclass(frozen=True)
 class History:
-    """The last L tokens read, the latest last.
+    """The last L tokens read, with the latest last, and their keys.
 
     A prediction is made after each of the last T of them, and sees that token and those before.
     """
 
-    words: Tensor  # [B, L]
-    old_keys: Tensor  # [B, L - R, K], without gradients
-    recent_keys: Tensor  # [B, R, K]
+    words: Tensor  # [B, L] the token at each place
+    old_keys: Tensor  # [B, L - R, K] the keys of all but the R most recent places; no gradients
+    recent_keys: Tensor  # [B, R, K] the keys of the R most recent places
     empty: Tensor  # [B, L] places with nothing to copy: a document's start token, and all before
     starts_document: Tensor  # [B] whether the next token read is a start token
-    span: int  # how many tokens a prediction sees
+    span: int  # how many of the latest tokens a prediction sees
 
     @classmethod
     def of_nothing(cls, words: Tensor, keys: Tensor, span: int) -> Self:
-        """`words` is [B, 0], and `keys` [B, 0, K]."""
-        return cls(words, keys, keys, words.bool(), words.new_ones(len(words)).bool(), span)
+        """Return a history with no tokens. `words` [B, 0] and `keys` [B, 0, K] give its shapes."""
+        return cls(
+            words=words,
+            old_keys=keys,
+            recent_keys=keys,
+            empty=words.bool(),
+            starts_document=words.new_ones(len(words)).bool(),
+            span=span,
+        )
 
     def lanes(self, index: Tensor | slice) -> Self:
-        parts = self.words, self.old_keys, self.recent_keys, self.empty, self.starts_document
-        words, old_keys, recent_keys, empty, starts_document = (part[index] for part in parts)
-        return type(self)(words, old_keys, recent_keys, empty, starts_document, self.span)
+        """Return the history of the documents that `index` picks."""
+        return replace(
+            self,
+            words=self.words[index],
+            old_keys=self.old_keys[index],
+            recent_keys=self.recent_keys[index],
+            empty=self.empty[index],
+            starts_document=self.starts_document[index],
+        )
 
     def carried(self, starts_document: Tensor) -> Self:
-        """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
+        """Return the history for the next window, without gradients.
+
+        Lanes where `starts_document` [B] is True have nothing left to copy.
+        """
         if starts_document.all():
             return self.of_nothing(self.words[:, :0], self.old_keys[:, :0].detach(), self.span)
         empty = self.empty | starts_document[:, None]
@@ -56,13 +89,16 @@ class History:
         )
 
     def extended(self, words: Tensor, keys: Tensor) -> Self:
-        """With `words` [B, T] and their `keys` [B, T, K] at the end."""
+        """Return the history with `words` [B, T] and their `keys` [B, T, K] at its end."""
         old, recent = self.old_keys, self.recent_keys
         if recent.shape[1] < _RECENT:
             recent = torch.cat([recent, keys], dim=1)
         else:
-            old, recent = torch.cat([old, recent], dim=1)[:, -self.span :], keys
+            # The recent keys join the old ones, of which those beyond the span are dropped.
+            old = torch.cat([old, recent], dim=1)[:, -self.span :]
+            recent = keys
         size = old.shape[1] + recent.shape[1]
+        # Of the new tokens, only the first can be a start token.
         empty = functional.pad(self.starts_document[:, None], (0, words.shape[1] - 1))
         return replace(
             self,
@@ -74,53 +110,64 @@ class History:
         )
 
     def distance(self, steps: int) -> Tensor:
-        """[T, L]: 1 for the token just read, 2 for the one before; below 1 for later ones."""
+        """Return how far each place lies behind each of the last `steps` tokens, as [T, L].
+
+        It is 1 for the token just read, 2 for the one before, and below 1 for later ones.
+        """
         places = torch.arange(self.words.shape[1], device=self.words.device)
         return places[-steps:, None] - places + 1
 
     def scores(self, queries: Tensor, first_column: int = 0) -> Tensor:
-        """[B, T, L]: `queries` [B, T, Q] times Q columns of the keys; very low where unseen."""
+        """Return the dot products [B, T, L] of `queries` [B, T, Q] with the key of each place.
+
+        Only Q columns of the keys are used, from `first_column` on. A place that is empty, in the
+        future or beyond the span scores so low that a softmax ignores it.
+        """
         columns = slice(first_column, first_column + queries.shape[2])
         parts = [queries @ keys[..., columns].mT for keys in (self.old_keys, self.recent_keys)]
         distance = self.distance(queries.shape[1])
-        scores = torch.cat(parts, dim=2).add_(((distance < 1) | (distance > self.span)) * _CLOSED)
+        out_of_sight = (distance < 1) | (distance > self.span)
+        scores = torch.cat(parts, dim=2).add_(out_of_sight * _CLOSED)
         return scores.add_(self.empty[:, None] * _CLOSED)
 
     def holds(self, words: Tensor) -> Tensor:
-        """[B, T, L]: whether each place holds the word in `words` [B, T]."""
+        """Return whether each place holds the token in `words` [B, T], as [B, T, L]."""
         return self.words[:, None] == words[..., None]
 
     def by_word(self, weights: Tensor, vocabulary_size: int) -> Tensor:
-        """`weights` [B, T, L], summed for each word: [B, T, V]."""
+        """Return `weights` [B, T, L] summed over the places that hold each word, as [B, T, V]."""
         totals = weights.new_zeros(*weights.shape[:2], vocabulary_size)
         return totals.scatter_add_(2, self.words[:, None].expand_as(weights), weights)
 
 
-# What `calibrate` tries.
-_SHARPNESSES = [2 ** (step / 4) for step in range(-16, 9)]
-_OFFSETS = [step / 4 for step in range(-48, 49)]
-
-
 @dataclass(frozen=True)
 class TextWithHistory(TextState):
+    """A text's state, with the history that a model copies from."""
+
     history: History
 
     def lanes(self, index: Tensor | slice) -> Self:
+        """Return the state and history of the documents that `index` picks."""
         return replace(super().lanes(index), history=self.history.lanes(index))
 
     def carried(self, starts_document: Tensor) -> Self:
+        """Return the state and history for the next window, emptied where `starts_document` [B]."""
         return replace(
             super().carried(starts_document), history=self.history.carried(starts_document)
         )
 
 
 class Attention(NamedTuple):
+    """A distribution over the places of the history, and how high their scores were overall."""
+
     weights: Tensor  # [B, T, L] the softmax of the scores
     strength: Tensor  # [B, T, 1] their log-sum-exp
 
     @classmethod
     def of(cls, scores: Tensor) -> Self:
-        weights, best = scores.softmax(2), scores.detach().max(2, keepdim=True).indices
+        """Return the softmax of `scores` [B, T, L] over the places, and their log-sum-exp."""
+        weights = scores.softmax(2)
+        best = scores.detach().max(2, keepdim=True).indices
         # Any one weight gives the log-sum-exp, without a second pass of exponentials.
         return cls(weights, scores.gather(2, best) - weights.gather(2, best).log())
 
@@ -129,56 +176,65 @@ class Attention(NamedTuple):
 class WordForecast:
     """What the words so far say about the next one, at each of T tokens."""
 
-    states: Tensor  # [B, T, H]
+    states: Tensor  # [B, T, H] the backbone's states
     history: History
-    scores: Tensor  # [B, T, L] of the places to copy from, before calibration
-    gate: Tensor  # [B, T, 1] the logit of copying, before calibration
+    scores: Tensor  # [B, T, L] the scores of the places to copy from, before calibration
+    gate: Tensor  # [B, T, 1] the state's term in the log-odds of a copy, before calibration
     weights: Tensor  # [B, T, L] the probability of each place, given a copy
-    log_odds: Tensor  # [B, T, 1] of a copy
-    features: Tensor = field(kw_only=True)  # for the word softmax
+    log_odds: Tensor  # [B, T, 1] the log-odds that the next word is a copy
+    features: Tensor = field(kw_only=True)  # [B, T, ...] what the word softmax reads
 
     @property
     def share(self) -> Tensor:
+        """Return the probability [B, T, 1] that the next word is a copy."""
         return self.log_odds.sigmoid()
 
 
 @dataclass(frozen=True)
 class CopyScores(WindowScores):
+    """A window's scores, with the forecast from which its word probabilities are computed."""
+
     forecast: WordForecast
 
 
 class WantedWords:
-    """The W words whose probabilities are wanted: `words` [B, T], or with None the vocabulary."""
+    """The W words whose probabilities are wanted at each token.
+
+    W is 1 if `words` [B, T] is given. If it is None, the whole vocabulary is wanted.
+    """
 
     def __init__(self, model: "CopyingModel", forecast: WordForecast, words: Tensor | None) -> None:
         self._history, dtype = forecast.history, forecast.states.dtype
+        # [B, T, L] 1 at the places that hold the wanted word, or None if all words are wanted.
         self.places = None if words is None else self._history.holds(words).to(dtype)
         log_probs = model.softmax_log_probs(forecast, words)
-        self.from_vocabulary = log_probs.view(*forecast.states.shape[:2], -1).exp()  # [B, T, W]
+        # [B, T, W] the probability of each wanted word under the softmax alone.
+        self.from_vocabulary = log_probs.view(*forecast.states.shape[:2], -1).exp()
 
     def copied(self, weights: Tensor) -> Tensor:
-        """[B, T, W]: the sum of `weights` [B, T, L] over the places that hold each word."""
+        """Return the sum [B, T, W] of `weights` [B, T, L] over the places that hold each word."""
         if self.places is None:
             return self._history.by_word(weights, self.from_vocabulary.shape[2])
         return (weights * self.places).sum(2, keepdim=True)
 
 
 def safe_log(probs: Tensor) -> Tensor:
-    """The floor keeps a hopeless token from making a sum infinite."""
+    """Return the logarithm of `probs`, with a floor so that a zero does not make a sum infinite."""
     return probs.clamp_min(torch.finfo(probs.dtype).tiny).log()
 
 
-def mixed(uncopied: Tensor, copied: Tensor, log_odds: Tensor) -> Tensor:
-    """`1 - sigmoid` would round to 0 under a confident gate, and rule out every new word."""
+def mix_in_copy(uncopied: Tensor, copied: Tensor, log_odds: Tensor) -> Tensor:
+    """Return (1 - g) `uncopied` + g `copied`, where g = sigmoid(`log_odds`)."""
+    # `1 - g` would round to 0 under a confident gate, and rule out every new word.
     return (uncopied * (-log_odds).sigmoid()).addcmul(copied, log_odds.sigmoid())
 
 
 class CopyingModel(LanguageModel, ABC):
-    """A model file defines `span`, `keys` and `copy_scores`."""
+    """A model that can copy earlier words. Its file defines `span`, `keys` and `copy_scores`."""
 
     gate_sees_strength: ClassVar[bool]  # whether high scores make a copy likelier
-    sharpness: Tensor  # multiplies the scores
-    offset: Tensor  # is added to the gate
+    sharpness: Tensor  # the factor on the scores of the places, which `calibrate` fits
+    offset: Tensor  # the term added to the log-odds of a copy, which `calibrate` fits
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
@@ -187,33 +243,42 @@ class CopyingModel(LanguageModel, ABC):
 
     @abstractmethod
     def span(self) -> int:
-        """How many tokens a prediction sees, which may differ in training."""
+        """Return how many of the latest tokens a prediction sees, which may differ in training."""
 
     @abstractmethod
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
-        """[B, T, K]: what is kept of `words` [B, T], given the states before and after each."""
+        """Return the keys [B, T, K] of the tokens `words` [B, T], which the history will keep.
+
+        `before` and `after` [B, T, H] are the backbone's states before and after each token.
+        """
 
     @abstractmethod
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        """The `scores` and the `gate` of a forecast."""
+        """Return the scores [B, T, L] of the places, and the logit [B, T, 1] of a copy."""
 
     def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
-        """Of `words` [B, T] as [B * T], or with None of the vocabulary as [B * T, V]."""
+        """Return the log-probabilities of `words` [B, T] under the softmax alone, as [B * T].
+
+        If `words` is None, return those of the whole vocabulary, as [B * T, V].
+        """
         features = forecast.features.flatten(0, 1)
         if words is None:
             return self.output.log_probs(features, None)
         return self.output.target_log_probs(features, words.flatten())
 
     def uncopied(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
-        """[B, T, W]: p(word | no copy)."""
+        """Return p(word | no copy) for the wanted words, as [B, T, W]: here, the softmax's."""
         return wanted.from_vocabulary
 
     def forecast(self, text: TextState) -> WordForecast:
+        """Return how likely a copy is after each new token, and from which places."""
         history = cast(TextWithHistory, text).history
         return self.forecast_from(text, *self.copy_scores(text.states, history))
 
     def forecast_from(self, text: TextState, scores: Tensor, gate: Tensor) -> WordForecast:
-        history, features = cast(TextWithHistory, text).history, text.for_output(text.states)
+        """Return the calibrated forecast for these `scores` [B, T, L] and `gate` [B, T, 1]."""
+        history = cast(TextWithHistory, text).history
+        features = text.for_output(text.states)
         # Training comes before calibration, so it can skip a pass over the scores.
         sharpened = scores if self.training else scores * self.sharpness
         weights, log_odds = self._copying(sharpened, gate + self.offset)
@@ -222,33 +287,40 @@ class CopyingModel(LanguageModel, ABC):
         )
 
     def _copying(self, scores: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
+        """Return p(place | a copy) as [B, T, L], and the log-odds [B, T, 1] of a copy."""
         weights, strength = Attention.of(scores)
-        return weights, gate + strength if self.gate_sees_strength else gate
+        log_odds = gate + strength if self.gate_sees_strength else gate
+        return weights, log_odds
 
     def word_probs(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
-        """[B, T, W]: p(word), given the earlier words alone."""
+        """Return p(word | earlier words) for the wanted words, as [B, T, W]."""
         copied = wanted.copied(forecast.weights)
-        return mixed(self.uncopied(forecast, wanted), copied, forecast.log_odds)
+        return mix_in_copy(self.uncopied(forecast, wanted), copied, forecast.log_odds)
 
     def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
-        """A grid search. The softmax fits the training text too well to show what copies gain."""
+        """Set `sharpness` and `offset` to the pair of a grid that fits the `held_out` windows best.
+
+        The softmax fits the training text too well for that text to show what copies gain.
+        """
         offsets = self.offset.new_tensor(_OFFSETS)
-        fit = offsets.new_zeros(len(_SHARPNESSES), len(offsets), dtype=torch.float64)
+        log_likelihoods = offsets.new_zeros(len(_SHARPNESSES), len(offsets), dtype=torch.float64)
         for scores, window in held_out:
             forecast = cast(CopyScores, scores).forecast
             wanted = WantedWords(self, forecast, window.targets)
             uncopied = self.uncopied(forecast, wanted)
-            for row, sharpness in zip(fit, _SHARPNESSES, strict=True):
+            for row, sharpness in zip(log_likelihoods, _SHARPNESSES, strict=True):
+                # All offsets are tried at once, along the last axis.
                 weights, log_odds = self._copying(
                     forecast.scores * sharpness, forecast.gate + offsets
                 )
-                probs = mixed(uncopied, wanted.copied(weights), log_odds)
+                probs = mix_in_copy(uncopied, wanted.copied(weights), log_odds)
                 row += safe_log(probs)[window.mask].sum(0)
-        best_row, best_column = divmod(int(fit.argmax()), len(offsets))
+        best_row, best_column = divmod(int(log_likelihoods.argmax()), len(offsets))
         self.sharpness.fill_(_SHARPNESSES[best_row])
         self.offset.fill_(_OFFSETS[best_column])
 
     def _no_text(self, lanes: int) -> TextWithHistory:
+        """Return the state of `lanes` documents of which nothing is read, with an empty history."""
         text = super()._no_text(lanes)
         states = text.states[:, :0]
         words = states.new_zeros(lanes, 0, dtype=torch.long)
@@ -256,39 +328,43 @@ class CopyingModel(LanguageModel, ABC):
         return TextWithHistory(**vars(text), history=history)
 
     def read(self, text: TextState, words: Tensor) -> TextWithHistory:
-        new = super().read(text, words)
-        before = torch.cat([text.states[:, -1:], new.states[:, :-1]], dim=1)
-        keys = self.keys(before, words, new.states)
+        """Return the text's state after the tokens `words` [B, T], which join its history."""
+        after = super().read(text, words)
+        before = torch.cat([text.states[:, -1:], after.states[:, :-1]], dim=1)
+        keys = self.keys(before, words, after.states)
         history = cast(TextWithHistory, text).history.extended(words, keys)
-        return TextWithHistory(**vars(new), history=history)
+        return TextWithHistory(**vars(after), history=history)
 
     # Whole windows
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> CopyScores:
+        """Return a window's scores, which hold the forecast at each token and no decisions."""
         forecast = self.forecast(text)
         return CopyScores(forecast.features, None, WindowEnd(text, None), forecast)
 
     def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """[B, T], given the earlier words alone."""
+        """Return -log p(target | earlier words) in nats, as [B, T]. No label has any part in it."""
         forecast = cast(CopyScores, scores).forecast
-        return -safe_log(self.word_probs(forecast, WantedWords(self, forecast, window.targets)))[
-            ..., 0
-        ]
+        probs = self.word_probs(forecast, WantedWords(self, forecast, window.targets))
+        return -safe_log(probs)[..., 0]
 
     def next_token_probs(self, scores: WindowScores) -> Tensor:
+        """Return the distribution [B, T, V] of each next token, copies included."""
         forecast = cast(CopyScores, scores).forecast
         return self.word_probs(forecast, WantedWords(self, forecast, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
+        """Return the sum of `marginal_nll` over the window's real tokens, to train on."""
         return self.marginal_nll(scores, window).where(window.mask, 0).sum()
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        """Return each target's loss [B, T], which without entities is `marginal_nll`."""
         return self.marginal_nll(scores, window)
 
     # One step
 
     def marginal_log_probs(self, text: TextState, words: Tensor | None) -> Tensor:
-        """[B, W], given the earlier words alone: of `words` [B], or with None of all."""
+        """Return log p(next token | earlier words): [B, 1] for `words` [B], or [B, V] for None."""
         forecast = self.forecast(text)
         wanted = WantedWords(self, forecast, None if words is None else words[:, None])
         return safe_log(self.word_probs(forecast, wanted))[:, 0]
@@ -296,5 +372,9 @@ class CopyingModel(LanguageModel, ABC):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
+        """Return the log-probability of `words` [B] as [B, N, K], the same for all `referents`.
+
+        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        """
         log_probs = self.marginal_log_probs(text, words)[:, None, None].expand(*referents.shape, -1)
         return log_probs if words is None else log_probs[..., 0]

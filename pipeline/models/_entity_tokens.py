@@ -1,4 +1,8 @@
-"""A memory without vectors: an entity is the earlier tokens that refer to it."""
+"""EntityPointer's memory, which has no vectors: an entity is the earlier tokens that refer to it.
+
+An entity's salience is how often and how lately it was mentioned. L counts the places of the
+history in _copying.py, and core/values.py explains the other shapes.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,25 +15,34 @@ from pipeline.models.core.memory import Memory, take_rows
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW
 
+# How many numbers `EntityTokens.salience` gives for each entity.
 SALIENCE_FEATURES = 7
 
 
 @dataclass(frozen=True)
 class EntityTokens(Memory):
-    """Of `Memory`'s own fields it keeps `known`, and in `last` the referent of the latest token."""
+    """Whom each token of the history refers to, and counts for each entity of the document.
+
+    Of the fields of `Memory` it updates only `known`, and `last`, which here is the referent of the
+    latest token even if that is NONE.
+    """
 
     owners: Tensor  # [B, N or 1, L] the referent of each place in the history
-    tokens: Tensor  # [B, N, C] how many each referent has had in the document
-    mentions: Tensor  # [B, N, C] likewise, counting a run of tokens as one
-    age: Tensor  # [B, N, C] tokens since its latest
+    tokens: Tensor  # [B, N, C] how many tokens each referent has had in the document
+    mentions: Tensor  # [B, N, C] how many mentions, where a run of its tokens counts as one
+    age: Tensor  # [B, N, C] how many tokens have come since its latest
 
     @classmethod
     def of(cls, empty: Memory, places: int) -> Self:
+        """Return the `empty` memory with zero counts, and a history of `places` tokens of no
+        entity.
+        """
         zeros = torch.zeros_like(empty.slots)
         owners = zeros.new_zeros(*empty.known.shape, places)
         return cls(**vars(empty), owners=owners, tokens=zeros, mentions=zeros, age=zeros)
 
     def hypotheses(self, index: Tensor) -> Self:
+        """Return the memories that `index` [B, N'] picks in each document."""
         names = "owners", "tokens", "mentions", "age"
         picked = {name: take_rows(getattr(self, name), index) for name in names}
         return replace(super().hypotheses(index), **picked)
@@ -37,15 +50,20 @@ class EntityTokens(Memory):
     # Reading
 
     def current(self) -> Tensor:
+        """Return the referent [B, N] of the latest token, which is NONE if it was in no mention."""
         return self.last
 
     def by_referent(self, weights: Tensor) -> Tensor:
-        """`weights` [B, N or 1, L], summed for each referent: [B, N, C]."""
+        """Return `weights` [B, N or 1, L] summed over the places of each referent, as [B, N, C]."""
         owners, weights = torch.broadcast_tensors(self.owners, weights)
         return weights.new_zeros(self.age.shape).scatter_add(2, owners, weights)
 
     def salience(self, dtype: torch.dtype) -> Tensor:
-        """[B, N, C, feature]: how often and how lately each entity was mentioned."""
+        """Return seven features [B, N, C, 7] of how often and how lately each entity was mentioned.
+
+        The first four are log(1 + x) of its mentions, its tokens, its age, and its rank by recency
+        from 0. The others are 1 if it has one mention, has the latest token, or ranks first.
+        """
         slot = torch.arange(self.age.shape[2], device=self.age.device)
         is_entity = (slot >= FIRST_ENTITY) & (slot < self.known[..., None])
         latest_first = self.age.where(is_entity, torch.iinfo(self.age.dtype).max).argsort(2)
@@ -57,38 +75,58 @@ class EntityTokens(Memory):
     # Writing
 
     def after_token(self, referent: Tensor, places: int) -> Self:
-        """Each hypothesis reads a token with its `referent` [B, N]. The history has `places`."""
-        entity, known = self.known.where(referent == NEW, referent), self.known + (referent == NEW)
+        """Return the memory after each hypothesis reads a token that refers to `referent` [B, N].
+
+        `places` is the length of the history, that token included.
+        """
+        is_new = referent == NEW
+        entity = self.known.where(is_new, referent)  # a new entity takes the next free number
+        known = self.known + is_new
         return self._after(entity[..., None], known, int(known.max()), places)
 
     def through(self, window: Window, places: int) -> Self:
-        """The memory at each token of a window. `self` is what `carried` returned."""
-        entity, old = window.input_entity, ~window.starts_document[:, None]
+        """Return the memory at each of a window's T tokens, so that N is T.
+
+        `self` is empty or comes from `carried`. `places` is the history's length at the window's
+        end.
+        """
+        entity, same_document = window.input_entity, ~window.starts_document[:, None]
+        # A lane that starts a document forgets the entities of the one before.
         names = "owners", "tokens", "mentions"
-        emptied = {name: getattr(self, name) * old[..., None] for name in names}
-        before = replace(self, last=self.last * old, **emptied)
-        known = (self.known * old).clamp_min(FIRST_ENTITY).maximum(entity.cummax(1).values + 1)
+        emptied = {name: getattr(self, name) * same_document[..., None] for name in names}
+        before = replace(self, last=self.last * same_document, **emptied)
+        known_before = (self.known * same_document).clamp_min(FIRST_ENTITY)
+        known = known_before.maximum(entity.cummax(1).values + 1)
         return before._after(entity[:, None], known, window.referents, places)
 
     def _after(self, entity: Tensor, known: Tensor, referents: int, places: int) -> Self:
-        """N memories each read T tokens, `entity` [B, N, T]. Either N or T is 1."""
+        """Return the memories after each token, as N memories read T tokens of `entity` [B, N, T].
+
+        Either N or T is 1, and the result has N * T memories, with `known` slots in use.
+        `referents` is its C, and `places` its L.
+        """
         tokens, mentions, age = (
             functional.pad(tally, (0, referents - tally.shape[2]))[:, :, None]
             for tally in (self.tokens, self.mentions, self.age)
         )
-        is_own = entity[..., None] == torch.arange(referents, device=entity.device)
-        starts = entity != torch.cat([self.last[..., None], entity[..., :-1]], dim=2)
+        is_its_token = entity[..., None] == torch.arange(referents, device=entity.device)
+        starts_mention = entity != torch.cat([self.last[..., None], entity[..., :-1]], dim=2)
         time = torch.arange(1, entity.shape[2] + 1, device=entity.device)[:, None]
+        # The time of each referent's latest token. One from before these tokens is at -age.
+        latest_time = time.where(is_its_token, -age).cummax(2).values
         return replace(
             self,
             known=known,
             last=entity.flatten(1),
             owners=torch.cat([self.owners, entity], dim=2)[..., -places:],
-            tokens=(tokens + is_own.cumsum(2)).flatten(1, 2),
-            mentions=(mentions + (is_own & starts[..., None]).cumsum(2)).flatten(1, 2),
-            age=(time - time.where(is_own, -age).cummax(2).values).flatten(1, 2),
+            tokens=(tokens + is_its_token.cumsum(2)).flatten(1, 2),
+            mentions=(mentions + (is_its_token & starts_mention[..., None]).cumsum(2)).flatten(
+                1, 2
+            ),
+            age=(time - latest_time).flatten(1, 2),
         )
 
     def carried(self) -> Self:
+        """Return the memory at the window's last token, for the next window."""
         names = "known", "last", "tokens", "mentions", "age"
         return replace(self, **{name: getattr(self, name)[:, -1:] for name in names})

@@ -1,12 +1,16 @@
-"""EntityPointer: `pointer.py`, with a second pointer that coreference teaches to find antecedents.
+"""EntityPointer: pointer.py, with an antecedent pointer that is trained on coreference.
 
-A word that this pointer copies refers to what its source referred to. Any other word gets its
-referent from one softmax over {none, new, known entities}, in which an entity scores by the
-pointer's attention to its tokens and by how often and how lately it was mentioned. Labels thus
-follow from the source of a word and never steer it, so p(words) has the form of `pointer.py`'s,
-and no wrong decision can reach it. `word_loss` is that of the words with the decisions summed out.
+A word that this pointer copies inherits the referent of the token that it was copied from. Any
+other word gets its referent from one softmax over {none, new, known entities}, in which an entity
+scores by the pointer's attention to its tokens and by how often and how lately it was mentioned.
+Labels thus follow from the source of a word and never steer it. So p(words) has the same form as in
+pointer.py, and no wrong decision can reach it. `word_loss` is that of the words with the decisions
+summed out.
 
-With pieces, a word's first piece settles its referent, and the later ones are the twin's.
+With pieces, a word's first piece settles its referent, and pointer.py predicts the later ones.
+
+Shapes: B documents, N tokens of a window or hypotheses of a step, C referents, K referents that are
+tried for each, L places of the history, W wanted words.
 """
 
 from collections.abc import Mapping
@@ -18,7 +22,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.models import pointer
-from pipeline.models._copying import CopyScores, TextWithHistory, WantedWords, mixed, safe_log
+from pipeline.models._copying import CopyScores, TextWithHistory, WantedWords, mix_in_copy, safe_log
 from pipeline.models._entity_tokens import SALIENCE_FEATURES, EntityTokens
 from pipeline.models.core.language_model import Decisions, TextState, WindowEnd, WindowScores
 from pipeline.models.core.memory import Memory
@@ -27,122 +31,179 @@ from pipeline.models.core.window import Window
 from pipeline.models.pointer import PointerForecast
 from pipeline.tokens.encoding import NEW, NONE
 
-_LEAST_ATTENTION = 1e-4  # so that an entity beyond the span can return
-_KNOWN_START = -5  # so that the known entities together start about level with none and new
-_CONTROL_SCALE = 0.5  # damps the weights of the features, which multiply large logarithms
+# What is added to the attention on each entity, so that one beyond the span can return.
+_LEAST_ATTENTION = 1e-4
+# What is added to each known entity's score, so that together they start about level with none and
+# new.
+_KNOWN_START = -5
+# A factor that damps the weights of the features, which multiply large logarithms.
+_CONTROL_SCALE = 0.5
 
 
 class ReferentProbabilities(NamedTuple):
-    """Probabilities over referents, [B, N, C]."""
+    """Two distributions [B, N, C] over what the next word refers to, NONE included."""
 
-    chosen: Tensor  # given that the second pointer does not copy
-    overall: Tensor
+    chosen: Tensor  # by the softmax over referents, used unless the antecedent pointer copies
+    overall: Tensor  # with the word's source summed out
 
 
 @dataclass(frozen=True)
 class EntityScores(CopyScores):
-    memory: EntityTokens
-    referents: ReferentProbabilities
+    """A window's scores, with what is needed to condition its words on their referents."""
+
+    memory: EntityTokens  # the memory at each token
+    referents: ReferentProbabilities  # the prediction at each token
 
 
 class Model(pointer.Model):
+    """The pointer model, which also predicts each word's referent from the word's source."""
+
     title = "EntityPointer"
     has_entities = True
     baseline = "pointer"
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
+        """Return the settings that cannot affect this run, which include `distance_buckets`."""
         return super().unused_settings(values) | {"distance_buckets"}
 
     def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> ReferentProbabilities:
+        """Return the next word's referent probabilities, by the softmax alone and overall."""
         controls = forecast.referent_controls
-        none, new, known, trust = controls[..., :-SALIENCE_FEATURES].split(1, dim=2)
+        none_score, new_score, known_score, trust = controls[..., :-SALIENCE_FEATURES].split(
+            1, dim=2
+        )
         weights, strength = forecast.antecedents
+        # The antecedent pointer's attention on each referent's tokens, [B, N, C].
         attended = memory.by_referent(weights)
         salience = memory.salience(controls.dtype) * controls[..., None, -SALIENCE_FEATURES:]
         scores = (1 + _CONTROL_SCALE * trust) * (attended + _LEAST_ATTENTION).log()
-        scores = scores + _CONTROL_SCALE * salience.sum(3) + (strength + known + _KNOWN_START)
+        scores = scores + _CONTROL_SCALE * salience.sum(3) + (strength + known_score + _KNOWN_START)
         slot = torch.arange(scores.shape[2], device=scores.device)
-        scores = torch.where(slot == NONE, none, torch.where(slot == NEW, new, scores))
+        scores = torch.where(slot == NONE, none_score, torch.where(slot == NEW, new_score, scores))
         chosen = scores.masked_fill(slot >= memory.known[..., None], -torch.inf).softmax(2)
-        uncopied = mixed(chosen, attended, forecast.antecedent_log_odds)
-        return ReferentProbabilities(chosen, mixed(uncopied, chosen, forecast.log_odds))
+        # The referent is inherited only if the antecedent pointer copies and the copy pointer does
+        # not.
+        uncopied = mix_in_copy(chosen, attended, forecast.antecedent_log_odds)
+        return ReferentProbabilities(chosen, mix_in_copy(uncopied, chosen, forecast.log_odds))
 
     def _given_referents(
         self,
         text: TextState,
         forecast: PointerForecast,
         memory: EntityTokens,
-        found: ReferentProbabilities,
+        referent_probs: ReferentProbabilities,
         referents: Tensor,
         words: Tensor | None,
     ) -> Tensor:
-        """[B, N, K, W]: log p(word | `referents` [B, N, K]), by Bayes' rule."""
-        wanted, weights = WantedWords(self, forecast, words), forecast.antecedents.weights
+        """Return log p(word | `referents` [B, N, K]) as [B, N, K, W], by Bayes' rule.
+
+        W is 1 for `words` [B, N or 1], and the size of the vocabulary if `words` is None.
+        """
+        wanted = WantedWords(self, forecast, words)
+        weights = forecast.antecedents.weights
+        # `inherited` is the antecedent pointer's attention on places with this word and referent.
         if wanted.places is None:
-            own = weights[:, :, None] * (memory.owners[:, :, None] == referents[..., None])
-            inherited = wanted.copied(own.flatten(1, 2)).unflatten(1, referents.shape[1:])
+            referent_weights = weights[:, :, None] * (
+                memory.owners[:, :, None] == referents[..., None]
+            )
+            inherited = wanted.copied(referent_weights.flatten(1, 2)).unflatten(
+                1, referents.shape[1:]
+            )
         else:
             by_referent = memory.by_referent(weights * wanted.places)
             inherited = by_referent.gather(2, referents)[..., None]
-        softmax = (-forecast.antecedent_log_odds).sigmoid() * wanted.from_vocabulary
-        others = mixed(softmax, wanted.copied(forecast.weights), forecast.log_odds)
-        joint = found.chosen.gather(2, referents)[..., None] * others[:, :, None]
-        joint = joint + _inherited(forecast)[..., None] * inherited
-        given = safe_log(joint) - safe_log(found.overall.gather(2, referents))[..., None]
+        # p(word, referent) has two terms. If the word comes from the softmax or the copy pointer,
+        # the referent is chosen apart from it. Otherwise both come from one place.
+        from_softmax = (-forecast.antecedent_log_odds).sigmoid() * wanted.from_vocabulary
+        from_other_sources = mix_in_copy(
+            from_softmax, wanted.copied(forecast.weights), forecast.log_odds
+        )
+        joint = (
+            referent_probs.chosen.gather(2, referents)[..., None] * from_other_sources[:, :, None]
+        )
+        joint = joint + _inheritance_prob(forecast)[..., None] * inherited
+        given_referent = (
+            safe_log(joint) - safe_log(referent_probs.overall.gather(2, referents))[..., None]
+        )
         if text.mid_word is None:
-            return given
+            return given_referent
+        # Inside a word the referent is settled, and tells nothing about the next piece.
         regardless = safe_log(self.word_probs(forecast, wanted))[:, :, None]
-        return regardless.where(text.mid_word[..., None, None], given)
+        return regardless.where(text.mid_word[..., None, None], given_referent)
 
     # Whole windows
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> EntityScores:
+        """Return a window's scores: its decision losses, forecast, and the memory at each token."""
         forecast, lanes = self.forecast(text), len(window.inputs)
-        memory = memory or EntityTokens.of(Memory.empty(self.none_and_new_vectors(lanes), 1), 0)
+        if memory is None:
+            memory = EntityTokens.of(Memory.empty(self.none_and_new_vectors(lanes), 1), places=0)
         memory = cast(EntityTokens, memory).through(window, forecast.history.words.shape[1])
-        found = self._referents(forecast, memory)
+        referent_probs = self._referents(forecast, memory)
+        # A decision falls at a word's first piece.
         decided = window.mask if text.mid_word is None else window.mask & ~text.mid_word
-        gold = GoldDecisions.of(_as_decisions(found.overall), window.referent, decided)
+        gold = GoldDecisions.of(_as_decisions(referent_probs.overall), window.referent, decided)
         end = WindowEnd(text, memory.carried())
-        return EntityScores(forecast.features, gold, end, forecast, memory, found)
+        return EntityScores(forecast.features, gold, end, forecast, memory, referent_probs)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        own, gold = cast(EntityScores, scores), window.referent[..., None]
-        seen = own.end.text, cast(PointerForecast, own.forecast), own.memory, own.referents
-        return -self._given_referents(*seen, gold, window.targets)[..., 0, 0]
+        """Return -log p(target | earlier tokens, gold referents) in nats, as [B, T]."""
+        scores = cast(EntityScores, scores)
+        log_probs = self._given_referents(
+            scores.end.text,
+            cast(PointerForecast, scores.forecast),
+            scores.memory,
+            scores.referents,
+            window.referent[..., None],
+            window.targets,
+        )
+        return -log_probs[..., 0, 0]
 
     # One step
 
     def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
+        """Return the text's state and an empty `EntityTokens` before a document's first word."""
         text, empty = super().start(lanes, hypotheses)
+        # The history has one place so far, which holds the start token.
         return text, EntityTokens.of(empty, places=1)
 
     def next_referent(self, text: TextState, memory: Memory) -> Decisions:
-        found = self._referents(self.forecast(text), cast(EntityTokens, memory))
-        free = _as_decisions(found.overall)
-        return free if text.mid_word is None else free.settled(text.mid_word, memory.current())
+        """Return the distribution over the next token's referent, which is certain mid-word."""
+        referent_probs = self._referents(self.forecast(text), cast(EntityTokens, memory))
+        predicted = _as_decisions(referent_probs.overall)
+        if text.mid_word is None:
+            return predicted
+        return predicted.settled(text.mid_word, memory.current())
 
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        forecast, owners = self.forecast(text), cast(EntityTokens, memory)
-        seen = text, forecast, owners, self._referents(forecast, owners)
-        if words is None:
-            return self._given_referents(*seen, referents, None)
-        return self._given_referents(*seen, referents, words[:, None])[..., 0]
+        """Return log p(`words` [B] | `referents` [B, N, K]) as [B, N, K].
+
+        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        """
+        forecast, memory = self.forecast(text), cast(EntityTokens, memory)
+        referent_probs = self._referents(forecast, memory)
+        targets = None if words is None else words[:, None]
+        log_probs = self._given_referents(
+            text, forecast, memory, referent_probs, referents, targets
+        )
+        return log_probs if words is None else log_probs[..., 0]
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
+        """Return the memory after a token that refers to `referent` [B, N], ignoring `length`."""
         places = cast(TextWithHistory, text).history.words.shape[1]
         return cast(EntityTokens, memory).after_token(referent, places)
 
 
-def _inherited(forecast: PointerForecast) -> Tensor:
-    """[B, T, 1]: the probability that the word and its referent come from the second pointer."""
+def _inheritance_prob(forecast: PointerForecast) -> Tensor:
+    """Return p(the antecedent pointer gives the word and its referent), as [B, T, 1]."""
     return (-forecast.log_odds).sigmoid() * forecast.antecedent_share
 
 
 def _as_decisions(probs: Tensor) -> Decisions:
+    """Return `probs` [B, N, C] over all referents as p(no), p(yes) and p(referent | yes)."""
     mentions = probs[..., NEW:]
     yes = mentions.sum(2)
     given_yes = (safe_log(mentions) - safe_log(yes)[..., None]).where(mentions > 0, -torch.inf)

@@ -24,16 +24,23 @@ from pipeline.tokens.encoding import NONE
 
 
 class Model(EntityModel):
+    """EntityNLM, which decides a mention's entity and length at its start."""
+
     title = "EntityNLM"
     has_lengths = True
 
     class Options(Section):
+        """The settings that only EntityNLM has."""
+
         new_entity_noise: NonNegativeFloat  # sigma of eq. 4.16a
-        entity_weight_std: PositiveFloat
-        predict_length: bool  # these three are true in the thesis; false takes that part out
-        gated_update: bool
-        entity_outside_mentions: bool
-        choose_at_every_word: bool = False  # as the authors' code does; the thesis chooses once
+        entity_weight_std: PositiveFloat  # the spread of the initial weights W_e of eq. 4.19
+        # The next three are true in the thesis. False takes that part of the model out.
+        predict_length: bool  # whether a mention's length is decided at its start (eq. 4.18)
+        gated_update: bool  # whether an entity's vector keeps part of its old value (eq. 4.15)
+        entity_outside_mentions: bool  # whether all other words see the entity mentioned last
+        # Whether it is also trained and scored on the entity at a mention's later words, as in the
+        # authors' code. The thesis chooses once.
+        choose_at_every_word: bool = False
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)  # the backbone of eq. 4.13, and the softmax
@@ -58,6 +65,10 @@ class Model(EntityModel):
         nn.init.normal_(self.entity_to_word.weight, std=self.options.entity_weight_std)
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
+        """Return the default entity's vector and a new entity's, as [B, 2, H].
+
+        The new entity's vector has unit length, and is noisy in training only.
+        """
         # Eq. 4.16: a new entity is normalise(u), with u ~ N(r_1, sigma^2 I) drawn once a window.
         u = self.r[1:].expand(lanes, -1, -1)  # [B, 1, H]
         if self.training:
@@ -66,6 +77,7 @@ class Model(EntityModel):
         return torch.cat([default, functional.normalize(u, dim=2)], dim=1)  # [B, 2, H]
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        """Return p(R), whether a mention starts, and p(E), of whom, for `states` [B, N or 1, H]."""
         # Eq. 4.14: p(R = r) = softmax(h W_r r). Of its two scores, only the difference matters.
         logit = states @ self.mention_query(self.r[1] - self.r[0])  # [B, N or 1]
         # Eq. 4.17: p(E = e | R = 1) = softmax(h W_ent e + w_dist . f(e)).
@@ -73,6 +85,10 @@ class Model(EntityModel):
         return Decisions.in_two_steps(logit.expand(scores.shape[:2]), scores)
 
     def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
+        """Return log p(L) as [B, N, L], where entry k is for a mention of k + 1 words.
+
+        With the option `predict_length` off, there is one entry, and it is certain.
+        """
         if not self.has_lengths:
             return super().predict_length(states, memory, referent)
         # Eq. 4.18: p(L = l) = softmax(W_len [h, e]).
@@ -80,12 +96,16 @@ class Model(EntityModel):
         return (self.length_from_state(states) + from_entity).log_softmax(2)
 
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
-        """e_curr: the word's own entity, else the one that was mentioned last."""
+        """Return whose vector is e_curr, [B, N, K]: the word's entity, else the one mentioned last.
+
+        With the option `entity_outside_mentions` off, `referents` are returned unchanged.
+        """
         if not self.options.entity_outside_mentions:
             return referents
         return torch.where(referents == NONE, memory.last[..., None], referents)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
+        """Return h + W_e e_curr as [..., H], where h is `states` and e_curr is `vectors`."""
         if not self.options.entity_outside_mentions:
             vectors = vectors * ~is_none[..., None]
         # Eq. 4.19: p(X = x) = softmax(W (h + W_e e_curr)).
@@ -93,5 +113,8 @@ class Model(EntityModel):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        own = set() if values["predict_length"] else {"length_weight"}
-        return super().unused_settings(values) | own
+        """Return the keys that cannot affect this run, with `length_weight` if lengths are off."""
+        unused = super().unused_settings(values)
+        if not values["predict_length"]:
+            unused.add("length_weight")
+        return unused

@@ -1,9 +1,12 @@
-"""EntityPointer with `long_pointer.py`'s memory of words, and a memory of entities as long.
+"""EntityPointer with long_pointer.py's memory of words, and a memory of entities as long.
 
-An entity is remembered by its words. A token in a mention is credited to itself. One that refers
-back is also credited to the tokens that the antecedent pointer attended to, so a name grows in
-weight for as long as pronouns keep its entity in play. Coreference teaches both judgements, but
-the model makes them itself, from the words alone. So `marginal` stays exact.
+An entity is remembered by its words, through their credit: a running count of how much each word
+has stood for an entity. A token in a mention credits its own word. One that refers back also
+credits the words that the antecedent pointer attended to, so a name grows in weight for as long as
+pronouns keep its entity in play. Coreference teaches both judgements, but the model makes them
+itself, from the words alone. So `marginal` stays exact.
+
+Shapes: B documents, T tokens just read, V the vocabulary.
 """
 
 from dataclasses import dataclass, replace
@@ -21,62 +24,86 @@ from pipeline.models.core.window import Window
 from pipeline.models.long_pointer import LongText
 from pipeline.tokens.encoding import NONE
 
+# A factor that damps the weight of the credit, which multiplies a large logarithm.
 _CONTROL_SCALE = 0.25
 
 
 @dataclass(frozen=True)
 class TextWithEntities(LongText):
+    """A text's state and memory of words, with the credit of each word."""
+
     credit: Tensor  # [B, T, V] how much each word has stood for an entity so far
     attended: Tensor  # [B, 1, V] the words that the next token refers to, if it refers back
 
     def lanes(self, index: Tensor | slice) -> Self:
+        """Return the state and credit of the documents that `index` picks."""
         return replace(
             super().lanes(index), credit=self.credit[index], attended=self.attended[index]
         )
 
     def carried(self, starts_document: Tensor) -> Self:
-        old = ~starts_document[:, None, None]
-        credit, attended = self.credit[:, -1:] * old, self.attended * old
+        """Return the state and credit for the next window, emptied where `starts_document` [B]."""
+        same_document = ~starts_document[:, None, None]
+        credit = self.credit[:, -1:] * same_document
+        attended = self.attended * same_document
         return replace(super().carried(starts_document), credit=credit, attended=attended)
 
 
 class Model(entity_pointer.Model, long_pointer.Model):
+    """EntityPointer, with a softmax that favours the document's words and its entities' words."""
+
     title = "Long EntityPointer"
     baseline = "long_pointer"
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
-        self.judgements = nn.Linear(settings.hidden, 2)  # is in a mention; refers back
+        # The logits that the token just read is in a mention, and that it refers back.
+        self.judgements = nn.Linear(settings.hidden, 2)
+        # The weight of the credit in the word softmax. It starts at zero.
         self.credit_control = nn.Linear(settings.hidden, 1)
         for weights in self.credit_control.parameters():
             nn.init.zeros_(weights)
 
     def _no_text(self, lanes: int) -> TextWithEntities:
+        """Return the state of `lanes` documents of which nothing is read, with no credit."""
         text = super()._no_text(lanes)
         nothing = text.states.new_zeros(lanes, 1, self.vocabulary_size)
         return TextWithEntities(**vars(text), credit=nothing, attended=nothing)
 
     def read(self, text: TextState, words: Tensor) -> TextWithEntities:
-        old, new = cast(TextWithEntities, text), super().read(text, words)
-        with torch.no_grad():  # credit pays off long after the window in which it is given
-            in_mention, refers_back = self.judgements(new.states).sigmoid().split(1, dim=2)
-            attention = self.antecedent_scores(new.states, new.history).softmax(2)
-            attention *= ~new.history.empty[:, None] & (new.history.distance(words.shape[1]) > 0)
-            attended = new.history.by_word(attention, self.vocabulary_size)
-            credit = torch.cat([old.attended, attended[:, :-1]], dim=1).mul_(refers_back)
+        """Return the text's state after the tokens `words` [B, T], with the credit after each."""
+        before, after = cast(TextWithEntities, text), super().read(text, words)
+        history = after.history
+        # Credit pays off long after the window in which it is given, so it gets no gradient.
+        with torch.no_grad():
+            in_mention, refers_back = self.judgements(after.states).sigmoid().split(1, dim=2)
+            attention = self.antecedent_scores(after.states, history).softmax(2)
+            # Where no place is open, the softmax spreads over closed ones, which get no credit.
+            attention *= ~history.empty[:, None] & (history.distance(words.shape[1]) > 0)
+            attended = history.by_word(attention, self.vocabulary_size)
+            # A token refers back to what the pointer attended to just before it.
+            credit = torch.cat([before.attended, attended[:, :-1]], dim=1).mul_(refers_back)
             credit.scatter_add_(2, words[..., None], in_mention)
-            credit[:, :1] += old.credit
-        return TextWithEntities(**vars(new), credit=credit.cumsum_(1), attended=attended[:, -1:])
+            # The running sum over the tokens starts from the credit so far.
+            credit[:, :1] += before.credit
+        return TextWithEntities(**vars(after), credit=credit.cumsum_(1), attended=attended[:, -1:])
 
     def logits(self, text: LongText) -> Tensor:
+        """Return the long pointer's logits [B, T, V], plus a weight times log(1 + credit)."""
         weight = _CONTROL_SCALE * self.credit_control(text.states)
         return super().logits(text).addcmul(weight, cast(TextWithEntities, text).credit.log1p())
 
     def judgement_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        """[B, T]. It is about the token just read, so it is no part of the likelihood."""
+        """Return the loss [B, T] of judging whether each input is in a mention and refers back.
+
+        It is the sum of two binary cross-entropies, and 0 on padding. It is about the token just
+        read, so it is no part of the likelihood.
+        """
         entity, memory = window.input_entity, cast(entity_pointer.EntityScores, scores).memory
         mentions = at(memory.mentions, entity)
-        truth = torch.stack([entity != NONE, (entity != NONE) & (mentions > 1)], dim=2)
+        in_mention = entity != NONE
+        refers_back = in_mention & (mentions > 1)
+        truth = torch.stack([in_mention, refers_back], dim=2)
         logits = self.judgements(scores.end.text.states)
         losses = functional.binary_cross_entropy_with_logits(
             logits, truth.to(logits.dtype), reduction="none"
@@ -86,8 +113,9 @@ class Model(entity_pointer.Model, long_pointer.Model):
     def _score_window(
         self, text: TextState, memory: Memory | None, window: Window
     ) -> entity_pointer.EntityScores:
+        """Return EntityPointer's scores. In training, `mention_nll` includes `judgement_loss`."""
         scores = super()._score_window(text, memory, window)
-        if not (self.training and scores.decisions):
+        if not self.training or scores.decisions is None:
             return scores
-        taught = scores.decisions.mention_nll + self.judgement_loss(scores, window)
-        return replace(scores, decisions=replace(scores.decisions, mention_nll=taught))
+        mention_nll = scores.decisions.mention_nll + self.judgement_loss(scores, window)
+        return replace(scores, decisions=replace(scores.decisions, mention_nll=mention_nll))

@@ -1,6 +1,10 @@
-"""`pointer.py` with a memory of all the document's words, however far beyond its span they lie.
+"""pointer.py with a memory of all the document's words, however far beyond its span they lie.
 
-The memory raises logits in the word softmax, so the state still chooses among what it holds.
+The memory raises logits in the word softmax, so the state still chooses among what it holds. A word
+gains in two ways: by its uses, which are its occurrences so far, and as a follower, which is a word
+that has come after the same latest one or two tokens before.
+
+Shapes: B documents, T tokens just read, L tokens in the memory, V the vocabulary.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,93 +22,125 @@ from pipeline.models._copying import TextWithHistory, WordForecast
 from pipeline.models.core.softmax import WordSoftmax
 from pipeline.models.core.values import TextState
 
-# MERGED: Every token that a document has had so far, as counts that can raise a word's logit.
-CONTEXTS = 2  # a word is also counted after the latest token, and after the latest two
+# The longest context, in tokens. A word is counted after the latest token and after the latest two.
+_CONTEXTS = 2
+# What the memory holds at a place before the document's start.
 _NOTHING = -1
+# A word's gain from its uses has two parts: one that all words share, and one of its own.
+_FORMS = 2
+# A factor that damps the weights of the features, which multiply large logarithms.
+_CONTROL_SCALE = 0.25
 
 
 @dataclass(frozen=True)
 class WordMemory:
-    words: Tensor  # [B, L] the latest last, and `_NOTHING` before the document
+    """Every token that each document has had so far, from which the counts are taken."""
+
+    words: Tensor  # [B, L] the tokens, with the latest last and `_NOTHING` before the document
 
     def lanes(self, index: Tensor | slice) -> Self:
+        """Return the memory of the documents that `index` picks."""
         return replace(self, words=self.words[index])
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Empty where `starts_document` [B], and no longer than the longest document so far."""
+        """Return the memory for the next window, emptied where `starts_document` [B] is True.
+
+        It is cut to the length of the longest document in progress.
+        """
         words = self.words.masked_fill(starts_document[:, None], _NOTHING)
-        return replace(self, words=words[:, int((words == _NOTHING).sum(1).min()) :])
+        unused_in_all_lanes = int((words == _NOTHING).sum(1).min())
+        return replace(self, words=words[:, unused_in_all_lanes:])
 
     def extended(self, words: Tensor) -> Self:
+        """Return the memory with the tokens `words` [B, T] at its end."""
         return replace(self, words=torch.cat([self.words, words.int()], dim=1))
 
     def raise_by_uses(self, logits: Tensor, weights: Tensor, forms: Tensor) -> Tensor:
-        """Add to `logits` [B, T, V], at each of the last T tokens, for each word used so far.
+        """Return `logits` [B, T, V] plus, at each of the last T tokens, a gain for each used word.
 
-        A word gains by having been used, and by the logarithm of its uses. Each of the two is
-        weighted by the token's `weights` [B, T, 2 * K] times the word's `forms` [K, V].
+        A word has two features: whether it was used, and the logarithm of its uses. It also has K
+        numbers in `forms` [K, V]. Its gain sums the 2K products of a feature and such a number, by
+        the token's `weights` [B, T, 2K].
         """
-        lanes, steps, size = logits.shape
-        old, new = self.words[:, :-steps].long() + 1, self.words[:, -steps:].long()
-        uses = logits.new_zeros(lanes, size + 1).scatter_add_(1, old, logits.new_ones(old.shape))
-        uses = uses[:, 1:]
-        logits = logits.baddbmm(weights, (_amounts(uses)[:, :, None] * forms).flatten(1, 2))
+        lanes, steps, vocabulary_size = logits.shape
+        earlier_words, new_words = self.words[:, :-steps].long(), self.words[:, -steps:].long()
 
-        # The last T tokens each add a step, so no tally is needed for every token and word.
-        upto = logits.new_ones(steps, steps).tril()
-        now = uses.gather(1, new) + ((new[..., None] == new[:, None]) * upto).sum(2)
-        own_forms = forms.index_select(1, new.flatten()).view(-1, lanes, steps).transpose(0, 1)
-        rises = (_amounts(now) - _amounts(now - 1))[:, :, None] * own_forms[:, None]
-        gains = weights @ rises.flatten(1, 2) * upto
-        return logits.scatter_add_(2, new[:, None].expand_as(gains), gains)
+        # Count the uses before the last T tokens. Column 0 catches `_NOTHING`, and is dropped.
+        uses = logits.new_zeros(lanes, vocabulary_size + 1)
+        uses = uses.scatter_add_(1, earlier_words + 1, logits.new_ones(earlier_words.shape))[:, 1:]
+        logits = logits.baddbmm(weights, (_use_features(uses)[:, :, None] * forms).flatten(1, 2))
+
+        # Each of the last T tokens raises its own word's features from then on. Adding up those
+        # rises spares a count for every token and word.
+        is_read = logits.new_ones(steps, steps).tril()  # [T, T] whether a token is read by a step
+        is_same_word = new_words[..., None] == new_words[:, None]
+        uses_now = uses.gather(1, new_words) + (is_same_word * is_read).sum(2)
+        new_forms = forms.index_select(1, new_words.flatten()).view(-1, lanes, steps)
+        rises = _use_features(uses_now) - _use_features(uses_now - 1)
+        rises = rises[:, :, None] * new_forms.transpose(0, 1)[:, None]
+        gains = weights @ rises.flatten(1, 2) * is_read
+        return logits.scatter_add_(2, new_words[:, None].expand_as(gains), gains)
 
     def followers(self, steps: int, size: int) -> tuple[Tensor, Tensor]:
-        """The words that have followed the context of each of the last `steps` tokens.
+        """Return which words have followed the context of each of the last `steps` tokens.
 
-        Returns places in a flattened [B, T, V], and at each the counts [place, CONTEXTS].
+        The first part [F] holds indices into a flattened [B, T, V], where T is `steps` and V is
+        `size`. The second [F, 2] counts how often that word has followed the latest token, and the
+        latest two.
         """
-        words = functional.pad(self.words, (CONTEXTS - 1, 0), value=_NOTHING)
+        words = functional.pad(self.words, (_CONTEXTS - 1, 0), value=_NOTHING)
         first = words.shape[1] - steps
+        # Find the earlier places that hold each step's token. The word after one is a follower.
         lane, step, place = _equal_pairs(words[:, first:], words)
         lane, step, place = torch.stack([lane, step, place])[:, place < first + step]
         cells = (lane * steps + step) * size + words[lane, place + 1]
-        is_same = [torch.ones_like(cells, dtype=torch.bool)]
-        for back in range(1, CONTEXTS):
-            ours, theirs = words[lane, first + step - back], words[lane, place - back]
-            is_same.append(is_same[-1] & (ours == theirs))
-        cells, group = cells.unique(return_inverse=True)
-        counts = cells.new_zeros(len(cells), CONTEXTS)
-        return cells, counts.index_add_(0, group, torch.stack(is_same, dim=1).long())
+        # A longer context matches where the shorter one does, and the token before it too.
+        context_matches = [torch.ones_like(cells, dtype=torch.bool)]
+        for back in range(1, _CONTEXTS):
+            before_step, before_place = words[lane, first + step - back], words[lane, place - back]
+            context_matches.append(context_matches[-1] & (before_step == before_place))
+        cells, cell_of_match = cells.unique(return_inverse=True)
+        counts = cells.new_zeros(len(cells), _CONTEXTS)
+        counts.index_add_(0, cell_of_match, torch.stack(context_matches, dim=1).long())
+        return cells, counts
 
 
-def _amounts(uses: Tensor) -> Tensor:
-    """[B, 2, N] for `uses` [B, N]."""
+def _use_features(uses: Tensor) -> Tensor:
+    """Return [B, 2, N] for the counts `uses` [B, N]: 1 if used at all, and the count's logarithm.
+
+    Both are 0 for a count of 0.
+    """
     return torch.stack([uses.clamp_max(1), uses.clamp_min(1).log()], dim=1)
 
 
 def _equal_pairs(queries: Tensor, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The lane, the query and the place of each match of `queries` [B, T] in `words` [B, L]."""
+    """Return every match of a token of `queries` [B, T] with one of `words` [B, L] in its lane.
+
+    The three parts have an entry per match: its lane, its index in T, and its index in L.
+    """
     ordered, places = words.sort(dim=1, stable=True)
     starts = torch.searchsorted(ordered, queries.contiguous()).flatten()
-    sizes = torch.searchsorted(ordered, queries.contiguous(), right=True).flatten() - starts
-    query = torch.repeat_interleave(sizes)
-    rank = torch.arange(len(query), device=words.device) + (starts + sizes - sizes.cumsum(0))[query]
+    match_counts = torch.searchsorted(ordered, queries.contiguous(), right=True).flatten() - starts
+    query = torch.repeat_interleave(match_counts)
+    # A query's matches are a run in the sorted words, and also a run in the list of all matches.
+    run_shifts = starts + match_counts - match_counts.cumsum(0)
+    rank = torch.arange(len(query), device=words.device) + run_shifts[query]
     lane = query // queries.shape[1]
     return lane, query % queries.shape[1], places[lane, rank]
 
 
-_FORMS = 2  # a word's gain has a part that all words share, and a part of its own
-_CONTROL_SCALE = 0.25  # damps the weights, which multiply large logarithms
-
-
 @dataclass(frozen=True)
 class LongText(TextWithHistory):
+    """A text's state and history, with the memory of all its words."""
+
     word_memory: WordMemory
 
     def lanes(self, index: Tensor | slice) -> Self:
+        """Return the state and memories of the documents that `index` picks."""
         return replace(super().lanes(index), word_memory=self.word_memory.lanes(index))
 
     def carried(self, starts_document: Tensor) -> Self:
+        """Return the state and memory for the next window, emptied where `starts_document` [B]."""
         return replace(
             super().carried(starts_document), word_memory=self.word_memory.carried(starts_document)
         )
@@ -112,10 +148,14 @@ class LongText(TextWithHistory):
 
 @dataclass(frozen=True)
 class LongForecast(pointer.PointerForecast):
+    """The pointers' forecast, with the text from whose memory the softmax's logits are raised."""
+
     text: LongText
 
 
 class Model(pointer.Model):
+    """The pointer model, with a softmax that favours the words of the whole document so far."""
+
     title = "Long pointer"
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
@@ -125,8 +165,10 @@ class Model(pointer.Model):
                 f"{settings.kind} adds to a plain word softmax, so it takes neither word_classes "
                 "nor a pretrained backbone."
             )
+        # From the state come the weights of a word's uses, and of its counts after each context.
         self.use_controls = nn.Linear(settings.hidden, 2 * _FORMS)
-        self.follower_controls = nn.Linear(settings.hidden, 2 * CONTEXTS)
+        self.follower_controls = nn.Linear(settings.hidden, 2 * _CONTEXTS)
+        # A number per word, for how much more or less than others it gains from its uses.
         self.own_form = nn.Parameter(torch.zeros(vocabulary_size))
         for controls in (self.use_controls, self.follower_controls):
             nn.init.zeros_(controls.weight)
@@ -134,32 +176,41 @@ class Model(pointer.Model):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
+        """Return the settings that cannot affect this run, which include `softmax_precision`."""
         return super().unused_settings(values) | {"softmax_precision"}
 
     def _no_text(self, lanes: int) -> LongText:
+        """Return the state of `lanes` documents of which nothing is read, with empty memories."""
         text = super()._no_text(lanes)
         return LongText(**vars(text), word_memory=WordMemory(text.history.words.int()))
 
     def read(self, text: TextState, words: Tensor) -> LongText:
+        """Return the text's state after the tokens `words` [B, T], which join its memory."""
         memory = cast(LongText, text).word_memory.extended(words)
         return LongText(**vars(super().read(text, words)), word_memory=memory)
 
     def forecast(self, text: TextState, hints: Sequence[pointer.Hint] = ()) -> LongForecast:
+        """Return both pointers' forecast, together with `text` for the softmax."""
         return LongForecast(**vars(super().forecast(text, hints)), text=cast(LongText, text))
 
     def logits(self, text: LongText) -> Tensor:
-        """[B, T, V]"""
+        """Return the softmax's logits [B, T, V], raised for the document's words and followers."""
         states, memory = text.states, text.word_memory
         forms = torch.stack([torch.ones_like(self.own_form), pointer.BIAS_SCALE * self.own_form])
         logits = functional.linear(states, self.output.weight, self.output.bias)
         logits = memory.raise_by_uses(logits, _CONTROL_SCALE * self.use_controls(states), forms)
+        # Few words have followed a given context, so only their cells are computed.
         cells, counts = memory.followers(*logits.shape[1:])
-        amounts = torch.cat([counts.clamp_max(1), counts.clamp_min(1).to(states.dtype).log()], 1)
+        features = torch.cat([counts.clamp_max(1), counts.clamp_min(1).to(states.dtype).log()], 1)
         weights = _CONTROL_SCALE * self.follower_controls(states).flatten(0, 1)
-        gains = (weights.index_select(0, cells // logits.shape[2]) * amounts).sum(1)
+        gains = (weights.index_select(0, cells // logits.shape[2]) * features).sum(1)
         return logits.flatten().index_add(0, cells, gains).view(logits.shape)
 
     def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
+        """Return the log-probabilities of `words` [B, T] under the raised softmax, as [B * T].
+
+        If `words` is None, return those of the whole vocabulary, as [B * T, V].
+        """
         logits = self.logits(cast(LongForecast, forecast).text).flatten(0, 1)
         if words is None:
             return logits.log_softmax(1)

@@ -1,6 +1,11 @@
 """An n-gram model with interpolated modified Kneser-Ney smoothing (Chen and Goodman 1998).
 
 Like the other models it reads a document as one stream, so n-grams run across sentence ends.
+
+A level holds the n-grams of one length, and numbers them. An n-gram's context is its first n - 1
+words, which have a number in the level below. From a uniform distribution upwards, each level gives
+
+    p(word | context) = kept(context, word) + passed_down(context) * p(word | shorter context)
 """
 
 from collections.abc import Sequence
@@ -19,24 +24,33 @@ from pipeline.models.core.memory import Memory
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY
 
-_UNSEEN = -1  # as a word, a place before the document; as an n-gram's number, not in the table
-_FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # KenLM's, where the counts are too few to estimate any
+# As a token, this marks a place before the document. As an n-gram's number, it means that the
+# n-gram is not in the table.
+_UNSEEN = -1
+# KenLM's discounts for counts of 1, 2, and 3 or more, for text too short to estimate any.
+_FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 
 
 def discounts(counts: Tensor) -> Tensor:
-    """What is taken off a count of 0, 1, 2, and 3 or more."""
+    """Return the four amounts that are taken off a count of 0, 1, 2, and 3 or more.
+
+    They are estimated from `counts`, which has an entry for each n-gram of one level.
+    """
+    # With n_c the number of n-grams that have the count c:
+    # Y = n_1 / (n_1 + 2 n_2), and D_c = c - (c + 1) Y n_(c+1) / n_c.
     count = torch.arange(1, 4, device=counts.device)
-    frequency = counts.clamp_max(5).bincount(minlength=6)[1:5].double()
-    ratio = frequency[0] / (frequency[0] + 2 * frequency[1])
-    found = count - (count + 1) * ratio * frequency[1:] / frequency[:-1]
-    usable = ((found > 0) & (found < count)).all()
-    return functional.pad(found if usable else found.new_tensor(_FALLBACK_DISCOUNTS), (1, 0))
+    counts_of_counts = counts.clamp_max(5).bincount(minlength=6)[1:5].double()
+    ratio = counts_of_counts[0] / (counts_of_counts[0] + 2 * counts_of_counts[1])
+    estimates = count - (count + 1) * ratio * counts_of_counts[1:] / counts_of_counts[:-1]
+    if not ((estimates > 0) & (estimates < count)).all():
+        estimates = estimates.new_tensor(_FALLBACK_DISCOUNTS)
+    return functional.pad(estimates, (1, 0))
 
 
 class Level(nn.Module):
     """The n-grams of one length, numbered by their place in `keys`."""
 
-    keys: Tensor  # sorted: the number of the first n - 1 words * the vocabulary's size + the last
+    keys: Tensor  # per n-gram, sorted: its context's number * the vocabulary's size + its last word
     kept: Tensor  # per n-gram: its discounted count over its context's total
     passed_down: Tensor  # per context: the probability that goes to the level below
 
@@ -48,57 +62,79 @@ class Level(nn.Module):
         self.register_buffer("passed_down", torch.zeros(0))
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
-        for name, buffer in self.named_buffers():  # their sizes depend on the corpus
+        """Load the stored tables, after resizing ours, since their sizes depend on the corpus."""
+        for name, buffer in self.named_buffers():
             buffer.resize_(state_dict.get(prefix + name, buffer).shape)
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def collect(self, contexts: Tensor, words: Tensor) -> Tensor:
-        """Keep these n-grams, and return their numbers. A last key that none has ends the table."""
+        """Store the distinct n-grams of these `contexts` and `words`, and return each one's number.
+
+        An n-gram whose context is `_UNSEEN` is not stored, and gets `_UNSEEN`.
+        """
         keys = (contexts * self.vocabulary_size + words)[contexts != _UNSEEN].unique()
+        # A last key that no n-gram has keeps every search inside the table.
         self.keys = torch.cat([keys, keys.new_tensor([torch.iinfo(keys.dtype).max])])
         return self.find(contexts, words)
 
     def find(self, contexts: Tensor, words: Tensor) -> Tensor:
+        """Return the number of each n-gram of a context and a word, or `_UNSEEN` if it is absent.
+
+        `contexts` holds numbers from the level below, and is broadcast against `words`.
+        """
         keys = contexts * self.vocabulary_size + words
         places = torch.searchsorted(self.keys, keys)
         return places.where((self.keys[places] == keys) & (words != _UNSEEN), _UNSEEN)
 
     def smooth(self, counts: Tensor, contexts: int) -> None:
-        """Row `_UNSEEN` comes last in both tables: it keeps nothing and passes everything down."""
-        context, taken = self.keys[:-1] // self.vocabulary_size, discounts(counts)
-        taken = taken[counts.clamp_max(3)]
-        totals, freed = (context.bincount(each, contexts + 1) for each in (counts.double(), taken))
-        self.kept = functional.pad((counts - taken) / totals[context], (0, 1)).to(self.kept)
+        """Fill `kept` and `passed_down` from each n-gram's count, for this number of `contexts`."""
+        context = self.keys[:-1] // self.vocabulary_size
+        discount = discounts(counts)[counts.clamp_max(3)]
+        # Both tables get one more row, which `_UNSEEN` picks as the index -1. It keeps nothing and
+        # passes everything down, as does any context that nothing has followed.
+        totals = context.bincount(counts.double(), contexts + 1)
+        freed = context.bincount(discount, contexts + 1)
+        self.kept = functional.pad((counts - discount) / totals[context], (0, 1)).to(self.kept)
         self.passed_down = (freed / totals).nan_to_num(1).to(self.kept)
 
 
 class LatestTokens(TokenReader):
     """The n-gram's own backbone. A state is the last `size` tokens, with `_UNSEEN` for none."""
 
-    nothing: Tensor
+    nothing: Tensor  # [size] zeros: one document's empty past, on the model's device
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.register_buffer("nothing", torch.zeros(size, dtype=torch.long), persistent=False)
 
     def empty_past(self, lanes: int) -> Past:
+        """Return the past of `lanes` documents with no tokens: one tensor [B, size] of zeros."""
         return (self.nothing.expand(lanes, -1),)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
+        """Return the last `size` tokens [B, T, size] after each of `tokens` [B, T], and the new
+        past.
+        """
+        # An empty past must be zeros, so the past holds each token plus one.
         stream = torch.cat([past[0], tokens - _UNSEEN], dim=1)
         latest = stream.unfold(1, len(self.nothing), 1)[:, 1:]
         return latest + _UNSEEN, (latest[:, -1],)
 
 
 class Model(LanguageModel):
+    """An n-gram model, which is fitted by counting and has no network."""
+
     title = "{order}-gram"
     is_counted = True
 
     class Options(Section):
-        order: Annotated[int, Field(ge=2, le=20)]
+        """The setting that only the n-gram model has."""
+
+        order: Annotated[int, Field(ge=2, le=20)]  # n, the length of the longest n-grams
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
-        nn.Module.__init__(self)  # without a network
+        # `LanguageModel.__init__` is skipped, since it would build a network.
+        nn.Module.__init__(self)
         self.backbone = LatestTokens(settings.options["order"] - 1)
         self.settings, self.vocabulary_size = settings, vocabulary_size
         self._levels = [Level(vocabulary_size) for _ in range(settings.options["order"])]
@@ -107,38 +143,49 @@ class Model(LanguageModel):
 
     @property
     def device(self) -> torch.device:
+        """Return the device that holds the model's tables."""
         return self._levels[0].keys.device
 
     def parameter_count(self) -> int:
+        """Return how many distinct n-grams of all lengths the model stores."""
         return sum(len(level.keys) - 1 for level in self._levels)
 
     def count(self, documents: Sequence[np.ndarray]) -> None:
+        """Fill the tables of every level from the token ids of the training `documents`."""
+        # All documents form one stream, with a start token before each.
         stream = np.concatenate([part for tokens in documents for part in ([_UNSEEN], tokens)])
         words = torch.from_numpy(stream).long().to(self.device)
-        predicted = words != _UNSEEN
-        words = words.where(predicted, self.roles.start)
+        is_predicted = words != _UNSEEN
+        words = words.where(is_predicted, self.roles.start)
+
+        # For each level, the number of the n-gram that ends at each token. Its context is the
+        # shorter n-gram that ends one token earlier, unless that is in the document before.
         numbers = [self._levels[0].collect(torch.zeros_like(words), words)]
         for level in self._levels[1:]:
-            numbers.append(level.collect(numbers[-1].roll(1).where(predicted, _UNSEEN), words))
+            contexts = numbers[-1].roll(1).where(is_predicted, _UNSEEN)
+            numbers.append(level.collect(contexts, words))
 
-        contexts = 1
-        for index, (level, own) in enumerate(zip(self._levels, numbers, strict=True)):
-            # Below the top, an n-gram counts once per word that it has followed. At the start
-            # of a document, where it follows none, each occurrence counts.
-            longer = numbers[index + 1] if index + 1 < len(numbers) else own * 0 + _UNSEEN
-            follows = longer != _UNSEEN
-            suffixes = own.new_zeros(int(longer.max()) + 1)
-            suffixes[longer[follows]] = own[follows]
-            occurrences = own[~follows & predicted & (own != _UNSEEN)]
-            size = len(level.keys) - 1
-            level.smooth(torch.cat([suffixes, occurrences]).bincount(minlength=size), contexts)
-            contexts = size
+        longer_numbers = [*numbers[1:], torch.full_like(words, _UNSEEN)]
+        context_count = 1  # unigrams have only the empty context
+        for level, ngrams, longer in zip(self._levels, numbers, longer_numbers, strict=True):
+            # Below the top, an n-gram counts once per word that it has followed, which is once per
+            # longer n-gram whose suffix it is. At the top, and at the start of a document where it
+            # follows no word, each occurrence counts.
+            has_longer = longer != _UNSEEN
+            suffixes = ngrams.new_zeros(int(longer.max()) + 1)
+            suffixes[longer[has_longer]] = ngrams[has_longer]
+            occurrences = ngrams[~has_longer & is_predicted & (ngrams != _UNSEEN)]
+            ngram_count = len(level.keys) - 1
+            counts = torch.cat([suffixes, occurrences]).bincount(minlength=ngram_count)
+            level.smooth(counts, context_count)
+            context_count = ngram_count
 
     def _log_probs(self, states: Tensor, words: Tensor) -> Tensor:
-        """log p(`words` [..., W] | `states` [..., n - 1])."""
+        """Return log p(`words` [..., W] | the latest tokens `states` [..., n - 1]), as [..., W]."""
         earlier = states[..., None, :]
         probs: Tensor | float = 1 / self.vocabulary_size
         for length, level in enumerate(self._levels):
+            # Look up the last `length` tokens one by one, to get their number as a context.
             context = torch.zeros_like(earlier[..., 0])
             for place in range(length):
                 context = self._levels[place].find(context, earlier[..., place - length])
@@ -146,22 +193,30 @@ class Model(LanguageModel):
         return torch.as_tensor(probs).log()
 
     def _no_text(self, lanes: int) -> TextState:
+        """Return the state of `lanes` documents of which nothing is read: `_UNSEEN` tokens."""
         past = self.backbone.empty_past(lanes)
         return TextState(past[0][:, None] + _UNSEEN, None, past)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
+        """Return -log p(target | the n - 1 tokens before it) in nats, as [B, T]."""
         return -self._log_probs(scores.features, window.targets[..., None])[..., 0]
 
     def next_token_probs(self, scores: WindowScores) -> Tensor:
+        """Return the distribution [B, T, V] of each next token, given the n - 1 before it."""
         every_word = torch.arange(self.vocabulary_size, device=self.device)
         return torch.stack([self._log_probs(lane, every_word).exp() for lane in scores.features])
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
+        """Return zeros [B, 2, 1] as placeholders, since this model has no entity vectors."""
         return self._levels[0].kept.new_zeros(lanes, FIRST_ENTITY, 1)
 
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
+        """Return the log-probability of `words` [B] as [B, N, K], the same for all `referents`.
+
+        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        """
         if words is not None:
             return self._log_probs(text.states, words[:, None, None]).expand(referents.shape)
         every_word = torch.arange(self.vocabulary_size, device=self.device)

@@ -4,4 +4,6 @@ from pipeline.models.core.language_model import LanguageModel
 
 
 class Model(LanguageModel):
+    """A backbone and a word softmax, with nothing added."""
+
     title = "{backbone}-{hidden}"

@@ -16,25 +16,39 @@ from pipeline.models.core.window import Window
 
 
 class Model(CopyingModel):
+    """A backbone and a softmax, mixed with a cache of the document's latest words."""
+
     title = "{backbone}-{hidden} with cache"
     gate_sees_strength = False
 
     class Options(Section):
-        span: PositiveInt
+        """The setting that only the cache has."""
+
+        span: PositiveInt  # how many of the latest tokens the cache holds
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
+        # The cache stays shut until `calibrate` opens it.
         self.offset.fill_(-torch.inf)
 
     def span(self) -> int:
-        return 1 if self.training else self.settings.options["span"]  # training has no use for it
+        """Return how many tokens the cache holds, which is 1 in training, where it is not used."""
+        return 1 if self.training else self.settings.options["span"]
 
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
+        """Return the states `before` [B, T, H] that predicted the tokens, which are their keys."""
         return before
 
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
+        """Return the dot products [B, T, L] of the states with the keys, and the gate [B, T, 1].
+
+        The gate is 0, so that `offset` alone sets the cache's share. After a start token it is
+        -inf, since there is nothing to copy.
+        """
         is_empty = history.empty[:, -states.shape[1] :, None]
-        return history.scores(states), states.new_zeros(()).where(~is_empty, -torch.inf)
+        gate = states.new_zeros(()).where(~is_empty, -torch.inf)
+        return history.scores(states), gate
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
+        """Return the summed negative log-likelihood under the softmax alone, without the cache."""
         return self.output.loss(scores.features, window.targets, window.mask)

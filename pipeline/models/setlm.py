@@ -18,6 +18,8 @@ from pipeline.models.core.values import Decisions
 
 
 class Model(EntityModel):
+    """SetLM, which chooses among no entity, a new one and the known ones in one softmax."""
+
     title = "SetLM"
     Options = StoredState
 
@@ -30,14 +32,17 @@ class Model(EntityModel):
         self.word_layer = MentionWordLayer(size)  # W_2 of the thesis's eq. 4.11
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
+        """Return the learned vectors e_noentity and e_new for each document, as [B, 2, H]."""
         return self.none_and_new.expand(lanes, -1, -1)  # [B, 2, H]
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        """Return the distribution over the next word's referent, given `states` [B, N or 1, H]."""
         # Eq. 2: p(v) = ATTN(E, h), over no entity, the new one and the known ones.
         scores = memory.attend(self.attention(states), self.distance, with_none=True)  # [B, N, C]
         return Decisions.in_one_softmax(scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
+        """Return what W_1 reads, [..., H]: the state, joined with the entity's vector if any."""
         # Thesis eq. 4.11, for an entity: p(x) = softmax(W_1 tanh(W_2 [h, e_v])).
         # Thesis eq. 4.12, for none: p(x) = softmax(W_1 h).
         return self.word_layer(states, vectors, is_none)  # [..., H]

@@ -18,6 +18,8 @@ from pipeline.models.core.values import Decisions
 
 
 class Model(EntityModel):
+    """YangLM, which attends over the entities and then decides whether a mention comes."""
+
     title = "YangLM"
     Options = StoredState
 
@@ -32,10 +34,11 @@ class Model(EntityModel):
         self.word_layer = MentionWordLayer(size)  # W_2 of eq. 4.11
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """[B, 2, H]. YangLM never reads a vector for "no entity"."""
+        """Return zeros for "no entity", which YangLM never reads, and then e_new, as [B, 2, H]."""
         return torch.cat([torch.zeros_like(self.new), self.new]).expand(lanes, -1, -1)
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
+        """Return p(z), whether a mention comes, and p(v), of whom, for `states` [B, N or 1, H]."""
         # Eq. 4.8: p(v) = ATTN(h^e, h), over the new entity and the known ones.
         scores = memory.attend(self.attention(states), self.distance)  # [B, N, C]
         p_v = scores.softmax(2)
@@ -45,6 +48,7 @@ class Model(EntityModel):
         return Decisions.in_two_steps(from_h + from_d, scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
+        """Return what W_1 reads, [..., H]: the state, joined with the entity's vector if any."""
         # Eq. 4.11, if z = 1: p(x) = softmax(W_1 tanh(W_2 [h, h^e_v])).
         # Eq. 4.12, if z = 0: p(x) = softmax(W_1 h).
         return self.word_layer(states, vectors, is_none)  # [..., H]

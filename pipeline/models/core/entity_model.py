@@ -1,8 +1,12 @@
-"""Both views of an entity model, built from the three methods that a model's file gives.
+"""The base class of a model that keeps a vector for each entity.
 
-Each is written once, for states [B, N or 1, H], and serves windows (N tokens) and steps (N
-hypotheses) alike. They need not know about pieces: a word's decision is made at its first token,
-and this class holds it for the rest.
+A model's file gives three methods: `none_and_new_vectors`, `predict_referent` and `word_features`.
+From them this class builds both views that language_model.py describes. Each method is written
+once, for states [B, N or 1, H], and serves windows (N tokens) and steps (N hypotheses) alike. The
+methods need not know about pieces: a word's decision is made at its first token, and this class
+holds it for the rest.
+
+values.py explains the terms and shapes.
 """
 
 from abc import ABC, abstractmethod
@@ -30,44 +34,64 @@ from pipeline.tokens.encoding import NONE
 
 
 class StoredState(Section):
-    """The option of a model whose entity vectors are states of the backbone."""
+    """The option that says which of the backbone's states becomes an entity's vector."""
 
     # The thesis stores the state after an entity's token, and the authors' code the one before.
     stored_state: Literal["before", "after"] = "after"
 
 
 class EntityModel(LanguageModel, ABC):
+    """A model that decides what the next word refers to, and predicts the word from that entity."""
+
     has_entities = True
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)
-        self.update = EntityUpdate()  # a model may put another in its place
+        # This is how an entity's vector changes. A model may put another rule in its place.
+        self.update = EntityUpdate()
 
     # What a model's file gives
 
     @abstractmethod
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """[B, 2, H]: what the memory holds for "no entity" and for "a new entity"."""
+        """Return the vectors [B, 2, H] for "no entity" and "a new entity", where B is `lanes`."""
 
     @abstractmethod
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
-        """What the next word refers to, when no mention is in progress."""
+        """Return the distribution over the next word's referent, if no mention is in progress.
+
+        `states` [B, N or 1, H] are the backbone's states before that word.
+        """
 
     @abstractmethod
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """What the word softmax reads, given the `vectors` in focus. All are [..., H]."""
+        """Return the features [..., H] from which the softmax predicts the word.
+
+        `states` [..., H] come before the word, and `vectors` [..., H] belong to the referents that
+        `focus` chose. `is_none` [...] is True where that referent is NONE.
+        """
 
     # What it may give
 
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
-        """Whose vector the word sees, for `referents` [B, N, K]."""
+        """Return the referents [B, N, K] whose vectors the word sees: by default, its own
+        `referents`.
+        """
         return referents
 
     def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
-        """[B, N, L] log-probabilities of a starting mention's length, if it `has_lengths`."""
+        """Return log-probabilities [B, N, L] of the length of a new mention of `referent` [B, N].
+
+        Entry k is for k + 1 words. A model that `has_lengths` overrides this. By default L is 1, so
+        every mention is certain to last one word.
+        """
         return states.new_zeros(*referent.shape, 1)
 
     def read(self, text: TextState, words: Tensor) -> TextState:
+        """Return the text's state after the tokens `words` [B, T].
+
+        If the model stores the state from before a token, the result has those states in `before`.
+        """
         after = super().read(text, words)
         if self.settings.options.get("stored_state") != "before":
             return after
@@ -76,28 +100,41 @@ class EntityModel(LanguageModel, ABC):
     # Whole windows
 
     def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H]."""
+        """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+
+        `states` [B, T, H] are what the tokens write, and `before` [B, C, H] holds each referent's
+        vector as the window begins.
+        """
         return self.update.window(states, before, entity)
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
+        """Return a window's word features and decision losses, and the state for the next window.
+
+        `text` has read the window's inputs. `memory` is from the window before, or None at first.
+        """
         states, referent = text.states, window.referent
         none_and_new = self.none_and_new_vectors(len(states))
-        memory = memory or Memory.empty(none_and_new, 1)
+        if memory is None:
+            memory = Memory.empty(none_and_new, 1)
+        # The labels are given, so the memory at every token can be built at once.
         before = memory.vectors_before(window, none_and_new)
         written = self.written_in_window(text.to_store, before, window.input_entity)
         memory = memory.replay(window, before, written)
 
-        free = self.predict_referent(states, memory)
+        predicted = self.predict_referent(states, memory)
+        # A decision falls at a word's first piece.
         decided = window.mask if text.mid_word is None else window.mask & ~text.mid_word
         if self.has_lengths:
             lengths = self.predict_length(states, memory, referent)
-            later, decided = decided & window.continues, decided & ~window.continues
-            gold = GoldDecisions.of(free, referent, decided, lengths, window.length)
+            # A mention's first word settles its later ones, so nothing is decided at those.
+            in_later_word = decided & window.continues
+            decided = decided & ~window.continues
+            gold = GoldDecisions.of(predicted, referent, decided, lengths, window.length)
             if self.repeats_choice:
-                repeated = -at(free.referent, referent).where(later, 0)
+                repeated = -at(predicted.referent, referent).where(in_later_word, 0)
                 gold = replace(gold, repeated_choice_nll=repeated)
         else:
-            gold = GoldDecisions.of(free, referent, decided)
+            gold = GoldDecisions.of(predicted, referent, decided)
         focus = self.focus(memory, referent[..., None])[..., 0]
         features = self.word_features(states, memory.vector_of(focus), focus == NONE)
         return WindowScores(text.for_output(features), gold, WindowEnd(text, memory.carried()))
@@ -105,29 +142,43 @@ class EntityModel(LanguageModel, ABC):
     # One step. Inside a word, or a mention of known length, each outcome is certain.
 
     def _is_settled(self, text: TextState, memory: Memory) -> Tensor:
+        """Return whether the next token goes on with a word or a mention of known length, as
+        [B, N].
+        """
         in_mention = memory.remaining > 0
         return in_mention if text.mid_word is None else in_mention | text.mid_word
 
     def next_referent(self, text: TextState, memory: Memory) -> Decisions:
-        free = self.predict_referent(text.states, memory)
+        """Return the distribution over the next token's referent, for each hypothesis.
+
+        Inside a word or a mention of known length, the latest token's referent is certain.
+        """
+        predicted = self.predict_referent(text.states, memory)
         if not self.has_lengths and text.mid_word is None:
-            return free
-        return free.settled(self._is_settled(text, memory), memory.current())
+            return predicted
+        return predicted.settled(self._is_settled(text, memory), memory.current())
 
     def length_log_probs(self, text: TextState, memory: Memory, referent: Tensor) -> Tensor:
-        free = self.predict_length(text.states, memory, referent)
+        """Return [B, N, L], where entry k is log p(k + 1 words are to go | `referent` [B, N]).
+
+        The next token's own word counts. Inside a word or a mention, the number is certain.
+        """
+        predicted = self.predict_length(text.states, memory, referent)
         if not self.has_lengths:
-            return free
+            return predicted
+        # `remaining` leaves out the latest word, which still counts while it is unfinished.
         words_to_go = memory.remaining + (0 if text.mid_word is None else text.mid_word)
-        return certain_where(self._is_settled(text, memory), words_to_go - 1, free)
+        return certain_where(self._is_settled(text, memory), words_to_go - 1, predicted)
 
     def _distinct_features(
         self, text: TextState, memory: Memory, referents: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """One softmax serves all hypotheses that look at the same vector.
+        """Return the word features of the U distinct vectors that `referents` [B, N, K] look at.
 
-        Returns the features [U, H], the lane of each [U], and the one for each of `referents`.
+        The parts are the features [U, H], the lane of each [U], and for each referent the index of
+        its features [B, N, K]. One softmax can then serve all hypotheses that see the same vector.
         """
+        # Mark the rows of the pool that any hypothesis needs, and number them across all lanes.
         rows = memory.slots.gather(2, self.focus(memory, referents)).flatten(1)
         needed = torch.zeros_like(memory.written_at).scatter_(1, rows, 1)
         lane, row = needed.nonzero(as_tuple=True)
@@ -138,31 +189,51 @@ class EntityModel(LanguageModel, ABC):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
+        """Return log p(`words` [B] | `referents` [B, N, K]) as [B, N, K].
+
+        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        """
         features, lane, places = self._distinct_features(text, memory, referents)
         return self.output.log_probs(features, None if words is None else words[lane])[places]
 
     def word_log_probs_and_mixture(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Both come from one softmax per vector."""
-        if type(self).word_log_probs is not EntityModel.word_log_probs:  # it has words of its own
+        """Return `word_log_probs` [B, N, K], and a mixture [B, V] of next-token distributions.
+
+        The mixture sums the distributions of the first P hypotheses with `weights` [B, P, K]. Both
+        results come from one softmax per distinct entity vector.
+        """
+        # The shortcut below would ignore a subclass's own word distribution.
+        if type(self).word_log_probs is not EntityModel.word_log_probs:
             return super().word_log_probs_and_mixture(text, memory, referents, words, weights)
         features, lane, places = self._distinct_features(text, memory, referents)
+        # A vector's share of the mixture is the summed weight of the hypotheses that see it.
         shares = weights.new_zeros(len(weights), len(lane))
         shares.scatter_add_(1, places[:, : weights.shape[1]].flatten(1), weights.flatten(1))
-        mixture, found = weights.new_zeros(len(weights), self.vocabulary_size), []
+        mixture = weights.new_zeros(len(weights), self.vocabulary_size)
+        target_log_probs = []
         for rows in row_blocks(features, self.vocabulary_size):
-            log_probs, own = self.output.log_probs(features[rows], None), lane[rows]
-            found.append(log_probs.gather(1, words[own, None])[:, 0])
-            lanes = slice(int(own[0]), int(own[-1]) + 1)  # the rows are in order of lane
+            log_probs, block_lanes = self.output.log_probs(features[rows], None), lane[rows]
+            target_log_probs.append(log_probs.gather(1, words[block_lanes, None])[:, 0])
+            # The rows are in order of lane, so a block covers one range of lanes.
+            lanes = slice(int(block_lanes[0]), int(block_lanes[-1]) + 1)
             mixture[lanes].addmm_(shares[lanes, rows], log_probs.exp_())
-        return torch.cat(found)[places], mixture
+        return torch.cat(target_log_probs)[places], mixture
 
     def written_in_step(
         self, states: Tensor, memory: Memory, referent: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The new vectors [B, U, H], and which of them each hypothesis writes [B, N]."""
+        """Return a token's new entity vectors [B, U, H], and which each hypothesis writes [B, N].
+
+        `states` [B, 1, H] are what the token writes, and `referent` [B, N] is whom it refers to.
+        """
         return self.update.step(states, memory, referent)
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
+        """Return the memory after the token that `text` has just read.
+
+        `referent` [B, N] is whom that token refers to. `length` [B, N] is how many words its
+        mention had to go, its own included.
+        """
         return memory.step(referent, length, *self.written_in_step(text.to_store, memory, referent))

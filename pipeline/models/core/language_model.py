@@ -6,7 +6,7 @@ A model offers two views of one distribution, and a test holds them equal:
 - One step serves N hypotheses of each of B documents: `next_referent`, `length_log_probs` and
   `word_log_probs` predict, then `read` and `remember` take the outcome in.
 
-values.py explains the shapes.
+values.py explains the terms and shapes.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,25 +28,44 @@ from pipeline.tokens.encoding import FIRST_ENTITY, NEW
 from pipeline.tokens.tokeniser import TokenRoles
 from pipeline.tokens.words import WHOLE_WORDS
 
+# About how many next-token probabilities are computed together, which bounds the memory in use.
 PROBABILITIES_AT_ONCE = 1 << 22
 
 
 class LanguageModel(nn.Module):
-    title: ClassVar[str] = "{kind}"  # in reports; may use {kind}, {backbone}, {hidden} and options
-    Options: ClassVar[type[Section]] = Section  # the settings that only this kind has
+    """A model without entities: p(word) = softmax(W h), where h is the backbone's state (eq. 1).
 
-    # What a model is. Its base class sets these, and others ask them in place of its name.
+    It answers the questions about entities too, always with "no mention", so that callers can treat
+    all models alike.
+    """
+
+    # The model's name in reports. It may use {kind}, {backbone}, {hidden} and the options.
+    title: ClassVar[str] = "{kind}"
+    # The schema of the settings that only this kind of model has.
+    Options: ClassVar[type[Section]] = Section
+
+    # Other code asks the attributes below what a model is, and never looks at its name.
+
+    # Whether it decides what each word refers to.
     has_entities: ClassVar[bool] = False
-    has_lengths: bool = False  # whether it decides a mention's length at its start
-    repeats_choice: bool = False  # whether it then predicts the entity at the later words too
-    baseline: ClassVar[str] = "rnn"  # the kind that is this model without its addition
-    is_entity_twin: ClassVar[bool] = False  # if so, it gets a warm start when entity models do
-    is_counted: ClassVar[bool] = False  # whether `count` fits it, in place of gradient descent
-    is_oracle: ClassVar[bool] = False  # whether gold labels of the past inform its words
+    # Whether it decides a mention's length at the mention's start.
+    has_lengths: bool = False
+    # Whether a model with lengths also predicts the entity at a mention's later words.
+    repeats_choice: bool = False
+    # The kind that it is compared with: the same model without what this one adds.
+    baseline: ClassVar[str] = "rnn"
+    # Whether it is an entity model's network without coreference. If so, it gets a warm start
+    # whenever entity models do.
+    is_entity_baseline: ClassVar[bool] = False
+    # Whether `count` fits it, in place of gradient descent.
+    is_counted: ClassVar[bool] = False
+    # Whether it predicts words with the help of the gold labels of earlier text.
+    is_oracle: ClassVar[bool] = False
 
     backbone: TokenReader
     output: WordSoftmax | ClassFactoredSoftmax | PretrainedSoftmax
     roles: TokenRoles = WHOLE_WORDS
+    # [V] whether each token leaves its word unfinished, or None if every token is a whole word.
     _unfinished: Tensor | None
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
@@ -66,114 +85,142 @@ class LanguageModel(nn.Module):
         self.use_tokens(WHOLE_WORDS)
 
     def use_tokens(self, roles: TokenRoles) -> None:
+        """Tell the model which tokens start a document and which leave a word unfinished."""
         self.roles = roles
         unfinished = None if roles.unfinished is None else torch.from_numpy(roles.unfinished)
+        # As a buffer it moves to the model's device, but it is not saved with the weights.
         self.register_buffer("_unfinished", unfinished, persistent=False)
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        """The keys of `model` and `train` that cannot affect a run with these settings."""
+        """Return the keys of `model` and `train` that cannot affect a run with these `values`."""
         unused = set() if cls.has_lengths else {"length_weight"}
         # GPT-2's logits lie near -100, where bfloat16's steps are half a nat.
         if values["word_classes"] or values["backbone"] == "pretrained":
             unused.add("softmax_precision")
         if not cls.has_entities:
             unused |= {"mention_weight", "yes_weight", "missed_weight", "choice_weight"}
-            unused |= {"distance_buckets"} | (
-                set() if cls.is_entity_twin else {"warm_start_epochs"}
-            )
+            unused.add("distance_buckets")
+            if not cls.is_entity_baseline:
+                unused.add("warm_start_epochs")
         return unused
 
     @classmethod
     def uses_mentions(cls) -> bool:
+        """Return whether the model reads gold mentions, as an entity model or an oracle does."""
         return cls.has_entities or cls.is_oracle
 
     @property
     def device(self) -> torch.device:
+        """Return the device that holds the model's weights."""
         return self.output.weight.device
 
     @property
     def is_untouched(self) -> bool:
-        """Whether it is a pretrained network as it came, with nothing that training could move."""
+        """Return whether it is a pretrained network as it came, with nothing to train on top."""
         layer = self.backbone.output_layer
-        has_own = len(list(self.parameters())) > len(list(self.backbone.parameters()))
-        return layer is not None and not (layer.is_tuned or has_own)
+        has_own_parameters = len(list(self.parameters())) > len(list(self.backbone.parameters()))
+        return layer is not None and not (layer.is_tuned or has_own_parameters)
 
     def parameter_count(self) -> int:
-        """Without those of a pretrained network."""
+        """Return how many numbers the model learns, leaving out a pretrained network's weights."""
         return 0 if self.is_untouched else sum(parameter.numel() for parameter in self.parameters())
 
     def count(self, documents: Sequence[np.ndarray]) -> None:
-        """Fit a model that `is_counted` to the tokens of the training documents."""
+        """Fit a model that `is_counted` to the token ids of the training documents.
+
+        Other models raise NotImplementedError.
+        """
         raise NotImplementedError
 
     def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
-        """After training, set on the development split what the training split would misjudge."""
+        """Fit, after training, the settings that the training split would misjudge.
+
+        `held_out` yields the model's scores for each window of the development split, with that
+        window. By default there is nothing to fit.
+        """
 
     def read(self, text: TextState, words: Tensor) -> TextState:
-        """Advance by the tokens `words` [B, T]."""
-        stored = () if text.readings is None else (text.readings,)
-        states, past = self.backbone(words, text.past, *stored)
+        """Return the text's state after the backbone has read the tokens `words` [B, T]."""
+        frozen_states = () if text.readings is None else (text.readings,)
+        states, past = self.backbone(words, text.past, *frozen_states)
         final = None
         if self.backbone.output_layer:
+            # A pretrained backbone follows each state with what its own output layer reads.
             states, final = states.tensor_split([self.settings.hidden], dim=2)
         mid_word = None if self._unfinished is None else self._unfinished[words]
         return TextState(states, mid_word, past, final=final)
 
     def _no_text(self, lanes: int) -> TextState:
+        """Return the state of `lanes` documents before even their start token is read."""
         states = self.output.weight.new_zeros(lanes, 1, self.settings.hidden)
         return TextState(states, None, self.backbone.empty_past(lanes))
 
     # Whole windows
 
     def forward(self, window: Window, carry: WindowEnd | None) -> WindowScores:
-        """`carry` is the `end` of the window before, or None for the first."""
+        """Return a window's word features and decision losses, and the state for the next window.
+
+        `carry` is the `end` of the scores of the window before, or None for the first window.
+        """
         if carry is None:
             carry = WindowEnd(self._no_text(len(window.inputs)), None)
         elif window.previous_lane is not None:
+            # Some lanes have run out of documents, so the batch has shrunk.
             carry = carry.lanes(window.previous_lane)
-        text = self.read(
-            carry.text.carried(window.starts_document).knowing(window.readings), window.inputs
-        )
+        text_before = carry.text.carried(window.starts_document).knowing(window.readings)
+        text = self.read(text_before, window.inputs)
         return self._score_window(text, carry.memory, window)
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
+        """Return the scores of a window whose inputs `text` has read, here with no decisions."""
         return WindowScores(text.for_output(text.states), None, WindowEnd(text, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        """The tokens' summed negative log-likelihood, to train on."""
+        """Return the training loss of the words: the targets' summed -log p, in nats."""
         return self.output.loss(scores.features, window.targets, window.mask)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """The same per token, [B, T], without gradients."""
+        """Return -log p(target | earlier tokens, gold decisions) in nats, as [B, T].
+
+        It is for scoring, and carries no gradients. Entries on padding mean nothing.
+        """
         log_probs = self.output.log_probs(scores.features.flatten(0, 1), window.targets.flatten())
         return -log_probs.view(window.targets.shape)
 
     def next_token_probs(self, scores: WindowScores) -> Tensor:
-        """[B, T, V], given the earlier tokens alone. A model that needs the filter is not asked."""
+        """Return the distribution [B, T, V] of each next token, given the earlier tokens alone.
+
+        It is not called for a model whose decisions must be summed out by the particle filter.
+        """
         log_probs = self.output.log_probs(scores.features.flatten(0, 1), None)
         return log_probs.exp_().unflatten(0, scores.features.shape[:2])
 
     # One step
 
     def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
-        """Before the first word of a document."""
+        """Return the text's state and the empty entity memory before a document's first word.
+
+        They cover `lanes` documents with `hypotheses` memories each. The start token has been read.
+        """
         tokens = torch.full((lanes, 1), self.roles.start, device=self.device)
         text = self.read(self._no_text(lanes), tokens)
         return text, Memory.empty(self.none_and_new_vectors(lanes), hypotheses)
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """[B, 2, H]: what the memory holds for "no entity" and for "a new entity"."""
+        """Return the vectors [B, 2, H] for "no entity" and "a new entity", which here are zeros."""
         return self.output.weight.new_zeros(lanes, FIRST_ENTITY, self.settings.hidden)
 
     def next_referent(self, text: TextState, memory: Memory) -> Decisions:
-        certain = memory.vectors.new_zeros(memory.known.shape)
-        referent = certain.new_full(memory.slots.shape, -torch.inf)
+        """Return the distribution over the next token's referent: here, certainly no mention."""
+        log_one = memory.vectors.new_zeros(memory.known.shape)
+        referent = log_one.new_full(memory.slots.shape, -torch.inf)
+        # "Yes" never happens, but the referent given "yes" must still be a distribution.
         referent[..., NEW] = 0
-        return Decisions(certain, certain - torch.inf, referent, certain.bool())
+        return Decisions(log_one, log_one - torch.inf, referent, log_one.bool())
 
     def length_log_probs(self, text: TextState, memory: Memory, referent: Tensor) -> Tensor:
-        """[B, N, L]: entry k is log p(the mention has k + 1 words to go | `referent` [B, N]).
+        """Return [B, N, L], where entry k is log p(k + 1 words are to go | `referent` [B, N]).
 
         A model without a length variable decides anew at each word, so its L is 1.
         """
@@ -182,9 +229,10 @@ class LanguageModel(nn.Module):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Given K `referents` [B, N, K] per hypothesis, log p of each lane's token in `words` [B].
+        """Return the log-probability [B, N, K] of each lane's next token in `words` [B].
 
-        The result is [B, N, K]. With `words` None it covers the vocabulary: [B, N, K, V].
+        It is given for K `referents` [B, N, K] per hypothesis, which a plain model ignores. If
+        `words` is None, the result covers the whole vocabulary: [B, N, K, V].
         """
         log_probs = self.output.log_probs(text.for_output(text.states)[:, 0], words)[:, None, None]
         return log_probs.expand(*referents.shape, *log_probs.shape[3:])
@@ -192,18 +240,23 @@ class LanguageModel(nn.Module):
     def word_log_probs_and_mixture(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`word_log_probs`, and [B, V]: the distributions of the first P hypotheses, summed with
-        `weights` [B, P, K].
+        """Return `word_log_probs` [B, N, K], and a mixture [B, V] of next-token distributions.
+
+        The mixture sums the distributions of the first P hypotheses with `weights` [B, P, K].
         """
-        lanes, mixed, options = weights.shape
+        lanes, hypotheses, referents_each = weights.shape
         mixture = weights.new_zeros(lanes, self.vocabulary_size)
-        at_once = max(1, PROBABILITIES_AT_ONCE // (options * mixture.numel()))
-        for part in torch.arange(mixed, device=self.device).split(at_once):
-            some = memory.hypotheses(part.expand(lanes, -1))
-            each = self.word_log_probs(text, some, referents[:, part], None).exp()
-            mixture += (weights[:, part].flatten(1)[:, None] @ each.flatten(1, 2))[:, 0]
+        at_once = max(1, PROBABILITIES_AT_ONCE // (referents_each * mixture.numel()))
+        for part in torch.arange(hypotheses, device=self.device).split(at_once):
+            part_memory = memory.hypotheses(part.expand(lanes, -1))
+            probs = self.word_log_probs(text, part_memory, referents[:, part], None).exp()
+            mixture += (weights[:, part].flatten(1)[:, None] @ probs.flatten(1, 2))[:, 0]
         return self.word_log_probs(text, memory, referents, words), mixture
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
-        """The memory after a token with these decisions [B, N], which `text` has just read."""
+        """Return the memory after the token that `text` has just read: here, `memory` unchanged.
+
+        `referent` [B, N] is whom that token refers to. `length` [B, N] is how many words its
+        mention had to go, its own included.
+        """
         return memory

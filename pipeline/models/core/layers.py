@@ -1,4 +1,4 @@
-"""Layers that more than one model can use."""
+"""Layers that more than one entity model can use. values.py explains the terms and shapes."""
 
 import torch
 from torch import Tensor, nn
@@ -10,27 +10,32 @@ from pipeline.tokens.encoding import NEW, NONE
 
 
 def learned_vectors(count: int, size: int) -> nn.Parameter:
-    """[count, size], each of about unit length."""
+    """Return a parameter [count, size] of random vectors, each of about unit length."""
     return nn.Parameter(torch.randn(count, size) / size**0.5)
 
 
 class MentionWordLayer(nn.Module):
-    """h outside mentions (thesis eq. 4.12), and tanh(W2 [h, m]) inside them (eq. 4.11)."""
+    """The layer through which YangLM and SetLM show an entity's vector to the word softmax."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.combine = nn.Linear(2 * size, size)
 
     def forward(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
+        """Return h where `is_none` (thesis eq. 4.12), and elsewhere tanh(W_2 [h, e]) (eq. 4.11).
+
+        h is `states` and e is `vectors`. Both are [..., H], and so is the result.
+        """
         combined = self.combine(torch.cat([states, vectors], dim=-1)).tanh()
         # At weights 0 and 1 this is `where`, which is several times slower on the CPU.
         return torch.lerp(combined, states, is_none[..., None].to(states.dtype))
 
 
 class DistanceFeature(nn.Module):
-    """A learned score per log2 bucket of the tokens since an entity's last, and one for NEW.
+    """A learned score for how long ago an entity was mentioned (w_dist . f(e) of thesis eq. 4.17).
 
-    The last bucket is open-ended, and NONE gets no score. With `buckets` None, the feature is off.
+    There is a score per log2 bucket of the tokens since the entity's latest, and one for NEW. The
+    last bucket is open-ended, and NONE gets no score. With `buckets` None, the feature is off.
     """
 
     def __init__(self, buckets: int | None) -> None:
@@ -38,11 +43,12 @@ class DistanceFeature(nn.Module):
         self.weight = nn.Parameter(torch.zeros(buckets + 1)) if buckets else None
 
     def forward(self, scores: Tensor, memory: Memory) -> Tensor:
-        """`scores` [B, N or 1, M] over the pool, with the feature added."""
+        """Return `scores` [B, N or 1, M] of the pool, plus each vector's score for its distance."""
         if self.weight is None:
             return scores
         exponent = torch.frexp(memory.distance().float()).exponent  # floor(log2) + 1, exactly
         bucket = exponent.clamp_max(len(self.weight) - 1).long()
+        # Distances start at 1, which is bucket 1, so bucket 0 is free for NEW.
         bucket[..., NEW] = 0
         feature = self.weight.index_select(0, bucket.flatten()).view(bucket.shape)
         feature[..., NONE] = 0
@@ -50,39 +56,54 @@ class DistanceFeature(nn.Module):
 
 
 class EntityUpdate:
-    """How an entity's vector follows a token of its own. Here e <- h, the latest state."""
+    """The rule by which an entity's vector follows its tokens. Here e <- h, the latest state."""
 
     def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
-        """The new vectors [B, U, H], and which of them each hypothesis writes [B, N]."""
+        """Return a token's new entity vectors [B, U, H], and which each hypothesis writes [B, N].
+
+        Here all hypotheses write the same vector, made from `states` [B, 1, H], so U is 1.
+        """
         return self._vectors_from(states), torch.zeros_like(referent)
 
     def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """[B, T, H]: the vector of `entity` [B, T] after each token, from `before` [B, C, H]."""
+        """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+
+        Here it depends on `states` [B, T, H] alone, and not on the vectors `before` [B, C, H].
+        """
         return self._vectors_from(states)
 
     def _vectors_from(self, states: Tensor) -> Tensor:
+        """Return the entity vectors for `states` [..., H], which here are the states themselves."""
         return states
 
 
 class LatestState(EntityUpdate):
-    """e <- normalise(h): `GatedUpdate` with the gate taken out."""
+    """The rule e <- normalise(h), which is `GatedUpdate` with the gate taken out."""
 
     def _vectors_from(self, states: Tensor) -> Tensor:
+        """Return `states` [..., H], each scaled to unit length."""
         return functional.normalize(states, dim=-1)
 
 
 class GatedUpdate(EntityUpdate, nn.Module):
-    """e <- normalise(d e + (1 - d) h) with d = sigmoid(h W e) (thesis eq. 4.15)."""
+    """The rule e <- normalise(d e + (1 - d) h), with d = sigmoid(h W e) (thesis eq. 4.15)."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.gate = nn.Linear(size, size, bias=False)
 
     def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
-        """Hypotheses that update the same vector share the result."""
+        """Return a token's new entity vectors [B, U, H], and which each hypothesis writes [B, N].
+
+        Hypotheses whose `referent` [B, N] has the same old vector share the new one.
+        """
         rows, places = distinct_rows(at(memory.slots, referent), memory.vectors.shape[1])
         vectors = take_rows(memory.vectors, rows)
         return gated_update.updated(vectors, states, self.gate(states)), places
 
     def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
+        """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+
+        Each token blends its state into the entity's vector, starting from `before` [B, C, H].
+        """
         return gated_update.through_window(before, states, self.gate(states), entity)

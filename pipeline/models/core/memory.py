@@ -17,11 +17,12 @@ from torch.nn import functional
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE
 
+# Each step adds vectors to the pool. After this many steps, the unused ones are dropped.
 _STEPS_BETWEEN_SWEEPS = 8
 
 
 def take_rows(vectors: Tensor, rows: Tensor) -> Tensor:
-    """`vectors` [B, M, H] at `rows` [B, K], as [B, K, H]."""
+    """Return each lane's `rows` [B, K] of `vectors` [B, M, H], as [B, K, H]."""
     lanes, size, width = vectors.shape
     flat = rows + torch.arange(lanes, device=rows.device)[:, None] * size
     # Unlike indexing, index_select adds up its gradients in a fixed order on the CPU.
@@ -29,14 +30,15 @@ def take_rows(vectors: Tensor, rows: Tensor) -> Tensor:
 
 
 def at(values: Tensor, index: Tensor) -> Tensor:
-    """`values` [B, N, C] at `index` [B, N], as [B, N]."""
+    """Return the entries of `values` [B, N, C] that `index` [B, N] picks along C, as [B, N]."""
     return values.gather(2, index[..., None])[..., 0]
 
 
 def distinct_rows(rows: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Each lane's distinct values among `rows` [B, K], which are below `size`.
+    """Return each lane's distinct values among `rows` [B, K], and where each entry is among them.
 
-    Returns them as [B, U], ascending and padded with 0, and each entry's place there as [B, K].
+    The values are [B, U], ascending and padded with 0. The places are [B, K]. Every entry of `rows`
+    must be below `size`.
     """
     used = rows.new_zeros(len(rows), size).scatter_(1, rows, 1)
     counts = used.cumsum(1)
@@ -46,17 +48,21 @@ def distinct_rows(rows: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Memory:
-    vectors: Tensor  # [B, M, H]; rows NONE and NEW are the model's own
-    written_at: Tensor  # [B, M] the time at which each vector was written
-    now: Tensor  # [B, N], or [B, 1] when it is the same for all N
-    slots: Tensor  # [B, N, C] rows of `vectors`
-    known: Tensor  # [B, N] slots in use
+    """The vectors of the entities so far, in N versions for each of B documents."""
+
+    vectors: Tensor  # [B, M, H] the pool; its rows NONE and NEW are `none_and_new_vectors`
+    written_at: Tensor  # [B, M] the value of `now` when each vector was written
+    now: Tensor  # [B, N] the time in tokens read, or [B, 1] when it is the same for all N
+    slots: Tensor  # [B, N, C] for each referent, the row of `vectors` that holds its vector
+    known: Tensor  # [B, N] how many slots are in use, NONE and NEW included
     last: Tensor  # [B, N] the referent mentioned last; NONE before the first mention
-    remaining: Tensor  # [B, N] words that a mention in progress has to run after the latest
+    remaining: Tensor  # [B, N] how many words a mention in progress has left after the latest
 
     @classmethod
     def empty(cls, none_and_new: Tensor, hypotheses: int) -> Self:
-        """No entities yet. `none_and_new` is [B, 2, H]."""
+        """Return `hypotheses` memories per document with no entities, from `none_and_new`
+        [B, 2, H].
+        """
         lanes, device = len(none_and_new), none_and_new.device
         zeros = torch.zeros(lanes, hypotheses, dtype=torch.long, device=device)
         return cls(
@@ -74,55 +80,68 @@ class Memory:
     def attend(
         self, queries: Tensor, bias: Callable[[Tensor, Self], Tensor], with_none: bool = False
     ) -> Tensor:
-        """[B, N, C]: each referent's vector times `queries` [B, N or 1, H], plus a feature.
+        """Return attention scores [B, N, C]: each referent's vector times `queries` [B, N or 1, H].
 
-        A slot that is not in use has -inf, and so has NONE unless it is asked for.
+        `bias` takes the pool's scores and the memory, and adds a feature, as `DistanceFeature`
+        does. A slot that is not in use scores -inf, and so does NONE unless `with_none` is True.
         """
         return self.candidates(bias(self.similarity(queries), self), NONE if with_none else NEW)
 
     def weighted_sum(self, weights: Tensor, through: nn.Linear) -> Tensor:
-        """[B, N]: `through`(the sum of `weights` [B, N, C] times the referents' vectors).
+        """Return `through`(d) as [B, N], where d sums the referents' vectors by `weights`
+        [B, N, C].
 
-        The map is linear and has one output, so applying it first leaves a sum of scalars.
+        `through` must have one output. It is linear, so it is applied to each vector first, which
+        leaves a sum of scalars.
         """
         return (weights * self.per_slot(through(self.vectors).transpose(1, 2))).sum(2)
 
     def vector_of(self, referent: Tensor) -> Tensor:
-        """[B, N] referents to [B, N, H]."""
+        """Return the vector [B, N, H] of each `referent` [B, N]."""
         return take_rows(self.vectors, at(self.slots, referent))
 
     # Reading the pool itself
 
     def similarity(self, queries: Tensor) -> Tensor:
-        """Dot products of `queries` [B, N or 1, H] with the pool, as [B, N or 1, M]."""
+        """Return the dot products of `queries` [B, N or 1, H] with the pool, as [B, N or 1, M]."""
         return torch.bmm(queries, self.vectors.transpose(1, 2))
 
     def distance(self) -> Tensor:
-        """[B, N or 1, M]: 1 for a vector that the previous token wrote, 2 for the one before."""
+        """Return how many tokens ago each vector of the pool was written, as [B, N or 1, M].
+
+        It is 1 for a vector that the latest token wrote, 2 for the one before, and never below 1.
+        """
         return (self.now[..., None] - self.written_at[:, None] + 1).clamp_min(1)
 
     def per_slot(self, values: Tensor) -> Tensor:
-        """`values` [B, N or 1, M] of the pool, as each memory's slots see them: [B, N, C]."""
+        """Return each slot's entry of the pool's `values` [B, N or 1, M], as [B, N, C]."""
         return values.expand(-1, self.slots.shape[1], -1).gather(2, self.slots)
 
     def candidates(self, scores: Tensor, first: int) -> Tensor:
-        """`per_slot(scores)`, with -inf in the slots before `first` and those not in use."""
+        """Return each slot's entry of the pool's `scores` [B, N or 1, M], as [B, N, C].
+
+        Slots before `first`, and slots that are not in use, get -inf.
+        """
         slot = torch.arange(self.slots.shape[2], device=scores.device)
         closed = (slot >= self.known[..., None]) | (slot < first)
         return self.per_slot(scores).masked_fill(closed, -torch.inf)
 
     def current(self) -> Tensor:
-        """[B, N]: the referent of the latest token, which may be NONE."""
+        """Return the referent [B, N] of the latest token, which is NONE if it was in no mention."""
+        # The latest token was in a mention if it wrote the vector of the entity mentioned last.
         is_fresh = self.written_at.gather(1, at(self.slots, self.last)) == self.now
         return self.last.where(is_fresh, NONE)
 
     # Rearranging
 
     def lanes(self, index: Tensor | slice) -> Self:
+        """Return the memories of the documents that `index` picks."""
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def hypotheses(self, index: Tensor) -> Self:
-        """The memories that `index` [B, N'] picks. They keep sharing the pool."""
+        """Return the memories that `index` [B, N'] picks in each document. They share the same
+        pool.
+        """
         return replace(
             self,
             slots=take_rows(self.slots, index),
@@ -134,11 +153,16 @@ class Memory:
     # One step
 
     def step(self, referent: Tensor, length: Tensor, vectors: Tensor, places: Tensor) -> Self:
-        """After a token: each `referent` [B, N] now has the vector `vectors[b, places[b, n]]`."""
+        """Return the memory after a token that refers to `referent` [B, N].
+
+        That entity's slot now points to `vectors[b, places[b, n]]`, and NEW opens a further slot.
+        `length` [B, N] is how many words the mention had to go, the token's own included.
+        """
         is_new, is_mention = referent == NEW, referent != NONE
         slot = torch.where(is_new, self.known, referent)
         known, now = self.known + is_new, self.now + 1
         slots = functional.pad(self.slots, (0, int(known.max()) - self.slots.shape[2]))
+        # A token outside mentions points slot NONE to row NONE, which changes nothing.
         rows = torch.where(is_mention, places + self.vectors.shape[1], NONE)
         memory = type(self)(
             vectors=torch.cat([self.vectors, vectors], dim=1),
@@ -152,7 +176,7 @@ class Memory:
         return memory._swept() if int(now[0, 0]) % _STEPS_BETWEEN_SWEEPS == 0 else memory
 
     def _swept(self) -> Self:
-        """Without the vectors that no slot points to, so that cost follows the entities."""
+        """Return the memory without the vectors that no slot points to any more."""
         rows, places = distinct_rows(self.slots.flatten(1), self.vectors.shape[1])
         return replace(
             self,
@@ -164,7 +188,10 @@ class Memory:
     # A whole window. `self` is then what `carried` returned, with a vector per slot.
 
     def vectors_before(self, window: Window, none_and_new: Tensor) -> Tensor:
-        """[B, C, H]: each slot's vector as the window begins. An entity yet to come has NEW's."""
+        """Return each slot's vector [B, C, H] as the window begins.
+
+        An entity that is yet to come has the vector of NEW, from `none_and_new` [B, 2, H].
+        """
         missing = window.referents - self.vectors.shape[1]
         entities = functional.pad(self.vectors, (0, 0, 0, missing))[:, FIRST_ENTITY:]
         slot = torch.arange(FIRST_ENTITY, window.referents, device=entities.device)
@@ -173,12 +200,18 @@ class Memory:
         return torch.cat([none_and_new, entities], dim=1)
 
     def replay(self, window: Window, before: Tensor, written: Tensor) -> Self:
-        """The memory at each token, given the vector `written` [B, T, H] after each input."""
+        """Return the memory at each of a window's T tokens, so that N is T.
+
+        `before` [B, C, H] is from `vectors_before`, and `written` [B, T, H] is the vector that each
+        input token gives to its entity. The new pool is the one followed by the other.
+        """
         entity, width = window.input_entity, window.referents
         lanes, steps = entity.shape
         time = torch.arange(1, steps + 1, device=entity.device)
-        now, old = self.now + time, ~window.starts_document[:, None]
-        latest = (time * (entity != NONE)).cummax(1).values
+        now = self.now + time
+        same_document = ~window.starts_document[:, None]
+        # The time of the latest token in a mention, or 0 before the window's first.
+        last_mention_time = (time * (entity != NONE)).cummax(1).values
 
         # A slot points to its latest write: a running maximum, as later writes have later rows.
         slots = torch.arange(width, device=entity.device).repeat(lanes, steps, 1)
@@ -186,19 +219,22 @@ class Memory:
         slots = slots.scatter_(2, entity[..., None], rows[..., None]).cummax(1).values
 
         written_before = functional.pad(self.written_at, (0, width - self.written_at.shape[1]))
-        known_before = (self.known * old).clamp_min(FIRST_ENTITY)
+        known_before = (self.known * same_document).clamp_min(FIRST_ENTITY)
         return type(self)(
             vectors=torch.cat([before, written], dim=1),
             written_at=torch.cat([written_before, now], dim=1),
             now=now,
             slots=slots,
             known=torch.maximum(known_before, entity.cummax(1).values + 1),
-            last=torch.cat([self.last * old, entity], dim=1).gather(1, latest),
+            last=torch.cat([self.last * same_document, entity], dim=1).gather(1, last_mention_time),
             remaining=window.length * window.continues,
         )
 
     def carried(self) -> Self:
-        """The memory at the window's last token, cut off from the graph, for the next window."""
+        """Return the memory at the window's last token, without gradients, for the next window.
+
+        Its pool has exactly one vector per slot.
+        """
         rows = self.slots[:, -1]
         return type(self)(
             vectors=take_rows(self.vectors.detach(), rows),

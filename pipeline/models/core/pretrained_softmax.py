@@ -1,4 +1,8 @@
-"""A pretrained network's own word softmax, which stays frozen."""
+"""A pretrained network's own word softmax, which stays frozen.
+
+A head is a small model on the network's states. Shapes: H is the size of the head's state, D that
+of the network's final state, and R counts rows. values.py explains the others.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +13,12 @@ from pipeline.models.core.softmax import SoftmaxMethods
 
 
 class PretrainedSoftmax(SoftmaxMethods, nn.Module):
-    """softmax(W (final + S features) + b). S starts at zero, so a head starts as the backbone.
+    """The layer softmax(W (final + S h) + b), in which only the shift S is learned, if there is
+    one.
 
-    Its methods take `TextState.for_output(features)`, which is [..., H + D + 1].
+    S starts at zero, so a head starts with the network's own distribution. The methods take
+    `features` [..., H + D + 1] from `TextState.for_output`: the head's h, the network's final
+    state, and the log-sum-exp of the network's logits.
     """
 
     def __init__(self, layer: OutputLayer, size: int) -> None:
@@ -20,14 +27,19 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
         self.register_buffer("bias", layer.bias, persistent=False)
         self._sizes = [size, layer.weight.shape[1], 1]
         self.shift = nn.Parameter(torch.zeros(self._sizes[:2])) if layer.is_shifted else None
+        # If nothing can move the logits, the log-sum-exp in the features is still the right one.
         self._is_stored = not (layer.is_shifted or layer.is_tuned)
 
     def _final(self, features: Tensor) -> Tensor:
-        own, final, _ = features.split(self._sizes, dim=-1)
-        return final.contiguous() if self.shift is None else final + own @ self.shift
+        """Return what the frozen layer reads, [..., D]: the final state, plus the shift if any."""
+        head_features, final, _ = features.split(self._sizes, dim=-1)
+        return final.contiguous() if self.shift is None else final + head_features @ self.shift
 
     def backbone_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
-        """[B, T, L]: of `words` [B, L] by the backbone alone, with no pass over the vocabulary."""
+        """Return the network's own log-probability of each of `words` [B, L], as [B, T, L].
+
+        It ignores the head's shift, and so needs no pass over the vocabulary.
+        """
         _, final, normaliser = features.detach().split(self._sizes, dim=-1)
         distinct, place = words.unique(return_inverse=True)
         logits = functional.linear(
@@ -36,9 +48,11 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
         return logits.gather(2, place[:, None].expand(-1, final.shape[1], -1)).sub_(normaliser)
 
     def loss(self, features: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+        """Return the sum of -log p(`targets` [...] | `features`) where `mask` is True."""
         return super().loss(self._final(features), targets, mask)
 
     def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
+        """Return log p(`words` [R] | `features`) as [R], with gradients if anything can move it."""
         if self._is_stored:
             _, final, normaliser = features.detach().split(self._sizes, dim=-1)
             return (final * self.weight[words]).sum(1) + self.bias[words] - normaliser[:, 0]
@@ -46,6 +60,7 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
 
     @torch.no_grad()
     def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:
+        """Return log p(`words` [R] | `features`) as [R], or of all words as [R, V] for None."""
         if self._is_stored and words is not None:
             return self.target_log_probs(features, words)
         return super().log_probs(self._final(features), words)

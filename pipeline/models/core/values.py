@@ -1,7 +1,15 @@
-"""What a model takes and returns.
+"""The values that a model takes and returns.
 
-Shapes: B documents (the lanes of a batch), T tokens, N tokens of a window or hypotheses of a
-step, C referents, H the size of a state, L the longest mention, V the vocabulary.
+- A lane is a row of a batch, which holds one document at a time.
+- A window is a stretch of tokens in every lane, which is scored at once with its gold labels.
+- A step reads one token for several hypotheses, which are candidate labellings of the text so far.
+- A referent is what a token refers to: NONE, a NEW entity, or the number of a known entity.
+- The decisions about a word are whether it is in a mention (yes or no), its referent, and in some
+  models the mention's length.
+
+Shapes: B lanes, T tokens, N tokens of a window or hypotheses of a step, C referents, K referents
+that are tried per hypothesis, M vectors in the memory's pool, H the size of a state, L the longest
+mention, V the vocabulary.
 """
 
 from dataclasses import dataclass, field, replace
@@ -18,39 +26,48 @@ from pipeline.tokens.encoding import NEW, NONE
 
 @dataclass(frozen=True)
 class TextState:
-    """What the tokens alone determine, so that all hypotheses about entities share it."""
+    """What the tokens read so far determine. All hypotheses about entities share it."""
 
     states: Tensor  # [B, T, H] after each token just read; T is 1 in a step
-    mid_word: Tensor | None  # [B, T] whether its word goes on; None if each token is a word
-    past: Past  # the backbone's own
-    # Of a pretrained backbone: what its output layer reads [B, T, D + 1], and its stored
-    # readings of the tokens that come next.
+    mid_word: Tensor | None  # [B, T] whether the token's word goes on; None without pieces
+    past: Past  # what the backbone keeps of all the tokens so far
+    # [B, T, D + 1] a pretrained backbone's final state of size D, then its logits' log-sum-exp.
     final: Tensor | None = field(default=None, kw_only=True)
+    # A pretrained backbone's frozen states for the tokens that come next, if they are stored.
     readings: Tensor | None = field(default=None, kw_only=True)
     # [B, T, H] the state that predicted each of these tokens, if the model stores that one.
     before: Tensor | None = field(default=None, kw_only=True)
 
     @property
     def to_store(self) -> Tensor:
-        """[B, T, H]: what each token would write to its entity's vector."""
+        """Return the states [B, T, H] that the tokens would write to their entities' vectors."""
         return self.states if self.before is None else self.before
 
     def for_output(self, features: Tensor, lanes: Tensor | slice = slice(None)) -> Tensor:
-        """What `model.output` takes for `features` [B, T, H], or those of some `lanes`."""
+        """Return `features` [B, T, H] in the form that `model.output` takes.
+
+        That is `features` itself, but on a pretrained backbone `final` is appended to it. If the
+        features are of some lanes only, `lanes` says which.
+        """
         return features if self.final is None else torch.cat([features, self.final[lanes]], dim=2)
 
     def lanes(self, index: Tensor | slice) -> Self:
+        """Return the state of the documents that `index` picks. `readings` is left as it is."""
         by_lane = {name: getattr(self, name) for name in ("states", "mid_word", "final", "before")}
-        picked = {name: each[index] for name, each in by_lane.items() if each is not None}
+        picked = {name: tensor[index] for name, tensor in by_lane.items() if tensor is not None}
         return replace(self, past=pick_lanes(self.past, index), **picked)
 
     def carried(self, starts_document: Tensor) -> Self:
-        """For the next window: cut off from the graph, and empty where `starts_document` [B]."""
+        """Return the state for the next window, without gradients and with only the last `states`.
+
+        The backbone's past is emptied in the lanes where `starts_document` [B] is True.
+        """
         past = carry_over(self.past, starts_document)
         latest = self.states[:, -1:].detach()
         return replace(self, states=latest, past=past, final=None, before=None)
 
     def knowing(self, readings: Tensor | None) -> Self:
+        """Return the state with `readings`, the frozen states of the next tokens, unless None."""
         return self if readings is None else replace(self, readings=readings)
 
 
@@ -58,31 +75,40 @@ class TextState:
 class Decisions:
     """The distribution over what the next word refers to."""
 
-    log_no: Tensor  # [B, N] it is in no mention
-    log_yes: Tensor  # [B, N]
+    log_no: Tensor  # [B, N] log p(the word is in no mention)
+    log_yes: Tensor  # [B, N] log p(the word is in a mention)
     referent: Tensor  # [B, N, C] log p(referent | yes); -inf at NONE
-    says_yes: Tensor  # [B, N] the model's best guess
+    says_yes: Tensor  # [B, N] whether the model's best guess is a mention
 
     @classmethod
     def in_two_steps(cls, mention_logit: Tensor, entity_scores: Tensor) -> Self:
-        """p(yes) = sigmoid(`mention_logit` [B, N]), then a softmax of `entity_scores` [B, N, C]."""
+        """Return the decisions of a model that first says yes or no, and then picks a referent.
+
+        p(yes) = sigmoid(`mention_logit` [B, N]), and p(referent | yes) is the softmax of
+        `entity_scores` [B, N, C], which must be -inf at NONE.
+        """
         log_no, log_yes = logsigmoid(-mention_logit), logsigmoid(mention_logit)
         return cls(log_no, log_yes, entity_scores.log_softmax(2), mention_logit > 0)
 
     @classmethod
     def in_one_softmax(cls, scores: Tensor) -> Self:
-        """softmax(`scores` [B, N, C]) over none, new and the known entities."""
+        """Return the decisions of one softmax of `scores` [B, N, C] over none, new and the known.
+
+        The best guess is yes if any single referent outscores NONE.
+        """
         none, entities = scores[..., NONE], scores.clone()
         entities[..., NONE] = -torch.inf
         referent = entities.log_softmax(2)
         # Any one entity's score minus its log-probability is the log-sum-exp of them all.
         logit = entities[..., NEW] - referent[..., NEW] - none
-        return cls(
-            logsigmoid(-logit), logsigmoid(logit), referent, entities.detach().amax(2) > none
-        )
+        says_yes = entities.detach().amax(2) > none
+        return cls(logsigmoid(-logit), logsigmoid(logit), referent, says_yes)
 
     def settled(self, where: Tensor, referent: Tensor) -> Self:
-        """With `referent` [B, N], which may be NONE, certain `where` [B, N] holds."""
+        """Return these decisions, but certain of `referent` [B, N] wherever `where` [B, N] is True.
+
+        A referent of NONE makes "no" certain.
+        """
         yes, no = where & (referent != NONE), where & (referent == NONE)
         return type(self)(
             log_no=self.log_no.masked_fill(yes, -torch.inf).masked_fill(no, 0),
@@ -93,22 +119,25 @@ class Decisions:
 
 
 def certain_where(condition: Tensor, outcome: Tensor, log_probs: Tensor) -> Tensor:
-    """`log_probs` [B, N, C], with all mass on `outcome` [B, N] where `condition` holds."""
+    """Return `log_probs` [B, N, C], with all mass on `outcome` [B, N] where `condition` is True."""
     is_outcome = torch.arange(log_probs.shape[2], device=outcome.device) == outcome[..., None]
     return torch.where(condition[..., None], torch.where(is_outcome, 0, -torch.inf), log_probs)
 
 
 @dataclass(frozen=True)
 class GoldDecisions:
-    """How a window's gold decisions fare. The losses are [B, T], and 0 where nothing is decided."""
+    """The negative log-likelihoods of a window's gold decisions, and the predictions behind them.
 
-    mention_nll: Tensor
-    choice_nll: Tensor
-    length_nll: Tensor
-    free: Decisions  # as if no mention were in progress
+    The losses are [B, T] in nats, and 0 where nothing is decided.
+    """
+
+    mention_nll: Tensor  # of the gold yes or no
+    choice_nll: Tensor  # of the gold referent, given yes
+    length_nll: Tensor  # of the gold length, given the referent
+    free: Decisions  # what the model predicts at each token, as if no mention were in progress
     lengths: Tensor  # [B, T, L] log p(length | gold referent)
-    # Of choosing the entity again at a mention's later words. The mention's start has settled
-    # it, so this is a loss to train on and no part of p(words, decisions).
+    # The loss of choosing the entity again at a mention's later words. The mention's start has
+    # settled it, so this is a loss to train on and no part of p(words, decisions).
     repeated_choice_nll: Tensor | None = None
 
     @classmethod
@@ -120,16 +149,20 @@ class GoldDecisions:
         lengths: Tensor | None = None,
         length: Tensor | None = None,
     ) -> Self:
-        """The gold `referent` and `length` [B, T], paid for where they are `decided`."""
-        chosen = decided & (referent != NONE)
+        """Return the losses of the gold `referent` and `length` [B, T] at the `decided` tokens.
+
+        `free` is what the model predicts, and `lengths` [B, T, L] holds its log-probabilities of
+        each length. Without `lengths` and `length`, the length costs nothing.
+        """
+        decides_yes = decided & (referent != NONE)
         if lengths is None or length is None:
             lengths = free.log_no.new_zeros(*referent.shape, 1)
             length_nll = lengths[..., 0]
         else:
-            length_nll = -at(lengths, (length - 1).clamp_min(0)).where(chosen, 0)
+            length_nll = -at(lengths, (length - 1).clamp_min(0)).where(decides_yes, 0)
         return cls(
-            mention_nll=-torch.where(chosen, free.log_yes, free.log_no).where(decided, 0),
-            choice_nll=-at(free.referent, referent).where(chosen, 0),
+            mention_nll=-torch.where(decides_yes, free.log_yes, free.log_no).where(decided, 0),
+            choice_nll=-at(free.referent, referent).where(decides_yes, 0),
             length_nll=length_nll,
             free=free,
             lengths=lengths,
@@ -141,14 +174,18 @@ class WindowEnd:
     """What one window hands to the next."""
 
     text: TextState
-    memory: Memory | None
+    memory: Memory | None  # None for a model that keeps none
 
     def lanes(self, index: Tensor) -> Self:
-        return type(self)(self.text.lanes(index), self.memory and self.memory.lanes(index))
+        """Return the text's state and the memory of the documents that `index` picks."""
+        memory = None if self.memory is None else self.memory.lanes(index)
+        return type(self)(self.text.lanes(index), memory)
 
 
 @dataclass(frozen=True)
 class WindowScores:
+    """What a model computes for one window."""
+
     features: Tensor  # [B, T, ...] from `for_output`, for `word_loss` and `word_nll`
-    decisions: GoldDecisions | None
-    end: WindowEnd
+    decisions: GoldDecisions | None  # None for a model without entities
+    end: WindowEnd  # to pass as `carry` with the next window
