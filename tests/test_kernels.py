@@ -1,4 +1,4 @@
-"""Each compiled kernel against its torch equal."""
+"""Each compiled kernel against its equivalent in torch."""
 
 import os
 import shutil
@@ -35,6 +35,8 @@ OPTIONS = [
 
 @pytest.fixture
 def both_ways(monkeypatch):
+    """Return a function that gives the results of `compute()` with the kernels, and without."""
+
     def run(compute):
         monkeypatch.delenv("ENTITYLM_KERNELS", raising=False)
         compiled = compute()
@@ -46,7 +48,7 @@ def both_ways(monkeypatch):
 
 @pytest.fixture
 def compiled_tokens(monkeypatch):
-    """The lengths of the documents that the compiled filter reads."""
+    """Return a list that gains the length of each document that the compiled filter reads."""
     lengths, read = [], compiled_filter.CompiledFilter.read
 
     def counted(self, tokens, *rest):
@@ -58,6 +60,7 @@ def compiled_tokens(monkeypatch):
 
 
 def model_for(name, changes=None, hidden=16):
+    """Return a small model that the kernels take: in float32, with a multiple of 16 units."""
     return small_model(name, {"model.hidden": hidden} | (changes or {})).float()
 
 
@@ -67,17 +70,18 @@ def test_the_softmax_and_its_gradients_hold_for_any_size_and_extreme_logits(seed
     torch.manual_seed(seed)
     rows, words, size = (int(torch.randint(1, most, ())) for most in (200, 300, 5))
     operands = [scale * torch.randn(rows, 16 * size), torch.randn(words, 16 * size) / 4]
-    operands = [each.requires_grad_() for each in (*operands, scale * torch.randn(words))]
+    operands = [operand.requires_grad_() for operand in (*operands, scale * torch.randn(words))]
     targets, mask = torch.randint(words, (rows,)), torch.rand(rows) < 0.9
 
-    loss, each = softmax.summed_nll(*operands, targets, mask), softmax.log_probs(*operands, targets)
-    logits = torch.nn.functional.linear(*(each.double() for each in operands))
+    loss = softmax.summed_nll(*operands, targets, mask)
+    log_probs = softmax.log_probs(*operands, targets)
+    logits = torch.nn.functional.linear(*(operand.double() for operand in operands))
     nll = torch.nn.functional.cross_entropy(logits, targets, reduction="none").float()
-    ours = loss, each, *torch.autograd.grad(loss, operands)
+    ours = loss, log_probs, *torch.autograd.grad(loss, operands)
     exact = nll[mask].sum(), -nll, *torch.autograd.grad(nll[mask].sum(), operands)
-    for found, expected in zip(ours, exact, strict=True):
+    for compiled, expected in zip(ours, exact, strict=True):
         torch.testing.assert_close(
-            found, expected, rtol=1e-4, atol=2e-4 * expected.abs().max().item()
+            compiled, expected, rtol=1e-4, atol=2e-4 * expected.abs().max().item()
         )
 
 
@@ -97,7 +101,7 @@ def test_a_word_outside_the_vocabulary_is_refused_before_the_kernel(word):
 def test_a_models_losses_and_gradients_are_those_of_torch(both_ways, name, changes):
     model = model_for(name, changes, hidden=32)
     documents = documents_for(model, 40, 7, 33, 21)
-    trained = [each for each in model.parameters() if each.requires_grad]
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
 
     def compute():
         loss = 0
@@ -107,9 +111,9 @@ def test_a_models_losses_and_gradients_are_those_of_torch(both_ways, name, chang
                 loss += (gold.mention_nll + 2 * gold.choice_nll + gold.length_nll).sum()
         return loss, *torch.autograd.grad(loss, trained)
 
-    for found, expected in zip(*both_ways(compute), strict=True):
+    for compiled, expected in zip(*both_ways(compute), strict=True):
         torch.testing.assert_close(
-            found, expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item() + 1e-5
+            compiled, expected, rtol=1e-3, atol=1e-4 * expected.abs().max().item() + 1e-5
         )
 
 
@@ -120,11 +124,11 @@ def test_the_compiled_filter_draws_what_the_torch_one_does(
     model = model_for(name, changes)
     documents = documents_for(model, 140, 1, 20)
     options = ScoreOptions(FilterSettings(5, 0.8, 3), repeats=2, top=3)
-    found, expected = both_ways(lambda: expectations(model, documents, options, int))
+    compiled, expected = both_ways(lambda: expectations(model, documents, options, int))
     assert compiled_tokens[-3:] == [140, 1, 20]
-    assert found.keys() == expected.keys()
+    assert compiled.keys() == expected.keys()
     for column in expected:
-        np.testing.assert_allclose(found[column], expected[column], 1e-3, 1e-4, err_msg=column)
+        np.testing.assert_allclose(compiled[column], expected[column], 1e-3, 1e-4, err_msg=column)
 
 
 @pytest.mark.parametrize("scale", [1, 20])
@@ -132,18 +136,20 @@ def test_runs_of_unequal_size_and_entities_with_extreme_logits(both_ways, compil
     model = model_for("entitynlm")
     model.entity_to_word.weight.data *= scale
     documents, runs = documents_for(model, 30), [FilterSettings(n, 0.5, n) for n in (70, 1, 4)]
-    found, expected = both_ways(lambda: filtered(model, documents, runs))
+    compiled, expected = both_ways(lambda: filtered(model, documents, runs))
     assert compiled_tokens[-1] == 30
     for column in expected:
-        np.testing.assert_allclose(found[column], expected[column], 1e-3, 1e-3, err_msg=column)
+        np.testing.assert_allclose(compiled[column], expected[column], 1e-3, 1e-3, err_msg=column)
 
 
 def test_an_edit_to_a_models_equations_reaches_the_filter(both_ways, monkeypatch):
     model = model_for("setlm")
     monkeypatch.setattr(type(model), "word_features", lambda _, h, e, is_none: h + e)
     documents = documents_for(model, 30)
-    found, expected = both_ways(lambda: filtered(model, documents, [FilterSettings(4, 0.5, 1)]))
-    np.testing.assert_allclose(found["nll_marginal"], expected["nll_marginal"], 1e-4)
+    with_kernels, expected = both_ways(
+        lambda: filtered(model, documents, [FilterSettings(4, 0.5, 1)])
+    )
+    np.testing.assert_allclose(with_kernels["nll_marginal"], expected["nll_marginal"], 1e-4)
 
 
 @pytest.mark.parametrize("kind", PAPERS)
@@ -190,8 +196,8 @@ def test_an_edit_to_any_source_moves_the_cache_and_none_has_to_be_writable(tmp_p
         "weight = ones(4, 16, requires_grad=True);"  # without a gradient, no kernel is called
         "print(summed_nll(ones(1, 16), weight, ones(4), tensor([0]), tensor([True])).item())"
     )
-    found = python(loss, NUMBA_CACHE_DIR=str(tmp_path / "a-file"))
-    assert float(found) == pytest.approx(np.log(4), abs=1e-5)
+    printed = python(loss, NUMBA_CACHE_DIR=str(tmp_path / "a-file"))
+    assert float(printed) == pytest.approx(np.log(4), abs=1e-5)
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ NO_MENTIONS = np.zeros((0, 3), dtype=np.int32)
 
 
 def gold_steps(model, document):
-    """Yield the step view before each token, with that token's word and gold decisions."""
+    """Yield the text's state and the memory before each token, then its id, referent and length."""
     text, memory = model.start(1, 1)
     labels = document.labels()
     for word, referent, length in zip(document.tokens, labels.referent, labels.length, strict=True):
@@ -108,7 +108,7 @@ def test_later_tokens_leave_earlier_scores_alone(name, change):
         other = replace(document, tokens=np.concatenate([document.tokens[:cut], later]))
     else:
         other = replace(document, mentions=document.mentions[:middle])
-    before, after = (score_gold(model, [each]) for each in (document, other))
+    before, after = (score_gold(model, [version]) for version in (document, other))
     cut = document.word_starts().searchsorted(cut)
     for column in ("nll_gold", "nll_joint"):
         np.testing.assert_allclose(before[column][:cut], after[column][:cut], atol=1e-12)
@@ -127,21 +127,19 @@ def test_greedy_scores_ignore_the_labels(name):
     documents = documents_for(model, 40, 25)
     unlabelled = [replace(document, mentions=NO_MENTIONS) for document in documents]
     with_labels, without = (
-        score_greedy(model, each)["nll_greedy"] for each in (documents, unlabelled)
+        score_greedy(model, version)["nll_greedy"] for version in (documents, unlabelled)
     )
     np.testing.assert_array_equal(with_labels, without)
 
 
-@pytest.mark.parametrize(
-    "name",
-    crossed(
-        *(
-            n
-            for n in (*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS)
-            if not small_model(n).has_lengths
-        )
-    ),
-)
+WITHOUT_LENGTHS = [
+    name
+    for name in (*ENTITY_MODELS, *ENTITY_VARIANTS, *ENTITY_SETUPS)
+    if not small_model(name).has_lengths
+]
+
+
+@pytest.mark.parametrize("name", crossed(*WITHOUT_LENGTHS))
 def test_greedy_equals_gold_on_the_models_own_decisions(name):
     model = small_model(name)
     (document,) = documents_for(model, 80)
@@ -157,7 +155,8 @@ def test_greedy_equals_gold_on_the_models_own_decisions(name):
     for (first, last), referent in zip(words, greedy["greedy_referent"], strict=True):
         if referent != NONE:
             mentions.append((first, last, known if referent == NEW else referent))
-            known += referent == NEW
+            if referent == NEW:
+                known += 1
     assert mentions
     gold = score_gold(model, [replace(document, mentions=np.array(mentions))])
     np.testing.assert_allclose(greedy["nll_greedy"], gold["nll_gold"], atol=1e-10)
@@ -198,7 +197,9 @@ def test_what_memory_holds_of_an_entity_changes_the_word_distribution(name):
         changed = replace(memory, vectors=memory.vectors.clone())
         changed.vectors[0, memory.slots[0, 0, FIRST_ENTITY]] += 0.5
     referent = torch.tensor([[[FIRST_ENTITY]]])
-    before, after = (model.word_log_probs(text, each, referent, None) for each in (memory, changed))
+    before, after = (
+        model.word_log_probs(text, version, referent, None) for version in (memory, changed)
+    )
     assert (before - after).abs().max() > 1e-3
 
 
@@ -216,7 +217,11 @@ def test_a_step_leaves_the_memory_that_it_was_given_alone(name):
 
 
 def training_loss(model, documents):
-    """The joint loss per token. A model that can sum its decisions out pays for its words so."""
+    """Return the loss per token that training minimises, computed from the scoring code.
+
+    It is the joint loss, plus any losses that serve only training. A model that can sum its
+    decisions out pays for its words by their marginal probability.
+    """
     rows = score_gold(model, documents)
     loss = rows["nll_joint"].sum()
     if model.has_entities and isinstance(model, SumsOutItself):
@@ -233,22 +238,25 @@ def training_loss(model, documents):
     return loss / sum(map(len, documents))
 
 
-@pytest.mark.parametrize(
-    "name", crossed(*(n for n in (*MODELS, *VARIANTS, *SETUPS) if not small_model(n).is_counted))
-)
+TRAINED = [name for name in (*MODELS, *VARIANTS, *SETUPS) if not small_model(name).is_counted]
+
+
+@pytest.mark.parametrize("name", crossed(*TRAINED))
 def test_training_follows_the_gradient_of_the_likelihood(name):
     changes = NO_NOISE | {"train.window": 40}
     if "entitynlm" in RUNS:  # its weights have tests of their own
         changes |= {"runs.entitynlm.mention_weight": 1.0, "runs.entitynlm.missed_weight": None}
     model = small_model(name, changes, calibrated=False)
     if hasattr(model, "credit_control"):  # by design, no gradient passes through the credit
-        model.credit_control.weight.data.zero_(), model.credit_control.bias.data.zero_()
+        model.credit_control.weight.data.zero_()
+        model.credit_control.bias.data.zero_()
     documents = documents_for(model, 40, 23)
     trainer = Trainer(
         model, small_run(name, changes).train, ProcessGroup(0, 1, torch.device("cpu"))
     )
     next(trainer.gradients(documents))
     for label, parameter in model.named_parameters():
+        # Compare the gradient along a random direction with a central difference.
         direction, step, losses = torch.randn_like(parameter), 1e-6, []
         for move in (step, -2 * step):
             parameter.data += move * direction
@@ -257,5 +265,5 @@ def test_training_follows_the_gradient_of_the_likelihood(name):
         slope = (losses[0] - losses[1]) / (2 * step)
         assert (slope != 0) == parameter.requires_grad, label
         if parameter.requires_grad:
-            found = (parameter.grad * direction).sum().item()
-            assert found == pytest.approx(slope, abs=1e-7), label
+            analytic_slope = (parameter.grad * direction).sum().item()
+            assert analytic_slope == pytest.approx(slope, abs=1e-7), label

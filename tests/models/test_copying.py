@@ -24,8 +24,8 @@ def test_the_cache_follows_grave_et_al():
         weights = (model.sharpness * states[seen] @ states[token]).softmax(0)
         cached = weights[words[seen] == words[token]].sum()
         expected[token] = expected[token].lerp(cached, model.offset.sigmoid())
-    found = np.exp(-score_gold(model, [document], window=8)["nll_gold"])
-    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    probs = np.exp(-score_gold(model, [document], window=8)["nll_gold"])
+    np.testing.assert_allclose(probs, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", ["rnn_cache", "pointer"])
@@ -50,32 +50,32 @@ def test_a_confident_gate_leaves_a_new_word_its_probability_in_single_precision(
     if name != "rnn_cache":
         model.antecedent_controls.bias[0] = 20
     precise = score_gold(model, documents)["nll_joint"]
-    found = score_gold(model.float(), documents)["nll_joint"]
+    in_float32 = score_gold(model.float(), documents)["nll_joint"]
     assert precise.max() > 20
-    np.testing.assert_allclose(found, precise, atol=1e-3)
+    np.testing.assert_allclose(in_float32, precise, atol=1e-3)
 
 
-def test_the_twin_has_the_same_settings_but_for_the_supervision():
-    ours, twin = more_runs()["entity_pointer"], more_runs()["pointer"]
-    differing = {key for key in ours | twin if ours.get(key) != twin.get(key)}
+def test_the_baseline_has_the_same_settings_but_for_the_supervision():
+    ours, baseline = more_runs()["entity_pointer"], more_runs()["pointer"]
+    differing = {key for key in ours | baseline if ours.get(key) != baseline.get(key)}
     assert differing == {"kind", "mention_weight", "choice_weight"}
     for name in ("entity_pointer", "pointer"):
         assert small_run(name, {"train.warm_start_epochs": 2}).train.warm_start_epochs == 2
 
 
 @pytest.mark.parametrize("particles", [1, 5])
-def test_with_the_same_weights_the_marginal_is_exactly_the_twins(particles):
-    ours, twin = small_model("entity_pointer"), small_model("pointer")
-    twin.load_state_dict(ours.state_dict())
+def test_with_the_same_weights_the_marginal_is_exactly_the_baselines(particles):
+    ours, baseline = small_model("entity_pointer"), small_model("pointer")
+    baseline.load_state_dict(ours.state_dict())
     documents = small_documents(80, 30)
-    found = score_marginal(ours, documents, FilterSettings(particles, 0.5, 1))["nll_marginal"]
-    np.testing.assert_allclose(found, score_gold(twin, documents)["nll_gold"], rtol=1e-6)
+    marginal = score_marginal(ours, documents, FilterSettings(particles, 0.5, 1))["nll_marginal"]
+    np.testing.assert_allclose(marginal, score_gold(baseline, documents)["nll_gold"], rtol=1e-6)
 
 
 @torch.no_grad()
 def test_a_referent_favours_its_own_earlier_words():
     model = small_model("entity_pointer")
-    model.antecedent_controls.bias[0] = 8  # the second pointer's gate
+    model.antecedent_controls.bias[0] = 8  # the antecedent pointer's gate
     text, memory = model.start(1, 1)
     for word, referent in ((4, NEW), (6, NONE), (5, NEW), (6, NONE)):
         text = model.read(text, torch.tensor([[word]]))
@@ -92,7 +92,7 @@ def test_memory_counts_mentions_and_recency_and_outlasts_the_span():
     document = replace(document, mentions=mentions)
     *_, (_, _, scores) = read_windows(model, [document], window=10)
     features = scores.memory.salience(torch.float64)[0, -1, FIRST_ENTITY:]
-    # mentions, tokens, tokens since the latest, rank by recency
+    # Each entity has its mentions, its tokens, the tokens since its latest and its rank by recency.
     expected = [[2, 5, 91, 1], [1, 1, 95, 2], [1, 1, 78, 0]]
     np.testing.assert_allclose(features[:, :4].expm1(), expected)
     assert scores.memory.owners.shape[2] < 70

@@ -14,53 +14,51 @@ from tests.helpers import small_documents, small_model
 
 
 def states_of(model, document):
-    """State t comes before token t, and state t + 1 just after it."""
+    """Return the LSTM's states [T + 1, H]. State t comes before token t, and t + 1 after it."""
     return model.backbone.lstm(model.backbone.embedding(torch.tensor([START, *document.tokens])))[0]
 
 
-def is_stored_after(model):
-    return model.settings.options["stored_state"] == "after"
+def stored_state(model, states, t):
+    """Return the state that token `t` writes to its entity: the one after it, or the one before."""
+    return states[t + 1] if model.settings.options["stored_state"] == "after" else states[t]
 
 
 def yang_word(model, state, vector):
+    """Return YangLM's word distribution [V], for an entity's `vector` or None outside mentions."""
     if vector is not None:
         state = model.word_layer.combine(torch.cat([state, vector])).tanh()
     return model.output(state).softmax(0)
 
 
 def yanglm(model, document):
+    """Yield for each token YangLM's p(word), its p(gold decisions), and whether it says yes."""
     states, labels, memory = states_of(model, document), document.labels(), {NEW: model.new[0]}
     for t, word in enumerate(document.tokens):
         h, referent, vectors = states[t], labels.referent[t], torch.stack(list(memory.values()))
         p_v = (vectors @ model.attention(h)).softmax(0)
-        p_z = (model.mention_from_state(h) + model.mention_from_entities(p_v @ vectors)).sigmoid()[
-            0
-        ]
+        logit = model.mention_from_state(h) + model.mention_from_entities(p_v @ vectors)
+        p_z = logit.sigmoid()[0]
         decided = p_z * p_v[referent - NEW] if referent else 1 - p_z
         yield yang_word(model, h, memory.get(referent))[word], decided, p_z > 0.5
         if referent:
-            memory[labels.entity[t]] = states[t + is_stored_after(model)]
+            memory[labels.entity[t]] = stored_state(model, states, t)
 
 
 def setlm(model, document):
-    states, labels, memory = (
-        states_of(model, document),
-        document.labels(),
-        dict(enumerate(model.none_and_new)),
-    )
+    """Yield for each token SetLM's p(word), its p(gold decisions), and whether it says yes."""
+    states, labels = states_of(model, document), document.labels()
+    memory = dict(enumerate(model.none_and_new))
     for t, word in enumerate(document.tokens):
         h, referent = states[t], labels.referent[t]
-        p = (torch.stack(list(memory.values())) @ model.attention(h)).softmax(0)
-        yield (
-            yang_word(model, h, memory[referent] if referent else None)[word],
-            p[referent],
-            p.argmax() != NONE,
-        )
+        p_v = (torch.stack(list(memory.values())) @ model.attention(h)).softmax(0)
+        vector = memory[referent] if referent else None
+        yield yang_word(model, h, vector)[word], p_v[referent], p_v.argmax() != NONE
         if referent:
-            memory[labels.entity[t]] = states[t + is_stored_after(model)]
+            memory[labels.entity[t]] = stored_state(model, states, t)
 
 
 def entitynlm(model, document):
+    """Yield for each token EntityNLM's p(word), its p(gold decisions), and whether it says yes."""
     states, labels = states_of(model, document), document.labels()
     memory, last_seen, current = {NEW: normalize(model.r[1], dim=0)}, {}, model.default_entity[0]
     buckets = model.distance.weight
@@ -72,23 +70,16 @@ def entitynlm(model, document):
         if referent:
             current = memory[referent]
         if referent and labels.offset[t] == 0:
-            bucket = [
-                0,
-                *(
-                    min(int(math.log2(t - seen)) + 1, len(buckets) - 1)
-                    for seen in last_seen.values()
-                ),
-            ]
-            p_e = (
-                torch.stack(list(memory.values())) @ model.entity_query(h) + buckets[bucket]
-            ).softmax(0)
+            bucket = [0]  # that of a new entity
+            for seen in last_seen.values():
+                bucket.append(min(int(math.log2(t - seen)) + 1, len(buckets) - 1))
+            vectors = torch.stack(list(memory.values()))
+            p_e = (vectors @ model.entity_query(h) + buckets[bucket]).softmax(0)
             p_l = (model.length_from_state(h) + model.length_from_entity(current)).softmax(0)
-            decided, expected = (
-                decided * p_e[referent - NEW] * p_l[labels.length[t] - 1],
-                p_l.argmax() + 1,
-            )
+            decided = decided * p_e[referent - NEW] * p_l[labels.length[t] - 1]
+            likeliest_length = p_l.argmax() + 1
         elif referent:
-            says = labels.offset[t] < expected
+            says = labels.offset[t] < likeliest_length
         yield model.output(h + model.entity_to_word(current)).softmax(0)[word], decided, says
         if referent:
             delta = (model.update.gate(states[t + 1]) @ current).sigmoid()
@@ -134,7 +125,7 @@ def test_a_choice_at_every_word_is_scored_and_trained_on_but_leaves_the_distribu
         scores.decisions.repeated_choice_nll for *_, scores in read_windows(again, documents)
     ]
     expected = -np.log(again_rows["p_referent"][later]).sum()
-    assert sum(each.sum() for each in repeated).item() == pytest.approx(expected)
+    assert sum(losses.sum() for losses in repeated).item() == pytest.approx(expected)
 
 
 def test_yanglm_can_be_certain_of_a_decision():

@@ -1,3 +1,5 @@
+"""The softmax layers against torch's own, and the size of the entity memory."""
+
 from dataclasses import is_dataclass
 
 import pytest
@@ -42,7 +44,7 @@ def test_the_class_factored_loss_is_that_of_a_class_and_a_word_in_it(monkeypatch
     expected = -(classes[words, words // 4] + within.diagonal())[1:].sum()
     ours, weights = layer.loss(features, words, words > 0), list(layer.parameters())
     torch.testing.assert_close(ours, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(each, weights) for each in (ours, expected)))
+    torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in (ours, expected)))
 
 
 @pytest.mark.parametrize("name", ENTITY_MODELS)
@@ -61,10 +63,14 @@ def test_memory_grows_with_the_entities_and_not_with_the_text(name):
 
 
 def numbers_in(value):
+    """Return how many numbers the tensors in `value` hold, through dataclasses and tuples."""
     if isinstance(value, torch.Tensor):
         return value.numel()
-    parts = vars(value).values() if is_dataclass(value) else value if type(value) is tuple else ()
-    return sum(map(numbers_in, parts))
+    if is_dataclass(value):
+        return sum(map(numbers_in, vars(value).values()))
+    if type(value) is tuple:
+        return sum(map(numbers_in, value))
+    return 0
 
 
 def test_a_frozen_softmax_still_passes_gradients_to_its_features():
@@ -73,4 +79,4 @@ def test_a_frozen_softmax_still_passes_gradients_to_its_features():
     features, targets = torch.randn(1, 6, 4, requires_grad=True), torch.arange(6)[None]
     ours = layer.loss(features, targets, targets >= 0)
     stock = functional.cross_entropy(layer(features)[0], targets[0], reduction="sum")
-    torch.testing.assert_close(*(torch.autograd.grad(each, features) for each in (ours, stock)))
+    torch.testing.assert_close(*(torch.autograd.grad(loss, features) for loss in (ours, stock)))

@@ -14,6 +14,7 @@ from tests.helpers import SPAN, VOCABULARY_SIZE, small_documents, small_model
 
 
 def last_window(model, document, window):
+    """Return the text's state after the last window, when each has `window` tokens."""
     *_, (_, _, scores) = read_windows(model, [document], window=window)
     return scores.end.text
 
@@ -22,12 +23,13 @@ def last_window(model, document, window):
 def test_a_logit_rises_by_the_words_uses_and_by_what_followed_the_same_context():
     model, (document,) = small_model("long_pointer"), small_documents(120)
     text, read = last_window(model, document, 30), [model.roles.start, *document.tokens[:-1]]
-    found = model.logits(text)[0] - model.output(text.states[0])
+    gains = model.logits(text)[0] - model.output(text.states[0])
     for step, state in enumerate(text.states[0]):
         seen = read[: 91 + step]
         uses, following = (
             c(state).numpy() / 4 for c in (model.use_controls, model.follower_controls)
         )
+        # Count each word's uses, then how often it followed the latest one and two tokens.
         counts = [
             Counter(
                 seen[i] for i in range(n, len(seen)) if seen[i - n : i] == seen[len(seen) - n :]
@@ -36,14 +38,14 @@ def test_a_logit_rises_by_the_words_uses_and_by_what_followed_the_same_context()
         ]
         for word in range(VOCABULARY_SIZE):
             once, often = np.array([(c[word] > 0, np.log(max(c[word], 1))) for c in counts]).T
-            own = 5 * model.own_form[word].item()
-            expected = np.dot(uses, [once[0], once[0] * own, often[0], often[0] * own])
+            own_form = 5 * model.own_form[word].item()
+            expected = np.dot(uses, [once[0], once[0] * own_form, often[0], often[0] * own_form])
             expected += np.dot(following, [*once[1:], *often[1:]])
-            assert found[step, word].item() == pytest.approx(expected)
+            assert gains[step, word].item() == pytest.approx(expected)
 
 
 @torch.no_grad()
-def test_only_the_long_twin_remembers_a_word_from_beyond_its_span():
+def test_only_the_long_pointer_remembers_a_word_from_beyond_its_span():
     def change(name):
         model, (document,) = small_model(name), small_documents(20 * SPAN)
         document.tokens[document.tokens == 9] = 8
@@ -67,23 +69,23 @@ def test_a_token_credits_itself_and_the_words_that_it_refers_back_to():
     assert credit.sum().item() == pytest.approx(len(read) - 2)  # the first word has none before it
 
 
-def test_the_marginal_sees_no_label_and_without_credit_is_the_twins():
-    ours, twin = small_model("long_entity_pointer"), small_model("long_pointer")
+def test_the_marginal_sees_no_label_and_without_credit_is_the_baselines():
+    ours, baseline = small_model("long_entity_pointer"), small_model("long_pointer")
     documents = small_documents(80, 30)
-    unlabelled = [replace(each, mentions=each.mentions[:0]) for each in documents]
+    unlabelled = [replace(document, mentions=document.mentions[:0]) for document in documents]
     marginal = exact_losses(ours, documents)["nll_marginal"]
     np.testing.assert_array_equal(marginal, exact_losses(ours, unlabelled)["nll_marginal"])
-    twin.load_state_dict(ours.state_dict(), strict=False)
-    plain = score_gold(twin, documents)["nll_gold"]
+    baseline.load_state_dict(ours.state_dict(), strict=False)
+    plain = score_gold(baseline, documents)["nll_gold"]
     assert not np.allclose(marginal, plain, rtol=1e-3)
     for weights in ours.credit_control.parameters():
         weights.data.zero_()
     np.testing.assert_allclose(exact_losses(ours, documents)["nll_marginal"], plain, rtol=1e-5)
 
 
-def test_the_twins_share_all_settings_but_the_supervision():
-    ours, twin = more_runs()["long_entity_pointer"], more_runs()["long_pointer"]
-    differing = {key for key in ours | twin if ours.get(key) != twin.get(key)}
+def test_the_baseline_shares_all_settings_but_the_supervision():
+    ours, baseline = more_runs()["long_entity_pointer"], more_runs()["long_pointer"]
+    differing = {key for key in ours | baseline if ours.get(key) != baseline.get(key)}
     assert differing == {"kind", "mention_weight", "choice_weight"}
 
 

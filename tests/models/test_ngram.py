@@ -17,12 +17,20 @@ SIZE = 300
 
 
 def zipf_documents(seed, *sizes):
-    generator, none = np.random.default_rng(seed), np.zeros((0, 3), dtype=np.int32)
+    """Return documents of these `sizes` without mentions, whose words follow Zipf's law."""
+    generator, no_mentions = np.random.default_rng(seed), np.zeros((0, 3), dtype=np.int32)
     words = (2 + generator.zipf(1.5, size) % (SIZE - 2) for size in sizes)
-    return [EncodedDocument(n, each.astype(np.int32), none) for n, each in enumerate(words)]
+    return [
+        EncodedDocument(n, tokens.astype(np.int32), no_mentions) for n, tokens in enumerate(words)
+    ]
 
 
 def adjusted_counts(documents, order):
+    """Return Kneser-Ney's count of each n-gram of up to `order` words.
+
+    That is how many different words it follows. The longest n-grams, and those that start a
+    document, count their occurrences instead.
+    """
     raw = Counter()
     for document in documents:
         stream = (START, *document.tokens.tolist())
@@ -33,12 +41,15 @@ def adjusted_counts(documents, order):
 
 
 def probability(counts, taken, context, word):
+    """Return p(`word` | `context`), where `taken[n]` are the discounts after n words."""
     lower = probability(counts, taken, context[1:], word) if context else 1 / SIZE
     seen = {gram[-1]: count for gram, count in counts.items() if gram[:-1] == context}
     if not seen:
         return lower
-    off = {each: taken[len(context)][min(count, 3)] for each, count in seen.items()}
-    return (seen.get(word, 0) - off.get(word, 0) + sum(off.values()) * lower) / sum(seen.values())
+    discount = {follower: taken[len(context)][min(count, 3)] for follower, count in seen.items()}
+    return (seen.get(word, 0) - discount.get(word, 0) + sum(discount.values()) * lower) / sum(
+        seen.values()
+    )
 
 
 @pytest.mark.parametrize(("order", "sizes"), [(2, (900,)), (5, (700, 2, 800)), (5, (1,))])
@@ -54,11 +65,11 @@ def test_probabilities_are_those_of_modified_kneser_ney(order, sizes):
     for document in (new, train[0]):
         stream = (START, *document.tokens[:40].tolist())
         expected = [
-            probability(counts, taken, stream[max(0, at - order + 1) : at], stream[at])
-            for at in range(1, len(stream))
+            probability(counts, taken, stream[max(0, place - order + 1) : place], stream[place])
+            for place in range(1, len(stream))
         ]
-        found = np.exp(-score_gold(model, [document])["nll_gold"][:40])
-        np.testing.assert_allclose(found, expected, rtol=1e-9)
+        probs = np.exp(-score_gold(model, [document])["nll_gold"][:40])
+        np.testing.assert_allclose(probs, expected, rtol=1e-9)
 
 
 def test_discounts_follow_the_counts_of_counts():
