@@ -70,9 +70,8 @@ class Model(pointer.Model):
     def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> ReferentProbabilities:
         """Return the next word's referent probabilities, by the softmax alone and overall."""
         controls = forecast.referent_controls
-        none_score, new_score, known_score, trust = controls[..., :-SALIENCE_FEATURES].split(
-            1, dim=2
-        )
+        scalars = controls[..., :-SALIENCE_FEATURES]
+        none_score, new_score, known_score, trust = scalars.split(1, dim=2)
         weights, strength = forecast.antecedents
         # The antecedent pointer's attention on each referent's tokens, [B, N, C].
         attended = memory.by_referent(weights)
@@ -82,8 +81,7 @@ class Model(pointer.Model):
         slot = torch.arange(scores.shape[2], device=scores.device)
         scores = torch.where(slot == NONE, none_score, torch.where(slot == NEW, new_score, scores))
         chosen = scores.masked_fill(slot >= memory.known[..., None], -torch.inf).softmax(2)
-        # The referent is inherited only if the antecedent pointer copies and the copy pointer does
-        # not.
+        # The referent is inherited only if the word comes from the antecedent pointer.
         uncopied = mix_in_copy(chosen, attended, forecast.antecedent_log_odds)
         return ReferentProbabilities(chosen, mix_in_copy(uncopied, chosen, forecast.log_odds))
 
@@ -104,28 +102,23 @@ class Model(pointer.Model):
         weights = forecast.antecedents.weights
         # `inherited` is the antecedent pointer's attention on places with this word and referent.
         if wanted.places is None:
-            referent_weights = weights[:, :, None] * (
-                memory.owners[:, :, None] == referents[..., None]
-            )
-            inherited = wanted.copied(referent_weights.flatten(1, 2)).unflatten(
-                1, referents.shape[1:]
-            )
+            has_referent = memory.owners[:, :, None] == referents[..., None]  # [B, N, K, L]
+            referent_weights = (weights[:, :, None] * has_referent).flatten(1, 2)
+            inherited = wanted.copied(referent_weights).unflatten(1, referents.shape[1:])
         else:
             by_referent = memory.by_referent(weights * wanted.places)
             inherited = by_referent.gather(2, referents)[..., None]
         # p(word, referent) has two terms. If the word comes from the softmax or the copy pointer,
         # the referent is chosen apart from it. Otherwise both come from one place.
         from_softmax = (-forecast.antecedent_log_odds).sigmoid() * wanted.from_vocabulary
-        from_other_sources = mix_in_copy(
-            from_softmax, wanted.copied(forecast.weights), forecast.log_odds
-        )
-        joint = (
-            referent_probs.chosen.gather(2, referents)[..., None] * from_other_sources[:, :, None]
-        )
+        from_copy = wanted.copied(forecast.weights)
+        from_other_sources = mix_in_copy(from_softmax, from_copy, forecast.log_odds)
+        chosen = referent_probs.chosen.gather(2, referents)[..., None]
+        joint = chosen * from_other_sources[:, :, None]
         joint = joint + _inheritance_prob(forecast)[..., None] * inherited
-        given_referent = (
-            safe_log(joint) - safe_log(referent_probs.overall.gather(2, referents))[..., None]
-        )
+        log_joint = safe_log(joint)
+        log_referent = safe_log(referent_probs.overall.gather(2, referents))[..., None]
+        given_referent = log_joint - log_referent
         if text.mid_word is None:
             return given_referent
         # Inside a word the referent is settled, and tells nothing about the next piece.
