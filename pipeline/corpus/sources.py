@@ -95,7 +95,7 @@ class PublishedSource(Section):
                 stem = name.removesuffix(self.listed_suffix)
                 if split_of_stem.setdefault(stem, split) != split:
                     raise UserError(
-                        f"{location}: {name} is in two splits, {split_of_stem[name]} and {split}."
+                        f"{location}: {name} is in two splits, {split_of_stem[stem]} and {split}."
                     )
         list_files = {root / location.partition("#")[0] for location in self.splits.values()}
         return [

@@ -17,7 +17,13 @@ from torch.nn import functional
 
 from pipeline.config import ModelSettings, Section
 from pipeline.models.core.entity_model import EntityModel
-from pipeline.models.core.layers import DistanceFeature, GatedUpdate, LatestState, learned_vectors
+from pipeline.models.core.layers import (
+    DistanceFeature,
+    GatedUpdate,
+    LatestState,
+    RawDistance,
+    learned_vectors,
+)
 from pipeline.models.core.memory import Memory
 from pipeline.models.core.values import Decisions
 from pipeline.tokens.encoding import NONE
@@ -41,6 +47,9 @@ class Model(EntityModel):
         # Whether it is also trained and scored on the entity at a mention's later words, as in the
         # authors' code. The thesis chooses once.
         choose_at_every_word: bool = False
+        # Whether the distance feature is one weight on the raw distance, as in the authors' code.
+        # That takes the place of `distance_buckets`.
+        raw_distance: bool = False
 
     def __init__(self, settings: ModelSettings, vocabulary_size: int) -> None:
         super().__init__(settings, vocabulary_size)  # the backbone of eq. 4.13, and the softmax
@@ -50,7 +59,9 @@ class Model(EntityModel):
         self.default_entity.requires_grad_(self.options.entity_outside_mentions)
         self.mention_query = nn.Linear(size, size, bias=False)  # W_r of eq. 4.14
         self.entity_query = nn.Linear(size, size, bias=False)  # W_ent of eq. 4.17
-        self.distance = DistanceFeature(settings.distance_buckets)  # w_dist . f(e) of eq. 4.17
+        # w_dist . f(e) of eq. 4.17
+        is_raw = self.options.raw_distance
+        self.distance = RawDistance() if is_raw else DistanceFeature(settings.distance_buckets)
         self.has_lengths = self.options.predict_length
         self.repeats_choice = self.options.choose_at_every_word
         if self.has_lengths:  # W_len of eq. 4.18: its half for h, and its half for e
@@ -113,8 +124,10 @@ class Model(EntityModel):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        """Return the keys that cannot affect this run, with `length_weight` if lengths are off."""
+        """Return the keys that cannot affect this run, such as those of a part that is off."""
         unused = super().unused_settings(values)
         if not values["predict_length"]:
             unused.add("length_weight")
+        if values.get("raw_distance"):
+            unused.add("distance_buckets")
         return unused

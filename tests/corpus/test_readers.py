@@ -215,7 +215,6 @@ def test_a_mutated_file_is_read_or_refused_but_never_crashes(tmp_path_factory, n
             assert all(0 <= first <= last < len(document["tokens"]) for first, last in spans)
 
 
-@pytest.mark.xfail(raises=IndexError, strict=True, reason="the first row has no fields")
 def test_a_file_that_opens_with_a_form_feed_is_refused_without_a_crash(tmp_path):
     with pytest.raises(InputError, match="no coreference in a known format"):
         read(write(tmp_path / "prose", "\x0c\nhello\n"))

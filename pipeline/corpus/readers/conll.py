@@ -108,7 +108,7 @@ def choose_row_reader(text: str) -> Callable[[str], WordLine | None]:
     """
     lines = first_rows(text)
     rows = [_split_fields(line) for line in lines]
-    if not rows or not NODE_ID.fullmatch(rows[0][0]):
+    if not rows or not rows[0] or not NODE_ID.fullmatch(rows[0][0]):
         return _read_wide_row
     # A number in the first column that never changes is the document's name.
     if all(map(_read_wide_row, lines)) and len({row[0] for row in rows}) == 1:

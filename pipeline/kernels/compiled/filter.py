@@ -43,6 +43,9 @@ def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Double
     new_score = dot(query, pool.vectors[NEW]) + (model.distance[0] if buckets else 0.0)
     for row in pool.order[: pool.in_use[0]]:
         score = dot(query, pool.vectors[row]) - new_score
+        if row != NONE and row != NEW:
+            # NEW counts as written at time 0, so a row is nearer than NEW by its own time.
+            score += model.distance_slope * pool.written_at[row]
         if buckets and row != NONE:
             distance = 0 if row == NEW else chunk.first + token - pool.written_at[row] + 1
             # The bucket is floor(log2(distance)) + 1, as in `DistanceFeature`, and 0 for NEW.

@@ -35,6 +35,7 @@ class Equations(NamedTuple):
     output: Floats2  # [V, H] the word softmax's weight W
     bias: Floats  # [V] the word softmax's bias b
     distance: Floats  # [buckets + 1] the score of NEW and of each bucket; empty without the feature
+    distance_slope: float  # what each token of distance costs, as in `RawDistance`; else 0
     one_softmax: bool  # "no entity" competes with the entities, as in SetLM
     additive: bool  # words read h + W_e e, as in EntityNLM, and not tanh(W_2 [h, e]) or h
     sees_last: bool  # words outside mentions see the entity that was mentioned last

@@ -122,7 +122,7 @@ def _emit_tile(builder: ir.IRBuilder, height: int, width: int, arguments: Any) -
 
 @intrinsic
 def _tile(_: Any, out: Any, left: Any, right: Any, add: Any, ahead: Any, pace: Any) -> tuple:
-    """In compiled code, do `multiply` for an `out` of 1, 2, 4 or 6 rows and up to `PANEL` columns.
+    """In compiled code, multiply into an `out` of 1, 2, 4 or 6 rows and up to `PANEL` columns.
 
     Each step prefetches `pace` more bytes from the address `ahead`. Like every intrinsic, the
     Python function returns its signature and a function that writes its instructions.
@@ -146,6 +146,9 @@ def _tile(_: Any, out: Any, left: Any, right: Any, add: Any, ahead: Any, pace: A
 def multiply_ahead(out: Matrix, left: Matrix, right: Matrix, add: bool, upcoming: Matrix) -> None:
     """Set `out` to `left @ right`, or with `add` add that to it, tile by tile.
 
+    All three may be slices, and `left` may be transposed. It is fastest when `PANEL` columns of
+    `right` fit the first-level cache.
+
     Meanwhile the contiguous rows of `upcoming` are brought into the cache for the next call.
     """
     (rows, columns), depth = out.shape, left.shape[1]
@@ -161,13 +164,3 @@ def multiply_ahead(out: Matrix, left: Matrix, right: Matrix, add: bool, upcoming
             part = out[top : top + height, first:last]
             _tile(part, left[top:], right[:, first:last], add, ahead, pace)
             top, ahead = top + height, ahead + pace * depth
-
-
-@jit
-def multiply(out: Matrix, left: Matrix, right: Matrix, add: bool) -> None:
-    """Set `out` to `left @ right`, or with `add` add that to it.
-
-    All three may be slices, and `left` may be transposed. It is fastest when `PANEL` columns of
-    `right` fit the first-level cache.
-    """
-    multiply_ahead(out, left, right, add, right[:0])

@@ -55,6 +55,22 @@ class DistanceFeature(nn.Module):
         return scores + feature
 
 
+class RawDistance(nn.Module):
+    """The distance feature of the authors' code: one learned weight on the distance in tokens.
+
+    For NEW, the distance is that from the document's start. Their bias is left out, since a softmax
+    ignores what is added to all its scores.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.slope = nn.Parameter(torch.zeros(1))
+
+    def forward(self, scores: Tensor, memory: Memory) -> Tensor:
+        """Return `scores` [B, N or 1, M] of the pool, minus the slope times each one's distance."""
+        return scores - self.slope * memory.distance()
+
+
 class EntityUpdate:
     """The rule by which an entity's vector follows its tokens. Here e <- h, the latest state."""
 

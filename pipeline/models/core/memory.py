@@ -208,7 +208,8 @@ class Memory:
         entity, width = window.input_entity, window.referents
         lanes, steps = entity.shape
         time = torch.arange(1, steps + 1, device=entity.device)
-        now = self.now + time
+        # Time starts again in each document, and is 0 at its start token, as in the step view.
+        now = self.now.masked_fill(window.starts_document[:, None], -1) + time
         same_document = ~window.starts_document[:, None]
         # The time of the latest token in a mention, or 0 before the window's first.
         last_mention_time = (time * (entity != NONE)).cummax(1).values
