@@ -126,7 +126,8 @@ def _compiled_nll(
     check_indices(targets.numpy(), len(weight))
     nll, operands = features.new_empty(len(targets)), (features, weight, bias)
     grads = [
-        operand.new_empty(len(operand) if with_grads else 0, *operand.shape[1:]) for operand in operands
+        operand.new_empty(len(operand) if with_grads else 0, *operand.shape[1:])
+        for operand in operands
     ]
     cross_entropy(*arrays(*operands, targets, nll, *grads))
     return nll, grads
