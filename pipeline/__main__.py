@@ -1,3 +1,5 @@
+"""The entry point of `python -m pipeline`, which every stage of dvc.yaml runs."""
+
 import atexit
 import gc
 import sys

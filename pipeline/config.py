@@ -1,5 +1,10 @@
 """params.yaml as typed, validated settings.
 
+The classes named `...Params` mirror the sections of params.yaml, whose comments explain each key.
+pipeline/more_entries.yaml does the same for the optional sections `pretrained` and `resolvers`.
+The classes named `...Settings` hold what is in force for one run, once its own entry has been
+applied. A run is an entry under `runs`: a model with its settings, which is trained once per seed.
+
 A setting has a default here only if a released params.yaml or model folder lacks it, or if it
 is an optional key of an entry in one of the optional sections.
 """
@@ -42,17 +47,26 @@ LIMITS = {
     "resamples": 100_000,
     "calibration_bins": 1_000,
 }
-_LARGEST_COUNT = 2**62  # PyTorch's integers have 64 bits
+_LARGEST_COUNT = 2**62  # This limits any other count, as PyTorch's integers have 64 bits.
 
 
 def _distinct(values: list[int]) -> list[int]:
+    """Return `values` unchanged, or raise ValueError if one of them appears twice."""
     if len(set(values)) < len(values):
         raise ValueError("each value may appear only once")
     return values
 
 
+def _rising(bounds: list[int]) -> list[int]:
+    """Return `bounds` unchanged, or raise ValueError unless it is two rising numbers."""
+    if len(bounds) != 2 or bounds[0] >= bounds[1]:
+        raise ValueError("it should be [FROM, TO], with FROM below TO")
+    return bounds
+
+
 def _plain_name(name: str) -> str:
-    # It becomes part of a stage name, a path and a shell command.
+    """Return `name` unchanged, or raise ValueError unless it is safe as the name of an entry."""
+    # The name becomes part of a stage name, a path and a shell command.
     if not re.fullmatch(r"[A-Za-z]\w*(-\w+)*", name, re.ASCII):
         raise ValueError("a name starts with a letter and holds letters, digits, _ and -")
     return name
@@ -66,7 +80,12 @@ DropRate = Annotated[float, Field(ge=0, lt=1)]
 Portion = Annotated[float, Field(gt=0, le=1)]
 PathSetting = Annotated[str, Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda", "mps"]
+# The models train on a further corpus first (pretrain) or along with the main one (train), choose
+# their best epoch on it (dev), or only take their tokens from it (vocabulary).
 CorpusRole = Literal["pretrain", "train", "dev", "vocabulary"]
+# These are numbers of a pretrained network's layers, where 0 is its embeddings.
+Layers = Annotated[list[NonNegativeInt], AfterValidator(_distinct)]
+_Size = Annotated[int, Field(ge=2, le=16_384)]
 
 
 class Section(BaseModel):
@@ -76,6 +95,8 @@ class Section(BaseModel):
 
 
 class CorpusParams(Section):
+    """The section `corpus`: where the main corpus is, and how it is read and split."""
+
     source: PathSetting
     on_error: Literal["fail", "skip"]
     drop_unannotated_files: bool
@@ -85,31 +106,34 @@ class CorpusParams(Section):
 
     @model_validator(mode="after")
     def _leave_room_for_training(self) -> Self:
+        """Return these settings, or raise ValueError if they leave no documents to train on."""
         if self.dev_share + self.test_share >= 1:
             raise ValueError("dev_share and test_share must add up to less than 1")
         return self
 
 
-def _rising(bounds: list[int]) -> list[int]:
-    if len(bounds) != 2 or bounds[0] >= bounds[1]:
-        raise ValueError("it should be [FROM, TO], with FROM below TO")
-    return bounds
-
-
 class SourcePart(Section):
+    """A corpus, or a part of one. Each entry of `test_corpora` is one of these."""
+
     source: PathSetting
-    split: Literal["train", "dev", "test", "all"] | None = None  # None: the one that its use names
-    words: Annotated[list[NonNegativeInt], AfterValidator(_rising)] | None = None  # of each text
+    # None takes the split that suits the entry's use, such as `test` for a test corpus.
+    split: Literal["train", "dev", "test", "all"] | None = None
+    # [FROM, TO] takes, of each plain text, the paragraphs that begin in that range of words.
+    words: Annotated[list[NonNegativeInt], AfterValidator(_rising)] | None = None
 
 
 class MoreCorpus(SourcePart):
+    """An entry of `corpora`: a corpus that the runs use besides the main one."""
+
     role: CorpusRole
-    share: Portion = 1.0
-    epochs: PositiveInt = 1
-    order: int = 1  # DVC would not notice entries changing places
+    share: Portion = 1.0  # the share of its words to train on
+    epochs: PositiveInt = 1  # the most epochs of pretraining on it
+    # Pretraining takes corpora by rising `order`, since DVC would not notice entries being moved.
+    order: int = 1
 
     @model_validator(mode="after")
     def _fit_the_role(self) -> Self:
+        """Return this entry, or raise ValueError if it sets a key that its role does not use."""
         if (self.epochs, self.order) != (1, 1) and self.role != "pretrain":
             raise ValueError("only the role pretrain has epochs and an order of its own")
         if self.share != 1 and self.role not in ("pretrain", "train"):
@@ -118,7 +142,7 @@ class MoreCorpus(SourcePart):
 
 
 def stored_split(role: CorpusRole) -> str:
-    """The split under which an entry of `corpora` keeps its documents."""
+    """Return the split, "dev" or "train", under which a corpus with this role is stored."""
     return "dev" if role == "dev" else "train"
 
 
@@ -129,14 +153,18 @@ class CorpusInUse(Section):
     role: CorpusRole
     share: Portion
     epochs: PositiveInt
-    digest: str
+    digest: str  # of the parts of the corpus that this run uses
 
 
 class AnnotationParams(SourcePart):
-    resolver: PathSetting
+    """An entry of `annotations`: text whose mentions a resolver is to label."""
+
+    resolver: PathSetting  # the resolver that labels the text
 
 
 class MentionParams(Section):
+    """The section `mentions`: the rules for which annotated mentions the models see."""
+
     drop_singletons: bool
     drop_cross_sentence: bool
     overlap: Literal["outermost", "innermost"]
@@ -146,21 +174,28 @@ class MentionParams(Section):
 
 
 class VocabParams(Section):
+    """The section `vocab`: how the vocabulary of whole words is built."""
+
     min_count: PositiveInt
     lowercase: bool
     fold_numbers: bool
-    corpus: PlainName | None = None  # an entry of `corpora`
+    corpus: PlainName | None = None  # the entry of `corpora` to take the tokens from, if any
 
 
 class VectorParams(Section):
+    """The section `vectors`: the pretrained word vectors that embeddings start from."""
+
     file: PathSetting
 
     @property
     def source(self) -> Path | None:
+        """Return the path of the file of word vectors, or None if no vectors are used."""
         return None if self.file == "pipeline/sources/no-vectors.txt" else Path(self.file)
 
 
 class ModelParams(Section):
+    """The section `model`: the architecture, for all runs that do not say otherwise."""
+
     hidden: PositiveInt | None
     layers: PositiveInt
     dropout: DropRate
@@ -170,10 +205,13 @@ class ModelParams(Section):
     word_classes: Annotated[int, Field(ge=2)] | None
     distance_buckets: PositiveInt | None
     backbone: str = "lstm"
-    pieces: Annotated[int, Field(ge=258)] | None = None  # the 256 bytes and two marks at least
+    # The smallest vocabulary of pieces has the 256 bytes and two special tokens.
+    pieces: Annotated[int, Field(ge=258)] | None = None
 
 
 class TrainParams(Section):
+    """The section `train`: how runs are trained, unless they say otherwise."""
+
     epochs: PositiveInt | None
     patience: PositiveInt
     corpus_share: Portion = 1.0
@@ -197,6 +235,8 @@ class TrainParams(Section):
 
 
 class EvaluateParams(Section):
+    """The section `evaluate`: the split that is scored, and the particle filter's settings."""
+
     split: Literal["dev", "test"]
     particles: Annotated[int, Field(gt=0, le=100_000)]
     resample_below: Annotated[float, Field(ge=0, le=1)]
@@ -207,6 +247,8 @@ class EvaluateParams(Section):
 
 
 class GenerationParams(Section):
+    """The section `generation`: how passages are cut, and how the models continue them."""
+
     passages: PositiveInt
     min_words: PositiveInt
     max_words: PositiveInt
@@ -216,12 +258,15 @@ class GenerationParams(Section):
 
     @model_validator(mode="after")
     def _leave_room_for_a_cut(self) -> Self:
+        """Return these settings, or raise ValueError if `min_words` exceeds `max_words`."""
         if self.min_words > self.max_words:
             raise ValueError("min_words must not exceed max_words")
         return self
 
 
 class ReportParams(Section):
+    """The section `report`: the bootstrap's settings, and how the tables count."""
+
     resamples: Annotated[int, Field(ge=100)]
     confidence: Share
     seed: Seed
@@ -229,39 +274,39 @@ class ReportParams(Section):
     mentions_counted_at: Literal["decisions", "tokens"] = "tokens"
 
 
-Layers = Annotated[list[NonNegativeInt], AfterValidator(_distinct)]  # 0 is the embeddings
-
-
 class PretrainedParams(Section):
+    """An entry of `pretrained`: a Hugging Face language model that runs can build on."""
+
     name: Annotated[str, Field(min_length=1)]
-    context: Annotated[int, Field(ge=2)] | None
-    stride: PositiveInt | None
-    inner_layers: Layers
+    context: Annotated[int, Field(ge=2)] | None  # the most tokens that it reads at once
+    stride: PositiveInt | None  # the tokens from the start of one window to that of the next
+    inner_layers: Layers  # the layers whose states are stored besides the last one's
 
 
 class PretrainedSource(Section):
-    """An entry of `pretrained` as the states stage found it."""
+    """An entry of `pretrained` as the stage `states` found it, with its defaults filled in."""
 
     name: str
-    revision: str | None
+    revision: str | None  # its commit on the Hugging Face Hub, if it came from there
     context: PositiveInt
     stride: PositiveInt
     inner_layers: Layers
-    width: PositiveInt
-    output_digest: str
-    code_digest: str
+    width: PositiveInt  # the size of the state that its output layer reads
+    output_digest: str  # a digest of its output layer
+    code_digest: str  # a digest of the code that stored its states
 
 
 class EncoderParams(Section):
+    """A resolver's `encoder`: the frozen Hugging Face model whose states it reads."""
+
     name: Annotated[str, Field(min_length=1)]
     layers: Annotated[Layers, Field(min_length=1)]
     window: Annotated[int, Field(ge=32)]
 
 
-_Size = Annotated[int, Field(ge=2, le=16_384)]
-
-
 class ResolverModel(Section):
+    """A resolver's `model`: the sizes of its layers, and how many spans it weighs."""
+
     word_size: _Size
     span_size: _Size
     pair_size: _Size
@@ -276,6 +321,8 @@ class ResolverModel(Section):
 
 
 class ResolverTraining(Section):
+    """A resolver's `train`: its optimiser's settings, and the weights of its losses."""
+
     epochs: PositiveInt
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
@@ -287,27 +334,33 @@ class ResolverTraining(Section):
 
 
 class ResolverParams(Section):
+    """An entry of `resolvers`: a coreference resolver to train."""
+
     encoder: EncoderParams
     model: ResolverModel
     train: ResolverTraining
 
 
 class TaskParams(Section):
-    limit: PositiveInt | None = None
-    resolver: PathSetting | None = None
-    fit_documents: PositiveInt | None = None  # of the training split, for a network's wordings
-    networks: list[
-        PathSetting
-    ] = []  # Hugging Face models that do the task as they are, beside the runs
+    """An entry of `tasks`, whose key names a file in pipeline/tasks."""
+
+    limit: PositiveInt | None = None  # the most items to use; None uses all
+    resolver: PathSetting | None = None  # labels the task's text, in a task that can use mentions
+    # A pretrained network's referent weights are first fitted to this many training documents.
+    fit_documents: PositiveInt | None = None
+    # These Hugging Face models do the task as they are, beside the runs.
+    networks: list[PathSetting] = []
 
 
 class Params(Section):
+    """The whole of params.yaml."""
+
     corpus: CorpusParams
     mentions: MentionParams
     vocab: VocabParams
     vectors: VectorParams
     model: ModelParams
-    # Each backbone's own settings, which `configure` checks.
+    # These are each backbone's own settings, which the stage `configure` checks.
     backbones: dict[str, dict[str, Any]] = {}
     train: TrainParams
     seeds: Seeds
@@ -324,6 +377,7 @@ class Params(Section):
     report: ReportParams
 
     def corpora_for(self, *roles: CorpusRole) -> dict[str, MoreCorpus]:
+        """Return the entries of `corpora` that have one of `roles`, sorted by `order` and name."""
         entries = sorted(self.corpora.items(), key=lambda item: (item[1].order, item[0]))
         return {name: entry for name, entry in entries if entry.role in roles}
 
@@ -332,58 +386,69 @@ class ModelSettings(ModelParams):
     """What it takes to build one run's model, besides the vocabulary's size."""
 
     hidden: PositiveInt
-    kind: str
+    kind: str  # the name of the model's file in pipeline/models
     options: dict[str, Any]  # the settings that only this kind has
-    backbone_options: dict[str, Any] = {}  # and those that only its backbone has
+    backbone_options: dict[str, Any] = {}  # the settings that only its backbone has
     max_mention_length: PositiveInt
-    source: PretrainedSource | None = None  # of a pretrained backbone
+    source: PretrainedSource | None = None  # the pretrained network that it builds on, if any
 
 
 class TrainSettings(TrainParams):
+    """How one run is trained: the section `train`, with the run's own entry applied."""
+
     epochs: PositiveInt
 
 
 class RunSettings(Section):
-    """Everything that is in force for one run."""
+    """Everything that is in force for one run. The stage `configure` writes it to data/runs."""
 
     name: str
     model: ModelSettings
     train: TrainSettings
     mentions: MentionParams
-    code_digest: str  # of all the code that its training imports
-    vectors_digest: str | None  # of the word vectors that it starts from, if any
-    words_digest: str | None = None  # of the train and dev splits
-    mentions_digest: str | None = None  # of their mentions, if it learns from those
-    vocabulary_digest: str | None = None  # of the word vocabulary, unless it has pieces
-    corpora: list[CorpusInUse] = []
-    same_as: str | None = None  # an earlier run with the same settings, whose model this one copies
+    # The digests make the run's file change, and so make DVC retrain it, when its inputs change.
+    code_digest: str  # covers all the code that its training imports
+    vectors_digest: str | None  # covers the word vectors that it starts from, if any
+    words_digest: str | None = None  # covers the words of the train and dev splits
+    mentions_digest: str | None = None  # covers those splits' mentions, if it learns from them
+    vocabulary_digest: str | None = None  # covers the vocabulary of whole words, if it uses that
+    corpora: list[CorpusInUse] = []  # the entries of `corpora` that it reads
+    same_as: str | None = None  # the name of an earlier, identical run, whose model it copies
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Return the checked settings in a run's JSON file."""
         return validate(cls, read_json(path), str(path))
 
 
 def load_params(path: Path) -> Params:
+    """Return the checked settings in the params.yaml at `path`, or raise UserError."""
     return checked_params(read_yaml(path), str(path))
 
 
 def checked_params(values: object, file: str) -> Params:
+    """Return the `values` of a params.yaml as Params, or raise UserError if any is wrong.
+
+    `file` names their origin in the message.
+    """
     params = validate(Params, values, file)
     _check_corpora(params, file)
     tasks = [name.replace("_", "-") for name in names_in("tasks")]
     if unknown := [name for name in params.tasks if name.replace("_", "-") not in tasks]:
         raise UserError(f"{file}: tasks.{unknown[0]} is not a task. Valid: {', '.join(tasks)}.")
+    # The limits of a run's own entry are checked when the run is resolved.
     for section, settings in params.model_dump(exclude={"runs", "seeds"}).items():
         check_limits(settings, f"{section}.")
     return params
 
 
 def _check_corpora(params: Params, file: str) -> None:
-    earlier = params.corpora_for("pretrain")
-    if len({entry.order for entry in earlier.values()}) < len(earlier):
-        raise UserError(f"{file}: give each of {', '.join(earlier)} an `order` of its own.")
-    chosen, valid = params.vocab.corpus, params.corpora_for("vocabulary", "pretrain", "train")
-    if chosen and chosen not in valid:
+    """Raise UserError if entries of `corpora` clash with each other or with `vocab.corpus`."""
+    pretraining = params.corpora_for("pretrain")
+    if len({entry.order for entry in pretraining.values()}) < len(pretraining):
+        raise UserError(f"{file}: give each of {', '.join(pretraining)} an `order` of its own.")
+    chosen = params.vocab.corpus
+    if chosen and chosen not in params.corpora_for("vocabulary", "pretrain", "train"):
         raise UserError(
             f"{file}: vocab.corpus is {chosen}, which is no entry of `corpora` with the role "
             "vocabulary, pretrain or train."
@@ -395,6 +460,8 @@ def _check_corpora(params: Params, file: str) -> None:
 
 
 def check_limits(settings: Mapping[str, Any], prefix: str) -> None:
+    """Raise UserError if a whole number in `settings` is too large. `prefix` leads its key."""
     for key, value in settings.items():
-        if isinstance(value, int) and value > (limit := LIMITS.get(key, _LARGEST_COUNT)):
+        limit = LIMITS.get(key, _LARGEST_COUNT)
+        if isinstance(value, int) and value > limit:
             raise UserError(f"params.yaml: {prefix}{key} is {value}: the limit is {limit:,}.")

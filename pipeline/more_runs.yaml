@@ -44,7 +44,7 @@ pointer: &pointer
   learning_rate: 0.012
   average_updates: 700
   span: 1024
-  training_span: 320    # shorter in training, where attention would be most of the cost
+  training_span: 320    # the span in training, where the full one would be most of the cost
 
 entity_pointer:
   <<: *pointer
@@ -52,7 +52,7 @@ entity_pointer:
   mention_weight: 0.3
   choice_weight: 0.3
 
-# With an open vocabulary. All share the first one's settings, and none was tuned.
+# These runs have an open vocabulary. All share the first one's settings, and none was tuned.
 
 rnn_pieces: &pieces
   <<: *tuned
@@ -90,7 +90,7 @@ entity_pointer_pieces:
 long_pointer: &long_pointer
   <<: *pieces
   kind: long_pointer
-  span: 256             # their memories reach further, to the start of the document
+  span: 256             # only copying is limited to this; their counts cover the whole document
   training_span: 256
 
 long_entity_pointer:
@@ -99,7 +99,7 @@ long_entity_pointer:
   mention_weight: 0.3
   choice_weight: 0.3
 
-# On a frozen GPT-2. docs/models.md says how their settings were chosen.
+# These runs are heads: small models that read the states of a frozen GPT-2.
 
 gpt2: &gpt2
   kind: rnn
@@ -133,7 +133,7 @@ gpt2_oracle:
   <<: *gpt2_pointer
   kind: oracle_pointer
 
-gpt2_adapted: &gpt2_adapted   # the twin of the next three
+gpt2_adapted: &gpt2_adapted   # the baseline of the next three: the same head without entities
   <<: *gpt2
   shift_output: true
   epochs: 1

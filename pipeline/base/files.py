@@ -1,4 +1,9 @@
-"""Writing outputs whole or not at all, and hashing inputs."""
+"""Writing outputs whole or not at all, and checking the files that are read back.
+
+An output is first written as a draft, `.NAME.PID.partial` in the same folder, and then renamed.
+So a process that is killed never leaves half a file under the real name. The process id in the
+draft's name tells later processes whether the draft is still being written.
+"""
 
 import glob
 import hashlib
@@ -14,47 +19,36 @@ from typing import Any
 
 import psutil
 
-from pipeline.base.errors import UserError
+from pipeline.base.errors import UserError, option
 
-must_be_new: set[Path] = set()  # outputs that a running command has promised not to overwrite
+TABLE_SUFFIXES = (".csv", ".parquet")
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        try:
-            shutil.rmtree(path)
-        except PermissionError:  # Windows will not delete a read-only file, and git's are
-            for file in (each for each in path.rglob("*") if not each.is_symlink()):
-                file.chmod(file.stat().st_mode | stat.S_IWRITE)
-            shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+# The outputs that this process has reserved, and has promised not to overwrite.
+_must_be_new: set[Path] = set()
 
 
-def remove_abandoned_drafts(folder: Path) -> None:
-    """Delete the drafts in `folder` of processes that were killed before they could do so."""
-    for draft in folder.glob(".*.*.partial"):
-        process = draft.name.split(".")[-2]
-        if process.isdecimal() and not psutil.pid_exists(int(process)):
-            with suppress(OSError):  # another process may be at it too
-                remove(draft)
+# Writing
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a path beside `path` that takes its place if the block succeeds."""
+    """Yield the path of a draft, which takes the place of `path` if the block succeeds.
+
+    The block may write a file or a folder there. If it fails, `path` stays as it was.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    remove_abandoned_drafts(path.parent)
+    _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        if path.is_file():  # it may be private, and so must its draft be
-            draft.touch(0o600)
+        if path.is_file():
+            draft.touch(0o600)  # The old file may be private, so its draft starts out private.
         yield draft
-        if path in must_be_new and path.exists():
+        if path in _must_be_new and path.exists():
             rescued = draft.replace(path.with_stem(f"{path.stem}-{os.getpid()}"))
             raise UserError(f"Another program has written {path} meanwhile. Ours is {rescued}.")
         if draft.is_dir():
-            remove(path)
+            remove(path)  # A rename cannot replace a folder that has files in it.
         elif path.is_file():
             shutil.copymode(path, draft)
         draft.replace(path)
@@ -72,46 +66,128 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8, whole or not at all, and with its line ends unchanged."""
     with atomic_file(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write `value` to `path` as indented JSON. NaN and infinity raise ValueError."""
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 
+def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder. A path that does not exist is no error."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        # Windows will not delete a read-only file, and git's own files are read-only.
+        for file in path.rglob("*"):
+            if not file.is_symlink():
+                file.chmod(file.stat().st_mode | stat.S_IWRITE)
+        shutil.rmtree(path)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Delete the drafts in `folder` whose processes no longer exist."""
+    for draft in folder.glob(".*.*.partial"):
+        process_id = draft.name.split(".")[-2]
+        if process_id.isdecimal() and not psutil.pid_exists(int(process_id)):
+            with suppress(OSError):  # Another process may be deleting it too.
+                remove(draft)
+
+
+# Checking the outputs that a user names, before any work is spent on them
+
+
+def check_targets(
+    paths: list[Path],
+    overwrite: bool,
+    suffixes: Collection[str] = TABLE_SUFFIXES,
+    source: Path | None = None,
+) -> None:
+    """Raise UserError unless the output `paths` are distinct files that may be written.
+
+    Each must end in one of `suffixes`, must not be the input `source`, and may exist already only
+    if `overwrite` is true.
+    """
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UserError("Two of the outputs are the same file.")
+    for path in paths:
+        if path.suffix.lower() not in suffixes or path.is_dir():
+            raise UserError(f"{path}: give a file whose name ends in {' or '.join(suffixes)}.")
+        if source and source.exists() and path.exists() and path.samefile(source):
+            raise UserError(f"{path} is the input. Write to another file.")
+        if path.exists() and not overwrite:
+            raise UserError(
+                f"{path} exists. Give another name, or {option('force')} to overwrite it."
+            )
+
+
+def require_outside(out: Path, source: Path) -> None:
+    """Raise UserError if the output `out` lies inside the input folder `source`."""
+    if source.resolve() in out.resolve().parents:
+        raise UserError(
+            f"{out} is inside {source}, where it would count as input. Write elsewhere."
+        )
+
+
+@contextmanager
+def reserved(path: Path, overwrite: bool) -> Iterator[None]:
+    """Keep `path` for this process while the block works out what to write there.
+
+    It raises UserError at once if the file cannot be written or, unless `overwrite` is true, if
+    another command has reserved it. The reservation is an empty draft, so one that a killed
+    process left is cleared away.
+    """
+    claim = path.with_name(f".{path.name}.claim.{os.getpid()}.partial")
+    new_folders = [folder for folder in path.parents if not os.path.lexists(folder)]
+    try:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            claim.touch()
+        except FileExistsError:
+            raise UserError(f"{path} cannot be written: a folder on its way is a file.") from None
+        except OSError as error:
+            raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+        if not overwrite:
+            _remove_abandoned_drafts(path.parent)
+            claims = path.parent.glob(f".{glob.escape(path.name)}.claim.*.partial")
+            if any(other != claim for other in claims):
+                raise UserError(f"Another command is about to write {path}. Give another name.")
+            _must_be_new.add(path)
+        yield
+    finally:
+        _must_be_new.discard(path)
+        with suppress(OSError):  # A new folder that holds the output is not empty, and so stays.
+            claim.unlink()
+            for folder in new_folders:
+                folder.rmdir()
+
+
+# Reading what a stage wrote
+
+
+def require(path: Path) -> Path:
+    """Return `path`, which an earlier stage should have written. Raise UserError if it has not."""
+    if not path.exists():
+        raise UserError(f"{path} is missing. `dvc repro` makes it, or `dvc checkout` restores it.")
+    return path
+
+
 def read_json(path: Path) -> Any:
+    """Return the value in a JSON file. Raise UserError if the file is missing or damaged."""
     try:
         return json.loads(require(path).read_bytes())
     except ValueError as error:
         raise damaged(path, error) from None
 
 
-def damaged(path: Path, cause: object) -> UserError:
-    # Without --force, DVC keeps a file that differs from its cache.
-    return UserError(
-        f"{path} is damaged ({' '.join(str(cause).split())}). Copy it again or, if a stage wrote "
-        f"it, restore it with `dvc checkout --force {shlex.quote(str(path))}`."
-    )
-
-
-def made_by_other_code(folder: Path, sign: str) -> UserError:
-    """Return the error for a model or resolver whose equations are not those that are running."""
-    return UserError(
-        f"{folder} was trained by other code than this: {sign.rstrip('.')}. Open it with "
-        "`python -m pipeline` in the project that trained it, with the code as it was then, or "
-        "train it again with `dvc repro`."
-    )
-
-
-def require(path: Path) -> Path:
-    """`path`, which an earlier stage should have written."""
-    if not path.exists():
-        raise UserError(f"{path} is missing. `dvc repro` makes it, or `dvc checkout` restores it.")
-    return path
-
-
 def check_format(path: Path, found: object, supported: int) -> None:
+    """Raise UserError unless `found`, the format version in `path`, is at most `supported`."""
     if not isinstance(found, int):
         raise UserError(f"{path} has no format version, so this pipeline did not write it.")
     if found > supported:
@@ -121,13 +197,41 @@ def check_format(path: Path, found: object, supported: int) -> None:
         )
 
 
+def damaged(path: Path, cause: object) -> UserError:
+    """Return the error to raise for a damaged file. It says how to restore the file."""
+    # Unless it is forced, DVC keeps a file that differs from its cache.
+    return UserError(
+        f"{path} is damaged ({' '.join(str(cause).split())}). Copy it again or, if a stage wrote "
+        f"it, restore it with `dvc checkout --force {shlex.quote(str(path))}`."
+    )
+
+
+def made_by_other_code(folder: Path, sign: str) -> UserError:
+    """Return the error to raise for a model or resolver that other equations have trained.
+
+    `sign` is the evidence, in words that become part of the message.
+    """
+    return UserError(
+        f"{folder} was trained by other code than this: {sign.rstrip('.')}. Open it with "
+        "`python -m pipeline` in the project that trained it, with the code as it was then, or "
+        "train it again with `dvc repro`."
+    )
+
+
+# Digests
+
+
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    """Return the hash of a file's bytes, in hexadecimal."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, algorithm).hexdigest()
 
 
 def tree_digest(root: Path, paths: Iterable[Path]) -> str:
-    """SHA-256 of the files' contents and of their names below `root`."""
+    """Return one hexadecimal SHA-256 of the files' contents and of their names below `root`.
+
+    The order of `paths` does not matter.
+    """
     names = sorted(path.relative_to(root).as_posix() for path in paths)
     listing = "".join(f"{file_digest(root / name)}  {name}\n" for name in names)
     return hashlib.sha256(os.fsencode(listing)).hexdigest()
@@ -144,64 +248,3 @@ def is_sealed(checksum: Path, files: Iterable[Path]) -> bool:
         return checksum.read_bytes() == tree_digest(checksum.parent, files).encode()
     except FileNotFoundError:
         return False
-
-
-# MERGED: Checking where a command is to write.
-TABLE_SUFFIXES = (".csv", ".parquet")
-PLOT_SUFFIXES = (".png", ".pdf", ".svg")
-
-
-def check_targets(
-    paths: list[Path],
-    overwrite: bool,
-    suffixes: Collection[str] = TABLE_SUFFIXES,
-    source: Path | None = None,
-) -> None:
-    """Raise UserError if an output has the wrong kind of name, or would overwrite a file."""
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise UserError("Two of the outputs are the same file.")
-    for path in paths:
-        if path.suffix.lower() not in suffixes or path.is_dir():
-            raise UserError(f"{path}: give a file whose name ends in {' or '.join(suffixes)}.")
-        if source and source.exists() and path.exists() and path.samefile(source):
-            raise UserError(f"{path} is the input. Write to another file.")
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} exists. Give another name, or --force to overwrite it.")
-
-
-@contextmanager
-def reserved(path: Path, overwrite: bool) -> Iterator[None]:
-    """Keep `path` for this process while the block works out what to write there.
-
-    It raises UserError at once if the file cannot be written, or if another command has reserved
-    it. The reservation is an empty draft, so one that a killed process left is cleared away.
-    """
-    claim = path.with_name(f".{path.name}.claim.{os.getpid()}.partial")
-    new_folders = [folder for folder in path.parents if not os.path.lexists(folder)]
-    try:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            claim.touch()
-        except OSError as error:
-            cause = "a folder on its way is a file" if isinstance(error, FileExistsError) else None
-            raise UserError(f"{path} cannot be written: {cause or error.strerror}.") from None
-        if not overwrite:
-            remove_abandoned_drafts(path.parent)
-            claims = path.parent.glob(f".{glob.escape(path.name)}.claim.*.partial")
-            if any(other != claim for other in claims):
-                raise UserError(f"Another command is about to write {path}. Give another name.")
-            must_be_new.add(path)
-        yield
-    finally:
-        must_be_new.discard(path)
-        with suppress(OSError):  # a folder stays if the output is in it
-            claim.unlink()
-            for folder in new_folders:
-                folder.rmdir()
-
-
-def require_outside(out: Path, source: Path) -> None:
-    if source.resolve() in out.resolve().parents:
-        raise UserError(
-            f"{out} is inside {source}, where it would count as input. Write elsewhere."
-        )

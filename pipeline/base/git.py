@@ -8,21 +8,28 @@ from pathlib import Path
 
 from pipeline.base.errors import UserError
 
+# With these settings, git changes no line ends and runs none of the user's hooks.
 _SETTINGS = ("core.autocrlf=false", "core.eol=lf", f"core.hooksPath={os.devnull}")
-_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set when a git hook runs DVC
-# Pinned commits and DVC both need SHA-1.
-_FORCED = {"GIT_TERMINAL_PROMPT": "0", "GIT_DEFAULT_HASH": "sha1"}
+# These are set when a git hook runs DVC, and would point git at the hook's repository.
+_DROPPED_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+# Git must never wait for a password, and both pinned commits and DVC need SHA-1.
+_FORCED_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_DEFAULT_HASH": "sha1"}
 
 
 def run_git(
     folder: Path, *arguments: str | Path, seconds: float | None = None
 ) -> "subprocess.CompletedProcess[str]":
+    """Run git in `folder`, and return the finished process with its output as text.
+
+    A failure raises nothing, so check `returncode`. `seconds` is a time limit, after which
+    subprocess.TimeoutExpired is raised.
+    """
     settings = [part for setting in _SETTINGS for part in ("-c", setting)]
-    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
+    inherited = {key: value for key, value in os.environ.items() if key not in _DROPPED_VARIABLES}
     return subprocess.run(
         ["git", *settings, *arguments],
         cwd=folder,
-        env=environment | _FORCED,
+        env=inherited | _FORCED_VARIABLES,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         # Git writes paths as the file system spells them, and never in Windows' ANSI code page.
@@ -33,32 +40,44 @@ def run_git(
 
 
 def failure(result: "subprocess.CompletedProcess[str]") -> str:
-    """All that git said, on one line: the cause may come before or after warnings."""
+    """Return git's error output on one line, without its warnings and hints."""
+    # Every other line is kept, since the cause may come before or after the warnings.
     lines = (line.strip() for line in result.stderr.splitlines())
     return " ".join(line for line in lines if line and not line.startswith(("warning:", "hint:")))
 
 
 def refuse_if_git_would_take(path: Path, setting: str) -> None:
-    """`dvc exp run` commits each dependency that git does not ignore, in silence."""
+    """Raise UserError if `path` holds files in the project that are neither ignored nor committed.
+
+    `dvc exp run` silently commits each dependency that git does not ignore, and a user's corpus
+    may not be theirs to publish. `setting` is the key in params.yaml that names the path.
+    """
     try:
-        top = run_git(Path(), "rev-parse", "--show-toplevel").stdout.strip()
-    except FileNotFoundError:  # without git, nothing is committed
+        repository = run_git(Path(), "rev-parse", "--show-toplevel").stdout.strip()
+    except FileNotFoundError:  # Without git, nothing can be committed.
         return
-    place = path.absolute().parent.resolve() / path.name
-    if not top or not place.is_relative_to(top):
+    # The last part is not resolved, since git would commit a link, and not what it points to.
+    target = path.absolute().parent.resolve() / path.name
+    if not repository or not target.is_relative_to(repository):
         return
-    # Git does not look into a clone: it sees only the clone's own folder.
-    inner = [each for each in place.parents if Path(top) in each.parents]
-    place = next((each for each in reversed(inner) if (each / ".git").exists()), place)
+
+    # Git does not look into a clone inside the project: it sees only the clone's own folder.
+    for folder in reversed(target.parents):
+        if Path(repository) in folder.parents and (folder / ".git").exists():
+            target = folder
+            break
+
     status = ("--literal-pathspecs", "status", "--porcelain", "--untracked-files=all")
-    changes = run_git(Path(top), *status, "--", place).stdout.splitlines()
-    if new := [change for change in changes if change.startswith(("??", "A"))]:
-        line = re.sub(r"[][*?\\]", r"\\\g<0>", place.relative_to(top).as_posix())
-        staged = any(change.startswith("A") for change in new)
-        unstage = " and take it out of the index with `git rm -r --cached`" if staged else ""
+    changes = run_git(Path(repository), *status, "--", target).stdout.splitlines()
+    is_untracked = any(change.startswith("??") for change in changes)
+    is_staged = any(change.startswith("A") for change in changes)
+    if is_untracked or is_staged:
+        # Characters that are wildcards in .gitignore get a backslash.
+        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", target.relative_to(repository).as_posix())
+        unstage = " and take it out of the index with `git rm -r --cached`" if is_staged else ""
         raise UserError(
             f"{setting}: {path} lies in the project and git does not ignore it, so `dvc exp run` "
             "would commit its text and `dvc exp push` would upload it. Move it out of the "
-            f"project, or add the line /{line} to .gitignore{unstage}. If you may publish it, "
+            f"project, or add the line /{pattern} to .gitignore{unstage}. If you may publish it, "
             "commit it yourself first."
         )

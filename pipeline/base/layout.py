@@ -4,53 +4,65 @@ from pathlib import Path
 
 PARAMS = Path("params.yaml")
 STAGES = Path("dvc.yaml")
-CODE = Path("data/code")
-SOURCE = Path("data/source")
-CORPUS = Path("data/corpus")
-CORPORA = Path("data/corpora")
-ANNOTATED = Path("data/annotated")
-WORDS_DIGEST = Path("data/digests/words.txt")
-MENTIONS_DIGEST = Path("data/digests/mentions.txt")
+STUDIES = Path("pipeline/studies")  # the definitions of the studies that ship with the package
+
+# DVC tracks data/, and git ignores it, since it holds corpus text and weights.
+CODE = Path("data/code")  # a file per stage, with the digest of that stage's code
+SOURCE = Path("data/source")  # the main corpus's files, as they were fetched
+CORPUS = Path("data/corpus")  # the main corpus, as Parquet tables
+CORPORA = Path("data/corpora")  # a folder of such tables per entry of `corpora`
+ANNOTATED = Path("data/annotated")  # text that a resolver has labelled, per entry of `annotations`
+WORDS_DIGEST = Path("data/digests/words.txt")  # a digest of the train and dev splits' words
+MENTIONS_DIGEST = Path("data/digests/mentions.txt")  # a digest of those splits' mentions
 VOCABULARY = Path("data/vocabulary.json")
-VECTORS = Path("data/vectors.parquet")
-STATES = Path("data/states")
-FEATURES = Path("data/features")
-RESOLVERS = Path("data/resolvers")
-RUNS = Path("data/runs")
-SIDE_BY_SIDE = Path("data/side-by-side.txt")
-MODELS = Path("data/models")
-SCORES = Path("data/scores")
-TESTED = Path("data/tested")
+VECTORS = Path("data/vectors.parquet")  # the pretrained vectors of the vocabulary's words
+STATES = Path("data/states")  # a network's states on the corpus, per entry of `pretrained`
+FEATURES = Path("data/features")  # an encoder's states on the corpus, per entry of `resolvers`
+RESOLVERS = Path("data/resolvers")  # a folder per trained coreference resolver
+RUNS = Path("data/runs")  # a file per run, with all the settings that are in force for it
+SIDE_BY_SIDE = Path("data/side-by-side.txt")  # a placeholder, so that this stage has an output
+MODELS = Path("data/models")  # a trained model per run and seed
+SCORES = Path("data/scores")  # a model's scores per run and seed
+TESTED = Path("data/tested")  # the models' scores, per entry of `test_corpora`
 CONTINUATIONS = Path("data/continuations.parquet")
 VIEWER = Path("data/viewer.html")
+
+# Neither DVC nor git tracks work in progress.
 CHECKPOINTS = Path(".checkpoints")
-READY = CHECKPOINTS / "ready"
-STUDIES = Path("pipeline/studies")
-STUDY_COPIES = Path(".scratch/studies")
+READY = CHECKPOINTS / "ready"  # results of `side-by-side` that wait for their own stages
+STUDY_COPIES = Path(".scratch/studies")  # the copies of the project in which studies run
+
+# reports/ is committed, and holds no corpus text.
 REPORTS = Path("reports")
 STUDY_REPORTS = REPORTS / "studies"
 CORPUS_REPORT = REPORTS / "corpus.json"
 
 
 def run_file(run: str) -> Path:
+    """Return the path of the JSON file that holds the settings of the run with this name."""
     return RUNS / f"{run}.json"
 
 
 def model_folder(run: str, seed: int) -> Path:
+    """Return the path of the folder that holds the model of this run and seed."""
     return MODELS / f"{run}-{seed}"
 
 
 def scores_folder(run: str, seed: int) -> Path:
+    """Return the path of the folder that holds the scores of this run and seed."""
     return SCORES / f"{run}-{seed}"
 
 
 def resolver_report(name: str) -> Path:
+    """Return the path of the JSON file with the scores of this entry of `resolvers`."""
     return REPORTS / "resolvers" / f"{name}.json"
 
 
 def report_on_corpus(name: str) -> Path:
+    """Return the path of the JSON file with all runs' measures on this entry of `test_corpora`."""
     return REPORTS / "corpora" / f"{name}.json"
 
 
 def task_report(name: str) -> Path:
+    """Return the path of the JSON file with all runs' results on this entry of `tasks`."""
     return REPORTS / "tasks" / f"{name}.json"

@@ -13,17 +13,19 @@ from types import CodeType
 
 PACKAGE = Path(__file__).parents[1]
 
-Snapshot = Mapping[Path, bytes]
-_in_use: dict[Path, bytes] = {}
+Snapshot = Mapping[Path, bytes]  # the bytes of each Python file of the package
+_in_use: dict[Path, bytes] = {}  # the snapshot that this process runs on; empty if there is none
 
 
 def current_snapshot() -> Snapshot:
     """Return the snapshot that is in use or, if there is none, the source as it is on disk."""
-    return dict(_in_use) or {path: path.read_bytes() for path in PACKAGE.rglob("[!.]*.py")}
+    if _in_use:
+        return dict(_in_use)
+    return {path: path.read_bytes() for path in PACKAGE.rglob("[!.]*.py")}
 
 
 def read_source(path: Path) -> bytes:
-    """Return a file's bytes as this process runs them."""
+    """Return a file's bytes: from the snapshot in use if that has the file, else from disk."""
     return _in_use[path] if path in _in_use else path.read_bytes()
 
 
@@ -35,7 +37,7 @@ def use_snapshot(snapshot: Snapshot) -> None:
 
 @contextmanager
 def ignoring_edits() -> Iterator[None]:
-    """Run the block on the source as it is now."""
+    """Run the block on a snapshot of the source as it is now, whatever is edited meanwhile."""
     use_snapshot(current_snapshot())
     try:
         yield
@@ -45,18 +47,24 @@ def ignoring_edits() -> Iterator[None]:
 
 
 class _Loader(SourceFileLoader):
+    """A loader that compiles a module from the snapshot's bytes."""
+
     def get_code(self, name: str) -> CodeType | None:
+        """Return the module's compiled code, as its source stands in the snapshot."""
         path = Path(self.path)
         if read_source(path) == path.read_bytes():
-            return super().get_code(name)  # which can take the cached bytecode
+            return super().get_code(name)  # The file is unedited, so cached bytecode will do.
         return self.source_to_code(read_source(path), self.path)
 
 
 class _Finder:
+    """An import hook that has `_Loader` load each module that is in the snapshot."""
+
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
+        """Return the import spec of a module of this package, or None for any other module."""
         if not name.startswith(f"{PACKAGE.name}."):
             return None
         spec = PathFinder.find_spec(name, path)

@@ -15,7 +15,11 @@ SectionT = TypeVar("SectionT", bound=BaseModel)
 
 
 def read_yaml(path: Path) -> Any:
-    """Read YAML 1.2 as DVC does: PyYAML would take the `1e-05` that `-S` writes for a string."""
+    """Return the values in a YAML file. Raise UserError if it is missing or not valid YAML.
+
+    It is read as YAML 1.2, as DVC does. PyYAML would take the `1e-05` that `dvc exp run -S`
+    writes for a string. The result is a fresh copy, which the caller may change.
+    """
     try:
         return deepcopy(_parsed(path.read_bytes()))
     except FileNotFoundError:
@@ -23,17 +27,23 @@ def read_yaml(path: Path) -> Any:
             f"{path} does not exist. Run this in a project's folder. "
             "`entitylm init FOLDER` makes one."
         ) from None
-    except (YAMLError, ValueError) as error:  # the latter for a date that does not exist
+    except (YAMLError, ValueError) as error:  # A date that does not exist gives a ValueError.
         raise UserError(f"{path} is not valid YAML: {error}") from None
 
 
-@lru_cache(maxsize=16)  # the parser is slow, and one command may ask for params.yaml many times
+# The parser is slow, and one command may ask for params.yaml many times.
+@lru_cache(maxsize=16)
 def _parsed(data: bytes) -> Any:
+    """Return the values in the YAML text `data`. They are cached, so do not change them."""
     return YAML(typ="safe", pure=True).load(data)
 
 
 def validate(schema: type[SectionT], values: object, file: str, prefix: str = "") -> SectionT:
-    """Check `values`, or fail with one line per wrong key. `prefix` leads each key's name."""
+    """Return `values` as an instance of `schema`, or raise UserError with a line per wrong key.
+
+    Each line starts with `file`, which says where the values come from. `prefix` leads each key's
+    name, as in "runs.setlm.".
+    """
     try:
         return schema.model_validate(values)
     except ValidationError as error:
@@ -43,9 +53,13 @@ def validate(schema: type[SectionT], values: object, file: str, prefix: str = ""
 
 
 def _problems(schema: type[BaseModel], error: ValidationError, prefix: str) -> Iterator[str]:
+    """Yield a sentence for each key that pydantic's `error` finds fault with."""
     for problem in error.errors():
+        # Pydantic adds "[key]" to the location if a mapping's key is wrong, and not its value.
         location = [str(part) for part in problem["loc"] if part != "[key]"]
-        key = prefix + ".".join(location) or "the file"
+        key = prefix + ".".join(location)
+        if not key:
+            key = "the file"
         if problem["type"] == "extra_forbidden":
             valid = ", ".join(_section_at(schema, location[:-1]).model_fields)
             yield f"{key} is not a setting. Valid here: {valid}."
@@ -59,8 +73,11 @@ def _problems(schema: type[BaseModel], error: ValidationError, prefix: str) -> I
 
 
 def _section_at(schema: type[BaseModel], location: list[str]) -> type[BaseModel]:
+    """Return the schema of the nested section of `schema` that the keys in `location` lead to."""
     for part in location:
-        if part in schema.model_fields:  # else an index into a list
+        # Any other part is the name of an entry or an index into a list, and changes no schema.
+        if part in schema.model_fields:
+            # The field's type is a section, or holds one, as `dict[str, Section]` does.
             annotation: Any = schema.model_fields[part].annotation
             schema = next(
                 candidate

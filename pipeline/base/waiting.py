@@ -1,8 +1,8 @@
-"""How OpenMP's threads wait for each other.
+"""How PyTorch's OpenMP threads wait for each other.
 
-By default they spin, which is fastest on an idle machine and twenty times slower beside one busy
-core. So they spin only until this process is seen to wait for a core. Where the system does
-not tell that, they always sleep soon.
+By default they spin: they wait in a busy loop. That is fastest on an idle machine, and twenty times
+slower if another program keeps one core busy. So we let them spin only until this process is seen
+to wait for a core. Only Linux reports such waiting, so elsewhere they always go to sleep soon.
 """
 
 import ctypes
@@ -13,13 +13,19 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_SLEEP_SOON = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}  # read when torch loads
+# OpenMP reads these environment variables once, when torch loads.
+_SLEEP_SOON = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
 _SECONDS_BETWEEN_LOOKS = 0.5
-_MOST_WAITING = 0.25  # seconds a second that this process's threads may wait for a core
+# The machine counts as busy if our threads wait for a core for more than this share of the time.
+_MOST_WAITING = 0.25
 
 
 @cache
 def yield_to_other_work() -> None:
+    """Arrange that OpenMP's threads do not spin while other programs need the cores.
+
+    Call it before torch is imported. It does nothing if the user has set OpenMP's own variables.
+    """
     if _SLEEP_SOON.keys() & os.environ.keys():
         return
     if Path("/proc/self/schedstat").exists():
@@ -29,27 +35,33 @@ def yield_to_other_work() -> None:
 
 
 def _seconds_waited() -> float:
-    total = 0
+    """Return the seconds that this process's living threads have spent waiting for a core."""
+    nanoseconds = 0
     for path in Path("/proc/self/task").glob("*/schedstat"):
-        with suppress(OSError, IndexError):  # the thread has ended
-            total += int(path.read_text().split()[1])
-    return total / 1e9
+        with suppress(OSError, IndexError):  # The thread has ended meanwhile.
+            nanoseconds += int(path.read_text().split()[1])
+    return nanoseconds / 1e9
 
 
 def _watch() -> None:
+    """Watch how long this process waits for cores, and stop the spinning once that is too long."""
     waited = _seconds_waited()
     while True:
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         before, waited = waited, _seconds_waited()
         if waited - before > _MOST_WAITING * _SECONDS_BETWEEN_LOOKS and _stop_spinning():
-            threading.Event().wait()  # the idle team lasts as long as this thread
+            threading.Event().wait()  # The idle threads last only as long as this one does.
 
 
 def _stop_spinning() -> bool:
-    """GNU's runtime hardly spins while it has more threads than CPUs, so give it an idle team."""
+    """Make GNU's OpenMP stop spinning, and return False if it is not loaded.
+
+    It hardly spins while it has more threads than there are CPUs, so we start that many idle ones.
+    """
     try:
         runtime = ctypes.CDLL("libgomp.so.1", mode=os.RTLD_NOLOAD)
-    except OSError:  # torch is not loaded
+    except OSError:  # Torch has not loaded GNU's OpenMP, or not yet.
         return False
+    # Each new thread calls `getpid`, which does no harm, and then stays idle.
     runtime.GOMP_parallel(ctypes.CDLL(None).getpid, None, (os.cpu_count() or 1) + 1, 0)
     return True
