@@ -11,15 +11,16 @@ from typing import Any
 
 from dvc.repo import Repo
 
-sys.path.insert(0, "")  # the project in this folder, not an installed copy
+sys.path.insert(0, "")  # Import the project in this folder, and not an installed copy.
 from pipeline.base import layout
 from pipeline.base.validation import read_yaml
 from pipeline.config import load_params
 from pipeline.stages._status import code_digest_files, stages_behind
-from pipeline.training.configure import network_of, resolve_run, run_text, with_inputs
+from pipeline.training.configure import network_of, resolve_run, run_text, with_data_digests
 
 
 def stale_reasons(status: dict[str, list[Any]]) -> Iterator[str]:
+    """Yield a line for each change in DVC's `status`, except those of files under data/."""
     for stage, changes in status.items():
         for change in changes:
             if isinstance(change, str):
@@ -32,19 +33,25 @@ def stale_reasons(status: dict[str, list[Any]]) -> Iterator[str]:
 
 
 def files_from_code(stages: dict[str, Any]) -> dict[Path, str]:
-    """The text that `code` and `configure` would write now, by path."""
+    """Return the text that the stages `code` and `configure` would write now, by path.
+
+    `stages` is that section of dvc.lock. Runs with word vectors, a pretrained network or further
+    corpora are left out, since their files hold facts from data/ that dvc.lock lacks.
+    """
     files = code_digest_files()
     params = load_params(layout.PARAMS)
+    if params.vectors.source:
+        return files
     hashes = {Path(dep["path"]): dep["md5"] for dep in stages["configure"]["deps"]}
-    for name in params.runs if not params.vectors.source else ():
-        run = with_inputs(resolve_run(params, name), hashes)
-        if not (network_of(run) or run.corpora):  # else it has a revision or digests from data/
+    for name in params.runs:
+        run = with_data_digests(resolve_run(params, name), hashes)
+        if not (network_of(run) or run.corpora):
             files[layout.run_file(name)] = run_text(run)
     return files
 
 
 def changes_not_yet_run() -> Iterator[str]:
-    """Stages whose change `code` or `configure` has seen, and that have not run since."""
+    """Yield a line for each stage that has not run since `code` or `configure` saw it change."""
     files = files_from_code(read_yaml(Path("dvc.lock"))["stages"])
     with Repo() as project:
         for stage in stages_behind(project.index.stages, files):
@@ -52,14 +59,15 @@ def changes_not_yet_run() -> Iterator[str]:
 
 
 def main() -> None:
+    """Exit with the reasons if dvc.lock is stale, and otherwise print that it matches."""
     with Repo() as project:
         status = project.status()
-    if reasons := list(stale_reasons(status)) or list(changes_not_yet_run()):
-        sys.exit(
-            "\n".join(
-                [*reasons, "dvc.lock is stale: run `dvc repro`, and commit it with reports/."]
-            )
-        )
+    reasons = list(stale_reasons(status))
+    if not reasons:
+        reasons = list(changes_not_yet_run())
+    if reasons:
+        advice = "dvc.lock is stale: run `dvc repro`, and commit it with reports/."
+        sys.exit("\n".join([*reasons, advice]))
     print("dvc.lock matches the code, the params and the reports.")
 
 

@@ -1,4 +1,7 @@
-"""The settings of a loaded model. No params.yaml changes them, so it scores alike in any folder."""
+"""The default settings for using a loaded model.
+
+No params.yaml changes them, so a model gives the same scores in any folder.
+"""
 
 from pipeline.base.validation import SectionT, validate
 from pipeline.config import EvaluateParams, GenerationParams, MentionParams, Params, ReportParams
@@ -13,7 +16,7 @@ EVALUATE = EvaluateParams(
     threads=None,
 )
 REPORT = ReportParams(resamples=2000, confidence=0.95, seed=1, calibration_bins=10)
-# For a model that was trained under no rules of its own.
+# These rules apply to a model that was not trained under mention rules of its own.
 MENTIONS = MentionParams(
     drop_singletons=True,
     drop_cross_sentence=True,
@@ -21,19 +24,25 @@ MENTIONS = MentionParams(
     max_length=25,
     one_word=False,
 )
-REPEATS = 4
+REPEATS = 4  # the number of independent particle filters that score a text
 GENERATION = GenerationParams(
     passages=50, min_words=100, max_words=150, length=30, temperature=1.0, seed=1
 )
 
 
 def with_arguments(section: SectionT, **arguments: object) -> SectionT:
-    """`section` with those of a caller's `arguments` that are not None, checked."""
-    given = {key: value for key, value in arguments.items() if value is not None}
-    return validate(type(section), section.model_dump() | given, "Wrong argument")
+    """Return a copy of `section` in which each of `arguments` that is not None is set.
+
+    Raise UserError if one of them is not valid.
+    """
+    changes = {key: value for key, value in arguments.items() if value is not None}
+    return validate(type(section), section.model_dump() | changes, "Wrong argument")
 
 
 def apart_from_the_corpus(params: Params) -> Params:
-    """These defaults, with what `params` say of the corpus and its splits."""
+    """Return `params` with these defaults as its `evaluate`, `report` and `mentions`.
+
+    Its `evaluate.split` is kept, and so are the other sections, such as `corpus`.
+    """
     evaluate = with_arguments(EVALUATE, split=params.evaluate.split)
     return params.model_copy(update={"evaluate": evaluate, "report": REPORT, "mentions": MENTIONS})

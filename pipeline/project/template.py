@@ -1,4 +1,8 @@
-"""Writing a ready project: the code, its settings, and git and DVC set up."""
+"""Starting a project from the package's template, and adding ready-made runs to its params.yaml.
+
+A project is a git repository with its own copy of the code, params.yaml and dvc.yaml. The runs and
+resolvers that the default pipeline leaves out are in more_runs.yaml and more_entries.yaml.
+"""
 
 import shutil
 import sys
@@ -17,92 +21,9 @@ from pipeline.base.git import failure, run_git
 from pipeline.base.validation import read_yaml
 from pipeline.config import Params, load_params
 
-
-# MERGED: Runs and resolvers that the default pipeline leaves out, and adding them to params.yaml.
-# MERGED: Changing params.yaml by ruamel's round trip, which keeps its comments.
-@contextmanager
-def editing(params_file: Path) -> Iterator[CommentedMap]:
-    """Yield the file's values, and write them back if the block succeeds."""
-    yaml, data = YAML(), params_file.read_bytes()
-    yaml.width, yaml.preserve_quotes = sys.maxsize, True
-    yaml.representer.add_representer(
-        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    params = yaml.load(data.replace(b"\r\n", b"\n"))
-    yield params
-    line_end = "\r\n" if b"\r\n" in data else "\n"
-    with (
-        atomic_file(params_file.resolve()) as draft,
-        draft.open("w", encoding="utf-8", newline=line_end) as file,
-    ):
-        yaml.dump(params, file)
-
-
-def extend(params: CommentedMap, section: str, entries: dict[str, Any]) -> None:
-    """Add `entries` at the end of `section`, above whatever leads to the next one."""
-    if section not in params:
-        params[section] = CommentedMap()
-        params.yaml_set_comment_before_after_key(section, before="\n")
-    later = list(params)[list(params).index(section) + 1 :]
-    if later and (below := _take_lines_below(params, section)):
-        params.ca.items.setdefault(later[0], [None] * 4)[1] = [CommentToken(below, CommentMark(0))]
-    params[section].update(entries)
-
-
-def _take_lines_below(mapping: CommentedMap, key: str) -> str:
-    """ruamel keeps the blank lines and comments below an entry in the comment of its last line."""
-    value = mapping[key]
-    if isinstance(value, CommentedMap) and value and not value.fa.flow_style():
-        return _take_lines_below(value, list(value)[-1])
-    if not (comment := mapping.ca.items.get(key, [None] * 4)[2]):
-        return ""
-    own, _, below = comment.value.partition("\n")
-    comment.value = f"{own}\n"
-    return below
-
-
-Entries = dict[str, dict[str, Any]]
-
-
-def more_runs() -> Entries:
-    """Entries for `runs`, by name."""
-    return read_yaml(Path(__file__).parents[1] / "more_runs.yaml")
-
-
-def more_entries() -> dict[str, Entries]:
-    """The same for the optional sections, by section."""
-    return read_yaml(Path(__file__).parents[1] / "more_entries.yaml")
-
-
-def networks_of(runs: Entries) -> list[str]:
-    """The entries of `pretrained` that `runs` name."""
-    return [name for entry in runs.values() if isinstance(name := entry.get("network"), str)]
-
-
-def add_runs(params_file: Path, names: Sequence[str]) -> list[str]:
-    """Return the runs and resolvers that were added. An entry that is there stays as it is."""
-    known, present = {"runs": more_runs()} | more_entries(), load_params(params_file)
-    valid = [*known["runs"], *known["resolvers"]]
-    for name in names:
-        if name not in valid:
-            raise UserError(f"{quoted(name)} is not a run to add. Valid: {', '.join(valid)}.")
-
-    def lacking(section: str, wanted: Sequence[str]) -> Entries:
-        new = (name for name in wanted if name not in getattr(present, section))
-        return {name: known[section][name] for name in new if name in known[section]}
-
-    runs, resolvers = lacking("runs", names), lacking("resolvers", names)
-    networks = lacking("pretrained", networks_of(runs))
-    if runs or resolvers:
-        with editing(params_file) as params:
-            for section, new in ("runs", runs), ("pretrained", networks), ("resolvers", resolvers):
-                if new:
-                    extend(params, section, new)
-    return [*runs, *resolvers]
-
-
 _PACKAGE = Path(__file__).parents[1]
-# pyproject.toml puts the same files into the wheel, under pipeline/template.
+# A new project gets these files besides the code. pyproject.toml puts the same ones into the wheel,
+# under pipeline/template.
 PROJECT_FILES = (
     ".dvc/.gitignore",
     ".dvc/config",
@@ -112,65 +33,190 @@ PROJECT_FILES = (
     "dvc.yaml",
     "params.yaml",
 )
+# ruamel.yaml keeps a key's comments in a list of four. These are the places in it of the comments
+# above the key, and of the comment after its value.
+_COMMENTS_ABOVE, _COMMENT_AFTER = 1, 2
+
+Entries = dict[str, dict[str, Any]]  # the settings of each entry in a section, by the entry's name
 
 
-def template_folder() -> Path:
-    installed = _PACKAGE / "template"
-    return installed if installed.is_dir() else _PACKAGE.parent
-
-
-def params_anywhere() -> Params:
-    """The project's params in its folder; elsewhere, those that a new project starts with."""
-    in_project = layout.PARAMS.exists() and Path("pipeline/sources").is_dir()
-    return load_params(layout.PARAMS if in_project else template_folder() / layout.PARAMS)
+# Starting a project
 
 
 def init_project(folder: Path, source: str | None = None) -> None:
-    """`source`, if given, becomes the project's `corpus.source`."""
+    """Write a new project into `folder`, which must be new or empty, and commit it to git.
+
+    `source`, if given, is a known corpus's name or a path, and becomes `corpus.source`.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder. Give a new or an empty one.")
     if shutil.which("git") is None:
         raise UserError("git is not installed, and DVC needs it.")
-    source = source and _as_setting(source)
+    if source:
+        source = _source_setting(source)  # A wrong source fails here, before anything is written.
     ignored = shutil.ignore_patterns("__pycache__", "template")
     shutil.copytree(_PACKAGE, folder / "pipeline", ignore=ignored)
     for name in PROJECT_FILES:
         (folder / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(template_folder() / name, folder / name)
+        shutil.copyfile(_template_folder() / name, folder / name)
     if source:
-        with editing(folder / layout.PARAMS) as params:
+        with _editing(folder / layout.PARAMS) as params:
             params["corpus"]["source"] = source
     _commit_all(folder)
 
 
-def _as_setting(source: str) -> str:
-    """A known corpus by its name or its file; else a path that holds from any folder."""
-    known = {path.stem: f"pipeline/sources/{path.name}" for path in _PACKAGE.glob("sources/*.yaml")}
+def params_anywhere() -> Params:
+    """Return the params of the project in this folder or, outside one, those of a new project."""
+    in_project = layout.PARAMS.exists() and Path("pipeline/sources").is_dir()
+    return load_params(layout.PARAMS if in_project else _template_folder() / layout.PARAMS)
+
+
+def _template_folder() -> Path:
+    """Return the folder that holds PROJECT_FILES: the wheel's template, or else the checkout."""
+    installed = _PACKAGE / "template"
+    return installed if installed.is_dir() else _PACKAGE.parent
+
+
+def _source_setting(source: str) -> str:
+    """Return the value of `corpus.source` for a corpus that the user has named.
+
+    That is a known corpus's file in pipeline/sources, or else an absolute path. Raise UserError if
+    `source` is neither known nor an existing path.
+    """
+    known = {file.stem: f"pipeline/sources/{file.name}" for file in _PACKAGE.glob("sources/*.yaml")}
+    if source in known.values():
+        return source
     path = Path(source).expanduser()
-    if source in known.values() or (source in known and not path.exists()):
-        return known.get(source, source)
-    if not path.exists():
-        raise UserError(
-            f"{source} does not exist. Give a path, or one of {', '.join(sorted(known))}."
-        )
-    return str(path.resolve())
-
-
-def ensure_git_identity(folder: Path) -> None:
-    """DVC commits each experiment, which fails on a machine where git has no identity."""
-    for key, fallback in (("user.name", "entitylm"), ("user.email", "entitylm@localhost")):
-        if not run_git(folder, "config", key).stdout.strip():
-            run_git(folder, "config", key, fallback)
+    if path.exists():
+        return str(path.resolve())
+    if source in known:
+        return known[source]
+    raise UserError(f"{source} does not exist. Give a path, or one of {', '.join(sorted(known))}.")
 
 
 def _commit_all(folder: Path) -> None:
-    """`dvc exp run` needs a commit to start from."""
+    """Make `folder` a git repository and commit its files, since `dvc exp run` needs a commit."""
 
     def git(*arguments: str) -> None:
-        if (result := run_git(folder, *arguments)).returncode:
+        result = run_git(folder, *arguments)
+        if result.returncode:
             raise UserError(f"The files are in {folder}, but git failed: {failure(result)}")
 
     git("init", "--quiet")
     ensure_git_identity(folder)
     git("add", "--all")
     git("commit", "--quiet", "-m", "Start an entitylm project")
+
+
+def ensure_git_identity(folder: Path) -> None:
+    """Give the repository in `folder` a placeholder name and email address, if git knows none.
+
+    DVC commits each experiment, which fails without them.
+    """
+    for key, fallback in (("user.name", "entitylm"), ("user.email", "entitylm@localhost")):
+        if not run_git(folder, "config", key).stdout.strip():
+            run_git(folder, "config", key, fallback)
+
+
+# Adding runs and resolvers
+
+
+def more_runs() -> Entries:
+    """Return the ready-made entries for the section `runs`, by name."""
+    return read_yaml(_PACKAGE / "more_runs.yaml")
+
+
+def more_entries() -> dict[str, Entries]:
+    """Return the ready-made entries for `pretrained` and `resolvers`, by section and then name."""
+    return read_yaml(_PACKAGE / "more_entries.yaml")
+
+
+def networks_of(runs: Entries) -> list[str]:
+    """Return the names of the entries of `pretrained` that `runs` use, once for each run."""
+    return [entry["network"] for entry in runs.values() if isinstance(entry.get("network"), str)]
+
+
+def add_runs(params_file: Path, names: Sequence[str]) -> list[str]:
+    """Copy ready-made runs and resolvers into `params_file`, and return the names that were new.
+
+    An entry that is there already stays as it is. A run brings its pretrained network along.
+    """
+    ready_made = {"runs": more_runs()} | more_entries()
+    present = load_params(params_file)
+    valid = [*ready_made["runs"], *ready_made["resolvers"]]
+    for name in names:
+        if name not in valid:
+            raise UserError(f"{quoted(name)} is not a run to add. Valid: {', '.join(valid)}.")
+
+    def lacking(section: str, wanted: Sequence[str]) -> Entries:
+        """Return the `wanted` ready-made entries of `section` that the file does not have yet."""
+        return {
+            name: ready_made[section][name]
+            for name in wanted
+            if name in ready_made[section] and name not in getattr(present, section)
+        }
+
+    runs = lacking("runs", names)
+    resolvers = lacking("resolvers", names)
+    networks = lacking("pretrained", networks_of(runs))
+    if runs or resolvers:
+        additions = {"runs": runs, "pretrained": networks, "resolvers": resolvers}
+        with _editing(params_file) as params:
+            for section, entries in additions.items():
+                if entries:
+                    _extend_section(params, section, entries)
+    return [*runs, *resolvers]
+
+
+# Editing params.yaml without losing its comments
+
+
+@contextmanager
+def _editing(params_file: Path) -> Iterator[CommentedMap]:
+    """Yield the file's values to be changed in place, and write them back if the block succeeds.
+
+    The file keeps its comments, quotes and line ends. A link stays a link.
+    """
+    yaml = YAML()
+    yaml.width = sys.maxsize  # Long lines must not be folded.
+    yaml.preserve_quotes = True
+    # By default, ruamel.yaml writes None as nothing at all.
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    original = params_file.read_bytes()
+    params = yaml.load(original.replace(b"\r\n", b"\n"))
+    yield params
+    line_end = "\r\n" if b"\r\n" in original else "\n"
+    with (
+        atomic_file(params_file.resolve()) as draft,
+        draft.open("w", encoding="utf-8", newline=line_end) as file,
+    ):
+        yaml.dump(params, file)
+
+
+def _extend_section(params: CommentedMap, section: str, entries: dict[str, Any]) -> None:
+    """Add `entries` at the end of `section`, above the comments that lead to the next section."""
+    if section not in params:
+        params[section] = CommentedMap()
+        params.yaml_set_comment_before_after_key(section, before="\n")
+    sections = list(params)
+    later_sections = sections[sections.index(section) + 1 :]
+    if later_sections and (lines_below := _take_lines_below(params, section)):
+        comments = params.ca.items.setdefault(later_sections[0], [None] * 4)
+        comments[_COMMENTS_ABOVE] = [CommentToken(lines_below, CommentMark(0))]
+    params[section].update(entries)
+
+
+def _take_lines_below(mapping: CommentedMap, key: str) -> str:
+    """Remove the blank lines and comments that follow the entry `key`, and return them as text."""
+    # ruamel.yaml keeps them in the comment of the entry's last line, which may be nested deeply.
+    value = mapping[key]
+    if isinstance(value, CommentedMap) and value and not value.fa.flow_style():
+        return _take_lines_below(value, list(value)[-1])
+    comment = mapping.ca.items.get(key, [None] * 4)[_COMMENT_AFTER]
+    if not comment:
+        return ""
+    same_line, _, lines_below = comment.value.partition("\n")
+    comment.value = f"{same_line}\n"
+    return lines_below

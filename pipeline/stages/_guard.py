@@ -18,6 +18,7 @@ from pipeline.base.validation import read_yaml
 from pipeline.config import RunSettings
 from pipeline.project.code_digest import code_digest, stage_files, training_files
 
+# These two stages write the digests of code, and so depend on the whole package.
 _DIGEST_WRITERS = ("code", "configure")
 _REMEDY = "Run `dvc repro` again, without --single-item. It keeps what is finished."
 
@@ -29,23 +30,32 @@ def is_run_by_dvc() -> bool:
 
 @contextmanager
 def guarded(stage: str, name: str | None) -> Iterator[None]:
-    """Run the block as `stage`. `name` is the run or the entry that the stage is for, if any."""
+    """Run the block as `stage`, on a snapshot of the code that later edits cannot reach.
+
+    Under DVC, raise UserError if the code is not what DVC last saw, or if the stage's settings or
+    data files in the package change while it runs. `name` is the run or the entry that the stage is
+    for, if any.
+    """
     with ignoring_edits():
         if not is_run_by_dvc():
             yield
             return
         definition = read_yaml(layout.STAGES)["stages"].get(stage, {})
-        definition = definition.get("do", definition)
-        files = _checked_files(stage, name, definition.get("deps", []))
-        for folder in definition.get("deps", []):  # such as the templates of pages
-            if folder.startswith(f"{PACKAGE.name}/"):
-                files.update(Path(folder).rglob("*"))
+        definition = definition.get("do", definition)  # A `foreach` stage is defined under `do`.
+        dependencies = definition.get("deps", [])
+        files = _checked_files(stage, name, dependencies)
+        # A stage may also depend on a folder of the package, such as the templates of pages.
+        for dependency in dependencies:
+            if dependency.startswith(f"{PACKAGE.name}/"):
+                files.update(Path(dependency).rglob("*"))
         # Only Python files are in the snapshot. Others are read from disk, at any time.
         edit_times = {path: path.stat().st_mtime_ns for path in files if path.suffix != ".py"}
         settings = _settings_of(definition)
+
         yield
+
         edited = [path for path, time in edit_times.items() if path.stat().st_mtime_ns != time]
-        if stage in _DIGEST_WRITERS:  # these two depend on the whole package
+        if stage in _DIGEST_WRITERS:
             edited += [path for path, old in current_snapshot().items() if path.read_bytes() != old]
         if _settings_of(definition) != settings:
             edited.append(layout.PARAMS)
@@ -54,19 +64,24 @@ def guarded(stage: str, name: str | None) -> Iterator[None]:
 
 
 def _checked_files(stage: str, name: str | None, dependencies: list[str]) -> set[Path]:
-    """Return the files that the stage and its models consist of, if they have their digests."""
+    """Return the package's files that the stage and the runs that it reads consist of.
+
+    Raise UserError if they no longer match the digests that `code` and `configure` wrote.
+    `dependencies` are the stage's `deps` in dvc.yaml.
+    """
     if stage in _DIGEST_WRITERS:
         return set()
     files: set[Path] = set()
-    if (path := layout.CODE / stage).as_posix() in dependencies:
+    digest_file = layout.CODE / stage
+    if digest_file.as_posix() in dependencies:
         files = stage_files(stage)
-        _require_digest(files, require(path).read_text("ascii"), f"the stage `{stage}`")
-    runs = []
+        _require_digest(files, require(digest_file).read_text("ascii"), f"the stage `{stage}`")
+    run_paths = []
     if stage in ("train", "evaluate"):
-        runs = [layout.run_file(str(name))]
+        run_paths = [layout.run_file(str(name))]
     elif {layout.RUNS.as_posix(), layout.MODELS.as_posix()} & set(dependencies):
-        runs = sorted(layout.RUNS.glob("*.json"))
-    for run in map(RunSettings.load, runs):
+        run_paths = sorted(layout.RUNS.glob("*.json"))
+    for run in map(RunSettings.load, run_paths):
         run_files = training_files(run)
         _require_digest(run_files, run.code_digest, f"the run {run.name}")
         files |= run_files
@@ -74,6 +89,7 @@ def _checked_files(stage: str, name: str | None, dependencies: list[str]) -> set
 
 
 def _require_digest(files: set[Path], digest: str, owner: str) -> None:
+    """Raise UserError unless `files` have the code digest `digest`. `owner` says whose they are."""
     if code_digest(files) != digest:
         raise UserError(
             f"The code of {owner} in {PACKAGE.name}/ has changed since DVC last looked, so its "
@@ -82,11 +98,15 @@ def _require_digest(files: set[Path], digest: str, owner: str) -> None:
 
 
 def _settings_of(definition: dict[str, Any]) -> dict[str, Any]:
-    """Return the sections of params.yaml that a stage of dvc.yaml depends on."""
+    """Return the present values of the sections of params.yaml that a stage depends on.
+
+    `definition` is the stage's entry in dvc.yaml.
+    """
     keys = definition.get("params", [])
     if not keys:
         return {}
     values = read_yaml(layout.PARAMS)
-    if not all(isinstance(key, str) for key in keys):  # it names the whole file
+    if not all(isinstance(key, str) for key in keys):  # `{params.yaml: null}` names the whole file.
         return values
-    return {section: values.get(section) for section in (key.split(".")[0] for key in keys)}
+    sections = [key.split(".")[0] for key in keys]
+    return {section: values.get(section) for section in sections}

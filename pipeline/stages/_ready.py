@@ -1,7 +1,8 @@
 """Models and scores that `side-by-side` has made, kept until their own stages take them.
 
-Each lies under a hash of what its stage depends on. Nothing here imports torch, so taking one is
-quick.
+Such a result is called ready. It lies in .checkpoints/ready/HASH/RUN-SEED, where the hash covers
+what its stage depends on, so a result of other settings or code is never taken. Nothing here
+imports torch, so taking a result is quick.
 """
 
 import hashlib
@@ -13,20 +14,26 @@ from pipeline.base import layout
 from pipeline.base.files import atomic_file, file_digest, is_sealed, remove, seal, write_text
 from pipeline.stages._guard import is_run_by_dvc
 
-_LAST_TAKEN = layout.READY / "last-taken"
-_SEAL = "checksum"
+_LAST_TAKEN = layout.READY / "last-taken"  # holds the hash of the result that was taken last
+_SEAL = "checksum"  # the name of the file beside a result that holds its digest
 
 
 def ready_model(name: str, seed: int) -> Path:
-    return _place(f"{name}-{seed}", layout.run_file(name))
+    """Return the folder in which `side-by-side` puts this run's model. It may not exist yet."""
+    return _ready_folder(f"{name}-{seed}", layout.run_file(name))
 
 
 def ready_scores(model: Path) -> Path:
+    """Return the folder in which `side-by-side` puts the scores of the model in `model`.
+
+    It may not exist yet.
+    """
     data = sorted([*model.glob("*"), *layout.CORPUS.glob("*.parquet")], key=lambda path: path.name)
-    return _place(model.name, layout.CODE / "evaluate", layout.PARAMS, *data)
+    return _ready_folder(model.name, layout.CODE / "evaluate", layout.PARAMS, *data)
 
 
-def _place(label: str, *inputs: Path) -> Path:
+def _ready_folder(label: str, *inputs: Path) -> Path:
+    """Return the path .checkpoints/ready/HASH/LABEL, with a hash of `label` and of these files."""
     facts = [label, *(file_digest(path) for path in inputs if path.is_file())]
     return layout.READY / hashlib.sha256(" ".join(facts).encode()).hexdigest()[:24] / label
 
@@ -37,32 +44,35 @@ def is_ready(folder: Path) -> bool:
 
 
 def make_ready(folder: Path, write: Callable[[Path], None]) -> None:
-    """Have `write` fill `folder`, unless the result is there already."""
+    """Have `write` fill `folder`, and store its checksum, unless the result is there already."""
     if not is_ready(folder):
         write(folder)
         seal(folder.with_name(_SEAL), folder.glob("*"))
 
 
 def take(ready: Path, out: Path) -> bool:
-    """Copy `ready` to `out`, and return whether there was one to copy."""
+    """Copy the folder `ready` to `out` if it holds a usable result, and return whether it did."""
     # Only under DVC is it checked that the digests in the hash are those of the code as it stands.
     if not (is_run_by_dvc() and is_ready(ready)):
         return False
-    # Until DVC has recorded a stage, a kill loses its output. So the last result stays for a while.
-    last = _LAST_TAKEN.read_text("ascii", "replace") if _LAST_TAKEN.exists() else ""
-    if last == ready.parent.name and _is_in_dvc_cache(ready):
-        remove(ready.parent)  # DVC has this result and still runs the stage, so it was forced
+    # Until DVC has recorded a stage, a kill loses its output. So a result is deleted only when
+    # the next one is taken.
+    last_taken = _LAST_TAKEN.read_text("ascii", "replace") if _LAST_TAKEN.exists() else ""
+    if last_taken == ready.parent.name and _is_in_dvc_cache(ready):
+        # DVC has this result and still runs the stage. So the user has forced it to do its work.
+        remove(ready.parent)
         return False
     with atomic_file(out) as draft:
         shutil.copytree(ready, draft)
     for folder in layout.READY.iterdir():
-        if folder.name == last and folder != ready.parent:
+        if folder.name == last_taken and folder != ready.parent:
             remove(folder)
     write_text(_LAST_TAKEN, ready.parent.name)
     return True
 
 
 def _is_in_dvc_cache(folder: Path) -> bool:
+    """Return whether DVC's cache holds every file in `folder`."""
     from dvc.repo import Repo
 
     with Repo() as project:

@@ -22,12 +22,17 @@ from pipeline.training.configure import planned_runs, run_text
 
 
 class Status(NamedTuple):
+    """The names of the stages that `dvc repro` would or might run."""
+
     due: list[str]  # stages that are out of date
-    dependent: list[str]  # stages that run only if an output of those changes
+    dependent: list[str]  # stages that run only if a due stage's output changes
 
 
 def project_status() -> Status:
-    """Return the state of the project in this folder. No file changes."""
+    """Return which stages of the project in this folder are due, and which depend on those.
+
+    No file changes.
+    """
     params = project_params()
     if not PACKAGE.samefile(PACKAGE.name):
         raise UserError(
@@ -40,19 +45,22 @@ def project_status() -> Status:
             stages, graph = project.index.stages, project.index.graph
     except DvcException as error:
         raise UserError(f"DVC cannot tell which stages are out of date: {error}") from None
-    # Each stage, with the stages whose outputs it reads
-    inputs = {stage.addressing: {each.addressing for each in graph[stage]} for stage in stages}
+    # This maps each stage to the stages whose outputs it reads.
+    inputs = {stage.addressing: {source.addressing for source in graph[stage]} for stage in stages}
 
-    files = code_digest_files()
-    changed |= set(stages_behind(stages, files))
+    changed |= set(stages_behind(stages, code_digest_files()))
+    # The runs' files hold digests of data, so they can be foreseen only if that data is up to date.
     if "configure" not in _downstream(inputs, changed - {"code", "configure"}):
-        runs = planned_runs(params, layout.VECTORS)  # the data that they name is up to date
+        runs = planned_runs(params, layout.VECTORS)
         run_files = {layout.run_file(run.name): run_text(run) for run in runs}
         if behind := set(stages_behind(stages, run_files)):
             changed |= behind | {"side-by-side"}
-    # What these two will write is known, so they pass no doubt on.
+    # What `code` and `configure` will write was foreseen above, so it leaves no stage in doubt.
     dependent = _downstream(inputs, changed - {"code", "configure"}) - changed
-    return Status([n for n in inputs if n in changed], [n for n in inputs if n in dependent])
+    return Status(
+        due=[name for name in inputs if name in changed],
+        dependent=[name for name in inputs if name in dependent],
+    )
 
 
 def code_digest_files() -> dict[Path, str]:
@@ -61,7 +69,10 @@ def code_digest_files() -> dict[Path, str]:
 
 
 def stages_behind(stages: Collection[Any], files: Mapping[Path, str]) -> Iterator[str]:
-    """Yield the name of each DVC stage that last ran on another text of one of `files`."""
+    """Yield the name of each DVC stage that last ran with other contents of one of `files`.
+
+    `files` maps paths to the text that they would now hold.
+    """
     for stage in stages:
         for dependency in stage.deps:
             text = files.get(Path(dependency.def_path))
@@ -70,8 +81,14 @@ def stages_behind(stages: Collection[Any], files: Mapping[Path, str]) -> Iterato
 
 
 def _downstream(inputs: Mapping[str, set[str]], stages: set[str]) -> set[str]:
-    """Return the stages that read an output of `stages`, directly or through others."""
-    found: set[str] = set()
-    while stages := {name for name, read in inputs.items() if read & stages} - found:
-        found |= stages
-    return found
+    """Return the names of the stages that read an output of `stages`, directly or through others.
+
+    `inputs` maps each stage's name to those of the stages whose outputs it reads.
+    """
+    reached: set[str] = set()
+    newly_reached = stages
+    while newly_reached:
+        readers = {name for name, sources in inputs.items() if sources & newly_reached}
+        newly_reached = readers - reached
+        reached |= newly_reached
+    return reached

@@ -1,4 +1,4 @@
-"""Check all settings and print those in force for each run."""
+"""The stage `configure`: checking all settings, and working out those of each run."""
 
 from pipeline.base import layout
 from pipeline.base.terminal import say
@@ -7,6 +7,7 @@ from pipeline.training.configure import configure_runs, describe_run
 
 
 def run() -> None:
+    """Write each run's settings to data/runs, and print a line about each run."""
     params = project_params()
     for run in configure_runs(params, layout.VECTORS, layout.RUNS):
         say(describe_run(run, params))

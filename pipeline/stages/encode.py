@@ -1,4 +1,4 @@
-"""Have the encoder of the resolver NAME read the corpus."""
+"""The stage `encode`: having a resolver's pretrained encoder read the corpus."""
 
 from pipeline.base import layout
 from pipeline.coref.encoder import store_features
@@ -7,7 +7,8 @@ from pipeline.stages._project import entry_of, project_params
 
 
 def run(name: str) -> None:
-    entry = entry_of(project_params().resolvers, name, "resolvers").encoder
+    """Store in data/features the encoder's states on the corpus, for the resolver `name`."""
+    encoder = entry_of(project_params().resolvers, name, "resolvers").encoder
     store_features(
-        entry, layout.CORPUS, layout.FEATURES / name, layout.CHECKPOINTS, training_device()
+        encoder, layout.CORPUS, layout.FEATURES / name, layout.CHECKPOINTS, training_device()
     )

@@ -1,4 +1,4 @@
-"""Find or fetch the corpus that corpus.source names."""
+"""The stage `fetch`: finding or downloading the corpus that `corpus.source` names."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from pipeline.base.terminal import say
 from pipeline.corpus.fetch import fetch_corpus, fill_cache
 from pipeline.stages._project import project_params
 
+# This advice is added to the error if the corpus cannot be had.
 _OTHER_TEXT = """
 Or take other text:
   your own corpus: dvc exp run -S corpus.source=/path/to/corpus
@@ -15,6 +16,7 @@ Or take other text:
 
 
 def run(cache_only: bool) -> None:
+    """Put the corpus's files into data/source or, with `cache_only`, only into the user's cache."""
     source = Path(project_params().corpus.source)
     try:
         if cache_only:

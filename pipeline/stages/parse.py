@@ -1,4 +1,4 @@
-"""Read the corpus into Parquet tables."""
+"""The stage `parse`: reading the fetched corpus into Parquet tables."""
 
 from pipeline.base import layout
 from pipeline.base.files import write_text
@@ -9,11 +9,12 @@ from pipeline.stages._project import KEEP, project_params
 
 
 def run() -> None:
+    """Write data/corpus and reports/corpus.json, and print the counts and what was skipped."""
     params = project_params()
-    about = parse_corpus(
+    summary = parse_corpus(
         layout.SOURCE, params.corpus, params.mentions, layout.CORPUS, layout.CORPUS_REPORT
     )
     write_text(layout.CORPORA / ".keep", KEEP)
-    say("\n".join([*count_table(about["splits"]), *about["notes"]]))
-    for fault in about["skipped"]:
+    say("\n".join([*count_table(summary["splits"]), *summary["notes"]]))
+    for fault in summary["skipped"]:
         say(f"Skipped {fault}", err=True)

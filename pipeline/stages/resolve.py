@@ -1,4 +1,4 @@
-"""Score the resolver NAME, and string matching, on evaluate.split."""
+"""The stage `resolve`: scoring a trained resolver, with string matching as its baseline."""
 
 from pipeline.base import layout
 from pipeline.base.files import write_json
@@ -10,10 +10,12 @@ from pipeline.stages._project import project_params
 
 
 def run(name: str) -> None:
-    params, resolver = project_params(), Resolver.load(layout.RESOLVERS / name, training_device())
-    figures = evaluate_resolver(
+    """Score the resolver `name` on `evaluate.split`, write its report, and print the CoNLL F1."""
+    params = project_params()
+    resolver = Resolver.load(layout.RESOLVERS / name, training_device())
+    scores = evaluate_resolver(
         resolver, name, layout.CORPUS, layout.FEATURES / name, params.evaluate.split, params.report
     )
-    write_json(layout.resolver_report(name), figures)
-    for run, found in figures.items():
-        say(f"{run} on {params.evaluate.split}: CoNLL F1 {100 * found['conll']:.1f}")
+    write_json(layout.resolver_report(name), scores)
+    for system, measures in scores.items():
+        say(f"{system} on {params.evaluate.split}: CoNLL F1 {100 * measures['conll']:.1f}")

@@ -1,4 +1,4 @@
-"""Have the pretrained model NAME read the corpus, for all runs on it."""
+"""The stage `states`: having a pretrained network read the corpus once, for all runs on it."""
 
 from pipeline.base import layout
 from pipeline.inference.store import store_states
@@ -7,5 +7,6 @@ from pipeline.stages._project import entry_of, project_params
 
 
 def run(name: str) -> None:
+    """Store in data/states the states on the corpus of the entry `name` of `pretrained`."""
     entry = entry_of(project_params().pretrained, name, "pretrained")
     store_states(entry, layout.CORPUS, layout.STATES / name, layout.CHECKPOINTS, training_device())

@@ -1,4 +1,4 @@
-"""Train the resolver NAME, resuming if it was interrupted."""
+"""The stage `train-resolver`: training a coreference resolver on its encoder's stored states."""
 
 from pipeline.base import layout
 from pipeline.coref import training
@@ -7,6 +7,10 @@ from pipeline.stages._project import entry_of, project_params
 
 
 def run(name: str) -> None:
+    """Train the resolver `name` into data/resolvers, resuming if it was interrupted."""
     entry = entry_of(project_params().resolvers, name, "resolvers")
-    paths = layout.CORPUS, layout.FEATURES / name, layout.RESOLVERS / name, layout.CHECKPOINTS
-    training.train_resolver(entry, *paths, training_device())
+    features = layout.FEATURES / name
+    out = layout.RESOLVERS / name
+    training.train_resolver(
+        entry, layout.CORPUS, features, out, layout.CHECKPOINTS, training_device()
+    )

@@ -1,4 +1,4 @@
-"""Build the vocabulary, look up its word vectors, and record what training will read."""
+"""The stage `vocab`: the vocabulary of whole words, and its pretrained word vectors."""
 
 from pipeline.base import layout
 from pipeline.base.files import read_json, write_text
@@ -12,11 +12,13 @@ from pipeline.tokens.words import RESERVED
 
 
 def run() -> None:
+    """Write the vocabulary, its word vectors, and digests of the data that training will read."""
     params = project_params()
     origin = layout.CORPORA / params.vocab.corpus if params.vocab.corpus else layout.CORPUS
     vocabulary = words_from(origin, layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
     write_digests(layout.CORPUS, layout.WORDS_DIGEST.parent)
+    # Later stages depend on these folders, which no stage fills unless an optional section asks.
     for folder in (layout.STATES, layout.RESOLVERS):
         write_text(folder / ".keep", KEEP)
     say(f"Vocabulary: {len(vocabulary):,} entries")

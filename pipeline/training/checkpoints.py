@@ -13,10 +13,11 @@ from pipeline.base.files import atomic_file
 
 log = logging.getLogger(__name__)
 
-EpochRows = list[dict[str, float]]
+EpochRows = list[dict[str, float]]  # for each finished epoch, its measures by name
 
 
 def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], history: EpochRows) -> None:
+    """Write `tensors` and `history` to the safetensors file `path`, whole or not at all."""
     # safetensors refuses tensors that share memory, as tied weights do.
     copies = {name: value.to("cpu", copy=True) for name, value in tensors.items()}
     with atomic_file(path) as draft:
@@ -24,6 +25,7 @@ def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], history: EpochRo
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], EpochRows] | None:
+    """Return a checkpoint's (tensors by name, history), or None if it is missing or damaged."""
     if not path.exists():
         return None
     try:

@@ -1,4 +1,12 @@
-"""The configure stage: what is in force for each run, in a file that only its training reads."""
+"""Working out what is in force for each run, for the stage `configure`.
+
+Each run gets a file in data/runs, which is the only dependency of its training. So the file must
+change whenever the trained model could, and should not change otherwise. It holds the settings
+that can affect the run, and digests of the code and the data that the run uses.
+
+Runs that come to the same settings are called identical. The first is trained, and the others copy
+its model.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -39,18 +47,40 @@ from pipeline.project.code_digest import code_digest, training_files
 from pipeline.tokens.loading import VOCABULARY_FILE
 from pipeline.tokens.vectors import load_vectors
 
-_INPUTS = layout.WORDS_DIGEST, layout.MENTIONS_DIGEST, layout.VOCABULARY
-# What stands in a run's file for a setting that cannot affect the run, and so must not retrain it.
-_UNUSED: dict[str, Any] = {
-    **dict.fromkeys(("hidden", "layers", "epochs", "patience", "batch_size", "window"), 1),
-    **dict.fromkeys(("dropout", "input_dropout", "weight_decay"), 0.0),
-    **dict.fromkeys(("embedding_range", "learning_rate", "clip_norm", "yes_weight"), 1.0),
-    **dict.fromkeys(("mention_weight", "choice_weight", "length_weight"), 0.0),
-    **dict.fromkeys(("word_classes", "distance_buckets", "average_updates", "missed_weight")),
-    **{"tie_embeddings": False, "warm_start_epochs": 0, "word_vectors": "unused", "processes": 1},
+# These files stand for the main corpus's data in a run's digests.
+_DATA_FILES = layout.WORDS_DIGEST, layout.MENTIONS_DIGEST, layout.VOCABULARY
+
+# A setting that cannot affect a run must not retrain it. So the run's file holds the fixed value
+# below in its place. A counted model, such as the n-gram, uses none of these settings.
+_PLACEHOLDERS: dict[str, Any] = {
+    "hidden": 1,
+    "layers": 1,
+    "dropout": 0.0,
+    "input_dropout": 0.0,
+    "embedding_range": 1.0,
+    "tie_embeddings": False,
+    "word_classes": None,
+    "distance_buckets": None,
+    "epochs": 1,
+    "patience": 1,
+    "learning_rate": 1.0,
+    "weight_decay": 0.0,
+    "average_updates": None,
+    "clip_norm": 1.0,
+    "batch_size": 1,
+    "window": 1,
+    "mention_weight": 0.0,
+    "yes_weight": 1.0,
+    "missed_weight": None,
+    "choice_weight": 0.0,
+    "length_weight": 0.0,
+    "warm_start_epochs": 0,
+    "word_vectors": "unused",
     "softmax_precision": "float32",
+    "processes": 1,
 }
-_UNUSED_MENTIONS = MentionParams(
+# These rules stand in the file of a run that does not learn from mentions.
+_PLACEHOLDER_MENTIONS = MentionParams(
     drop_singletons=True,
     drop_cross_sentence=True,
     overlap="outermost",
@@ -59,8 +89,11 @@ _UNUSED_MENTIONS = MentionParams(
 )
 
 
+# All runs together
+
+
 def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
-    """Write a file for each run to the folder `out`, and return the runs."""
+    """Write a file for each run to the folder `out`, and return the runs' settings."""
     runs = planned_runs(params, vectors)
     with atomic_folder(out) as draft:
         for run in runs:
@@ -69,170 +102,130 @@ def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings
 
 
 def planned_runs(params: Params, vectors: Path) -> list[RunSettings]:
-    """Return each run's checked settings, with the digests of its code and data."""
+    """Return each run's checked settings, with the digests of its code and data.
+
+    `vectors` is the table of word vectors that the stage `vocab` wrote. Whatever is wrong raises
+    UserError here, before any training has started.
+    """
     for name, options in params.backbones.items():
-        with _about("backbones"):
+        with _errors_about("backbones"):
             schema = backbone_class(name).Options
         validate(schema, options, "params.yaml", f"backbones.{name}.")
-    runs = [with_source(resolve_run(params, name), layout.STATES) for name in params.runs]
+    runs = [_with_network(resolve_run(params, name), layout.STATES) for name in params.runs]
     if params.vectors.source:
         runs = [_with_vectors(run, params, vectors) for run in runs]
+
+    # These calls are made only for the errors that they raise if a device is missing.
     choose_device(params.evaluate.device, "evaluate.device")
     for run in runs:
         check_processes(run.train.processes, own_models_device(run.train.device, "train.device"))
-    # MD5 as in dvc.lock, from which a clone without data can then rebuild each run's file.
-    digests = {path: file_digest(require(path), "md5") for path in _INPUTS}
-    runs = [_with_corpora(with_inputs(run, digests), layout.CORPORA) for run in runs]
-    runs = with_twins_marked(runs, params)
-    for held_out in params.corpora_for("dev"):
-        dev = StoredSplit(layout.CORPORA / held_out, "dev", f"corpora.{held_out}")
-        for name in params.corpora_for("pretrain", "train"):
-            refuse_shared_passage(
-                StoredSplit(layout.CORPORA / name, "train", f"corpora.{name}"), dev
-            )
+
+    # dvc.lock holds the same MD5 sums, so a clone without data can rebuild each run's file.
+    digests = {path: file_digest(require(path), "md5") for path in _DATA_FILES}
+    runs = [_with_corpus_digests(with_data_digests(run, digests), layout.CORPORA) for run in runs]
+    runs = with_identical_runs_marked(runs, params)
+    _refuse_training_on_dev_text(params)
     return runs
 
 
-def with_twins_marked(runs: list[RunSettings], params: Params) -> list[RunSettings]:
-    """Runs with the same settings are one model, which the first of them trains.
+def run_text(run: RunSettings) -> str:
+    """Return the JSON text of a run's file.
 
-    A run's epochs go with its own size. So runs that `model.hidden` has brought to one size are
-    the same model whatever their epochs, and get the most of them.
+    Optional settings are left out while they are unset, so that adding one retrains nothing.
+    """
+    return json.dumps(run.model_dump(exclude_defaults=True), indent=2) + "\n"
+
+
+def with_identical_runs_marked(runs: list[RunSettings], params: Params) -> list[RunSettings]:
+    """Return `runs`, with `same_as` set on each that is identical to an earlier one.
+
+    A run's epochs were chosen for the size in its own entry. So runs that `model.hidden` has
+    brought to one size are identical whatever their epochs, and all get the largest number.
     """
 
-    def are_alike(one: RunSettings, other: RunSettings) -> bool:
-        sizes = {params.runs[run.name].get("hidden") for run in (one, other)}
-        apart: Any = {"name": True, "train": {"epochs"} if len(sizes) > 1 else set()}
-        return one.model_dump(exclude=apart) == other.model_dump(exclude=apart)
+    def are_identical(one: RunSettings, other: RunSettings) -> bool:
+        ignored: Any = {"name": True}
+        if params.runs[one.name].get("hidden") != params.runs[other.name].get("hidden"):
+            ignored["train"] = {"epochs"}
+        return one.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
 
     marked = []
     for run in runs:
-        twins = [other for other in runs if are_alike(run, other)]
-        longest = max(twins, key=lambda twin: twin.train.epochs)
-        same_as = None if twins[0] is run else twins[0].name
+        identical = [other for other in runs if are_identical(run, other)]  # It includes `run`.
+        longest = max(identical, key=lambda other: other.train.epochs)
+        same_as = None if identical[0] is run else identical[0].name
         marked.append(run.model_copy(update={"train": longest.train, "same_as": same_as}))
     return marked
 
 
-def with_inputs(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
-    """A run depends on the mention table and on the word vocabulary only if it uses them."""
-    is_open = run.model.pieces or run.model.source
-    used = {
-        "words_digest": digests[layout.WORDS_DIGEST],
-        "mentions_digest": digests[layout.MENTIONS_DIGEST]
-        if model_class(run.model.kind).uses_mentions()
-        else None,
-        "vocabulary_digest": None if is_open else digests[layout.VOCABULARY],
-    }
-    return run.model_copy(update=used)
+def _refuse_training_on_dev_text(params: Params) -> None:
+    """Raise UserError if an entry of `corpora` to train on shares a passage with a dev entry."""
+    for dev_name in params.corpora_for("dev"):
+        dev = StoredSplit(layout.CORPORA / dev_name, "dev", f"corpora.{dev_name}")
+        for name in params.corpora_for("pretrain", "train"):
+            train = StoredSplit(layout.CORPORA / name, "train", f"corpora.{name}")
+            refuse_shared_passage(train, dev)
 
 
-def _with_corpora(run: RunSettings, corpora: Path) -> RunSettings:
-    names = [VOCABULARY_FILE, layout.WORDS_DIGEST.name]
-    names += [layout.MENTIONS_DIGEST.name] * model_class(run.model.kind).uses_mentions()
-
-    def digest(folder: Path) -> str:
-        return tree_digest(folder, (f for f in require(folder).iterdir() if f.name in names))
-
-    found = [e.model_copy(update={"digest": digest(corpora / e.name)}) for e in run.corpora]
-    return run.model_copy(update={"corpora": found})
-
-
-def network_of(run: RunSettings) -> str | None:
-    """The entry of `pretrained` that the run is on."""
-    return run.model.backbone_options["network"] if run.model.backbone == "pretrained" else None
-
-
-def with_source(run: RunSettings, states: Path) -> RunSettings:
-    """Only the states stage can say at which revision it found a pretrained network."""
-    if not (network := network_of(run)):
-        return run
-    path = states / network / "about.json"
-    source = validate(PretrainedSource, read_json(path)["source"], str(path))
-    return run.model_copy(update={"model": run.model.model_copy(update={"source": source})})
-
-
-def run_text(run: RunSettings) -> str:
-    """Optional settings are left out while they are unset, so that a new one retrains nothing."""
-    return json.dumps(run.model_dump(exclude_defaults=True), indent=2) + "\n"
-
-
-def _with_vectors(run: RunSettings, params: Params, vectors: Path) -> RunSettings:
-    if run.train.word_vectors == "unused":
-        return run
-    size = load_vectors(vectors)[1].shape[1]
-    if size != run.model.hidden:
-        raise UserError(
-            f"{params.vectors.file} has vectors of dimension {size}, but {run.name} has hidden "
-            f"size {run.model.hidden}. Set model.hidden to {size}, or "
-            f"runs.{run.name}.word_vectors to unused."
-        )
-    return run.model_copy(update={"vectors_digest": file_digest(vectors)})
-
-
-@contextmanager
-def _about(key: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"params.yaml: {key}: {error}") from None
+# One run's settings
 
 
 def resolve_run(params: Params, name: str) -> RunSettings:
-    """Apply the order of precedence that params.yaml states at its top."""
+    """Return the checked settings of the run `name`, with the digest of its code.
+
+    Each setting follows the order of precedence that params.yaml states at its top. No data is
+    read, so the digests of data are left empty. `planned_runs` fills them in.
+    """
     if name not in params.runs:
         raise UserError(f"{quoted(name)} is not a run. Valid: {', '.join(params.runs)}.")
     entry = params.runs[name]
-    with _about(f"runs.{name}.kind"):
+    with _errors_about(f"runs.{name}.kind"):
         kind = model_class(entry.get("kind"))
+    # A counted model has no use for a backbone, so the choice of one must not retrain it.
     backbone_name = "lstm" if kind.is_counted else entry.get("backbone", params.model.backbone)
-    with _about(f"runs.{name}.backbone" if "backbone" in entry else "model.backbone"):
+    with _errors_about(f"runs.{name}.backbone" if "backbone" in entry else "model.backbone"):
         backbone = backbone_class(backbone_name)
-    shared = params.model.model_dump() | params.train.model_dump()
-    shared |= params.backbones.get(backbone_name, {}) | {"backbone": backbone_name}
-    overrides = {key: shared.pop(key) for key in ("hidden", "epochs")}
-    values = shared | entry | {key: value for key, value in overrides.items() if value is not None}
-    if kind.is_counted:  # it need not give a size or epochs
-        values |= {key: _UNUSED[key] for key in overrides} | {"backbone": backbone_name}
-    own = (each for each in (kind.Options, backbone.Options) if each is not Section)
-    bases: Any = (TrainSettings, ModelParams, *own)
-    schema = create_model(
-        "Run",
-        __base__=bases,
-        kind=(str, ...),
-        hidden=(int, ModelSettings.model_fields["hidden"]),
-    )
+
+    values = _values_by_precedence(params, entry, backbone_name)
+    if kind.is_counted:  # Its entry need not give a size or epochs.
+        values |= {key: _PLACEHOLDERS[key] for key in ("hidden", "epochs")}
+        values["backbone"] = backbone_name
+    schema = _entry_schema(kind.Options, backbone.Options)
     values = validate(schema, values, "params.yaml", f"runs.{name}.").model_dump()
     check_limits(values, f"runs.{name}.")
-    has_vectors = params.vectors.source and not values["pieces"]
-    unused = kind.unused_settings(values) | (set() if has_vectors else {"word_vectors"})
-    values |= {key: _UNUSED[key] for key in (_UNUSED if kind.is_counted else unused)}
-    mentions = params.mentions if kind.uses_mentions() else _UNUSED_MENTIONS
+
+    unused = kind.unused_settings(values)
+    if not params.vectors.source or values["pieces"]:
+        unused = unused | {"word_vectors"}
+    if kind.is_counted:
+        unused = set(_PLACEHOLDERS)
+    values |= {key: _PLACEHOLDERS[key] for key in unused}
+    mentions = params.mentions if kind.uses_mentions() else _PLACEHOLDER_MENTIONS
     values |= {"max_mention_length": mentions.max_length} | backbone.fixed_settings
 
-    def part(section: Any) -> dict[str, Any]:
+    def values_for(section: type[Section]) -> dict[str, Any]:
         return {key: values[key] for key in section.model_fields}
 
     model = ModelSettings(
-        **part(ModelParams),
+        **values_for(ModelParams),
         kind=values["kind"],
-        options=part(kind.Options),
-        backbone_options=part(backbone.Options),
+        options=values_for(kind.Options),
+        backbone_options=values_for(backbone.Options),
         max_mention_length=values["max_mention_length"],
     )
-    with _about(f"runs.{name}"):
+    with _errors_about(f"runs.{name}"):
         backbone.check(model)
-    train = TrainSettings(**part(TrainSettings))
     run = RunSettings(
         name=name,
         model=model,
-        train=train,
+        train=TrainSettings(**values_for(TrainSettings)),
         mentions=mentions,
         code_digest="",
         vectors_digest=None,
         corpora=_corpora_read(params, model),
     )
-    if (network := network_of(run)) and network not in params.pretrained:
+    network = network_of(run)
+    if network and network not in params.pretrained:
         known = f" Valid: {', '.join(params.pretrained)}." if params.pretrained else ""
         raise UserError(
             f"params.yaml: runs.{name}.network is {network}, which has no entry under "
@@ -241,32 +234,146 @@ def resolve_run(params: Params, name: str) -> RunSettings:
     return run.model_copy(update={"code_digest": code_digest(training_files(run))})
 
 
+def _values_by_precedence(
+    params: Params, entry: dict[str, Any], backbone_name: str
+) -> dict[str, Any]:
+    """Return one flat, unchecked mapping of all settings for the run whose entry is `entry`.
+
+    The entry beats the shared sections. `model.hidden` and `train.epochs` beat the entry, unless
+    they are null.
+    """
+    shared = params.model.model_dump() | params.train.model_dump()
+    shared |= params.backbones.get(backbone_name, {}) | {"backbone": backbone_name}
+    overrides = {key: shared.pop(key) for key in ("hidden", "epochs")}
+    return shared | entry | {key: value for key, value in overrides.items() if value is not None}
+
+
+def _entry_schema(kind_options: type[Section], backbone_options: type[Section]) -> type[Section]:
+    """Return a schema of all keys that a run may have: the shared ones, and these `Options`."""
+    # A kind or a backbone without settings of its own has the bare Section as its `Options`.
+    options = [schema for schema in (kind_options, backbone_options) if schema is not Section]
+    bases: Any = (TrainSettings, ModelParams, *options)
+    hidden = ModelSettings.model_fields["hidden"]  # Unlike `model.hidden`, it cannot be null.
+    return create_model("Run", __base__=bases, kind=(str, ...), hidden=(int, hidden))
+
+
 def _corpora_read(params: Params, model: ModelSettings) -> list[CorpusInUse]:
-    found = [
-        CorpusInUse(name=name, digest="", **entry.model_dump(include={"role", "share", "epochs"}))
+    """Return the entries of `corpora` that training this model reads, with empty digests."""
+    corpora = [
+        CorpusInUse(name=name, role=entry.role, share=entry.share, epochs=entry.epochs, digest="")
         for name, entry in params.corpora_for("pretrain", "train", "dev").items()
     ]
-    if model.pieces and (name := params.vocab.corpus):  # whole words come from the vocab stage
-        found.append(CorpusInUse(name=name, role="vocabulary", share=1, epochs=1, digest=""))
-    return found
+    # Training makes its own pieces from `vocab.corpus`. Whole words come from the stage `vocab`.
+    if model.pieces and (name := params.vocab.corpus):
+        corpora.append(CorpusInUse(name=name, role="vocabulary", share=1, epochs=1, digest=""))
+    return corpora
+
+
+def network_of(run: RunSettings) -> str | None:
+    """Return the name of the entry of `pretrained` that the run builds on, or None if none."""
+    return run.model.backbone_options["network"] if run.model.backbone == "pretrained" else None
+
+
+@contextmanager
+def _errors_about(key: str) -> Iterator[None]:
+    """Put "params.yaml: KEY: " before the message of any UserError that the block raises."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"params.yaml: {key}: {error}") from None
+
+
+# What a run's file records of its data
+
+
+def with_data_digests(run: RunSettings, digests: Mapping[Path, str]) -> RunSettings:
+    """Return `run` with the digests of the main corpus's words, mentions and vocabulary set.
+
+    `digests` has them by their files' paths. The last two are None if the run does not use them.
+    """
+    uses_mentions = model_class(run.model.kind).uses_mentions()
+    has_own_tokens = run.model.pieces or run.model.source
+    update = {
+        "words_digest": digests[layout.WORDS_DIGEST],
+        "mentions_digest": digests[layout.MENTIONS_DIGEST] if uses_mentions else None,
+        "vocabulary_digest": None if has_own_tokens else digests[layout.VOCABULARY],
+    }
+    return run.model_copy(update=update)
+
+
+def _with_corpus_digests(run: RunSettings, corpora: Path) -> RunSettings:
+    """Return `run` with a digest for each of its further corpora, whose folders are in `corpora`.
+
+    A corpus's mentions count only if the run learns from mentions.
+    """
+    file_names = [VOCABULARY_FILE, layout.WORDS_DIGEST.name]
+    if model_class(run.model.kind).uses_mentions():
+        file_names.append(layout.MENTIONS_DIGEST.name)
+    entries = []
+    for entry in run.corpora:
+        folder = require(corpora / entry.name)
+        files = [file for file in folder.iterdir() if file.name in file_names]
+        entries.append(entry.model_copy(update={"digest": tree_digest(folder, files)}))
+    return run.model_copy(update={"corpora": entries})
+
+
+def _with_network(run: RunSettings, states: Path) -> RunSettings:
+    """Return `run` with `model.source` set, if it builds on a pretrained network.
+
+    That is read from the folder `states`, since only the stage that wrote it knows at which
+    revision it found the network.
+    """
+    network = network_of(run)
+    if not network:
+        return run
+    path = states / network / "about.json"
+    source = validate(PretrainedSource, read_json(path)["source"], str(path))
+    return run.model_copy(update={"model": run.model.model_copy(update={"source": source})})
+
+
+def _with_vectors(run: RunSettings, params: Params, vectors: Path) -> RunSettings:
+    """Return `run` with the digest of the word vectors, if it uses them.
+
+    Raise UserError if their dimension is not the run's hidden size.
+    """
+    if run.train.word_vectors == "unused":
+        return run
+    _, matrix = load_vectors(vectors)
+    dimension = matrix.shape[1]
+    if dimension != run.model.hidden:
+        raise UserError(
+            f"{params.vectors.file} has vectors of dimension {dimension}, but {run.name} has "
+            f"hidden size {run.model.hidden}. Set model.hidden to {dimension}, or "
+            f"runs.{run.name}.word_vectors to unused."
+        )
+    return run.model_copy(update={"vectors_digest": file_digest(vectors)})
+
+
+# What the stage prints
 
 
 def describe_run(run: RunSettings, params: Params) -> str:
-    """One line. `-S` stays in params.yaml, so overrides that are in force are pointed out."""
+    """Return one line that tells the user a run's name and its main settings."""
     if run.same_as:
         return f"{run.name}: the same model as {run.same_as}, so it is trained and shown once"
     model, train = run.model, run.train
-    kind = model.kind + (
-        "" if model.backbone == "lstm" else f" on {network_of(run) or model.backbone}"
-    )
-    kind += f", {model.pieces:,} pieces" if model.pieces else ""
-    kind += f", share {train.corpus_share:g} of the corpus" if train.corpus_share < 1 else ""
+    description = model.kind
+    if model.backbone != "lstm":
+        description += f" on {network_of(run) or model.backbone}"
+    if model.pieces:
+        description += f", {model.pieces:,} pieces"
+    if train.corpus_share < 1:
+        description += f", share {train.corpus_share:g} of the corpus"
     if model_class(model.kind).is_counted:
         options = (f"{key} {value}" for key, value in model.options.items())
-        return f"{run.name}: {', '.join([kind, *options])}"
-    hidden = f"{model.hidden}{' (from model.hidden)' if params.model.hidden else ''}"
-    epochs = f"{train.epochs}{' (from train.epochs)' if params.train.epochs else ''}"
+        return f"{run.name}: {', '.join([description, *options])}"
+
+    # A value from `dvc exp run -S` stays in params.yaml and is easily forgotten, so overrides that
+    # are in force are pointed out.
+    hidden_origin = " (from model.hidden)" if params.model.hidden else ""
+    epochs_origin = " (from train.epochs)" if params.train.epochs else ""
     return (
-        f"{run.name}: {kind}, hidden {hidden}, epochs {epochs}, dropout {model.dropout:g}, "
+        f"{run.name}: {description}, hidden {model.hidden}{hidden_origin}, "
+        f"epochs {train.epochs}{epochs_origin}, dropout {model.dropout:g}, "
         f"learning rate {train.learning_rate:g}, batch {train.batch_size} x {train.window}"
     )

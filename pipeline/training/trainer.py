@@ -1,4 +1,8 @@
-"""One update after another: the loss, the gradients and Adam."""
+"""One update after another: the loss, its gradients, and a step of Adam.
+
+A batch has several lanes. Each reads one document after another, a window of tokens per update.
+The model's state is carried from one window to the next, and gradients stop between them.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,26 +19,131 @@ from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import NONE, EncodedDocument
 from pipeline.training.process_group import ProcessGroup
 
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba's defaults
 
 
 class Trainer:
+    """Trains a model with AdamW and gradient clipping, as one process of a group.
+
+    `optimiser_state` holds lists with a tensor per trainable parameter. "mean" and "square" are
+    Adam's two moments, and "steps" counts the updates. "average" is the running average of the
+    weights, and is there only if the settings ask for one.
+    """
+
     def __init__(self, model: LanguageModel, settings: TrainSettings, group: ProcessGroup) -> None:
         self.model, self._settings, self._group = model, settings, group
         if settings.softmax_precision == "bfloat16":
             model.output.training_precision = torch.bfloat16
-        self._parameters = [each for each in model.parameters() if each.requires_grad]
-        self.moments = {
-            "mean": [torch.zeros_like(each) for each in self._parameters],
-            "square": [torch.zeros_like(each) for each in self._parameters],
-            "steps": [each.new_zeros(()) for each in self._parameters],
+        self._parameters = [weights for weights in model.parameters() if weights.requires_grad]
+        self.optimiser_state = {
+            "mean": [torch.zeros_like(weights) for weights in self._parameters],
+            "square": [torch.zeros_like(weights) for weights in self._parameters],
+            "steps": [weights.new_zeros(()) for weights in self._parameters],
         }
         if settings.average_updates:
-            self.moments["average"] = [each.detach().clone() for each in self._parameters]
+            self.optimiser_state["average"] = [
+                weights.detach().clone() for weights in self._parameters
+            ]
+
+    def updates(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
+        """Train on the documents in their order, and yield (tokens, word loss) after each update.
+
+        `tokens` is the number that the whole group has read in the update. The word loss is a
+        scalar: the summed negative log-likelihood of this process's tokens, in nats.
+        """
+        for tokens, word_loss in self.gradients(documents):
+            self._apply_gradients()
+            yield tokens, word_loss
+
+    def gradients(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
+        """Put each batch's gradients on the model, and yield (tokens, word loss) as `updates` does.
+
+        The gradients are summed over the group, but not applied.
+        """
+        settings, group = self._settings, self._group
+        self.model.train()
+        maker = WindowMaker(documents, settings.window, group.device)
+        carry = None
+        sizes = [len(document) for document in documents]
+        for spans in schedule(sizes, settings.batch_size, settings.window):
+            tokens = sum(span.stop - span.start for span in spans)
+            word_loss = torch.zeros((), device=group.device)
+            for parameter in self._parameters:
+                parameter.grad = None
+            # Near an epoch's end a process may have no lane left. It must still join in the sum.
+            local_spans = [span for span in spans if span.lane % group.size == group.rank]
+            if local_spans:
+                loss, word_loss, carry = self._loss(maker.make(local_spans), carry)
+                # Each process divides by the whole group's tokens, so that the gradients add up to
+                # those that a single process would get.
+                (loss / tokens).backward()
+            group.add_up_gradients(self._parameters)
+            yield tokens, word_loss.detach()
+
+    def _loss(self, window: Window, carry: WindowEnd | None) -> tuple[Tensor, Tensor, WindowEnd]:
+        """Return (whole loss, words' part of it, state to carry on) for one batch of windows.
+
+        Both losses are scalars, summed over tokens. With each term a negative log-likelihood,
+
+            loss = words + mention_weight * mention + choice_weight * choice
+                   + length_weight * length.
+        """
+        settings = self._settings
+        scores = self.model(window, carry)
+        loss = word_loss = self.model.word_loss(scores, window)
+        if gold := scores.decisions:
+            # `a.where(condition, b)` keeps a where the condition holds, and takes b elsewhere.
+            mention_nll = gold.mention_nll
+            if settings.yes_weight != 1:
+                is_outside = window.referent == NONE
+                mention_nll = mention_nll.where(is_outside, settings.yes_weight * mention_nll)
+            if settings.missed_weight:
+                is_missed = (window.referent != NONE) & ~gold.free.says_yes
+                mention_nll = mention_nll.where(~is_missed, settings.missed_weight * mention_nll)
+            loss = loss + settings.mention_weight * mention_nll.sum()
+            loss = loss + settings.choice_weight * gold.choice_nll.sum()
+            if gold.repeated_choice_nll is not None:
+                loss = loss + settings.choice_weight * gold.repeated_choice_nll.sum()
+            loss = loss + settings.length_weight * gold.length_nll.sum()
+        return loss, word_loss, scores.end
+
+    @torch.no_grad()
+    def _apply_gradients(self) -> None:
+        """Clip the gradients, take one step of AdamW, and update the weights' running average."""
+        settings, state = self._settings, self.optimiser_state
+        gradients = [
+            torch.zeros_like(weights) if weights.grad is None else weights.grad
+            for weights in self._parameters
+        ]
+        norm_over_limit = torch.nn.utils.get_total_norm(gradients) / settings.clip_norm
+        # The functional form spares each stage the two seconds in which torch.optim.Adam imports
+        # the compiler. It divides the gradients by `grad_scale`, and so clips in the same pass.
+        adam(
+            [*self._parameters],
+            gradients,
+            state["mean"],
+            state["square"],
+            [],  # Only AMSGrad keeps maxima here.
+            state["steps"],
+            fused=True,
+            grad_scale=norm_over_limit.clamp_min(1).float(),
+            amsgrad=False,
+            lr=settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            decoupled_weight_decay=True,
+            maximize=False,
+            **_ADAM,
+        )
+        if settings.average_updates:
+            # average += (weights - average) / min(steps, average_updates). That is a plain mean at
+            # first, and an exponential moving average from then on.
+            rate = 1 / state["steps"][0].clamp_max(settings.average_updates)
+            for average, weights in zip(state["average"], self._parameters, strict=True):
+                average.lerp_(weights, rate)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Within the block the model has its averaged weights, if the settings ask for any."""
+        """Give the model its averaged weights during the block, if the settings ask for any."""
         self._swap_with_average()
         try:
             yield
@@ -43,77 +152,10 @@ class Trainer:
 
     @torch.no_grad()
     def _swap_with_average(self) -> None:
-        for weights, average in zip(
-            self._parameters, self.moments.get("average", ()), strict=False
-        ):
-            held = weights.clone()
+        """Exchange the model's weights with their running average, if one is kept."""
+        if "average" not in self.optimiser_state:
+            return
+        for weights, average in zip(self._parameters, self.optimiser_state["average"], strict=True):
+            former_weights = weights.clone()
             weights.copy_(average)
-            average.copy_(held)
-
-    def updates(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
-        """Train on the documents in order. Yield each update's tokens and this member's loss."""
-        for tokens, word_loss in self.gradients(documents):
-            self._apply_gradients()
-            yield tokens, word_loss
-
-    def gradients(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
-        """Like `updates`, but leaves each step's gradients on the model, unapplied."""
-        settings, group = self._settings, self._group
-        self.model.train()
-        maker, carry = WindowMaker(documents, settings.window, group.device), None
-        sizes = [len(document) for document in documents]
-        for pieces in schedule(sizes, settings.batch_size, settings.window):
-            tokens = sum(piece.stop - piece.start for piece in pieces)
-            word_loss = torch.zeros((), device=group.device)
-            for parameter in self._parameters:
-                parameter.grad = None
-            if own := [piece for piece in pieces if piece.lane % group.size == group.rank]:
-                loss, word_loss, carry = self._loss(maker.make(own), carry)
-                # Divided by the whole group's tokens, the gradients add up to one process's.
-                (loss / tokens).backward()
-            group.add_up_gradients(self._parameters)
-            yield tokens, word_loss.detach()
-
-    def _loss(self, window: Window, carry: WindowEnd | None) -> tuple[Tensor, Tensor, WindowEnd]:
-        scores = self.model(window, carry)
-        loss = word_loss = self.model.word_loss(scores, window)
-        if gold := scores.decisions:
-            mention_nll = gold.mention_nll
-            if (weight := self._settings.yes_weight) != 1:
-                mention_nll = mention_nll.where(window.referent == NONE, weight * mention_nll)
-            if missed_weight := self._settings.missed_weight:
-                missed = (window.referent != NONE) & ~gold.free.says_yes
-                mention_nll = mention_nll.where(~missed, missed_weight * mention_nll)
-            loss = loss + self._settings.mention_weight * mention_nll.sum()
-            loss = loss + self._settings.choice_weight * gold.choice_nll.sum()
-            if gold.repeated_choice_nll is not None:
-                loss = loss + self._settings.choice_weight * gold.repeated_choice_nll.sum()
-            loss = loss + self._settings.length_weight * gold.length_nll.sum()
-        return loss, word_loss, scores.end
-
-    @torch.no_grad()
-    def _apply_gradients(self) -> None:
-        # The functional form spares each stage the two seconds in which torch.optim.Adam
-        # imports the compiler, and its `grad_scale` clips within the same pass.
-        grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
-        excess = torch.nn.utils.get_total_norm(grads) / self._settings.clip_norm
-        adam(
-            [*self._parameters],
-            grads,
-            self.moments["mean"],
-            self.moments["square"],
-            [],
-            self.moments["steps"],
-            fused=True,
-            grad_scale=excess.clamp_min(1).float(),
-            amsgrad=False,
-            lr=self._settings.learning_rate,
-            weight_decay=self._settings.weight_decay,
-            decoupled_weight_decay=True,
-            maximize=False,
-            **_ADAM,
-        )
-        if span := self._settings.average_updates:
-            share = 1 / self.moments["steps"][0].clamp_max(span)  # a plain mean at first
-            for average, weights in zip(self.moments["average"], self._parameters, strict=True):
-                average.lerp_(weights, share)
+            average.copy_(former_weights)

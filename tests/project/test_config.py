@@ -1,3 +1,5 @@
+"""Checking params.yaml, working out each run's settings, and setting a process up."""
+
 import json
 import os
 import subprocess

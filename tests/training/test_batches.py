@@ -1,3 +1,5 @@
+"""How documents are ordered and laid out in batches."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""Epochs, early stopping, and resuming from checkpoints."""
+
 import errno
 import itertools
 import json

@@ -1,3 +1,5 @@
+"""The updates: their loss, their gradients, and sharing them among processes."""
+
 import copy
 import shutil
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.training.configure import resolve_run, with_twins_marked
+from pipeline.training.configure import resolve_run, with_identical_runs_marked
 from tests.helpers import params_with
 
 SMALL, LARGE = {"kind": "rnn", "hidden": 8, "epochs": 2}, {"kind": "rnn", "hidden": 32, "epochs": 5}
@@ -18,7 +18,7 @@ SMALL, LARGE = {"kind": "rnn", "hidden": 8, "epochs": 2}, {"kind": "rnn", "hidde
         (SMALL | {"epochs": 3}, 16, [(None, 2), (None, 3)]),  # the epochs are what they compare
     ],
 )
-def test_only_runs_that_come_to_the_same_settings_are_twins(second, hidden, expected):
+def test_only_runs_that_come_to_the_same_settings_are_identical(second, hidden, expected):
     params = params_with({"runs": {"first": SMALL, "second": second}, "model.hidden": hidden})
-    runs = with_twins_marked([resolve_run(params, name) for name in params.runs], params)
+    runs = with_identical_runs_marked([resolve_run(params, name) for name in params.runs], params)
     assert [(run.same_as, run.train.epochs) for run in runs] == expected
