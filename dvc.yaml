@@ -100,6 +100,7 @@ stages:
       deps: [data/code/run-task, data/corpus, data/models, data/resolvers, data/scores,
         data/vocabulary.json]
       params: [corpus, evaluate, mentions, report, runs, seeds, "tasks.${key}"]
+      outs: ["data/tasks/${key}.csv"]
       metrics: ["reports/tasks/${key}.json": {cache: false}]
 
   continuations:
@@ -113,8 +114,8 @@ stages:
     deps: [data/code/tables, data/continuations.parquet, data/corpora, data/corpus, data/models,
       data/scores, data/vocabulary.json]
     params: [{params.yaml: null}]
-    outs: [reports/fair.json: {cache: false}, reports/metrics.json: {cache: false},
-      reports/tables: {cache: false}]
+    outs: [data/scorecard.json.gz, reports/fair.json: {cache: false},
+      reports/metrics.json: {cache: false}, reports/tables: {cache: false}]
     metrics: [reports/runs: {cache: false}]
 
   plots:
@@ -159,6 +160,7 @@ stages:
       cmd: python -m pipeline resolve ${key}
       deps: [data/code/resolve, data/corpus, "data/features/${key}", "data/resolvers/${key}"]
       params: [evaluate.split, report]
+      outs: ["data/resolved/${key}.csv"]
       metrics: ["reports/resolvers/${key}.json": {cache: false}]
 
 plots:

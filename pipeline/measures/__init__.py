@@ -1,1 +1,1 @@
-"""From rows to estimates and paired differences. Never imports torch."""
+"""From a model's row per token to estimates with intervals. Nothing here imports torch."""

@@ -1,4 +1,9 @@
-"""Uncertainty: a bootstrap over documents, and the spread over training seeds."""
+"""Uncertainty: a bootstrap over documents, and the spread over training seeds.
+
+A *resample* draws as many documents as the split has, with replacement. A measure is computed on
+the split as it is and on every resample. All measures of one text use the same resamples, so the
+difference between two estimates is paired.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,24 +16,26 @@ from scipy import special
 from pipeline.config import ReportParams
 from pipeline.measures.ratios import Ratio
 
-_FEWEST_DOCUMENTS = 3  # with two, an interval would only run from the one to the other
-
-
-def _mean_of_defined(values: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0)
+# With two documents, an interval would only run from the one to the other.
+_FEWEST_DOCUMENTS = 3
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure per seed. All estimates share their resamples, so a difference is paired."""
+    """A measure's value for each training seed, on the split as it is and on each resample."""
 
-    values: np.ndarray  # [seed, 1 + resample]; column 0 is the split as it is
-    confidence: float
-    may_be_high_by: float = 0  # a known bias, such as that of too few particles
+    values: np.ndarray  # [seed, 1 + resample], with the split as it is in column 0
+    confidence: float  # the share of resamples that an interval covers, such as 0.95
+    may_be_high_by: float = 0  # a known bias, such as that of a filter with few particles
     may_be_low_by: float = 0
 
+    @classmethod
+    def exact(cls, value: float) -> Self:
+        """Return an estimate of something that was counted, and so has no interval."""
+        return cls(np.array([[value, math.nan]]), confidence=1)
+
     def __sub__(self, other: "Estimate") -> "Difference":
+        """Return the paired difference, seed by seed and resample by resample."""
         return Difference(
             self.values - other.values,
             self.confidence,
@@ -37,90 +44,121 @@ class Estimate:
         )
 
     def __truediv__(self, other: Self) -> Self:
+        """Return the paired ratio, which keeps no record of known biases."""
         return type(self)(self.values / other.values, self.confidence)
 
     @property
     def value(self) -> float:
-        """The mean over seeds; NaN where there is nothing to measure."""
-        return float(_mean_of_defined(self.values[:, 0]))
+        """Return the mean over seeds, or NaN if there was nothing to measure."""
+        return float(_mean_over_seeds(self.values[:, 0]))
 
     @property
-    def _per_seed(self) -> np.ndarray:
+    def _value_per_seed(self) -> np.ndarray:
+        """Return the value of each seed that has one."""
         return self.values[~np.isnan(self.values[:, 0]), 0]
 
     @property
     def seed_sd(self) -> float | None:
-        return float(self._per_seed.std(ddof=1)) if len(self._per_seed) > 1 else None
+        """Return the standard deviation over seeds, or None if there are fewer than two."""
+        values = self._value_per_seed
+        return float(values.std(ddof=1)) if len(values) > 1 else None
 
     def interval(self) -> tuple[float, float] | None:
-        """The percentile interval over documents of the mean over seeds."""
-        samples = _mean_of_defined(self.values[:, 1:])
+        """Return the ends of the percentile interval over documents, for the mean over seeds.
+
+        The result is None if there are too few documents for an interval.
+        """
+        samples = _mean_over_seeds(self.values[:, 1:])
         if np.isnan(samples).all():
             return None
         tail = (1 - self.confidence) / 2
         low, high = np.nanquantile(samples, [tail, 1 - tail])
         return float(low), float(high)
 
-    def with_interval(self) -> tuple[float, float, float]:
-        """The value and its interval's ends, which are NaN if it has none."""
-        return self.value, *(self.interval() or (math.nan, math.nan))
-
     def cautious_interval(self) -> tuple[float, float] | None:
-        """`interval`, widened in quadrature by the t interval over seeds, and by any known bias."""
-        if (interval := Estimate.interval(self)) is None:
+        """Return `interval`, widened by the spread over seeds and by any known bias."""
+        interval = Estimate.interval(self)
+        if interval is None:
             return None
         low, high = interval
         if (spread := self.seed_sd) is not None:
-            seeds = len(self._per_seed)
+            # The choice of documents and the luck of training are independent sources of error.
+            # So the half-width of the t interval over seeds is added in quadrature.
+            seeds = len(self._value_per_seed)
             margin = special.stdtrit(seeds - 1, (1 + self.confidence) / 2) * spread / seeds**0.5
             low = self.value - math.hypot(self.value - low, margin)
             high = self.value + math.hypot(high - self.value, margin)
         return low - self.may_be_high_by, high + self.may_be_low_by
 
+    def with_interval(self, cautious: bool = False) -> tuple[float, float, float]:
+        """Return the value and the low and high ends of its interval, which are NaN if it has none.
+
+        With `cautious`, the interval is the `cautious_interval`.
+        """
+        interval = self.cautious_interval() if cautious else self.interval()
+        return self.value, *(interval or (math.nan, math.nan))
+
 
 class Difference(Estimate):
-    """It has one interval, the cautious one, so that no two tables or figures can disagree."""
+    """A paired difference. Its only interval is the cautious one, so no two tables disagree."""
 
     def interval(self) -> tuple[float, float] | None:
+        """Return the ends of the cautious interval, or None if there are too few documents."""
         return self.cautious_interval()
 
 
+def _mean_over_seeds(values: np.ndarray) -> np.ndarray:
+    """Return the mean along the first axis, leaving out NaN. It is NaN where all values are."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0)
+
+
 class Bootstrap:
+    """The resamples of one text. `document_of_token` says which document each row belongs to."""
+
     def __init__(self, document_of_token: np.ndarray, params: ReportParams) -> None:
         _, self._document = np.unique(document_of_token, return_inverse=True)
         self._count, self.params = self._document.max() + 1, params
-        even = np.full(self._count, 1 / self._count)
-        draws = np.random.default_rng(params.seed).multinomial(self._count, even, params.resamples)
+        equal_chances = np.full(self._count, 1 / self._count)
+        generator = np.random.default_rng(params.seed)
+        draws = generator.multinomial(self._count, equal_chances, params.resamples)
+        # [1 + resample, document]: how often each document is counted
         self._weights = np.vstack([np.ones(self._count), draws])
 
-    def sums(self, values: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
-        """[1 + resample, size]: the sum of the tokens' `values` in each of their `bins`."""
-        by_document = np.bincount(self._document * size + bins, values, self._count * size)
-        return self._weights @ by_document.reshape(self._count, size)
-
-    def totals(self, by_document: np.ndarray) -> np.ndarray:
-        """[1 + resample, ...]: the sums of counts [document, ...]."""
-        return np.tensordot(self._weights, by_document, 1)
-
     def estimate(self, per_seed: Sequence[Ratio]) -> Estimate:
+        """Return the estimate of a metric, given its Ratio for each training seed."""
         return self.stack([self._resampled(ratio) for ratio in per_seed])
 
     def statistic(self, of_rows: Callable[[np.ndarray], float]) -> Estimate:
-        """For what is no ratio of sums. `of_rows` is given the rows of each resample."""
-        rows, counts = np.arange(len(self._document)), self._weights.astype(int)
-        samples = (np.repeat(rows, each[self._document]) for each in counts)
+        """Return the estimate of something that is no ratio of sums, such as a correlation.
+
+        `of_rows` is called with the numbers of the rows of each resample.
+        """
+        rows = np.arange(len(self._document))
+        samples = (np.repeat(rows, counts[self._document]) for counts in self._weights.astype(int))
         return self.stack([np.array(list(map(of_rows, samples)))])
 
-    def _resampled(self, ratio: Ratio) -> np.ndarray:
-        parts = (ratio.numerator, ratio.denominator)
-        above, below = (np.bincount(self._document, part, self._count) for part in parts)
-        values = ratio.of_sums(self._weights @ above, self._weights @ below)
-        if np.count_nonzero(below) < _FEWEST_DOCUMENTS:
-            values[1:] = np.nan
-        return values
-
     def stack(self, per_seed: Sequence[np.ndarray]) -> Estimate:
+        """Return an estimate from each seed's array of values, of shape [1 + resample]."""
         values = np.stack(per_seed)
         if self._count < _FEWEST_DOCUMENTS:
             values[:, 1:] = np.nan
         return Estimate(values, self.params.confidence)
+
+    def sums(self, values: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
+        """Return [1 + resample, size]: the rows' `values`, summed by their number in `bins`."""
+        by_document = np.bincount(self._document * size + bins, values, self._count * size)
+        return self._weights @ by_document.reshape(self._count, size)
+
+    def totals(self, by_document: np.ndarray) -> np.ndarray:
+        """Return [1 + resample, ...]: counts of shape [document, ...], summed in each resample."""
+        return np.tensordot(self._weights, by_document, 1)
+
+    def _resampled(self, ratio: Ratio) -> np.ndarray:
+        """Return [1 + resample]: the metric on the split as it is, and on each resample."""
+        numerators = np.bincount(self._document, ratio.numerator, self._count)
+        denominators = np.bincount(self._document, ratio.denominator, self._count)
+        values = ratio.of_sums(self._weights @ numerators, self._weights @ denominators)
+        if np.count_nonzero(denominators) < _FEWEST_DOCUMENTS:
+            values[1:] = np.nan
+        return values

@@ -1,32 +1,32 @@
-"""Several models on one text, each against the first that it can be compared with."""
+"""The table of `compare`: several models on one text, each against the first that is comparable."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pipeline.config import ReportParams
-from pipeline.measures.bootstrap import Bootstrap
+from pipeline.measures.bootstrap import Bootstrap, Estimate
+from pipeline.measures.frame import Basis, Measured, comparable, measure_table
 from pipeline.measures.groups import repeated_names
-from pipeline.measures.named import DECIMALS, PER_TOKEN, SeedScores, measure
-from pipeline.measures.units import BITS, PERPLEXITY
-
-COLUMNS = ["genre", "model", "measure", "value", "low", "high"]
-COLUMNS += ["difference", "difference_low", "difference_high"]
+from pipeline.measures.named import (
+    BITS,
+    DECIMALS,
+    PERPLEXITY,
+    SeedScores,
+    estimates_from,
+    seed_sums,
+)
 
 
 class ScoredModel(NamedTuple):
+    """A model's scores with each of its training seeds, and what decides whom it compares with."""
+
     seeds: Sequence[SeedScores]
     vocabulary_size: int
-    vocabulary_key: Hashable  # equal where the same words are <unk>; None if it spells them all
+    vocabulary_key: Hashable  # equal where the same words are <unk>; None if it spells all words
     tokens_key: Hashable = None  # equal where the column `pieces` counts the same tokens
-
-    def key_for(self, name: str) -> Hashable:
-        """Equal for two models exactly if they can be compared in the measure `name`."""
-        if name == PER_TOKEN:
-            return self.tokens_key
-        return self.vocabulary_key if name.startswith(("ppl_", "bits_")) else None
 
 
 def compare(
@@ -35,52 +35,57 @@ def compare(
     genres: Mapping[int, str | None],
     params: ReportParams,
 ) -> pd.DataFrame:
-    """A row per model and measure: for all documents, where `genre` is empty, and per genre.
+    """Return a row per genre, model and measure, with its value and its paired difference.
 
-    All models have scored `words`, which has the columns `document`, `word` and `tag`.
+    The rows for all documents come first, and have an empty `genre`. All models have scored
+    `words`, which has the columns `document`, `word` and `tag`. `genres` is by document.
     """
     text = next(iter(models.values())).seeds[0].rows
-    names = repeated_names(words, text)
-    parts: dict[str | None, list[int]] = {None: list(genres)}
-    for document in sorted(filter(genres.get, genres), key=lambda each: str(genres[each])):
-        parts.setdefault(genres[document], []).append(document)
-    rows = []
-    for genre, documents in parts.items():
-        kept = np.isin(text["document"], documents)
-        bootstrap = Bootstrap(text["document"][kept], params)
-        own = {name: _of_documents(model, documents) for name, model in models.items()}
-        rows += [(genre, *row) for row in _rows(own, names[kept], bootstrap)]
-    return pd.DataFrame(
-        [(*row, *[np.nan] * (len(COLUMNS) - len(row))) for row in rows], None, COLUMNS
-    )
+    is_repeated_name = repeated_names(words, text)
+    documents_by_genre: dict[str | None, list[int]] = {None: list(genres)}
+    for genre in sorted(set(filter(None, genres.values()))):
+        documents_by_genre[genre] = [number for number in genres if genres[number] == genre]
+
+    frame = []
+    for genre, documents in documents_by_genre.items():
+        is_kept = np.isin(text["document"], documents)
+        bootstrap = Bootstrap(np.unique(text["document"][is_kept]), params)
+        for name, model in models.items():
+            part = model._replace(seeds=[_only(seed, documents) for seed in model.seeds])
+            estimates = _estimates(part, is_repeated_name[is_kept], bootstrap)
+            basis = Basis(genre, model.vocabulary_key, model.tokens_key)
+            frame.append(Measured(name, estimates, basis, corpus=genre))
+
+    def first_comparable(measured: Measured, measure: str) -> Measured | None:
+        """Return the first model that is comparable in this measure, unless it is this one."""
+        first = next(other for other in frame if comparable(measured, other, measure))
+        return first if measure in DECIMALS and first is not measured else None
+
+    table = measure_table(frame, first_comparable).drop(columns="condition")
+    return table.rename(columns={"corpus": "genre", "run": "model"})
 
 
-def _of_documents(model: ScoredModel, documents: list[int]) -> ScoredModel:
-    seeds = []
-    for rows, runs in model.seeds:
-        kept = np.isin(rows["document"], documents)
-        own_runs = runs[runs["document"].isin(documents)] if len(runs) else runs
-        seeds.append(SeedScores({name: column[kept] for name, column in rows.items()}, own_runs))
-    return model._replace(seeds=seeds)
+def _only(scores: SeedScores, documents: list[int]) -> SeedScores:
+    """Return the part of one seed's scores that belongs to `documents`."""
+    rows, filter_runs = scores
+    is_kept = np.isin(rows["document"], documents)
+    if len(filter_runs):
+        filter_runs = filter_runs[filter_runs["document"].isin(documents)]
+    return SeedScores({name: column[is_kept] for name, column in rows.items()}, filter_runs)
 
 
-def _rows(
-    models: Mapping[str, ScoredModel], names: np.ndarray, bootstrap: Bootstrap
-) -> Iterator[tuple[object, ...]]:
-    firsts: dict = {}
-    for name, model in models.items():
-        rows = model.seeds[0].rows
-        yield name, "documents", float(len(np.unique(rows["document"])))
-        yield name, "vocabulary", float(model.vocabulary_size)
-        yield name, "unknown_rate", float(rows["unknown"].mean())
-        unit = BITS if model.vocabulary_key is None else PERPLEXITY
-        measures = measure(model.seeds, unit, names, bootstrap)
-        for key in filter(measures.__contains__, DECIMALS):
-            own = measures[key]
-            first = firsts.setdefault((key, model.key_for(key)), own)
-            yield (
-                name,
-                key,
-                *own.with_interval(),
-                *(() if first is own else (own - first).with_interval()),
-            )
+def _estimates(
+    model: ScoredModel, is_repeated_name: np.ndarray, bootstrap: Bootstrap
+) -> dict[str, Estimate]:
+    """Return three counts that describe the text and the vocabulary, then the model's measures."""
+    rows = model.seeds[0].rows
+    counts = {
+        "documents": len(np.unique(rows["document"])),
+        "vocabulary": model.vocabulary_size,
+        "unknown_rate": rows["unknown"].mean(),
+    }
+    unit = BITS if model.vocabulary_key is None else PERPLEXITY
+    sums = [seed_sums(seed, unit, is_repeated_name) for seed in model.seeds]
+    estimates = estimates_from(sums, unit, bootstrap)
+    reported = {name: estimates[name] for name in DECIMALS if name in estimates}
+    return {name: Estimate.exact(count) for name, count in counts.items()} | reported

@@ -1,6 +1,7 @@
-"""What the text and its annotation say about each scored token, as masks of the rows.
+"""Groups of scored tokens, such as pronouns or entities that return after a long absence.
 
-`words` is the corpus's table of the scored words, with `document`, `word` and `tag`.
+A group is a mask of the rows. `words` is always the corpus's table of the scored words, with the
+columns `document`, `word` and `tag`. Unlike the rows, it has no entries for sentence ends.
 """
 
 from collections import Counter
@@ -12,70 +13,41 @@ import pandas as pd
 
 from pipeline.measures.named import has_labels
 from pipeline.measures.ratios import TokenRows, in_mention, starts_mention
+from pipeline.text.forms import form_of
 from pipeline.tokens.encoding import NEW
 
-
-# MERGED: How long ago each mention's entity was last seen.
-def distances(rows: Mapping[str, np.ndarray]) -> np.ndarray:
-    """At each mention token, the tokens since its entity's last one; 0 if there was none."""
-    result = np.zeros(len(rows["token"]), dtype=int)
-    latest: dict[tuple[int, int], int] = {}
-    for index in np.flatnonzero(rows["entity"]).tolist():
-        entity = rows["document"][index], rows["entity"][index]
-        result[index] = index - latest.get(entity, index)
-        latest[entity] = index
-    return result
-
-
-# Universal Dependencies tags, then Penn Treebank ones.
+_NAME_TAGS = frozenset(("PROPN", "NNP", "NNPS"))  # in Universal Dependencies and the Penn Treebank
 _PRONOUN_TAGS = frozenset(("PRON", "PRP", "PRP$", "WP", "WP$"))
-_NAME_TAGS = frozenset(("PROPN", "NNP", "NNPS"))
-_NOUN_TAGS = frozenset(("NOUN", "NN", "NNS"))
-_DISTANCES, _ABSENCES = (0, 10, 30, 100), (0, 16, 64, 256, 1024, 4096)
+# The bounds of the groups by distance, in tokens: in the default report, and for long texts
+_DISTANCES = (0, 10, 30, 100)
+_ABSENCES = (0, 16, 64, 256, 1024, 4096)
 BEYOND_SPAN = "beyond the span of"
 
 
 def at_tokens(per_word: pd.Series, rows: TokenRows, at_ends: object = "") -> np.ndarray:
-    """An entry per row, where `per_word` has none for sentence ends."""
+    """Return an entry per row: the word's entry in `per_word`, or `at_ends` at a sentence end."""
     values = np.full(len(rows["is_end"]), at_ends, dtype=object)
     values[~rows["is_end"]] = per_word.to_numpy()
     return values
 
 
-def mention_form(tags: Sequence[str]) -> str:
-    """A name has a proper noun and no common noun: "Mary's", but not "Mary's cat"."""
-    if len(tags) == 1 and tags[0] in _PRONOUN_TAGS:
-        return "pronoun"
-    return "name" if _NAME_TAGS.intersection(tags) and _NOUN_TAGS.isdisjoint(tags) else "other"
-
-
 def repeated_names(words: pd.DataFrame, rows: TokenRows) -> np.ndarray:
-    """A mask of the proper nouns that occurred earlier in their document, spelled the same."""
-    repeated = words["tag"].isin(_NAME_TAGS) & words.duplicated(["document", "word"])
-    return at_tokens(repeated, rows).astype(bool)
-
-
-def _mention_distances(rows: TokenRows) -> np.ndarray:
-    """On all tokens of a mention, the distance from its start to its entity's last token."""
-    return distances(rows)[np.arange(len(rows["token"])) - rows["offset"]] * in_mention(rows)
-
-
-def _ranges(distance: np.ndarray, bounds: Sequence[int]) -> dict[str, np.ndarray]:
-    masks = {f"{a + 1} to {b}": (distance > a) & (distance <= b) for a, b in pairwise(bounds)}
-    return masks | {f"over {bounds[-1]}": distance > bounds[-1]}
+    """Return a mask of the proper nouns that occurred earlier in their document, spelled alike."""
+    is_repeated = words["tag"].isin(_NAME_TAGS) & words.duplicated(["document", "word"])
+    return at_tokens(is_repeated, rows).astype(bool)
 
 
 def token_groups(
     words: pd.DataFrame, genres: Mapping[int, str], rows: TokenRows
 ) -> dict[tuple[str, str], np.ndarray]:
-    """A mask per (aspect, group). Genres cover all their tokens; the rest, those of mentions."""
+    """Return a mask for each group that has tokens, keyed as in ("form", "pronoun").
+
+    A genre's mask covers all its tokens. The other groups hold only tokens of mentions.
+    """
     groups: dict[tuple[str, str], np.ndarray] = {}
-    tags = at_tokens(words["tag"], rows)
-    if (_PRONOUN_TAGS | _NAME_TAGS).intersection(tags):
-        forms = np.full(len(tags), "", dtype=object)
-        for first in np.flatnonzero(starts_mention(rows)):
-            span = slice(first, first + rows["length"][first])
-            forms[span] = mention_form(list(tags[span]))
+    # `form_of` knows English words, so a corpus without familiar tags gets no groups by form.
+    if words["tag"].isin(_PRONOUN_TAGS | _NAME_TAGS).any():
+        forms = _mention_forms(words, rows)
         groups |= {("form", form): forms == form for form in ("pronoun", "name", "other")}
     distance = _mention_distances(rows)
     groups["mention", "first"] = in_mention(rows) & (distance == 0)
@@ -88,38 +60,84 @@ def token_groups(
 
 
 def absences(words: pd.DataFrame, rows: TokenRows, spans: Iterable[int]) -> dict[str, np.ndarray]:
-    """The words at which an entity returns, by how many words and sentence ends it was away.
+    """Return masks of the words at which an entity returns, by how many tokens it was away.
 
-    Without labels, a name stands for an entity: a capitalised word, other than "I", that the texts
-    never write in lower case. The groups beyond each of the `spans` overlap the others.
+    In text without labels, a name stands for an entity. A name is a capitalised word, other than
+    "I", that the texts never write in lower case. `spans` are the distances up to which models can
+    copy. Each gets a further group of all that lies beyond it, which overlaps the others.
     """
     if has_labels(rows):
         distance = _mention_distances(rows)
     else:
         word = words["word"]
         is_name = word.str.istitle() & (word.str.len() > 1) & ~word.str.lower().isin(word)
-        names = at_tokens(is_name * (word.factorize()[0] + 1), rows, 0).astype(int)
-        distance = distances({**rows, "entity": names})
+        name_numbers = pd.Series(np.where(is_name, word.factorize()[0] + 1, 0))
+        distance = distances({**rows, "entity": at_tokens(name_numbers, rows, 0).astype(int)})
     groups = _ranges(distance, _ABSENCES)
     groups |= {f"{BEYOND_SPAN} {span}": distance > span for span in sorted(spans)}
     return {label: mask for label, mask in groups.items() if mask.any()}
 
 
+def distances(rows: TokenRows) -> np.ndarray:
+    """Return for each token how many tokens ago its entity last had one.
+
+    The distance is 0 outside mentions, and at an entity's very first token.
+    """
+    distance = np.zeros(len(rows["token"]), dtype=int)
+    latest_index: dict[tuple[int, int], int] = {}
+    for index in np.flatnonzero(rows["entity"]).tolist():
+        entity = rows["document"][index], rows["entity"][index]
+        distance[index] = index - latest_index.get(entity, index)
+        latest_index[entity] = index
+    return distance
+
+
 def baseline_choices(rows: TokenRows) -> dict[str, np.ndarray]:
-    """Each baseline's referent at the mention tokens. With no entity yet, all say NEW."""
-    recent, frequent = np.full((2, len(rows["token"])), NEW)
-    document, last, top = None, NEW, NEW
+    """Return the referent that each of three naive rules would choose at every token.
+
+    The rules are "always new", "most recent" and "most frequent". Outside mentions, and before a
+    document's first entity, all of them choose NEW.
+    """
+    recent_choice, frequent_choice = np.full((2, len(rows["token"])), NEW)
+    document, latest, most_frequent = None, NEW, NEW
     mentions: Counter[int] = Counter()
     for index in np.flatnonzero(in_mention(rows)):
         if rows["document"][index] != document:
-            document, last, top, mentions = rows["document"][index], NEW, NEW, Counter()
-        recent[index], frequent[index] = last, top
-        last = rows["entity"][index]
-        mentions[last] += rows["offset"][index] == 0
-        if mentions[last] >= mentions[top]:  # a tie goes to the more recent
-            top = last
+            document, latest, most_frequent, mentions = rows["document"][index], NEW, NEW, Counter()
+        recent_choice[index], frequent_choice[index] = latest, most_frequent
+        latest = rows["entity"][index]
+        if rows["offset"][index] == 0:
+            mentions[latest] += 1
+        if mentions[latest] >= mentions[most_frequent]:  # A tie goes to the more recent entity.
+            most_frequent = latest
     return {
-        "always new": np.full_like(recent, NEW),
-        "most recent": recent,
-        "most frequent": frequent,
+        "always new": np.full_like(recent_choice, NEW),
+        "most recent": recent_choice,
+        "most frequent": frequent_choice,
     }
+
+
+def _mention_forms(words: pd.DataFrame, rows: TokenRows) -> np.ndarray:
+    """Return for each token its mention's form, "pronoun", "name" or "other", or "" outside any."""
+    spellings, tags = at_tokens(words["word"], rows), at_tokens(words["tag"], rows)
+    forms = np.full(len(tags), "", dtype=object)
+    for first in np.flatnonzero(starts_mention(rows)):
+        span = slice(first, first + rows["length"][first])
+        form = form_of(list(spellings[span]), list(tags[span]))
+        forms[span] = form if form in ("pronoun", "name") else "other"
+    return forms
+
+
+def _mention_distances(rows: TokenRows) -> np.ndarray:
+    """Return on each token of a mention the distance at that mention's start, and 0 elsewhere."""
+    mention_start = np.arange(len(rows["token"])) - rows["offset"]
+    return np.where(in_mention(rows), distances(rows)[mention_start], 0)
+
+
+def _ranges(distance: np.ndarray, bounds: Sequence[int]) -> dict[str, np.ndarray]:
+    """Return a mask per range between `bounds`, labelled as in "11 to 30" and "over 100"."""
+    masks = {
+        f"{low + 1} to {high}": (distance > low) & (distance <= high)
+        for low, high in pairwise(bounds)
+    }
+    return masks | {f"over {bounds[-1]}": distance > bounds[-1]}

@@ -1,6 +1,7 @@
-"""The paper's metrics, from one row per token. Training and the reports share them.
+"""The paper's metrics, computed from a table with one row per token.
 
-Each is a ratio of two sums over tokens, so that it can be summed by document and resampled.
+Each metric is a ratio of two sums over tokens. It can therefore be summed document by document,
+which is what the bootstrap resamples. Training and the reports share these definitions.
 """
 
 from collections.abc import Mapping
@@ -11,54 +12,81 @@ from numpy.typing import ArrayLike
 
 from pipeline.tokens.encoding import NONE
 
+# The columns of tokens.parquet by name. Each has an entry per word and per sentence end.
 TokenRows = Mapping[str, np.ndarray]
 
 
 class Ratio(NamedTuple):
-    """sum(numerator) / sum(denominator) over tokens; exp of that for a perplexity."""
+    """A metric that is sum(numerator) / sum(denominator), or exp of that for a perplexity."""
 
     numerator: np.ndarray
     denominator: np.ndarray
     is_perplexity: bool = False
 
     def value(self) -> float:
-        sums = (np.sum(part, dtype=np.float64) for part in (self.numerator, self.denominator))
-        return float(self.of_sums(*sums))
+        """Return the metric over all rows, or NaN if the denominator sums to zero."""
+        numerator = np.sum(self.numerator, dtype=np.float64)
+        denominator = np.sum(self.denominator, dtype=np.float64)
+        return float(self.of_sums(numerator, denominator))
 
     def of_sums(self, numerator: ArrayLike, denominator: ArrayLike) -> np.ndarray:
-        """NaN where there is nothing to average."""
+        """Return the metric for each pair of sums, with NaN where there is nothing to average."""
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            mean = np.divide(numerator, denominator)
-            return np.exp(mean) if self.is_perplexity else mean
+            quotient = np.divide(numerator, denominator)
+            return np.exp(quotient) if self.is_perplexity else quotient
 
 
 def mean(values: np.ndarray, among: np.ndarray) -> Ratio:
+    """Return the mean of `values` over the rows where the mask `among` is true, as a Ratio."""
     return Ratio(np.where(among, values, 0), among)
 
 
 def perplexity(losses: np.ndarray, among: np.ndarray | None = None) -> Ratio:
-    among = np.ones(len(losses), dtype=bool) if among is None else among
+    """Return the perplexity of `losses` in nats as a Ratio, over the mask `among` or all rows."""
+    if among is None:
+        among = np.ones(len(losses), dtype=bool)
     return mean(losses, among)._replace(is_perplexity=True)
 
 
 def in_mention(rows: TokenRows) -> np.ndarray:
+    """Return a mask of the tokens that lie inside a gold mention."""
     return rows["referent"] != NONE
 
 
 def starts_mention(rows: TokenRows) -> np.ndarray:
+    """Return a mask of the tokens that are the first of a gold mention."""
     return in_mention(rows) & (rows["offset"] == 0)
 
 
-def yes_no_metrics(says: np.ndarray, gold: np.ndarray) -> dict[str, Ratio]:
+def follows(mask: np.ndarray, rows: TokenRows) -> np.ndarray:
+    """Return a mask of the tokens whose previous token, in the same document, is in `mask`."""
+    return np.roll(mask, 1) & (rows["token"] > 0)
+
+
+def starts_run(rows: TokenRows) -> np.ndarray:
+    """Return a mask of the tokens at which the model begins a stretch of "yes, a mention".
+
+    Those stretches are the mentions of a model that does not predict lengths.
+    """
+    says_yes = rows["says_mention"]
+    return says_yes & ~follows(says_yes, rows)
+
+
+def yes_no_metrics(says_yes: np.ndarray, gold: np.ndarray) -> dict[str, Ratio]:
+    """Return `precision`, `recall` and `f1` of the mask `says_yes` against the mask `gold`."""
     return {
-        "precision": mean(gold, says),
-        "recall": mean(says, gold),
-        "f1": Ratio(2 * (says & gold), says.astype(int) + gold),
+        "precision": mean(gold, says_yes),
+        "recall": mean(says_yes, gold),
+        # F1 = 2 TP / (predicted positives + gold positives)
+        "f1": Ratio(2 * (says_yes & gold), says_yes.astype(int) + gold),
     }
 
 
 def paper_metrics(rows: TokenRows) -> dict[str, Ratio]:
-    """Those of Tables 1, 3 and 4 and section 5.3 that the rows have the columns for."""
+    """Return the metrics of the paper's Tables 1, 3 and 4 and its section 5.3, by name.
+
+    A plain model's rows hold no decisions, so it gets only the perplexities.
+    """
     inside, first = in_mention(rows), starts_mention(rows)
     metrics = {
         "ppl_all": perplexity(rows["nll_gold"]),
@@ -68,20 +96,14 @@ def paper_metrics(rows: TokenRows) -> dict[str, Ratio]:
     }
     if "says_mention" not in rows:
         return metrics
-    says, right = rows["says_mention"], rows["choice"] == rows["referent"]
-    metrics |= yes_no_metrics(says, inside)
-    metrics |= {"choice_accuracy": mean(right, inside), "choice_first": mean(right, first)}
+    says_yes, is_right = rows["says_mention"], rows["choice"] == rows["referent"]
+    metrics |= yes_no_metrics(says_yes, inside)
+    metrics |= {"choice_accuracy": mean(is_right, inside), "choice_first": mean(is_right, first)}
     if "predicted_length" in rows:
-        miss = np.abs(rows["predicted_length"] - rows["length"])
-        metrics["length_accuracy"] = mean(miss == 0, first)
-        metrics["length_error"] = mean(miss, first & (miss > 0))
+        error = np.abs(rows["predicted_length"] - rows["length"])
+        metrics["length_accuracy"] = mean(error == 0, first)
+        metrics["length_error"] = mean(error, first & (error > 0))
         metrics["mean_length"] = mean(rows["predicted_length"], first)
     else:
-        metrics["mean_length"] = Ratio(says, starts_run(rows))
+        metrics["mean_length"] = Ratio(says_yes, starts_run(rows))
     return metrics
-
-
-def starts_run(rows: TokenRows) -> np.ndarray:
-    """Where a run of "yes" begins: the mentions of a model that has no length variable."""
-    says = rows["says_mention"]
-    return says & ~(np.roll(says, 1) & (rows["token"] > 0))

@@ -1,43 +1,39 @@
-"""The table of `compare`, as metrics and for a terminal."""
+"""The table that `compare` returns, as a metrics file and as text for a terminal."""
 
 import numpy as np
 import pandas as pd
 
-from pipeline.measures.comparison import COLUMNS
-from pipeline.measures.named import DECIMALS
-from pipeline.measures.units import BITS, PERPLEXITY
+from pipeline.measures.frame import flat_figures
+from pipeline.measures.named import BITS, DECIMALS, PERPLEXITY
 
 
-def flat_figures(table: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """For all documents, rounded as in reports/metrics.json. Other columns become suffixes."""
-    figures: dict[str, dict[str, float]] = {}
-    for row in table[table["genre"].isna()].to_dict("records"):
-        for column in COLUMNS[3:]:
-            if not np.isnan(row[column]):
-                name = row["measure"] + ("" if column == "value" else f"_{column}")
-                value = round(row[column], DECIMALS.get(row["measure"], 4))
-                figures.setdefault(row["model"], {})[name] = value
-    return figures
+def figures_by_model(table: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """Return `{model: {name: number}}` for all documents, rounded as in reports/metrics.json."""
+    models = table[table["genre"].isna()].groupby("model", sort=False)
+    return {model: flat_figures(rows, DECIMALS) for model, rows in models}
 
 
 def for_terminal(table: pd.DataFrame) -> str:
-    """The fair loss first, then the other measures, and last the fair loss in each genre."""
-    fair = table["measure"].isin([PERPLEXITY.name(), BITS.name()])
-    whole = table["genre"].isna()
-    shown = pd.concat([table[whole & fair], table[whole & ~fair], table[~whole & fair]])
+    """Return the table as text: the fair loss, the other measures, then the fair loss by genre."""
+    is_fair = table["measure"].isin([PERPLEXITY.name(), BITS.name()])
+    is_whole = table["genre"].isna()
+    shown = pd.concat(
+        [table[is_whole & is_fair], table[is_whole & ~is_fair], table[~is_whole & is_fair]]
+    )
     headings = shown["measure"] + (" in " + shown["genre"].astype("string")).fillna("")
     lines, width = [], table["model"].str.len().max()
-    for heading, own in shown[shown["measure"] != "documents"].groupby(headings, sort=False):
+    for heading, rows in shown[shown["measure"] != "documents"].groupby(headings, sort=False):
         lines.append(heading)
-        for _, model, measure, *numbers in own.itertuples(index=False):
+        for _, model, measure, *numbers in rows.itertuples(index=False):
             places = 0 if measure == "vocabulary" else DECIMALS.get(measure, 3)
-            value = _bracketed(numbers[:3], f".{places}f")
-            difference = _bracketed(numbers[3:], f"+.{places}f")
+            value = _with_brackets(numbers[:3], f".{places}f")
+            difference = _with_brackets(numbers[3:], f"+.{places}f")
             lines.append(f"  {model:<{width}}  {value:<26}{difference}".rstrip())
     return "\n".join(lines)
 
 
-def _bracketed(numbers: list[float], style: str) -> str:
+def _with_brackets(numbers: list[float], style: str) -> str:
+    """Return a value and its interval's ends as "1.0 [0.5, 1.5]", leaving out what is NaN."""
     value, low, high = numbers
     interval = "" if np.isnan(low) else f" [{low:{style}}, {high:{style}}]"
     return "" if np.isnan(value) else f"{value:{style}}{interval}"

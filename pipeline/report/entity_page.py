@@ -14,12 +14,15 @@ from pipeline.scoring.characters import entity_table
 from pipeline.text.document import ORIGIN
 from pipeline.text.layout import Heading, headings, paragraph_starts
 
-_STRIP = 100  # marks along a strip; the template has the same number
+# A strip shows where in the text an entity appears. The template divides it into as many marks.
+_STRIP = 100
 
 
 class PageWord(NamedTuple):
+    """A word, with the elements that the template opens before it and closes after it."""
+
     place: int
-    gap: str | None  # None starts a paragraph
+    gap: str | None  # what stands before it; None starts a paragraph
     is_heading: bool  # whether that paragraph is one
     speaker: int | None  # of a speech that starts here
     opens: list[int]  # the entity of each mention that starts here, outer first; 0 if unlisted
@@ -29,12 +32,16 @@ class PageWord(NamedTuple):
 
 
 class PageStory(NamedTuple):
+    """One of the stories of a document, with its first word's place."""
+
     title: str
     start: int
     entities: list[Any]  # the rows of those that first appear in it
 
 
 class PageDocument(NamedTuple):
+    """All that the template shows of one document."""
+
     name: str | int
     length: int  # in words
     stories: list[PageStory]
@@ -44,20 +51,23 @@ class PageDocument(NamedTuple):
 
 def write_entity_page(found: Sequence[Found], path: Path) -> None:
     """Write the page. Entities that are mentioned once and say nothing are not listed."""
-    documents = [_document(each) for each in found]
+    documents = list(map(_document, found))
     write_template("entities.html", path, documents=documents, origin=ORIGIN)
 
 
 def _document(found: Found) -> PageDocument:
+    """Return one annotated text, with its listed entities sorted into its stories."""
     document, mentions = found.text.document, mention_rows([found])
-    speakers = {each.speaker + 1 for each in found.findings.quotations if each.speaker is not None}
+    speakers = {
+        quote.speaker + 1 for quote in found.findings.quotations if quote.speaker is not None
+    }
     entities = entity_table(mentions)
     entities = entities[(entities["mentions"] > 1) | entities["entity"].isin(speakers)]
     strips = (
         (mentions["first"] * _STRIP // len(document.words)).groupby(mentions["entity"]).unique()
     )
     chapters, starts = headings(document), found.findings.story_starts
-    titles = {each.first: each.text for each in chapters}
+    titles = {heading.first: heading.text for heading in chapters}
     stories = [PageStory(titles.get(start, str(found.text.name)), start, []) for start in starts]
     for row in entities.assign(strip=entities["entity"].map(strips)).itertuples():
         stories[bisect_right(starts, row.first) - 1].entities.append(row)
@@ -68,21 +78,22 @@ def _document(found: Found) -> PageDocument:
 def _words(
     found: Found, mentions: pd.DataFrame, listed: set[int], chapters: set[int]
 ) -> Iterator[PageWord]:
+    """Yield each word of the text, for the entities in `listed` and the headings at `chapters`."""
     opens, closes = defaultdict(list), Counter(mentions["last"])
     for first, entity in zip(mentions["first"], mentions["entity"], strict=True):
         opens[first].append(entity if entity in listed else 0)
-    spoken = [each for each in found.findings.quotations if each.speaker is not None]
-    speakers = {each.first: each.speaker + 1 for each in spoken if each.speaker is not None}
-    ends, paragraphs = (
-        {each.last for each in spoken},
-        set(paragraph_starts(found.text.document) or ()),
-    )
+    quotations = found.findings.quotations
+    speakers = {quote.first: quote.speaker + 1 for quote in quotations if quote.speaker is not None}
+    ends = {quote.last for quote in quotations if quote.speaker is not None}
+    paragraphs = set(paragraph_starts(found.text.document) or ())
     depth = 0
     for place, (gap, word) in enumerate(
         zip(found.text.gaps(), found.text.document.words, strict=True)
     ):
         # A mention's element cannot reach over two paragraphs.
-        shown = None if place == 0 or (place in paragraphs and not depth) else " " * bool(gap)
+        starts_paragraph = place == 0 or (place in paragraphs and not depth)
+        space = " " if gap else ""
+        shown = None if starts_paragraph else space
         depth += len(opens[place]) - closes[place]
         opening = shown, place in chapters, speakers.get(place), opens[place]
         yield PageWord(place, *opening, word, closes[place], place in ends)

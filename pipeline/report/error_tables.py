@@ -1,4 +1,4 @@
-"""Where the models fail: the yes/no forecast, choice against baselines, and by kind of mention."""
+"""Where the models fail: the yes/no forecast, choice against naive rules, and kinds of mention."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,23 +6,32 @@ from itertools import product
 
 import numpy as np
 
-from pipeline.measures import ratios as metrics
+from pipeline.measures import ratios
 from pipeline.measures.forecasts import forecast, scopes
 from pipeline.measures.groups import baseline_choices, token_groups
+from pipeline.measures.named import BITS
 from pipeline.measures.ratios import Ratio, TokenRows
-from pipeline.measures.units import BITS
-from pipeline.report.measures import Measures
 from pipeline.report.notes import uncertainty_note
-from pipeline.report.results import RunResult
-from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Cell, Style, Table, measured, plain
+from pipeline.report.results import Results
+from pipeline.report.scorecard import RunRecord
+from pipeline.report.table import (
+    PERCENT,
+    TWO_PLACES,
+    WHOLE,
+    Cell,
+    Style,
+    Table,
+    estimate_cell,
+    number_cell,
+)
 
 
-def yes_no_table(measures: Measures) -> Table:
-    results = measures.results
+def yes_no_table(results: Results) -> Table:
+    """Return the yes/no decision judged by the model's own yes, and by its probability."""
     rows = [
-        _yes_no_row(measures, run, scope, among)
+        [run.title, scope, *_yes_no_cells(results, run, among)]
         for scope, among in scopes(results.gold).items()
-        for run in results.entity_runs
+        for run in results.card.entity_runs
     ]
     columns = ["Model", "Tokens", "Base rate", "Precision", "Recall", "F1"]
     columns += ["Average precision", "Calibration error"]
@@ -32,90 +41,93 @@ def yes_no_table(measures: Measures) -> Table:
         "model's own yes; the last two columns judge its probability at every threshold."
     )
     title = "The yes/no decision beyond one threshold (%)"
-    return Table("yes_no", title, columns, rows, [uncertainty_note(results), note])
+    return Table("yes_no", title, columns, rows, [uncertainty_note(results.card), note])
 
 
-def _yes_no_row(measures: Measures, run: RunResult, scope: str, among: np.ndarray) -> list[Cell]:
-    bootstrap, bins = measures.bootstrap, measures.results.params.report.calibration_bins
-    gold = metrics.in_mention(measures.results.gold) & among
-    hard = [metrics.yes_no_metrics(seed.rows["says_mention"] & among, gold) for seed in run.seeds]
-    soft = [forecast(seed.rows, among, bootstrap, bins) for seed in run.seeds]
+def _yes_no_cells(results: Results, run: RunRecord, among: np.ndarray) -> list[Cell]:
+    """Return the six figures of one row of `yes_no_table`, for the tokens in the mask `among`."""
+    bootstrap, bins = results.bootstrap, results.params.report.calibration_bins
+    gold = ratios.in_mention(results.gold) & among
+    seeds = [scores.rows for scores in results.scores(run)]
+    decisions = [ratios.yes_no_metrics(rows["says_mention"] & among, gold) for rows in seeds]
+    forecasts = [forecast(rows, among, bootstrap, bins) for rows in seeds]
     estimates = [
-        bootstrap.estimate([metrics.mean(gold, among)]),
-        *(bootstrap.estimate([each[name] for each in hard]) for name in hard[0]),
-        bootstrap.stack([each.average_precision() for each in soft]),
-        bootstrap.stack([each.calibration_error() for each in soft]),
+        bootstrap.estimate([ratios.mean(gold, among)]),
+        *(bootstrap.estimate([seed[name] for seed in decisions]) for name in decisions[0]),
+        bootstrap.stack([seed.average_precision() for seed in forecasts]),
+        bootstrap.stack([seed.calibration_error() for seed in forecasts]),
     ]
-    return [run.title, scope, *(measured(estimate, PERCENT) for estimate in estimates)]
+    return [estimate_cell(estimate, PERCENT) for estimate in estimates]
 
 
-def choice_baselines_table(measures: Measures) -> Table:
-    results, gold = measures.results, measures.results.gold
-    rows: list[list[Cell]] = [
-        [
-            run.title,
-            *(
-                measured(measures[run.name][n], PERCENT)
-                for n in ("choice_first", "choice_accuracy")
-            ),
+def choice_baselines_table(results: Results) -> Table:
+    """Return each entity model's accuracy in choosing an entity, beside that of naive rules."""
+    card, gold = results.card, results.gold
+    accuracies = {
+        run.title: [card[run.name]["choice_first"], card[run.name]["choice_accuracy"]]
+        for run in card.entity_runs
+    }
+    for rule, choice in baseline_choices(gold).items():
+        accuracies[rule] = [
+            results.bootstrap.estimate([ratios.mean(choice == gold["referent"], among)])
+            for among in (ratios.starts_mention(gold), ratios.in_mention(gold))
         ]
-        for run in results.entity_runs
+    rows = [
+        [chooser, *(estimate_cell(estimate, PERCENT) for estimate in estimates)]
+        for chooser, estimates in accuracies.items()
     ]
-    for name, choice in baseline_choices(gold).items():
-        accuracies = (
-            measures.bootstrap.estimate([metrics.mean(choice == gold["referent"], among)])
-            for among in (metrics.starts_mention(gold), metrics.in_mention(gold))
-        )
-        rows.append([name, *(measured(accuracy, PERCENT) for accuracy in accuracies)])
     columns = ["Chooser", "First tokens", "All mention tokens"]
     title = "Choice of entity against naive baselines (%)"
-    return Table("choice_baselines", title, columns, rows, [uncertainty_note(results)])
+    return Table("choice_baselines", title, columns, rows, [uncertainty_note(card)])
 
 
-def _loss(protocol: str, rows: TokenRows, among: np.ndarray) -> Ratio:
-    return metrics.mean(rows[f"nll_{protocol}"], among)
-
-
-def _found(rows: TokenRows, among: np.ndarray) -> Ratio:
-    return metrics.mean(rows["says_mention"], among & metrics.starts_mention(rows))
-
-
-def _chosen(rows: TokenRows, among: np.ndarray) -> Ratio:
-    return metrics.mean(rows["choice"] == rows["referent"], among & metrics.starts_mention(rows))
-
-
-def breakdown_tables(measures: Measures) -> Iterator[Table]:
-    results = measures.results
+def breakdown_tables(results: Results) -> Iterator[Table]:
+    """Yield tables of loss, recall and choice, each with a row per group of tokens."""
+    card = results.card
     genres = results.corpus_table("documents").set_index("document")["genre"].dropna().to_dict()
     groups = token_groups(results.corpus_table("tokens"), genres, results.gold)
-    starts = metrics.starts_mention(results.gold)
+    starts = ratios.starts_mention(results.gold)
     note = (
         "Distance is to the entity's last mention. A genre's loss covers all its tokens, and "
         "the other groups' those in mentions. Intervals from few documents are too narrow."
     )
 
     def table(
-        name: str, title: str, runs: list[RunResult], ratio: Callable[..., Ratio], style: Style
+        name: str, title: str, runs: list[RunRecord], ratio_of: Callable[..., Ratio], style: Style
     ) -> Table:
-        rows: list[list[Cell]] = [
-            [
-                *key,
-                plain(len(np.unique(results.gold["document"][mask])), WHOLE),
-                plain((mask & starts).sum(), WHOLE),
-                *(measured(measures.of(run, partial(ratio, among=mask)), style) for run in runs),
-            ]
-            for key, mask in groups.items()
-        ]
+        """Return a table with a column per run, whose cells are `ratio_of(rows, among)`."""
+        rows = []
+        for (aspect, group), mask in groups.items():
+            documents = number_cell(len(np.unique(results.gold["document"][mask])), WHOLE)
+            mentions = number_cell((mask & starts).sum(), WHOLE)
+            estimates = [results.estimate(run, partial(ratio_of, among=mask)) for run in runs]
+            cells = [estimate_cell(estimate, style) for estimate in estimates]
+            rows.append([aspect, group, documents, mentions, *cells])
         columns = ["By", "Group", "Documents", "Mentions", *(run.title for run in runs)]
-        return Table(name, title, columns, rows, [uncertainty_note(results), note])
+        return Table(name, title, columns, rows, [uncertainty_note(card), note])
 
-    for (scale, part), protocol in product(results.by_scale().items(), ("marginal", "gold")):
-        unit = "nats per word, spelled in pieces" if scale == BITS else "nats per token"
-        name, title = f"loss_{protocol}_by_group", f"Loss by group under {protocol} ({unit})"
-        runs = list(part.runs.values())
-        yield table(name + scale.suffix, title, runs, partial(_loss, protocol), TWO_PLACES)
-    if runs := results.entity_runs:
+    for unit, protocol in product(card.units, ("marginal", "gold")):
+        per_what = "nats per word, spelled in pieces" if unit == BITS else "nats per token"
+        name = f"loss_{protocol}_by_group{unit.suffix}"
+        title = f"Loss by group under {protocol} ({per_what})"
+        yield table(name, title, card.runs_in(unit), partial(_mean_loss, protocol), TWO_PLACES)
+    if card.entity_runs:
         title = "Mentions foreseen at their first token, by group (%)"
-        yield table("recall_by_group", title, runs, _found, PERCENT)
+        yield table("recall_by_group", title, card.entity_runs, _share_foreseen, PERCENT)
         title = "Entities chosen rightly at a mention's first token, by group (%)"
-        yield table("choice_by_group", title, runs, _chosen, PERCENT)
+        yield table("choice_by_group", title, card.entity_runs, _share_chosen_rightly, PERCENT)
+
+
+def _mean_loss(protocol: str, rows: TokenRows, among: np.ndarray) -> Ratio:
+    """Return the mean loss in nats under `protocol`, over the tokens in the mask `among`."""
+    return ratios.mean(rows[f"nll_{protocol}"], among)
+
+
+def _share_foreseen(rows: TokenRows, among: np.ndarray) -> Ratio:
+    """Return the share of the mentions in `among` at whose first token the model says yes."""
+    return ratios.mean(rows["says_mention"], among & ratios.starts_mention(rows))
+
+
+def _share_chosen_rightly(rows: TokenRows, among: np.ndarray) -> Ratio:
+    """Return the share of the mentions in `among` at whose first token the choice is right."""
+    return ratios.mean(rows["choice"] == rows["referent"], among & ratios.starts_mention(rows))

@@ -1,86 +1,85 @@
-"""The four protocols side by side, paired differences, and the filter's convergence.
+"""The fair test: the four protocols side by side, paired differences, and the filter's convergence.
 
-Each function takes the runs of one scale.
+Each table holds the runs whose loss is in one unit.
 """
 
 from itertools import combinations
 
-from pipeline.measures.named import REPEATED_NAMES, by_particles
-from pipeline.report.measures import Measures
+from pipeline.measures.named import REPEATED_NAMES, LossUnit, by_particles
 from pipeline.report.notes import difference_note, uncertainty_note, vocabulary_note
-from pipeline.report.table import WHOLE, Cell, Style, Table, measured, plain
-
-_FAIR_FIRST = ("marginal", "gold", "greedy", "joint")  # a phone shows only the first columns
-
-
-def _losses(measures: Measures, protocols: tuple[str, ...]) -> dict[str, str]:
-    """The heading and the name of each figure."""
-    results = measures.results
-    names = {protocol: results.scale.name(protocol) for protocol in protocols}
-    if REPEATED_NAMES in measures[results.reference.name]:
-        names["Repeated names"] = REPEATED_NAMES
-    return names
+from pipeline.report.results import Results
+from pipeline.report.scorecard import Scorecard
+from pipeline.report.table import WHOLE, Style, Table, estimate_cell, number_cell
 
 
-def protocols_table(measures: Measures) -> Table:
-    results, names = measures.results, _losses(measures, _FAIR_FIRST)
-    scale = results.scale
-    rows: list[list[Cell]] = [
+def protocols_table(card: Scorecard, unit: LossUnit) -> Table:
+    """Return each run's loss under the four protocols, and its number of parameters."""
+    # The fair figure comes first, since a phone shows only the first columns.
+    columns = _loss_columns(card, unit, ("marginal", "gold", "greedy", "joint"))
+    rows = [
         [
             run.title,
-            *(measured(measures[run.name][name], Style(scale.decimals)) for name in names.values()),
-            plain(run.parameters, WHOLE),
+            *(
+                estimate_cell(card[run.name][loss], Style(unit.decimals))
+                for loss in columns.values()
+            ),
+            number_cell(run.parameters, WHOLE),
         ]
-        for run in results.runs.values()
+        for run in card.runs_in(unit)
     ]
     meaning = (
-        "gold is shown the labels; greedy follows its own best guesses; joint pays for the "
-        "labels; marginal sums them out, and is the fair figure beside a plain model."
+        "Protocols: gold is shown the labels; greedy follows its own best guesses; joint pays for "
+        "the labels; marginal sums them out, and is the fair figure beside a plain model."
     )
-    notes = [uncertainty_note(results), f"Protocols: {meaning}", vocabulary_note(results)]
-    title = f"{scale.noun.capitalize()} under the four protocols"
-    return Table(f"protocols{scale.suffix}", title, ["Model", *names, "Parameters"], rows, notes)
+    notes = [uncertainty_note(card), meaning, vocabulary_note(card, unit)]
+    title = f"{unit.noun.capitalize()} under the four protocols"
+    return Table(f"protocols{unit.suffix}", title, ["Model", *columns, "Parameters"], rows, notes)
 
 
-def differences_table(measures: Measures) -> Table:
-    results, names = measures.results, _losses(measures, ("gold", "marginal"))
-    scale = results.scale
-    style = Style(scale.decimals, signed=True)
-    rows: list[list[Cell]] = [
+def differences_table(card: Scorecard, unit: LossUnit) -> Table:
+    """Return the paired difference in loss between every two runs, with and without labels."""
+    columns = _loss_columns(card, unit, ("gold", "marginal"))
+    style = Style(unit.decimals, signed=True)
+    rows = []
+    for other, run in combinations(card.runs_in(unit), 2):
+        ours, theirs = card.frame[run.name], card.frame[other.name]
+        cells = [estimate_cell(ours.minus(theirs, loss), style) for loss in columns.values()]
+        rows.append([run.title, other.title, *cells])
+    notes = [difference_note(card), "Below zero, the first model is the better one."]
+    title = f"Paired differences in {unit.noun}"
+    return Table(f"differences{unit.suffix}", title, ["Model", "Minus", *columns], rows, notes)
+
+
+def convergence_table(results: Results, unit: LossUnit) -> Table:
+    """Return each entity model's marginal loss for each number of particles that was tried."""
+    rows = [
         [
             run.title,
-            other.title,
-            *(
-                measured(measures[run.name][n] - measures[other.name][n], style)
-                for n in names.values()
-            ),
+            number_cell(particles, WHOLE),
+            number_cell(loss, Style(unit.decimals)),
+            number_cell(effective_particles, Style(1)),
+            number_cell(spread, Style(unit.decimals + 1)),
         ]
-        for other, run in combinations(results.runs.values(), 2)
-    ]
-    notes = [difference_note(results), "Below zero, the first model is the better one."]
-    title = f"Paired differences in {scale.noun}"
-    return Table(f"differences{scale.suffix}", title, ["Model", "Minus", *names], rows, notes)
-
-
-def convergence_table(measures: Measures) -> Table:
-    results = measures.results
-    rows: list[list[Cell]] = [
-        [
-            run.title,
-            plain(particles, WHOLE),
-            plain(ppl, Style(results.scale.decimals)),
-            plain(ess, Style(1)),
-            plain(sd, Style(results.scale.decimals + 1)),
-        ]
-        for run in results.entity_runs
-        for particles, ppl, sd, ess in by_particles(run.scores, run.scale).itertuples()
+        for run in results.card.runs_in(unit)
+        if run.has_entities
+        for particles, loss, spread, effective_particles in by_particles(
+            results.scores(run), unit
+        ).itertuples()
     ]
     columns = ["Model", "Particles", "marginal", "Effective particles", "SD over filter seeds"]
     note = (
-        f"{results.setting}. The text is the same in every row, so only the filter's own noise "
-        "matters here. The estimate errs high and falls as particles are added. Effective "
+        f"{results.card.setting}. The text is the same in every row, so only the filter's own "
+        "noise matters here. The estimate errs high and falls as particles are added. Effective "
         "particles: the mean over tokens of the effective sample size before resampling. "
         f"Filter seeds: {len(results.params.evaluate.filter_seeds)}."
     )
-    title = f"Convergence of the particle filter, in {results.scale.noun}"
-    return Table(f"convergence{results.scale.suffix}", title, columns, rows, [note])
+    title = f"Convergence of the particle filter, in {unit.noun}"
+    return Table(f"convergence{unit.suffix}", title, columns, rows, [note])
+
+
+def _loss_columns(card: Scorecard, unit: LossUnit, protocols: tuple[str, ...]) -> dict[str, str]:
+    """Return the measure for each column's heading: the protocols, then any repeated names."""
+    columns = {protocol: unit.name(protocol) for protocol in protocols}
+    if REPEATED_NAMES in card[card.reference(unit).name]:
+        columns["Repeated names"] = REPEATED_NAMES
+    return columns

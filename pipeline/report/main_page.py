@@ -5,12 +5,15 @@ from pathlib import Path
 
 from pipeline.base.files import read_json, require
 from pipeline.report import notes, opening
-from pipeline.report.measures import Measures
+from pipeline.report.claims import tally
 from pipeline.report.page import Page, PageSection, Picture
+from pipeline.report.results import Results
 from pipeline.report.table import Table
 from pipeline.report.tables import all_tables
 
 _CAPTIONS = {
+    "mention_bit": "Left is better. A plain LSTM that is told only whether each word is in a "
+    "mention, beside our YangLM and the published one.",
     "protocols": "Left is better. RNN-n is a plain LSTM of n units. The lines are paired intervals "
     "over documents, and show the luck of training only if there are several seeds.",
     "convergence": "The filter's estimate by number of particles. Dashed lines are plain models.",
@@ -26,8 +29,9 @@ _CAPTIONS = {
     "learning_curves": "Learning curves.",
     "decision_trends": "Decision metrics over epochs, after figure 7.1 of the thesis.",
 }
-# Per section: its tables, its figures, and the long tables that start folded.
+# For each section, the names of its tables, its figures, and the long tables that start folded
 _SECTIONS = {
+    "The main figures": ("overview overview_decisions", "protocols protocols_pieces", ""),
     "The paper's claims": ("claims", "", "verdicts"),
     "The paper's tables": (
         "table1 table2 table3 table3_all_tokens table4 lengths generation",
@@ -51,40 +55,47 @@ _SECTIONS = {
 }
 
 
-def write_main_page(measures: Measures, reports: Path) -> None:
-    results, figures = measures.results, require(reports / "figures")
-    caveat = notes.comparability_note(results)  # the page gives it once, and each table's file too
-    made = {
+def write_main_page(results: Results, reports: Path) -> None:
+    """Write index.html and README.md into `reports`, whose figures must have been drawn."""
+    card, figures = results.card, require(reports / "figures")
+    # Each table's own file has this note, but the page gives it only once.
+    caveat = notes.comparability_note(card)
+    tables_by_name = {
         name: replace(table, notes=[note for note in table.notes if note != caveat])
-        for name, table in all_tables(measures).items()
+        for name, table in all_tables(results).items()
     }
 
     def tables(names: str) -> list[Table]:
-        return [made[name] for name in names.split() if name in made]
+        """Return those of the named tables that these runs have."""
+        return [tables_by_name[name] for name in names.split() if name in tables_by_name]
 
     def pictures(names: str) -> list[Picture]:
+        """Return those of the named figures that were drawn."""
         wanted = (Picture(figures / f"{name}.png", _CAPTIONS[name]) for name in names.split())
-        return [each for each in wanted if each.path.exists()]
+        return [picture for picture in wanted if picture.path.exists()]
 
     sections = [
         PageSection(title, tables(shown), pictures(drawn), tables(folded))
         for title, (shown, drawn, folded) in _SECTIONS.items()
     ]
-    answers = [opening.answer(part) for part in measures.by_scale().values()]
+    findings = {
+        opening.QUESTION: " ".join(opening.answer(card, unit) for unit in card.units),
+        "Where does the published gain come from?": opening.mention_bit_finding(card),
+        "Do the paper's claims hold?": tally(card),
+    }
     Page(
-        title=f"Entity language models on {results.corpus_label}",
-        question=opening.QUESTION,
-        answer=" ".join([*answers, *(table.finding for table in tables("claims"))]).strip(),
-        glance=tables("overview overview_decisions"),
-        background=[opening.TERMS, opening.sources(results)],
-        pictures=pictures("protocols protocols_pieces"),
-        sections=[each for each in sections if each.tables or each.pictures],
+        title=f"Entity language models on {card.corpus_label}",
+        findings=[(question, answer) for question, answer in findings.items() if answer],
+        pictures=pictures("mention_bit"),
+        glance=tables("outcomes"),
+        background=[notes.TERMS, opening.sources(card)],
+        sections=[section for section in sections if section.tables or section.pictures],
         command="dvc repro",
-        studies=_studies(reports / "studies"),
+        studies=_study_titles(reports / "studies"),
     ).write(reports)
 
 
-def _studies(folder: Path) -> dict[str, str]:
-    """The title of each study that has a page."""
+def _study_titles(folder: Path) -> dict[str, str]:
+    """Return the title of each study that has a page in `folder`, by the study's name."""
     names = sorted(page.parent.name for page in folder.glob("*/index.html"))
     return {name: read_json(folder / name / "settings.json")["title"] for name in names}

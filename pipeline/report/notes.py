@@ -1,49 +1,64 @@
-"""What a reader must know to read any of the tables."""
+"""The notes under the tables: what a reader must know to read any of them."""
 
-from pipeline.measures.units import BITS
-from pipeline.report.results import Results
+from collections.abc import Iterable
+
+from pipeline.measures.named import BITS, LossUnit
+from pipeline.report.scorecard import RunRecord, Scorecard
+
+TERMS = (
+    "An entity model also predicts a label for each word: whom or what it refers to. Under gold it "
+    "is shown the true labels, as in Kunz and Hardmeier (2019). Under marginal they are summed "
+    "out, which is the fair test against a plain model."
+)
 
 
-def uncertainty_note(results: Results) -> str:
-    report, seeds = results.params.report, len(results.params.seeds)
+def listed(names: Iterable[str]) -> str:
+    """Return the names as they stand in a sentence: "A", "A and B", or "A, B and C"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def uncertainty_note(card: Scorecard) -> str:
+    """Return the note that says what was scored, and what the brackets after a value mean."""
+    seeds = len(card.seeds)
     spread = f"Means over {seeds} seeds, ± their standard deviation." if seeds > 1 else "One seed."
     return (
-        f"{results.setting}. Brackets: {report.confidence * 100:g}% bootstrap intervals over "
+        f"{card.setting}. Brackets: {card.report.confidence * 100:g}% bootstrap intervals over "
         f"documents. {spread}"
     )
 
 
-def difference_note(results: Results) -> str:
-    report, seeds = results.params.report, len(results.params.seeds)
-    spread = (
-        f"They are widened by the spread over {seeds} seeds."
-        if seeds > 1
-        else "With one seed, they leave out the luck of training."
-    )
+def difference_note(card: Scorecard) -> str:
+    """Return the note that says what was scored, and what the brackets after a difference mean."""
+    if len(card.seeds) > 1:
+        spread = f"They are widened by the spread over {len(card.seeds)} seeds."
+    else:
+        spread = "With one seed, they leave out the luck of training."
     return (
-        f"{results.setting}. Brackets: {report.confidence * 100:g}% paired bootstrap intervals "
+        f"{card.setting}. Brackets: {card.report.confidence * 100:g}% paired bootstrap intervals "
         f"over documents. {spread} Under marginal they also allow for the filter erring "
         "high, by as much as its last step in particles gained."
     )
 
 
-def comparability_note(results: Results) -> str:
-    if results.corpus["is_papers_corpus"]:
+def comparability_note(card: Scorecard, runs: Iterable[RunRecord] | None = None) -> str:
+    """Return the note on how far these runs, or all, can be compared with the published figures."""
+    if card.text.is_papers_corpus:
         note = "Published figures are those of Kunz and Hardmeier (2019), on the same corpus."
     else:
         note = (
             "This is not the paper's corpus: the published figures (Kunz and Hardmeier 2019) are "
             "on OntoNotes, so compare orderings, not values."
         )
-    others = [run.title for run in results.runs.values() if not run.paper_model]
+    others = [run.title for run in runs or card.runs.values() if not run.paper_model]
     if others:
         note += f" The paper has no model of the size and design of {', '.join(others)}."
     return note
 
 
-def counting_note(results: Results) -> str:
-    """Of precision, recall and F1."""
-    if results.params.report.mentions_counted_at == "tokens":
+def counting_note(card: Scorecard) -> str:
+    """Return the note that says which tokens count in precision, recall and F1."""
+    if card.report.mentions_counted_at == "tokens":
         return "Precision, recall and F1 count all tokens."
     return (
         "Precision, recall and F1 count as the authors' code does, where each model decides: all "
@@ -52,8 +67,9 @@ def counting_note(results: Results) -> str:
     )
 
 
-def vocabulary_note(results: Results) -> str:
-    if results.scale == BITS:
+def vocabulary_note(card: Scorecard, unit: LossUnit) -> str:
+    """Return the note on how the runs whose loss is in `unit` deal with rare words."""
+    if unit == BITS:
         return (
             "These runs spell every word in pieces, with its case and spacing. Those trained from "
             "scratch also pay for sentence ends. Their bits cannot be compared with a perplexity "
@@ -61,6 +77,6 @@ def vocabulary_note(results: Results) -> str:
             "the document, in bits each under marginal."
         )
     return (
-        f"The vocabulary has {results.vocabulary_size:,} entries, and "
-        f"{results.gold['unknown'].mean():.1%} of the scored tokens are <unk>."
+        f"The vocabulary has {card.vocabulary_size:,} entries, and "
+        f"{card.text.unknown_rate:.1%} of the scored tokens are <unk>."
     )

@@ -1,83 +1,169 @@
-"""How the report begins: the question, the terms that it needs, and this run's answer."""
+"""How a report begins: the answer to its question, the main finding, and the main figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from pipeline.measures.bootstrap import Estimate
-from pipeline.report.measures import Measures
-from pipeline.report.notes import comparability_note
-from pipeline.report.results import Results, RunResult
-from pipeline.report.verdicts import FEWEST_SEEDS, HOLDS, verdict
+from pipeline.measures.named import BITS, PERPLEXITY, LossUnit
+from pipeline.report import published
+from pipeline.report.claims import HOLDS, LOWER, judge, why_no_verdict
+from pipeline.report.notes import comparability_note, counting_note, listed
+from pipeline.report.scorecard import RunRecord, Scorecard
+from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Number, Style, Table, number_cell
 
 QUESTION = "Does a language model gain from tracking who and what a text is about?"
-TERMS = (
-    "An entity model also predicts a label for each word: whom or what it refers to. Under gold it "
-    "is shown the true labels, as in Kunz and Hardmeier (2019). Under marginal they are summed "
-    "out, which is the fair test against a plain model."
-)
+
+# The columns of the tables at a glance, each with its measure
+_LOSSES = {"Gold": "ppl_all", "In mentions": "ppl_entity", "Ratio": "ppl_ratio"}
+_FAIR = {"Marginal": PERPLEXITY.name(), "Marginal, bits/word": BITS.name()}
+_DECISIONS = {"Precision": "precision", "Recall": "recall", "F1": "f1", "Choice": "choice_accuracy"}
+_STYLES = {"ppl_ratio": TWO_PLACES} | dict.fromkeys(BITS.names, Style(BITS.decimals))
 
 
-def answer(measures: Measures) -> str:
-    """For the runs of one scale. Each entity model is set against its counterpart without any."""
-    results = measures.results
+def answer(card: Scorecard, unit: LossUnit) -> str:
+    """Return three sentences that answer QUESTION for the runs whose loss is in `unit`.
+
+    Each entity model is set against its counterpart without entities.
+    """
     pairs = [
-        (run, plain)
-        for run in results.entity_runs
-        if (plain := results.baseline_of(run)) and not plain.has_entities
+        (run, card.runs[run.counterpart])
+        for run in card.runs_in(unit)
+        if run.has_entities and run.counterpart and not card.runs[run.counterpart].has_entities
     ]
     if not pairs:
         return "These runs cannot say, since none has both entities and a plain counterpart."
-    scale, runs = results.scale, [run for run, _ in pairs]
-    gold, marginal = (
-        [measures[run.name][name] - measures[plain.name][name] for run, plain in pairs]
-        for name in (scale.name("gold"), scale.name("marginal"))
-    )
-    (first, *others) = {plain.title for _, plain in pairs}
-    against = "their plain counterparts" if others else first
+
+    def changes(protocol: str) -> dict[str, Estimate]:
+        """Return each entity model's loss minus its counterpart's, by the model's title."""
+        loss = unit.name(protocol)
+        return {run.title: card[run.name][loss] - card[plain.name][loss] for run, plain in pairs}
+
+    fair = changes("marginal")
+    gaining = [title for title, change in fair.items() if judge([change], LOWER) == HOLDS]
+    over_seeds = f"Over {len(card.seeds)} seeds"
+    if reason := why_no_verdict(card, [run for pair in pairs for run in pair]):
+        conclusion = f"There is no verdict, since {reason}."
+    elif gaining:
+        conclusion = f"{over_seeds}, the gain in the fair test is measurable for {listed(gaining)}."
+    else:
+        conclusion = f"{over_seeds}, no entity model gains measurably in the fair test."
+    first_plain, *other_plain = {plain.title for _, plain in pairs}
+    against = "their plain counterparts" if other_plain else first_plain
     return (
-        f"{_conclusion(results, runs, marginal)} Shown the true labels (gold), entity models "
-        f"differ from {against} in {scale.noun} by {_span(runs, gold)}, where below zero is a "
-        f"gain. Without labels (marginal), they differ by {_span(runs, marginal)}."
+        f"{conclusion} Shown the true labels (gold), entity models differ from {against} in "
+        f"{unit.noun} by {_range_of(changes('gold'), unit)}, where below zero is a gain. Without "
+        f"labels (marginal), they differ by {_range_of(fair, unit)}."
     )
 
 
-def sources(results: Results) -> str:
-    twins = (f" The runs {one} and {twin} are one model." for twin, one in results.twins.items())
-    return (
-        "This reproduces Kunz and Hardmeier (2019), Entity Decisions in Neural Language Modelling. "
-        '"The thesis" is Kunz\'s longer account of the same work. The figures are for '
-        f"{results.setting}. {comparability_note(results)}{_definitions(results)}{''.join(twins)}"
-    )
+def _range_of(changes: Mapping[str, Estimate], unit: LossUnit) -> str:
+    """Return the lowest and the highest change as text: "-1.8 (YangLM) to +8.7 (EntityNLM)"."""
+    titles = sorted(changes, key=lambda title: changes[title].value)
+    ends = dict.fromkeys((titles[0], titles[-1]))
+    return " to ".join(f"{changes[title].value:+.{unit.decimals - 1}f} ({title})" for title in ends)
 
 
-def _definitions(results: Results) -> str:
-    if all(run.is_by_the_text for run in results.entity_runs if run.paper_model):
+def mention_bit_control(card: Scorecard) -> RunRecord | None:
+    """Return the run RNN-64 if it was also scored with the gold mention bit, and otherwise None."""
+    run = card.paper_runs().get("rnn_small")
+    return run if run and "ppl_mention_bit" in card[run.name] else None
+
+
+def mention_bit_finding(card: Scorecard) -> str:
+    """Return a paragraph that sets the control's gain beside the published gain of YangLM.
+
+    It is empty if there is no control, and draws a conclusion only where the runs can bear one.
+    """
+    run = mention_bit_control(card)
+    if run is None:
         return ""
-    return (
-        " Unless they are marked as by the text, the paper's entity models follow the authors' "
-        "code, which made the published figures and differs from the paper's text."
+    with_bit, without = card[run.name]["ppl_mention_bit"], card[run.name]["ppl_all"]
+    gain = 1 - (with_bit / without).value
+    figures = published.FIGURES
+    published_gain = 1 - figures["yanglm"]["ppl_all"] / figures["rnn_small"]["ppl_all"]
+    finding = (
+        f"The published YangLM has a {published_gain:.0%} lower perplexity than RNN-64. In the "
+        "authors' code, its words see nothing of the entities, only the true answer to whether "
+        f"they are in a mention. Given that one bit and no entities, our {run.title} "
+        f"gains {gain:.0%}."
     )
+    is_sure = not why_no_verdict(card, [run]) and judge([with_bit - without], LOWER) == HOLDS
+    if is_sure and gain > published_gain / 2:
+        finding += " So we infer that most of the published gain comes from this leaked bit."
+    return finding
 
 
-def _span(runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
-    ordered = sorted(zip((each.value for each in changes), range(len(runs)), strict=True))
-    ends = (
-        f"{value:+.{runs[index].scale.decimals - 1}f} ({runs[index].title})"
-        for value, index in dict.fromkeys((ordered[0], ordered[-1]))
+def sources(card: Scorecard) -> str:
+    """Return a paragraph that says what is reproduced, on which text, and with which models."""
+    sentences = [
+        "This reproduces Kunz and Hardmeier (2019), Entity Decisions in Neural Language Modelling.",
+        '"The thesis" is Kunz\'s longer account of the same work.',
+        f"The figures are for {card.setting}.",
+        comparability_note(card),
+    ]
+    if any(run.paper_model and not run.is_by_the_text for run in card.entity_runs):
+        sentences.append(
+            "Unless they are marked as by the text, the paper's entity models follow the authors' "
+            "code, which made the published figures and differs from the paper's text."
+        )
+    for left_out, kept in card.identical_runs.items():
+        sentences.append(f"The runs {kept} and {left_out} are one model.")
+    return " ".join(sentences)
+
+
+def overview_tables(card: Scorecard) -> list[Table]:
+    """Return the paper's Tables 1 to 4 at a glance, as two tables that each fit a phone."""
+    losses = _overview(card, "overview", "Perplexity (Tables 1 and 2)", _LOSSES | _FAIR)
+    losses.notes.append(_overview_note(card))
+    decisions = _overview(card, "overview_decisions", "Decisions in % (Tables 3 and 4)", _DECISIONS)
+    decisions.notes.append(f"{card.setting}. {counting_note(card)}")
+    return [losses, decisions]
+
+
+def terminal_table(card: Scorecard) -> Table:
+    """Return the main figures as one table, with no more columns than fit a terminal."""
+    columns = {"Gold": "ppl_all", "Ratio": "ppl_ratio"} | _FAIR
+    columns |= {f"{label} (%)": _DECISIONS[label] for label in ("Recall", "F1", "Choice")}
+    if len(card.units) > 1:
+        del columns["Recall (%)"]
+    table = _overview(card, "summary", "The paper's tables, and the fair test", columns)
+    table.notes.append(
+        f"{_overview_note(card)} Gold and marginal are perplexities, with and without labels."
     )
-    return " to ".join(ends)
+    return table
 
 
-def _conclusion(results: Results, runs: Sequence[RunResult], changes: Sequence[Estimate]) -> str:
-    seeds = len(results.params.seeds)
-    if seeds >= FEWEST_SEEDS:
-        found = zip(runs, changes, strict=True)
-        gaining = [run.title for run, change in found if verdict([change], -1) == HOLDS]
-        return f"Over {seeds} seeds, {_who_gains(gaining)}."
-    trained = "one seed" if seeds == 1 else f"{seeds} seeds"
-    return f"With {trained}, a difference may be the luck of training, so there is no verdict."
+def _overview(card: Scorecard, name: str, title: str, columns: dict[str, str]) -> Table:
+    """Return a table of values without intervals, which leaves out empty rows and columns."""
+    columns = {
+        heading: measure
+        for heading, measure in columns.items()
+        if any(measure in card[run] for run in card.runs)
+    }
+    rows = []
+    for run in card.runs.values():
+        cells = [_beside_published(card, run, measure) for measure in columns.values()]
+        if any(cells):
+            rows.append([run.title, *cells])
+    return Table(name, title, ["Model", *columns], rows)
 
 
-def _who_gains(titles: Sequence[str]) -> str:
-    if not titles:
-        return "no entity model gains measurably in the fair test"
-    return f"the gain in the fair test is measurable for {', '.join(titles)}"
+def _beside_published(card: Scorecard, run: RunRecord, measure: str) -> Number | None:
+    """Return a cell with the run's value and any published one, or None if it has no value."""
+    if measure.startswith("ppl_") and measure not in _STYLES:
+        style, published_style = Style(1), WHOLE
+    else:
+        style = published_style = _STYLES.get(measure, PERCENT)
+    estimate = card[run.name].get(measure)
+    ours = number_cell(estimate.value, style) if estimate else None
+    theirs = number_cell(published.figure(run.paper_model, measure), published_style)
+    return Number(ours.value, style, published=theirs) if ours else None
+
+
+def _overview_note(card: Scorecard) -> str:
+    """Return the note that says what was scored, and what the figures in parentheses are."""
+    seeds = len(card.seeds)
+    ours = f"{card.setting}, means of {seeds} seeds." if seeds > 1 else f"{card.setting}, one seed."
+    if not any(run.paper_model for run in card.runs.values()):
+        return ours
+    caveat = "" if card.text.is_papers_corpus else ", on OntoNotes, so compare orderings"
+    return f"{ours} In parentheses are the published figures{caveat}."

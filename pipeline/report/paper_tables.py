@@ -1,19 +1,21 @@
-"""Tables 1-4 and the lengths of section 5.3, as the paper defines them."""
+"""The paper's Tables 1 to 4, its mention lengths, and the thesis's generation task."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from pipeline.measures import ratios
-from pipeline.measures.named import ALL_TOKENS, perplexity_name
-from pipeline.measures.units import PERPLEXITY
+from pipeline.measures.named import ALL_TOKENS, MENTION_BIT, PERPLEXITY, perplexity_name
 from pipeline.report import published
-from pipeline.report.measures import Measures
 from pipeline.report.notes import (
     comparability_note,
     counting_note,
     uncertainty_note,
     vocabulary_note,
 )
-from pipeline.report.results import Results, RunResult
+from pipeline.report.opening import mention_bit_control
+from pipeline.report.results import Results
+from pipeline.report.scorecard import RunRecord, Scorecard
 from pipeline.report.table import (
     PERCENT,
     TWO_PLACES,
@@ -21,159 +23,242 @@ from pipeline.report.table import (
     Cell,
     Style,
     Table,
-    measured,
-    plain,
+    estimate_cell,
+    number_cell,
 )
 
+# A table's columns: by heading, the measure and the style to write it in
+MeasureColumns = dict[str, tuple[str, Style]]
+
+_YES_NO: MeasureColumns = {
+    "Precision": ("precision", PERCENT),
+    "Recall": ("recall", PERCENT),
+    "F1": ("f1", PERCENT),
+}
 _SETLM_NOTE = (
     "Entity models see the gold labels. SetLM also stands under greedy, without labels, which "
     "is what the paper's text describes; its one published figure is shown beside both."
 )
-_START_NOTE = (
-    "The column with a start token is our inference, since the authors' preprocessing is not "
-    "public. Their text has such a token, and it costs nothing if it follows each sentence's end. "
-    "Counting it lowers the perplexity of all tokens, and not that of mentions."
+_CONTROL_NOTE = (
+    "The row with the mention bit is our control. That plain model has no entities, and is told "
+    "only whether each word is in a mention."
+)
+_RATIOS_NOTE = (
+    "The other columns are our attempts to explain the published ratios. Unknown words are cheap "
+    "and frequent in mentions, so the second column leaves them out. The authors' text has a start "
+    "token, which costs nothing if it follows each sentence's end, and the third column counts it. "
+    "That is our inference, since their preprocessing is not public."
 )
 
 
-def paper_tables(measures: Measures) -> list[Table]:
-    closed = measures.by_scale().get(PERPLEXITY)
-    return [
-        *(_perplexity_tables(closed) if closed else ()),
-        *(_decision_tables(measures) if measures.results.entity_runs else ()),
+def paper_tables(results: Results) -> Iterator[Table]:
+    """Yield each of the paper's tables that the runs have figures for."""
+    card = results.card
+    if PERPLEXITY in card.units:
+        yield _table1(card)
+        yield _table2(card)
+    if card.entity_runs:
+        yield _table3(card)
+        yield _table3_like_for_like(results)
+        yield _table4(card)
+        yield _lengths_table(results)
+
+
+def table1_rows(card: Scorecard) -> Iterator[tuple[RunRecord, str]]:
+    """Yield each run that has a perplexity, once for each protocol that Table 1 shows it under."""
+    for run in card.runs_in(PERPLEXITY):
+        yield run, "gold"
+        if run.kind == "setlm":
+            yield run, "greedy"
+        if run is mention_bit_control(card):
+            yield run, MENTION_BIT
+
+
+def _row_heading(run: RunRecord, protocol: str) -> list[Cell]:
+    """Return the first two cells of a row in Tables 1 and 2: the model, and what it is told."""
+    if protocol == MENTION_BIT:
+        return [run.title, "mention bit"]
+    return [run.title, protocol if run.has_entities else "none"]
+
+
+def _perplexity_notes(card: Scorecard) -> list[str]:
+    """Return the notes that Tables 1 and 2 share."""
+    notes = [
+        uncertainty_note(card),
+        comparability_note(card, card.runs_in(PERPLEXITY)),
+        _SETLM_NOTE,
     ]
+    return [*notes, _CONTROL_NOTE] if mention_bit_control(card) else notes
 
 
-def _perplexity_tables(measures: Measures) -> list[Table]:
-    results = measures.results
-    parts = {"All": "all", "Entity": "entity", "Other": "other"}
-    table1 = _perplexities(measures, "table1", "Table 1: Perplexity", parts, WHOLE)
-    table1.rows.append(
-        [
-            "EntityNLM (Ji et al.)",
-            "none",
-            *[None] * 3,
-            plain(published.JI_ET_AL_PERPLEXITY, WHOLE),
-            None,
-            None,
+def _table1(card: Scorecard) -> Table:
+    """Return Table 1: the perplexity of all tokens, of those in mentions, and of the others."""
+    parts = ("all", "entity", "other")
+    rows: list[list[Cell]] = []
+    for run, protocol in table1_rows(card):
+        paper_model = None if protocol == MENTION_BIT else run.paper_model
+        ours = [
+            estimate_cell(card[run.name][perplexity_name(protocol, p)], TWO_PLACES) for p in parts
         ]
-    )
-    table1.notes.append(vocabulary_note(results))
-    title2 = "Table 2: Perplexity on all tokens over that on entity tokens"
-    parts = {"Ratio": "ratio", "With a start token": "ratio_with_starts"}
-    table2 = _perplexities(measures, "table2", title2, parts, TWO_PLACES)
-    table2.notes.append(_START_NOTE)
-    return [table1, table2]
+        theirs = [number_cell(published.figure(paper_model, f"ppl_{p}"), WHOLE) for p in parts]
+        rows.append([*_row_heading(run, protocol), *ours, *theirs])
+    ji_et_al = number_cell(published.JI_ET_AL_PERPLEXITY, WHOLE)
+    rows.append(["EntityNLM (Ji et al.)", "none", None, None, None, ji_et_al, None, None])
+    columns = [
+        "Model",
+        "Decisions",
+        *map(str.capitalize, parts),
+        *(f"Published {p}" for p in parts),
+    ]
+    notes = [*_perplexity_notes(card), vocabulary_note(card, PERPLEXITY)]
+    return Table("table1", "Table 1: Perplexity", columns, rows, notes)
 
 
-def _decision_tables(measures: Measures) -> list[Table]:
-    yes_no = {
-        "Precision": ("precision", PERCENT),
-        "Recall": ("recall", PERCENT),
-        "F1": ("f1", PERCENT),
+def _table2(card: Scorecard) -> Table:
+    """Return Table 2: the perplexity of all tokens over that in mentions, counted in three ways.
+
+    Each ratio is also given over the smallest plain model's, which takes out the corpus's offset.
+    """
+    parts = {
+        "Ratio": "ratio",
+        "Without <unk>": "ratio_known",
+        "With a start token": "ratio_with_starts",
     }
-    choice = {"Accuracy": ("choice_accuracy", PERCENT), "First tokens": ("choice_first", PERCENT)}
-    lengths = {
+    reference = card.reference(PERPLEXITY)
+    published_reference = published.figure(reference.paper_model, "ppl_ratio")
+    rows = []
+    for run, protocol in table1_rows(card):
+        estimates = [card[run.name][perplexity_name(protocol, part)] for part in parts.values()]
+        relative = estimates[0] / card[reference.name]["ppl_ratio"]
+        theirs = None if protocol == MENTION_BIT else published.figure(run.paper_model, "ppl_ratio")
+        their_relative = theirs / published_reference if theirs and published_reference else None
+        rows.append(
+            [
+                *_row_heading(run, protocol),
+                *(estimate_cell(estimate, TWO_PLACES) for estimate in (*estimates, relative)),
+                *(number_cell(figure, TWO_PLACES) for figure in (theirs, their_relative)),
+            ]
+        )
+    over = f"Over {reference.title}'s"
+    columns = ["Model", "Decisions", *parts, over, "Published ratio", f"Published, o{over[1:]}"]
+    title = "Table 2: Perplexity on all tokens over that on entity tokens"
+    return Table("table2", title, columns, rows, [*_perplexity_notes(card), _RATIOS_NOTE])
+
+
+def _decision_table(
+    card: Scorecard,
+    name: str,
+    title: str,
+    columns: MeasureColumns,
+    note: str,
+    last_rows: list[list[Cell]] | None = None,
+) -> Table:
+    """Return a row per entity model, with our `columns` and then those that the paper has too."""
+    in_paper = {
+        heading: (measure, style)
+        for heading, (measure, style) in columns.items()
+        if measure in published.FIGURES["entitynlm"]
+    }
+    rows: list[list[Cell]] = []
+    for run in card.entity_runs:
+        ours = [estimate_cell(card[run.name].get(key), style) for key, style in columns.values()]
+        theirs = [
+            number_cell(published.figure(run.paper_model, key), style)
+            for key, style in in_paper.values()
+        ]
+        rows.append([run.title, *ours, *theirs])
+    published_headings = [f"Published {h if h == 'F1' else h.lower()}" for h in in_paper]
+    notes = [uncertainty_note(card), comparability_note(card), note]
+    return Table(
+        name, title, ["Model", *columns, *published_headings], rows + (last_rows or []), notes
+    )
+
+
+def _table3(card: Scorecard) -> Table:
+    """Return Table 3: precision, recall and F1 of the yes/no decision."""
+    title = "Table 3: Is the next token in a mention? (%)"
+    return _decision_table(card, "table3", title, _YES_NO, counting_note(card))
+
+
+def _table3_like_for_like(results: Results) -> Table:
+    """Return Table 3 with all tokens counted for every model, beside two trivial rules."""
+    inside = ratios.in_mention(results.gold)
+    rules = {
+        "Yes after a mention token": ratios.follows(inside, results.gold),
+        "Always yes": np.ones_like(inside),
+    }
+    rule_rows: list[list[Cell]] = []
+    for label, says_yes in rules.items():
+        metrics = ratios.yes_no_metrics(says_yes, inside).values()
+        cells = [estimate_cell(results.bootstrap.estimate([ratio]), PERCENT) for ratio in metrics]
+        rule_rows.append([label, *cells])
+    columns = {heading: (key + ALL_TOKENS, style) for heading, (key, style) in _YES_NO.items()}
+    title = "Table 3, like for like: all tokens for every model (%)"
+    note = (
+        "Inside a gold mention, a model with a length variable says yes as far as the length that "
+        "it expected. The last two rows are trivial rules, which see the same gold past."
+    )
+    return _decision_table(results.card, "table3_all_tokens", title, columns, note, rule_rows)
+
+
+def _table4(card: Scorecard) -> Table:
+    """Return Table 4: how often the likeliest entity is the right one, counted in three ways."""
+    columns = {
+        "Accuracy": ("choice_accuracy", PERCENT),
+        "Where it says yes": ("choice_when_yes", PERCENT),
+        "First tokens": ("choice_first", PERCENT),
+    }
+    note = (
+        "The first column counts all tokens of gold mentions. The second counts only those at "
+        "which the model says yes, as the authors seem to count SetLM. Later tokens of a "
+        "mention are nearly free, so judge by first tokens. A model that chooses once a mention is "
+        "counted as right on its later tokens."
+    )
+    return _decision_table(card, "table4", "Table 4: Choice of entity (%)", columns, note)
+
+
+def _lengths_table(results: Results) -> Table:
+    """Return the lengths of the predicted mentions beside those of the gold ones (section 5.3)."""
+    columns = {
         "Mean length": ("mean_length", TWO_PLACES),
         "Accuracy (%)": ("length_accuracy", PERCENT),
         "Distance when wrong": ("length_error", TWO_PLACES),
     }
-    table3 = _decisions(measures, "table3", "Table 3: Is the next token in a mention? (%)", yes_no)
-    table3.notes.append(counting_note(measures.results))
-    table4 = _decisions(measures, "table4", "Table 4: Choice of entity (%)", choice)
-    table4.notes.append(
-        "Later tokens of a mention are nearly free, so judge by first tokens. A model that chooses "
-        "once a mention is counted as right on its later tokens."
+    gold_length = ratios.mean(results.gold["length"], ratios.starts_mention(results.gold))
+    ours = estimate_cell(results.bootstrap.estimate([gold_length]), TWO_PLACES)
+    theirs = number_cell(published.GOLD_LENGTH, TWO_PLACES)
+    gold_row: list[Cell] = ["Gold", ours, None, None, theirs, None, None]
+    note = 'Without a length variable, a mention is a run of "yes".'
+    title = "Mention length (section 5.3)"
+    return _decision_table(results.card, "lengths", title, columns, note, [gold_row])
+
+
+def generation_table(results: Results) -> Table:
+    """Return how often each entity model continues a passage with a mention, and the right one."""
+    card, samples, params = results.card, results.continuations, results.params.generation
+    counts = {
+        "starts": "A mention starts",
+        "known": "Of a known entity",
+        "right": "Of the right one",
+        "same_form": "In the same words",
+    }
+    seeds = len(card.seeds)
+    style = Style(1 if seeds > 1 else 0)
+    rows = []
+    for run in card.entity_runs if len(samples) else ():
+        run_samples = samples[samples["run"] == run.name]
+        ours = [number_cell(run_samples[column].sum() / seeds, style) for column in counts]
+        theirs = published.GENERATION.get(run.paper_model or "", (None, None))
+        rows.append([run.title, *ours, *(number_cell(count, WHOLE) for count in theirs)])
+    passages = samples.drop_duplicates("passage")
+    over_seeds = "; means over seeds" if seeds > 1 else ""
+    note = (
+        f"{card.corpus_label}, dev split: {len(passages)} passages of {params.min_words} to "
+        f"{params.max_words} words, cut just before a mention, which in "
+        f"{passages['original_is_known'].sum()} is of a known entity. One sample each, at "
+        f"temperature {params.temperature:g}{over_seeds}. "
+        "Each count is part of the one before it. Counts this small are noisy. Published: Kunz's "
+        "thesis, section 7.3, on 50 OntoNotes passages."
     )
-    length = _decisions(measures, "lengths", "Mention length (section 5.3)", lengths)
-    gold = [measured(measures.gold_length, TWO_PLACES), None, None]
-    gold += [plain(published.GOLD_LENGTH, TWO_PLACES), None, None]
-    length.rows.append(["Gold", *gold])
-    length.notes.append('Without a length variable, a mention is a run of "yes".')
-    like_for_like = {label: (key + ALL_TOKENS, style) for label, (key, style) in yes_no.items()}
-    return [table3, _like_for_like(measures, like_for_like), table4, length]
-
-
-def _like_for_like(measures: Measures, figures: dict[str, tuple[str, Style]]) -> Table:
-    title = "Table 3, like for like: all tokens for every model (%)"
-    table, gold = _decisions(measures, "table3_all_tokens", title, figures), measures.results.gold
-    inside = ratios.in_mention(gold)
-    rules = {
-        "Yes after a mention token": np.roll(inside, 1) & (gold["token"] > 0),
-        "Always yes": np.ones_like(inside),
-    }
-    for label, says in rules.items():
-        found = (
-            measures.bootstrap.estimate([each])
-            for each in ratios.yes_no_metrics(says, inside).values()
-        )
-        table.rows.append([label, *(measured(each, PERCENT) for each in found)])
-    table.notes.append(
-        "Inside a gold mention, a model with a length variable says yes as far as the length that "
-        "it expected. The last two rows are trivial rules, which see the same gold past."
-    )
-    return table
-
-
-def table1_rows(results: Results) -> list[tuple[RunResult, str]]:
-    """Each run with the protocols that Table 1 shows it under."""
-    return [
-        (run, protocol)
-        for run in results.runs.values()
-        for protocol in ("gold", "greedy")
-        if protocol == "gold" or run.kind == "setlm"
-    ]
-
-
-def _perplexities(
-    measures: Measures, name: str, title: str, parts: dict[str, str], published_style: Style
-) -> Table:
-    results = measures.results
-    in_paper = {
-        label: f"ppl_{part}"
-        for label, part in parts.items()
-        if f"ppl_{part}" in published.FIGURES["rnn_small"]
-    }
-    rows: list[list[Cell]] = [
-        [
-            run.title,
-            protocol if run.has_entities else "none",
-            *(
-                measured(measures[run.name][perplexity_name(protocol, part)], TWO_PLACES)
-                for part in parts.values()
-            ),
-            *(
-                plain(published.figure(run.paper_model, key), published_style)
-                for key in in_paper.values()
-            ),
-        ]
-        for run, protocol in table1_rows(results)
-    ]
-    columns = ["Model", "Decisions", *parts, *(f"Published {part.lower()}" for part in in_paper)]
-    return Table(name, title, columns, rows, [*_notes(results), _SETLM_NOTE])
-
-
-def _decisions(
-    measures: Measures, name: str, title: str, figures: dict[str, tuple[str, Style]]
-) -> Table:
-    in_paper = {
-        label: spec for label, spec in figures.items() if spec[0] in published.FIGURES["entitynlm"]
-    }
-    rows: list[list[Cell]] = [
-        [
-            run.title,
-            *(measured(measures[run.name].get(key), style) for key, style in figures.values()),
-            *(
-                plain(published.figure(run.paper_model, key), style)
-                for key, style in in_paper.values()
-            ),
-        ]
-        for run in measures.results.entity_runs
-    ]
-    labels = (label if label == "F1" else label.lower() for label in in_paper)
-    columns = ["Model", *figures, *(f"Published {label}" for label in labels)]
-    return Table(name, title, columns, rows, _notes(measures.results))
-
-
-def _notes(results: Results) -> list[str]:
-    return [uncertainty_note(results), comparability_note(results)]
+    columns = ["Model", *counts.values(), "Published starts", "Published right"]
+    return Table("generation", "Continuing a passage (thesis 7.3)", columns, rows, [note])

@@ -1,24 +1,19 @@
-"""The plots stage: figures as PNG and PDF, and the curves that `dvc plots` draws."""
+"""The stage `plots`: the report's figures as PNG and PDF, and the curves that `dvc plots` draws."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib.style
 import pandas as pd
+from matplotlib.figure import Figure
 
 from pipeline.base.files import atomic_folder, write_text
-from pipeline.measures.units import PERPLEXITY
+from pipeline.measures.named import BITS, PERPLEXITY
 from pipeline.report.figures import fair, paper, training
 from pipeline.report.figures.style import RC, save_figure
-from pipeline.report.measures import Measures
+from pipeline.report.opening import mention_bit_control
 from pipeline.report.results import Results
 
-_FOR_ENTITY_RUNS = (
-    paper.table3,
-    paper.table4,
-    training.decision_trends,
-    fair.precision_recall,
-    fair.calibration,
-)
 _DECISION_CURVES = [
     "dev_precision",
     "dev_recall",
@@ -29,29 +24,48 @@ _DECISION_CURVES = [
 
 
 def write_plots(results: Results, reports: Path) -> None:
-    measures = Measures(results)
-    # "default" first, so that a user's matplotlibrc does not change the bytes.
+    """Write the folders `figures` and `curves` of `reports`."""
+    # The style "default" comes first, so that a user's matplotlibrc does not change the bytes.
     with atomic_folder(reports / "figures") as draft, matplotlib.style.context(["default", RC]):
-        for draw in (training.mention_lengths, *(_FOR_ENTITY_RUNS if results.entity_runs else ())):
-            save_figure(draw(measures), draft, draw.__name__)
-        for scale, part in measures.by_scale().items():
-            drawers = [fair.protocols, training.learning_curves]
-            drawers += [paper.table1] if scale == PERPLEXITY else []
-            drawers += [fair.convergence] if part.results.entity_runs else []
-            for draw in drawers:
-                save_figure(draw(part), draft, draw.__name__ + scale.suffix)
-    _write_curves(measures, reports / "curves")
+        for name, figure in _figures(results):
+            save_figure(figure, draft, name)
+    _write_curves(results, reports / "curves")
 
 
-def _write_curves(measures: Measures, folder: Path) -> None:
-    """DVC draws each file of a folder with the same columns, hence two folders."""
+def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
+    """Yield each figure that these runs have the data for, after the name of its file."""
+    card = results.card
+    yield "mention_lengths", training.mention_lengths(results)
+    if PERPLEXITY in card.units:
+        yield "table1", paper.table1(card)
+    if mention_bit_control(card):
+        yield "mention_bit", paper.mention_bit(card)
+    if card.entity_runs:
+        yield "table3", paper.table3(card)
+        yield "table4", paper.table4(card)
+        yield "decision_trends", training.decision_trends(results)
+        yield "precision_recall", fair.precision_recall(results)
+        yield "calibration", fair.calibration(results)
+    for unit in card.units:
+        yield f"protocols{unit.suffix}", fair.protocols(card, unit)
+        yield f"learning_curves{unit.suffix}", training.learning_curves(results, unit)
+        if any(run.has_entities for run in card.runs_in(unit)):
+            yield f"convergence{unit.suffix}", fair.convergence(results, unit)
+
+
+def _write_curves(results: Results, folder: Path) -> None:
+    """Write each run's marginal loss, and each seed's figures by epoch, as CSV files.
+
+    DVC draws all files of a folder with the same columns. Perplexities and decisions therefore get
+    a folder each.
+    """
+    runs, metrics = results.card.runs.values(), results.card.metrics()
+    titles = [f"{run.title} (bits per word)" if run.unit == BITS else run.title for run in runs]
+    marginal = [metrics[run.name][run.unit.name()] for run in runs]
     with atomic_folder(folder) as draft:
-        runs = measures.results.runs.values()
-        names = (run.title + " (bits per word)" * (run.scale != PERPLEXITY) for run in runs)
-        marginal = [measures.summary()[run.name][run.scale.name()] for run in runs]
-        losses = pd.DataFrame({"run": list(names), "marginal": marginal})
+        losses = pd.DataFrame({"run": titles, "marginal": marginal})
         write_text(draft / "runs.csv", losses.to_csv(index=False, lineterminator="\n"))
-        for run in runs:
+        for run in results.runs.values():
             curves = {"perplexity": ["train_ppl", "dev_ppl"]}
             if run.has_entities:
                 curves["decisions"] = _DECISION_CURVES

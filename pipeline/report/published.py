@@ -1,27 +1,36 @@
-"""Figures published by Kunz and Hardmeier (2019), on OntoNotes 5.0. None of them is ours."""
+"""The figures that Kunz and Hardmeier (2019) published, on OntoNotes 5.0. None of them is ours."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-# The keys name the paper's five models. `model_of` says which of them a run is, if any.
-TITLES = {
-    "rnn_small": "RNN-64",
-    "rnn_large": "RNN-512",
-    "yanglm": "YangLM",
-    "entitynlm": "EntityNLM",
-    "setlm": "SetLM",
+
+class PaperModel(NamedTuple):
+    """One of the paper's five models, as its section 4 describes it."""
+
+    title: str
+    kind: str
+    hidden: int
+    epochs: int
+
+
+MODELS = {
+    "rnn_small": PaperModel("RNN-64", "rnn", 64, 12),
+    "rnn_large": PaperModel("RNN-512", "rnn", 512, 3),
+    "yanglm": PaperModel("YangLM", "yanglm", 64, 20),
+    "entitynlm": PaperModel("EntityNLM", "entitynlm", 128, 22),
+    "setlm": PaperModel("SetLM", "setlm", 48, 16),
 }
-HIDDEN = {"rnn_small": 64, "rnn_large": 512, "yanglm": 64, "entitynlm": 128, "setlm": 48}
-KINDS = {name: "rnn" if name.startswith("rnn") else name for name in TITLES}
-_DESIGN = {"layers": 1, "tie_embeddings": False, "backbone": "lstm", "pieces": None}
-_ENTITYNLM_PARTS = ("predict_length", "gated_update", "entity_outside_mentions")
-GOLD_LENGTH = 2.25
-GENERATION = {"yanglm": (17, 13), "entitynlm": (15, 10)}  # thesis 7.3: starts, right entity
+ENTITY_MODELS = ("yanglm", "entitynlm", "setlm")
+GOLD_LENGTH = 2.25  # the mean length of the annotated mentions
 JI_ET_AL_PERPLEXITY = 132  # EntityNLM as Ji et al. (2017) report it, without gold labels
+# From section 7.3 of the thesis: how many samples start a mention, and one of the right entity
+GENERATION = {"yanglm": (17, 13), "entitynlm": (15, 10)}
 
-_PERPLEXITIES = ("ppl_all", "ppl_entity", "ppl_other", "ppl_ratio")
-_DECISIONS = ("precision", "recall", "f1", "choice_accuracy", "mean_length")
-_LENGTHS = ("length_accuracy", "length_error")
+_MEASURES = (
+    *("ppl_all", "ppl_entity", "ppl_other", "ppl_ratio"),
+    *("precision", "recall", "f1", "choice_accuracy", "mean_length"),
+    *("length_accuracy", "length_error"),
+)
 _ROWS: dict[str, tuple[float, ...]] = {
     "rnn_small": (121, 177, 114, 0.68),
     "rnn_large": (96, 126, 88, 0.76),
@@ -29,30 +38,41 @@ _ROWS: dict[str, tuple[float, ...]] = {
     "entitynlm": (131, 154, 127, 0.85, 0.390, 0.539, 0.453, 0.678, 1.53, 0.594, 2.85),
     "setlm": (114, 154, 108, 0.74, 0.410, 0.581, 0.481, 0.651, 1.78),
 }
-FIGURES = {
-    run: dict(zip((*_PERPLEXITIES, *_DECISIONS, *_LENGTHS), row, strict=False))
-    for run, row in _ROWS.items()
-}
+FIGURES = {model: dict(zip(_MEASURES, row, strict=False)) for model, row in _ROWS.items()}
+
+_DESIGN = {"layers": 1, "tie_embeddings": False, "backbone": "lstm", "pieces": None}
+_ENTITYNLM_PARTS = ("predict_length", "gated_update", "entity_outside_mentions")
+
+
+def figure(model: str | None, measure: str) -> float | None:
+    """Return the published value of a measure for a key of MODELS, or None if there is none."""
+    return FIGURES.get(model or "", {}).get(measure)
+
+
+def has_papers_design(settings: Mapping[str, Any]) -> bool:
+    """Return whether a run's `model` settings are those of the paper, apart from the size."""
+    options = settings["options"]
+    has_distance = bool(settings["distance_buckets"]) or options.get("raw_distance", False)
+    return (
+        all(settings.get(key, value) == value for key, value in _DESIGN.items())
+        and has_distance == (settings["kind"] == "entitynlm")
+        and all(options.get(part, True) for part in _ENTITYNLM_PARTS)
+    )
 
 
 def model_of(settings: Mapping[str, Any]) -> str | None:
-    """The paper's model of the kind, size and design that a run's `model` settings give."""
-    kind = settings["kind"]
-    same_design = (
-        all(settings.get(key, value) == value for key, value in _DESIGN.items())
-        and bool(settings["distance_buckets"]) == (kind == "entitynlm")
-        and all(settings["options"].get(part, True) for part in _ENTITYNLM_PARTS)
-    )
-    found = (name for name in TITLES if (KINDS[name], HIDDEN[name]) == (kind, settings["hidden"]))
-    return next(found, None) if same_design else None
+    """Return the key in MODELS whose kind, size and design a run's `model` settings have,
+    if any.
+    """
+    if has_papers_design(settings):
+        for name, model in MODELS.items():
+            if (model.kind, model.hidden) == (settings["kind"], settings["hidden"]):
+                return name
+    return None
 
 
 def is_by_the_text(settings: Mapping[str, Any]) -> bool:
-    """Whether an entity model of the paper lacks the option that the authors' code differs by."""
+    """Return whether this is an entity model of the paper that follows its text, not its code."""
     options = settings["options"]
-    as_in_code = options.get("stored_state") == "before" or options.get("choose_at_every_word")
-    return settings["kind"] in ("yanglm", "entitynlm", "setlm") and not as_in_code
-
-
-def figure(run: str | None, name: str) -> float | None:
-    return FIGURES.get(run or "", {}).get(name)
+    follows_code = options.get("stored_state") == "before" or options.get("choose_at_every_word")
+    return settings["kind"] in ENTITY_MODELS and not follows_code

@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline.base.errors import UserError, quoted
+from pipeline.base.errors import UserError, option, quoted
 from pipeline.base.files import atomic_file
 from pipeline.inputs.tables import find_column
 from pipeline.measures.bootstrap import Bootstrap
@@ -42,7 +42,7 @@ def region_means(
     """
     ours = pd.DataFrame({n: our_column(rows, n) for n in ("document", "position", "region")})
     labels = rows[[find_column(rows, name) for name in conditions]].astype(object).fillna("")
-    ours["condition"] = [", ".join(map(str, each)) or "all" for each in labels.to_numpy()]
+    ours["condition"] = [", ".join(map(str, values)) or "all" for values in labels.to_numpy()]
     ours["item"] = _items(rows, pair_column) if ours["condition"].nunique() > 1 else None
     about = rows.attrs[KEY]
     models = {"surprisal": about["model"]}
@@ -66,7 +66,9 @@ def region_means(
             raise UserError(
                 f"No value of {quoted(pair_column)} is in the first condition and another."
             )
-        log.info("For paired differences, name the column of the items in --pair-column.")
+        log.info(
+            "For paired differences, name the column of the items in %s.", option("pair_column")
+        )
     if "pairs" in table:
         table["pairs"] = table["pairs"].astype("Int64")
     table = table if against else table.drop(columns="model")
@@ -84,14 +86,17 @@ def _items(rows: pd.DataFrame, pair_column: str | None) -> pd.Series | None:
 
 
 def _rows_of_model(ours: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Yield one model's mean for each condition and region, with any paired difference."""
     first = ours["condition"].iloc[0]
-    for (condition, region), own in ours.groupby(["condition", "region"], sort=False):
+    for (condition, region), cell in ours.groupby(["condition", "region"], sort=False):
         row = {"condition": condition, "region": region}
-        row |= dict(zip(_MEAN, _with_interval(own["bits"], own["document"]), strict=True))
-        row["items"] = own["bits"].count()
+        row |= dict(zip(_MEAN, _with_interval(cell["bits"], cell["document"]), strict=True))
+        row["items"] = cell["bits"].count()
         baseline = ours[(ours["condition"] == first) & (ours["region"] == region)]
-        sides = (side.groupby("item")["bits"].mean() for side in (own, baseline))
-        gaps = next(sides).sub(next(sides)).dropna()
+        by_item, baseline_by_item = (
+            part.groupby("item")["bits"].mean() for part in (cell, baseline)
+        )
+        gaps = by_item.sub(baseline_by_item).dropna()  # Only the items that are in both remain.
         if condition != first and len(gaps):
             row |= dict(zip(_DIFFERENCE, _with_interval(gaps, range(len(gaps))), strict=True))
             row["pairs"] = len(gaps)
@@ -99,6 +104,7 @@ def _rows_of_model(ours: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def _with_interval(bits: pd.Series, items: Any) -> tuple[float, float, float]:
+    """Return the mean of `bits` and its interval's two ends, from a bootstrap over `items`."""
     values = bits.to_numpy(float)
     bootstrap = Bootstrap(np.asarray(items), defaults.REPORT)
     return bootstrap.estimate([mean(values, ~np.isnan(values))]).with_interval()
@@ -114,22 +120,22 @@ def draw_regions(means: pd.DataFrame, path: Path) -> Figure:
     models = [means.iloc[part] for part in np.array_split(range(len(means)), count)]
     is_paired = "difference" in means
     note = f"Bars: {defaults.REPORT.confidence:.0%} intervals over items"
-    shape = count, 1 + is_paired, 5.2 if is_paired else 3.4
-    figure, axes = titled_panels(note, *shape, sharex=True, sharey="row")
-    for column, own in enumerate(models):
-        lines = _draw_panel(axes[column], own, _MEAN)
-        name = own["model"].iloc[0] if "model" in own else about.get("model", "")
+    panel_rows, height = (2, 5.2) if is_paired else (1, 3.4)
+    figure, axes = titled_panels(note, count, panel_rows, height, sharex=True, sharey="row")
+    for column, model_means in enumerate(models):
+        lines = _draw_panel(axes[column], model_means, _MEAN)
+        name = model_means["model"].iloc[0] if "model" in model_means else about.get("model", "")
         axes[column].set_title(
             name if len(name) < 80 / count else f"\u2026{name[-70 // count :]}", fontsize=8
         )
         if is_paired:
             axes[count + column].axhline(0, color="#888888", linewidth=0.8)
-            _draw_panel(axes[count + column], own, _DIFFERENCE)
+            _draw_panel(axes[count + column], model_means, _DIFFERENCE)
     axes[0].set_ylabel(f"Mean {measure} (bits)")
     if is_paired:
         axes[count].set_ylabel(f"Paired difference to\n{means['condition'].iloc[0]} (bits)")
-    for each in axes[-count:]:
-        each.set_xlabel("Region")
+    for axis in axes[-count:]:
+        axis.set_xlabel("Region")
     figure.legend(lines, list(means["condition"].unique()), loc="outside right center")
     suffix = path.suffix.lower()[1:]
     facts = {"Subject" if suffix == "pdf" else "Description": json.dumps(about)}
@@ -142,10 +148,10 @@ def _draw_panel(axes: Axes, means: pd.DataFrame, columns: list[str]) -> list[Any
     """Draw a line per condition, for the value and the interval in `columns`, and return them."""
     regions, conditions = list(means["region"].unique()), means.groupby("condition", sort=False)
     lines = []
-    for number, ((_, own), marker) in enumerate(zip(conditions, cycle("os^Dv"))):
+    for number, ((_, condition_means), marker) in enumerate(zip(conditions, cycle("os^Dv"))):
         shift = 0.3 * ((number + 0.5) / conditions.ngroups - 0.5)  # so that no bar hides another
-        places = own["region"].map(regions.index) + shift
-        values, *ends = own[columns].to_numpy(float).T
+        places = condition_means["region"].map(regions.index) + shift
+        values, *ends = condition_means[columns].to_numpy(float).T
         lines.append(axes.errorbar(places, values, np.abs(ends - values), marker=marker, capsize=2))
     axes.set_xticks(range(len(regions)), regions)
     return lines

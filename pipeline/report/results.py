@@ -1,8 +1,10 @@
-"""Reading what the earlier stages wrote, for the runs and seeds in params.yaml."""
+"""Reading the models and scores that earlier stages wrote, and making their scorecard."""
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,217 +13,154 @@ import pandas as pd
 
 from pipeline.base import layout
 from pipeline.base.errors import UserError
-from pipeline.base.files import damaged, read_json, require
+from pipeline.base.files import damaged, file_digest, read_json, require
 from pipeline.base.validation import validate
 from pipeline.config import Params, RunSettings
 from pipeline.corpus.tables import read_table
-from pipeline.measures.named import SeedScores
-from pipeline.measures.ratios import TokenRows
-from pipeline.measures.units import BITS, PERPLEXITY, LossUnit
+from pipeline.measures.bootstrap import Bootstrap, Estimate
+from pipeline.measures.groups import absences, repeated_names
+from pipeline.measures.named import BITS, PERPLEXITY, SeedScores, has_labels, seed_sums
+from pipeline.measures.ratios import Ratio, TokenRows
 from pipeline.report import published
-
-_PLAIN_KIND = "rnn"
+from pipeline.report.scorecard import PLAIN_KIND, RunRecord, Scorecard, ScoredText, SeedRecord
 
 
 @dataclass(frozen=True)
 class SeedResult:
+    """One training seed of a run: its row per scored token, and its row per epoch."""
+
     seed: int
-    rows: TokenRows
-    filter_runs: pd.DataFrame
+    scores: SeedScores
     history: pd.DataFrame
     best_epoch: int
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """A run's settings and the results of all its seeds, as its folders hold them."""
+
     name: str
     title: str
     parameters: int
     settings: dict[str, Any]
     seeds: list[SeedResult]
-    baseline_kind: str = _PLAIN_KIND  # this model without its addition
-    is_counted: bool = False
+    baseline_kind: str  # the kind of model that this one is without its addition
+    is_counted: bool  # It was fitted by counting, as an n-gram model is.
+    has_entities: bool
 
     @property
-    def scale(self) -> LossUnit:
-        return BITS if self.settings["model"].get("pieces") or self.network else PERPLEXITY
+    def model(self) -> dict[str, Any]:
+        """Return the `model` section of the run's settings."""
+        return self.settings["model"]
 
     @property
-    def scores(self) -> list[SeedScores]:
-        return [SeedScores(seed.rows, seed.filter_runs) for seed in self.seeds]
-
-    @property
-    def network(self) -> dict[str, Any] | None:
-        """The pretrained network that it is on."""
-        return self.settings["model"].get("source")
-
-    @property
-    def kind(self) -> str:
-        return self.settings["model"]["kind"]
-
-    @property
-    def paper_model(self) -> str | None:
-        return published.model_of(self.settings["model"])
-
-    @property
-    def is_by_the_text(self) -> bool:
-        """Whether it is one of the paper's entity models, without the authors' definitions."""
-        return published.is_by_the_text(self.settings["model"])
-
-    @property
-    def has_entities(self) -> bool:
-        return "says_mention" in self.seeds[0].rows
-
-    @property
-    def has_lengths(self) -> bool:
-        return "predicted_length" in self.seeds[0].rows
+    def spells_words(self) -> bool:
+        """Return whether the run has pieces or a pretrained network, and so no <unk>."""
+        return bool(self.model.get("pieces") or self.model.get("source"))
 
 
 @dataclass(frozen=True)
 class Results:
+    """All runs of a project, token by token. Most tables need only their `card`."""
+
     params: Params
-    corpus: dict[str, Any]  # about.json
     project: Path
-    vocabulary_size: int
+    corpus_folder: Path  # holds the tables of the scored corpus
+    corpus: dict[str, Any]  # its about.json
     runs: dict[str, RunResult]
-    all_runs: dict[str, RunResult] | None = None  # if `runs` is a part of them
-    twins: dict[str, str] = field(default_factory=dict)  # runs left out, and the run that each is
+    identical_runs: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def corpus_folder(self) -> Path:
-        return self.project / layout.CORPUS
+    @cached_property
+    def card(self) -> Scorecard:
+        """Return the scorecard of these runs."""
+        return _scorecard(self)
 
-    @property
-    def continuations(self) -> pd.DataFrame:
-        return read_table(self.project / layout.CONTINUATIONS).to_pandas()
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        """Return the resamples of the scored tokens, which are those of the scorecard."""
+        return Bootstrap(self.gold["document"], self.params.report)
 
     @property
     def gold(self) -> TokenRows:
-        """For the columns that describe the text and its annotation, which all runs share."""
-        return next(iter(self.runs.values())).seeds[0].rows
-
-    def paper_runs(self, by_the_text: bool) -> dict[str, RunResult]:
-        """For each of the paper's models, the first run that is one, under these definitions."""
-        return {
-            run.paper_model: run
-            for run in reversed(self.runs.values())
-            if run.paper_model and (run.is_by_the_text == by_the_text or not run.has_entities)
-        }
+        """Return the first run's rows, for the columns about the text that all runs share."""
+        return next(iter(self.runs.values())).seeds[0].scores.rows
 
     @property
-    def entity_runs(self) -> list[RunResult]:
-        return [run for run in self.runs.values() if run.has_entities]
+    def continuations(self) -> pd.DataFrame:
+        """Return the samples that the stage `continuations` drew."""
+        return read_table(self.project / layout.CONTINUATIONS).to_pandas()
 
-    def by_scale(self) -> dict[LossUnit, "Results"]:
-        """The runs whose losses can be compared with each other."""
-        groups = {
-            scale: {name: run for name, run in self.runs.items() if run.scale == scale}
-            for scale in (PERPLEXITY, BITS)
-        }
-        return {
-            scale: replace(self, runs=runs, all_runs=self.all_runs or self.runs)
-            for scale, runs in groups.items()
-            if runs
-        }
+    def scores(self, run: RunRecord) -> list[SeedScores]:
+        """Return the run's scores for each training seed."""
+        return [seed.scores for seed in self.runs[run.name].seeds]
 
-    @property
-    def scale(self) -> LossUnit:
-        """Of one part of `by_scale`."""
-        (scale,) = self.by_scale()
-        return scale
-
-    def baseline_of(self, run: RunResult) -> RunResult | None:
-        """The run that shows what `run`'s addition gains: of its baseline kind, and most like it.
-
-        For a plain model that is the smallest plain one, if that is another.
-        """
-
-        def unlikeness(other: RunResult) -> tuple[float, ...]:
-            ours, theirs = ({**r.settings["model"], **r.settings["train"]} for r in (run, other))
-            return (
-                ours.get("backbone") != theirs.get("backbone"),
-                ours.get("pieces") != theirs.get("pieces"),
-                bool(run.network) and ours["backbone_options"] != theirs["backbone_options"],
-                abs(math.log(ours["hidden"] / theirs["hidden"])),
-                sum(value != theirs.get(key) for key, value in ours.items()),
-            )
-
-        alike = self.by_scale()[run.scale].runs.items()
-        peers = replace(self, runs={name: r for name, r in alike if r.network == run.network})
-        if run.kind == run.baseline_kind:
-            return None if peers.reference is run else peers.reference
-        same_kind = [other for other in peers.runs.values() if other.kind == run.baseline_kind]
-        return min(same_kind, key=unlikeness, default=None)
-
-    @property
-    def reference(self) -> RunResult:
-        """What a figure sets all runs against: the smallest plain model, else the smallest."""
-        return min(self.runs.values(), key=lambda run: (run.kind != _PLAIN_KIND, run.parameters))
+    def estimate(self, run: RunRecord, ratio_of: Callable[[TokenRows], Ratio]) -> Estimate:
+        """Return the estimate of a measure that the scorecard lacks, given its Ratio for a seed."""
+        return self.bootstrap.estimate([ratio_of(seed.rows) for seed in self.scores(run)])
 
     def corpus_table(self, name: str) -> pd.DataFrame:
-        """The rows of documents, tokens or mentions that belong to the scored split."""
+        """Return the scored split's rows of the table "documents", "tokens" or "mentions"."""
         table = read_table(self.corpus_folder / f"{name}.parquet")
-        scored = np.isin(table["document"].to_numpy(), self.gold["document"])
-        return table.filter(scored).to_pandas()
-
-    @property
-    def corpus_label(self) -> str:
-        return self.corpus["name"] + (" (synthetic)" if self.corpus["synthetic"] else "")
-
-    @property
-    def setting(self) -> str:
-        """What was scored, for captions."""
-        return f"{self.corpus_label}, {self.params.evaluate.split} split"
+        is_scored = np.isin(table["document"].to_numpy(), self.gold["document"])
+        return table.filter(is_scored).to_pandas()
 
 
 def load_results(params: Params, project: Path = Path()) -> Results:
-    runs = {name: _load_run(project, name, params.seeds) for name in params.runs}
-    twins = {name: same for name, run in runs.items() if (same := run.settings.get("same_as"))}
-    runs = _with_distinct_titles({name: run for name, run in runs.items() if name not in twins})
-    corpus = project / layout.CORPUS
-    vocabulary = read_json(project / layout.VOCABULARY)["tokens"]
-    about = read_json(corpus / "about.json")
-    results = Results(params, about, project, len(vocabulary), runs, twins=twins)
+    """Return the results of the runs and seeds in `params`, on the project's own corpus."""
+    about = read_json(project / layout.CORPUS / "about.json")
+    results = _load(params, project, project, about)
     _check_same_text(results)
     return results
 
 
-def _with_distinct_titles(runs: dict[str, RunResult]) -> dict[str, RunResult]:
-    others = {run.title for run in runs.values() if not run.is_by_the_text}
-    titles = {
-        name: run.title + " by the text" * (run.is_by_the_text and run.title in others)
-        for name, run in runs.items()
-    }
-    counts = Counter(titles.values())
-    return {
-        name: replace(runs[name], title=title + f" ({name})" * (counts[title] > 1))
-        for name, title in titles.items()
-    }
+def load_results_on(params: Params, name: str, folder: Path) -> Results:
+    """Return the results on the entry `name` of `test_corpora`, whose scores are in `folder`."""
+    on_test = params.evaluate.model_copy(update={"split": "test"})
+    about = {"name": name, "synthetic": False, "is_papers_corpus": False}
+    return _load(params.model_copy(update={"evaluate": on_test}), Path(), folder, about)
 
 
-def _load_run(project: Path, name: str, seeds: list[int]) -> RunResult:
+def _load(params: Params, project: Path, scored: Path, about: dict[str, Any]) -> Results:
+    """Return results with the models of `project`, and the corpus and scores of `scored`."""
+    runs = {name: _load_run(project, scored, name, params.seeds) for name in params.runs}
+    identical = {
+        name: run.settings["same_as"] for name, run in runs.items() if run.settings.get("same_as")
+    }
+    distinct = {name: run for name, run in runs.items() if name not in identical}
+    distinct = _with_distinct_titles(distinct)
+    return Results(params, project, scored / layout.CORPUS, about, distinct, identical)
+
+
+def _load_run(project: Path, scored: Path, name: str, seeds: list[int]) -> RunResult:
+    """Return one run, read from its model folder and its scores folder for each seed."""
     per_seed = []
     for seed in seeds:
-        model = project / layout.model_folder(name, seed)
-        scores = project / layout.scores_folder(name, seed)
-        about, tokens = _read_about(model / "model.json"), read_table(scores / "tokens.parquet")
-        per_seed.append(
-            SeedResult(
-                seed=seed,
-                rows={column: tokens[column].to_numpy() for column in tokens.column_names},
-                filter_runs=read_table(scores / "filter.parquet").to_pandas(),
-                history=_read_history(model / "history.csv", about["best_epoch"]),
-                best_epoch=about["best_epoch"],
-            )
+        model_folder = project / layout.model_folder(name, seed)
+        scores_folder = scored / layout.scores_folder(name, seed)
+        about = _read_about(model_folder / "model.json")
+        tokens = read_table(scores_folder / "tokens.parquet")
+        scores = SeedScores(
+            rows={column: tokens[column].to_numpy() for column in tokens.column_names},
+            filter_runs=read_table(scores_folder / "filter.parquet").to_pandas(),
         )
-    baseline = about.get("baseline", _PLAIN_KIND)  # format 1 has neither of these
-    is_counted = about.get("is_counted", about["run"]["model"]["kind"] == "ngram")
+        history = _read_history(model_folder / "history.csv", about["best_epoch"])
+        per_seed.append(SeedResult(seed, scores, history, about["best_epoch"]))
     return RunResult(
-        name, about["title"], about["parameters"], about["run"], per_seed, baseline, is_counted
+        name=name,
+        title=about["title"],
+        parameters=about["parameters"],
+        settings=about["run"],
+        seeds=per_seed,
+        # A model folder of format version 1 has neither `baseline` nor `is_counted`.
+        baseline_kind=about.get("baseline", PLAIN_KIND),
+        is_counted=about.get("is_counted", about["run"]["model"]["kind"] == "ngram"),
+        # Scores on plain text hold no decisions, but the history does.
+        has_entities="says_mention" in scores.rows or "dev_f1" in history,
     )
 
 
 def _read_about(path: Path) -> dict[str, Any]:
+    """Return the content of a model.json, or raise UserError if it is damaged."""
     about = read_json(path)
     if not isinstance(about, dict) or not {"title", "parameters", "best_epoch"} <= about.keys():
         raise damaged(path, "it lacks the model's title, size or best epoch")
@@ -230,6 +169,7 @@ def _read_about(path: Path) -> dict[str, Any]:
 
 
 def _read_history(path: Path, best_epoch: int) -> pd.DataFrame:
+    """Return a history.csv, with its row per epoch, or raise UserError if it is damaged."""
     try:
         history = pd.read_csv(require(path), dtype=float).astype({"epoch": int})
     except (ValueError, KeyError) as error:
@@ -239,15 +179,143 @@ def _read_history(path: Path, best_epoch: int) -> pd.DataFrame:
     return history
 
 
+def _with_distinct_titles(runs: dict[str, RunResult]) -> dict[str, RunResult]:
+    """Return the runs, with "by the text" or the run's name added where two titles are equal."""
+    by_the_text = {name for name, run in runs.items() if published.is_by_the_text(run.model)}
+    other_titles = {run.title for name, run in runs.items() if name not in by_the_text}
+    titles = {name: run.title for name, run in runs.items()}
+    for name in by_the_text:
+        if titles[name] in other_titles:
+            titles[name] += " by the text"
+    counts = Counter(titles.values())
+    return {
+        name: replace(runs[name], title=f"{title} ({name})" if counts[title] > 1 else title)
+        for name, title in titles.items()
+    }
+
+
 def _check_same_text(results: Results) -> None:
-    """Paired statistics are wrong unless every run scored the split's very tokens."""
+    """Raise UserError unless every run scored the split's very tokens, as pairing requires."""
     documents = read_table(results.corpus_folder / "documents.parquet").to_pandas()
     scored = documents[documents["split"] == results.params.evaluate.split]
     expected = np.repeat(scored["document"].to_numpy(), scored["words"] + scored["sentences"])
     for run in results.runs.values():
         for seed in run.seeds:
-            if not np.array_equal(seed.rows["document"], expected):
+            if not np.array_equal(seed.scores.rows["document"], expected):
                 raise UserError(
                     f"{layout.scores_folder(run.name, seed.seed)} was scored on another corpus "
                     "or split. `dvc repro` brings it up to date."
                 )
+
+
+def _scorecard(results: Results) -> Scorecard:
+    """Return the scorecard of `results`, in which the rows are summed per document."""
+    gold, words, runs = results.gold, results.corpus_table("tokens"), results.runs.values()
+    spans = {run.model["options"].get("span", 0) for run in runs} - {0}
+    groups = absences(words, gold, spans)
+    is_repeated_name = repeated_names(words, gold)
+    closed = [run.seeds[0].scores.rows for run in runs if not run.spells_words]
+    text = ScoredText(
+        corpus=results.corpus["name"],
+        split=results.params.evaluate.split,
+        is_synthetic=results.corpus["synthetic"],
+        is_papers_corpus=results.corpus["is_papers_corpus"],
+        has_labels=has_labels(gold),
+        tokens=np.unique(gold["document"], return_counts=True)[1].tolist(),
+        unknown_rate=float(closed[0]["unknown"].mean()) if closed else 0.0,
+        absences={label: int(mask.sum()) for label, mask in groups.items()},
+    )
+    vocabulary = results.project / layout.VOCABULARY
+    return Scorecard(
+        text=text,
+        runs={run.name: _record(run, results, is_repeated_name, groups) for run in runs},
+        identical_runs=results.identical_runs,
+        vocabulary_size=len(read_json(vocabulary)["tokens"]),
+        vocabulary_digest=file_digest(vocabulary),
+        training_words=_training_words(results),
+        mentions=results.params.mentions,
+        report=results.params.report,
+    )
+
+
+def _record(
+    run: RunResult, results: Results, is_repeated_name: np.ndarray, groups: dict[str, np.ndarray]
+) -> RunRecord:
+    """Return the scorecard's entry for one run."""
+    unit = BITS if run.spells_words else PERPLEXITY
+    seeds = [
+        SeedRecord(
+            seed=seed.seed,
+            best_epoch=seed.best_epoch,
+            last_epoch=len(seed.history),
+            dev_perplexity=float(seed.history["dev_ppl"].min()),
+            sums=seed_sums(seed.scores, unit, is_repeated_name, groups),
+        )
+        for seed in run.seeds
+    ]
+    counterpart = _counterpart(run, list(results.runs.values()))
+    return RunRecord(
+        name=run.name,
+        title=run.title,
+        kind=run.model["kind"],
+        hidden=run.model["hidden"],
+        parameters=run.parameters,
+        has_entities=run.has_entities,
+        spells_words=run.spells_words,
+        network_tokens=(run.model.get("source") or {}).get("output_digest"),
+        has_papers_design=published.has_papers_design(run.model),
+        paper_model=published.model_of(run.model),
+        is_by_the_text=published.is_by_the_text(run.model),
+        counterpart=counterpart.name if counterpart else None,
+        patience=run.settings["train"]["patience"],
+        seeds=seeds,
+    )
+
+
+def _counterpart(run: RunResult, runs: list[RunResult]) -> RunResult | None:
+    """Return the run that shows what `run`'s addition gains, or None if there is none.
+
+    That is the run of its baseline kind whose settings are most like its own. For a plain model,
+    it is the smallest plain one, unless that is the run itself.
+    """
+    network = run.model.get("source")
+    peers = [
+        other
+        for other in runs
+        if other.spells_words == run.spells_words and other.model.get("source") == network
+    ]
+    if run.model["kind"] == run.baseline_kind:
+        smallest = min(
+            peers, key=lambda other: (other.model["kind"] != PLAIN_KIND, other.parameters)
+        )
+        return None if smallest is run else smallest
+
+    def unlikeness(other: RunResult) -> tuple[float, ...]:
+        """Return how `other` differs from the run, with what matters most first."""
+        ours, theirs = run.model | run.settings["train"], other.model | other.settings["train"]
+        return (
+            ours.get("backbone") != theirs.get("backbone"),
+            ours.get("pieces") != theirs.get("pieces"),
+            bool(network) and ours["backbone_options"] != theirs["backbone_options"],
+            abs(math.log(ours["hidden"] / theirs["hidden"])),
+            sum(value != theirs.get(key) for key, value in ours.items()),
+        )
+
+    same_kind = [other for other in peers if other.model["kind"] == run.baseline_kind]
+    return min(same_kind, key=unlikeness, default=None)
+
+
+def _training_words(results: Results) -> int:
+    """Return how many words the runs were trained on, in all their corpora.
+
+    A share of a corpus counts as exactly that, though training rounds it up to whole documents.
+    """
+    params = results.params
+    shares = {layout.CORPUS: params.train.corpus_share}
+    for name, entry in params.corpora_for("pretrain", "train").items():
+        shares[layout.CORPORA / name] = entry.share
+    total = 0
+    for folder, share in shares.items():
+        documents = read_table(results.project / folder / "documents.parquet").to_pandas()
+        total += round(share * documents.loc[documents["split"] == "train", "words"].sum())
+    return total

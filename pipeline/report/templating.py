@@ -10,6 +10,7 @@ from pipeline.report.table import Number
 
 
 def write_template(name: str, path: Path, /, **values: object) -> None:
+    """Fill in the template `name` with `values`, and write it to `path`. HTML is escaped."""
     environment = Environment(
         loader=PackageLoader("pipeline.report"),
         autoescape=select_autoescape(["html"]),

@@ -1,4 +1,7 @@
-"""The viewer stage: documents token by token. It holds corpus text, so git ignores it."""
+"""The stage `viewer`: a page of the scored documents, token by token.
+
+The page holds corpus text, so it is written to data/, which git ignores.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from pipeline.measures.groups import at_tokens
-from pipeline.report.results import Results, RunResult
+from pipeline.report.results import Results
+from pipeline.report.scorecard import RunRecord
 from pipeline.report.templating import write_template
 
-_DECISIONS = ("says_mention", "choice", "greedy_referent")
+_LABEL_COLUMNS = ("is_end", "entity", "referent", "offset", "length")
+_DECISION_COLUMNS = ("says_mention", "choice", "greedy_referent")
 _TOKENS_ON_A_SCREEN = 100
 
 
 def write_viewer(results: Results, out: Path) -> None:
+    """Write the page, with the scores and the sampled continuations of the first seed."""
     gold, documents = results.gold, results.corpus_table("documents")
     bounds = [*np.flatnonzero(gold["token"] == 0).tolist(), len(gold["token"])]
     starts_mention = (gold["entity"] > 0) & (gold["offset"] == 0)
@@ -22,35 +28,36 @@ def write_viewer(results: Results, out: Path) -> None:
         "documents": documents["name"].tolist(),
         "bounds": bounds,
         "first_shown": first_shown(np.split(starts_mention, bounds[1:-1])),
-        "words": at_tokens(results.corpus_table("tokens")["word"], results.gold).tolist(),
-        **{
-            name: gold[name].astype(int).tolist()
-            for name in ("is_end", "entity", "referent", "offset", "length")
-        },
-        "runs": [_run_data(run) for run in results.runs.values()],
+        "words": at_tokens(results.corpus_table("tokens")["word"], gold).tolist(),
+        **{name: gold[name].astype(int).tolist() for name in _LABEL_COLUMNS},
+        "runs": [_run_data(results, run) for run in results.card.runs.values()],
     }
     seed, samples = results.params.seeds[0], results.continuations
     samples["title"] = [results.runs[name].title for name in samples["run"]]
     passages = [
         rows.to_dict("records") for _, rows in samples[samples["seed"] == seed].groupby("passage")
     ]
-    values = {"setting": results.setting, "seed": seed, "data": data, "passages": passages}
-    write_template("viewer.html", out, **values)
+    setting = results.card.setting
+    write_template("viewer.html", out, setting=setting, seed=seed, data=data, passages=passages)
 
 
 def first_shown(mention_starts: Sequence[np.ndarray]) -> int:
-    """The document with the most mentions on its first screen, or else with the most in all."""
-    counts = [(each[:_TOKENS_ON_A_SCREEN].sum(), each.sum()) for each in mention_starts]
+    """Return the index of the document to open at: the one with most mentions on its first screen.
+
+    `mention_starts` has a mask per document. A tie goes to the one with most mentions in all.
+    """
+    counts = [(mask[:_TOKENS_ON_A_SCREEN].sum(), mask.sum()) for mask in mention_starts]
     return counts.index(max(counts))
 
 
-def _run_data(run: RunResult) -> dict[str, Any]:
-    rows = run.seeds[0].rows
+def _run_data(results: Results, run: RunRecord) -> dict[str, Any]:
+    """Return what the page's script shows of one run: its bits and decisions at every token."""
+    rows = results.scores(run)[0].rows
     data: dict[str, Any] = {"title": run.title, "unknown": rows["unknown"].astype(int).tolist()}
-    data["scale"] = run.scale.noun
+    data["scale"] = run.unit.noun
     for protocol in ("marginal", "gold", "greedy"):
         data[protocol] = (rows[f"nll_{protocol}"].astype(float) / np.log(2)).round(1).tolist()
     if run.has_entities:
         data["p_mention"] = rows["p_mention"].astype(float).round(2).tolist()
-        data |= {name: rows[name].astype(int).tolist() for name in _DECISIONS}
+        data |= {name: rows[name].astype(int).tolist() for name in _DECISION_COLUMNS}
     return data

@@ -1,1 +1,1 @@
-"""Studies: several conditions, each a DVC experiment, gathered into one report."""
+"""Studies: planning their conditions, running them as DVC experiments, and loading the results."""

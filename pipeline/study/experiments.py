@@ -17,7 +17,13 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import tree_digest
 from pipeline.base.git import failure, run_git
 from pipeline.config import Params
-from pipeline.project.code_digest import RESOLVER_STAGES, code_digest, stage_files, training_files
+from pipeline.project.code_digest import (
+    RESOLVER_STAGES,
+    code_digest,
+    imported_files,
+    stage_files,
+    training_files,
+)
 from pipeline.training.configure import resolve_run
 
 _SCORING_STAGES = ("fetch", "parse", "vocab", "configure", "train", "evaluate")
@@ -33,6 +39,8 @@ _STAGES_OF_SECTIONS = {
 
 @dataclass(frozen=True)
 class Experiment:
+    """A finished DVC experiment."""
+
     name: str
     revision: str  # the commit that holds its results
     commit: str  # the commit that it started from
@@ -40,6 +48,7 @@ class Experiment:
 
 
 def git(*arguments: str | Path) -> str:
+    """Return what git prints when it is run with `arguments`, or raise UserError if it fails."""
     result = run_git(Path(), *arguments)
     if result.returncode:
         raise UserError(
@@ -49,24 +58,25 @@ def git(*arguments: str | Path) -> str:
 
 
 def travels_with_the_code(setting: str) -> bool:
-    """Whether a path is copied into an experiment. Any other is read where it lies."""
+    """Return whether this path is copied into an experiment. Any other is read where it lies."""
     return Path(setting).is_relative_to("pipeline")
 
 
 def compares_resolvers(params: Params) -> bool:
-    """A resolver that labels text for the runs or a task is not the study's subject."""
+    """Return whether resolvers are the subject here, and do not just label text for the runs."""
     return bool(params.resolvers) and not (params.annotations or params.tasks)
 
 
 def is_made_inside(setting: str, params: Params) -> bool:
-    """Whether a path is an output of the experiment's own stages."""
+    """Return whether this path is an output of the experiment's own stages."""
     outputs = [layout.RESOLVERS / name for name in params.resolvers]
-    outputs += [layout.ANNOTATED] * bool(params.annotations)
+    if params.annotations:
+        outputs.append(layout.ANNOTATED)
     return any(map(Path(setting).is_relative_to, outputs))
 
 
 def places_in(values: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
-    """Each setting of params.yaml that names a path, as its section and its key."""
+    """Return each setting that names a path, as the dict in `values` that holds it and its key."""
     entries = (values[section].values() for section in ("corpora", "test_corpora", "annotations"))
     return [
         (values["corpus"], "source"),
@@ -78,12 +88,17 @@ def places_in(values: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
 
 
 def _files(place: Path) -> list[Path]:
-    found = sorted(place.rglob("*")) if place.is_dir() else [place]
-    return [path for path in found if path.is_file() and "__pycache__" not in path.parts]
+    """Return the files in a folder in sorted order, or the file itself if `place` is one."""
+    paths = sorted(place.rglob("*")) if place.is_dir() else [place]
+    return [path for path in paths if path.is_file() and "__pycache__" not in path.parts]
 
 
 def _input_stamp(setting: str, code: Path) -> object:
-    """A user's corpus or vectors may be large, so their sizes and times stand for their bytes."""
+    """Return a value that changes when the files at the path `setting` do.
+
+    It is a digest for the package's own files. A user's corpus or vectors may be large, so their
+    sizes and times stand for their bytes.
+    """
     if travels_with_the_code(setting):
         return tree_digest(code, _files(code / setting))
     stats = ((str(file), file.stat()) for file in _files(Path(setting)))
@@ -91,22 +106,26 @@ def _input_stamp(setting: str, code: Path) -> object:
 
 
 def experiment_name(label: str, params: Params, code: Path) -> str:
-    """`code` is the folder that holds pipeline/."""
+    """Return `label` followed by a hash of the settings, code and inputs that decide the results.
+
+    `code` is the folder that holds pipeline/.
+    """
     package = code / "pipeline"
     of_resolvers = compares_resolvers(params)
     stages = ["fetch", "parse"] if of_resolvers else list(_SCORING_STAGES)
-    for section, own in _STAGES_OF_SECTIONS.items():
-        stages += own if getattr(params, section) else ()
+    for section, its_stages in _STAGES_OF_SECTIONS.items():
+        if getattr(params, section):
+            stages += its_stages
     runs = [] if of_resolvers else list(params.runs)
     named = (section[key] for section, key in places_in(params.model_dump()))
     inputs = [setting for setting in named if not is_made_inside(setting, params)]
     sources = set().union(
+        imported_files([package / "report/results.py"], package),  # It makes the scorecard.
         *(stage_files(stage, package) for stage in stages),
         *(training_files(resolve_run(params, run), package) for run in runs),
     )
-    draws_intervals = of_resolvers or params.tasks  # in its own stages, and not for its report
     facts = (
-        params.model_dump(exclude=None if draws_intervals else {"report"}, exclude_defaults=True),
+        params.model_dump(exclude_defaults=True),
         code_digest(sources),
         [_input_stamp(setting, code) for setting in inputs],
     )
@@ -115,10 +134,11 @@ def experiment_name(label: str, params: Params, code: Path) -> str:
 
 
 def finished_experiment(name: str) -> Experiment | None:
+    """Return the experiment of this name, or None if git has none."""
     for line in git("for-each-ref", "--format=%(objectname) %(refname)", "refs/exps").splitlines():
         revision, reference = line.split()
-        *_, start, rest, found = reference.split("/")  # refs/exps/COMMIT[:2]/COMMIT[2:]/NAME
-        if found == name:
+        *_, start, rest, its_name = reference.split("/")  # refs/exps/COMMIT[:2]/COMMIT[2:]/NAME
+        if its_name == name:
             changes = git("diff", "--name-only", start + rest, revision, "--", "pipeline")
             return Experiment(name, revision, start + rest, bool(changes))
     return None

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
@@ -43,7 +43,10 @@ _CODE = ("pipeline", "dvc.yaml")
 
 
 class Runner:
-    """Keeps the code as it is now in the empty folder `snapshot`, so later edits do no harm."""
+    """Runs a study's experiments on the code as it is now, so that later edits do no harm.
+
+    It keeps that code in the empty folder `snapshot`.
+    """
 
     def __init__(self, study: Study, snapshot: Path) -> None:
         self._commit, self._snapshot = git("rev-parse", "HEAD"), snapshot
@@ -51,61 +54,71 @@ class Runner:
         with Repo() as project:
             self._cache = project.cache.local_cache_dir
         self._study = study
-        self._labelling = threading.Lock()  # one condition labels, and the rest find it cached
-        self.names = {name: self._name(each) for name, each in study.conditions.items()}
+        # One condition labels the text, and the others then find the labels in DVC's cache.
+        self._labelling = threading.Lock()
 
-    def _name(self, condition: Condition) -> str:
-        label = f"{self._study.name}-{condition.name}"
-        return experiment_name(label, condition.params, self._snapshot)
+    def experiment_name(self, part: Condition) -> str:
+        """Return the name of the experiment that runs `part`, with the inputs as they are now."""
+        return experiment_name(f"{self._study.name}-{part.label}", part.params, self._snapshot)
 
-    def run_unfinished(self, conditions: Sequence[Condition], jobs: int) -> None:
-        """After a failure, experiments that are under way finish and no other starts."""
-        waiting = [each for each in conditions if not finished_experiment(self.names[each.name])]
-        log.info(
-            "%s: %d of %d condition(s) to run", self._study.name, len(waiting), len(conditions)
-        )
+    def run(
+        self, parts: Sequence[Condition], jobs: int, when_done: Callable[[Condition], None]
+    ) -> None:
+        """Run each of `parts` as an experiment, `jobs` at a time, and call `when_done` after each.
+
+        After a failure, the experiments that are under way finish, and no other starts.
+        """
         stopped = threading.Event()
+        # A single experiment spreads its seeds and runs over the cores by itself.
+        one_at_a_time = len(parts) == 1 or self._study.file.seed_by_seed
 
-        def run(condition: Condition) -> None:
+        def run_one(part: Condition) -> None:
+            """Run one part, unless another has failed."""
             try:
                 if not stopped.is_set():
-                    self._run(condition)
+                    self._run(part, side_by_side=one_at_a_time)
+                    when_done(part)
             except BaseException:
                 stopped.set()
                 raise
 
-        with ThreadPoolExecutor(jobs) as pool:
+        with ThreadPoolExecutor(1 if one_at_a_time else jobs) as pool:
             try:
-                for future in as_completed([pool.submit(run, each) for each in waiting]):
+                for future in as_completed([pool.submit(run_one, part) for part in parts]):
                     future.result()
             finally:
                 stopped.set()
 
-    def _run(self, condition: Condition) -> None:
-        name = self.names[condition.name]
+    def _run(self, part: Condition, side_by_side: bool) -> None:
+        """Run one experiment in a private copy of the project, and fetch it into the
+        project's git.
+        """
+        name, targets = self.experiment_name(part), _targets(part)
         copy = (layout.STUDY_COPIES / name).resolve()
         copy.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{copy}.lock"):  # another command may be at the same condition
+        with FileLock(f"{copy}.lock"):  # Another command may be at the same condition.
             if not finished_experiment(name):
-                self._prepare(copy, condition)
+                self._prepare(copy, part)
                 project = copy / git("rev-parse", "--show-prefix")
-                if condition.params.annotations:
+                if part.params.annotations:
                     with self._labelling:
-                        _dvc(project, condition.name, "repro", "label-text")
-                if len(self._study.conditions) == 1 and "tables" in _targets(condition):
-                    # Otherwise it is the conditions that share the cores.
-                    _dvc(project, condition.name, "repro", "side-by-side")
-                _dvc(project, condition.name, "exp", "run", "--name", name, *_targets(condition))
-                if self._name(condition) != name:
-                    raise UserError(f"The data of {condition.name} changed while it ran.")
+                        _dvc(project, part.label, "repro", "label-text")
+                if side_by_side and "tables" in targets:
+                    _dvc(project, part.label, "repro", "side-by-side")
+                _dvc(project, part.label, "exp", "run", "--name", name, *targets)
+                if self.experiment_name(part) != name:
+                    raise UserError(f"The data of {part.label} changed while it ran.")
                 git("fetch", "--quiet", "--no-write-fetch-head", copy, "refs/exps/*:refs/exps/*")
                 if not finished_experiment(name):
-                    raise UserError(f"DVC did not save {condition.name}. Is the disk full?")
+                    raise UserError(f"DVC did not save {part.label}. Is the disk full?")
             remove(copy)
-        log.info("%s: finished", condition.name)
+        log.info("%s: finished", part.label)
 
     def _prepare(self, copy: Path, condition: Condition) -> None:
-        """Of an attempt that was stopped, only the checkpoints stay."""
+        """Make `copy` a checkout with the snapshot's code and the condition's params.yaml.
+
+        If an earlier attempt was stopped there, only its checkpoints stay.
+        """
         project = copy / git("rev-parse", "--show-prefix")
         for path in (copy / ".git", *project.glob("*")):
             if path != project / layout.CHECKPOINTS:
@@ -135,9 +148,10 @@ class Runner:
 
 
 def forget_uncached_stages(lock: Path, cache: Path) -> None:
-    """For a stage that is as in dvc.lock, DVC looks only for the outputs that the lock names.
+    """Remove from the file `lock` each stage whose outputs are not all in DVC's `cache`.
 
-    A new clone lacks those and trains other bytes, so each attempt would train them again.
+    For a stage that is as in dvc.lock, DVC looks only for the outputs that the lock names. A new
+    clone lacks those and trains other bytes, so each attempt would train them again.
     """
     if lock.exists():
         locked = YAML().load(lock)
@@ -149,6 +163,7 @@ def forget_uncached_stages(lock: Path, cache: Path) -> None:
 
 
 def _copy_code(source: Path, target: Path) -> None:
+    """Replace pipeline/ and dvc.yaml in the folder `target` by those in `source`."""
     remove(target / "pipeline")
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(source / "pipeline", target / "pipeline", ignore=ignored)
@@ -156,6 +171,7 @@ def _copy_code(source: Path, target: Path) -> None:
 
 
 def _targets(condition: Condition) -> list[str]:
+    """Return the names of the DVC stages whose outputs the study needs from this condition."""
     if compares_resolvers(condition.params):
         return ["resolve"]
     sections = {"test_corpora": "evaluate-on", "tasks": "run-task", "resolvers": "resolve"}
@@ -163,6 +179,7 @@ def _targets(condition: Condition) -> list[str]:
 
 
 def _dvc(project: Path, label: str, *arguments: str) -> None:
+    """Run DVC in `project` and log its long stages under `label`. Raise UserError if it fails."""
     last_lines: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
     # Stages run `python`, which must be this one even if its environment is not activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])

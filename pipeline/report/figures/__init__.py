@@ -1,1 +1,1 @@
-"""The figures. Each function takes the measures and returns a matplotlib Figure."""
+"""The figures of the reports. Each function returns a matplotlib Figure."""

@@ -1,115 +1,125 @@
-"""Figures of the fair comparison and of the yes/no forecast."""
-
-from collections.abc import Iterator
+"""Figures of the fair test, and of the yes/no decision as a forecast."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from pipeline.measures import ratios as metrics
+from pipeline.measures import ratios
 from pipeline.measures.forecasts import MentionForecast, forecast, scopes
-from pipeline.measures.named import by_particles
-from pipeline.report.figures.style import INK, error_bar, legend, look, panels
-from pipeline.report.measures import Measures
-from pipeline.report.results import RunResult
+from pipeline.measures.named import LossUnit, by_particles
+from pipeline.report.figures.style import (
+    INK,
+    PROTOCOL_TITLES,
+    Look,
+    Point,
+    add_legend,
+    interval_figure,
+    looks_of,
+    titled_panels,
+)
+from pipeline.report.results import Results
+from pipeline.report.scorecard import RunRecord, Scorecard
 
 _SCOPE_TITLES = {"all": "All tokens", "first": "First tokens: no mention in progress"}
 _FEWEST_TOKENS_IN_A_BIN = 20
+_GUIDE_LINE: Look = {"color": INK, "linestyle": ":", "linewidth": 1}
 
 
-def protocols(measures: Measures) -> Figure:
-    """Each run against the smallest plain one, with and without the labels."""
-    results = measures.results
-    runs = list(results.runs.values())
-    base, scale = results.reference, results.scale
-    figure, axes = panels(results, 2, height=1.1 + 0.3 * len(runs), sharex=True, sharey=True)
-    titles = {"gold": "Shown the labels (gold)", "marginal": "Labels summed out (marginal)"}
-    for axis, (protocol, title) in zip(axes, titles.items(), strict=True):
-        name = scale.name(protocol)
-        axis.axvline(0, color=INK, linewidth=0.8)
-        for row, run in enumerate(runs):
-            gap = measures[run.name][name] - measures[base.name][name]
-            axis.errorbar(gap.value, row, xerr=error_bar(gap), **look(results, run), ms=5.5)
-            label = "" if run is base else f"{gap.value:+.{scale.decimals - 1}f}"
-            axis.annotate(label, (gap.value, row), (4, 4), textcoords="offset points", fontsize=8)
-        axis.set(title=title, xlabel=f"{scale.noun.capitalize()} minus {base.title}'s")
-        axis.margins(x=0.1)
-        axis.grid(axis="y", visible=False)
-    axes[0].set_yticks(range(len(runs)), [run.title for run in runs])
-    axes[0].set_ylim(len(runs) - 0.5, -0.8)
-    return figure
+def protocols(card: Scorecard, unit: LossUnit) -> Figure:
+    """Return a chart of each run's loss minus the smallest plain one's, with and without labels."""
+    looks, reference = looks_of(card.runs.values()), card.reference(unit)
+    panels: dict[str, list[Point]] = {}
+    for protocol, title in PROTOCOL_TITLES.items():
+        loss, points = unit.name(protocol), panels.setdefault(title, [])
+        for run in card.runs_in(unit):
+            difference = card[run.name][loss] - card[reference.name][loss]
+            points.append(Point(run.title, looks[run.name], *difference.with_interval()))
+    label = f"{unit.noun.capitalize()} minus {reference.title}'s"
+    return interval_figure(card.setting, panels, label, no_effect=0)
 
 
-def convergence(measures: Measures) -> Figure:
-    results = measures.results
-    figure, (perplexity, effective) = panels(results, 2)
-    for run in results.entity_runs:
-        table = by_particles(run.scores, run.scale)
-        perplexity.errorbar(table.index, table["loss"], table["sd"].fillna(0), **look(results, run))
-        effective.plot(table.index, 100 * table["ess"] / table.index, **look(results, run))
-    plain = [run for run in results.runs.values() if not run.has_entities]
-    for run in plain:
-        level = measures[run.name][results.scale.name("gold")].value
-        perplexity.axhline(level, color=look(results, run)["color"], linestyle="--", linewidth=1)
-    perplexity.set(title=f"Marginal {results.scale.noun}")
-    effective.set(title="Effective sample size (% of particles)", ylim=(0, 105))
-    for axis in (perplexity, effective):
+def convergence(results: Results, unit: LossUnit) -> Figure:
+    """Return a figure of the marginal loss and the effective sample size by number of particles."""
+    card = results.card
+    looks = looks_of(card.runs.values())
+    entity_runs = [run for run in card.runs_in(unit) if run.has_entities]
+    plain_runs = [run for run in card.runs_in(unit) if not run.has_entities]
+    figure, (loss_axis, size_axis) = titled_panels(card.setting, 2)
+    for run in entity_runs:
+        table = by_particles(results.scores(run), unit)
+        loss_axis.errorbar(table.index, table["loss"], table["sd"].fillna(0), **looks[run.name])
+        size_axis.plot(table.index, 100 * table["ess"] / table.index, **looks[run.name])
+    for run in plain_runs:
+        level = card[run.name][unit.name("gold")].value
+        loss_axis.axhline(level, color=looks[run.name]["color"], linestyle="--", linewidth=1)
+    loss_axis.set(title=f"Marginal {unit.noun}")
+    size_axis.set(title="Effective sample size (% of particles)", ylim=(0, 105))
+    for axis in (loss_axis, size_axis):
         axis.set_xscale("log", base=2)
         axis.set_xticks(table.index, list(map(str, table.index)))
         axis.set_xlabel("Particles")
-    legend(figure, results, [*plain, *results.entity_runs])
+    add_legend(figure, {run.title: looks[run.name] for run in (*plain_runs, *entity_runs)})
     return figure
 
 
-def _forecasts(measures: Measures, run: RunResult, among: np.ndarray) -> Iterator[MentionForecast]:
-    bins = measures.results.params.report.calibration_bins
-    return (forecast(seed.rows, among, measures.bootstrap, bins) for seed in run.seeds)
+def precision_recall(results: Results) -> Figure:
+    """Return each seed's curve of precision against recall, with a marker at its own yes."""
+    looks, inside = looks_of(results.card.runs.values()), ratios.in_mention(results.gold)
+    figure, panels = _scope_panels(results, "Recall", "Precision", "Base rate")
+    for axis, among in panels:
+        axis.axhline(inside[among].mean(), **_GUIDE_LINE)
+        for run in results.card.entity_runs:
+            look = looks[run.name]
+            for seed, curve in zip(
+                results.scores(run), _forecasts(results, run, among), strict=True
+            ):
+                axis.plot(curve.recall[0], curve.precision[0], color=look["color"])
+                metrics = ratios.yes_no_metrics(seed.rows["says_mention"] & among, inside & among)
+                axis.plot(
+                    metrics["recall"].value(), metrics["precision"].value(), **look, ms=6, mec=INK
+                )
+    return figure
+
+
+def calibration(results: Results) -> Figure:
+    """Return a figure of how often tokens are in a mention, against the probability given
+    to that.
+    """
+    looks = looks_of(results.card.runs.values())
+    figure, panels = _scope_panels(
+        results, "Forecast p(mention)", "Share in a mention", "Calibrated"
+    )
+    for axis, among in panels:
+        axis.plot([0, 1], [0, 1], **_GUIDE_LINE)
+        for run in results.card.entity_runs:
+            for curve in _forecasts(results, run, among):
+                is_full = curve.tokens[0] >= _FEWEST_TOKENS_IN_A_BIN
+                tokens = curve.tokens[0, is_full]
+                expected, observed = curve.expected[0, is_full], curve.observed[0, is_full]
+                axis.plot(expected / tokens, observed / tokens, **looks[run.name])
+    return figure
+
+
+def _forecasts(results: Results, run: RunRecord, among: np.ndarray) -> list[MentionForecast]:
+    """Return the run's forecast of mentions for each seed, on the tokens in the mask `among`."""
+    bins = results.params.report.calibration_bins
+    return [forecast(seed.rows, among, results.bootstrap, bins) for seed in results.scores(run)]
 
 
 def _scope_panels(
-    measures: Measures, x: str, y: str
+    results: Results, x_label: str, y_label: str, guide_label: str
 ) -> tuple[Figure, list[tuple[Axes, np.ndarray]]]:
-    figure, axes = panels(measures.results, 2, height=3.3, sharey=True)
-    masks = scopes(measures.results.gold)
+    """Return an empty figure with its legend, and each of its two panels with its mask
+    of tokens.
+    """
+    card, masks = results.card, scopes(results.gold)
+    figure, axes = titled_panels(card.setting, 2, height=3.3, sharey=True)
     for axis, scope in zip(axes, masks, strict=True):
-        axis.set(title=_SCOPE_TITLES[scope], xlabel=x, xlim=(0, 1.01), ylim=(0, 1.02))
-    axes[0].set_ylabel(y)
+        axis.set(title=_SCOPE_TITLES[scope], xlabel=x_label, xlim=(0, 1.01), ylim=(0, 1.02))
+    axes[0].set_ylabel(y_label)
+    looks = looks_of(card.runs.values())
+    add_legend(
+        figure,
+        {run.title: looks[run.name] for run in card.entity_runs} | {guide_label: _GUIDE_LINE},
+    )
     return figure, list(zip(axes, masks.values(), strict=True))
-
-
-def precision_recall(measures: Measures) -> Figure:
-    """A marker shows where the model's own yes falls."""
-    results, inside = measures.results, metrics.in_mention(measures.results.gold)
-    figure, axes = _scope_panels(measures, "Recall", "Precision")
-    for axis, among in axes:
-        axis.axhline(inside[among].mean(), color=INK, linestyle=":", linewidth=1)
-        for run in results.entity_runs:
-            style = look(results, run)
-            for seed, curve in zip(run.seeds, _forecasts(measures, run, among), strict=True):
-                axis.plot(curve.recall[0], curve.precision[0], color=style["color"])
-                own = metrics.yes_no_metrics(seed.rows["says_mention"] & among, inside & among)
-                axis.plot(own["recall"].value(), own["precision"].value(), **style, ms=6, mec=INK)
-    legend(
-        figure, results, results.entity_runs, Line2D([], [], color=INK, ls=":", label="Base rate")
-    )
-    return figure
-
-
-def calibration(measures: Measures) -> Figure:
-    results = measures.results
-    figure, axes = _scope_panels(measures, "Forecast p(mention)", "Share in a mention")
-    for axis, among in axes:
-        axis.plot([0, 1], [0, 1], color=INK, linestyle=":", linewidth=1)
-        for run in results.entity_runs:
-            for curve in _forecasts(measures, run, among):
-                full = curve.tokens[0] >= _FEWEST_TOKENS_IN_A_BIN
-                x, y = (
-                    sums[0, full] / curve.tokens[0, full]
-                    for sums in (curve.expected, curve.observed)
-                )
-                axis.plot(x, y, **look(results, run))
-    legend(
-        figure, results, results.entity_runs, Line2D([], [], color=INK, ls=":", label="Calibrated")
-    )
-    return figure

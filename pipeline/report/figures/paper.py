@@ -1,73 +1,101 @@
-"""Tables 1, 3 and 4 as charts, with the published figures marked beside ours."""
+"""Tables 1, 3 and 4 and the mention-bit control as charts, with the published figures marked."""
 
-from typing import Any
-
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from pipeline.measures.named import perplexity_name
+from pipeline.measures.named import MENTION_BIT, perplexity_name
 from pipeline.report import published
-from pipeline.report.figures.style import INK, error_bar, look, panels
-from pipeline.report.measures import Measures
+from pipeline.report.figures.style import (
+    PUBLISHED_LOOK,
+    Point,
+    add_legend,
+    interval_figure,
+    looks_of,
+)
 from pipeline.report.paper_tables import table1_rows
-from pipeline.report.results import RunResult
-
-_PUBLISHED_MARK: dict[str, Any] = {
-    "marker": "D",
-    "mfc": "white",
-    "mec": INK,
-    "ms": 4,
-    "linestyle": "none",
-}
+from pipeline.report.scorecard import Scorecard
 
 
-def _bar(axis: Axes, measures: Measures, row: int, run: RunResult, name: str, scale: float) -> None:
-    estimate, colour = measures[run.name][name], look(measures.results, run)["color"]
-    errors: dict[str, Any] = {
-        "xerr": error_bar(estimate, scale),
-        "error_kw": {"ecolor": INK, "elinewidth": 1},
+def table1(card: Scorecard) -> Figure:
+    """Return a chart of the perplexity of all tokens, of those in mentions, and of the others."""
+    looks = looks_of(card.runs.values())
+    panels: dict[str, list[Point]] = {}
+    for title, part in {
+        "All tokens": "all",
+        "Entity tokens": "entity",
+        "Other tokens": "other",
+    }.items():
+        points = panels[title] = []
+        for run, protocol in table1_rows(card):
+            row = run.title if protocol == "gold" else f"{run.title}, {protocol.replace('_', ' ')}"
+            ours = card[run.name][perplexity_name(protocol, part)]
+            points.append(Point(row, looks[run.name], *ours.with_interval()))
+            theirs = published.figure(run.paper_model, f"ppl_{part}")
+            if theirs and protocol != MENTION_BIT:
+                points.append(Point(row, PUBLISHED_LOOK, theirs))
+    return _with_published_key(card, panels, "Perplexity")
+
+
+def table3(card: Scorecard) -> Figure:
+    """Return a chart of the entity models' yes/no precision, recall and F1."""
+    return _decisions(card, {"Yes/no precision": "precision", "Recall": "recall", "F1": "f1"})
+
+
+def table4(card: Scorecard) -> Figure:
+    """Return a chart of the entity models' accuracy in choosing an entity, in its three counts."""
+    measures = {
+        "All mention tokens": "choice_accuracy",
+        "Where it says yes": "choice_when_yes",
+        "First tokens": "choice_first",
     }
-    axis.barh(row, estimate.value * scale, 0.7, color=colour, **errors)
+    return _decisions(card, measures)
 
 
-def _chart(measures: Measures, rows: list[tuple[RunResult, str]], names: dict[str, str]) -> Figure:
-    """A panel per entry of `names`, which maps a title to a metric's name under `gold`."""
-    results = measures.results
-    figure, axes = panels(results, len(names), height=1.3 + 0.3 * len(rows), sharey=True)
-    for axis, (title, name) in zip(axes, names.items(), strict=True):
-        is_perplexity = name.startswith("ppl_")
-        scale = 1 if is_perplexity else 100
-        for row, (run, protocol) in enumerate(rows):
-            ours = perplexity_name(protocol, name.removeprefix("ppl_")) if is_perplexity else name
-            _bar(axis, measures, row, run, ours, scale)
-            if theirs := published.figure(run.paper_model, name):
-                axis.add_line(Line2D([theirs * scale], [row], **_PUBLISHED_MARK))
-        axis.set(title=title, xlabel="Perplexity" if is_perplexity else "%")
-        axis.autoscale_view()
-        axis.grid(axis="y", visible=False)
-    labels = [
-        run.title if protocol == "gold" else f"{run.title}, {protocol}" for run, protocol in rows
-    ]
-    axes[0].set_yticks(range(len(rows)), labels)
-    axes[0].invert_yaxis()
-    other = "" if results.corpus["is_papers_corpus"] else ", on another corpus (OntoNotes)"
-    mark = Line2D([], [], label=f"Published{other}", **_PUBLISHED_MARK)
-    if any(run.paper_model for run, _ in rows):
-        figure.legend(handles=[mark], loc="outside lower center")
+def _decisions(card: Scorecard, measures: dict[str, str]) -> Figure:
+    """Return a chart in percent with a row per entity model, and a panel per title
+    in `measures`.
+    """
+    looks = looks_of(card.runs.values())
+    panels: dict[str, list[Point]] = {}
+    for title, measure in measures.items():
+        points = panels[title] = []
+        for run in card.entity_runs:
+            percentages = (100 * share for share in card[run.name][measure].with_interval())
+            points.append(Point(run.title, looks[run.name], *percentages))
+            if theirs := published.figure(run.paper_model, measure):
+                points.append(Point(run.title, PUBLISHED_LOOK, 100 * theirs))
+    return _with_published_key(card, panels, "%")
+
+
+def _with_published_key(card: Scorecard, panels: dict[str, list[Point]], axis_label: str) -> Figure:
+    """Return the chart of `panels`, with a legend for the published figures if it has any."""
+    figure = interval_figure(card.setting, panels, axis_label)
+    if any(point.look is PUBLISHED_LOOK for points in panels.values() for point in points):
+        label = (
+            "Published"
+            if card.text.is_papers_corpus
+            else "Published, on another corpus (OntoNotes)"
+        )
+        add_legend(figure, {label: PUBLISHED_LOOK | {"linestyle": "none"}})
     return figure
 
 
-def table1(measures: Measures) -> Figure:
-    names = {"All tokens": "ppl_all", "Entity tokens": "ppl_entity", "Other tokens": "ppl_other"}
-    return _chart(measures, table1_rows(measures.results), names)
-
-
-def table3(measures: Measures) -> Figure:
-    names = {"Yes/no precision": "precision", "Recall": "recall", "F1": "f1"}
-    return _chart(measures, [(run, "gold") for run in measures.results.entity_runs], names)
-
-
-def table4(measures: Measures) -> Figure:
-    names = {"Choice on all mention tokens": "choice_accuracy", "On first tokens": "choice_first"}
-    return _chart(measures, [(run, "gold") for run in measures.results.entity_runs], names)
+def mention_bit(card: Scorecard) -> Figure:
+    """Return a chart of the change from RNN-64's perplexity, for the control and for YangLM."""
+    looks, runs = looks_of(card.runs.values()), card.paper_runs()
+    plain = runs["rnn_small"]
+    rows = {f"{plain.title} with the mention bit": (plain, MENTION_BIT)}
+    if yanglm := runs.get("yanglm"):
+        rows["Our YangLM, with true labels"] = yanglm, "gold"
+        rows["Our YangLM, without labels"] = yanglm, "marginal"
+    panels = {}
+    for title, part in {"All tokens": "all", "In mentions": "entity"}.items():
+        measure = f"ppl_{part}"
+        theirs = published.FIGURES["yanglm"][measure] / published.FIGURES["rnn_small"][measure]
+        points = [Point("Published YangLM (OntoNotes)", PUBLISHED_LOOK, 100 * (theirs - 1))]
+        for row, (run, protocol) in rows.items():
+            ratio = card[run.name][perplexity_name(protocol, part)] / card[plain.name][measure]
+            changes = (100 * (value - 1) for value in ratio.with_interval(cautious=True))
+            points.append(Point(row, looks[run.name], *changes))
+        panels[title] = points
+    label = f"Change from the perplexity of {plain.title} without labels (%)"
+    return interval_figure(card.setting, panels, label, no_effect=0)

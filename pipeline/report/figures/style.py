@@ -1,18 +1,22 @@
-"""One look for all figures: sized for a paper, with one colour and marker per run."""
+"""One look for all figures, and the one plot of values with their intervals.
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle, islice
+A figure is as wide as a paper's text. A run has the same colour and marker wherever it appears.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pipeline.measures.bootstrap import Estimate
 from pipeline.report import published
-from pipeline.report.results import Results, RunResult
+from pipeline.report.scorecard import RunRecord
+
+Look = dict[str, Any]  # keyword arguments for matplotlib's `plot`
 
 RC: dict[Any, Any] = {
     "font.size": 9,
@@ -25,11 +29,15 @@ RC: dict[Any, Any] = {
     "legend.frameon": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 3.5,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "text.parse_math": False,  # a $ in a corpus's name is a $
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "text.parse_math": False,  # A $ in a corpus's name must stay a $.
 }
 INK = "#333333"
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+PLAIN_LOOK: Look = {"color": INK, "marker": "o"}
+PUBLISHED_LOOK: Look = {"color": INK, "marker": "D", "markerfacecolor": "white"}
+PROTOCOL_TITLES = {"gold": "Shown the labels (gold)", "marginal": "Labels summed out (marginal)"}
+
+# These are Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _PAPER_LOOKS = {
     "rnn_small": ("#56B4E9", "o"),
     "rnn_large": ("#0072B2", "s"),
@@ -39,73 +47,92 @@ _PAPER_LOOKS = {
 }
 _OTHER_COLOURS = ("#E69F00", "#332288", "#999933", "#882255", "#777777", "#000000")
 _OTHER_MARKERS = "PX<>*"
+_WIDTH_IN_INCHES = 6.8
 
 
-def look(results: Results, run: RunResult) -> dict[str, Any]:
-    """Keyword arguments for `plot`."""
-    runs = results.all_runs or results.runs
+def looks_of(runs: Iterable[RunRecord]) -> dict[str, Look]:
+    """Return a distinct colour and marker for each run's name. A name may come several times."""
+    by_name: dict[str, RunRecord] = {}
+    for run in runs:
+        by_name.setdefault(run.name, run)
     free = dict(_PAPER_LOOKS)
     looks = {
-        name: free.pop(each.paper_model) for name, each in runs.items() if each.paper_model in free
+        name: free.pop(run.paper_model) for name, run in by_name.items() if run.paper_model in free
     }
-    spare = _spare_looks()
-    for name, each in runs.items():
-        if name not in looks:  # at another size, a kind keeps its look if that is free
-            same_kind = [model for model in free if published.KINDS[model] == each.kind]
+    spare = zip(cycle(_OTHER_COLOURS), cycle(_OTHER_MARKERS))
+    for name, run in by_name.items():
+        if name not in looks:
+            # At another size than the paper's, a kind of model keeps its look if that is free.
+            same_kind = [model for model in free if published.MODELS[model].kind == run.kind]
             looks[name] = free.pop(same_kind[0]) if same_kind else next(spare)
-    colour, marker = looks[run.name]
-    return {"color": colour, "marker": marker}
-
-
-def distinct_looks(wishes: Iterable[tuple[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
-    """One look for each name, across projects whose runs differ. The first to ask for it has it."""
-    looks: dict[str, dict[str, Any]] = {}
-    for name, wish in wishes:
-        spare = ({"color": colour, "marker": marker} for colour, marker in _spare_looks())
-        choices = wish, *islice(spare, len(_OTHER_COLOURS) * len(_OTHER_MARKERS))
-        looks.setdefault(name, next((c for c in choices if c not in looks.values()), wish))
-    return looks
-
-
-def _spare_looks() -> Iterator[tuple[str, str]]:
-    return zip(cycle(_OTHER_COLOURS), cycle(_OTHER_MARKERS))
-
-
-def panels(
-    results: Results,
-    columns: int,
-    rows: int = 1,
-    height: float = 2.7,
-    setting: str = "",
-    **shared: Any,
-) -> tuple[Figure, list[Axes]]:
-    """A figure as wide as a page's text, which says what it was measured on."""
-    return titled_panels(setting or results.setting, columns, rows, height, **shared)
+    return {name: {"color": colour, "marker": marker} for name, (colour, marker) in looks.items()}
 
 
 def titled_panels(
-    setting: str, columns: int, rows: int, height: float, **shared: Any
+    setting: str, columns: int, rows: int = 1, height: float = 2.7, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(6.8, height), layout="constrained")
+    """Return a new figure and its panels, row by row. `setting` stands small in its corner."""
+    figure = Figure(figsize=(_WIDTH_IN_INCHES, height), layout="constrained")
     figure.suptitle(setting, x=0.995, ha="right", fontsize=7.5, color="#666666")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
 
 
-def legend(figure: Figure, results: Results, runs: Sequence[RunResult], *extra: Line2D) -> None:
-    handles = [*(Line2D([], [], label=run.title, **look(results, run)) for run in runs), *extra]
+def add_legend(figure: Figure, looks: Mapping[str, Look]) -> None:
+    """Put a legend below the figure, with an entry for each label in `looks`."""
+    handles = [Line2D([], [], label=label, **look) for label, look in looks.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=min(len(handles), 5))
 
 
-def error_bar(estimate: Estimate, scale: float = 1, cautious: bool = False) -> np.ndarray:
-    """For `xerr` or `yerr`."""
-    interval = estimate.cautious_interval() if cautious else estimate.interval()
-    low, high = interval or (estimate.value, estimate.value)
-    return np.maximum([[estimate.value - low], [high - estimate.value]], 0) * scale
+class Point(NamedTuple):
+    """A value in an `interval_figure`. Several points may share a row."""
+
+    row: str  # the label of its row
+    look: Look
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+
+def interval_figure(
+    setting: str,
+    panels: Mapping[str, Sequence[Point]],
+    axis_label: str = "",
+    no_effect: float | None = None,
+    per_row: int = 3,
+) -> Figure:
+    """Return a figure with a panel for each title in `panels`, and a dot with a line per point.
+
+    `no_effect` is the value that means no difference. If it is given, it is marked by a line, and
+    the panels share their horizontal axis. `per_row` is how many panels may stand side by side.
+    """
+    labels = list(dict.fromkeys(point.row for points in panels.values() for point in points))
+    columns, rows = min(len(panels), per_row), math.ceil(len(panels) / per_row)
+    height = 0.6 + rows * (0.6 + 0.24 * len(labels))
+    figure, axes = titled_panels(
+        setting, columns, rows, height, sharey=True, sharex=no_effect is not None
+    )
+    for axis, (title, points) in zip(axes, panels.items(), strict=False):
+        if no_effect is not None:
+            axis.axvline(no_effect, color=INK, linewidth=0.8)
+        for point in points:
+            place = labels.index(point.row)
+            axis.plot([point.low, point.high], [place, place], color=point.look["color"])
+            axis.plot(point.value, place, **{"markersize": 5} | point.look)
+        axis.set(title=title, xlabel=axis_label if len(axis_label) * columns < 75 else "")
+        axis.margins(x=0.08)
+        axis.grid(axis="y", visible=False)
+    if not axes[0].get_xlabel() and axis_label:  # It is too long to stand under each panel.
+        figure.supxlabel(axis_label, fontsize=9)
+    for unused in axes[len(panels) :]:
+        unused.set_visible(False)
+    axes[0].set_yticks(range(len(labels)), labels)
+    axes[0].set_ylim(len(labels) - 0.4, -0.6)
+    return figure
 
 
 def save_figure(figure: Figure, folder: Path, name: str) -> None:
-    """As PNG and PDF, without the metadata that would change from run to run."""
+    """Write the figure as PNG and PDF, without the metadata that would change from run to run."""
     folder.mkdir(exist_ok=True)
     figure.savefig(folder / f"{name}.png", dpi=170, metadata={"Software": None})
-    figure.set_layout_engine("none")  # the PDF keeps this layout, which saves two drawings
+    figure.set_layout_engine("none")  # The PDF keeps the PNG's layout, which saves two drawings.
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

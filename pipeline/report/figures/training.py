@@ -1,16 +1,21 @@
-"""Figures of how training went, and of the data that it saw."""
+"""Figures of how training went, and of the mentions that it saw."""
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.corpus.tables import read_table, split_documents
-from pipeline.measures import ratios as metrics
-from pipeline.measures.units import BITS, PERPLEXITY
-from pipeline.report.figures.style import INK, legend, look, panels
-from pipeline.report.measures import Measures
-from pipeline.report.results import RunResult
+from pipeline.measures import ratios
+from pipeline.measures.named import BITS, PERPLEXITY, LossUnit
+from pipeline.report.figures.style import INK, add_legend, looks_of, titled_panels
+from pipeline.report.results import Results
+from pipeline.report.scorecard import RunRecord
 
+# The columns of a model's history.csv, each with the title of its panel
+_PERPLEXITIES = {
+    "train_ppl": "Training perplexity (gold)",
+    "dev_ppl": "Development perplexity (gold)",
+}
 _TRENDS = {
     "dev_ppl": "Perplexity (gold)",
     "dev_precision": "Yes/no precision",
@@ -21,64 +26,52 @@ _TRENDS = {
     "dev_mean_length": "Mean mention length",
     "dev_length_accuracy": "Length accuracy",
 }
-_LONGEST_SHOWN = 8
+_LONGEST_SHOWN = 8  # Longer mentions are counted with those of this length.
+
+
+def learning_curves(results: Results, unit: LossUnit) -> Figure:
+    """Return a figure of training and development perplexity by epoch, for the runs in `unit`."""
+    return _by_epoch(results, results.card.runs_in(unit), _PERPLEXITIES, 1, "train and dev splits")
+
+
+def decision_trends(results: Results) -> Figure:
+    """Return a figure of the decision measures by epoch, after figure 7.1 of the thesis."""
+    return _by_epoch(results, results.card.entity_runs, _TRENDS, 2, "dev split")
 
 
 def _by_epoch(
-    measures: Measures, runs: list[RunResult], titles: dict[str, str], rows: int, splits: str
+    results: Results, runs: list[RunRecord], titles: dict[str, str], rows: int, splits: str
 ) -> Figure:
-    """A panel per column of the history. A ring marks the epoch that was kept."""
-    results = measures.results
-    scale = PERPLEXITY if any(run.scale == PERPLEXITY for run in runs) else BITS
-    setting = f"{results.corpus_label}, {splits}"
-    figure, axes = panels(
-        results,
-        len(titles) // rows,
-        rows,
-        1.3 + 1.6 * rows,
-        f"{setting}; rings mark the kept epoch",
-    )
+    """Return a figure with a panel per column in `titles`, a line per seed, and its best epoch
+    ringed.
+    """
+    looks = looks_of(results.card.runs.values())
+    unit = PERPLEXITY if any(run.unit == PERPLEXITY for run in runs) else BITS
+    setting = f"{results.card.corpus_label}, {splits}; rings mark the kept epoch"
+    figure, axes = titled_panels(setting, len(titles) // rows, rows, 1.3 + 1.6 * rows)
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
-        # One axis holds the perplexities of one kind of vocabulary.
-        for run in (run for run in runs if "ppl" not in column or run.scale == scale):
-            for seed in (seed for seed in run.seeds if column in seed.history):
-                style, values = look(results, run), seed.history[column]
-                axis.plot(seed.history["epoch"], values, **style, markersize=2.5)
-                kept = values[seed.best_epoch - 1]
-                axis.plot(seed.best_epoch, kept, "o", mfc="none", mec=style["color"], ms=8)
+        for run in runs:
+            if "ppl" in column and run.unit != unit:
+                continue  # One axis holds the perplexities of one kind of vocabulary.
+            for seed in results.runs[run.name].seeds:
+                if column in seed.history:
+                    look, values = looks[run.name], seed.history[column]
+                    axis.plot(seed.history["epoch"], values, **look, markersize=2.5)
+                    kept = values[seed.best_epoch - 1]
+                    axis.plot(seed.best_epoch, kept, "o", mfc="none", mec=look["color"], ms=8)
         axis.set(title=title, xlabel="Epoch", visible=bool(axis.lines))
         axis.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    legend(figure, results, runs)
+    add_legend(figure, {run.title: looks[run.name] for run in runs})
     return figure
 
 
-def learning_curves(measures: Measures) -> Figure:
-    titles = {"train_ppl": "Training perplexity (gold)", "dev_ppl": "Development perplexity (gold)"}
-    return _by_epoch(
-        measures, list(measures.results.runs.values()), titles, 1, "train and dev splits"
-    )
-
-
-def decision_trends(measures: Measures) -> Figure:
-    """After figure 7.1 of the thesis."""
-    return _by_epoch(measures, measures.results.entity_runs, _TRENDS, 2, "dev split")
-
-
-def _predicted_lengths(rows: metrics.TokenRows) -> np.ndarray:
-    if "predicted_length" in rows:
-        return rows["predicted_length"][metrics.starts_mention(rows)]
-    return np.bincount(metrics.starts_run(rows).cumsum()[rows["says_mention"]])[1:]
-
-
-def _shares(lengths: np.ndarray) -> np.ndarray:
-    counts = np.bincount(np.minimum(lengths, _LONGEST_SHOWN), minlength=_LONGEST_SHOWN + 1)
-    return 100 * counts[1:] / max(len(lengths), 1)
-
-
-def mention_lengths(measures: Measures) -> Figure:
-    """After figure 6.1 of the thesis, with the models' own mentions beside it."""
-    results, gold = measures.results, measures.results.gold
-    figure, (training, predicted) = panels(results, 2, setting=results.corpus_label)
+def mention_lengths(results: Results) -> Figure:
+    """Return a figure of the lengths of gold and predicted mentions, after the thesis's
+    figure 6.1.
+    """
+    card, gold = results.card, results.gold
+    looks = looks_of(card.runs.values())
+    figure, (training, predicted) = titled_panels(card.corpus_label, 2)
 
     table = read_table(results.corpus_folder / "mentions.parquet").drop_columns("label").to_pandas()
     in_training = table["document"].isin(split_documents(results.corpus_folder, "train"))
@@ -89,13 +82,30 @@ def mention_lengths(measures: Measures) -> Figure:
     training.xaxis.set_major_locator(MaxNLocator(integer=True))
 
     lengths = np.arange(1, _LONGEST_SHOWN + 1)
-    predicted.bar(lengths, _shares(gold["length"][metrics.starts_mention(gold)]), color="#cccccc")
-    for run in results.entity_runs:
-        shares = np.mean([_shares(_predicted_lengths(seed.rows)) for seed in run.seeds], axis=0)
-        predicted.plot(lengths, shares, **look(results, run))
-    title = f"Predicted against gold (bars), {results.params.evaluate.split} split"
+    gold_lengths = gold["length"][ratios.starts_mention(gold)]
+    predicted.bar(lengths, _percent_by_length(gold_lengths), color="#cccccc")
+    for run in card.entity_runs:
+        per_seed = [_percent_by_length(_predicted_lengths(s.rows)) for s in results.scores(run)]
+        predicted.plot(lengths, np.mean(per_seed, axis=0), **looks[run.name])
+    title = f"Predicted against gold (bars), {card.text.split} split"
     predicted.set(title=title, xlabel="Tokens", ylabel="% of mentions")
     predicted.set_xticks(lengths, [*map(str, lengths[:-1]), f"{_LONGEST_SHOWN}+"])
-    if results.entity_runs:
-        legend(figure, results, results.entity_runs)
+    if card.entity_runs:
+        add_legend(figure, {run.title: looks[run.name] for run in card.entity_runs})
     return figure
+
+
+def _predicted_lengths(rows: ratios.TokenRows) -> np.ndarray:
+    """Return the length of each mention that the model predicts, or of each stretch of
+    its "yes".
+    """
+    if "predicted_length" in rows:
+        return rows["predicted_length"][ratios.starts_mention(rows)]
+    stretch_of_token = ratios.starts_run(rows).cumsum()[rows["says_mention"]]
+    return np.bincount(stretch_of_token)[1:]
+
+
+def _percent_by_length(lengths: np.ndarray) -> np.ndarray:
+    """Return the percentage of `lengths` that is 1, 2 and so on, up to _LONGEST_SHOWN or more."""
+    counts = np.bincount(np.minimum(lengths, _LONGEST_SHOWN), minlength=_LONGEST_SHOWN + 1)
+    return 100 * counts[1:] / max(len(lengths), 1)

@@ -1,0 +1,243 @@
+"""Views that set runs against each other, by paired differences and ratios."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.groups import BEYOND_SPAN
+from pipeline.measures.named import PER_TOKEN, group_name
+from pipeline.report import claims
+from pipeline.report.figures.style import PROTOCOL_TITLES, Point, add_legend, interval_figure
+from pipeline.report.scorecard import Scorecard
+from pipeline.report.studies.view import (
+    DECISION_COLUMNS,
+    Entry,
+    Looks,
+    View,
+    entries_of,
+    in_words,
+    loss_columns,
+    setting_of,
+)
+from pipeline.report.table import WHOLE, Style, Table, estimate_cell, number_cell
+
+_RATIO = Style(3)
+_VERDICTS = {claims.HOLDS: "better", claims.CONTRADICTED: "worse"}
+_MOST_NAMED = 4  # A finding lists the runs with one verdict only if they are this few.
+
+
+class Comparison(NamedTuple):
+    """A run, and the run that it is set against."""
+
+    ours: Entry
+    other: Entry
+
+    def difference(self, measure: str) -> Estimate | None:
+        """Return ours minus the other's, or None if the two are not comparable in `measure`."""
+        return self.ours.measured.minus(self.other.measured, measure)
+
+    def ratio(self, measure: str) -> Estimate | None:
+        """Return ours over the other's, or None if the two are not comparable in `measure`."""
+        return self.ours.measured.over(self.other.measured, measure)
+
+    @property
+    def why_no_verdict(self) -> str | None:
+        """Return the reason that this comparison can have no verdict, or None if it can."""
+        return claims.why_no_verdict(self.ours.card, [self.ours.run, self.other.run])
+
+    @property
+    def verdict(self) -> str:
+        """Return "better", "worse", "inconclusive" or "no verdict", by the loss without labels."""
+        difference = self.difference(self.ours.run.unit.name())
+        if difference is None or self.why_no_verdict:
+            return claims.NO_VERDICT
+        outcome = claims.judge([difference], claims.LOWER)
+        return _VERDICTS.get(outcome, outcome)
+
+
+def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Looks) -> View:
+    """Return a view of each run against the run of the same name in the baseline condition."""
+    comparisons = [
+        Comparison(entry, Entry(baseline, baseline.runs[entry.run.name]))
+        for entry in entries_of(cards)
+        if entry.card is not baseline and entry.run.name in baseline.runs
+    ]
+    other = f"the same run in {in_words(baseline.condition)}"
+    table = _table("against_baseline", f"Against {other}", comparisons)
+    return View(table, _figure(comparisons, other, looks))
+
+
+def against_plain(cards: Sequence[Scorecard], looks: Looks, text_number: int) -> View:
+    """Return a view of each run against its counterpart, which lacks what the run adds.
+
+    `text_number` is 0 for the study's own corpus, and counts its further test corpora from 1.
+    """
+    comparisons = _with_counterparts(cards)
+    name, title = "against_plain", "Against its plain counterpart"
+    if text_number:
+        name, title = f"{name}_{text_number}", f"{title}, on {setting_of(cards)}"
+    table = _table(name, title, comparisons)
+    # Runs on the same pretrained network have the same tokens.
+    ratios = [comparison.ratio(PER_TOKEN) for comparison in comparisons]
+    if any(ratios):
+        table = _with_ratios(table, "Ratio of perplexity per token", ratios)
+    return View(table, _figure(comparisons, "its plain counterpart", looks))
+
+
+def contender(cards: Sequence[Scorecard], name: str, looks: Looks) -> View:
+    """Return a view of the run `name` against each other run in its unit, the strongest first."""
+    comparisons = []
+    for card in cards:
+        if run := card.runs.get(name):
+            others = [Entry(card, other) for other in card.runs_in(run.unit) if other is not run]
+            others.sort(key=lambda entry: entry.marginal.value)
+            comparisons += [Comparison(Entry(card, run), other) for other in others]
+    title = comparisons[0].ours.run.title if comparisons else name
+    table = _table("contender", f"{title} against each other run", comparisons, name_other=True)
+    ratios = [comparison.ratio(comparison.ours.run.unit.name()) for comparison in comparisons]
+    figure = _figure(comparisons, "the other run", looks, name_other=True)
+    return View(_with_ratios(table, "Ratio, marginal", ratios), figure)
+
+
+def by_absence(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
+    """Return a view of what entity models gain at a mention, by how long its entity was away.
+
+    `texts` has the conditions' scorecards for each scored text. The condition with most training
+    words is shown at all distances, and the others only beyond what their models can copy.
+    """
+    largest = max(texts[0], key=lambda card: card.training_words).condition
+    rows, panels, legend = [], {}, {}
+    for cards in texts:
+        for comparison in _with_counterparts(cards):
+            (card, run), other = comparison.ours, comparison.other.run
+            if not run.has_entities or other.has_entities:
+                continue
+            for group, words in card.text.absences.items():
+                is_beyond_span = group.startswith(BEYOND_SPAN)
+                ratio = comparison.ratio(group_name(group))
+                if ratio is None or not (card.condition == largest or is_beyond_span):
+                    continue
+                cells = number_cell(words, WHOLE), estimate_cell(ratio, _RATIO, cautious=True)
+                rows.append(
+                    [card.setting, comparison.ours.condition, run.title, other.title, group, *cells]
+                )
+                if not is_beyond_span:
+                    what = "mentions" if card.text.has_labels else "names"
+                    point = Point(
+                        f"{group} words", looks[run.name], *ratio.with_interval(cautious=True)
+                    )
+                    panels.setdefault(f"{card.setting}: {what}", []).append(point)
+                    legend[f"{run.title} over {other.title}"] = looks[run.name]
+    columns = ["Text", "Condition", "Model", "Over", "Distance in words", "Words", "Ratio"]
+    notes = [
+        "The ratio is of marginal perplexity on the words of mentions, by the distance to their "
+        "entity's last one. Below 1 is a gain. In text without labels, a name stands for an "
+        "entity: a capitalised word that the texts never write in lower case.",
+        "Brackets: paired intervals over documents and seeds, without the filter's bias.",
+    ]
+    table = Table("distance", "The gain by an entity's absence", columns, rows, notes)
+    if not panels:
+        return View(table)
+    figure = interval_figure(in_words(largest), panels, "Ratio of perplexity", no_effect=1)
+    add_legend(figure, legend)
+    return View(table, figure)
+
+
+def _with_counterparts(cards: Sequence[Scorecard]) -> list[Comparison]:
+    """Return a comparison of each run with its counterpart, for the runs that have one."""
+    return [
+        Comparison(entry, Entry(entry.card, entry.card.runs[entry.run.counterpart]))
+        for entry in entries_of(cards)
+        if entry.run.counterpart
+    ]
+
+
+def _table(name: str, title: str, comparisons: list[Comparison], name_other: bool = False) -> Table:
+    """Return a row per comparison, with its verdict and its differences in loss and decisions.
+
+    The table's finding names our runs, or with `name_other` the runs that they are set against.
+    """
+    columns = loss_columns([comparison.ours for comparison in comparisons])
+    for heading, (measure, style) in DECISION_COLUMNS.items():
+        if any(comparison.difference(measure) for comparison in comparisons):
+            columns[heading] = measure, style
+    rows = []
+    for comparison in comparisons:
+        ours, other = comparison
+        differences = [
+            estimate_cell(comparison.difference(measure), style._replace(signed=True))
+            for measure, style in columns.values()
+        ]
+        rows.append(
+            [ours.condition, ours.run.title, other.run.title, comparison.verdict, *differences]
+        )
+    notes = [
+        f"{setting_of(ours.card for ours, _ in comparisons)}. Brackets: paired bootstrap intervals "
+        "over documents, widened by the spread over seeds where there are several and, for "
+        "marginal, by the filter's possible bias.",
+        "A difference in perplexity or bits below zero is a gain.",
+    ]
+    if any(ours.card.mentions != other.card.mentions for ours, other in comparisons):
+        notes.append("Where the mention rules differ, only marginal perplexity can be compared.")
+    headings = ["Condition", "Model", "Minus", "On marginal", *columns]
+    finding = f"{title}: {_tally(comparisons, name_other)}." if comparisons else ""
+    return Table(name, title, headings, rows, notes, finding)
+
+
+def _tally(comparisons: list[Comparison], name_other: bool) -> str:
+    """Return a clause that counts gains, losses and inconclusive comparisons, and names a few."""
+    judged = [comparison for comparison in comparisons if comparison.verdict != claims.NO_VERDICT]
+    if not judged:
+        reason = comparisons[0].why_no_verdict or "the runs are not comparable"
+        return f"there is no verdict, since {reason}"
+    counts = []
+    for verdict in (*_VERDICTS.values(), claims.INCONCLUSIVE):
+        names = [_label(c, judged, name_other) for c in judged if c.verdict == verdict]
+        named = f" ({'; '.join(names)})" if 0 < len(names) <= _MOST_NAMED else ""
+        counts.append(f"{len(names) or 'none'}{named}")
+    return (
+        f"of {len(judged)} fair comparisons, a gain shows in {counts[0]}, a loss in {counts[1]}, "
+        f"and no measurable difference in {counts[2]}"
+    )
+
+
+def _label(comparison: Comparison, among: list[Comparison], name_other: bool) -> str:
+    """Return a comparison's run by title, and its condition if `among` spans several."""
+    entry = comparison.other if name_other else comparison.ours
+    if len({ours.condition for ours, _ in among}) > 1:
+        return f"{entry.run.title} in {comparison.ours.condition}"
+    return entry.run.title
+
+
+def _with_ratios(table: Table, heading: str, ratios: list[Estimate | None]) -> Table:
+    """Return the table with one more column, which has a ratio for each row."""
+    cells = [estimate_cell(ratio, _RATIO, cautious=True) for ratio in ratios]
+    rows = [[*row, cell] for row, cell in zip(table.rows, cells, strict=True)]
+    note = "The ratio's interval leaves out the filter's bias."
+    return replace(table, columns=[*table.columns, heading], rows=rows, notes=[*table.notes, note])
+
+
+def _figure(
+    comparisons: list[Comparison], other: str, looks: Looks, name_other: bool = False
+) -> Figure | None:
+    """Return a chart of the differences in the first comparison's unit, or None if there
+    are none.
+    """
+    if not comparisons:
+        return None
+    unit = comparisons[0].ours.run.unit
+    panels: dict[str, list[Point]] = {}
+    for protocol, title in PROTOCOL_TITLES.items():
+        for comparison in comparisons:
+            if difference := comparison.difference(unit.name(protocol)):
+                run = comparison.other.run if name_other else comparison.ours.run
+                row = _label(comparison, comparisons, name_other)
+                panels.setdefault(title, []).append(
+                    Point(row, looks[run.name], *difference.with_interval())
+                )
+    setting = setting_of(ours.card for ours, _ in comparisons)
+    label = f"{unit.noun.capitalize()} minus that of {other}"
+    return interval_figure(setting, panels, label, no_effect=0) if panels else None
