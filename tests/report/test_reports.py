@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import re
@@ -10,14 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.base.errors import UserError
 from pipeline.config import load_params
 from pipeline.measures.bootstrap import Bootstrap
-from pipeline.measures.named import SeedScores, measure
-from pipeline.measures.units import PERPLEXITY, PROTOCOLS
+from pipeline.measures.named import PERPLEXITY, PROTOCOLS, SeedScores, estimates_from, seed_sums
 from pipeline.report import formats
-from pipeline.report.measures import Measures
-from pipeline.report.overview import terminal_table
+from pipeline.report.opening import terminal_table
 from pipeline.report.results import load_results
+from pipeline.report.scorecard import load_scorecard, with_all_seeds
 from pipeline.report.table import Number, Style, Table
 from pipeline.report.viewer import first_shown
 from tests.corpus.writers import jsonlines, write
@@ -66,7 +67,7 @@ def test_table_1_has_setlm_twice_and_the_published_figures_beside_ours(finished_
     assert ours["All seed sd"].notna().all()
 
 
-def test_table_3_counts_where_each_model_decides_and_its_twin_counts_all_tokens(finished_project):
+def test_table_3_counts_where_each_model_decides_and_the_other_counts_all_tokens(finished_project):
     tables = [
         read_csv(finished_project, name).set_index("Model")
         for name in ("table3", "table3_all_tokens")
@@ -89,6 +90,8 @@ def test_table_3_counts_where_each_model_decides_and_its_twin_counts_all_tokens(
 
 def test_the_two_counts_differ_only_inside_the_mentions_of_a_model_with_lengths():
     rows = {
+        "document": np.zeros(5, int),
+        "unknown": np.zeros(5, bool),
         "token": np.arange(5),
         "referent": np.array([0, 1, 2, 2, 0]),
         "offset": np.array([0, 0, 1, 2, 0]),
@@ -99,12 +102,10 @@ def test_the_two_counts_differ_only_inside_the_mentions_of_a_model_with_lengths(
 
     def recall(counted_at, **more):
         bootstrap = Bootstrap(
-            np.zeros(5), params_with({"report.mentions_counted_at": counted_at}).report
+            np.zeros(1), params_with({"report.mentions_counted_at": counted_at}).report
         )
-        found = measure(
-            [SeedScores(rows | more, pd.DataFrame())], PERPLEXITY, rows["is_end"], bootstrap
-        )
-        return found["recall"].value
+        sums = seed_sums(SeedScores(rows | more, pd.DataFrame()), PERPLEXITY, rows["is_end"])
+        return estimates_from([sums], PERPLEXITY, bootstrap)["recall"].value
 
     assert recall("decisions", predicted_length=np.ones(5)) == 1
     assert recall("tokens", predicted_length=np.ones(5)) == recall("decisions") == 1 / 3
@@ -116,14 +117,56 @@ def test_a_start_token_is_counted_for_each_sentence_and_costs_nothing(finished_p
         rows = scores_of(finished_project, "rnn_small", seed)
         losses = [*rows["nll_gold"], *[0] * rows["is_end"].sum()]
         expected.append(np.exp(np.mean(losses) - rows.query("referent > 0")["nll_gold"].mean()))
-    table = read_csv(finished_project, "table2").set_index("Model")
-    assert table.loc["RNN-64", "With a start token"] == pytest.approx(np.mean(expected), abs=0.006)
+    table = read_csv(finished_project, "table2").set_index(["Model", "Decisions"])
+    ratio = table.loc[("RNN-64", "none"), "With a start token"]
+    assert ratio == pytest.approx(np.mean(expected), abs=0.006)
+
+
+def test_the_further_measures_are_means_over_the_tokens_that_they_name(finished_project):
+    metrics = json.loads((finished_project / "reports/metrics.json").read_text())
+    seeds = [scores_of(finished_project, "entitynlm", seed) for seed in (1, 2)]
+    known = [rows[~rows["unknown"]] for rows in seeds]
+    gaps = [
+        rows["nll_gold"].mean() - rows.query("referent > 0")["nll_gold"].mean() for rows in known
+    ]
+    assert metrics["entitynlm"]["ppl_ratio_known"] == pytest.approx(np.exp(gaps).mean(), abs=6e-4)
+    said_yes = [rows.query("referent > 0 and says_mention") for rows in seeds]
+    right = np.nanmean([(rows["choice"] == rows["referent"]).mean() for rows in said_yes])
+    assert metrics["entitynlm"]["choice_when_yes"] == pytest.approx(right, abs=6e-4)
+
+
+def test_table_1_has_the_control_without_a_published_figure(finished_project):
+    metrics = json.loads((finished_project / "reports/metrics.json").read_text())
+    table = read_csv(finished_project, "table1").set_index(["Model", "Decisions"])
+    control = table.loc["RNN-64", "mention bit"]
+    assert (
+        control["All"] == metrics["rnn_small"]["ppl_mention_bit"] < metrics["rnn_small"]["ppl_all"]
+    )
+    assert np.isnan(control["Published all"])
+    assert "ppl_mention_bit" not in metrics["yanglm"]
+
+
+def test_a_stored_scorecard_gives_the_same_intervals_and_joins_seed_by_seed(finished_project):
+    params = load_params(finished_project / "params.yaml")
+    stored = load_scorecard(finished_project / "data/scorecard.json.gz")
+    singles = [
+        load_results(params.model_copy(update={"seeds": [seed]}), finished_project).card
+        for seed in params.seeds
+    ]
+    joined = with_all_seeds(singles)
+    for run in stored.runs:
+        for name, estimate in stored[run].items():
+            np.testing.assert_array_equal(
+                estimate.with_interval(True), joined[run][name].with_interval(True)
+            )
+    with pytest.raises(UserError, match="differ in their text or their vocabulary"):
+        with_all_seeds([singles[0], replace(singles[1], vocabulary_digest="other")])
 
 
 def test_the_terminals_table_fits_however_long_a_title_is(finished_project):
     results = load_results(load_params(finished_project / "params.yaml"), finished_project)
     results.runs["setlm"] = replace(results.runs["setlm"], title="A very long title " * 5)
-    text = formats.to_text(terminal_table(Measures(results)), 100)
+    text = formats.to_text(terminal_table(results.card), 100)
     assert max(map(len, text.splitlines())) <= 100
     assert re.search(r"(?m)^YangLM +[\d.]+ \(107\) +[\d.]+ \(0.81\)", text)
     assert "|" not in text
@@ -144,7 +187,8 @@ def test_the_pages_need_nothing_from_outside_and_start_with_the_papers_tables(fi
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', html)
     )
-    assert re.findall(r'<table id="(\w+)"', html)[:3] == [
+    assert re.findall(r'<table id="(\w+)"', html)[:4] == [
+        "outcomes",
         "overview",
         "overview_decisions",
         "claims",
@@ -157,7 +201,7 @@ def test_the_pages_need_nothing_from_outside_and_start_with_the_papers_tables(fi
     }
     figures = {f"figures/{path.name}" for path in (reports / "figures").glob("*.png")}
     assert set(re.findall(r"\((figures/\S+)\)", markdown)) == figures
-    assert html.count("<img") == len(figures) == 10
+    assert html.count("<img") == len(figures) == 11
 
 
 def test_scores_of_another_split_are_refused(finished_project, tmp_path):
@@ -230,6 +274,8 @@ def test_skipped_documents_are_listed_and_no_corpus_text_is_in_the_reports(hosti
     assert "no coreference" in read_csv(hostile_project, "skipped").iloc[0, 0]
     for path in (hostile_project / "reports").rglob("*.*"):
         assert b"secretword" not in path.read_bytes(), path
+    scorecard = (hostile_project / "data/scorecard.json.gz").read_bytes()
+    assert b"secretword" not in gzip.decompress(scorecard)
 
 
 def test_users_text_stays_text_in_each_table_format():

@@ -1,14 +1,16 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from pipeline.measures import ratios as metrics
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.forecasts import forecast, scopes
-from pipeline.measures.groups import baseline_choices, mention_form
-from pipeline.report.verdicts import HOLDS, NOT_RESOLVED, REVERSED, judge
+from pipeline.measures.frame import Basis, Measured, flat_figures, measure_table
+from pipeline.measures.groups import baseline_choices, token_groups
+from pipeline.report.claims import HOLDS, INCONCLUSIVE, CONTRADICTED, judge
 from pipeline.tokens.encoding import EncodedDocument
 from tests.helpers import params_with
 
@@ -35,14 +37,14 @@ def test_pairing_resolves_a_small_steady_difference():
     losses, bootstrap = np.random.default_rng(0).normal(4, 1, 30), Bootstrap(np.arange(30), REPORT)
     better, worse = (bootstrap.estimate([metrics.perplexity(losses + gap)]) for gap in (0, 0.01))
     assert better.interval()[1] > worse.interval()[0]
-    assert (judge([better - worse], -1), judge([better - worse], 1)) == (HOLDS, REVERSED)
+    assert (judge([better - worse], -1), judge([better - worse], 1)) == (HOLDS, CONTRADICTED)
 
 
 def test_one_document_gives_no_interval():
     only_first = metrics.mean(np.ones(4), np.array([True, True, False, False]))
     estimate = Bootstrap(np.array([0, 0, 1, 2]), REPORT).estimate([only_first])
     assert (estimate.value, estimate.interval()) == (1, None)
-    assert judge([estimate], 1) == NOT_RESOLVED
+    assert judge([estimate], 1) == INCONCLUSIVE
 
 
 def around(*seeds):
@@ -55,13 +57,13 @@ def test_the_spread_over_seeds_is_carried_into_a_verdict():
     assert scattered.seed_sd == 1
     margin = np.hypot(0.95, 4.303 / 3**0.5)  # t with two degrees of freedom
     assert scattered.cautious_interval() == pytest.approx((2 - margin, 2 + margin), abs=1e-3)
-    assert (judge([steady], 1), judge([scattered], 1)) == (HOLDS, NOT_RESOLVED)
+    assert (judge([steady], 1), judge([scattered], 1)) == (HOLDS, INCONCLUSIVE)
 
 
-def test_a_gap_that_more_particles_might_close_is_not_resolved():
+def test_a_gap_that_more_particles_might_close_is_inconclusive():
     filtered, plain = replace(around(1.5), may_be_high_by=0.7), Estimate(np.zeros((1, 202)), 0.95)
-    assert judge([around(1.5) - plain], -1) == REVERSED
-    assert judge([filtered - plain], -1) == judge([plain - filtered], 1) == NOT_RESOLVED
+    assert judge([around(1.5) - plain], -1) == CONTRADICTED
+    assert judge([filtered - plain], -1) == judge([plain - filtered], 1) == INCONCLUSIVE
     assert judge([replace(around(-1.5), may_be_high_by=0.7) - plain], -1) == HOLDS
 
 
@@ -71,8 +73,8 @@ def test_the_first_token_scope_is_chosen_by_the_token_before():
 
 
 def test_a_claim_needs_all_its_comparisons():
-    assert judge([around(2), around(0.5)], 1) == NOT_RESOLVED
-    assert judge([around(2), around(0.5), around(-2)], 1) == REVERSED
+    assert judge([around(2), around(0.5)], 1) == INCONCLUSIVE
+    assert judge([around(2), around(0.5), around(-2)], 1) == CONTRADICTED
 
 
 def test_average_precision_and_calibration_on_paper():
@@ -99,13 +101,44 @@ def test_baseline_choices_on_paper():
 
 
 @pytest.mark.parametrize(
-    ("tags", "form"),
+    ("words", "tags", "form"),
     [
-        ("PRP$", "pronoun"),
-        ("PRON NOUN", "other"),
-        ("NNP POS", "name"),
-        ("PROPN PART NOUN", "other"),
+        ("her", "PRP$", "pronoun"),
+        ("her cat", "PRON NOUN", "other"),
+        ("Mary 's", "NNP POS", "name"),
+        ("Mary 's cat", "PROPN PART NOUN", "other"),
+        ("the actor Tom Hanks", "DT NN NNP NNP", "name"),
     ],
 )
-def test_mention_form(tags, form):
-    assert mention_form(tags.split()) == form
+def test_the_report_groups_a_mention_by_the_form_that_scoring_gives_it(words, tags, form):
+    table = pd.DataFrame({"word": words.split(), "tag": tags.split()})
+    places = np.arange(len(table))
+    rows = dict.fromkeys(("document", "entity", "referent"), np.ones_like(places))
+    rows |= {"token": places, "offset": places, "length": len(table) - places, "is_end": places < 0}
+    assert [group for by, group in token_groups(table, {}, rows) if by == "form"] == [form]
+
+
+def measured(run, value, **basis):
+    names = "ppl_all", "ppl_marginal", "f1", "ppl_per_token"
+    return Measured(run, dict.fromkeys(names, around(value)), Basis(**basis))
+
+
+@pytest.mark.parametrize(
+    ("basis", "measures"),
+    [
+        ({}, {"ppl_all", "ppl_marginal", "f1", "ppl_per_token"}),
+        ({"text": "other"}, set()),
+        ({"vocabulary": "other"}, {"f1", "ppl_per_token"}),
+        ({"labels": "other"}, {"ppl_marginal", "ppl_per_token"}),
+        ({"network_tokens": "other"}, {"ppl_all", "ppl_marginal", "f1"}),
+    ],
+)
+def test_two_runs_are_paired_only_in_what_means_the_same_for_both(basis, measures):
+    first, second = measured("first", 1), measured("second", 3, **basis)
+    table = measure_table([second], lambda run, measure: first).set_index("measure")
+    assert table["difference"].dropna().to_dict() == dict.fromkeys(measures, 2)
+
+
+def test_flat_figures_leave_out_what_was_not_measured():
+    table = measure_table([Measured("run", {"count": Estimate.exact(4), "f1": around(2)})])
+    assert flat_figures(table, {"f1": 2}) == {"count": 4, "f1": 2, "f1_low": 1.05, "f1_high": 2.95}

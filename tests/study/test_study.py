@@ -25,7 +25,7 @@ conditions:
   far: {runs: [setlm], runs.setlm.distance_buckets: 3}
 baseline: base
 contender: setlm
-show: [verdicts, against_plain, size, best]
+show: [verdicts, against_plain, decisions, size, best]
 """
 
 
@@ -65,7 +65,7 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     log = shell(tmp_path, *command, PATH=os.defpath).stderr  # with no environment activated
     assert "far: train@setlm-1" in log
     assert "base: train" not in log
-    assert "0 of 2 condition(s) to run" in shell(tmp_path, *command).stderr
+    assert "0 of 2 experiment(s) to run" in shell(tmp_path, *command).stderr
     assert shell(tmp_path, "git", "status", "--short").stdout == "?? reports/\n"
     assert [path.name for path in (tmp_path / "reports").iterdir()] == ["studies"]
 
@@ -83,17 +83,26 @@ def test_a_study_resumes_and_reports_and_leaves_the_workspace_alone(tmp_path):
     }
     (row,) = pd.read_csv(report / "tables/against_baseline.csv").to_dict("records")
     gap = metrics["far"]["setlm"]["ppl_marginal"] - metrics["base"]["setlm"]["ppl_marginal"]
-    assert row["On marginal"] == "too few seeds"
+    assert row["On marginal"] == "no verdict"
     assert row["marginal low"] <= row["marginal"] == pytest.approx(gap, abs=0.016)
     (row,) = pd.read_csv(report / "tables/contender.csv").to_dict("records")
     ratio = metrics["base"]["setlm"]["ppl_marginal"] / metrics["base"]["rnn_small"]["ppl_marginal"]
     assert row["Ratio, marginal"] == pytest.approx(ratio, abs=0.005)
     assert "<b>" not in (report / "README.md").read_text()
     assert "<b>small" not in (page := (report / "index.html").read_text())
-    assert page.index("too few seeds for a verdict") < page.index("<img") < page.index("<table")
+    assert (
+        page.index("no verdict, since the text is synthetic")
+        < page.index("<img")
+        < page.index("<table")
+    )
     assert (report / "figures/results.png").exists()
 
+    # A clone has no experiments, but the study's folder keeps what they measured.
     shell(tmp_path, "git", "update-ref", "-d", reference)
+    assert "0 of 2 experiment(s) to run" in shell(tmp_path, *command).stderr
+    assert (report / "index.html").read_text() == page
+
+    shutil.rmtree(report / "measured" / about["experiment"])
     assert "small-partial" in shell(tmp_path, *command, "--only", "base").stdout
     assert "1 of 2 conditions" in (report.with_name("small-partial") / "README.md").read_text()
 
@@ -128,6 +137,8 @@ def test_each_committed_study_has_a_page_with_a_figure_that_the_report_links():
     for folder in (ROOT / "reports/studies").iterdir():
         page = (folder / "index.html").read_text()
         assert page.index("<img") < page.index("<table")
+        assert 'href="../../index.html"' in page
+        assert not re.search(r"</h1>\s*<p>(Commit|The experiments ran)", page)
         assert (
             f'href="studies/{folder.name}/index.html"' in (ROOT / "reports/index.html").read_text()
         )
@@ -160,6 +171,26 @@ def test_a_wrong_study_fails_before_it_runs(tmp_path, text, told):
     write_params(tmp_path)
     (tmp_path / "wrong.yaml").write_text(f"title: Wrong\n{text}")
     assert told in cli(tmp_path, "study", "wrong.yaml", fails=True).stderr
+
+
+def test_a_study_that_goes_seed_by_seed_goes_on_from_a_new_clone(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    init_project(first)
+    tiny_project(first, {"train.epochs": 1, "model.hidden": 8})
+    study = "title: Long\nseed_by_seed: true\nconditions: {one: {runs: [rnn_small], seeds: %s}}"
+    (first / "long.yaml").write_text(study % [1])
+    command = sys.executable, "-m", "pipeline", "study", "long.yaml"
+    for step in (("git", "add", "--all"), ("git", "commit", "-m", "Plan"), command):
+        shell(first, *step)
+    (first / "long.yaml").write_text(study % [1, 2])
+    shell(first, "git", "add", "--all")
+    shell(first, "git", "commit", "-m", "Keep the first seed")
+    shell(tmp_path, "git", "clone", first, second)
+    for project in (first, second):  # The corpus is known by its file's size and time.
+        os.utime(project / "tiny.yaml", ns=(0, (first / "tiny.yaml").stat().st_mtime_ns))
+    assert re.findall("train@(.*)", shell(second, *command).stderr) == ["rnn_small-2"]
+    (row,) = pd.read_csv(second / "reports/studies/long/tables/results.csv").to_dict("records")
+    assert row["Best epochs"] == "1, 1"
 
 
 def test_dvc_runs_the_optional_stages_in_studies(tmp_path):
