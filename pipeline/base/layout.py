@@ -24,6 +24,7 @@ SIDE_BY_SIDE = Path("data/side-by-side.txt")  # a placeholder, so that this stag
 MODELS = Path("data/models")  # a trained model per run and seed
 SCORES = Path("data/scores")  # a model's scores per run and seed
 TESTED = Path("data/tested")  # the models' scores, per entry of `test_corpora`
+SCORECARD = Path("data/scorecard.json.gz")  # all that was measured, without any text
 CONTINUATIONS = Path("data/continuations.parquet")
 VIEWER = Path("data/viewer.html")
 
@@ -51,6 +52,21 @@ def model_folder(run: str, seed: int) -> Path:
 def scores_folder(run: str, seed: int) -> Path:
     """Return the path of the folder that holds the scores of this run and seed."""
     return SCORES / f"{run}-{seed}"
+
+
+def tested_scorecard(name: str) -> Path:
+    """Return the path of the scorecard for this entry of `test_corpora`."""
+    return TESTED / name / SCORECARD
+
+
+def task_table(name: str) -> Path:
+    """Return the path of the CSV file with a row per run and measure of this entry of `tasks`."""
+    return Path("data/tasks") / f"{name}.csv"
+
+
+def resolver_table(name: str) -> Path:
+    """Return the path of the CSV file with a row per measure of this entry of `resolvers`."""
+    return Path("data/resolved") / f"{name}.csv"
 
 
 def resolver_report(name: str) -> Path:

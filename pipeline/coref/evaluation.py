@@ -22,7 +22,9 @@ from pipeline.base.files import require
 from pipeline.config import ReportParams
 from pipeline.coref.findings import Findings, findings_of
 from pipeline.coref.linking import Cluster, Links, Offer, link, log_odds, read_offers
-from pipeline.coref.measures import distinct_entities, flat_figures, measure_counts, score_table
+from pipeline.coref.measures import distinct_entities, f1_estimates, measure_counts
+from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.frame import Measured, measure_table
 from pipeline.coref.resolver import Resolver
 from pipeline.corpus.tables import annotated_documents
 from pipeline.text.document import Document
@@ -36,11 +38,12 @@ _CONFIDENCE_BINS = 10
 
 def evaluate_resolver(
     resolver: Resolver, name: str, corpus: Path, features: Path, split: str, report: ReportParams
-) -> dict[str, dict[str, float]]:
-    """Return the resolver's figures on `split` under `name`, and the baseline's as "string_match".
+) -> pd.DataFrame:
+    """Return a measure table for `split`, of the resolver as `name` and of "string_match".
 
-    Both have the F1 scores of `flat_figures`, and `singletons`, which is 1 if entities with one
-    mention count. They count if the resolver finds them. It also has a `calibration_error`.
+    Both have the CoNLL F1 with its interval, the four measures' F1, and `singletons`, which is 1 if
+    entities with one mention count. They count if the resolver finds them. The resolver also has a
+    `calibration_error`.
     """
     settings = resolver.settings
     with_offers = offers_by_document(resolver, annotated_documents(corpus, split), features)
@@ -53,10 +56,12 @@ def evaluate_resolver(
         counts_by_system[name].append(counted(document, findings.clusters, settings.singletons))
         counts_by_system[_BASELINE_NAME].append(counted(document, baseline, settings.singletons))
 
-    figures = {}
+    frame = {}
     for system, document_counts in counts_by_system.items():
-        table = score_table(np.stack(document_counts), report)
-        figures[system] = flat_figures(table) | {"singletons": int(settings.singletons)}
+        f1 = f1_estimates(np.stack(document_counts), report)
+        estimates = {"conll": f1.pop("conll")}
+        estimates |= {measure: Estimate.exact(estimate.value) for measure, estimate in f1.items()}
+        frame[system] = Measured(system, estimates | {"singletons": Estimate.exact(settings.singletons)})
 
     if settings.reads_books:
         mentions = entity_outcomes(with_findings)
@@ -65,8 +70,9 @@ def evaluate_resolver(
         confidence, is_right = outcomes(
             (document, link(settings, document, offers)) for document, offers in with_offers
         )
-    figures[name]["calibration_error"] = round(calibration_error(confidence, is_right), 4)
-    return figures
+    error = calibration_error(confidence, is_right)
+    frame[name].estimates["calibration_error"] = Estimate.exact(error)
+    return measure_table(frame.values())
 
 
 def stored_states(features: Path, number: int) -> Iterator[Tensor]:

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from pipeline.config import ReportParams
-from pipeline.measures.bootstrap import Bootstrap
+from pipeline.measures.bootstrap import Bootstrap, Estimate
 
 Clustering = Sequence[Collection[Hashable]]  # These are entities, of which no two share a mention.
 
@@ -146,22 +146,15 @@ def score_table(document_counts: np.ndarray, params: ReportParams) -> pd.DataFra
     totals = document_counts.sum(0)
     table = pd.DataFrame(precision_recall_f1(totals), _MEASURES, ["precision", "recall", "f1"])
     table.loc["conll", "f1"] = conll(totals)
-
-    bootstrap = Bootstrap(np.arange(len(document_counts)), params)
-    resampled = bootstrap.totals(document_counts)  # [1 + resamples, 4, 2, 2]
-    f1_samples_by_row = [*precision_recall_f1(resampled)[..., 2].T, conll(resampled)]
-    table[["f1_low", "f1_high"]] = [
-        bootstrap.stack([f1_samples]).with_interval()[1:] for f1_samples in f1_samples_by_row
-    ]
+    estimates = f1_estimates(document_counts, params).values()
+    table[["f1_low", "f1_high"]] = [estimate.with_interval()[1:] for estimate in estimates]
     return table.rename_axis("measure")
 
 
-def flat_figures(table: pd.DataFrame) -> dict[str, float]:
-    """Return the F1 scores of a `score_table` by name, rounded, and without any that are NaN.
-
-    `conll`, `conll_low` and `conll_high` come first, and then `muc`, `b3`, `ceafe` and `lea`.
-    """
-    low, high = table.loc["conll", ["f1_low", "f1_high"]]
-    figures = {"conll": table.loc["conll", "f1"], "conll_low": low, "conll_high": high}
-    figures |= table["f1"].to_dict()
-    return {name: round(float(value), 4) for name, value in figures.items() if pd.notna(value)}
+def f1_estimates(document_counts: np.ndarray, params: ReportParams) -> dict[str, Estimate]:
+    """Return each measure's F1 and then the CoNLL mean by name, given counts [documents, 4, 2, 2]."""
+    bootstrap = Bootstrap(np.arange(len(document_counts)), params)
+    resampled = bootstrap.totals(document_counts)  # [1 + resamples, 4, 2, 2]
+    samples = dict(zip(_MEASURES, precision_recall_f1(resampled)[..., 2].T, strict=True))
+    samples["conll"] = conll(resampled)
+    return {name: bootstrap.stack([f1]) for name, f1 in samples.items()}

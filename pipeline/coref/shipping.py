@@ -22,6 +22,7 @@ from pipeline.base import layout
 from pipeline.base.files import write_json
 from pipeline.config import load_params
 from pipeline.coref.annotator import CORPUS_OF_BUILTIN, FOLDER, Annotator
+from pipeline.measures.frame import figures_by_run
 from pipeline.coref.evaluation import (
     calibration_error,
     entity_outcomes,
@@ -105,7 +106,8 @@ def ship(projects: Path) -> None:
 
         resolver = Resolver.load(folder, _CPU)
         report = load_params(project / layout.PARAMS).report
-        scores = evaluate_resolver(resolver, corpus_name, corpus, features, "test", report)
+        table = evaluate_resolver(resolver, corpus_name, corpus, features, "test", report)
+        scores = figures_by_run(table)
         type_accuracy = _type_accuracy(resolver, corpus_name, corpus, features, "test")
         figures[corpus_name] = scores[corpus_name] | {"types": round(type_accuracy, 4)}
         figures[f"{corpus_name}_stereotypes"] = _stereotype_figures(Annotator(folder, _CPU))

@@ -118,3 +118,10 @@ def flat_figures(
             if math.isfinite(row.get(column, math.nan)):
                 figures[row["measure"] + suffix] = round(float(row[column]), places)
     return figures
+
+
+def figures_by_run(
+    table: pd.DataFrame, decimals: Mapping[str, int] | None = None
+) -> dict[str, dict[str, float]]:
+    """Return `{run: {name: number}}`: the `flat_figures` of each run in a measure table."""
+    return {run: flat_figures(rows, decimals) for run, rows in table.groupby("run", sort=False)}

@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.measures.frame import flat_figures
+from pipeline.measures.frame import figures_by_run
 from pipeline.measures.named import BITS, DECIMALS, PERPLEXITY
 
 
 def figures_by_model(table: pd.DataFrame) -> dict[str, dict[str, float]]:
     """Return `{model: {name: number}}` for all documents, rounded as in reports/metrics.json."""
-    models = table[table["genre"].isna()].groupby("model", sort=False)
-    return {model: flat_figures(rows, DECIMALS) for model, rows in models}
+    return figures_by_run(table[table["genre"].isna()].rename(columns={"model": "run"}), DECIMALS)
 
 
 def for_terminal(table: pd.DataFrame) -> str:
