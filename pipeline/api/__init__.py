@@ -1,4 +1,5 @@
-"""The Python interface. Results are DataFrames; bad input raises `UserError`.
+"""The functions that `pipeline` exports, and that the commands call.
 
-A setting that is left out comes from project/defaults.py. torch is loaded with the first model.
+A setting that is left out comes from project/defaults.py. Functions import most of what they need
+when they run, so that torch is loaded only with the first model.
 """

@@ -1,7 +1,10 @@
-"""Finding coreference, and reranking it."""
+"""Finding a text's entities, their mentions and who says what.
+
+A *mention* is a phrase such as "Ann", "she" or "the mill". An *entity* is whoever or whatever some
+mentions refer to. A *resolver* is a model that finds both, and an `Annotator` is a loaded one.
+"""
 
 from itertools import accumulate
-from os import PathLike
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
@@ -9,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
 import pandas as pd
 from pydantic import Field
 
-from pipeline.api.models import loaded, named_device
+from pipeline.api.arguments import NameOrFolder, as_path, exported
+from pipeline.api.models import named_device
 from pipeline.base import layout
 from pipeline.base.errors import UserError, called
 from pipeline.base.validation import validate
@@ -27,59 +31,25 @@ if TYPE_CHECKING:
     from pipeline.scoring.model import Model
 
 
-class _RerankArguments(Section):
-    candidates: Annotated[int, Field(ge=1, le=1_000)] = 1
+@exported
+def load_resolver(folder: NameOrFolder = "builtin", device: Device | None = None) -> "Annotator":
+    """Return a resolver, which is a model that finds mentions and says which belong together.
 
+    Args:
+        folder: "builtin" finds the people and places of fiction, and "builtin-gum" every kind of
+            entity. Or name the folder of a resolver that you trained. The first call downloads
+            the language model that the resolver reads with.
+        device: "cpu", "cuda" or "mps". By default it takes CUDA if there is one.
 
-def load_resolver(
-    folder: str | PathLike[str] = "builtin", device: Device | None = None
-) -> "Annotator":
-    """Load `builtin` for fiction, `builtin-gum` for any entities, or a resolver's folder."""
+    Returns:
+        What `annotate`, `quotes`, `score_mentions`, `generate` and `rerank` take as `resolver`.
+
+    Example:
+        >>> pipeline.annotate(pipeline.load_resolver("builtin-gum"), "The mill shut. It was old.")
+    """
     from pipeline.coref.annotator import Annotator
 
-    return Annotator(Path(folder), named_device(device))
-
-
-def annotate(
-    resolver: "Annotator | Source | None" = None,
-    text: Source | None = None,
-    *,
-    names: "NameTable | None" = None,
-    **reading: Unpack[InputKeywords],
-) -> pd.DataFrame:
-    """Return a row per mention that `resolver` finds. `entity` counts from 1 in each document.
-
-    Given only a text, it uses the resolver `builtin`. A `str` is the text itself, a `Path` is a
-    file or folder, and a list holds several texts. `names` is a table as `entities` returns it,
-    or its file, edited to join, part or rename characters.
-    """
-    return Annotation(*_resolver_and_text(resolver, text), names, **reading).mentions()
-
-
-def quotes(
-    resolver: "Annotator | Source | None" = None,
-    text: Source | None = None,
-    *,
-    names: "NameTable | None" = None,
-    **reading: Unpack[InputKeywords],
-) -> pd.DataFrame:
-    """Return a row per quotation, with its speaker's `entity` and `name`.
-
-    It takes the arguments of `annotate`, and numbers the entities as that does.
-    """
-    annotator, source = _resolver_and_text(resolver, text)
-    require_book_reader(annotator)
-    return Annotation(annotator, source, names, **reading).quotations()
-
-
-def _resolver_and_text(
-    resolver: "Annotator | Source | None", text: Source | None
-) -> "tuple[Annotator, Source]":
-    from pipeline.scoring.annotation import require_resolver
-
-    if resolver is not None and text is not None:
-        return require_resolver(resolver), text
-    return lazy_resolver(Path("builtin"), None), cast(Source, resolver) if text is None else text
+    return Annotator(as_path(folder, "folder"), named_device(device))
 
 
 def lazy_resolver(folder: Path, device: Device | None) -> "Annotator":
@@ -87,6 +57,90 @@ def lazy_resolver(folder: Path, device: Device | None) -> "Annotator":
     from pipeline.coref.annotator import Annotator
 
     return Annotator(folder, named_device(device), is_lazy=True)
+
+
+@exported
+def annotate(
+    resolver: "Annotator | Source | None" = None,
+    text: Source | None = None,
+    *,
+    names: "NameTable | None" = None,
+    **input_keywords: Unpack[InputKeywords],
+) -> pd.DataFrame:
+    """Return every mention of a text's people and places, with the entity that each refers to.
+
+    Call it as `annotate(text)` or as `annotate(resolver, text)`.
+
+    Args:
+        resolver: One from `load_resolver`. Default: "builtin", which is for fiction.
+        text: A str is the text itself, and a Path is a file or folder. A list of strings or a
+            DataFrame holds several texts.
+        names: Your corrections, which join, part or rename characters. Give the table that
+            `entities` returned with its `name` and `other_names` edited, or that table's file.
+
+    Returns:
+        A row per mention, after any other columns of your table.
+        document, sentence: Its text's name or number, and its sentence, counted from 0.
+        first, last: The positions of its first and last word, counted from 0.
+        text, start, end: Its wording, and the offsets of that in your text.
+        entity: The number of its entity, counted from 1 in each document.
+        name, type: What that entity is called, and its kind, such as "person".
+        confidence: The probability that this is a mention, and of that entity.
+        model_labelled: Always True, since no person has checked these rows.
+
+    Example:
+        >>> pipeline.annotate("Mary met John. She thanked him.")[["text", "name"]]
+    """
+    return Annotation(*_resolver_and_text(resolver, text), names, **input_keywords).mentions()
+
+
+@exported
+def quotes(
+    resolver: "Annotator | Source | None" = None,
+    text: Source | None = None,
+    *,
+    names: "NameTable | None" = None,
+    **input_keywords: Unpack[InputKeywords],
+) -> pd.DataFrame:
+    """Return every quotation of a text, with who speaks it and to whom.
+
+    Call it as `quotes(text)` or as `quotes(resolver, text)`.
+
+    Args:
+        resolver: "builtin" or "builtin-gum", from `load_resolver`. Default: "builtin".
+        text: A str is the text itself, and a Path is a file or folder. A list of strings or a
+            DataFrame holds several texts.
+        names: Your corrections to the characters, as for `annotate`.
+
+    Returns:
+        A row per quotation, after any other columns of your table.
+        document, sentence: Its text's name or number, and its sentence, counted from 0.
+        first, last: The positions of its first and last word, counted from 0.
+        text, start, end: Its wording, and the offsets of that in your text.
+        entity, name: The speaker, numbered as by `annotate`. They are empty if nobody fits.
+        addressee, addressee_name: The same for whoever is spoken to.
+        confidence: The probability that the speaker is right.
+        model_labelled: Always True, since no person has checked these rows.
+
+    Example:
+        >>> pipeline.quotes('"I am glad," said John.')[["text", "name"]]
+    """
+    annotator, source = _resolver_and_text(resolver, text)
+    require_book_reader(annotator)
+    return Annotation(annotator, source, names, **input_keywords).quotations()
+
+
+def _resolver_and_text(
+    resolver: "Annotator | Source | None", text: Source | None
+) -> "tuple[Annotator, Source]":
+    """Return the resolver and the text of a call. An argument that stands alone is the text."""
+    from pipeline.scoring.annotation import require_resolver
+
+    if resolver is not None and text is not None:
+        return require_resolver(resolver), text
+    if text is None:
+        text = cast(Source, resolver)
+    return lazy_resolver(Path("builtin"), None), text
 
 
 def require_book_reader(annotator: "Annotator") -> None:
@@ -98,15 +152,21 @@ def require_book_reader(annotator: "Annotator") -> None:
         )
 
 
+def input_for(style: WordStyle, source: Source, **input_keywords: Unpack[InputKeywords]) -> Input:
+    """Return `source` as `annotate` reads it. `style` says whether words split at hyphens."""
+    options = InputOptions(**input_keywords, is_book=True)
+    return read_input(source, style, defaults.MENTIONS, options)
+
+
 class Annotation:
-    """What a resolver finds in one input, in each of the forms that a user may ask for."""
+    """What a resolver finds in one input. It runs once, and each table is made from its result."""
 
     def __init__(
         self,
         annotator: "Annotator",
         source: Source,
         names: "NameTable | None" = None,
-        **reading: Unpack[InputKeywords],
+        **input_keywords: Unpack[InputKeywords],
     ) -> None:
         from pipeline.coref.annotator import user_folder
         from pipeline.scoring.annotation import annotated
@@ -114,86 +174,150 @@ class Annotation:
 
         if names is not None:
             require_book_reader(annotator)
-        self._annotator, self._reading = annotator, reading
-        self._input = input_for(annotator, source, **reading)
-        rows = None if names is None else rows_by_document(names, self._input.texts)
-        self.found = list(annotated(annotator, self._input.texts, user_folder(), rows))
+            if not isinstance(names, pd.DataFrame):
+                as_path(names, "names")
+        self._annotator, self._input_keywords = annotator, input_keywords
+        self._input = input_for(annotator, source, **input_keywords)
+        corrections = None if names is None else rows_by_document(names, self._input.texts)
+        self.found = list(annotated(annotator, self._input.texts, user_folder(), corrections))
 
     def mentions(self) -> pd.DataFrame:
+        """Return the rows of `annotate`, one for each mention."""
         from pipeline.scoring.annotation import mention_rows
 
         return self._finished(mention_rows(self.found))
 
     def quotations(self) -> pd.DataFrame:
+        """Return the rows of `quotes`, one for each quotation."""
         from pipeline.scoring.annotation import quotation_rows
 
         return self._finished(quotation_rows(self.found))
 
     def _finished(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return `rows` after a table's own columns, with a record of how the text was read."""
+        """Return `rows` after the user's other columns, with a record of how the text was read."""
         texts, items = self._input.texts, self._input.items
         if items is not None and items.cells is not None:
-            sizes = [len(text.document.words) for text in texts]
-            starts = dict(zip((text.name for text in texts), accumulate([0, *sizes]), strict=False))
-            words = rows["document"].map(starts) + rows["first"]
-            rows = with_own_columns(rows, items, items.region_of_word[words.to_numpy(int)])
-        style = self._annotator.splits_hyphens
-        return stamped(rows, self._annotator, splits_hyphens=style, **self._reading)
+            # `region_of_word` counts words through all texts, and `first` within one.
+            offsets = accumulate([0, *(len(text.document.words) for text in texts)])
+            offset_of = dict(zip((text.name for text in texts), offsets, strict=False))
+            first_words = rows["document"].map(offset_of) + rows["first"]
+            rows = with_own_columns(rows, items, items.region_of_word[first_words.to_numpy(int)])
+        splits_hyphens = self._annotator.splits_hyphens
+        return stamped(rows, self._annotator, splits_hyphens=splits_hyphens, **self._input_keywords)
 
 
-def input_for(style: WordStyle, source: Source, **reading: Unpack[InputKeywords]) -> Input:
-    """Return `source` as `annotate` reads it."""
-    how = InputOptions(**reading, has_score_options=False, is_book=True)
-    return read_input(source, style, defaults.MENTIONS, how)
-
-
+@exported
 def entities(mentions: pd.DataFrame) -> pd.DataFrame:
-    """Return a row per entity of the rows of `annotate`, with its names, pronouns and places."""
+    """Return a list of the entities that `annotate` found, with people first.
+
+    Args:
+        mentions: The rows that `annotate` returned.
+
+    Returns:
+        A row per entity.
+        document, entity, name, type: As in `mentions`.
+        other_names, pronouns: What else the text calls it, divided by semicolons.
+        mentions: How often it is mentioned.
+        first, start: The word and the offset at which its first mention starts.
+        last, end: The word and the offset at which its last mention ends.
+        model_labelled: Always True, since no person has checked these rows.
+
+    Example:
+        >>> pipeline.entities(pipeline.annotate("Mary met John. She thanked him."))
+    """
     from pipeline.scoring.characters import entity_table
 
-    table = entity_table(_our_columns(mentions))
+    table = entity_table(_annotation_columns(mentions))
     table.attrs = mentions.attrs
     return table
 
 
+@exported
 def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
-    """Return `text` with names for its pronouns. `mentions` are what `annotate` gave for it."""
+    """Return a text with names in place of its third-person pronouns.
+
+    A pronoun stays if the resolver is unsure of it, or if a name might not fit the grammar.
+
+    Args:
+        text: What `annotate` was given. It is read again with the same keywords.
+        mentions: The rows that `annotate` returned for it.
+
+    Returns:
+        The text in its own layout. Several items get a line each, and several files are divided
+        by an empty line.
+
+    Example:
+        >>> text = "Mary met John. She thanked him."
+        >>> pipeline.replace_pronouns(text, pipeline.annotate(text))
+    """
     from pipeline.scoring.pronouns import without_pronouns
 
-    ours = _our_columns(mentions)
+    rows = _annotation_columns(mentions)
     options: Any = mentions.attrs[KEY]["options"] | {"as_written": True}
     style = SimpleNamespace(splits_hyphens=options.pop("splits_hyphens"))
-    texts = input_for(style, text, **options).texts
-    own = dict(list(ours.groupby("document")))
-    if unknown := own.keys() - {each.name for each in texts}:
+    originals = input_for(style, text, **options).texts
+    rows_by_name = dict(list(rows.groupby("document")))
+    if unknown := rows_by_name.keys() - {original.name for original in originals}:
         raise UserError(f"The mentions are of another text, which has {called(min(unknown))}.")
-    written = (without_pronouns(each, own.get(each.name, ours[:0])) for each in texts)
-    return ("\n" if isinstance(texts[0].name, int) else "\n\n").join(written)
+    rewritten = [
+        without_pronouns(original, rows_by_name.get(original.name, rows[:0]))
+        for original in originals
+    ]
+    are_items = isinstance(originals[0].name, int)  # Items are numbered, and files are named.
+    return ("\n" if are_items else "\n\n").join(rewritten)
 
 
-def _our_columns(mentions: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of `annotate` without a table's own columns, and each mention once."""
+def _annotation_columns(mentions: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of `annotate` without the user's other columns, and each mention once."""
     from pipeline.report.row_files import our_column
     from pipeline.scoring.annotation import MENTION_COLUMNS
 
+    # Only `annotate` and `quotes` record `splits_hyphens`, and only `quotes` has addressees.
     options = getattr(mentions, "attrs", {}).get(KEY, {}).get("options", {})
     if "splits_hyphens" not in options or "addressee" in mentions:
         raise UserError("Give the rows that `annotate` returned.")
-    ours = pd.DataFrame({name: our_column(mentions, name) for name in MENTION_COLUMNS})
-    return ours.drop_duplicates(["document", "first", "last"])
+    rows = pd.DataFrame({name: our_column(mentions, name) for name in MENTION_COLUMNS})
+    return rows.drop_duplicates(["document", "first", "last"])
 
 
+class _RerankArguments(Section):
+    """The values that this argument of `rerank` may take."""
+
+    candidates: Annotated[int, Field(ge=1, le=1_000)]
+
+
+@exported
 def rerank(resolver: "Annotator", model: "Model", *, candidates: int = 100) -> pd.DataFrame:
-    """CoNLL F1 on the project's corpus: of `resolver`, reranked by `model`, and of the best choice.
+    """Return whether an entity model helps a resolver, as CoNLL F1 on the project's corpus.
 
-    The model's weight is set on the development split, and evaluate.split is scored.
+    The resolver offers its best ways to group each document's mentions, and the model's
+    probability helps to choose among them. Call it in a project's folder. It repeats an experiment
+    of Ji et al. (2017), and has gained nothing in our runs.
+
+    Args:
+        resolver: One from `load_resolver`.
+        model: An entity model from `load_model`.
+        candidates: How many groupings of each document the resolver offers.
+
+    Returns:
+        The rows `resolver` for its own first choice, `reranked` for the choice with the model,
+        and `oracle` for the best that was on offer.
+        conll: The CoNLL F1, as a fraction, on the split that evaluate.split names.
+        change, change_low, change_high: The gain over `resolver`, with its bootstrap interval.
+        weight: The weight of the model's score, which is chosen on the development split.
+
+    Example:
+        >>> model = pipeline.load_model("data/models/entitynlm-1")
+        >>> pipeline.rerank(pipeline.load_resolver("builtin-gum"), model)
     """
     from pipeline.scoring.annotation import require_resolver
+    from pipeline.scoring.model import predictor_of, trained_model_of
     from pipeline.scoring.reranking import rerank_corpus
 
-    count = validate(_RerankArguments, {"candidates": candidates}, "Wrong argument").candidates
-    if not loaded(model).has_entities:
+    validate(_RerankArguments, {"candidates": candidates}, "Wrong argument")
+    if not predictor_of(model).has_entities:
         raise UserError(f"{model.name} is a plain language model: it scores no clustering.")
-    both = require_resolver(resolver), model
-    params = load_params(layout.PARAMS)  # only a project has the corpus's tables
-    return rerank_corpus(*both, layout.CORPUS, params.evaluate.split, count, params.report)
+    annotator, trained = require_resolver(resolver), trained_model_of(model)
+    params = load_params(layout.PARAMS)  # Only a project has the corpus's tables.
+    split = params.evaluate.split
+    return rerank_corpus(annotator, trained, layout.CORPUS, split, candidates, params.report)

@@ -1,11 +1,14 @@
-"""Loading a model. Nothing else knows what `hf:` means."""
+"""Loading a language model, from a folder of ours or from Hugging Face.
+
+A name that starts with `hf:` stands for a Hugging Face model. No other file knows that prefix.
+"""
 
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pipeline.base.errors import UserError, quoted
+from pipeline.api.arguments import NameOrFolder, as_path, as_path_or_none, exported
+from pipeline.base.errors import UserError, option
 from pipeline.base.files import file_digest
 from pipeline.base.validation import validate
 from pipeline.config import Device
@@ -15,16 +18,17 @@ if TYPE_CHECKING:
     import torch
 
     from pipeline.scoring.model import Model
+    from pipeline.scoring.predictor import Predictor
 
-NameOrFolder = str | PathLike[str]
-_HUB = "hf:"
+_HUB_PREFIX = "hf:"
 
 
 def is_hub_name(name: str) -> bool:
     """Return whether `name` stands for a Hugging Face model, and not for a folder of ours."""
-    return name.startswith(_HUB)
+    return name.startswith(_HUB_PREFIX)
 
 
+@exported
 def load_model(
     folder: NameOrFolder,
     device: Device | None = None,
@@ -36,73 +40,102 @@ def load_model(
     referent_weights: NameOrFolder | None = None,
     masked: bool = False,
 ) -> "Model":
-    """Load a model folder such as data/models/yanglm-1, or `hf:NAME`, a Hugging Face causal LM.
+    """Return a language model, for `score`, `generate` and the other functions.
 
-    The keywords are for the latter, and docs/scoring.md describes them. With `masked`, the model
-    is one such as BERT, for which `score` gives pseudo-surprisal.
+    Args:
+        folder: A folder that the pipeline wrote, such as "data/models/yanglm-1", or "hf:NAME" for
+            a model on Hugging Face, which is downloaded once. NAME may also be a local folder,
+            and "hf:NAME@REVISION" pins a version. The keywords after `device` are for `hf:`.
+        device: "cpu", "cuda" or "mps". By default it takes CUDA if there is one.
+        context: How many tokens the model reads at once. Default: its limit, up to 2,048.
+        stride: A longer text is read in windows that start this many tokens apart. Default: half
+            the context.
+        precision: "bfloat16" is less exact than "float32", and faster on hardware that has it.
+        start_token: Whether the model reads its start token before each text. Without it, the
+            first word has no surprisal.
+        referent_weights: A file that `fit_referents` wrote, in place of the shipped weights.
+        masked: The model is a masked one such as BERT, so `score` gives pseudo-surprisal.
+
+    Returns:
+        A `Model`.
+
+    Example:
+        >>> model = pipeline.load_model("hf:openai-community/gpt2", context=512)
     """
-    from pipeline.inference.model_folder import load_model_folder
     from pipeline.scoring.model import Model
     from pipeline.scoring.wordings import with_wordings
 
-    chosen, weights = named_device(device), Path(referent_weights) if referent_weights else None
+    as_path(folder, "folder")
+    weights = as_path_or_none(referent_weights or None, "referent_weights")
+    chosen_device = named_device(device)
     if is_hub_name(str(folder)):
-        from pipeline.backbones._network import PretrainedOptions
-        from pipeline.inference.causal_scorer import CausalScorer
-        from pipeline.inference.masked_scorer import MaskedScorer
-        from pipeline.inference.pretrained import Pretrained
-
-        given = {
+        options = {
             "context": context,
             "stride": stride,
             "precision": precision,
             "start_token": start_token,
         }
-        options = validate(PretrainedOptions, given, "Wrong argument")
-        name, origin = str(folder).removeprefix(_HUB), {"model": str(folder)}
-        if masked:
-            scorer = MaskedScorer(name, chosen, options)
-            model = Model(scorer, origin=origin, why_no_referents="is a masked language model")
-        else:
-            model = Model(CausalScorer(Pretrained(name, chosen, options)), origin=origin)
-        return with_wordings(model, weights)
-    if context or stride or precision != "float32" or not start_token or masked:
+        predictor = _hub_predictor(str(folder), chosen_device, masked, options)
+    elif context or stride or precision != "float32" or not start_token or masked:
         raise UserError(
-            "--context, --stride, --precision, --no-start-token and --masked are for hf: models "
-            "alone."
+            f"{option('context')}, {option('stride')}, {option('precision')}, "
+            f"{option('start_token', False)} and {option('masked', True)} are for hf: models alone."
         )
-    if not (Path(folder) / "model.json").exists() and (Path(folder) / "config.json").exists():
-        raise UserError(f"{folder} is a Hugging Face model. Give it as {_HUB}{folder}.")
-    model = Model.of_run(load_model_folder(Path(folder), chosen))
-    revision = file_digest(Path(folder) / "weights.safetensors")
-    return with_wordings(
-        replace(model, origin={"model": str(folder), "revision": revision}), weights
-    )
+    else:
+        predictor = _folder_predictor(str(folder), chosen_device)
+    return Model(with_wordings(predictor, weights))
+
+
+def _hub_predictor(
+    hub_name: str, device: "torch.device", masked: bool, options: dict[str, Any]
+) -> "Predictor":
+    """Return the predictor, as yet without referents, for a name that starts with `hf:`."""
+    from pipeline.backbones._network import PretrainedOptions
+    from pipeline.inference.causal_scorer import CausalScorer
+    from pipeline.inference.masked_scorer import MaskedScorer
+    from pipeline.inference.pretrained import Pretrained
+    from pipeline.scoring.predictor import Predictor
+
+    checked = validate(PretrainedOptions, options, "Wrong argument")
+    name, origin = hub_name.removeprefix(_HUB_PREFIX), {"model": hub_name}
+    if masked:
+        scorer = MaskedScorer(name, device, checked)
+        return Predictor(scorer, origin=origin, why_no_referents="is a masked language model")
+    return Predictor(CausalScorer(Pretrained(name, device, checked)), origin=origin)
+
+
+def _folder_predictor(name: str, device: "torch.device") -> "Predictor":
+    """Return the predictor for the folder `name`. Its revision is the digest of its weights."""
+    from pipeline.inference.model_folder import load_model_folder
+    from pipeline.scoring.predictor import Predictor
+
+    folder = Path(name)
+    if not (folder / "model.json").exists() and (folder / "config.json").exists():
+        raise UserError(f"{name} is a Hugging Face model. Give it as {_HUB_PREFIX}{name}.")
+    predictor = Predictor.of_run(load_model_folder(folder, device))
+    revision = file_digest(folder / "weights.safetensors")
+    return replace(predictor, origin={"model": name, "revision": revision})
 
 
 def load_models(
-    names: list[str], device: Device | None, **options: Any
+    names: list[str], device: Device | None, **hub_options: Any
 ) -> "list[tuple[str, Model]]":
-    """Each with its title. Beside a Hugging Face model, a folder goes without `options`."""
-    hub = [name for name in names if is_hub_name(name)]
-    return [
-        (
-            name if name in hub else Path(name).resolve().name,
-            load_model(name, device, **(options if name in (hub or names) else {})),
-        )
-        for name in names
-    ]
+    """Return a title and the loaded model for each name.
 
-
-def loaded(model: object) -> "Model":
-    from pipeline.scoring.model import Model
-
-    if not isinstance(model, Model):
-        raise UserError(f"{quoted(model)} is not a model. `load_model` gives one.")
-    return model
+    `hub_options` go to the Hugging Face models alone. If there is none, they go to the folders, so
+    that `load_model` refuses them.
+    """
+    any_from_hub = any(map(is_hub_name, names))
+    models = []
+    for name in names:
+        title = name if is_hub_name(name) else Path(name).resolve().name
+        options = hub_options if is_hub_name(name) or not any_from_hub else {}
+        models.append((title, load_model(name, device, **options)))
+    return models
 
 
 def named_device(device: Device | None) -> "torch.device":
+    """Return the device that a user named, where None stands for the default."""
     from pipeline.inference.runtime import choose_device
 
     return choose_device(defaults.with_arguments(defaults.EVALUATE, device=device).device, "device")

@@ -5,13 +5,15 @@ raises an error knows options only by their keywords, and whoever called it deci
 spelled: keywords by default, and flags while a command runs.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 
-# The running command's flag for each keyword, or None when Python code is the caller.
-_flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
+# The options that the running command or public function has, by keyword. Each maps to its flag,
+# or to None if the caller is Python code. Outside both, the whole value is None.
+_flags: ContextVar[Mapping[str, str | None] | None] = ContextVar("flags", default=None)
 
 
 class UserError(Exception):
@@ -19,7 +21,7 @@ class UserError(Exception):
 
     The message names the cause. `remedies` maps the keyword of each option that would help to
     what that option does, as in `{"plain": "reads it as prose"}`. Each becomes a sentence at the
-    message's end, unless the running command has no such option.
+    message's end, unless the running command or function has no such option.
     """
 
     exit_code = 1
@@ -57,8 +59,11 @@ class InputError(UserError):
 
 
 @contextmanager
-def options_spelled_as(flags: Mapping[str, str]) -> Iterator[None]:
-    """Make messages inside the block name options by `flags`, which maps keywords to flags."""
+def options_spelled_as(flags: Mapping[str, str | None]) -> Iterator[None]:
+    """Make messages inside the block name options by `flags`, which maps keywords to flags.
+
+    A flag that turns `keyword` off goes under `no_keyword`. None leaves a keyword as it is.
+    """
     token = _flags.set(flags)
     try:
         yield
@@ -66,8 +71,19 @@ def options_spelled_as(flags: Mapping[str, str]) -> Iterator[None]:
         _flags.reset(token)
 
 
+def offering_keywords(keywords: Iterable[str]) -> AbstractContextManager[None]:
+    """Return a context in which messages advise only these keywords of a Python function.
+
+    If a command or another such function made the call, its options stay in force, since those
+    are the ones that the user can change.
+    """
+    if _flags.get() is not None:
+        return nullcontext()
+    return options_spelled_as(dict.fromkeys(keywords))
+
+
 def has_option(keyword: str) -> bool:
-    """Return False only if a command is running that has no flag for this keyword."""
+    """Return whether the running command or function has this option, and True if none runs."""
     flags = _flags.get()
     return flags is None or keyword in flags
 
@@ -75,13 +91,18 @@ def has_option(keyword: str) -> bool:
 def option(keyword: str, value: object = None) -> str:
     """Return an option as the caller would write it, for use inside a message.
 
-    `option("unit", "region")` is `unit='region'` in Python and `--unit region` in a command. A
-    flag stands for its value if that is True or False.
+    `option("unit", "region")` is `unit='region'` in Python and `--unit region` in a command. For
+    True and False, a command has only a flag, such as `--plain` or `--no-start-token`.
     """
-    flag = (_flags.get() or {}).get(keyword)
+    flags = _flags.get() or {}
+    flag = flags.get(keyword)
     if flag is None:
         return f"`{keyword}`" if value is None else f"`{keyword}={value!r}`"
-    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+    if value is False:
+        return flags.get(f"no_{keyword}") or flag
+    if value is None or value is True:
+        return flag
+    return f"{flag} {shlex.quote(str(value))}"
 
 
 def quoted(text: object) -> str:

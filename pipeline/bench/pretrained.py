@@ -16,7 +16,7 @@ from pipeline.bench.measuring import BenchmarkFigures, in_turns, median_ratio
 from pipeline.bench.scoring import sentences
 from pipeline.inference.causal_scorer import CausalScorer
 from pipeline.inference.runtime import tune_process
-from pipeline.scoring.model import Model
+from pipeline.scoring.model import Model, predictor_of
 from pipeline.text.raw import plain_text
 from pipeline.tokens.aligned import AlignedTokens
 from pipeline.tokens.pretrained import OwnedTokens
@@ -37,7 +37,8 @@ def _one_window(tokeniser: AlignedTokens, text: str, size: int) -> tuple[str, Ow
 
 
 def _peers(model: Model, text: str, tokens: OwnedTokens) -> dict[str, Contender]:
-    name = f"{model.name.partition('@')[0]}@{model.revision}" if model.revision else model.name
+    revision = predictor_of(model).scorer.about.get("revision")
+    name = f"{model.name.partition('@')[0]}@{revision}" if revision else model.name
     network, tokenizer, _ = open_checkpoint(name)
     ids = torch.tensor([[model.vocabulary.roles.start, *tokens.ids]])
 
@@ -69,7 +70,7 @@ def measure(name: str, text: str | None, size: int, rounds: int) -> BenchmarkFig
         raise UserError("Give a pretrained model with a start token, as hf:NAME.")
     rough = load_model(name, "cpu", precision="bfloat16")
     text = text or " ".join(sentences(exact, size))
-    text, tokens = _one_window(exact.vocabulary, text, min(size, exact.context))
+    text, tokens = _one_window(exact.vocabulary, text, min(size, exact.context or size))
 
     def ours(model: Model) -> Contender:
         return lambda: api.score(model, text, space_correction=False)["surprisal"].to_numpy()
@@ -98,7 +99,7 @@ def measure_sampling(name: str, samples: int, words: int, rounds: int) -> Benchm
     """Return the times on the CPU. transformers draws as many tokens as our mean sample holds."""
     tune_process(None)
     model = load_model(name, "cpu")
-    if not isinstance(model.scorer, CausalScorer):
+    if not isinstance(predictor_of(model).scorer, CausalScorer):
         raise UserError("Give a pretrained model, as hf:NAME.")
     network, tokenizer, _ = open_checkpoint(model.name)
     drawn = generate(model, _PROMPT, samples=samples, length=words)["continuation"]

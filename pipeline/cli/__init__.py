@@ -1,11 +1,13 @@
-"""The commands. Each reads its arguments, calls one function and prints.
+"""The command `entitylm`: its list of commands, and how their failures reach the user.
 
-Commands import what they need when they run, so that `--help` and `inspect` never load torch.
+Each command reads its arguments, calls a function and prints. Commands import what they need when
+they run, so that `--help` and `inspect` never load torch.
 """
 
 import logging
 import re
 import sys
+from functools import wraps
 from typing import Any
 
 import click
@@ -15,8 +17,8 @@ from pipeline.base.terminal import print_any_character, terminal_safe
 from pipeline.base.waiting import yield_to_other_work
 from pipeline.cli import bench, coref, corpora, evaluating, scoring, stages, tools
 
-# MERGED: What `--help` shows: the commands by job, each with an example. Stages are left to DVC.
-_SMALL = "hf:HuggingFaceTB/SmolLM2-135M"
+_SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M"
+# `--help` lists the commands by job, and shows each one's example. Stages are left to DVC.
 JOBS = {
     "Reproduce and vary the paper": {
         "init": "init my-project --source litbank",
@@ -26,11 +28,11 @@ JOBS = {
         "compare": "compare data/models/rnn_small-1 data/models/setlm-1",
     },
     "Score texts and experiments": {
-        "score": f"score {_SMALL} story.txt --out words.csv",
-        "next": f'next {_SMALL} "[Ann]1 saw [Tom]2 and"',
-        "generate": f'generate {_SMALL} --prompt "Ann left."',
-        "task": f"task implicit-causality {_SMALL}",
-        "fit-referents": f"fit-referents {_SMALL} --on corpus --out my.json",
+        "score": f"score {_SMALL_MODEL} story.txt --out words.csv",
+        "next": f'next {_SMALL_MODEL} "[Ann]1 saw [Tom]2 and"',
+        "generate": f'generate {_SMALL_MODEL} --prompt "Ann left."',
+        "task": f"task implicit-causality {_SMALL_MODEL}",
+        "fit-referents": f"fit-referents {_SMALL_MODEL} --on corpus --out my.json",
     },
     "Find coreference": {
         "annotate": "annotate story.txt --out story.html",
@@ -46,8 +48,9 @@ JOBS = {
 
 
 _EXAMPLES = {name: example for job in JOBS.values() for name, example in job.items()}
-_GROUPS = (stages, scoring, evaluating, coref, corpora, tools, bench)
-_OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")  # PyTorch's
+_COMMAND_MODULES = (stages, scoring, evaluating, coref, corpora, tools, bench)
+# PyTorch raises a RuntimeError with one of these phrases, and not a MemoryError.
+_OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memory")
 
 
 def _memory_advice(command: str, arguments: list[str]) -> str:
@@ -67,32 +70,60 @@ def _memory_advice(command: str, arguments: list[str]) -> str:
     return "Give a smaller input."
 
 
+def flags_of(command: click.Command) -> dict[str, str]:
+    """Return the command's flag for each keyword, in the form that `options_spelled_as` takes."""
+    flags = {}
+    for parameter in command.params:
+        if not isinstance(parameter, click.Option):
+            continue
+        # The keyword is usually the flag's own name. It differs for `--json`, which is `as_json`.
+        flags[str(parameter.name)] = parameter.opts[0]
+        for flag in (*parameter.opts, *parameter.secondary_opts):
+            flags[flag.removeprefix("--").replace("-", "_")] = flag
+    return flags
+
+
+def _spell_options_as_flags(command: click.Command) -> None:
+    """Make messages name options by flags while `command`, or any subcommand of it, runs."""
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _spell_options_as_flags(subcommand)
+    elif callback := command.callback:
+
+        @wraps(callback)
+        def run(**arguments: Any) -> Any:
+            with options_spelled_as(flags_of(command)):
+                return callback(**arguments)
+
+        command.callback = run
+
+
 class _Commands(click.Group):
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        command = super().get_command(ctx, name)
-        if command and name in _EXAMPLES:
-            command.epilog = f"\b\nExample:\n  entitylm {_EXAMPLES[name]}"
-        return command
+    """The top command, which groups its help by job and prints failures without a traceback."""
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        """Add a command, with its example, and have its messages name options by their flags."""
+        if cmd.name in _EXAMPLES:
+            cmd.epilog = f"\b\nExample:\n  entitylm {_EXAMPLES[cmd.name]}"
+        _spell_options_as_flags(cmd)
+        super().add_command(cmd, name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the list of commands for `--help`, with a section for each job."""
         for job, names in JOBS.items():
+            # The names are padded so that the summaries line up across sections.
+            rows = [
+                (f"{name:<13}", self.commands[name].get_short_help_str(sys.maxsize))
+                for name in names
+            ]
             with formatter.section(job):
-                about = (self.commands[name].get_short_help_str(sys.maxsize) for name in names)
-                formatter.write_dl([(f"{a:<13}", b) for a, b in zip(names, about, strict=True)])
-
-    def _flags_of_command(self, ctx: click.Context) -> dict[str, str]:
-        """Return the flag of each keyword, for the command that is about to run."""
-        command = self.commands.get(next(iter(ctx._protected_args), ""))
-        options = (
-            [each for each in command.params if isinstance(each, click.Option)] if command else []
-        )
-        return {each.name: each.opts[0] for each in options if each.name}
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
-        arguments = list(ctx.args)
+        """Run the chosen command. A failure that the user can mend ends in a plain message."""
+        arguments = list(ctx.args)  # click empties this list before the command runs.
         try:
-            with options_spelled_as(self._flags_of_command(ctx)):
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except UserError as error:
             click.echo(f"Error: {terminal_safe(str(error))}", err=True)
             ctx.exit(error.exit_code)
@@ -102,15 +133,12 @@ class _Commands(click.Group):
             advice = _memory_advice(ctx.invoked_subcommand or "", arguments)
             raise click.ClickException(f"There is not enough memory. {advice}") from None
         except BrokenPipeError:
-            raise  # click ends quietly
+            raise  # The reader has gone, as with `| head`, and click then ends quietly.
         except OSError as error:
             raise click.ClickException(terminal_safe(str(error))) from None
 
 
-@click.group(
-    cls=_Commands,
-    commands=[command for group in _GROUPS for command in group.COMMANDS],
-)
+@click.group(cls=_Commands)
 def main() -> None:
     """Entity language models, fairly compared.
 
@@ -122,3 +150,8 @@ def main() -> None:
     logger = logging.getLogger("pipeline")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
+
+
+for _module in _COMMAND_MODULES:
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

@@ -1,4 +1,8 @@
-"""The benchmark commands."""
+"""The command `bench`, with a subcommand for each benchmark.
+
+A benchmark times several *contenders*, which are ways to do the same work. They take turns, so
+that other work on the machine slows them all alike. A *round* is one turn of each.
+"""
 
 import json
 from pathlib import Path
@@ -6,15 +10,18 @@ from pathlib import Path
 import click
 
 from pipeline.base.terminal import say
+from pipeline.cli import options
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _rounds = click.option(
-    "--rounds", type=click.IntRange(1), default=3, help="Turns of each contender."
+    "--rounds", type=click.IntRange(1), default=3, help="How often each way of doing it is timed."
 )
 
 
 class _Benchmarks(click.Group):
+    """A group of commands that runs `training` if no other is named."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Return what click leaves of `args`, after putting `training` first if none is named."""
         is_named = args and (not args[0].startswith("-") or args[0] == "--help")
         return super().parse_args(ctx, args if is_named else ["training", *args])
 
@@ -25,6 +32,7 @@ def bench() -> None:
 
 
 def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
+    """Print a benchmark's figures, as JSON or with a line for each thing that was timed."""
     lines = (
         f"{name:<28}" + "  ".join(f"{key} {value:,}" for key, value in values.items())
         for name, values in figures.items()
@@ -34,10 +42,14 @@ def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
 
 @bench.command()
 @click.option("--run", "runs", multiple=True, help="Only this run; may be repeated.")
-@click.option("--vocabulary", type=click.IntRange(8), default=3618, help="The paper's is 11539.")
-@click.option("--rounds", type=click.IntRange(1), default=11, help="Turns of each contender.")
-@click.option("--seconds", type=click.FloatRange(0), default=0.4, help="Length of a turn.")
-@_as_json
+@click.option(
+    "--vocabulary", type=click.IntRange(8), default=3618, help="Its size. The paper's is 11539."
+)
+@click.option(
+    "--rounds", type=click.IntRange(1), default=11, help="How often each way of doing it is timed."
+)
+@click.option("--seconds", type=click.FloatRange(0), default=0.4, help="The length of each timing.")
+@options.as_json
 def training(
     runs: tuple[str, ...], vocabulary: int, rounds: int, seconds: float, as_json: bool
 ) -> None:
@@ -50,11 +62,11 @@ def training(
 
 @bench.command()
 @click.argument("model")
-@click.option("--items", type=click.IntRange(1), default=1000, help="Of ten words each.")
+@click.option("--items", type=click.IntRange(1), default=1000, help="Items, of ten words each.")
 @click.option("--words", type=click.IntRange(10), multiple=True, help="Also a text this long.")
 @_rounds
 @click.option("--against-torch", is_flag=True, help="Also score such a text without the kernels.")
-@_as_json
+@options.as_json
 def score(
     model: str, items: int, words: tuple[int, ...], rounds: int, against_torch: bool, as_json: bool
 ) -> None:
@@ -66,10 +78,12 @@ def score(
 
 @bench.command()
 @click.argument("model", default="hf:openai-community/gpt2")
-@click.option("--text", type=click.Path(path_type=Path), help="A text file; else random words.")
-@click.option("--tokens", type=click.IntRange(8), default=1000, help="At most one window.")
+@click.option("--text", type=options.PATH, help="A text file. Default: random words.")
+@click.option(
+    "--tokens", type=click.IntRange(8), default=1000, help="Tokens to score, up to one window."
+)
 @_rounds
-@_as_json
+@options.as_json
 def pretrained(model: str, text: Path | None, tokens: int, rounds: int, as_json: bool) -> None:
     """Time `score hf:` against plain transformers.
 
@@ -83,9 +97,9 @@ def pretrained(model: str, text: Path | None, tokens: int, rounds: int, as_json:
 
 @bench.command()
 @click.argument("model")
-@click.argument("corpus", type=click.Path(path_type=Path))
+@click.argument("corpus", type=options.PATH)
 @_rounds
-@_as_json
+@options.as_json
 def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
     """Time `score --mentions` against plain `score`."""
     from pipeline.bench.scoring import measure_mentions
@@ -95,10 +109,10 @@ def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
 
 @bench.command()
 @click.argument("model", default="hf:HuggingFaceTB/SmolLM2-135M")
-@click.option("--samples", type=click.IntRange(1), default=60, help="Of one prompt.")
-@click.option("--words", type=click.IntRange(1), default=12, help="Of each sample.")
+@click.option("--samples", type=click.IntRange(1), default=60, help="Samples of one prompt.")
+@click.option("--words", type=click.IntRange(1), default=12, help="Words in each sample.")
 @_rounds
-@_as_json
+@options.as_json
 def generate(model: str, samples: int, words: int, rounds: int, as_json: bool) -> None:
     """Time `generate` against one batch of plain transformers."""
     from pipeline.bench.pretrained import measure_sampling
@@ -107,11 +121,11 @@ def generate(model: str, samples: int, words: int, rounds: int, as_json: bool) -
 
 
 @bench.command()
-@click.argument("resolver", type=click.Path(path_type=Path))
-@click.argument("text", type=click.Path(path_type=Path))
-@click.option("--words", type=click.IntRange(1), default=5000, help="From the start of TEXT.")
+@click.argument("resolver", type=options.PATH)
+@click.argument("text", type=options.PATH)
+@click.option("--words", type=click.IntRange(1), default=5000, help="Words from the start of TEXT.")
 @_rounds
-@_as_json
+@options.as_json
 def resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool) -> None:
     """Time `annotate` against its encoder's forward pass."""
     from pipeline.bench.scoring import measure_resolver

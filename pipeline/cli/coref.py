@@ -1,4 +1,4 @@
-"""Commands that find coreference."""
+"""The commands that run a resolver, which finds mentions and says which belong together."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,15 +8,14 @@ import click
 from pipeline.base.files import TABLE_SUFFIXES, check_targets, require_outside
 from pipeline.base.terminal import say
 from pipeline.cli import options
-from pipeline.cli.options import PATH
-from pipeline.cli.scoring import deliver
+from pipeline.cli.options import PATH, deliver, given_paths
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from pipeline.api.coref import Annotation
 
-_PRINTED = 20
+_ENTITIES_PRINTED = 20  # This many are printed for each document.
 
 
 @click.command()
@@ -28,15 +27,15 @@ _PRINTED = 20
     "pronouns (.txt), or a corpus (.conllu, .conll, .jsonl).",
 )
 @click.option("--entities", type=PATH, help="Write a row per entity to .csv or .parquet.")
-@click.option("--quotes", type=PATH, help="Write a row per quotation, with its speaker, likewise.")
+@click.option(
+    "--quotes", type=PATH, help="Write a row per quotation, with its speaker, to .csv or .parquet."
+)
 @click.option(
     "--names",
     type=PATH,
     help="Your corrections: a table as --entities writes it, with a row for each character.",
 )
-@options.for_tables
-@options.for_text
-@options.tokenized
+@options.for_input(without=("marked",))
 @options.device
 @options.provenance
 @options.force
@@ -49,7 +48,7 @@ def annotate(
     device: Any,
     provenance: bool,
     force: bool,
-    **how: Any,
+    **input_keywords: Any,
 ) -> None:
     """List a text's characters, their mentions, and who says what.
 
@@ -63,9 +62,10 @@ def annotate(
 
     if len(paths) > 2:
         raise click.UsageError("Give one INPUT. Several texts go into one folder.")
-    resolver, source = (Path("builtin"), *paths)[-2:]
-    targets = [path for path in (out, entities, quotes) if path]
-    check_targets([path for path in (entities, quotes) if path], force, source=source)
+    resolver = paths[0] if len(paths) == 2 else Path("builtin")
+    source = paths[-1]
+    targets = given_paths(out, entities, quotes)
+    check_targets(given_paths(entities, quotes), force, source=source)
     suffixes = (".html", *TABLE_SUFFIXES, ".txt", *SUFFIXES)
     check_targets(targets, force, suffixes, source)
     if names and names.resolve() in (path.resolve() for path in targets):
@@ -74,26 +74,30 @@ def annotate(
         require_outside(out, source)
     options.reserve(force, *targets)
     tune_process(None)
+
     annotator = coref.lazy_resolver(resolver, device)
     if quotes:
         coref.require_book_reader(annotator)
-    annotation = coref.Annotation(annotator, source, names, **how)
+    annotation = coref.Annotation(annotator, source, names, **input_keywords)
     rows = annotation.mentions()
     if out:
-        _write(annotation, rows, source, out, provenance)
+        _write_out(annotation, rows, source, out, provenance)
         say(f"Wrote {len(annotation.found):,} model-labelled document(s) to {out}.")
     if entities or not targets:
-        deliver(table := coref.entities(rows), entities, provenance, _print_commonest)
+        table = coref.entities(rows)
+        deliver(table, entities, provenance, _print_commonest)
     if entities:
         say(f"Wrote {len(table):,} model-labelled entities to {entities}.")
     if quotes:
-        deliver(table := annotation.quotations(), quotes, provenance)
+        table = annotation.quotations()
+        deliver(table, quotes, provenance)
         say(f"Wrote {len(table):,} model-labelled quotation(s) to {quotes}.")
 
 
-def _write(
+def _write_out(
     annotation: "Annotation", rows: "pd.DataFrame", source: Path, out: Path, provenance: bool
 ) -> None:
+    """Write the annotation to `out`, as its suffix asks. `rows` are its mentions."""
     from pipeline.api.coref import replace_pronouns
     from pipeline.base.files import atomic_file
     from pipeline.corpus.writers import SUFFIXES, write_corpus
@@ -101,7 +105,7 @@ def _write(
     from pipeline.text.document import ORIGIN
 
     if (suffix := out.suffix.lower()) in SUFFIXES:
-        write_corpus((each.document() for each in annotation.found), out, ORIGIN)
+        write_corpus((found.document() for found in annotation.found), out, ORIGIN)
     elif suffix == ".html":
         write_entity_page(annotation.found, out)
     elif suffix == ".txt":
@@ -112,7 +116,8 @@ def _write(
 
 
 def _print_commonest(entities: "pd.DataFrame") -> None:
-    shown = entities.groupby("document", sort=False).head(_PRINTED)
+    """Print the first entities of each document, and say where to find the others."""
+    shown = entities.groupby("document", sort=False).head(_ENTITIES_PRINTED)
     columns = ["mentions", "name", "other_names"]
     if shown["type"].notna().any():
         columns.insert(1, "type")
@@ -138,8 +143,8 @@ def rerank(resolver: Path, model: str, candidates: int, device: Any, as_json: bo
     from pipeline.inference.runtime import tune_process
 
     tune_process(None)
-    both = coref.load_resolver(resolver, device), load_model(model, device)
-    table = coref.rerank(*both, candidates=candidates)
+    annotator = coref.load_resolver(resolver, device)
+    table = coref.rerank(annotator, load_model(model, device), candidates=candidates)
     if as_json:
         click.echo(table.to_json(orient="index"))
         return

@@ -1,4 +1,4 @@
-"""Commands that inspect, convert and score annotated corpora."""
+"""The commands that inspect, convert and score annotated corpora."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ from pipeline.cli.options import PATH, reserve
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path))
+@click.argument("path", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print the documents as JSON.")
 @click.option("--stats", is_flag=True, help="Print the counts alone; with --json, the totals.")
 @click.option("--allow-masked", is_flag=True, help="Read skeleton files, whose words are masked.")
@@ -23,9 +23,8 @@ def inspect(path: Path, as_json: bool, stats: bool, allow_masked: bool) -> None:
 
     inspection = Inspection(path, params_anywhere(), allow_masked)
     if as_json:
-        click.echo(
-            json.dumps(inspection.totals() if stats else {"documents": inspection.documents()})
-        )
+        facts = inspection.totals() if stats else {"documents": inspection.documents()}
+        click.echo(json.dumps(facts))
     else:
         say("\n".join(inspection.description(with_sample=not stats)))
     for fault in inspection.collector.skipped:
@@ -67,18 +66,21 @@ def convert(source: Path, out: Path, force: bool) -> None:
 )
 @click.option("--ignore-words", is_flag=True, help="Let the two spell their words differently.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with fractions.")
-def coref_score(key: Path, response: Path, singletons: bool, as_json: bool, **how: Any) -> None:
+def coref_score(
+    key: Path, response: Path, singletons: bool, as_json: bool, **arguments: Any
+) -> None:
     """Score one annotation of coreference against another.
 
     KEY has the right answers. Both it and RESPONSE are a corpus file or folder.
     """
     from pipeline.api import corpora
 
-    table = corpora.coref_score(key, response, singletons=singletons, **how)
+    table = corpora.coref_score(key, response, singletons=singletons, **arguments)
     if not as_json:
         say((100 * table).to_string(float_format="{:.2f}".format, na_rep="", index_names=False))
         say(f"In percent. Singletons are {'kept' if singletons else 'dropped'} on both sides.")
         return
+    # The last row, `conll`, has only an F1. The first three columns are precision, recall and F1.
     figures = table.iloc[:-1, :3].to_dict("index") | {"conll": table.loc["conll", "f1"]}
     intervals = table[["f1_low", "f1_high"]].dropna().T.to_dict("list")
     click.echo(json.dumps(figures | {"f1_intervals": intervals, "singletons": singletons}))

@@ -1,12 +1,18 @@
-"""The options that several commands share, and the reserving of their outputs."""
+"""What several commands share: their options, and the handling of their outputs."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pipeline.base.files import reserved
+from pipeline.base.terminal import say
+from pipeline.inputs.options import INPUT_KEYWORDS, Columns
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SEED = click.IntRange(0, 2**32 - 1)
 PATH = click.Path(path_type=Path)
@@ -27,50 +33,62 @@ device = click.option(
 )
 
 
-def reserve(overwrite: bool, *outputs: Path | None) -> None:
-    """Reserve the outputs that were given until the running command ends."""
-    for path in filter(None, outputs):
-        click.get_current_context().with_resource(reserved(path, overwrite))
+def for_input(*, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
+    """Return a decorator that gives a command a flag for each input keyword but those `without`."""
 
-
-# MERGED: The command line's forms of `InputOptions`.
-def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
+        # click lists first the option that was added last.
+        for name in reversed(INPUT_KEYWORDS):
+            if name not in without:
+                command = _input_option(name)(command)
         return command
 
     return decorate
 
 
-for_tables = _together(
-    click.option(
-        "--text-column",
-        multiple=True,
-        metavar="NAME",
-        help="The input is a table, with an item's text in this column. Repeat it for regions.",
-    ),
-    click.option(
-        "--item-column",
-        multiple=True,
-        metavar="NAME",
-        help="Rows that agree in this column are one item, as with a word a row. May be repeated.",
-    ),
-    click.option("--order-column", metavar="NAME", help="It numbers the rows within an item."),
-    click.option("--sheet", metavar="NAME", help="The table's sheet in an Excel workbook."),
-    click.option(
-        "--chunk-mark",
-        metavar="MARK",
-        help="It divides items into chunks, which become regions. _ joins words instead.",
-    ),
-)
-for_text = _together(
-    click.option("--lines", is_flag=True, help="Each line of the file is an item."),
-    click.option("--plain", is_flag=True, help="Take the input as it stands, unchecked."),
-    click.option("--as-written", is_flag=True, help="Layout and typography reach the model."),
-    click.option("--encoding", metavar="NAME", help="Such as cp1250. Default: detected."),
-)
-tokenized = click.option(
-    "--tokenized", is_flag=True, help="INPUT has a sentence a line and blanks between words."
-)
-marked = click.option("--marked", is_flag=True, help="INPUT marks its mentions, as in [Mary]1.")
+def _input_option(name: str) -> Callable[[Any], Any]:
+    """Return the click option for the input keyword `name`."""
+    keyword, flag = INPUT_KEYWORDS[name], "--" + name.replace("_", "-")
+    if keyword.type is bool:
+        return click.option(flag, is_flag=True, help=keyword.help)
+    if keyword.type == Columns:
+        help_text = f"{keyword.help} May be repeated."
+        return click.option(flag, multiple=True, metavar="NAME", help=help_text)
+    return click.option(flag, metavar="MARK" if name == "chunk_mark" else "NAME", help=keyword.help)
+
+
+def input_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a command's `arguments` that say how to read its input."""
+    return {name: value for name, value in arguments.items() if name in INPUT_KEYWORDS}
+
+
+def given_paths(*paths: Path | None) -> list[Path]:
+    """Return the paths that the user gave, without the None of each option that was left out."""
+    return [path for path in paths if path]
+
+
+def reserve(overwrite: bool, *outputs: Path | None) -> None:
+    """Keep other commands from writing to these outputs until the running command ends."""
+    for path in given_paths(*outputs):
+        click.get_current_context().with_resource(reserved(path, overwrite))
+
+
+def deliver(
+    rows: "pd.DataFrame",
+    out: Path | None,
+    provenance: bool,
+    show: Callable[["pd.DataFrame"], None] | None = None,
+) -> None:
+    """Write `rows` to the file `out`, or print them with `show` if there is no such file.
+
+    With `provenance`, the record of what made them is added as columns or as a last line.
+    """
+    from pipeline.report.row_files import write_frame
+    from pipeline.scoring.provenance import as_columns
+
+    if out:
+        write_frame(as_columns(rows) if provenance else rows, out)
+    elif show:
+        show(rows)
+        if provenance:
+            say(json.dumps(rows.attrs))

@@ -1,49 +1,36 @@
-"""Commands that use a trained model."""
+"""The commands that score or continue text with a language model."""
 
-import json
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from pipeline.base.errors import UserError
-from pipeline.base.files import PLOT_SUFFIXES, TABLE_SUFFIXES, check_targets, require_outside
+from pipeline.base.files import PLOT_SUFFIXES, TABLE_SUFFIXES, check_targets
 from pipeline.base.terminal import say
 from pipeline.cli import options
-from pipeline.cli.options import PATH, SEED
+from pipeline.cli.options import PATH, SEED, deliver, given_paths
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# These options of `score` go to `load_model`.
 _HUB_OPTIONS = ("context", "stride", "precision", "start_token", "referent_weights", "masked")
-
-
-def deliver(
-    rows: "pd.DataFrame",
-    out: Path | None,
-    provenance: bool,
-    show: Callable[["pd.DataFrame"], None] | None = None,
-) -> None:
-    """Write `rows` to `out`, or else `show` them."""
-    from pipeline.report.row_files import write_frame
-    from pipeline.scoring.provenance import as_columns
-
-    if out:
-        write_frame(as_columns(rows) if provenance else rows, out)
-    elif show:
-        show(rows)
-        if provenance:
-            say(json.dumps(rows.attrs))
+# Prompts always mark their mentions, and are split into words by us.
+_NOT_FOR_PROMPTS = ("marked", "tokenized")
+_FILE_NAME = re.compile(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", re.IGNORECASE)
 
 
 def _print_table(rows: "pd.DataFrame") -> None:
-    say(rows.dropna(axis=1, how="all").to_string(index=False, float_format="{:.3f}".format))
+    """Print the columns that are filled. A file has them all, so that it suits any model."""
+    filled = rows.dropna(axis=1, how="all")
+    say(filled.to_string(index=False, float_format="{:.3f}".format))
 
 
 def _print_colours(words: "pd.DataFrame") -> None:
+    """Print the scored text with each word coloured by its surprisal, and a key on stderr."""
     from pipeline.report.score_page import colour_key, coloured_lines
 
     click.echo("\n".join(coloured_lines(words)))
@@ -51,12 +38,23 @@ def _print_colours(words: "pd.DataFrame") -> None:
     click.echo(colour_key(words) if sys.stdout.isatty() else hint, err=True)
 
 
+def _print_text(words: "pd.DataFrame") -> None:
+    """Print a sample that has a row per word as running text."""
+    from pipeline.api.scoring import to_text
+
+    say(to_text(words))
+
+
+def _encodable(argument: str) -> str:
+    """Return a command-line argument with a ? for each byte that was not valid in its encoding."""
+    return argument.encode(errors="replace").decode()
+
+
 @click.command()
 @click.argument("model")
 @click.argument("source", metavar="INPUT", type=PATH)
 @click.option("--out", type=PATH, help="Write the rows to .csv or .parquet, or a page to .html.")
-@options.for_tables
-@options.for_text
+@options.for_input()
 @click.option(
     "--unit",
     type=click.Choice(["word", "space", "region"]),
@@ -77,14 +75,21 @@ def _print_colours(words: "pd.DataFrame") -> None:
     metavar="NAME",
     help="For --plot: it names the item that conditions share. Default: a column such as `item`.",
 )
-@options.marked
 @click.option(
     "--mentions", type=PATH, help="Also write a row per mention, with its referent's surprisal."
 )
-@click.option("--resolver", type=PATH, help="Finds --mentions. For plain text: builtin-gum.")
-@options.tokenized
-@click.option("--particles", type=click.IntRange(1), help="In each run of the filter. Default: 64.")
-@click.option("--seed", type=SEED, help="Of the filter. Default: 1.")
+@click.option(
+    "--resolver",
+    type=PATH,
+    help="The resolver that finds the --mentions. Default for plain text: builtin-gum.",
+)
+@click.option(
+    "--particles",
+    type=click.IntRange(1),
+    help="For entity models: guesses at the mentions that the particle filter follows. "
+    "Default: 64.",
+)
+@click.option("--seed", type=SEED, help="The seed of that filter. Default: 1.")
 @click.option(
     "--repeats",
     type=click.IntRange(1),
@@ -129,7 +134,7 @@ def score(
     device: Any,
     provenance: bool,
     force: bool,
-    **given: Any,
+    **arguments: Any,
 ) -> None:
     """Give each word, and each referent, its surprisal.
 
@@ -140,14 +145,13 @@ def score(
     from pipeline.api.coref import load_resolver
     from pipeline.api.models import load_models
     from pipeline.inference.runtime import tune_process
-    from pipeline.inputs.options import InputKeywords
     from pipeline.report import score_page
 
-    check_targets([mentions] if mentions else [], force, source=source)
-    targets = [path for path in (out, mentions) if path]
+    check_targets(given_paths(mentions), force, source=source)
+    targets = given_paths(out, mentions)
     check_targets(targets, force, (*TABLE_SUFFIXES, ".html"), source)
-    check_targets([plot] if plot else [], force, PLOT_SUFFIXES, source)
-    if (plot or condition_column) and not (plot and given["unit"] == "region"):
+    check_targets(given_paths(plot), force, PLOT_SUFFIXES, source)
+    if (plot or condition_column) and not (plot and arguments["unit"] == "region"):
         raise UserError("--condition-column needs --plot FILE, and that needs --unit region.")
     if pair_column and not condition_column:
         raise UserError("--pair-column needs --condition-column.")
@@ -157,18 +161,23 @@ def score(
         raise UserError("--resolver needs --mentions FILE, for the mentions that it finds.")
     options.reserve(force, out, mentions, plot)
     tune_process(None)
-    given = {key: value for key, value in given.items() if value is not None}
-    of_hub = {key: given.pop(key) for key in given.keys() & _HUB_OPTIONS}
-    how = {key: given[key] for key in given.keys() & InputKeywords.__annotations__}
-    if given["marked"]:
-        scoring.check_marks(source, **how)
-    titles, models = zip(
-        *load_models([model, against] if against else [model], device, **of_hub), strict=True
-    )
+
+    # An option that was left out takes the function's default.
+    arguments = {name: value for name, value in arguments.items() if value is not None}
+    hub_options = {name: arguments.pop(name) for name in _HUB_OPTIONS if name in arguments}
+    input_keywords = options.input_keywords(arguments)
+    if arguments["marked"]:
+        scoring.check_marks(source, **input_keywords)
+    names = [model, against] if against else [model]
+    titles, models = zip(*load_models(names, device, **hub_options), strict=True)
+
+    # Both tables are made before either is written, so that a refusal leaves no file behind.
     if mentions:
-        finder = load_resolver(resolver, device) if resolver else None
-        mention_rows = scoring.score_mentions(models[0], source, resolver=finder, **how)
-    words = scoring.score(models[0], source, against=models[1] if against else None, **given)
+        annotator = load_resolver(resolver, device) if resolver else None
+        mention_rows = scoring.score_mentions(
+            models[0], source, resolver=annotator, **input_keywords
+        )
+    words = scoring.score(models[0], source, against=models[1] if against else None, **arguments)
     if mentions:
         deliver(mention_rows, mentions, provenance)
     if out and out.suffix.lower() == ".html":
@@ -176,8 +185,10 @@ def score(
     else:
         deliver(words, out, provenance, None if plot else _print_colours)
     if plot:
-        columns: Any = {"condition_column": condition_column, "pair_column": pair_column}
-        _print_table(scoring.plot_regions(words, plot, **columns))
+        means = scoring.plot_regions(
+            words, plot, condition_column=condition_column, pair_column=pair_column
+        )
+        _print_table(means)
     elif out:
         say(f"Wrote {' and '.join(map(str, targets))}.")
 
@@ -186,8 +197,7 @@ def score(
 @click.argument("model")
 @click.argument("prefix")
 @click.option("--out", type=PATH, help="Write the rows to this .csv or .parquet file.")
-@options.for_tables
-@options.for_text
+@options.for_input(without=_NOT_FOR_PROMPTS)
 @options.referent_weights
 @options.device
 @options.provenance
@@ -200,7 +210,7 @@ def next_referent(
     device: Any,
     provenance: bool,
     force: bool,
-    **given: Any,
+    **arguments: Any,
 ) -> None:
     """Say who or what a model expects to be mentioned next.
 
@@ -211,18 +221,19 @@ def next_referent(
     import pipeline
     from pipeline.api.scoring import check_marks
 
-    is_file = given["text_column"] or given["lines"]
-    if not is_file and re.fullmatch(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", prefix, re.IGNORECASE):
+    is_file = arguments["text_column"] or arguments["lines"]
+    if not is_file and _FILE_NAME.fullmatch(prefix):
         raise UserError(
             f"To read the file {prefix}, give --text-column NAME if it is a table, or --lines if "
             "it has a prefix a line."
         )
-    check_targets([out] if out else [], force, source=Path(prefix) if is_file else None)
+    check_targets(given_paths(out), force, source=Path(prefix) if is_file else None)
     options.reserve(force, out)
-    source = Path(prefix) if is_file else prefix.encode(errors="replace").decode()
-    check_marks(source, as_prompts=True, **given)
+    source = Path(prefix) if is_file else _encodable(prefix)
+    check_marks(source, as_prompts=True, **arguments)
     loaded = pipeline.load_model(model, device, referent_weights=referent_weights)
-    deliver(pipeline.next_referent(loaded, source, **given), out, provenance, _print_table)
+    rows = pipeline.next_referent(loaded, source, **arguments)
+    deliver(rows, out, provenance, _print_table)
 
 
 @click.command()
@@ -245,17 +256,18 @@ def next_referent(
 @click.option(
     "--referents", is_flag=True, help="Say whom each continuation mentions first, and in what form."
 )
-@click.option("--resolver", type=PATH, help="Finds that first mention. Default: builtin-gum.")
+@click.option(
+    "--resolver", type=PATH, help="The resolver that finds that mention. Default: builtin-gum."
+)
 @click.option(
     "--temperature",
     type=click.FloatRange(0),
-    help="0 takes the likeliest. Default: 1.",
+    help="Lower values favour likelier words, and 0 takes the likeliest. Default: 1.",
 )
-@click.option("--seed", type=SEED, help="Default: 1.")
-@click.option("--samples", type=click.IntRange(1), help="Of each prompt. Default: 1.")
+@click.option("--seed", type=SEED, help="The same seed draws the same words. Default: 1.")
+@click.option("--samples", type=click.IntRange(1), help="Continuations of each prompt. Default: 1.")
 @click.option("--out", type=PATH, help="Write a row per sample to this .csv or .parquet file.")
-@options.for_tables
-@options.for_text
+@options.for_input(without=_NOT_FOR_PROMPTS)
 @options.device
 @options.provenance
 @options.force
@@ -268,7 +280,7 @@ def generate(
     device: Any,
     provenance: bool,
     force: bool,
-    **given: Any,
+    **arguments: Any,
 ) -> None:
     """Sample continuations of a prompt or a table of prompts.
 
@@ -277,54 +289,25 @@ def generate(
     import pipeline
     from pipeline.api.scoring import check_marks
     from pipeline.inference.runtime import tune_process
-    from pipeline.inputs.options import InputKeywords
 
     if source and prompt:
         raise UserError("Give a file of prompts or --prompt, not both.")
-    check_targets([out] if out else [], force, source=source)
+    check_targets(given_paths(out), force, source=source)
     options.reserve(force, out)
-    given["samples"] = given["samples"] or (1 if out else None)
-    text = source or prompt.encode(errors="replace").decode()
+    if out and not arguments["samples"]:
+        arguments["samples"] = 1  # A file gets a row per sample, and never a row per word.
+    text = source or _encodable(prompt)
     if source or prompt.strip():
-        how = {key: given[key] for key in given.keys() & InputKeywords.__annotations__}
-        how["plain"] |= not source  # the lines of --prompt are one text
-        check_marks(text, as_prompts=True, **how)
+        input_keywords = options.input_keywords(arguments)
+        if not source:
+            input_keywords["plain"] = True  # The lines of --prompt are one text, and no list.
+        check_marks(text, as_prompts=True, **input_keywords)
     tune_process(None)
-    finder = pipeline.load_resolver(resolver, device) if resolver else None
-    rows = pipeline.generate(pipeline.load_model(model, device), text, resolver=finder, **given)
+    annotator = pipeline.load_resolver(resolver, device) if resolver else None
+    loaded = pipeline.load_model(model, device)
+    rows = pipeline.generate(loaded, text, resolver=annotator, **arguments)
     has_samples = "samples" in rows.attrs["provenance"]["options"]
-    deliver(
-        rows,
-        out,
-        provenance,
-        _print_table if has_samples else lambda _: say(pipeline.to_text(rows)),
-    )
+    deliver(rows, out, provenance, _print_table if has_samples else _print_text)
 
 
-@click.command("fit-referents")
-@click.argument("model")
-@click.option("--on", type=PATH, required=True, help="An annotated English corpus.")
-@click.option("--out", type=PATH, required=True, help="A .json file, for --referent-weights.")
-@click.option("--split", type=options.SPLIT, help="Default: a named training split, else all.")
-@click.option("--limit", type=click.IntRange(1), help="Fit on this many evenly spaced documents.")
-@click.option("--widen-heads", is_flag=True, help="The corpus marks only each phrase's head.")
-@click.option("--new-bias", type=float, default=0.0, help="Add it to the log odds of a new entity.")
-@options.device
-@options.force
-def fit_referents(model: str, out: Path, device: Any, force: bool, **given: Any) -> None:
-    """Fit referent prediction to a corpus's way of annotating.
-
-    MODEL is hf:NAME. The weights then serve any such model.
-    """
-    import pipeline
-    from pipeline.inference.runtime import tune_process
-
-    check_targets([out], force, [".json"], given["on"])
-    require_outside(out, given["on"])
-    options.reserve(force, out)
-    tune_process(None)
-    weights = pipeline.fit_referents(pipeline.load_model(model, device), out=out, **given)
-    say(f"Wrote {len(weights)} weights to {out}.")
-
-
-COMMANDS = (score, next_referent, generate, fit_referents)
+COMMANDS = (score, next_referent, generate)

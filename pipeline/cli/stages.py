@@ -7,6 +7,7 @@ import click
 
 from pipeline.cli.options import SEED
 
+# A stage takes the name of an entry in params.yaml, or a run and a seed, or nothing.
 _NAME = [click.Argument(["name"])]
 _RUN = [click.Argument(["name"], metavar="RUN"), click.Argument(["seed"], type=SEED)]
 _CACHE_ONLY = click.Option(
@@ -15,6 +16,8 @@ _CACHE_ONLY = click.Option(
 
 
 def _stage(name: str, params: list[Any], about: str) -> click.Command:
+    """Return the hidden command that calls `run` in the stage's module with these parameters."""
+
     def run(**arguments: Any) -> None:
         from pipeline.stages._guard import guarded
 

@@ -1,4 +1,4 @@
-"""Commands beside the stages: a new project, more runs, its status, and studies."""
+"""The commands that manage a project: a new one, more runs, studies and its status."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from pipeline.cli import options
 
 
 @click.command()
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("folder", type=options.PATH)
 @click.option("--source", help="A corpus of yours, or litbank, gum, inscript or stories.")
 def init(folder: Path, source: str | None) -> None:
     """Write a project to FOLDER, in which `dvc repro` runs."""

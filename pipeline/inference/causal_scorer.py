@@ -13,8 +13,7 @@ from pipeline.backbones._windows import window_spans
 from pipeline.base.errors import UserError
 from pipeline.base.terminal import progress
 from pipeline.inference.branches import Branch, BranchOptions, BranchScores
-from pipeline.inference.expectations import ScoreOptions
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.pretrained import Pretrained, score_causal
 from pipeline.inference.sampling import SamplingSettings, in_nucleus
 from pipeline.text.raw import Token
@@ -182,18 +181,12 @@ class CausalScorer:
         self.untouched_network: Network | None = network
         self._start = np.array([] if self._tokens.start is None else [self._tokens.start], np.int32)
 
-    @property
-    def trained(self) -> TrainedModel:
-        raise UserError(
-            f"{self.name} is no model that the pipeline trained. `score --against` sets it beside "
-            "another. For the report's measures, make it a run: in a project, `entitylm add "
-            "gpt2 && dvc repro` writes data/models/gpt2-1."
-        )
-
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
+    def predict(
+        self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
+    ) -> ColumnArrays:
         texts = [np.append(self._start, each.tokens) for each in documents]
         with progress(sum(map(len, texts))) as bar:
-            rows = self._network.forecasts(texts, options.top, bar.update)
+            rows = self._network.forecasts(texts, top, bar.update)
         rows["nll_marginal"] = rows.pop("nll")
         if len(self._start):
             return rows

@@ -15,11 +15,14 @@ from pipeline.config import EvaluateParams
 from pipeline.corpus import tables
 from pipeline.inference.gold import exact_losses, score_gold
 from pipeline.inference.marginal import FilterSettings, score_runs
+from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.stepping import Step, walk
 from pipeline.measures.ratios import perplexity
 from pipeline.models.core.language_model import LanguageModel, TextState
 from pipeline.models.core.memory import Memory
+from pipeline.text.texts import Text
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
+from pipeline.tokens.texts import encode_text
 
 
 # MERGED: The `greedy` protocol: the model follows its own best guesses and never sees a label.
@@ -64,6 +67,22 @@ FILTER_RUNS = tables.schema(
 class Evaluation(NamedTuple):
     rows: dict[str, np.ndarray]  # of `TOKEN_COLUMNS`
     filter_runs: dict[str, list[Any]]  # of `FILTER_RUNS`
+
+
+def evaluate_texts(
+    trained: TrainedModel,
+    texts: Mapping[int, Text],
+    params: EvaluateParams,
+    states: Path | None = None,
+) -> Evaluation:
+    """Return the model's scores under every protocol that the texts' annotation allows.
+
+    `texts` are keyed by their documents' numbers. `states` is the folder, if any, in which a
+    frozen pretrained network's states for them are stored.
+    """
+    documents = [encode_text(text, number, trained.vocabulary) for number, text in texts.items()]
+    is_labelled = all(text.mentions is not None for text in texts.values())
+    return evaluate(trained.model, trained.with_states(documents, states), params, is_labelled)
 
 
 def evaluate(
@@ -123,15 +142,18 @@ def _filtered(
     runs: dict[str, list[Any]],
 ) -> dict[str, np.ndarray]:
     """The reported run's scores. Each run's sums per document are appended to `runs`."""
-    plan = _filter_plan(params)
+    plan = filter_plan(params)
     found = score_runs(model, documents, plan)
     for settings, scores in zip(plan, found, strict=True):
         _add_sums(documents, settings, scores, runs)
     return found[0]
 
 
-def _filter_plan(params: EvaluateParams) -> list[FilterSettings]:
-    """The reported run first, then those that show its spread and its convergence."""
+def filter_plan(params: EvaluateParams) -> list[FilterSettings]:
+    """Return the runs of the particle filter that `params` ask for.
+
+    The first is the reported one. The others show its spread over seeds, and its convergence.
+    """
     pairs = [(params.particles, seed) for seed in params.filter_seeds]
     fewer = [count for count in params.fewer_particles if count < params.particles]
     pairs += [(count, params.filter_seeds[0]) for count in fewer]

@@ -1,6 +1,6 @@
 """Scoring with the gold decisions: one row per word. Each epoch and `evaluate` use it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -130,46 +130,94 @@ def read_windows(
         yield pieces, batch, scores
 
 
+class TokenRows:
+    """Columns with a row per token, which are filled one stretch of rows at a time.
+
+    Each column is allocated once. Many small arrays that are kept between a model's large,
+    short-lived ones would fragment the heap.
+    """
+
+    def __init__(self, token_count: int) -> None:
+        self._token_count = token_count
+        self.columns: dict[str, np.ndarray] = {}
+
+    def fill(self, first_row: int, stretch: Mapping[str, np.ndarray]) -> None:
+        """Copy each array of `stretch` into the column of its name, from `first_row` on."""
+        for name, values in stretch.items():
+            if name not in self.columns:
+                self.columns[name] = np.empty((self._token_count, *values.shape[1:]), values.dtype)
+            self.columns[name][first_row : first_row + len(values)] = values
+
+
 @torch.inference_mode()
+def per_token(
+    model: LanguageModel,
+    documents: Sequence[EncodedDocument],
+    columns_of: Callable[[WindowScores, Window], dict[str, Tensor]],
+    lanes: int = 32,
+    window: int = 64,
+    advance: Callable[[int], object] | None = None,
+) -> dict[str, np.ndarray]:
+    """Return the columns that `columns_of` computes, with a row per token of all `documents`.
+
+    The model reads `lanes` documents side by side, `window` tokens at a time. For each such batch,
+    `columns_of` returns tensors of the shape [lane, token, ...]. Their padding is dropped here.
+    `advance` is told after each batch how many more tokens are done.
+    """
+    first_rows = np.cumsum([0, *map(len, documents)])
+    rows = TokenRows(first_rows[-1])
+    for spans, batch, scores in read_windows(model, documents, lanes, window):
+        arrays = {name: column.cpu().numpy() for name, column in columns_of(scores, batch).items()}
+        for lane, span in enumerate(spans):
+            size = span.stop - span.start
+            stretch = {name: array[lane, :size] for name, array in arrays.items()}
+            rows.fill(first_rows[span.document] + span.start, stretch)
+        if advance:
+            advance(sum(span.stop - span.start for span in spans))
+    return rows.columns
+
+
 def score_gold(
     model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
 ) -> dict[str, np.ndarray]:
-    """Columns with a row per word and per sentence end, in the order of `documents`.
+    """Return the losses and forecasts that the model gives when it is told the annotation.
 
-    `lanes` and `window` set the speed, not the scores.
+    Each column has a row per word and per sentence end, in the order of `documents`. `lanes` and
+    `window` set the speed, not the scores.
     """
-    parts: list[list[dict[str, np.ndarray]]] = [[] for _ in documents]
-    finished: dict[int, dict[str, np.ndarray]] = {}
-    for pieces, batch, scores in read_windows(model, documents, lanes, window):
+
+    def columns_of(scores: WindowScores, batch: Window) -> dict[str, Tensor]:
         nll = model.word_nll(scores, batch)
         columns = {"nll_gold": nll, "nll_joint": nll}
         if gold := scores.decisions:
             columns["nll_joint"] = nll + gold.mention_nll + gold.choice_nll + gold.length_nll
             columns |= _decision_columns(gold, batch, model.has_lengths)
-        arrays = {name: column.cpu().numpy() for name, column in columns.items()}
-        for row, (_, index, start, stop) in enumerate(pieces):
-            parts[index].append(
-                {name: array[row, : stop - start] for name, array in arrays.items()}
-            )
-            if stop == len(documents[index]):
-                finished[index] = _document_rows(model, documents[index], _joined(parts[index]))
-                parts[index] = []
-    return _joined([finished[index] for index in range(len(documents))])
+        return columns
+
+    token_rows = per_token(model, documents, columns_of, lanes, window)
+    word_rows, start = [], 0
+    for document in documents:
+        stop = start + len(document)
+        of_document = {name: column[start:stop] for name, column in token_rows.items()}
+        word_rows.append(_document_rows(model, document, of_document))
+        start = stop
+    return _joined(word_rows)
 
 
-@torch.inference_mode()
 def exact_losses(
     model: LanguageModel, documents: Sequence[EncodedDocument]
 ) -> dict[str, np.ndarray]:
-    """A column with a row per token, or none if the model needs the filter."""
+    """Return the column `nll_marginal`: each token's loss in nats, with the labels summed out.
+
+    The dict is empty for a model that cannot sum them out exactly.
+    """
     if not isinstance(model, SumsOutItself):
         return {}
-    losses = [np.empty(len(document), dtype=np.float32) for document in documents]
-    for pieces, window, scores in read_windows(model, documents):
-        found = model.marginal_nll(scores, window).cpu().numpy()
-        for row, (_, index, start, stop) in enumerate(pieces):
-            losses[index][start:stop] = found[row, : stop - start]
-    return {"nll_marginal": np.concatenate(losses)}
+
+    def columns_of(scores: WindowScores, batch: Window) -> dict[str, Tensor]:
+        return {"nll_marginal": model.marginal_nll(scores, batch).float()}
+
+    return per_token(model, documents, columns_of)
 
 
 def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ sum its decisions out itself gives p(words) exactly, and the filter only forecas
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from pipeline.base.snapshot import PACKAGE
-from pipeline.inference.gold import exact_losses
+from pipeline.inference.gold import TokenRows, exact_losses
 from pipeline.inference.stepping import Step, walk
 from pipeline.kernels import can_compile
 from pipeline.models.core.language_model import LanguageModel, TextState
@@ -40,9 +40,16 @@ Summarise = Callable[[Tensor], dict[str, Tensor]]  # of next-token distributions
 
 @dataclass(frozen=True)
 class FilterSettings:
+    """One run of the particle filter. `evaluate.filter_plan` makes these from the settings."""
+
     particles: int
-    resample_below: float  # share of the particles
+    resample_below: float  # It resamples when the effective sample is under this share of them.
     seed: int
+
+    def repeated(self, count: int) -> "list[FilterSettings]":
+        """Return `count` independent runs with these settings, of which the first is this one."""
+        # A user's seed has 32 bits, so no two seeds have a run in common.
+        return [replace(self, seed=self.seed + (turn << 32)) for turn in range(count)]
 
 
 def score_marginal(
@@ -104,20 +111,17 @@ def _compiled(
 
     too_few = [run.resample_below * run.particles for run in runs]
     compiled = CompiledFilter(model, [run.particles for run in runs], too_few)
-    # Filled in place: small arrays kept between the chunks' large ones would fragment the heap.
-    rows: dict[str, np.ndarray] = {}
-    done, total = 0, sum(map(len, documents))
+    rows, done = TokenRows(sum(map(len, documents))), 0
     for document in documents:
         for out in compiled.read(document.tokens, _Draws(runs, document), summarise is not None):
-            summary = summarise(torch.from_numpy(out.mixture)) if summarise else {}
             columns = dict(zip(_BY_RUN, out[:3], strict=True))
-            for name, values in (columns | {k: v.numpy() for k, v in summary.items()}).items():
-                if name not in rows:
-                    rows[name] = np.empty((total, *values.shape[1:]), values.dtype)
-                rows[name][done : done + len(values)] = values
+            if summarise:
+                summary = summarise(torch.from_numpy(out.mixture))
+                columns |= {name: values.numpy() for name, values in summary.items()}
+            rows.fill(done, columns)
             done += len(out.nll)
             advance(len(out.nll))
-    return rows
+    return rows.columns
 
 
 def equations_digest(kind: str) -> str:

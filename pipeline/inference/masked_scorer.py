@@ -15,9 +15,9 @@ from torch import Tensor
 
 from pipeline.backbones._fast_layers import speed_up
 from pipeline.backbones._hub import longest_input, open_masked
-from pipeline.base.errors import UserError
+from pipeline.base.errors import UserError, option
 from pipeline.base.terminal import progress
-from pipeline.inference.expectations import ScoreOptions
+from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.scorer import CannotDoError
 from pipeline.tokens.aligned import AlignedDocument, AlignedTokens
 from pipeline.tokens.encoding import EncodedDocument
@@ -59,7 +59,10 @@ class MaskedScorer:
 
     def __init__(self, name: str, device: torch.device, options: "PretrainedOptions") -> None:
         if options.stride or not options.start_token:
-            raise UserError("--stride and --no-start-token do not go with --masked.")
+            raise UserError(
+                f"{option('stride')} and {option('start_token', False)} do not go with "
+                f"{option('masked', True)}."
+            )
         network, tokenizer, revision = open_masked(name)
         if tokenizer.mask_token_id is None:
             raise UserError(f"{name} has a tokeniser without a mask token.")
@@ -82,8 +85,10 @@ class MaskedScorer:
         self.about: dict[str, Any] = {"revision": revision, "context": context, "masked": True}
         self.about["precision"] = options.precision
 
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
-        size, top = sum(len(each) + 1 for each in documents), min(options.top, len(self.tokeniser))
+    def predict(
+        self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
+    ) -> ColumnArrays:
+        size, top = sum(len(each) + 1 for each in documents), min(top, len(self.tokeniser))
         rows = {name: np.full(size, np.nan, np.float32) for name in ("nll_marginal", "entropy")}
         rows["top_tokens"] = np.zeros((size, top), int)
         rows["top_probabilities"] = np.full((size, top), np.nan, np.float32)
@@ -145,6 +150,5 @@ class MaskedScorer:
             "give a causal language model such as openai-community/gpt2."
         )
 
-    trained = property(_refuse)
     continuations: Callable[..., Any] = _refuse
     samples: Callable[..., Any] = _refuse

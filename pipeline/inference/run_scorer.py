@@ -9,7 +9,8 @@ import numpy as np
 
 from pipeline.base.terminal import progress
 from pipeline.inference.branches import Branch, BranchOptions, BranchScores, score_branches
-from pipeline.inference.expectations import ScoreOptions, expectations, work
+from pipeline.inference.expectations import expectations, work
+from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.model_folder import TrainedModel
 from pipeline.inference.sampling import SamplingSettings, continue_prompts
 from pipeline.models._copying import CopyingModel
@@ -33,10 +34,12 @@ class RunScorer:
         is_plain = self._model.is_untouched and not isinstance(self._model, CopyingModel)
         self.untouched_network = backbone.network() if is_plain else None
 
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
+    def predict(
+        self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
+    ) -> ColumnArrays:
         documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]
-        with progress(work(self._model, documents, options)) as bar:
-            return expectations(self._model, documents, options, bar.update)
+        with progress(work(self._model, documents)) as bar:
+            return expectations(self._model, documents, runs, top, bar.update)
 
     def continuations(
         self,

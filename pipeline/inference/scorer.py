@@ -1,4 +1,4 @@
-"""What a `Model` asks of the network behind it: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
+"""What a `Predictor` asks of the network behind it: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -8,8 +8,7 @@ import torch
 
 from pipeline.base.errors import UserError
 from pipeline.inference.branches import Branch, BranchOptions, BranchScores
-from pipeline.inference.expectations import ScoreOptions
-from pipeline.inference.model_folder import TrainedModel
+from pipeline.inference.marginal import FilterSettings
 from pipeline.inference.sampling import SamplingSettings
 from pipeline.text.raw import Token
 from pipeline.text.texts import Text
@@ -33,14 +32,12 @@ class Scorer(Protocol):
     device: torch.device
     untouched_network: "Network | None"  # if its words are a pretrained network's, as that is
 
-    @property
-    def trained(self) -> TrainedModel:
-        """The run that it is. A model that the pipeline did not train raises `UserError`."""
-
-    def predict(self, documents: list[EncodedDocument], options: ScoreOptions) -> ColumnArrays:
+    def predict(
+        self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
+    ) -> ColumnArrays:
         """For each document, the forecast before each token and one more after the last.
 
-        The columns are those of `expectations`.
+        The columns, `runs` and `top` are those of `expectations`.
         """
 
     def continuations(
@@ -60,7 +57,7 @@ class Scorer(Protocol):
         """
 
 
-# MERGED: What a `Model` asks about who is mentioned next: of its decisions, or of its wordings.
+# MERGED: What a `Predictor` asks about who is mentioned next: of its decisions, or of its wordings.
 class Question(NamedTuple):
     text: int  # its index among the texts
     word: int  # who is mentioned from this word on? It may be the one after the last

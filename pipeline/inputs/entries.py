@@ -66,9 +66,7 @@ def _prose(entry: SourcePart, use: str, style: WordStyle) -> Iterator[Text]:
     source, found = Path(entry.source), set()
     for name, file in _files(entry, use).items():
         try:
-            text = read_prose(
-                file, InputOptions(has_score_options=False), limits.MAX_TEXT_CHARACTERS
-            )
+            text = read_prose(file, InputOptions(), limits.MAX_TEXT_CHARACTERS)
         except InputError as error:
             raise InputError(error.path, error.line, error.cause, _WHAT_FITS) from None
         read = plain_text(name, stretch(text, *entry.words) if entry.words else text, style, False)

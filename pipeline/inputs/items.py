@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.base.errors import UserError, called, quoted
+from pipeline.base.errors import UserError, called, option, quoted
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.tables import find_column, listed
 from pipeline.text.spacing import UNSPACED_SCRIPT, is_unspaced
@@ -19,8 +19,7 @@ from pipeline.text.texts import Text
 _NAMES_A_POSITION = re.compile(
     r"(?i)zone|pos(ition)?|ia.?id|(w|word|token|region).?(pos(ition)?|num(ber)?|n[or]|idx|index|order)"
 )
-_WAY_OUT = "Name the column that numbers an item's rows in --order-column"
-_OR_PLAIN = "--plain reads the rows as they stand."
+_OR_PLAIN = {"plain": "reads the rows as they stand"}
 
 
 def _numbers(column: pd.Series) -> pd.Series:
@@ -43,7 +42,8 @@ def named_positions(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
         row = clashes.argmax()
         raise UserError(
             f"The item of row {row + 1} has different texts where {quoted(column.name)} is "
-            f"{numbers[row]:g}. Add the column that tells its versions apart to --item-column."
+            f"{numbers[row]:g}. Add the column that tells its versions apart to "
+            f"{option('item_column')}."
         )
     return numbers
 
@@ -51,6 +51,7 @@ def named_positions(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
 def found_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
     """The same by a column with a usual name, or by the rows' order if that is beyond doubt."""
     items, faults = rows["item"], []
+    way_out = f"Name the column that numbers an item's rows in {option('order_column')}"
     # A column that never changes within an item is something else, such as a condition.
     for name in position_columns(others):
         if others[name].groupby(items).nunique().max() == 1:
@@ -62,21 +63,22 @@ def found_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
             continue
         if not (numbers.sort_values().groupby(items).diff() > 1).any():
             return numbers
-        faults.append(f"{quoted(name)} skips a number, so words may be missing. {_WAY_OUT}.")
+        faults.append(f"{quoted(name)} skips a number, so words may be missing. {way_out}.")
     if faults:
-        raise UserError(f"{faults[0]} {_OR_PLAIN}")
+        raise UserError(faults[0], _OR_PLAIN)
     in_order = rows.groupby("item").cumcount()
     if _repeated_share(rows, in_order) >= 1 / 3:
         raise UserError(
-            f"An item's words repeat, as with a row per word and reader. {_WAY_OUT}, or add the "
-            f"reader or condition to --item-column. {_OR_PLAIN}"
+            f"An item's words repeat, as with a row per word and reader. {way_out}, or add the "
+            f"reader or condition to {option('item_column')}.",
+            _OR_PLAIN,
         )
     for name in others if in_order.max() > 1 else ():
         numbers = _numbers(others[name])
         counts_up = (numbers.sort_values().groupby(items).diff()[lambda d: d.notna()] == 1).all()
         if numbers.notna().all() and counts_up and (numbers.groupby(items).diff() < 0).any():
             raise UserError(
-                f"The rows are not in the order of {quoted(name)}. {_WAY_OUT}. {_OR_PLAIN}"
+                f"The rows are not in the order of {quoted(name)}. {way_out}.", _OR_PLAIN
             )
     return in_order
 
@@ -107,7 +109,7 @@ def split_chunks(cells: pd.DataFrame, mark: str) -> pd.DataFrame:
     A region is named by its number, after its column's name if there are several columns.
     """
     if not cells["text"].str.contains(mark, regex=False).any():
-        raise UserError(f"No item has the mark {quoted(mark)} that --chunk-mark names.")
+        raise UserError(f"No item has the mark {quoted(mark)} that {option('chunk_mark')} names.")
     divider = r"\s" if mark == JOINER else re.escape(mark)
     has_columns, regions = cells["region"].nunique() > 1, []
     for document, row, column, cell in cells[["document", "row", "region", "text"]].to_numpy():
@@ -140,12 +142,13 @@ def refuse_chunk_marks(regions: pd.DataFrame, named: str | None) -> None:
         else:  # "and/or" is language
             is_marked = (by_item > 1).mean() >= 0.5
         if is_marked:
-            way_out = (
-                "Take it out" if named else f"Give --chunk-mark '{mark}' to make the chunks regions"
-            )
+            way_out = f"Give {option('chunk_mark', mark)} to make the chunks regions"
+            if named:
+                way_out = "Take it out"
             raise UserError(
                 f"There is a {mark} between words, as in {called(int(by_item.idxmax()))}, which "
-                f"looks like the mark of chunks. {way_out}, or give --plain to score it as text."
+                f"looks like the mark of chunks. {way_out}, or give {option('plain', True)} "
+                "to score it as text."
             )
 
 
@@ -212,7 +215,8 @@ def _positions(
     if (named := position_columns(others)) and not rows["text"].str.contains(" ").any():
         raise UserError(
             f"The table has a word a row, numbered in {quoted(named[0])}. Name the column whose "
-            "rows belong together in --item-column. --plain scores each row by itself."
+            f"rows belong together in {option('item_column')}.",
+            {"plain": "scores each row by itself"},
         )
     return rows.index
 

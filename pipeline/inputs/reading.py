@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from pipeline.base.errors import InputError, UserError, called, quoted
+from pipeline.base.errors import InputError, UserError, called, option, quoted
 from pipeline.config import MentionParams
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
@@ -90,7 +90,7 @@ def read_input(source: Source, style: WordStyle, rules: MentionParams, how: Inpu
     try:
         found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
     except EncodingError as error:
-        way_out = "Name its encoding in --encoding, or save the file as UTF-8."
+        way_out = f"Name its encoding in {option('encoding')}, or save the file as UTF-8."
         raise InputError(error.path, error.line, error.cause, way_out) from None
     if not any(text.document.words for text in found.texts):
         raise UserError("The input has no words.")
@@ -108,11 +108,11 @@ def _text(
     what = called(name)
     if how.is_prompt and not how.as_written:
         written = without_blank(written)
-    if how.has_score_options and not how.plain:
+    if not (how.is_book or how.plain):
         if not how.marked and looks_marked(written):
             raise UserError(
-                f"There are brackets such as [Mary]1 in {what}. Give --marked to read them as "
-                "mentions, or --plain to score them as words."
+                f"There are brackets such as [Mary]1 in {what}. Give {option('marked', True)} to "
+                f"read them as mentions, or {option('plain', True)} to score them as words."
             )
         if (
             isinstance(name, str)
@@ -120,8 +120,8 @@ def _text(
             and may_be_a_list(written)
         ):
             raise UserError(
-                f"The lines of {what} may be a list of items. Give --lines to score each by "
-                "itself, or --plain to score them as one text."
+                f"The lines of {what} may be a list of items. Give {option('lines', True)} to "
+                f"score each by itself, or {option('plain', True)} to score them as one text."
             )
     if how.marked:
         text = marked_text(name, written, style, how.tokenized, what, as_written=how.as_written)
@@ -145,17 +145,22 @@ def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -
         source = read_table(source, wanted, sheet=how.sheet, encoding=how.encoding, texts=texts)
     if isinstance(source, pd.DataFrame):
         if not how.text_columns:
-            raise UserError(f"Name the text_column. The table has {listed(source.columns)}.")
+            raise UserError(
+                f"Name the {option('text_column')}. The table has {listed(source.columns)}."
+            )
         return _items(*split_table(source, how), read, how)
     if how.text_columns:
-        raise UserError("text_column needs a DataFrame, or the Path of a table.")
+        raise UserError(f"{option('text_column')} needs a DataFrame, or the Path of a table.")
     if how.chunk_mark and isinstance(source, str | Path) and not how.lines:
-        raise UserError("--chunk-mark needs items: give --text-column or --lines.")
+        raise UserError(
+            f"{option('chunk_mark')} needs items: give {option('text_column')} or "
+            f"{option('lines', True)}."
+        )
     if isinstance(source, Path):
         if not how.lines:
             return Input(_read_files(source, read, rules, how))
         if source.is_dir():
-            raise UserError(f"{source} is a folder, and --lines reads one file.")
+            raise UserError(f"{source} is a folder, and {option('lines', True)} reads one file.")
         source = read_prose(visible_files(source)[0], how, limits.MAX_TEXT_CHARACTERS)
     if not isinstance(source, str):
         return _items(*regions_of_lines(_strings(source), skip_blank=False), read, how)
@@ -188,7 +193,7 @@ def _check_size(texts: Iterable[str]) -> None:
 def _items(cells: pd.DataFrame, others: pd.DataFrame, read: Read, how: InputOptions) -> Input:
     _check_size(cells["text"])
     regions = split_chunks(cells, how.chunk_mark) if how.chunk_mark else cells
-    if how.has_score_options and not (how.plain or how.as_written):
+    if not (how.is_book or how.plain or how.as_written):
         refuse_chunk_marks(regions, how.chunk_mark)
     texts, region_of_word = read_items(regions, read)
     return Input(texts, Items(regions, region_of_word, others, cells if how.text_columns else None))
@@ -244,9 +249,11 @@ def read_prose(path: Path, how: InputOptions, room: int) -> str:
     """The file's text, which may take `room` characters. A table or the like is refused."""
     if not how.plain:
         if how.lines and detect_format(path):
-            raise InputError(path, None, "this is a corpus", "Leave out --lines.")
+            raise InputError(path, None, "this is a corpus", f"Leave out {option('lines', True)}.")
         if name := markup_of(path):
-            way_out = "Save it as plain text, or give --plain to take it as it stands."
+            way_out = (
+                f"Save it as plain text, or give {option('plain', True)} to take it as it stands."
+            )
             raise InputError(path, None, f"this looks like {name}", way_out)
         is_text = path.suffix.lower() == ".txt"
         columns = None if how.tokenized and is_text else columns_if_table(path)
@@ -256,16 +263,18 @@ def read_prose(path: Path, how: InputOptions, room: int) -> str:
 
 
 def _is_a_table(path: Path, columns: list[str], how: InputOptions) -> InputError:
-    cause = f"this is a table with the columns {listed(columns)}"
-    way_out = "Name those with the text in --text-column"
-    if not is_header(columns):
+    """Return the error for a table that was given as prose. `columns` is its first row."""
+    if is_header(columns):
+        cause = f"this is a table with the columns {listed(columns)}"
+        way_out = f"Name those with the text in {option('text_column')}"
+    else:
         cause = f"this is a table without a header, whose first row is {listed(columns)}"
-        way_out = "Add a line of column names, and name the text's in --text-column"
-    way_out += " in place of --lines" * how.lines
-    if not (how.has_score_options or how.is_book):
-        way_out = "Save the text by itself, an item a line" + ", and give --lines" * (not how.lines)
-    or_plain = "" if binary_type(path) else ", or give --plain if it is prose"
-    return InputError(path, None, cause, f"{way_out}{or_plain}.")
+        way_out = f"Add a line of column names, and name the text's in {option('text_column')}"
+    if how.lines:
+        way_out += f" in place of {option('lines', True)}"
+    if not binary_type(path):
+        way_out += f", or give {option('plain', True)} if it is prose"
+    return InputError(path, None, cause, f"{way_out}.")
 
 
 def _is_numbered_list(path: Path, columns: list[str]) -> bool:

@@ -15,7 +15,7 @@ from zipfile import ZipFile
 import pandas as pd
 import pyarrow.parquet as pq
 
-from pipeline.base.errors import InputError, UserError, quoted
+from pipeline.base.errors import InputError, UserError, option, quoted
 from pipeline.corpus.readers import limits
 from pipeline.corpus.readers.formats import describe_binary, markup_of
 from pipeline.corpus.readers.text import binary_type
@@ -199,7 +199,7 @@ def read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Sheet
             tables[name] = rows[start][1], rows[start + 1 :]
     if len(tables) > 1:
         cause = f"the sheets {listed(tables)} all have these columns"
-        raise InputError(path, None, cause, "Name one in --sheet.")
+        raise InputError(path, None, cause, remedies={"sheet": "names the one to read"})
     return next(iter(tables.values()), None)
 
 
@@ -299,7 +299,7 @@ def read_table(
 
     kind = _kind(path)
     if sheet is not None and kind != "excel":
-        raise InputError(path, None, "this is no Excel workbook", "Leave out --sheet.")
+        raise InputError(path, None, "this is no Excel workbook", f"Leave out {option('sheet')}.")
     found = None
     if kind == "parquet":
         if header_at([columns_if_table(path) or []], wanted) is not None:
@@ -331,7 +331,7 @@ def read_table(
             and (unclear := column.isin(_MISSING_VALUES)).any()
         ):
             cause = f"{column[unclear].iloc[0]} in {quoted(name)} may be a word or a missing value"
-            way_out = "Empty the cell, or give --plain if it is a word."
+            way_out = f"Empty the cell, or give {option('plain', True)} if it is a word."
             raise InputError(path, unclear.idxmax(), cause, way_out)
     return table.loc[:, ~is_blank].replace(QUOTED_NA, "NA").reset_index(drop=True)
 

@@ -87,4 +87,9 @@ def _write_csv(frame: pd.DataFrame, file: TextIO) -> None:
 def _guarded(cell: object, keeps_labels: bool) -> object:
     if not isinstance(cell, str) or (keeps_labels and _LABEL.fullmatch(cell)):
         return cell
-    return _FORMULA.sub("'", cell)
+    return without_formula(cell)
+
+
+def without_formula(text: str) -> str:
+    """Return `text` with an apostrophe wherever a spreadsheet would start to run a formula."""
+    return _FORMULA.sub("'", text)

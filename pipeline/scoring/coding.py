@@ -21,13 +21,13 @@ from typing import NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from pipeline.base.errors import UserError
+from pipeline.base.errors import UserError, option
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.linking import Cluster
 from pipeline.inference.scorer import Question
 from pipeline.scoring.annotation import annotated
 from pipeline.scoring.continuations import Continuation
-from pipeline.scoring.model import Model
+from pipeline.scoring.predictor import Predictor
 from pipeline.text.document import Document
 from pipeline.text.forms import FUNCTION_WORDS, form_of, is_content, is_coordination, wording_of
 from pipeline.text.language import is_english
@@ -59,18 +59,22 @@ class _ContinuedPrompt(NamedTuple):
         return self.text.document.words[self.first : self.last + 1]
 
 
-def require_codable(model: Model, prompts: Sequence[Text]) -> None:
+def require_codable(model: Predictor, prompts: Sequence[Text]) -> None:
     """Raise UserError unless the model's continuations of these prompts can be coded."""
     if model.has_entities:
-        raise UserError(f"{model.name} marks its mentions itself, so it needs no --referents.")
+        raise UserError(
+            f"{model.name} marks its mentions itself, so it needs no {option('referents', True)}."
+        )
     model.require_referents()
     require_english(prompts)
     if not any(each.label != ASKED for prompt in prompts for each in prompt.kept):
-        raise UserError("--referents needs prompts that mark their mentions, as in [Mary]1.")
+        raise UserError(
+            f"{option('referents', True)} needs prompts that mark their mentions, as in [Mary]1."
+        )
 
 
 def coded(
-    model: Model, resolver: Annotator, samples: Sequence[tuple[Text, list[Token]]]
+    model: Predictor, resolver: Annotator, samples: Sequence[tuple[Text, list[Token]]]
 ) -> pd.DataFrame:
     """Return the `referent`, `wording` and `form` for each prompt and the words added to it."""
     texts = {number: _joined(*sample) for number, sample in enumerate(samples)}
@@ -162,7 +166,7 @@ def _questions(stories: Sequence[_ContinuedPrompt]) -> tuple[list[Text], list[Qu
     return [story.text for story in stories], questions
 
 
-def _of_nouns(model: Model, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
+def _of_nouns(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
     """Return the labels of those names and nouns whose referent is sure."""
     numbers, labels = list(stories), {}
     for forecast in model.require_referents().at(*_questions(list(stories.values())), True):
@@ -173,7 +177,7 @@ def _of_nouns(model: Model, stories: dict[int, _ContinuedPrompt]) -> dict[int, s
     return labels
 
 
-def _of_pronouns(model: Model, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
+def _of_pronouns(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
     """Return the labels of those pronouns whose referent is sure."""
     referents = cast(WordingReferents, model.referents)
     possible = dict(
@@ -223,7 +227,7 @@ def _is_inside_a_clause(word: str) -> bool:
 
 
 def _by_substitution(
-    model: Model, stories: dict[int, _ContinuedPrompt], contested: dict[int, list[int]]
+    model: Predictor, stories: dict[int, _ContinuedPrompt], contested: dict[int, list[int]]
 ) -> dict[int, int]:
     """Return the entity, where there is one, after whose wording the rest is clearly likeliest."""
     texts, wanted, rows = list[Text](), list[Continuation](), []

@@ -2,26 +2,25 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import pandas as pd
 
 from pipeline.base.errors import UserError
-from pipeline.config import MentionParams, ReportParams
-from pipeline.inference.evaluate import Evaluation
+from pipeline.config import EvaluateParams, MentionParams, ReportParams
+from pipeline.inference.evaluate import Evaluation, evaluate_texts
+from pipeline.inference.model_folder import TrainedModel
 from pipeline.measures.comparison import ScoredModel, compare
 from pipeline.measures.named import SeedScores
-from pipeline.scoring.model import Model
 from pipeline.text.texts import Text
 from pipeline.tokens.words import Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-def shared_rules(models: Mapping[str, Model], default: MentionParams) -> MentionParams:
+def shared_rules(models: Mapping[str, TrainedModel], default: MentionParams) -> MentionParams:
     """A model without entities scores the same under any."""
-    users = (name for name, each in models.items() if each.scorer.trained.model.uses_mentions())
-    rules = {name: models[name].rules for name in users}
+    users = (name for name, each in models.items() if each.model.uses_mentions())
+    rules = {name: models[name].run.mentions for name in users}
     first = next(iter(rules), None)
     if first is None:
         return default
@@ -34,14 +33,18 @@ def shared_rules(models: Mapping[str, Model], default: MentionParams) -> Mention
 
 
 def compare_models(
-    seeds: Mapping[str, Sequence[Model]], texts: Mapping[int, Text], report: ReportParams
+    seeds: Mapping[str, Sequence[TrainedModel]],
+    texts: Mapping[int, Text],
+    params: EvaluateParams,
+    report: ReportParams,
 ) -> tuple[pd.DataFrame, dict[str, list[Evaluation]]]:
     """A row per genre, model and measure; and each model's scores with each of its seeds."""
     scores, models = {}, {}
+    params = _with_fewest_filter_runs(params)
     for name, own in seeds.items():
         log.info("Scoring %s", name)
-        scores[name] = [_with_fewest_filter_runs(model).evaluate(texts) for model in own]
-        words, source = own[0].vocabulary, own[0].scorer.trained.run.model.source
+        scores[name] = [evaluate_texts(model, texts, params) for model in own]
+        words, source = own[0].vocabulary, own[0].run.model.source
         models[name] = ScoredModel(
             seeds=[SeedScores(rows, pd.DataFrame(runs)) for rows, runs in scores[name]],
             vocabulary_size=len(words),
@@ -62,9 +65,8 @@ def compare_models(
     ), scores
 
 
-def _with_fewest_filter_runs(model: Model) -> Model:
-    """The reported one, and the one that bounds its bias."""
-    params = model.params
+def _with_fewest_filter_runs(params: EvaluateParams) -> EvaluateParams:
+    """Return `params` with two runs of the filter: the reported one, and one to bound its bias."""
     fewer = sorted(count for count in params.fewer_particles if count < params.particles)
     changes = {"filter_seeds": params.filter_seeds[:1], "fewer_particles": fewer[-1:]}
-    return replace(model, params=params.model_copy(update=changes))
+    return params.model_copy(update=changes)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pipeline.base.errors import UserError, quoted
+from pipeline.base.errors import UserError, has_option, option, quoted
 from pipeline.corpus.overlap import shared_from
 from pipeline.text.texts import Text
 
@@ -25,9 +25,12 @@ def held_out(texts: Mapping[KeyT, Text], learned: Sequence[np.ndarray | None]) -
         key for key, text in texts.items() if shared_from(text.document.words, known) is not None
     }
     if seen and len(seen) == len(texts):
+        or_anyway = ""
+        if has_option("split"):
+            or_anyway = f", or {option('split', 'train')} to score it anyway"
         raise UserError(
             f"Each of the {len(texts):,} document(s) shares a passage with a model's training "
-            "text, so none is held out. Give other text, or `--split train` to score it anyway."
+            f"text, so none is held out. Give other text{or_anyway}."
         )
     if seen:
         first = next(text.name for key, text in texts.items() if key in seen)

@@ -16,9 +16,9 @@ from pipeline.coref.linking import with_clusters
 from pipeline.coref.measures import conll
 from pipeline.corpus.tables import stored_texts
 from pipeline.inference.gold import score_gold
+from pipeline.inference.model_folder import TrainedModel
 from pipeline.measures.bootstrap import Bootstrap
 from pipeline.scoring.held_out import held_out
-from pipeline.scoring.model import Model
 from pipeline.text.document import Document
 from pipeline.text.rules import apply_rules
 from pipeline.text.texts import Text
@@ -40,7 +40,7 @@ class RankedClusterings(NamedTuple):
 
 def rerank_corpus(
     annotator: Annotator,
-    model: Model,
+    model: TrainedModel,
     corpus: Path,
     split: str,
     count: int,
@@ -62,7 +62,7 @@ def rerank_corpus(
 
 def _candidates(
     annotator: Annotator,
-    model: Model,
+    model: TrainedModel,
     document: Document,
     count: int,
     advance: Callable[[int], object],
@@ -72,9 +72,9 @@ def _candidates(
     versions = []
     for number, clusters in enumerate(clusterings):
         labelled = with_clusters(document, clusters)
-        text = Text(number, labelled, apply_rules(labelled, model.rules))
+        text = Text(number, labelled, apply_rules(labelled, model.run.mentions))
         versions.append(encode_text(text, number, model.vocabulary))
-    network = model.scorer.trained.model
+    network = model.model
     [first] = network.backbone.with_readings(versions[:1])  # all have the same tokens
     rows = score_gold(network, [replace(v, readings=first.readings) for v in versions])
     counts = [counted(document, clusters, links.singletons) for clusters in clusterings]

@@ -27,11 +27,11 @@ class _SampleArguments(Section):
 
 
 def sampling_settings(
-    length: int | None,
-    temperature: float | None,
-    seed: int | None,
-    top_p: float | None,
-    stop: Stop | None,
+    length: int | None = None,
+    temperature: float | None = None,
+    seed: int | None = None,
+    top_p: float | None = None,
+    stop: Stop | None = None,
 ) -> SamplingSettings:
     """Return a caller's arguments, checked, with the defaults for those that are None."""
     validate(_SampleArguments, {"top_p": top_p, "stop": stop}, "Wrong argument")

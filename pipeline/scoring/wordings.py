@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.base.errors import UserError
+from pipeline.base.errors import UserError, option
 from pipeline.base.files import file_digest
 from pipeline.config import MentionParams
 from pipeline.scoring.mentions import with_all_kept
-from pipeline.scoring.model import Model
+from pipeline.scoring.predictor import Predictor
 from pipeline.text.texts import Text, under_rules
 from pipeline.wordings.equations import fit
 from pipeline.wordings.reader import has_pronoun_tokens
@@ -16,12 +16,12 @@ from pipeline.wordings.referents import WordingReferents, require_english
 from pipeline.wordings.terms import BUILTIN, Weights
 
 
-def with_wordings(model: Model, file: Path | None = None) -> Model:
+def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
     """By the weights in `file`, or the shipped ones. Any other model stays as it is."""
     if (network := model.scorer.untouched_network) is None:
         if file:
             raise UserError(
-                "--referent-weights is for a pretrained model as it is, such as hf:NAME."
+                f"{option('referent_weights')} is for a pretrained model as it is, such as hf:NAME."
             )
         return model
     if not has_pronoun_tokens(network):
@@ -33,7 +33,7 @@ def with_wordings(model: Model, file: Path | None = None) -> Model:
     return replace(model, referents=WordingReferents(network, weights, about), rules=rules)
 
 
-def fitted_weights(model: Model, texts: Sequence[Text], rules: MentionParams) -> Weights:
+def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams) -> Weights:
     """For a model that has wordings."""
     referents, texts = model.referents, [under_rules(text, rules) for text in texts]
     assert isinstance(referents, WordingReferents)
@@ -42,7 +42,7 @@ def fitted_weights(model: Model, texts: Sequence[Text], rules: MentionParams) ->
     return Weights(fitted={}, widen_heads=rules.widen_heads, weights=weights)
 
 
-def refitted(model: Model, texts: Sequence[Text]) -> Model:
+def refitted(model: Predictor, texts: Sequence[Text]) -> Predictor:
     """With weights for the way in which `texts` are annotated, if it goes by wordings."""
     if not (model.referents and (network := model.scorer.untouched_network)):
         return model

@@ -1,18 +1,10 @@
-"""The project's trained models, set up as `evaluate` in params.yaml asks."""
-
-from pathlib import Path
+"""Opening the project's trained models."""
 
 from pipeline.base import layout
-from pipeline.inference.model_folder import load_model_folder
-from pipeline.scoring.model import Model
+from pipeline.inference.model_folder import TrainedModel, load_model_folder
 from pipeline.stages._device import evaluation_device
-from pipeline.stages._project import project_params
 
 
-def project_model(run: str, seed: int) -> Model:
-    return open_model(layout.model_folder(run, seed))
-
-
-def open_model(folder: Path) -> Model:
-    trained = load_model_folder(folder, evaluation_device())
-    return Model.of_run(trained, project_params().evaluate)
+def project_model(run: str, seed: int) -> TrainedModel:
+    """Return the model that `run` trained with `seed`, on the device that `evaluate` names."""
+    return load_model_folder(layout.model_folder(run, seed), evaluation_device())

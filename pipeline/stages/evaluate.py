@@ -16,15 +16,17 @@ def run(name: str, seed: int) -> None:
 
 
 def evaluate_seed(folder: Path, out: Path) -> None:
+    """Score the model in `folder` on the project's corpus, and write the scores to `out`."""
     from pipeline.corpus.tables import stored_texts
-    from pipeline.inference.evaluate import perplexities, write_scores
+    from pipeline.inference.evaluate import evaluate_texts, perplexities, write_scores
+    from pipeline.inference.model_folder import load_model_folder
     from pipeline.inference.runtime import tune_process
     from pipeline.stages._device import evaluation_device, threads_for
-    from pipeline.stages._models import open_model
+    from pipeline.stages._project import project_params
 
-    model = open_model(folder)
-    settings = model.scorer.trained.run.model
-    tune_process(model.params.threads or threads_for(settings, evaluation_device()))
-    scores = model.evaluate(dict(stored_texts(layout.CORPUS, model.params.split)), layout.STATES)
+    trained, params = load_model_folder(folder, evaluation_device()), project_params().evaluate
+    tune_process(params.threads or threads_for(trained.run.model, evaluation_device()))
+    texts = dict(stored_texts(layout.CORPUS, params.split))
+    scores = evaluate_texts(trained, texts, params, layout.STATES)
     write_scores(scores, out)
-    log.info("%s on %s: %s", folder.name, model.params.split, perplexities(scores.rows))
+    log.info("%s on %s: %s", folder.name, params.split, perplexities(scores.rows))

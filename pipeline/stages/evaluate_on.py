@@ -25,7 +25,7 @@ def run(name: str) -> None:
     seeds = {run: [project_model(run, seed) for seed in params.seeds] for run in params.runs}
 
     def plainest_first(run: str) -> tuple[bool, int, str]:  # DVC is blind to the order of `runs`
-        model = seeds[run][0].scorer.trained.model
+        model = seeds[run][0].model
         return model.settings.kind != "rnn", model.parameter_count(), run
 
     seeds = {run: seeds[run] for run in sorted(seeds, key=plainest_first)}
@@ -42,7 +42,7 @@ def run(name: str) -> None:
         if holds_prose(Path(entry.source)):
             texts = {number: replace(text, mentions=None) for number, text in texts.items()}
         texts = held_out(texts, [tuned_on, *(model.learned for model in models.values())])
-        table, scores = compare_models(seeds, texts, params.report)
+        table, scores = compare_models(seeds, texts, params.evaluate, params.report)
         for run, own in scores.items():
             for seed, each in zip(params.seeds, own, strict=True):
                 write_scores(each, draft / layout.scores_folder(run, seed))

@@ -13,7 +13,7 @@ from pipeline.base.files import write_json
 from pipeline.config import Params
 from pipeline.corpus.parse import read_part
 from pipeline.report.results import load_results
-from pipeline.scoring.model import Model
+from pipeline.scoring.predictor import Predictor
 from pipeline.scoring.wordings import refitted, with_wordings
 from pipeline.stages._device import evaluation_device
 from pipeline.stages._models import project_model
@@ -62,20 +62,21 @@ def run(name: str) -> None:
     write_json(layout.task_report(name), metrics)
 
 
-def task_model(run: str, seed: int, training: list[Text]) -> Model:
-    return _for_task(project_model(run, seed), training)
+def task_model(run: str, seed: int, training: list[Text]) -> Predictor:
+    predictor = Predictor.of_run(project_model(run, seed), project_params().evaluate)
+    return _for_task(predictor, training)
 
 
-def _network_model(name: str) -> Model:
+def _network_model(name: str) -> Predictor:
     from pipeline.backbones._network import PretrainedOptions
     from pipeline.inference.causal_scorer import CausalScorer
     from pipeline.inference.pretrained import Pretrained
 
     options = PretrainedOptions(context=None, stride=None, precision="float32")
-    return Model(CausalScorer(Pretrained(name, evaluation_device(), options)))
+    return Predictor(CausalScorer(Pretrained(name, evaluation_device(), options)))
 
 
-def _for_task(model: Model, training: list[Text]) -> Model:
+def _for_task(model: Predictor, training: list[Text]) -> Predictor:
     """Return the model under the project's mention rules, so that all answer the same questions."""
     model = with_wordings(replace(model, rules=project_params().mentions))
     return refitted(model, training) if training else model

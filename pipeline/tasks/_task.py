@@ -16,11 +16,12 @@ from pipeline.inference.scorer import CannotDoError as CannotDoError
 from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.ratios import Ratio
 from pipeline.scoring.continuations import Continuation
-from pipeline.scoring.model import Model
+from pipeline.scoring.model import Model, predictor_of
+from pipeline.scoring.predictor import Predictor
 from pipeline.text.raw import plain_text
 
 T = TypeVar("T")
-Subject = Model  # as a task's file calls it
+Subject = Predictor  # This is what a task's file calls the model under test.
 
 
 class Figure(NamedTuple):
@@ -75,9 +76,14 @@ class ItemBootstrap(Bootstrap):
 
 
 def score_endings(
-    model: Subject, pairs: Sequence[tuple[str, str]], as_written: bool = False, **options: bool
+    model: Subject | Model,
+    pairs: Sequence[tuple[str, str]],
+    as_written: bool = False,
+    **options: bool,
 ) -> pd.DataFrame:
     """`log_probabilities` for each (beginning, ending) of a text."""
+    if isinstance(model, Model):
+        model = predictor_of(model)
     texts = [
         plain_text(n, "".join(pair), model.vocabulary, False, as_written=as_written)
         for n, pair in enumerate(pairs)

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold
 
-from pipeline.base.errors import InputError, UserError, quoted
+from pipeline.base.errors import InputError, UserError, option, quoted
 from pipeline.coref.annotator import Annotator
 from pipeline.inputs.reading import Input
 from pipeline.inputs.tables import find_column, name_key, read_table
@@ -158,8 +158,9 @@ def _looked_up(path: Path, words: pd.Series) -> pd.Series:
     known = natural_stories().groupby("word")["log_frequency"].first()
     if (found := words.map(known)).notna().mean() < 0.99:
         cause = "the table has no frequencies, and its text is not Natural Stories'"
-        way_out = "Add a column `frequency`, or name yours with --frequency-column."
-        raise InputError(path, None, cause, way_out)
+        way_out = "Add a column `frequency`."
+        remedies = {"frequency_column": "names a column that has another name"}
+        raise InputError(path, None, cause, way_out, remedies)
     return found.fillna(0)
 
 
@@ -171,7 +172,9 @@ _MILLINATS = 1000
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
     if options.columns and not options.times:
-        raise UserError("The options that name columns are for a table of your own: give --times.")
+        raise UserError(
+            f"The options that name columns are for a table of your own: give {option('times')}."
+        )
     words = own_times(options.times, options.columns) if options.times else natural_stories()
     items = options.some(list(words["item"].unique()))
     if len(items) < _FEWEST_ITEMS:
