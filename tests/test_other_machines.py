@@ -55,7 +55,7 @@ def test_the_pretended_device_refuses_what_a_real_one_does(fault):
 def uses_of(model):
     story = Path("story.txt").read_text()[:200]
     results = [pipeline.score(model, story, particles=4, repeats=1, top=2)["surprisal"]]
-    if model.referents:
+    if model.predicts_referents:
         results.append(pipeline.score_mentions(model, Path("story.jsonl"))["probability"])
     assert len(pipeline.generate(model, story, samples=2, length=3)) == 2
     return pd.concat(results).tolist()

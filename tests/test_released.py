@@ -11,6 +11,7 @@ import pipeline
 from pipeline.base.validation import read_yaml
 from pipeline.corpus import tables
 from pipeline.project.template import init_project
+from pipeline.scoring.model import trained_model_of
 from tests.helpers import QUICK, ROOT, TINY_STORIES, changed, cli, shell, write_yaml
 
 RELEASES = sorted(path.parent for path in ROOT.glob("tests/released/*/expected.json"))
@@ -31,7 +32,7 @@ def test_a_released_model_gives_the_results_that_it_gave(folder, monkeypatch):
     model = pipeline.load_model(folder, device="cpu")
     old = expected(release)["models"][folder.name]
     if "oracle" in folder.name:  # it reads gold labels, so it was given no plain text to score
-        assert model.scorer.trained.model.is_oracle
+        assert trained_model_of(model).model.is_oracle
         return
     words = pipeline.score(model, (release / "story.txt").read_text(), particles=256, seed=1)
     assert set(old["columns"]) <= set(words)
@@ -43,7 +44,7 @@ def test_a_released_model_gives_the_results_that_it_gave(folder, monkeypatch):
         assert words["surprisal"].tolist() == pytest.approx(old["surprisal"], rel=1e-4, abs=1e-4)
     likeliest = pipeline.generate(model, words["word"][0], length=8, temperature=0, seed=1)
     assert pipeline.to_text(likeliest) == old["likeliest"]
-    assert bool(model.referents) == has_entities
+    assert model.predicts_referents == has_entities
     if has_entities:
         mentions = pipeline.score_mentions(model, release / "story.jsonl")
         assert set(old["mention_columns"]) <= set(mentions)
@@ -104,6 +105,7 @@ def test_released_params_run_and_metrics_keep_their_names(release, tmp_path):
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     program = """
 import pathlib
+from pipeline.scoring.model import trained_model_of
 from tests.helpers import run_all_stages
 run_all_stages(pathlib.Path(), last=["continuations", "tables"])
 """

@@ -50,7 +50,7 @@ def compare(
         A row per `genre`, `model` and `measure`, where an empty genre stands for all documents.
         `value` is the estimate, and `low` and `high` bound its bootstrap interval. `difference`,
         `difference_low` and `difference_high` are the same for the paired difference from the
-        first comparable model, which `against` names.
+        first model that can be compared with this one.
 
     Example:
         >>> pipeline.compare(["data/models/rnn_small-1", "data/models/setlm-1"], "news.conllu")

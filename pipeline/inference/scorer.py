@@ -1,4 +1,4 @@
-"""What a `Predictor` asks of the network behind it: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
+"""What a `Predictor` asks of its network: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol

@@ -266,7 +266,7 @@ class Predictor:
         return sample_table(text, self.samples([(text, settings)])[0])
 
     def sample(self, prompt: str = "", **settings: Any) -> str:
-        """Return `prompt` and a continuation as marked text, with the keywords of `Model.sample`."""
+        """Return `prompt` and a continuation as marked text, just as `Model.sample` does."""
         return to_text(self.generate(prompt, sampling_settings(**settings)))
 
     # Words outside the vocabulary

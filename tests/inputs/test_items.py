@@ -13,6 +13,7 @@ import pipeline
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.reading import read_input
 from pipeline.inputs.tables import read_table
+from pipeline.scoring.model import predictor_of
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli, released_model, write_params
 from tests.tiny_networks import PLAIN, save_causal
@@ -100,7 +101,7 @@ def test_a_word_a_row_gets_ordinary_spacing(model, text):
     [item] = read_input(
         table,
         model.vocabulary,
-        model.rules,
+        predictor_of(model).rules,
         InputOptions(text_column=["word"], item_column=["item"]),
     ).texts
     assert "".join(map(str.__add__, item.gaps(), item.document.words)) == text
@@ -227,7 +228,7 @@ def test_marks_are_read_when_asked_and_never_scored_as_words_by_default(model):
     plain = pipeline.score(model, "Dunia lit a candle [sic]. Dunia's home.")
     np.testing.assert_allclose(rows["surprisal"], plain["surprisal"])
     assert [marked[row.start : row.end] for row in rows.itertuples()] == plain["word"].tolist()
-    with pytest.raises(pipeline.UserError, match="--marked"):
+    with pytest.raises(pipeline.UserError, match="`marked=True`"):
         pipeline.score(model, marked)
     assert "[" in pipeline.score(model, marked, plain=True)["word"].tolist()
 
@@ -324,7 +325,7 @@ def test_word_rows_in_any_order_and_for_each_reader_get_the_texts_scores(model):
 def test_chinese_words_get_no_blanks_between_them(model):
     table = pd.DataFrame({"word": ["\u6211", "\u559c\u6b22", "\u732b"], "item": 1})
     how = InputOptions(text_column="word", item_column="item")
-    [item] = read_input(table, model.vocabulary, model.rules, how).texts
+    [item] = read_input(table, model.vocabulary, predictor_of(model).rules, how).texts
     assert list(item.gaps()) == ["", "", ""]
 
 

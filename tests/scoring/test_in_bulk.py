@@ -11,7 +11,8 @@ from pipeline.inference import pretrained
 from pipeline.inference.gold import score_gold
 from pipeline.project.template import more_runs
 from pipeline.scoring.continuations import Continuation, PlaceInText
-from pipeline.scoring.model import Model
+from pipeline.scoring.model import predictor_of
+from pipeline.scoring.predictor import Predictor
 from pipeline.text.raw import marked_text, plain_text
 from tests.helpers import cli, prepare, released_model, tiny_project
 from tests.tiny_networks import PLAIN, save_causal
@@ -46,7 +47,9 @@ def log_probability(model, words, first):
 
 def check_against_score(model, text, endings):
     words = text.document.words
-    found = model.log_probabilities([text], [Continuation(0, *each) for each in endings])
+    found = predictor_of(model).log_probabilities(
+        [text], [Continuation(0, *each) for each in endings]
+    )
     expected = [log_probability(model, words[:at] + (own or words[at:]), at) for at, own in endings]
     np.testing.assert_allclose(found["log_probability"], expected, rtol=1e-3)
 
@@ -71,7 +74,7 @@ def test_a_pretrained_model_reads_continuations_together_in_any_window(tmp_path,
 def test_without_labels_the_filter_sums_the_entities_out(load, name):
     model = load(name).with_filter(3000)
     text = plain_text(0, "Mary met John . She thanked him", model.vocabulary, False)
-    found = model.log_probabilities([text], [Continuation(0, 4, ["He", "left"])])
+    found = predictor_of(model).log_probabilities([text], [Continuation(0, 4, ["He", "left"])])
     expected = log_probability(model, ["Mary", "met", "John", ".", "He", "left"], 4)
     assert found["log_probability"][0] == pytest.approx(expected, abs=0.03)
 
@@ -89,7 +92,7 @@ def test_only_the_best_guess_is_the_likeliest(load, name, tmp_path):
         asked = [Continuation(n, 2, [word.strip()]) for n, word in enumerate(words)]
     else:
         texts, asked = [text], [Continuation(0, 2, [each]) for each in model.vocabulary.tokens[3:]]
-    found = model.log_probabilities(texts, asked, likeliest=True)
+    found = predictor_of(model).log_probabilities(texts, asked, likeliest=True)
     top = pipeline.score(model, "Mary met John", top=1, repeats=1)["top_1_probability"][2]
     is_top = np.isclose(np.exp(found["log_probability"]), top, rtol=0.005 + 0.1 * (name == "setlm"))
     assert list(found["is_likeliest"]) == list(is_top)
@@ -99,22 +102,22 @@ def test_only_the_best_guess_is_the_likeliest(load, name, tmp_path):
 def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, name):
     model = load(name)
     text = marked_text(0, MARKED, model.vocabulary, False, "it")
-    words, (document,) = text.document.words, model.encode([text])
-    rows = score_gold(model.scorer.trained.model, [document])
+    words, (document,) = text.document.words, predictor_of(model).encode([text])
+    rows = score_gold(predictor_of(model).scorer.trained.model, [document])
     rows = {
         key: values[document.outline.first_tokens() != document.outline.roles.end]
         for key, values in rows.items()
     }
     asked = [Continuation(0, m.first, words[m.first : m.last + 1], (), m.entity) for m in text.kept]
-    found = model.log_probabilities([text], asked)
+    found = predictor_of(model).log_probabilities([text], asked)
     expected = [-rows["nll_gold"][m.first : m.last + 1].sum() for m in text.kept]
     np.testing.assert_allclose(found["log_probability"], expected, rtol=1e-3)
     p_referent = rows["p_referent"][[m.first for m in text.kept]]
     np.testing.assert_allclose(np.exp(found["log_referent"]), p_referent, rtol=1e-3)
 
-    referents = model.next_referents([text], [PlaceInText(0, 8), PlaceInText(0, 0)])
+    referents = predictor_of(model).next_referents([text], [PlaceInText(0, 8), PlaceInText(0, 0)])
     assert referents["entity"].fillna(0).tolist() == [0, 1, 2, 0]
-    with patch.object(Model, "require_known"):  # the tiny models know few of these words
+    with patch.object(Predictor, "require_known"):  # the tiny models know few of these words
         expected = model.next_referent(MARKED.partition(" [him]")[0])["probability"]
     np.testing.assert_allclose(referents["probability"], [*expected, 1], rtol=1e-3)
 
@@ -122,7 +125,7 @@ def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, n
 def test_heads_on_one_network_share_its_readings(load, monkeypatch):
     calls, read = [], pretrained._readings
     monkeypatch.setattr(pretrained, "_readings", lambda *a: calls.append(1) or read(*a))
-    heads = [load(name) for name in ("gpt2_pointer", "gpt2_entity_pointer")]
+    heads = [predictor_of(load(name)) for name in ("gpt2_pointer", "gpt2_entity_pointer")]
     asked = [plain_text(0, PLAIN, heads[0].vocabulary, False)], [Continuation(0, 3)]
     apart = [head.log_probabilities(*asked) for head in heads]
     with pretrained.sharing_readings():

@@ -90,7 +90,7 @@ def test_every_output_says_what_it_measures(folder, tmp_path):
 def test_it_is_not_mixed_up_with_a_causal_model(folder, model, tmp_path):
     causal = f"hf:{save_causal('gpt2', tmp_path)}"
     for call, told in (
-        (lambda: pipeline.load_model(f"hf:{folder}"), "--masked"),
+        (lambda: pipeline.load_model(f"hf:{folder}"), "masked"),
         (lambda: pipeline.load_model(causal, masked=True), "no masked language model"),
         (lambda: pipeline.load_model(released_model("setlm"), masked=True), "hf: models alone"),
         (lambda: pipeline.score(model, TEXT, against=pipeline.load_model(causal)), "Only one"),

@@ -11,6 +11,7 @@ import pipeline
 from pipeline.inference import causal_scorer
 from pipeline.inference.causal_scorer import race
 from pipeline.inference.sampling import in_nucleus
+from pipeline.scoring.model import predictor_of
 from tests.helpers import cli, released_model
 from tests.tiny_networks import CONFIGS, save_causal
 
@@ -27,7 +28,7 @@ def folder(tmp_path_factory):
 def test_a_batch_draws_what_each_seed_draws_alone_without_a_cache(tmp_path, family, context):
     name = f"hf:{save_causal(family, tmp_path)}"
     batched, alone = (pipeline.load_model(name, context=context) for _ in range(2))
-    alone.scorer._network.caches_by_lane = False
+    predictor_of(alone).scorer._network.caches_by_lane = False
     rows = pipeline.generate(batched, PROMPTS, samples=3, length=3, top_p=0.9)
     assert rows["continuation"].nunique() > len(PROMPTS)  # so the seeds matter
     for row in rows.itertuples():
@@ -38,7 +39,7 @@ def test_a_batch_draws_what_each_seed_draws_alone_without_a_cache(tmp_path, fami
 
 def test_a_prompt_is_read_once_for_all_its_samples(folder, monkeypatch):
     model, shapes = pipeline.load_model(f"hf:{folder}"), []
-    network = model.scorer._network
+    network = predictor_of(model).scorer._network
     assert network.caches_by_lane
     read = network.read
     monkeypatch.setattr(network, "read", lambda t, **k: shapes.append(t.shape) or read(t, **k))

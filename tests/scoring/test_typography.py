@@ -86,9 +86,7 @@ MARKED.append(("_", " ".join(chunk.replace(" ", "_") for chunk in CHUNKS)))
 def test_chunks_are_refused_until_their_mark_is_named(model, mark, cell):
     items = pd.DataFrame({"item": ["a"], "text": [cell]})
     for source, how in (items, {"text_column": "text"}), ([cell], {}), (cell, {"lines": True}):
-        with pytest.raises(
-            pipeline.UserError, match=f"--chunk-mark '\\{mark}'".replace(r"\_", "_")
-        ):
+        with pytest.raises(pipeline.UserError, match=f"`chunk_mark='[{mark}]'`"):
             pipeline.score(model, source, **how)
         regions = pipeline.score(model, source, unit="region", chunk_mark=mark, **how)
         assert regions["word"].tolist() == CHUNKS

@@ -14,7 +14,7 @@ import pipeline
 from pipeline.base.errors import UserError
 from pipeline.base.files import tree_digest
 from pipeline.corpus.collect import read_documents
-from pipeline.scoring.model import Model
+from pipeline.scoring.predictor import Predictor
 from pipeline.stages.run_task import task_model
 from pipeline.tasks import _task, inscript, mention_generation, reading_times
 from pipeline.text.document import Document
@@ -104,7 +104,7 @@ def test_inscript_asks_before_the_whole_phrase_and_scores_against_people(data, m
         return pd.DataFrame(rows, columns=["place", "entity", "probability"])
 
     assert 0 <= figures("inscript", released_model("entitynlm"))["value"]["accuracy"] <= 1
-    monkeypatch.setattr(Model, "next_referents", always_the_first_entity)
+    monkeypatch.setattr(Predictor, "next_referents", always_the_first_entity)
     found = figures("inscript", released_model("entitynlm"))
     assert asked == ["I", "a", "The"]
     assert found["value"].tolist() == pytest.approx([1 / 3, 1 / 2, 2 / 3, 2 / 3])
@@ -155,11 +155,11 @@ def test_implicit_causality_correlates_a_verbs_leaning_with_peoples(data, monkey
     data("stimuli/IC_mismatch.csv", table.to_csv(index=False))
     with pytest.raises(UserError, match=r"does not know .*'thanked'"):
         figures("implicit-causality", released_model("rnn_small"))
-    monkeypatch.setattr(Model, "require_known", lambda *_: None)
+    monkeypatch.setattr(Predictor, "require_known", lambda *_: None)
     # A model with people's biases, and a strong one for "he".
     scores = table["bias"] * table["isHigh"] + 500 * table["sent"].str.endswith(" he")
     with monkeypatch.context() as patch:
-        patch.setattr(Model, "log_probabilities", lambda *_: scores.to_frame("log_probability"))
+        patch.setattr(Predictor, "log_probabilities", lambda *_: scores.to_frame("log_probability"))
         found = figures("implicit-causality", released_model("rnn_small"))
     assert found["value"].to_dict() == {"pronoun_correlation": pytest.approx(1)}
 
