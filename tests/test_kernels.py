@@ -12,7 +12,7 @@ import torch
 from pipeline import kernels
 from pipeline.base.errors import UserError
 from pipeline.inference import compiled_filter, marginal
-from pipeline.inference.expectations import ScoreOptions, expectations
+from pipeline.inference.expectations import expectations
 from pipeline.inference.gold import read_windows
 from pipeline.inference.marginal import FilterSettings, filtered
 from pipeline.kernels import softmax
@@ -124,8 +124,8 @@ def test_the_compiled_filter_draws_what_the_torch_one_does(
 ):
     model = model_for(name, changes)
     documents = documents_for(model, 140, 1, 20)
-    options = ScoreOptions(FilterSettings(5, 0.8, 3), repeats=2, top=3)
-    compiled, expected = both_ways(lambda: expectations(model, documents, options, int))
+    runs = FilterSettings(5, 0.8, 3).repeated(2)
+    compiled, expected = both_ways(lambda: expectations(model, documents, runs, 3, int))
     assert compiled_tokens[-3:] == [140, 1, 20]
     assert compiled.keys() == expected.keys()
     for column in expected:

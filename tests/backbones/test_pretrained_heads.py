@@ -218,8 +218,8 @@ def test_a_run_scores_and_generates(project, run):
     assert rows["generated"].tolist() == [False] * 2 + [True] * 9
     assert pipeline.to_text(rows).startswith("[Mary]7 met")
     assert len(pipeline.generate(model, length=3)) == 3
-    assert bool(model.referents) == (model.has_entities or run == "gpt2")  # by its wordings
-    if model.referents:
+    assert model.predicts_referents == (model.has_entities or run == "gpt2")  # by its wordings
+    if model.predicts_referents:
         referents = model.next_referent("[Mary]7 met [the miller]2 because")
         assert referents["entity"].tolist() == ["new", "7", "2"]
         assert referents["probability"].sum() == pytest.approx(1, abs=1e-5)

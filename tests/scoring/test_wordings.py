@@ -19,6 +19,7 @@ from pipeline.scoring import coding
 from pipeline.scoring.annotation import Found
 from pipeline.scoring.continuations import Continuation
 from pipeline.scoring.mentions import question_after
+from pipeline.scoring.model import Model, predictor_of
 from pipeline.scoring.wordings import refitted
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
@@ -87,7 +88,7 @@ def test_the_reader_gives_the_networks_own_probabilities(folder, model):
         probs = network(torch.tensor([[0, *tokenizer(text).input_ids]])).logits[0, -1].softmax(0)
         return probs[[tokenizer(word).input_ids[0] for word in words]].numpy()
 
-    reader = model.referents.reader
+    reader = predictor_of(model).referents.reader
     text = marked_text(0, "Mary met the miller. She left", model.vocabulary, False, "")
     dog, mary, man = (tokenizer(word).input_ids[0] for word in (" dog", " Mary", " man"))
     branches = {2: [WordingPrefix(False, (mary,))], 5: [WordingPrefix(True, (dog, mary))]}
@@ -115,7 +116,7 @@ def test_the_reader_gives_the_networks_own_probabilities(folder, model):
 def forms_after(model, prefix):
     text = marked_text(0, prefix, model.vocabulary, False, "")
     asked = [Question(0, len(text.document.words))]
-    reading = candidates.read(model.referents.reader, [text], asked)
+    reading = candidates.read(predictor_of(model).referents.reader, [text], asked)
     ((*_, own),) = candidates.batches([text], asked, reading, False)
     return own
 
@@ -179,7 +180,7 @@ def knowing(folder, monkeypatch):
     """The tiny model, with a real one's knowledge of gender and number."""
     model = pipeline.load_model(f"hf:{folder}")
     answers = lambda asked: [log_softmax(SAID.get(each, [0.0] * 4)) for each in asked]  # noqa: E731
-    monkeypatch.setattr(model.referents.reader, "agreement", answers)
+    monkeypatch.setattr(predictor_of(model).referents.reader, "agreement", answers)
     return model
 
 
@@ -282,9 +283,9 @@ def coded_as(model, monkeypatch, prompt, added, clusters):
     monkeypatch.setattr(
         coding, "annotated", lambda _, texts: [Found(texts[0], Findings(clusters, []))]
     )
-    text = model.as_prompt(marked_text(0, prompt, model.vocabulary, False, ""))
+    text = predictor_of(model).as_prompt(marked_text(0, prompt, model.vocabulary, False, ""))
     words = [Token(word, 0, None, False) for word in added.split()]
-    (row,) = coding.coded(model, None, [(text, words)]).itertuples(index=False)
+    (row,) = coding.coded(predictor_of(model), None, [(text, words)]).itertuples(index=False)
     assert row.model_labelled
     return [row.referent, row.wording, row.form]
 
@@ -304,7 +305,7 @@ def test_a_contested_pronoun_needs_the_model_and_the_resolver_to_agree(
         assert read == [f"Mary met Anna because {name}" for name in ("Mary", "Anna")]
         return pd.DataFrame({"log_probability": [after_mary, 0]})
 
-    monkeypatch.setattr(type(knowing), "log_probabilities", scores)
+    monkeypatch.setattr(type(predictor_of(knowing)), "log_probabilities", scores)
     prompt, clusters = "[Mary]1 met [Anna]2 because [she]?", [[(linked, linked), (4, 4)]]
     assert coded_as(knowing, monkeypatch, prompt, "was ill .", clusters) == [
         referent,
@@ -316,7 +317,7 @@ def test_a_contested_pronoun_needs_the_model_and_the_resolver_to_agree(
 def test_the_equations_equal_a_sum_over_every_form(model):
     text = marked_text(0, STORY, model.vocabulary, False, "")
     asked = [Question(0, len(text.document.words), ["the", "miller"])]
-    read = candidates.read(model.referents.reader, [text], asked)
+    read = candidates.read(predictor_of(model).referents.reader, [text], asked)
     ((*_, own),) = candidates.batches([text], asked, read, False)
     torch.manual_seed(0)
     weights = {group: torch.randn(len(terms.names)) / 3 for group, terms in TERMS.items()}
@@ -398,7 +399,7 @@ def test_an_entity_model_answers_a_wording_by_bayes_rule():
     prior, given = (trained.next_referent(prefix + more) for more in ("", " [Noren]?"))
     text = marked_text(0, f"{prefix} Noren", trained.vocabulary, False, "")
     wanted = [Continuation(0, 4, ["Noren"], (), e) for e in (9, 4, 2)]
-    words = np.exp(trained.log_probabilities([text], wanted)["log_probability"])
+    words = np.exp(predictor_of(trained).log_probabilities([text], wanted)["log_probability"])
     joint = prior["probability"] * words
     np.testing.assert_allclose(given["probability"], joint / joint.sum(), rtol=1e-3)
     assert not np.allclose(given["probability"], prior["probability"], rtol=1e-3)
@@ -461,7 +462,9 @@ def test_a_model_that_spells_its_pronouns_out_has_no_referents(tmp_path):
 
 def test_a_tasks_stage_can_refit_the_weights(model, corpus, monkeypatch):
     monkeypatch.setattr(equations, "_LEAST_STEPS", 40)
-    own = refitted(model, list(annotated_texts(corpus, model.rules)))
+    own = Model(
+        refitted(predictor_of(model), list(annotated_texts(corpus, predictor_of(model).rules)))
+    )
     before, after = (pipeline.task("referents", each, on=corpus)["value"] for each in (model, own))
     assert after[1] < before[1] / 2
 
