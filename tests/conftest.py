@@ -76,7 +76,9 @@ def finished_project(tmp_path_factory):
 
 @pytest.fixture
 def book(monkeypatch, tmp_path):
-    """Takes a text for marked_books.py, and returns it plain. `reads` counts its readings."""
+    """Takes a text for marked_books.py, and returns it plain. `reads` counts how often it
+    is read.
+    """
     from pipeline.coref.annotator import Annotator
     from tests.marked_books import offers_of
 

@@ -53,6 +53,7 @@ _VARIANTS = {
     "setlm_after": ("setlm", {"runs.setlm.stored_state": "after"}),
     "one_choice": ("entitynlm", {"runs.entitynlm.choose_at_every_word": False}),
     "no_distance": ("entitynlm", {"runs.entitynlm.distance_buckets": None}),
+    "raw_distance": ("entitynlm", {"runs.entitynlm.raw_distance": True}),
     "no_length": ("entitynlm", {"runs.entitynlm.predict_length": False}),
     "no_gate": ("entitynlm", {"runs.entitynlm.gated_update": False}),
     "no_entity_outside": ("entitynlm", {"runs.entitynlm.entity_outside_mentions": False}),

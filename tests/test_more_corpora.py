@@ -17,7 +17,7 @@ from pipeline.corpus.collect import read_documents
 from pipeline.corpus.writers import write_corpus
 from pipeline.inputs.entries import stretch
 from pipeline.project.template import more_runs
-from pipeline.text.document import ORIGIN
+from pipeline.text.document import MODEL_LABELLED_NOTE
 from pipeline.training import loop
 from pipeline.training.data import share_of
 from tests.helpers import (
@@ -309,14 +309,16 @@ def test_a_wrong_entry_names_its_cause(entries, cause):
 def test_the_report_credits_each_corpus_and_says_what_a_model_labelled(project):
     (project / "silver").mkdir()
     (project / "silver/notes.txt").write_text("Some prose.")
-    write_corpus(documents_of(project / "a/train.conll"), project / "found.jsonl", ORIGIN)
+    write_corpus(
+        documents_of(project / "a/train.conll"), project / "found.jsonl", MODEL_LABELLED_NOTE
+    )
     cli(project, "convert", "found.jsonl", "--out", "silver/found.conllu")
     (project / "stories.yaml").write_text(TINY_STORIES)
     corpora = {name: {"source": name, "role": "train"} for name in ("silver", "stories.yaml")}
     set_up(project, silver=corpora["silver"], stories=corpora["stories.yaml"])
     run_all_stages(project, last=("continuations", "tables"))
     notes = (project / "reports/tables/corpus.md").read_text()
-    assert f"such as notes.txt. It is {ORIGIN}." in notes
+    assert f"such as notes.txt. It is {MODEL_LABELLED_NOTE}." in notes
     assert "It is synthetic. Generated." in notes
 
 

@@ -13,7 +13,7 @@ from tokenizers import (
 )
 
 from pipeline.base.files import read_json
-from pipeline.coref.annotator import FOLDER
+from pipeline.coref.annotator import SHIPPED_FOLDER
 from pipeline.project.template import more_entries
 
 SIZE, CONTEXT = 330, 160
@@ -67,7 +67,7 @@ def save_causal(family, folder):
 
 def save_builtin_encoder(root):
     """Random, under the name and in the shape that the shipped resolvers expect."""
-    encoder = read_json(FOLDER / "litbank/resolver.json")["settings"]["encoder"]
+    encoder = read_json(SHIPPED_FOLDER / "litbank/resolver.json")["settings"]["encoder"]
     shape = {"num_hidden_layers": max(encoder["layers"]), "max_position_embeddings": 512}
     return save_encoder(root / encoder["name"], hidden_size=768, **shape)
 

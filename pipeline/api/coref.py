@@ -168,7 +168,7 @@ class Annotation:
         names: "NameTable | None" = None,
         **input_keywords: Unpack[InputKeywords],
     ) -> None:
-        from pipeline.coref.annotator import user_folder
+        from pipeline.coref.annotator import offers_cache_folder
         from pipeline.scoring.annotation import annotated
         from pipeline.scoring.characters import rows_by_document
 
@@ -179,7 +179,9 @@ class Annotation:
         self._annotator, self._input_keywords = annotator, input_keywords
         self._input = input_for(annotator, source, **input_keywords)
         corrections = None if names is None else rows_by_document(names, self._input.texts)
-        self.found = list(annotated(annotator, self._input.texts, user_folder(), corrections))
+        self.found = list(
+            annotated(annotator, self._input.texts, offers_cache_folder(), corrections)
+        )
 
     def mentions(self) -> pd.DataFrame:
         """Return the rows of `annotate`, one for each mention."""

@@ -62,7 +62,7 @@ def compare(
     if not isinstance(models, Collection) or isinstance(models, str) or not len(models):
         raise UserError("Give a list of model folders, or a dict of named models.")
     if on is not None:
-        params = defaults.apart_from_the_corpus(params_anywhere())
+        params = defaults.with_default_scoring(params_anywhere())
     elif layout.PARAMS.exists():
         params = load_params(layout.PARAMS)
         on, split = params.corpus.source, split or params.evaluate.split
@@ -167,7 +167,7 @@ def task(
         "frequency_column": frequency_column,
     }
     columns = {key: column for key, column in column_arguments.items() if column is not None}
-    params = defaults.apart_from_the_corpus(params_anywhere())
+    params = defaults.with_default_scoring(params_anywhere())
     options = Options(params, limit, on, split, times, resolver, columns)
     find_task(name, options)  # A wrong name or option is refused before a model is downloaded.
     if isinstance(model, str | PathLike):

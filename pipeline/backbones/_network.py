@@ -74,7 +74,9 @@ class PretrainedOptions(Section):
     start_token: bool = True  # Whether the network's start token is read before a text.
 
 
-def _agrees(shortcut: Callable[[], Tensor], plain: Tensor, precision: str = "float32") -> bool:
+def shortcut_agrees(
+    shortcut: Callable[[], Tensor], plain: Tensor, precision: str = "float32"
+) -> bool:
     """Return whether `shortcut()` gives the vectors `plain`, up to the rounding of `precision`.
 
     The vectors lie along the last dimension. A shortcut that raises an error does not agree.
@@ -134,7 +136,7 @@ class Network:
         self._probe = torch.tensor(self._random_tokens(2, int(min(longest, 16))))
         self._probe[1, :-4] = self._probe[0, :-4]
         logits = self.move_to(device)
-        if not _agrees(lambda: logits[1, :-4], logits[0, :-4]):
+        if not shortcut_agrees(lambda: logits[1, :-4], logits[0, :-4]):
             raise UserError(
                 f"{name} lets later words change what it predicts, so it does not read from left "
                 "to right; give a causal language model such as openai-community/gpt2."
@@ -145,11 +147,11 @@ class Network:
         # length that the probe is too short to show.
         states = self.read(self._probe)[0]
         self._can_pad = self._has_separate_output and "longrope" not in str(self.network.config)
-        self._can_pad &= _agrees(lambda: self.read(self._probe[:, :3])[0], states[:, :3])
+        self._can_pad &= shortcut_agrees(lambda: self.read(self._probe[:, :3])[0], states[:, :3])
 
         if frozen:
             speed_up(self.network.base_model, getattr(torch, self.precision))
-            if not _agrees(lambda: self.read(self._probe)[0], states, self.precision):
+            if not shortcut_agrees(lambda: self.read(self._probe)[0], states, self.precision):
                 # The layers were replaced in place, so only opening the model again undoes that.
                 log.info("%s keeps its own layers, in float32.", name)
                 self.network = open_checkpoint(name).network.to(device)
@@ -174,7 +176,7 @@ class Network:
         # `read` and `logits` consult these two, so the trial assumes the shortcut that it tests.
         self._has_separate_output = True
         self._fast_output: FrozenLinear | None = None
-        self._has_separate_output = _agrees(
+        self._has_separate_output = shortcut_agrees(
             lambda: self.logits(self.read(self._probe)[0][0]), logits[0]
         )
 
@@ -182,7 +184,7 @@ class Network:
         if self._has_separate_output and type(layer) is torch.nn.Linear:
             states = self.read(self._probe.new_tensor([self._sentence_ids or [0]]))[0][0]
             # Some networks scale or cap the layer's logits. A cap shows only on large ones.
-            if _agrees(lambda: layer(states * 100), self.logits(states * 100)):
+            if shortcut_agrees(lambda: layer(states * 100), self.logits(states * 100)):
                 # The states share a large mean m, which would use up bfloat16's eight bits. So we
                 # use W h + b = W (h - m) + (W m + b), and take a constant off the second term.
                 self._mean_state = states.mean(0)
@@ -205,7 +207,7 @@ class Network:
 
         if not self._can_pad:
             return False
-        return _agrees(last_step, self.read(self._probe)[0][:, 3:], self.precision)
+        return shortcut_agrees(last_step, self.read(self._probe)[0][:, 3:], self.precision)
 
     def _packs_exactly(self, window_size: int) -> bool:
         """Return whether two windows of this size, packed in one lane, keep their plain states.
@@ -223,7 +225,7 @@ class Network:
             both = Lane([0, 1], [window_size, window_size - 1])
             second_alone = Lane([1], [window_size])
             plain = self._read_lanes([second_alone], windows)[0]
-            self._packs_by_window_size[window_size] = _agrees(
+            self._packs_by_window_size[window_size] = shortcut_agrees(
                 lambda: self._read_lanes([both], windows)[0][1:], plain, self.precision
             )
         return self._packs_by_window_size[window_size]
@@ -433,7 +435,7 @@ class Network:
         return hashlib.sha256(self.output_layer()["weight"].cpu().numpy().data).hexdigest()
 
     @torch.inference_mode()
-    def readings(
+    def frozen_states(
         self, windows: Sequence[ContextWindow], inner_layers: Sequence[int], first_scored: int = 0
     ) -> np.ndarray:
         """Return the frozen states [wanted token, F + 1] of the windows' wanted tokens, in order.

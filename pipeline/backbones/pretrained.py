@@ -179,7 +179,7 @@ class Backbone(AnyBackbone):
             self._tuned_network.move_to(self.mean.device)
         return self._tuned_network
 
-    def with_readings(
+    def with_frozen_states(
         self, documents: list[EncodedDocument], states: Path | None = None
     ) -> list[EncodedDocument]:
         """Return copies of the documents, each with a function that opens its frozen states.
@@ -196,11 +196,11 @@ class Backbone(AnyBackbone):
             network = self.network()
             texts = [np.insert(document.tokens, 0, document.roles.start) for document in documents]
             windows = [window for text in texts for window in network.windows(text)]
-            rows = network.readings(windows, self.source.inner_layers)
+            rows = network.frozen_states(windows, self.source.inner_layers)
             bounds = np.cumsum([0, *map(len, texts)]).tolist()
             openers = [partial(rows.__getitem__, slice(*span)) for span in pairwise(bounds)]
         return [
-            replace(document, readings=opener)
+            replace(document, frozen_states=opener)
             for document, opener in zip(documents, openers, strict=True)
         ]
 
@@ -212,14 +212,14 @@ class Backbone(AnyBackbone):
         It also sets `mean` and `spread` from a sample of the training states. With LoRA the
         documents come back without frozen states, since training changes the network.
         """
-        stored_train = self.with_readings(train, states)
-        stored_dev = self.with_readings(dev, states)
+        stored_train = self.with_frozen_states(train, states)
+        stored_dev = self.with_frozen_states(dev, states)
         step = math.ceil(len(train) / _DOCUMENTS_FOR_SPREAD)
         # The first row is the start token's, an outlier. The last column is the log-sum-exp.
         rows = [
-            document.readings()[1:_TOKENS_FOR_SPREAD, :-1]
+            document.frozen_states()[1:_TOKENS_FOR_SPREAD, :-1]
             for document in stored_train[::step]
-            if document.readings
+            if document.frozen_states
         ]
         sample = torch.from_numpy(np.concatenate(rows))
         self.mean.copy_(sample.mean(0))
@@ -234,30 +234,30 @@ class Backbone(AnyBackbone):
         return zeros, zeros[:, 0]
 
     def forward(
-        self, tokens: Tensor, past: Past, readings: Tensor | None = None
+        self, tokens: Tensor, past: Past, frozen_states: Tensor | None = None
     ) -> tuple[Tensor, Past]:
         """Return the states [B, T, H + D + 1] after `tokens` [B, T], and the past after the last.
 
         A state holds the head's projection, the network's final state, and the log-sum-exp of its
-        logits. `readings` [B, T, F + 1] are the tokens' frozen states. The network itself reads
-        only the lanes in which those end in NaN, or every lane if none are given.
+        logits. `frozen_states` [B, T, F + 1] are the tokens' frozen states. The network itself
+        reads only the lanes in which those end in NaN, or every lane if none are given.
         """
         earlier_tokens, tokens_read = past
         latest = torch.cat([earlier_tokens, tokens], dim=1)
         steps = tokens.shape[1]
-        if readings is None:
-            readings = self.mean.new_full((*tokens.shape, len(self.mean) + 1), torch.nan)
-        unread_lanes = readings[:, -1, -1].isnan().nonzero()[:, 0].tolist()
+        if frozen_states is None:
+            frozen_states = self.mean.new_full((*tokens.shape, len(self.mean) + 1), torch.nan)
+        unread_lanes = frozen_states[:, -1, -1].isnan().nonzero()[:, 0].tolist()
         if unread_lanes:
-            readings = readings.clone()
-            readings[unread_lanes] = self._run_network(
+            frozen_states = frozen_states.clone()
+            frozen_states[unread_lanes] = self._run_network(
                 latest[unread_lanes], tokens_read[unread_lanes], steps
             )
 
-        standardised = (readings[..., :-1] - self.mean) / self.spread
+        standardised = (frozen_states[..., :-1] - self.mean) / self.spread
         standardised = standardised.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         states = self.dropout(self.project(self.input_dropout(standardised)).tanh())
-        for_softmax = readings[..., -self.source.width - 1 :]
+        for_softmax = frozen_states[..., -self.source.width - 1 :]
         new_past = latest[:, -self.source.context :], tokens_read + steps
         return torch.cat([states, for_softmax], dim=2), new_past
 

@@ -39,7 +39,7 @@ def run_git(
     )
 
 
-def failure(result: "subprocess.CompletedProcess[str]") -> str:
+def git_error_text(result: "subprocess.CompletedProcess[str]") -> str:
     """Return git's error output on one line, without its warnings and hints."""
     # Every other line is kept, since the cause may come before or after the warnings.
     lines = (line.strip() for line in result.stderr.splitlines())

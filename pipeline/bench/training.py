@@ -67,7 +67,8 @@ def random_documents(count: int, vocabulary_size: int, longest: int) -> list[Enc
     ]
 
 
-# MERGED: What the training loop is compared with. Each is an endless stream of updates' token counts.
+# MERGED: What the training loop is compared with. Each is an endless stream of updates' token
+# counts.
 _TOKENS_PER_UPDATE = 470  # the authors update once per document, and OntoNotes' are this long
 
 

@@ -102,10 +102,10 @@ def _write_out(
     from pipeline.base.files import atomic_file
     from pipeline.corpus.writers import SUFFIXES, write_corpus
     from pipeline.report.entity_page import write_entity_page
-    from pipeline.text.document import ORIGIN
+    from pipeline.text.document import MODEL_LABELLED_NOTE
 
     if (suffix := out.suffix.lower()) in SUFFIXES:
-        write_corpus((found.document() for found in annotation.found), out, ORIGIN)
+        write_corpus((found.document() for found in annotation.found), out, MODEL_LABELLED_NOTE)
     elif suffix == ".html":
         write_entity_page(annotation.found, out)
     elif suffix == ".txt":

@@ -45,7 +45,7 @@ def compare(
     """
     from pipeline.api import evaluating
     from pipeline.inference.runtime import tune_process
-    from pipeline.report.comparison import flat_figures, for_terminal
+    from pipeline.report.comparison import figures_by_model, for_terminal
 
     check_targets(given_paths(out), force)
     options.reserve(force, out)
@@ -54,7 +54,7 @@ def compare(
     deliver(table, out, provenance)
     record = table.attrs if provenance else {}
     if as_json:
-        click.echo(json.dumps(flat_figures(table) | record))
+        click.echo(json.dumps(figures_by_model(table) | record))
         return
     say(for_terminal(table))
     say(
@@ -102,7 +102,7 @@ def task(name: str, model: str, as_json: bool, provenance: bool, **arguments: An
     """
     from pipeline.api import evaluating
     from pipeline.inference.runtime import tune_process
-    from pipeline.tasks._running import flat_figures
+    from pipeline.measures.frame import flat_figures
 
     tune_process(None)
     table = evaluating.task(name, model, **arguments)

@@ -50,7 +50,7 @@ def study(name: str, only: tuple[str, ...], jobs: int, only_list: bool) -> None:
     NAME is a study in pipeline/studies, or a YAML file.
     """
     from pipeline.study.plan import load_study
-    from pipeline.study.report import run_study
+    from pipeline.study.results import run_study
 
     planned = load_study(name)
     if only_list:

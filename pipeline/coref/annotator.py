@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 # The resolvers that ship with the package lie here, each in a folder with its corpus's name.
 # shipping.py makes them.
-FOLDER = Path(__file__).with_name("shipped")
+SHIPPED_FOLDER = Path(__file__).with_name("shipped")
 CORPUS_OF_BUILTIN = {"builtin": "litbank", "builtin-gum": "gum"}
 
 _MOST_CACHED_BYTES = 200_000_000  # This holds the offers of about a hundred novels.
@@ -61,7 +61,7 @@ class Annotator:
         self.digest = file_digest(folder / "resolver.json")
         self.about: dict[str, object] = {"model": self.name, "revision": self.digest}
         self._weights_digest = file_digest(folder / "weights.safetensors")
-        self._knows_only_english = folder.parent == FOLDER
+        self._knows_only_english = folder.parent == SHIPPED_FOLDER
         self._device = device
         if not is_lazy:
             _ = self.encoder
@@ -153,7 +153,7 @@ def _resolver_folder(name: Path) -> Path:
     If the user has a resolver in a folder that is called "builtin", that one comes first.
     """
     if str(name) in CORPUS_OF_BUILTIN and not (name / "resolver.json").exists():
-        return FOLDER / CORPUS_OF_BUILTIN[str(name)]
+        return SHIPPED_FOLDER / CORPUS_OF_BUILTIN[str(name)]
     return name
 
 
@@ -166,7 +166,7 @@ def _code_digest() -> str:
     return code_digest(imported_files([Path(__file__)]))
 
 
-def user_folder() -> Path:
+def offers_cache_folder() -> Path:
     """Return the folder of offers in the user's cache, after trimming it to 200 MB.
 
     The files that were written first are the ones to be deleted.

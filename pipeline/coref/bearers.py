@@ -162,7 +162,7 @@ def one_bearer_each(
     }
 
 
-def join(bearers: dict[Name, Bearer], kept: Bearer, other: Bearer) -> None:
+def join_bearers(bearers: dict[Name, Bearer], kept: Bearer, other: Bearer) -> None:
     """Merge `other` into `kept`, and make `bearers` map the names of `other` to `kept`."""
     kept.take_in(other)
     bearers.update(dict.fromkeys(other.names, kept))
@@ -210,7 +210,7 @@ def with_short_names_joined(bearers: Mapping[Name, Bearer]) -> dict[Name, Bearer
         )
         bearer = joined[name]
         if bearer not in owners and (owner := _clear_owner(bearer, list(owners))):
-            join(joined, owner, bearer)
+            join_bearers(joined, owner, bearer)
         for word in name.words:
             names_with[word].append(name)
         if name.title in OFFICES:

@@ -23,10 +23,10 @@ from pipeline.config import ReportParams
 from pipeline.coref.findings import Findings, findings_of
 from pipeline.coref.linking import Cluster, Links, Offer, link, log_odds, read_offers
 from pipeline.coref.measures import distinct_entities, f1_estimates, measure_counts
-from pipeline.measures.bootstrap import Estimate
-from pipeline.measures.frame import Measured, measure_table
 from pipeline.coref.resolver import Resolver
 from pipeline.corpus.tables import annotated_documents
+from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.frame import Measured, measure_table
 from pipeline.text.document import Document
 
 DocumentsByNumber = dict[int, Document]  # The keys are the documents' numbers in their corpus.
@@ -53,21 +53,27 @@ def evaluate_resolver(
         findings = findings_of(settings, document, offers)
         with_findings.append((document, findings))
         baseline = _string_match_clusters(offers, document)
-        counts_by_system[name].append(counted(document, findings.clusters, settings.singletons))
-        counts_by_system[_BASELINE_NAME].append(counted(document, baseline, settings.singletons))
+        counts_by_system[name].append(
+            counts_against_annotation(document, findings.clusters, settings.singletons)
+        )
+        counts_by_system[_BASELINE_NAME].append(
+            counts_against_annotation(document, baseline, settings.singletons)
+        )
 
     frame = {}
     for system, document_counts in counts_by_system.items():
         f1 = f1_estimates(np.stack(document_counts), report)
         estimates = {"conll": f1.pop("conll")}
         estimates |= {measure: Estimate.exact(estimate.value) for measure, estimate in f1.items()}
-        frame[system] = Measured(system, estimates | {"singletons": Estimate.exact(settings.singletons)})
+        frame[system] = Measured(
+            system, estimates | {"singletons": Estimate.exact(settings.singletons)}
+        )
 
     if settings.reads_books:
         mentions = entity_outcomes(with_findings)
         confidence, is_right = mentions["confidence"].to_numpy(), mentions["is_right"].to_numpy()
     else:
-        confidence, is_right = outcomes(
+        confidence, is_right = link_outcomes(
             (document, link(settings, document, offers)) for document, offers in with_offers
         )
     error = calibration_error(confidence, is_right)
@@ -102,7 +108,9 @@ def links_by_document(
     ]
 
 
-def counted(document: Document, response: list[Cluster], singletons: bool) -> np.ndarray:
+def counts_against_annotation(
+    document: Document, response: list[Cluster], singletons: bool
+) -> np.ndarray:
     """Return the `measure_counts` [4, 2, 2] of the clusters `response` against the annotated ones.
 
     Entities with one mention are dropped on both sides, unless `singletons` is true.
@@ -126,7 +134,7 @@ def _string_match_clusters(offers: Sequence[Offer], document: Document) -> list[
 # right, and fits its confidence to that.
 
 
-def outcomes(documents: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.ndarray]:
+def link_outcomes(documents: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.ndarray]:
     """Return each found mention's confidence, and 1 or 0 for whether its link is right.
 
     Both arrays are [mentions]. A link is right if it joins two mentions of one annotated entity.

@@ -132,7 +132,7 @@ def _ratio_or_zero(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
-def conll(counts: np.ndarray) -> np.ndarray:
+def conll_f1(counts: np.ndarray) -> np.ndarray:
     """Return the CoNLL F1 [...] of counts [..., 4, 2, 2]: the mean F1 of MUC, B-cubed and CEAF."""
     return precision_recall_f1(counts)[..., :3, 2].mean(-1)
 
@@ -141,20 +141,22 @@ def score_table(document_counts: np.ndarray, params: ReportParams) -> pd.DataFra
     """Return a table of scores with a row per measure, given counts [documents, 4, 2, 2].
 
     The columns are `precision`, `recall`, `f1`, and `f1_low` and `f1_high`, which bound F1's
-    bootstrap interval over documents. The last row, `conll`, has no precision or recall.
+    bootstrap interval over documents. The last row, `conll_f1`, has no precision or recall.
     """
     totals = document_counts.sum(0)
     table = pd.DataFrame(precision_recall_f1(totals), _MEASURES, ["precision", "recall", "f1"])
-    table.loc["conll", "f1"] = conll(totals)
+    table.loc["conll", "f1"] = conll_f1(totals)
     estimates = f1_estimates(document_counts, params).values()
     table[["f1_low", "f1_high"]] = [estimate.with_interval()[1:] for estimate in estimates]
     return table.rename_axis("measure")
 
 
 def f1_estimates(document_counts: np.ndarray, params: ReportParams) -> dict[str, Estimate]:
-    """Return each measure's F1 and then the CoNLL mean by name, given counts [documents, 4, 2, 2]."""
+    """Return each measure's F1 and then the CoNLL mean by name, given counts [documents, 4,
+    2, 2].
+    """
     bootstrap = Bootstrap(np.arange(len(document_counts)), params)
     resampled = bootstrap.totals(document_counts)  # [1 + resamples, 4, 2, 2]
     samples = dict(zip(_MEASURES, precision_recall_f1(resampled)[..., 2].T, strict=True))
-    samples["conll"] = conll(resampled)
+    samples["conll"] = conll_f1(resampled)
     return {name: bootstrap.stack([f1]) for name, f1 in samples.items()}

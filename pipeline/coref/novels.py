@@ -75,7 +75,7 @@ def novel_folder(novel: str) -> Path:
 # What PDNC says
 
 
-def labels_of(folder: Path) -> list[NovelLabel]:
+def read_novel_labels(folder: Path) -> list[NovelLabel]:
     """Return the labelled names, quotations and mentions of the PDNC novel in `folder`."""
     text = (folder / "novel_text.txt").read_text("utf-8")
     labels = list(_name_labels(text, pd.read_csv(folder / "character_info.csv")))
@@ -128,7 +128,9 @@ def _name_labels(text: str, characters: pd.DataFrame) -> Iterator[NovelLabel]:
 # How the resolver does
 
 
-def judged(labels: list[NovelLabel], findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
+def judge_novel_labels(
+    labels: list[NovelLabel], findings: Findings, offsets: np.ndarray
+) -> pd.DataFrame:
     """Return a row per label, which says whether the resolver gave it to the right character.
 
     The columns are the label's `measure`, whether the resolver `is_right`, the `basis` and

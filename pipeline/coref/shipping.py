@@ -21,8 +21,7 @@ from sklearn.linear_model import LogisticRegression
 from pipeline.base import layout
 from pipeline.base.files import write_json
 from pipeline.config import load_params
-from pipeline.coref.annotator import CORPUS_OF_BUILTIN, FOLDER, Annotator
-from pipeline.measures.frame import figures_by_run
+from pipeline.coref.annotator import CORPUS_OF_BUILTIN, SHIPPED_FOLDER, Annotator
 from pipeline.coref.evaluation import (
     calibration_error,
     entity_outcomes,
@@ -32,7 +31,7 @@ from pipeline.coref.evaluation import (
     stored_states,
 )
 from pipeline.coref.findings import findings_of
-from pipeline.coref.novels import NOVELS, judged, labels_of, novel_folder
+from pipeline.coref.novels import NOVELS, judge_novel_labels, novel_folder, read_novel_labels
 from pipeline.coref.resolver import Resolver
 from pipeline.corpus.sources import (
     KNOWN_SOURCES,
@@ -42,6 +41,7 @@ from pipeline.corpus.sources import (
     load_source,
 )
 from pipeline.corpus.tables import annotated_documents
+from pipeline.measures.frame import figures_by_run
 from pipeline.text.document import Document
 from pipeline.text.raw import plain_text
 
@@ -86,7 +86,7 @@ def ship(projects: Path) -> None:
     """
     figures: dict[str, object] = {}
     for corpus_name in CORPUS_OF_BUILTIN.values():
-        project, folder = projects / corpus_name, FOLDER / corpus_name
+        project, folder = projects / corpus_name, SHIPPED_FOLDER / corpus_name
         corpus, features = project / layout.CORPUS, project / layout.FEATURES / "resolver"
 
         # After each change the resolver is saved and loaded again, so that the next step sees its
@@ -113,7 +113,7 @@ def ship(projects: Path) -> None:
         figures[f"{corpus_name}_stereotypes"] = _stereotype_figures(Annotator(folder, _CPU))
 
     for split in NOVELS:
-        novels = _judged_novels(FOLDER / _FICTION_CORPUS, split, projects)
+        novels = _judged_novels(SHIPPED_FOLDER / _FICTION_CORPUS, split, projects)
         figures[f"{split}_novels"] = {novel: _novel_figures(rows) for novel, rows in novels}
     write_json(layout.resolver_report("builtin"), figures)
 
@@ -238,7 +238,7 @@ def _dev_decisions(resolver: Resolver, corpus: Path, features: Path) -> pd.DataF
 def _judged_novels(folder: Path, split: str, cache: Path) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the name of each novel of `split`, with a table that judges the resolver in `folder`.
 
-    The table has a row per label, and is that of `judged`. The folder `cache` keeps the
+    The table has a row per label, and is that of `judge_novel_labels`. The folder `cache` keeps the
     network's probabilities, so that a novel is encoded only once.
     """
     annotator = Annotator(folder, _CPU, is_lazy=True)
@@ -249,7 +249,7 @@ def _judged_novels(folder: Path, split: str, cache: Path) -> Iterator[tuple[str,
         offers = annotator.offers(text.document, kept=cache)
         findings = findings_of(annotator.resolver.settings, text.document, offers)
         assert text.spans is not None
-        yield novel, judged(labels_of(source), findings, text.spans)
+        yield novel, judge_novel_labels(read_novel_labels(source), findings, text.spans)
 
 
 def _calibration_by_basis(decisions: pd.DataFrame) -> dict[str, list[float]]:

@@ -93,7 +93,7 @@ def split_into_passages(
             [zlib.crc32(word.encode(errors="replace")) for word in words],
             [_PRONOUN_CLASS_OF.get(word, 0) for word in words],
             [speaker_numbers.setdefault(speaker, len(speaker_numbers)) for speaker in speakers],
-            *zip(*turns(document), strict=True),
+            *zip(*dialogue_turns(document), strict=True),
         ]
     )
     genre = genres.index(document.genre) + 1 if document.genre in genres else 0
@@ -122,7 +122,7 @@ def _passage_bounds(document: Document, size: int) -> list[int]:
     return [*np.where(is_near, moved_cuts, even_cuts).tolist(), word_count]
 
 
-def turns(document: Document) -> Iterator[tuple[int, bool]]:
+def dialogue_turns(document: Document) -> Iterator[tuple[int, bool]]:
     """Yield for each word how many turns of dialogue have begun, and whether the word is quoted.
 
     Only quotation marks tell, and only the commoner of the double and the single ones. A quotation

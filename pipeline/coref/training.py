@@ -30,13 +30,13 @@ from pipeline.base.validation import validate
 from pipeline.config import ResolverParams
 from pipeline.coref.evaluation import (
     DocumentsByNumber,
-    counted,
+    counts_against_annotation,
+    link_outcomes,
     links_by_document,
-    outcomes,
     platt_scaling,
     stored_states,
 )
-from pipeline.coref.measures import conll, distinct_entities
+from pipeline.coref.measures import conll_f1, distinct_entities
 from pipeline.coref.resolver import PassageScores, Resolver, ResolverSettings
 from pipeline.coref.spans import Passage
 from pipeline.corpus.tables import annotated_documents
@@ -275,7 +275,7 @@ def _calibrate(resolver: Resolver, dev: DocumentsByNumber, features: Path) -> No
         return _conll_on_split(resolver, dev, features)
 
     resolver.reluctance.fill_(max(_RELUCTANCES, key=conll_with))
-    confidence, is_right = outcomes(links_by_document(resolver, dev, features))
+    confidence, is_right = link_outcomes(links_by_document(resolver, dev, features))
     calibration = platt_scaling(confidence, is_right)
     resolver.settings = resolver.settings.model_copy(update={"calibration": calibration})
 
@@ -283,10 +283,10 @@ def _calibrate(resolver: Resolver, dev: DocumentsByNumber, features: Path) -> No
 def _conll_on_split(resolver: Resolver, split: DocumentsByNumber, features: Path) -> float:
     """Return the resolver's CoNLL F1 on the documents of `split`, between 0 and 1."""
     document_counts = [
-        counted(document, links.clusters(), links.singletons)
+        counts_against_annotation(document, links.clusters(), links.singletons)
         for document, links in links_by_document(resolver, split, features)
     ]
-    return float(conll(np.sum(document_counts, axis=0)))
+    return float(conll_f1(np.sum(document_counts, axis=0)))
 
 
 # Checkpoints

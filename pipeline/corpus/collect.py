@@ -21,7 +21,7 @@ from pipeline.corpus.discovery import Selection, SourceFile, select_files
 from pipeline.corpus.readers import FileRole, read_file
 from pipeline.corpus.readers.formats import require_format
 from pipeline.text.document import Document
-from pipeline.text.rules import REASONS, RuledMention, apply_rules
+from pipeline.text.rules import DROP_REASONS, RuledMention, apply_rules
 from pipeline.text.texts import Text
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _MOST_SKIPPED_IN_A_FILE = 10_000
 _MOST_NAMESAKES_COMPARED = 20
 # A summary lists the main counts, then the mean length of a mention, and then the detailed counts.
 _MAIN_COUNTS = ("documents", "words", "sentences", "mentions", "entities", "mentions_kept")
-_DETAILED_COUNTS = ("mentions_discontinuous", *(f"dropped_{reason}" for reason in REASONS))
+_DETAILED_COUNTS = ("mentions_discontinuous", *(f"dropped_{reason}" for reason in DROP_REASONS))
 
 
 @dataclass

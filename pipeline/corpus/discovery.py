@@ -17,7 +17,7 @@ from pipeline.corpus.readers.formats import (
     require_format,
 )
 from pipeline.corpus.readers.text import read_head
-from pipeline.text.document import ORIGIN
+from pipeline.text.document import MODEL_LABELLED_NOTE
 
 # A word in the name of a file or folder maps to the split that it stands for.
 _SPLIT_WORDS = {
@@ -62,11 +62,13 @@ class Selection:
         return filter(Path.is_file, (self.root / file.name for file in self.files))
 
     def origin(self) -> str:
-        """Return the mark `ORIGIN` if any file says that a resolver labelled it, or else ""."""
+        """Return the mark `MODEL_LABELLED_NOTE` if any file says that a resolver labelled it, or
+        else "".
+        """
         for path in self.paths():
             with suppress(InputError):  # The file's reader will say what is wrong with it.
                 if is_model_labelled(path):
-                    return ORIGIN
+                    return MODEL_LABELLED_NOTE
         return ""
 
 

@@ -102,7 +102,7 @@ def needs_fetching(source: Path) -> bool:
     return is_source_file(source) or is_ldc_archive(source)
 
 
-def check_place(source: Path, setting: str) -> None:
+def check_source_location(source: Path, setting: str) -> None:
     """Raise UserError if a user's own files lie where the pipeline cannot use them safely.
 
     No stage may overwrite them, git must not commit them, and DVC must notice when they change.

@@ -37,9 +37,9 @@ class StoredSplit(NamedTuple):
 
 def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
     """Raise UserError if a training document shares a passage with a held-out document."""
-    held_out_digests = split_digests(held_out)
+    held_out_digests = split_passage_digests(held_out)
     for _, document in stored_documents(training.corpus, training.split):
-        position = shared_from(document.words, held_out_digests)
+        position = first_shared_word(document.words, held_out_digests)
         if position is None:
             continue
         # Digests do not say which document they came from, so that is searched for.
@@ -47,7 +47,7 @@ def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
         held_out_document = next(
             candidate
             for _, candidate in stored_documents(held_out.corpus, held_out.split)
-            if shared_from(candidate.words, document_digests) is not None
+            if first_shared_word(candidate.words, document_digests) is not None
         )
         excerpt = " ".join(document.words[position : position + _WORDS_SHOWN])
         raise UserError(
@@ -58,7 +58,7 @@ def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
         )
 
 
-def shared_from(words: Sequence[str], known: np.ndarray) -> int | None:
+def first_shared_word(words: Sequence[str], known: np.ndarray) -> int | None:
     """Return the position of the word at which a text's first known passage starts, or None.
 
     `known` holds the sorted digests of other texts, as `passage_digests` returns them.
@@ -74,7 +74,7 @@ def shared_from(words: Sequence[str], known: np.ndarray) -> int | None:
     return int(word_ends.searchsorted(first_letter, "right"))
 
 
-def split_digests(*splits: StoredSplit) -> np.ndarray:
+def split_passage_digests(*splits: StoredSplit) -> np.ndarray:
     """Return the sorted, distinct uint64 digests of the passages in these splits' documents."""
     return passage_digests(
         document.words

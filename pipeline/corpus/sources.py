@@ -25,7 +25,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from pipeline.base.errors import CorpusUnavailableError, UserError
 from pipeline.base.files import atomic_folder, tree_digest
-from pipeline.base.git import failure, run_git
+from pipeline.base.git import git_error_text, run_git
 from pipeline.base.validation import read_yaml, validate
 from pipeline.config import Section, Seed
 from pipeline.corpus.discovery import SourceFile
@@ -322,4 +322,4 @@ def _run_git_or_give_up(
     except subprocess.TimeoutExpired:
         raise _NotHereError(f"{origin} gave no answer in {seconds} seconds") from None
     if result.returncode:
-        raise _NotHereError(f"{origin}: {failure(result)}")
+        raise _NotHereError(f"{origin}: {git_error_text(result)}")

@@ -14,7 +14,7 @@ from pipeline.base.errors import InputError, quoted
 from pipeline.config import CorpusParams
 from pipeline.corpus import ontonotes
 from pipeline.corpus.collect import Entry
-from pipeline.corpus.overlap import passage_digests, shared_from
+from pipeline.corpus.overlap import first_shared_word, passage_digests
 from pipeline.text.document import SPLITS
 
 # The user is warned if more than this share of the documents have no mention.
@@ -165,7 +165,7 @@ def drop_repeated_text(
         repeats = [
             entry
             for entry, words in zip(entries, read_words(), strict=True)
-            if entry.split == split and shared_from(words, earlier_digests) is not None
+            if entry.split == split and first_shared_word(words, earlier_digests) is not None
         ]
         for entry in repeats:
             entry.split, entry.dropped = None, "in_another_split"

@@ -199,7 +199,7 @@ def stored_words(corpus: Path) -> Iterator[list[str]]:
             yield tokens["word"]
 
 
-def split_documents(corpus: Path, split: str) -> np.ndarray:
+def document_numbers_in_split(corpus: Path, split: str) -> np.ndarray:
     """Return the numbers of a split's documents, in ascending order."""
     rows = read_table(corpus / "documents.parquet").select(["document", "split"]).to_pylist()
     return np.array([row["document"] for row in rows if row["split"] == split], dtype=np.int32)
@@ -211,7 +211,7 @@ def word_count(corpus: Path) -> int:
     return sum(row["words"] for row in rows if row["split"])
 
 
-def write_digests(corpus: Path, folder: Path) -> None:
+def write_training_digests(corpus: Path, folder: Path) -> None:
     """Write two SHA-256 digests into `folder`: of the words that training reads, and the mentions.
 
     They cover only the train and dev splits, so no change to other documents alters them.

@@ -14,7 +14,7 @@ from pipeline.inference.marginal import FilterSettings, ParticleFilter
 from pipeline.inference.stepping import Policy, Step, walk, walk_from
 from pipeline.models._copying import CopyingModel
 from pipeline.models.core.language_model import LanguageModel, TextState
-from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.memory import Memory, pick_entries
 from pipeline.tokens.encoding import NEW, NONE, EncodedDocument
 
 
@@ -22,7 +22,9 @@ class Branch(NamedTuple):
     place: int  # how many of the document's tokens come before it
     tokens: np.ndarray
     referent: int | None = None  # if it is a mention of that; else its labels are summed out
-    readings: np.ndarray | None = None  # a frozen backbone's, with a first row that is not read
+    frozen_states: np.ndarray | None = (
+        None  # a frozen backbone's, with a first row that is not read
+    )
 
 
 class BranchScores(NamedTuple):
@@ -111,7 +113,9 @@ def _score_from(
     options: BranchOptions,
 ) -> list[BranchScores]:
     documents = [
-        EncodedDocument(0, each.tokens, np.empty((0, 3), int), model.roles, opener(each.readings))
+        EncodedDocument(
+            0, each.tokens, np.empty((0, 3), int), model.roles, opener(each.frozen_states)
+        )
         for each in branches
     ]
     policy: Policy
@@ -136,8 +140,8 @@ def _score_from(
     return found
 
 
-def opener(readings: np.ndarray | None) -> Callable[[], np.ndarray] | None:
-    return None if readings is None else lambda: readings
+def opener(frozen_states: np.ndarray | None) -> Callable[[], np.ndarray] | None:
+    return None if frozen_states is None else lambda: frozen_states
 
 
 def _exact(model: LanguageModel, likeliest: bool) -> Policy:
@@ -166,7 +170,9 @@ def _as_mentions(model: LanguageModel, branches: list[Branch], before: Memory) -
         log_probs = model.word_log_probs(text, memory, referent[..., None], words)
         outputs = {"nll_marginal": -log_probs[:, 0, 0]}
         if not token:
-            outputs["log_referent"] = at(model.next_referent(text, memory).referent, referent)[:, 0]
+            outputs["log_referent"] = pick_entries(
+                model.next_referent(text, memory).referent, referent
+            )[:, 0]
         return Step(memory, words, referent, length, outputs)
 
     return step

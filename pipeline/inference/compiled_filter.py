@@ -16,7 +16,7 @@ from pipeline.kernels import arrays
 from pipeline.kernels.compiled.filter_state import Chunk, Equations, FilterOutputs
 from pipeline.kernels.filter import Filter, padded
 from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE
-from pipeline.models.core.layers import GatedUpdate, LatestState
+from pipeline.models.core.layers import GatedUpdate, LatestState, RawDistance
 from pipeline.tokens.encoding import NONE
 
 _MOST_TOKENS = 128  # of a chunk
@@ -59,12 +59,17 @@ class CompiledFilter:
         additive = model.settings.kind == "entitynlm"
         self._model = model
         self._terms = (_entitynlm_terms if additive else _attending_terms)(model)
-        distance = torch.empty(0) if model.distance.weight is None else model.distance.weight
+        distance, slope = torch.empty(0), 0.0
+        if isinstance(model.distance, RawDistance):
+            slope = model.distance.slope.item()
+        elif model.distance.weight is not None:
+            distance = model.distance.weight
         output, bias, distance_weights = arrays(model.output.weight, model.output.bias, distance)
         self._equations = equations = Equations(
             output,
             bias,
             distance_weights,
+            slope,
             one_softmax=model.settings.kind == "setlm",
             additive=additive,
             sees_last=additive and model.options.entity_outside_mentions,

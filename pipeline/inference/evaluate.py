@@ -49,6 +49,7 @@ TOKEN_COLUMNS = {
     "pieces": pa.int32(),
     **dict.fromkeys(("entity", "referent", "length", "offset"), pa.int32()),
     **dict.fromkeys(("nll_gold", "nll_greedy", "nll_joint", "nll_marginal"), pa.float32()),
+    "nll_mention_bit": pa.float32(),
     "says_mention": pa.bool_(),
     **dict.fromkeys(("choice", "referent_rank", "predicted_length", "greedy_referent"), pa.int32()),
     **dict.fromkeys(("p_mention", "p_referent", "referent_entropy"), pa.float32()),
@@ -119,7 +120,10 @@ def _text_columns(
     model: LanguageModel, documents: Sequence[EncodedDocument]
 ) -> dict[str, np.ndarray]:
     """An end-of-sentence token has the sentence and position of the word before it."""
-    roles, words = documents[0].outline.roles, [each.outline.first_tokens() for each in documents]
+    roles, words = (
+        documents[0].word_level.roles,
+        [each.word_level.first_tokens() for each in documents],
+    )
     tokens, ends = np.concatenate(words), [each == roles.end for each in words]
     columns = {
         "document": np.repeat([each.number for each in documents], list(map(len, words))),
@@ -166,7 +170,7 @@ def _add_sums(
     scores: Mapping[str, np.ndarray],
     runs: dict[str, list[Any]],
 ) -> None:
-    sizes = [len(document.outline.word_starts()) for document in documents]
+    sizes = [len(document.word_level.word_starts()) for document in documents]
     starts = np.cumsum(sizes) - sizes
     runs["particles"] += [settings.particles] * len(documents)
     runs["filter_seed"] += [settings.seed] * len(documents)

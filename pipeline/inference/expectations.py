@@ -10,7 +10,7 @@ from torch import Tensor
 from pipeline.inference.gold import SumsOutItself, per_token
 from pipeline.inference.marginal import Advance, FilterSettings, Summarise, filtered
 from pipeline.models.core.language_model import PROBABILITIES_AT_ONCE, LanguageModel, WindowScores
-from pipeline.models.core.memory import at
+from pipeline.models.core.memory import pick_entries
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.tokeniser import TokenRoles
@@ -77,7 +77,9 @@ def _exact(
     def columns_of(scores: WindowScores, batch: Window) -> dict[str, Tensor]:
         nll, probs = loss(scores, batch), model.next_token_probs(scores)
         # A model may change its loss and not say what its whole distribution is.
-        agrees = torch.isclose(at(probs, batch.targets), (-nll).exp(), rtol=0.01, atol=1e-12)
+        agrees = torch.isclose(
+            pick_entries(probs, batch.targets), (-nll).exp(), rtol=0.01, atol=1e-12
+        )
         if not agrees[batch.mask].all():
             probs = probs * torch.nan
         return {"nll_marginal": nll, **_summary(probs, top, model.roles)}

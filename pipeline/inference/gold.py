@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.models.core.language_model import LanguageModel, WindowScores
-from pipeline.models.core.memory import at
+from pipeline.models.core.memory import pick_entries
 from pipeline.models.core.values import GoldDecisions
 from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument, Labels, by_decision
@@ -68,15 +68,15 @@ class WindowMaker:
     def __init__(self, documents: Sequence[EncodedDocument], window: int, device: torch.device):
         self._documents, self._window, self._device = documents, window, device
         self._tables: dict[int, np.ndarray] = {}
-        self._readings: dict[int, np.ndarray] = {}
+        self._frozen_states: dict[int, np.ndarray] = {}
         self._lanes: list[int] = []
 
     def make(self, pieces: list[WindowSpan]) -> Window:
         for piece in pieces:
             if piece.start == 0:
                 self._tables[piece.lane] = _token_table(document := self._documents[piece.document])
-                if document.readings:
-                    self._readings[piece.lane] = document.readings()
+                if document.frozen_states:
+                    self._frozen_states[piece.lane] = document.frozen_states()
         batch = np.zeros((8, len(pieces), self._window), dtype=np.int64)
         for row, (lane, _, start, stop) in enumerate(pieces):
             batch[:, row, : stop - start] = self._tables[lane][:, start:stop]
@@ -100,11 +100,11 @@ class WindowMaker:
             ),
             previous_lane=previous_lane,
             referents=int(batch[-1].max()),
-            readings=self._stored(pieces) if self._readings else None,
+            frozen_states=self._stored(pieces) if self._frozen_states else None,
         )
 
     def _stored(self, pieces: list[WindowSpan]) -> torch.Tensor:
-        parts = [self._readings[lane][start:stop] for lane, _, start, stop in pieces]
+        parts = [self._frozen_states[lane][start:stop] for lane, _, start, stop in pieces]
         batch = np.zeros((len(parts), self._window, parts[0].shape[1]), parts[0].dtype)
         for row, part in zip(batch, parts, strict=True):
             row[: len(part)] = part
@@ -130,7 +130,7 @@ def read_windows(
         yield pieces, batch, scores
 
 
-class TokenRows:
+class ColumnFiller:
     """Columns with a row per token, which are filled one stretch of rows at a time.
 
     Each column is allocated once. Many small arrays that are kept between a model's large,
@@ -165,7 +165,7 @@ def per_token(
     `advance` is told after each batch how many more tokens are done.
     """
     first_rows = np.cumsum([0, *map(len, documents)])
-    rows = TokenRows(first_rows[-1])
+    rows = ColumnFiller(first_rows[-1])
     for spans, batch, scores in read_windows(model, documents, lanes, window):
         arrays = {name: column.cpu().numpy() for name, column in columns_of(scores, batch).items()}
         for lane, span in enumerate(spans):
@@ -226,7 +226,7 @@ def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) -> dict[str, Tensor]:
     choices = gold.free.referent
-    log_true = at(choices, window.referent)
+    log_true = pick_entries(choices, window.referent)
     columns = {
         "p_mention": gold.free.log_yes.exp(),
         "says_mention": gold.free.says_yes,
@@ -253,7 +253,7 @@ def _document_rows(
         _follow_predicted_lengths(rows, labels)
         if not model.repeats_choice:
             _settle_later_choices(rows, labels)
-    rows = document.on_outline(rows)
+    rows = document.to_word_level(rows)
     size = len(rows["referent"])
     return {"document": np.full(size, document.number), "token": np.arange(size), **rows}
 

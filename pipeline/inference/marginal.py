@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from pipeline.base.snapshot import PACKAGE
-from pipeline.inference.gold import TokenRows, exact_losses
+from pipeline.inference.gold import ColumnFiller, exact_losses
 from pipeline.inference.stepping import Step, walk
 from pipeline.kernels import can_compile
 from pipeline.models.core.language_model import LanguageModel, TextState
@@ -28,9 +28,9 @@ _DRAWS_AT_ONCE = 1 << 14
 _BY_RUN = "nll_marginal", "p_mention_marginal", "effective_particles"
 # The code whose equations the compiled filter repeats, by `equations_digest`.
 COMPILED_EQUATIONS = {
-    "yanglm": "3277b3564be7193e",
-    "setlm": "a2e70a94d10eaef5",
-    "entitynlm": "f105e3386dd726fa",
+    "yanglm": "3e8483576407f24c",
+    "setlm": "7215cc20e9873542",
+    "entitynlm": "c70fedb7154a66dd",
 }
 _is_compiled_alike: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
@@ -111,7 +111,7 @@ def _compiled(
 
     too_few = [run.resample_below * run.particles for run in runs]
     compiled = CompiledFilter(model, [run.particles for run in runs], too_few)
-    rows, done = TokenRows(sum(map(len, documents))), 0
+    rows, done = ColumnFiller(sum(map(len, documents))), 0
     for document in documents:
         for out in compiled.read(document.tokens, _Draws(runs, document), summarise is not None):
             columns = dict(zip(_BY_RUN, out[:3], strict=True))

@@ -38,10 +38,10 @@ class _MaskedDocument(AlignedDocument):
 
 class _MaskedTokens(AlignedTokens):
     def align(
-        self, outline: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
+        self, word_level: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
     ) -> AlignedDocument:
         """The words that are hidden whole are the tokeniser's own, as in Kauf and Ivanova."""
-        document = super().align(outline, words, gaps)
+        document = super().align(word_level, words, gaps)
         owners = np.array(self._encode("".join(map(str.__add__, gaps, words))).word_ids)
         return _MaskedDocument(**vars(document), word_ends=owners.searchsorted(owners, "right"))
 

@@ -35,7 +35,8 @@ from pipeline.tokens.texts import encode_text
 from pipeline.tokens.tokeniser import Tokeniser
 
 # MERGED: A few tokens' scores, by which a model's folder recognises the code that trained it.
-# MERGED: A digest of the code would refuse every stored model after any refactoring. These scores change
+# MERGED: A digest of the code would refuse every stored model after any refactoring. These scores
+# change
 # MERGED: only when the equations do.
 # The story has new and returning entities, near and far, with mentions of several lengths.
 _SENTENCES = [
@@ -93,7 +94,7 @@ def _losses(
     for number, spans in enumerate(probe.entities):
         story.mentions += [Mention(first, last, str(number)) for first, last in spans]
     text = under_rules(Text("probe", story, None), rules)
-    documents = model.backbone.with_readings([encode_text(text, 0, tokeniser)])
+    documents = model.backbone.with_frozen_states([encode_text(text, 0, tokeniser)])
     gold = score_gold(model, documents)
     return {name: gold[name] for name in ("nll_gold", "nll_joint")} | exact_losses(model, documents)
 
@@ -117,7 +118,7 @@ class TrainedModel:
         """With a frozen network's: those stored in `states`, unless training has changed it."""
         backbone = self.model.backbone
         is_tuned = backbone.output_layer and backbone.output_layer.is_tuned
-        return backbone.with_readings(documents, None if is_tuned else states)
+        return backbone.with_frozen_states(documents, None if is_tuned else states)
 
 
 def save_model(

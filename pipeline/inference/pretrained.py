@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.backbones._network import Network, _agrees
+from pipeline.backbones._network import Network, shortcut_agrees
 from pipeline.backbones._windows import ContextWindow
 from pipeline.backbones.pretrained import Backbone
 from pipeline.base.errors import UserError
@@ -75,7 +75,7 @@ class Pretrained(Network):
             return self.read(self._probe[lanes, -1:], cache=cache, use_cache=True)[0]
 
         plain = self.read(self._probe)[0][lanes, -1:]
-        return self._caches_exactly and _agrees(last_step, plain, self.precision)
+        return self._caches_exactly and shortcut_agrees(last_step, plain, self.precision)
 
 
 # MERGED: Continuations under a pretrained network: as it is, or as the backbone of a head.
@@ -83,7 +83,7 @@ _kept: ContextVar[dict[str, np.ndarray] | None] = ContextVar("kept", default=Non
 
 
 @contextmanager
-def sharing_readings() -> Iterator[None]:
+def sharing_frozen_states() -> Iterator[None]:
     """Within the block, heads on one frozen network have it read the same texts only once."""
     token = _kept.set({})
     try:
@@ -126,7 +126,7 @@ def score_causal(
     ]
 
 
-def with_readings(
+def with_frozen_states(
     model: LanguageModel, documents: Sequence[EncodedDocument], branches: Sequence[Sequence[Branch]]
 ) -> tuple[list[EncodedDocument], list[list[Branch]]]:
     """Only the states that predict a branch's tokens get their softmax's normaliser."""
@@ -139,15 +139,15 @@ def with_readings(
     facts = [each.tolist() for each in texts], [[(b[0], b[1].tolist()) for b in x] for x in shifted]
     key = hashlib.sha256(f"{backbone.source}{facts}".encode()).hexdigest()
     if key not in kept:
-        kept[key] = _readings(backbone, texts, shifted)
+        kept[key] = _frozen_states(backbone, texts, shifted)
     sizes = [max(each.place for each in own) for own in shifted]
     sizes += [len(each.tokens) for own in branches for each in own]
     parts = iter(np.split(kept[key], np.cumsum(sizes)[:-1]))
-    read = [replace(each, readings=opener(next(parts))) for each in documents]
-    return read, [[each._replace(readings=next(parts)) for each in own] for own in branches]
+    read = [replace(each, frozen_states=opener(next(parts))) for each in documents]
+    return read, [[each._replace(frozen_states=next(parts)) for each in own] for own in branches]
 
 
-def _readings(
+def _frozen_states(
     backbone: Backbone, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> np.ndarray:
     """[row, F + 1]: each text's up to its last fork, and then each branch's."""
@@ -157,7 +157,7 @@ def _readings(
     windows = [window for trunk in trunks for window in network.windows(trunk)]
     windows += _windows(network, texts, branches)
     *starts, size = np.cumsum([0, *map(len, trunks)])
-    rows = network.readings(windows, backbone.source.inner_layers, size)
+    rows = network.frozen_states(windows, backbone.source.inner_layers, size)
     firsts = size + np.cumsum([0, *(len(each.tokens) for own in branches for each in own)])[:-1]
     at_forks = np.concatenate([start + own - 1 for start, own in zip(starts, forks, strict=True)])
     rows[at_forks, -1] = rows[firsts, -1]

@@ -37,7 +37,9 @@ class RunScorer:
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        documents = [each.with_one_more() for each in self._model.backbone.with_readings(documents)]
+        documents = [
+            each.with_one_more() for each in self._model.backbone.with_frozen_states(documents)
+        ]
         with progress(work(self._model, documents)) as bar:
             return expectations(self._model, documents, runs, top, bar.update)
 
@@ -48,9 +50,9 @@ class RunScorer:
         options: BranchOptions,
     ) -> list[BranchScores]:
         if self._model.settings.source:  # only such a run loads transformers
-            from pipeline.inference.pretrained import with_readings
+            from pipeline.inference.pretrained import with_frozen_states
 
-            documents, branches = with_readings(self._model, documents, branches)
+            documents, branches = with_frozen_states(self._model, documents, branches)
         return list(chain(*score_branches(self._model, documents, branches, options)))
 
     def samples(
@@ -86,7 +88,7 @@ class RunScorer:
             first_sentence, read = 0, replace(read, tokens=read.tokens[:-1])
         given = list(dict.fromkeys(mention.entity for mention in prompt.kept))
         numbers, unused = dict(enumerate(given, FIRST_ENTITY)), count(max(given, default=0) + 1)
-        words, prompts = [], self._model.backbone.with_readings([read])
+        words, prompts = [], self._model.backbone.with_frozen_states([read])
         for drawn in continue_prompts(self._model, prompts, settings)[0]:
             if drawn.entity != NONE and drawn.entity not in numbers:
                 numbers[drawn.entity] = next(unused)

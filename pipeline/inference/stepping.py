@@ -71,14 +71,16 @@ def walk_from(
     ).to(model.device)
     lanes = len(longest_first)
     outputs: dict[str, Tensor] = {}
-    readings = [(each.readings(), len(each)) for each in longest_first if each.readings]
+    frozen_states = [
+        (each.frozen_states(), len(each)) for each in longest_first if each.frozen_states
+    ]
     for token in range(len(tokens)):
         while len(longest_first[lanes - 1]) <= token:
             lanes -= 1
             text, memory = text.lanes(slice(lanes)), memory.lanes(slice(lanes))
         step = policy(text, memory, tokens[token, :lanes], token)
-        if readings:
-            text = text.knowing(_stored(readings[:lanes], token + 1).to(model.device))
+        if frozen_states:
+            text = text.knowing(_stored(frozen_states[:lanes], token + 1).to(model.device))
         text = model.read(text, step.words[:, None])
         memory = model.remember(text, step.memory, step.referent, step.length)
         for name, values in step.outputs.items():
@@ -90,10 +92,10 @@ def walk_from(
     return {name: values.cpu().numpy() for name, values in outputs.items()}
 
 
-def _stored(readings: list[tuple[np.ndarray, int]], place: int) -> Tensor:
+def _stored(frozen_states: list[tuple[np.ndarray, int]], place: int) -> Tensor:
     """[B, 1, F]. NaN past a prompt, where the backbone must read what was drawn."""
-    rows = np.zeros((len(readings), 1, readings[0][0].shape[1]), np.float32)
-    for row, (stored, size) in zip(rows, readings, strict=True):
+    rows = np.zeros((len(frozen_states), 1, frozen_states[0][0].shape[1]), np.float32)
+    for row, (stored, size) in zip(rows, frozen_states, strict=True):
         if place < size:  # nothing is predicted after the last token
             row[:] = stored[place] if place < len(stored) else np.nan
     return torch.from_numpy(rows)

@@ -80,7 +80,7 @@ def store_states(
     def states(document: Document) -> np.ndarray:
         ids = network.vocabulary.split(document.words, document.gaps()).ids
         windows = network.windows(np.append(np.int32(network.vocabulary.roles.start), ids))
-        return network.readings(windows, params.inner_layers)
+        return network.frozen_states(windows, params.inner_layers)
 
     with storing(corpus, states, {"source": source.model_dump()}, out, checkpoint_root) as folder:
         network.vocabulary.save(folder / "vocabulary.json")

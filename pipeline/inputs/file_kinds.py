@@ -55,7 +55,7 @@ def read_whole(path: Path, room: float | None = None, encoding: str | None = Non
         cause = f"this is not a text file: it looks like {describe_binary(path, mime_type)}"
         raise InputError(path, None, cause, "Save it as plain text.")
     lines, room = [], limits.MAX_TEXT_CHARACTERS if room is None else room
-    for line in read_lines(path, newline="", given=encoding):
+    for line in read_lines(path, newline="", encoding=encoding):
         if (room := room - len(line)) < 0:
             raise too_large(path)
         lines.append(line)

@@ -15,7 +15,8 @@ from pipeline.inputs.tables import find_column, listed
 from pipeline.text.spacing import UNSPACED_SCRIPT, is_unspaced
 from pipeline.text.texts import Text
 
-# MERGED: The order of an item's rows, and which of them are the same word again, for another reader.
+# MERGED: The order of an item's rows, and which of them are the same word again, for another
+# reader.
 _NAMES_A_POSITION = re.compile(
     r"(?i)zone|pos(ition)?|ia.?id|(w|word|token|region).?(pos(ition)?|num(ber)?|n[or]|idx|index|order)"
 )
@@ -94,7 +95,8 @@ def _repeated_share(rows: pd.DataFrame, position: pd.Series) -> float:
 
 
 # MERGED: Items whose chunks are marked for self-paced reading, as PCIbex and its like have them.
-# MERGED: `The baker*thanked*the driver` divides the chunks by a mark. `The_baker thanked the_driver` joins
+# MERGED: `The baker*thanked*the driver` divides the chunks by a mark. `The_baker thanked
+# the_driver` joins
 # MERGED: the words of each chunk instead, and blanks divide them.
 JOINER = "_"
 _RARE_IN_PROSE = "*_|"

@@ -16,7 +16,7 @@ from pipeline.config import MentionParams
 from pipeline.corpus.collect import annotated_texts
 from pipeline.corpus.discovery import looks_like_corpus, visible_files
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.formats import detect_format, markup_of
+from pipeline.corpus.readers.formats import describe_markup, detect_format
 from pipeline.corpus.readers.text import EncodingError, binary_type, read_head
 from pipeline.inputs.file_kinds import (
     is_header,
@@ -250,7 +250,7 @@ def read_prose(path: Path, how: InputOptions, room: int) -> str:
     if not how.plain:
         if how.lines and detect_format(path):
             raise InputError(path, None, "this is a corpus", f"Leave out {option('lines', True)}.")
-        if name := markup_of(path):
+        if name := describe_markup(path):
             way_out = (
                 f"Save it as plain text, or give {option('plain', True)} to take it as it stands."
             )

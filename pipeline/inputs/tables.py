@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from pipeline.base.errors import InputError, UserError, option, quoted
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.formats import describe_binary, markup_of
+from pipeline.corpus.readers.formats import describe_binary, describe_markup
 from pipeline.corpus.readers.text import binary_type
 from pipeline.inputs.file_kinds import SEPARATORS, header_if_table, read_whole
 
@@ -84,7 +84,8 @@ def naming_damage(path: Path, kind: str) -> Iterator[None]:
         raise InputError(path, None, cause, "Save it again, without a password.") from None
 
 
-# MERGED: CSV and its kin, as spreadsheets, R and scripts write them. The csv module reads each dialect.
+# MERGED: CSV and its kin, as spreadsheets, R and scripts write them. The csv module reads each
+# dialect.
 QUOTED_NA = "NA\uffff"  # the csv module does not tell a quoted cell from a bare one
 _ROWS_TO_JUDGE = 1000
 _LINE = re.compile(r".*\n|.+")
@@ -306,7 +307,7 @@ def read_table(
             return _parquet(path, is_kept, is_limited=only is None)
     elif kind == "excel":
         found = read_workbook(path, wanted, sheet)
-    elif other := describe_binary(path, kind) if kind else markup_of(path):
+    elif other := describe_binary(path, kind) if kind else describe_markup(path):
         way_out = "Save the table as CSV, TSV, .xlsx or Parquet."
         raise InputError(path, None, f"this looks like {other}", way_out)
     else:

@@ -43,8 +43,8 @@ def compare(
     text = next(iter(models.values())).seeds[0].rows
     is_repeated_name = repeated_names(words, text)
     documents_by_genre: dict[str | None, list[int]] = {None: list(genres)}
-    for genre in sorted(set(filter(None, genres.values()))):
-        documents_by_genre[genre] = [number for number in genres if genres[number] == genre]
+    for name in sorted(set(filter(None, genres.values()))):
+        documents_by_genre[name] = [number for number in genres if genres[number] == name]
 
     frame = []
     for genre, documents in documents_by_genre.items():

@@ -18,7 +18,7 @@ from torch.nn import functional
 
 from pipeline.config import ModelSettings
 from pipeline.models import entity_pointer, long_pointer
-from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.memory import Memory, pick_entries
 from pipeline.models.core.values import TextState, WindowScores
 from pipeline.models.core.window import Window
 from pipeline.models.long_pointer import LongText
@@ -100,7 +100,7 @@ class Model(entity_pointer.Model, long_pointer.Model):
         read, so it is no part of the likelihood.
         """
         entity, memory = window.input_entity, cast(entity_pointer.EntityScores, scores).memory
-        mentions = at(memory.mentions, entity)
+        mentions = pick_entries(memory.mentions, entity)
         in_mention = entity != NONE
         refers_back = in_mention & (mentions > 1)
         truth = torch.stack([in_mention, refers_back], dim=2)

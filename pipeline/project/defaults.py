@@ -39,7 +39,7 @@ def with_arguments(section: SectionT, **arguments: object) -> SectionT:
     return validate(type(section), section.model_dump() | changes, "Wrong argument")
 
 
-def apart_from_the_corpus(params: Params) -> Params:
+def with_default_scoring(params: Params) -> Params:
     """Return `params` with these defaults as its `evaluate`, `report` and `mentions`.
 
     Its `evaluate.split` is kept, and so are the other sections, such as `corpus`.

@@ -17,7 +17,7 @@ from ruamel.yaml.error import CommentMark
 from pipeline.base import layout
 from pipeline.base.errors import UserError, quoted
 from pipeline.base.files import atomic_file
-from pipeline.base.git import failure, run_git
+from pipeline.base.git import git_error_text, run_git
 from pipeline.base.validation import read_yaml
 from pipeline.config import Params, load_params
 
@@ -100,7 +100,7 @@ def _commit_all(folder: Path) -> None:
     def git(*arguments: str) -> None:
         result = run_git(folder, *arguments)
         if result.returncode:
-            raise UserError(f"The files are in {folder}, but git failed: {failure(result)}")
+            raise UserError(f"The files are in {folder}, but git failed: {git_error_text(result)}")
 
     git("init", "--quiet")
     ensure_git_identity(folder)

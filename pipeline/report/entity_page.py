@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.report.templating import write_template
 from pipeline.scoring.annotation import Found, mention_rows
 from pipeline.scoring.characters import entity_table
-from pipeline.text.document import ORIGIN
+from pipeline.text.document import MODEL_LABELLED_NOTE
 from pipeline.text.layout import Heading, headings, paragraph_starts
 
 # A strip shows where in the text an entity appears. The template divides it into as many marks.
@@ -52,7 +52,7 @@ class PageDocument(NamedTuple):
 def write_entity_page(found: Sequence[Found], path: Path) -> None:
     """Write the page. Entities that are mentioned once and say nothing are not listed."""
     documents = list(map(_document, found))
-    write_template("entities.html", path, documents=documents, origin=ORIGIN)
+    write_template("entities.html", path, documents=documents, origin=MODEL_LABELLED_NOTE)
 
 
 def _document(found: Found) -> PageDocument:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from pipeline.base.files import write_text
+from pipeline.report.formulas import without_formula
 from pipeline.report.table import Cell, Number, Table
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -108,8 +109,7 @@ def _csv_parts(cell: Cell) -> dict[str, str]:
 
 def _csv_text(text: str) -> str:
     """Return the text on one line, in a form that a spreadsheet will not run as a formula."""
-    text = _CONTROL.sub(" ", text.replace("\n", "; "))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return without_formula(_CONTROL.sub(" ", text.replace("\n", "; ")))
 
 
 def to_latex(table: Table) -> str:

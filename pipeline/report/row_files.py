@@ -12,13 +12,9 @@ import pyarrow.parquet as pq
 
 from pipeline.base.files import atomic_file
 from pipeline.corpus.tables import VERSION_METADATA
+from pipeline.report.formulas import without_formula
 from pipeline.scoring.provenance import KEY
 
-# Where a spreadsheet would start a formula, even if it splits at semicolons or tabs. A number, a
-# dash and a mark by itself are safe.
-_FORMULA = re.compile(
-    r'(?:^|(?<=[;\t]))(?=[\s"]*+[-+=@]\s*+\S)(?![-+]\d[\d.,]*+(e[-+]?\d+)?$|-++$)'
-)
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
 _OUR_TEXT = re.compile(
@@ -88,8 +84,3 @@ def _guarded(cell: object, keeps_labels: bool) -> object:
     if not isinstance(cell, str) or (keeps_labels and _LABEL.fullmatch(cell)):
         return cell
     return without_formula(cell)
-
-
-def without_formula(text: str) -> str:
-    """Return `text` with an apostrophe wherever a spreadsheet would start to run a formula."""
-    return _FORMULA.sub("'", text)

@@ -48,7 +48,7 @@ def compare_models(
         models[name] = ScoredModel(
             seeds=[SeedScores(rows, pd.DataFrame(runs)) for rows, runs in scores[name]],
             vocabulary_size=len(words),
-            vocabulary_key=words.what_it_knows() if isinstance(words, Vocabulary) else None,
+            vocabulary_key=words.comparison_key() if isinstance(words, Vocabulary) else None,
             tokens_key=source and source.output_digest,
         )
     first, *others = models

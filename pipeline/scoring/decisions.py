@@ -63,12 +63,12 @@ class DecisionReferents:
         for number, (text, word, _) in enumerate(questions):
             document = documents[text]
             is_last = word == len(texts[text].document.words)
-            if is_last and len(document.mentions) < len(document.outline.mentions):
+            if is_last and len(document.mentions) < len(document.word_level.mentions):
                 name = self._scorer.name
                 raise UserError(f"A mention lies inside a token of {name}. Mark whole words.")
             asked[text].setdefault(int(starts[text][word]), []).append(number)
 
-        documents = [each.with_one_more() for each in model.backbone.with_readings(documents)]
+        documents = [each.with_one_more() for each in model.backbone.with_frozen_states(documents)]
         known = [each.introductions() for each in documents]
         window = min(_WINDOW, max(map(len, documents)))
         for spans, _, scores in read_windows(model, documents, window=window):

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from pipeline.base.errors import UserError, has_option, option, quoted
-from pipeline.corpus.overlap import shared_from
+from pipeline.corpus.overlap import first_shared_word
 from pipeline.text.texts import Text
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,9 @@ def held_out(texts: Mapping[KeyT, Text], learned: Sequence[np.ndarray | None]) -
         log.info("A model has no record of its training text. Check that this text is new to it.")
     known = np.unique(np.concatenate([np.empty(0, np.uint64), *digests]))
     seen = {
-        key for key, text in texts.items() if shared_from(text.document.words, known) is not None
+        key
+        for key, text in texts.items()
+        if first_shared_word(text.document.words, known) is not None
     }
     if seen and len(seen) == len(texts):
         or_anyway = ""

@@ -52,9 +52,11 @@ def choose_passages(
     options = []
     for index in generator.permutation(len(documents)):
         document = documents[index]
-        outline = document.outline
-        is_word = outline.roles.starts_word(outline.tokens) & (outline.tokens != outline.roles.end)
-        words_before = (np.cumsum(is_word) - is_word)[outline.mentions[:, 0]]
+        word_level = document.word_level
+        is_word = word_level.roles.starts_word(word_level.tokens) & (
+            word_level.tokens != word_level.roles.end
+        )
+        words_before = (np.cumsum(is_word) - is_word)[word_level.mentions[:, 0]]
         fitting = np.flatnonzero(
             (words_before >= params.min_words) & (words_before <= params.max_words)
         )

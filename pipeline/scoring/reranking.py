@@ -11,9 +11,9 @@ import pandas as pd
 from pipeline.base.terminal import progress
 from pipeline.config import ReportParams
 from pipeline.coref.annotator import Annotator
-from pipeline.coref.evaluation import counted
+from pipeline.coref.evaluation import counts_against_annotation
 from pipeline.coref.linking import with_clusters
-from pipeline.coref.measures import conll
+from pipeline.coref.measures import conll_f1
 from pipeline.corpus.tables import stored_texts
 from pipeline.inference.gold import score_gold
 from pipeline.inference.model_folder import TrainedModel
@@ -75,9 +75,11 @@ def _candidates(
         text = Text(number, labelled, apply_rules(labelled, model.run.mentions))
         versions.append(encode_text(text, number, model.vocabulary))
     network = model.model
-    [first] = network.backbone.with_readings(versions[:1])  # all have the same tokens
-    rows = score_gold(network, [replace(v, readings=first.readings) for v in versions])
-    counts = [counted(document, clusters, links.singletons) for clusters in clusterings]
+    [first] = network.backbone.with_frozen_states(versions[:1])  # all have the same tokens
+    rows = score_gold(network, [replace(v, frozen_states=first.frozen_states) for v in versions])
+    counts = [
+        counts_against_annotation(document, clusters, links.singletons) for clusters in clusterings
+    ]
     joint = -np.bincount(rows["document"], rows["nll_joint"])
     return RankedClusterings(np.array(scores), joint, np.stack(counts))
 
@@ -86,16 +88,16 @@ def reranking_table(
     dev: list[RankedClusterings], scored: list[RankedClusterings], report: ReportParams
 ) -> pd.DataFrame:
     """The oracle takes each document's best clustering, by that document's own CoNLL F1."""
-    weight = max(WEIGHTS, key=lambda w: conll(np.sum([each.chosen(w) for each in dev], axis=0)))
+    weight = max(WEIGHTS, key=lambda w: conll_f1(np.sum([each.chosen(w) for each in dev], axis=0)))
     systems = {
         "resolver": np.stack([each.counts[0] for each in scored]),
         "reranked": np.stack([each.chosen(weight) for each in scored]),
-        "oracle": np.stack([each.counts[conll(each.counts).argmax()] for each in scored]),
+        "oracle": np.stack([each.counts[conll_f1(each.counts).argmax()] for each in scored]),
     }
     paired = np.stack(list(systems.values()), axis=1)  # [document, system, ...]
-    table = pd.DataFrame({"conll": conll(paired.sum(0))}, pd.Index(systems, name="system"))
+    table = pd.DataFrame({"conll": conll_f1(paired.sum(0))}, pd.Index(systems, name="system"))
     table["change"] = table["conll"] - table["conll"].iloc[0]
     bootstrap = Bootstrap(np.arange(len(paired)), report)
-    own = [bootstrap.stack([each]) for each in conll(bootstrap.totals(paired)).T]
+    own = [bootstrap.stack([each]) for each in conll_f1(bootstrap.totals(paired)).T]
     table[["change_low", "change_high"]] = [(each - own[0]).with_interval()[1:] for each in own]
     return table.assign(weight=[0, weight, np.nan])

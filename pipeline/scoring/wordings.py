@@ -10,10 +10,10 @@ from pipeline.config import MentionParams
 from pipeline.scoring.mentions import with_all_kept
 from pipeline.scoring.predictor import Predictor
 from pipeline.text.texts import Text, under_rules
-from pipeline.wordings.equations import fit
+from pipeline.wordings.equations import fit_wording_weights
 from pipeline.wordings.reader import has_pronoun_tokens
 from pipeline.wordings.referents import WordingReferents, require_english
-from pipeline.wordings.terms import BUILTIN, Weights
+from pipeline.wordings.terms import BUILTIN_WEIGHTS, Weights
 
 
 def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
@@ -26,8 +26,8 @@ def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
         return model
     if not has_pronoun_tokens(network):
         return replace(model, why_no_referents="has no single tokens for English pronouns")
-    weights = Weights.load(file or BUILTIN)
-    about = f"{file or 'builtin'}@{file_digest(file or BUILTIN)[:12]}"
+    weights = Weights.load(file or BUILTIN_WEIGHTS)
+    about = f"{file or 'builtin'}@{file_digest(file or BUILTIN_WEIGHTS)[:12]}"
     widens = model.rules.widen_heads or weights.widen_heads
     rules = model.rules.model_copy(update={"widen_heads": widens})
     return replace(model, referents=WordingReferents(network, weights, about), rules=rules)
@@ -38,7 +38,7 @@ def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams
     referents, texts = model.referents, [under_rules(text, rules) for text in texts]
     assert isinstance(referents, WordingReferents)
     require_english(texts)
-    weights = fit(referents.reader, list(map(with_all_kept, texts)), texts)
+    weights = fit_wording_weights(referents.reader, list(map(with_all_kept, texts)), texts)
     return Weights(fitted={}, widen_heads=rules.widen_heads, weights=weights)
 
 

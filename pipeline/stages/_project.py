@@ -9,7 +9,7 @@ from pipeline.config import Params, load_params
 
 EntryT = TypeVar("EntryT")
 # This is the text of the `.keep` files, which make sure that a folder exists.
-KEEP = "DVC cannot depend on a folder that is missing.\n"
+KEEP_FILE_TEXT = "DVC cannot depend on a folder that is missing.\n"
 
 
 def project_params() -> Params:

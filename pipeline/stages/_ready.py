@@ -50,7 +50,7 @@ def make_ready(folder: Path, write: Callable[[Path], None]) -> None:
         seal(folder.with_name(_SEAL), folder.glob("*"))
 
 
-def take(ready: Path, out: Path) -> bool:
+def take_ready_result(ready: Path, out: Path) -> bool:
     """Copy the folder `ready` to `out` if it holds a usable result, and return whether it did."""
     # Only under DVC is it checked that the digests in the hash are those of the code as it stands.
     if not (is_run_by_dvc() and is_ready(ready)):

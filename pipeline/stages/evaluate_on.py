@@ -6,12 +6,14 @@ from pathlib import Path
 from pipeline.base import layout
 from pipeline.base.files import atomic_folder, write_json
 from pipeline.base.terminal import say
-from pipeline.corpus.fetch import check_place
-from pipeline.corpus.overlap import StoredSplit, split_digests
+from pipeline.corpus.fetch import check_source_location
+from pipeline.corpus.overlap import StoredSplit, split_passage_digests
 from pipeline.corpus.tables import stored_texts
 from pipeline.inference.evaluate import write_scores
 from pipeline.inputs.entries import holds_prose, write_tables
-from pipeline.report.comparison import flat_figures, for_terminal
+from pipeline.report.comparison import figures_by_model, for_terminal
+from pipeline.report.results import load_results_on
+from pipeline.report.scorecard import save_scorecard
 from pipeline.scoring.comparison import compare_models, shared_rules
 from pipeline.scoring.held_out import held_out
 from pipeline.stages._models import project_model
@@ -21,7 +23,7 @@ from pipeline.stages._project import entry_of, project_params
 def run(name: str) -> None:
     params = project_params()
     entry = entry_of(params.test_corpora, name, "test_corpora")
-    check_place(Path(entry.source), f"test_corpora.{name}.source")
+    check_source_location(Path(entry.source), f"test_corpora.{name}.source")
     seeds = {run: [project_model(run, seed) for seed in params.seeds] for run in params.runs}
 
     def plainest_first(run: str) -> tuple[bool, int, str]:  # DVC is blind to the order of `runs`
@@ -31,10 +33,10 @@ def run(name: str) -> None:
     seeds = {run: seeds[run] for run in sorted(seeds, key=plainest_first)}
     models = {run: own[0] for run, own in seeds.items()}
     params = params.model_copy(update={"mentions": shared_rules(models, params.mentions)})
-    tuned_on = split_digests(
+    tuned_on = split_passage_digests(
         *(StoredSplit(layout.CORPORA / n, "dev") for n in params.corpora_for("dev"))
     )
-    with atomic_folder(layout.TESTED / name) as draft:  # laid out as a project is, for studies
+    with atomic_folder(layout.TESTED / name) as draft:  # It is laid out as a project is.
         (corpus := draft / layout.CORPUS).mkdir(parents=True)
         style = next(iter(models.values())).vocabulary
         say(write_tables(entry, "test", style, params, corpus).description)
@@ -46,5 +48,6 @@ def run(name: str) -> None:
         for run, own in scores.items():
             for seed, each in zip(params.seeds, own, strict=True):
                 write_scores(each, draft / layout.scores_folder(run, seed))
-    write_json(layout.report_on_corpus(name), flat_figures(table))
+        save_scorecard(load_results_on(params, name, draft).card, draft / layout.SCORECARD)
+    write_json(layout.report_on_corpus(name), figures_by_model(table))
     say(for_terminal(table[table["genre"].isna()]))

@@ -5,22 +5,24 @@ from pathlib import Path
 from pipeline.base import layout
 from pipeline.base.files import remove
 from pipeline.coref.annotator import Annotator
-from pipeline.corpus.fetch import check_place
+from pipeline.corpus.fetch import check_source_location
 from pipeline.corpus.writers import write_corpus
 from pipeline.inputs.entries import texts_of_entry
 from pipeline.scoring.annotation import annotated
 from pipeline.stages._device import training_device
 from pipeline.stages._project import entry_of, project_params
-from pipeline.text.document import ORIGIN
+from pipeline.text.document import MODEL_LABELLED_NOTE
 
 
 def run(name: str) -> None:
     params = project_params()
     entry = entry_of(params.annotations, name, "annotations")
-    check_place(Path(entry.source), f"annotations.{name}.source")
+    check_source_location(Path(entry.source), f"annotations.{name}.source")
     annotator = Annotator(Path(entry.resolver), training_device())
     texts = texts_of_entry(entry, "train", annotator, params)
     out = layout.ANNOTATED / f"{name}.conllu"
     done = out.with_name(f".{out.name}.done")  # so that the stage goes on where a kill stopped it
-    write_corpus((each.document() for each in annotated(annotator, texts, done)), out, ORIGIN)
+    write_corpus(
+        (each.document() for each in annotated(annotator, texts, done)), out, MODEL_LABELLED_NOTE
+    )
     remove(done)

@@ -5,7 +5,7 @@ from pipeline.base.files import write_text
 from pipeline.base.terminal import say
 from pipeline.corpus.inspection import count_table
 from pipeline.corpus.parse import parse_corpus
-from pipeline.stages._project import KEEP, project_params
+from pipeline.stages._project import KEEP_FILE_TEXT, project_params
 
 
 def run() -> None:
@@ -14,7 +14,7 @@ def run() -> None:
     summary = parse_corpus(
         layout.SOURCE, params.corpus, params.mentions, layout.CORPUS, layout.CORPUS_REPORT
     )
-    write_text(layout.CORPORA / ".keep", KEEP)
+    write_text(layout.CORPORA / ".keep", KEEP_FILE_TEXT)
     say("\n".join([*count_table(summary["splits"]), *summary["notes"]]))
     for fault in summary["skipped"]:
         say(f"Skipped {fault}", err=True)

@@ -7,10 +7,10 @@ from pipeline.base.errors import UserError
 from pipeline.base.files import atomic_folder, write_json
 from pipeline.base.terminal import say
 from pipeline.config import Params, stored_split
-from pipeline.corpus.fetch import check_place
+from pipeline.corpus.fetch import check_source_location
 from pipeline.corpus.overlap import StoredSplit, refuse_shared_passage
 from pipeline.corpus.parse import CorpusPart
-from pipeline.corpus.tables import FORMAT_VERSION, write_digests
+from pipeline.corpus.tables import FORMAT_VERSION, write_training_digests
 from pipeline.inputs.entries import holds_prose, write_tables
 from pipeline.stages._project import entry_of, project_params
 from pipeline.tokens.loading import VOCABULARY_FILE, load_tokeniser
@@ -21,7 +21,7 @@ def run(name: str) -> None:
     params, main = project_params(), layout.CORPUS
     entry = entry_of(params.corpora, name, "corpora")
     source, use = Path(entry.source), stored_split(entry.role)
-    check_place(source, f"corpora.{name}.source")
+    check_source_location(source, f"corpora.{name}.source")
     if source == layout.ANNOTATED and params.annotations:
         _refuse_old_shards(params)
     has_its_name = source.name.lower().endswith(VOCABULARY_FILE)
@@ -40,7 +40,7 @@ def run(name: str) -> None:
             part = write_tables(entry, use, build_vocabulary(main, params.vocab), params, draft)
         write_json(draft / "about.json", {"format_version": FORMAT_VERSION, **part._asdict()})
         if not is_saved_vocabulary:
-            write_digests(draft, draft)
+            write_training_digests(draft, draft)
         own = StoredSplit(draft, use, f"corpora.{name}")
         if entry.role == "dev":
             refuse_shared_passage(StoredSplit(main, "train", "the train split"), own)

@@ -2,10 +2,10 @@
 
 from pipeline.base import layout
 from pipeline.base.files import write_json, write_text
-from pipeline.measures.frame import figures_by_run
 from pipeline.base.terminal import say
 from pipeline.coref.evaluation import evaluate_resolver
 from pipeline.coref.resolver import Resolver
+from pipeline.measures.frame import figures_by_run
 from pipeline.stages._device import training_device
 from pipeline.stages._project import project_params
 

@@ -1,7 +1,6 @@
 """Each run's figures on the task NAME, as means over its seeds and against its baseline."""
 
 import logging
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -9,23 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.base import layout
-from pipeline.base.files import write_json
+from pipeline.base.files import write_json, write_text
 from pipeline.config import Params
 from pipeline.corpus.parse import read_part
+from pipeline.measures.frame import figures_by_run
 from pipeline.report.results import load_results
 from pipeline.scoring.predictor import Predictor
 from pipeline.scoring.wordings import refitted, with_wordings
 from pipeline.stages._device import evaluation_device
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
-from pipeline.tasks._running import (
-    as_table,
-    figures_of,
-    find_task,
-    flat,
-    flat_figures,
-    with_interval,
-)
+from pipeline.tasks._running import figure_table, figures_of, find_task, label_of
 from pipeline.tasks._task import CannotDoError, Figure, Options
 from pipeline.text.texts import Text
 
@@ -38,28 +31,32 @@ def run(name: str) -> None:
     options = Options(
         params, entry.limit, resolver=Path(entry.resolver) if entry.resolver else None
     )
-    find_task(name, options)
-    found: dict[str, dict[str, Figure]] = {}
+    task = find_task(name, options)
+    figures: dict[str, list[Figure]] = {}
     training = _training_texts(params, entry.fit_documents) if entry.fit_documents else []
     with _sharing(params):
         for run in params.runs:
             models = (task_model(run, seed, training) for seed in params.seeds)
             log.info("%s: %s", name, run)
             try:
-                found[run] = _over_seeds([figures_of(name, each, options) for each in models])
+                figures[run] = _over_seeds([figures_of(name, model, options) for model in models])
             except CannotDoError as reason:
                 log.info("%s", reason)
     for network in entry.networks:
         log.info("%s: %s", name, network)
-        model = _for_task(_network_model(network), training)
-        found[network] = _over_seeds([figures_of(name, model, options)])
-    results = load_results(params)
-    metrics = {}
-    for run, own in found.items():
-        baseline = results.baseline_of(results.runs[run]) if run in params.runs else None
-        differences = _differences(own, found.get(baseline.name, {}) if baseline else {})
-        metrics[run] = flat_figures(as_table(own.values())) | differences
-    write_json(layout.task_report(name), metrics)
+        figures[network] = figures_of(name, _for_task(_network_model(network), training), options)
+
+    card = load_results(params).card
+    records = card.runs | {run: card.runs[same] for run, same in card.identical_runs.items()}
+    table = figure_table(figures, {run: record.counterpart for run, record in records.items()})
+    # A network's title is its name without the owner and the revision.
+    titles = {network: network.partition("@")[0].rpartition("/")[2] for network in entry.networks}
+    table["title"] = table["run"].map(
+        titles | {run: record.title for run, record in records.items()}
+    )
+    table["label"] = [label_of(task, measure) for measure in table["measure"]]
+    write_text(layout.task_table(name), table.to_csv(index=False))
+    write_json(layout.task_report(name), figures_by_run(table))
 
 
 def task_model(run: str, seed: int, training: list[Text]) -> Predictor:
@@ -90,20 +87,16 @@ def _training_texts(params: Params, count: int) -> list[Text]:
 def _sharing(params: Params) -> AbstractContextManager[None]:
     if not params.pretrained:  # which alone needs transformers
         return nullcontext()
-    from pipeline.inference.pretrained import sharing_readings
+    from pipeline.inference.pretrained import sharing_frozen_states
 
-    return sharing_readings()
+    return sharing_frozen_states()
 
 
-def _over_seeds(per_seed: list[list[Figure]]) -> dict[str, Figure]:
-    merged = {}
-    for same in zip(*per_seed, strict=True):
-        values = np.concatenate([each.estimate.values for each in same])
-        merged[same[0].name] = same[0]._replace(estimate=replace(same[0].estimate, values=values))
+def _over_seeds(per_seed: list[list[Figure]]) -> list[Figure]:
+    """Return one list of figures, in which each estimate holds the values of all seeds."""
+    merged = []
+    for of_all_seeds in zip(*per_seed, strict=True):
+        values = np.concatenate([figure.estimate.values for figure in of_all_seeds])
+        first = of_all_seeds[0]
+        merged.append(first._replace(estimate=replace(first.estimate, values=values)))
     return merged
-
-
-def _differences(own: Mapping[str, Figure], baseline: Mapping[str, Figure]) -> dict[str, float]:
-    gaps = {name: own[name].estimate - baseline[name].estimate for name in own if name in baseline}
-    parts = (flat(f"{name}_difference", with_interval(gap)) for name, gap in gaps.items())
-    return {key: value for part in parts for key, value in part.items()}

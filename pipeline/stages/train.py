@@ -7,7 +7,7 @@ from pipeline.base import layout
 from pipeline.base.files import atomic_file, read_json, write_json
 from pipeline.config import RunSettings
 from pipeline.project.code_digest import code_digest, training_files
-from pipeline.stages._ready import is_ready, ready_model, take
+from pipeline.stages._ready import is_ready, ready_model, take_ready_result
 
 
 def run(name: str, seed: int) -> None:
@@ -16,7 +16,7 @@ def run(name: str, seed: int) -> None:
     It is trained only if neither `side-by-side` nor an identical run has made it already.
     """
     out = layout.model_folder(name, seed)
-    if take(ready_model(name, seed), out):
+    if take_ready_result(ready_model(name, seed), out):
         return
     if not _copy_identical_run(name, seed, out):
         train_seed(name, seed, out)

@@ -4,9 +4,9 @@ from pipeline.base import layout
 from pipeline.base.files import read_json, write_text
 from pipeline.base.terminal import say
 from pipeline.corpus.ontonotes import compare_vocabulary
-from pipeline.corpus.tables import write_digests
-from pipeline.stages._project import KEEP, project_params
-from pipeline.tokens.loading import words_from
+from pipeline.corpus.tables import write_training_digests
+from pipeline.stages._project import KEEP_FILE_TEXT, project_params
+from pipeline.tokens.loading import word_vocabulary_from
 from pipeline.tokens.vectors import extract_vectors
 from pipeline.tokens.words import RESERVED
 
@@ -15,12 +15,12 @@ def run() -> None:
     """Write the vocabulary, its word vectors, and digests of the data that training will read."""
     params = project_params()
     origin = layout.CORPORA / params.vocab.corpus if params.vocab.corpus else layout.CORPUS
-    vocabulary = words_from(origin, layout.CORPUS, params.vocab)
+    vocabulary = word_vocabulary_from(origin, layout.CORPUS, params.vocab)
     vocabulary.save(layout.VOCABULARY)
-    write_digests(layout.CORPUS, layout.WORDS_DIGEST.parent)
+    write_training_digests(layout.CORPUS, layout.WORDS_DIGEST.parent)
     # Later stages depend on these folders, which no stage fills unless an optional section asks.
     for folder in (layout.STATES, layout.RESOLVERS):
-        write_text(folder / ".keep", KEEP)
+        write_text(folder / ".keep", KEEP_FILE_TEXT)
     say(f"Vocabulary: {len(vocabulary):,} entries")
     if covered := extract_vectors(params.vectors.source, vocabulary, layout.VECTORS):
         words = len(vocabulary) - len(RESERVED)

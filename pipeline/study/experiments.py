@@ -15,7 +15,7 @@ from typing import Any
 from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.files import tree_digest
-from pipeline.base.git import failure, run_git
+from pipeline.base.git import git_error_text, run_git
 from pipeline.config import Params
 from pipeline.project.code_digest import (
     RESOLVER_STAGES,
@@ -51,9 +51,8 @@ def git(*arguments: str | Path) -> str:
     """Return what git prints when it is run with `arguments`, or raise UserError if it fails."""
     result = run_git(Path(), *arguments)
     if result.returncode:
-        raise UserError(
-            f"A study needs git 2.29 or later, and a repository with a commit: {failure(result)}"
-        )
+        cause = git_error_text(result)
+        raise UserError(f"A study needs git 2.29 or later, and a repository with a commit: {cause}")
     return result.stdout.strip()
 
 

@@ -1,19 +1,17 @@
 """Finding a task by its name, and its figures as a table or as metrics."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 
-import numpy as np
 import pandas as pd
 
 from pipeline.base.errors import UserError, quoted
 from pipeline.base.plugins import names_in
-from pipeline.measures.bootstrap import Estimate
+from pipeline.measures.frame import Measured, measure_table
 from pipeline.tasks._task import CannotDoError, Figure, Options, Subject
 
 COLUMNS = ["measure", "value", "low", "high", "baseline", "baseline_value"]
-_DECIMALS = 4
 
 
 def task_names() -> list[str]:
@@ -40,20 +38,35 @@ def figures_of(name: str, model: Subject, options: Options) -> list[Figure]:
         raise CannotDoError(f"{model.name} cannot do the task {name}. {error}") from None
 
 
-def with_interval(estimate: Estimate) -> tuple[float, ...]:
-    return estimate.value, *(estimate.cautious_interval() or (np.nan, np.nan))
+def figure_table(
+    runs: Mapping[str, Sequence[Figure]], counterparts: Mapping[str, str | None]
+) -> pd.DataFrame:
+    """Return a measure table of the runs' figures, with `baseline` and `baseline_value` added.
+
+    The differences are to the run that `counterparts` names, where that has done the task too.
+    """
+    frame = {
+        run: Measured(run, {figure.name: figure.estimate for figure in figures})
+        for run, figures in runs.items()
+    }
+
+    def counterpart(measured: Measured, _: str) -> Measured | None:
+        """Return the run to subtract from `measured`, if there is one."""
+        return frame.get(counterparts.get(measured.run) or "")
+
+    table = measure_table(frame.values(), counterpart, cautious=True)
+    in_order = [figure for figures in runs.values() for figure in figures]
+    return table.assign(
+        baseline=[figure.baseline for figure in in_order],
+        baseline_value=[figure.baseline_estimate.value for figure in in_order],
+    )
 
 
-def as_table(figures: Iterable[Figure]) -> pd.DataFrame:
-    rows = [(name, *with_interval(own), label, base.value) for name, own, label, base in figures]
-    return pd.DataFrame(rows, columns=COLUMNS)
+def as_table(figures: Sequence[Figure]) -> pd.DataFrame:
+    """Return one model's figures as the table that `task` gives, with the columns in COLUMNS."""
+    return figure_table({"": figures}, {})[COLUMNS]
 
 
-def flat(name: str, numbers: Iterable[float]) -> dict[str, float]:
-    pairs = zip(("", "_low", "_high", "_baseline"), numbers, strict=False)
-    return {name + part: round(float(n), _DECIMALS) for part, n in pairs if np.isfinite(n)}
-
-
-def flat_figures(table: pd.DataFrame) -> dict[str, float]:
-    rows = table.drop(columns="baseline").itertuples(index=False)
-    return {key: value for name, *numbers in rows for key, value in flat(name, numbers).items()}
+def label_of(task: ModuleType, measure: str) -> str:
+    """Return what a page calls a task's measure: its entry in the task's `LABELS`, or its name."""
+    return getattr(task, "LABELS", {}).get(measure, measure.replace("_", " "))

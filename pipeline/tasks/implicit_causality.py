@@ -26,6 +26,12 @@ _FRAME = re.compile(r"(The \S+) (.+) (the \S+) because")
 _SLOTS = ["subject", "phrase", "object"]
 # No pronoun tells these apart. Each pair comes in both orders, so a name's frequency cancels out.
 _NAMES = [("John", "David"), ("Michael", "James"), ("Mary", "Susan"), ("Sarah", "Linda")]
+# What a study's page calls the measures
+LABELS = {
+    "pronoun_correlation": "correlation with people, by the pronoun",
+    "referent_correlation": "correlation with people, by the referent",
+    "same_gender_correlation": "correlation with people, for one gender",
+}
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:

@@ -28,6 +28,12 @@ DATA = Data(
     "6c9039b9897a810fee9ef50accbebbaa1e042419c9f27dd141623ead13565def",
 )
 _NEW = ""
+# What a study's page calls the measures
+LABELS = {
+    "agreement": "agreement with people's guesses",
+    "with_majority": "agreement with most people",
+    "people_accuracy": "accuracy of people",
+}
 
 
 class Blank(NamedTuple):

@@ -18,6 +18,13 @@ from pipeline.text.texts import Text
 
 _MOST_CANDIDATES = 30  # the latest; each costs a model a reading
 _OPENING_QUOTES = ("\u201c", "\u2018", "``", "`")
+# What a study's page calls the measures
+LABELS = {
+    "both_map": "average precision, entity and wording",
+    "entity_map": "average precision, entity",
+    "wording_map": "average precision, wording",
+    "repeated_map": "average precision, repeated mentions",
+}
 
 
 class RankedMention(NamedTuple):

@@ -46,6 +46,11 @@ _SHORTEST, _LONGEST = 100, 3000  # milliseconds: the bounds of Futrell et al., a
 _HIGHEST_LOG, _HIGHEST_ROUNDED_LOG = 30, 10  # in a large corpus, "the" is counted far more often
 
 log = logging.getLogger(__name__)
+# What a study's page calls the measures
+LABELS = {
+    "gain": "gain from words, in millinats",
+    "referent_gain": "gain from referents, in millinats",
+}
 
 
 def _tsv(path: Path, **options: object) -> pd.DataFrame:

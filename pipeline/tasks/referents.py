@@ -12,7 +12,7 @@ from pipeline.tasks._passages import OPTIONS as OPTIONS
 from pipeline.tasks._passages import documents
 from pipeline.tasks._task import Figure, Options, Subject
 from pipeline.text.texts import Text, under_rules
-from pipeline.wordings.salience import by_salience
+from pipeline.wordings.salience import salience_baseline
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
@@ -23,7 +23,7 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     ]
     rows = model.score_mentions(texts, whole_phrases=True)
     sample = options.resampled_by(np.repeat(range(len(texts)), [len(t.kept) for t in texts]))
-    is_right, bits = by_salience(texts)
+    is_right, bits = salience_baseline(texts)
     figures = [
         Figure("accuracy", sample.mean(rows["rank"] == 1), "salience", sample.mean(is_right)),
         Figure("bits", sample.mean(rows["surprisal"]), "salience", sample.mean(bits)),

@@ -15,7 +15,7 @@ from pipeline.text.spacing import usual_spacing
 
 SPLITS = ("train", "dev", "test")
 # Files with our own annotations carry this note, so that nobody takes them for people's work.
-ORIGIN = "model-labelled by an entitylm resolver"
+MODEL_LABELLED_NOTE = "model-labelled by an entitylm resolver"
 
 
 class Mention(NamedTuple):

@@ -13,7 +13,7 @@ from pipeline.config import MentionParams
 from pipeline.text.document import Document, Mention
 
 # Why a mention may be dropped, in the order in which the rules are tried
-REASONS = ("no_words", "singleton", "cross_sentence", "overlap", "too_long")
+DROP_REASONS = ("no_words", "singleton", "cross_sentence", "overlap", "too_long")
 
 # The patterns match Penn Treebank tags.
 _DETERMINER = re.compile(r"DT|PDT|PRP\$")
@@ -32,7 +32,7 @@ class RuledMention(NamedTuple):
     first: int
     last: int
     discontinuous: bool
-    dropped: str | None  # one of `REASONS`, or None if the mention is kept
+    dropped: str | None  # one of `DROP_REASONS`, or None if the mention is kept
 
 
 def apply_rules(

@@ -34,7 +34,7 @@ class AlignedDocument(EncodedDocument):
     row: np.ndarray = field(kw_only=True)  # [T]: the index of each token's word in `words`.
 
     @property
-    def outline(self) -> EncodedDocument:
+    def word_level(self) -> EncodedDocument:
         """Return the word-level document, which has one entry for each word and sentence end."""
         return self.words
 
@@ -51,7 +51,7 @@ class AlignedDocument(EncodedDocument):
         first = min(first, len(self) - 1)
         return first, max(first, last)
 
-    def on_outline(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def to_word_level(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return `columns`, which have a row per token, with a row per word and sentence end.
 
         Losses are summed over a word's tokens, gold labels become the word-level document's, and

@@ -41,7 +41,7 @@ class EncodedDocument:
     roles: TokenRoles = WHOLE_WORDS
     # A function that opens the document's frozen states, if a pretrained backbone has read it.
     # They have a row for the start token, and then one for each of `tokens`.
-    readings: Callable[[], np.ndarray] | None = None
+    frozen_states: Callable[[], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -57,7 +57,7 @@ class EncodedDocument:
         return self.tokens[self.word_starts()]
 
     @property
-    def outline(self) -> "EncodedDocument":
+    def word_level(self) -> "EncodedDocument":
         """Return the word-level document, whose words are the rows of score tables: this one."""
         return self
 
@@ -67,11 +67,11 @@ class EncodedDocument:
 
     def tokens_before_words(self) -> np.ndarray:
         """Return how many tokens come before each word of the text. Sentence ends get no entry."""
-        word_level = self.outline
+        word_level = self.word_level
         words = np.flatnonzero(word_level.first_tokens() != word_level.roles.end)
         return self.word_of_token().searchsorted(words)
 
-    def on_outline(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def to_word_level(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return `columns`, which have a row per decision, with a row per word and sentence end.
 
         Here a model decides once at each of those, so the columns come back unchanged.
@@ -125,10 +125,12 @@ class EncodedDocument:
     def before(self, token: int) -> Self:
         """Return a copy cut off before index `token`, with only the mentions that remain whole."""
         mentions = self.mentions[self.mentions[:, 1] < token]
-        open_all_states = self.readings
+        open_all_states = self.frozen_states
         # The frozen states have one more row than there are tokens, which is the start token's.
         open_states = None if open_all_states is None else lambda: open_all_states()[: token + 1]
-        return replace(self, tokens=self.tokens[:token], mentions=mentions, readings=open_states)
+        return replace(
+            self, tokens=self.tokens[:token], mentions=mentions, frozen_states=open_states
+        )
 
 
 def encode_document(
@@ -157,7 +159,9 @@ def encode_document(
     return EncodedDocument(number, tokens, spans.astype(np.int32), roles)
 
 
-def outline_of(number: int, sentences: np.ndarray, mentions: np.ndarray) -> EncodedDocument:
+def word_level_document(
+    number: int, sentences: np.ndarray, mentions: np.ndarray
+) -> EncodedDocument:
     """Return a word-level document: its sentences and mentions, with one placeholder for all words.
 
     `sentences` gives each word's sentence, counted from 0. `mentions` [M, 3] gives each mention's
@@ -196,5 +200,5 @@ def by_word(
     for document, stop in zip(documents, stops, strict=True):
         start = stop - len(document)
         token_columns = {name: values[start:stop] for name, values in columns.items()}
-        parts.append(document.on_outline(by_decision(document, token_columns)))
+        parts.append(document.to_word_level(by_decision(document, token_columns)))
     return {name: np.concatenate([part[name] for part in parts]) for name in columns}

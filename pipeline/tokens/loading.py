@@ -27,7 +27,7 @@ def load_tokeniser(path: Path) -> Tokeniser:
     return Pieces.from_saved(saved, path)
 
 
-def words_from(origin: Path, corpus: Path, params: VocabParams) -> Vocabulary:
+def word_vocabulary_from(origin: Path, corpus: Path, params: VocabParams) -> Vocabulary:
     """Return the vocabulary of whole words that is saved in `origin`, or built from its tables.
 
     If `origin` has saved pieces instead, the vocabulary is built from the tables in `corpus`.
@@ -38,7 +38,7 @@ def words_from(origin: Path, corpus: Path, params: VocabParams) -> Vocabulary:
     return saved if isinstance(saved, Vocabulary) else build_vocabulary(corpus, params)
 
 
-def pieces_from(origin: Path, corpus: Path, size: int) -> Tokeniser:
+def piece_tokeniser_from(origin: Path, corpus: Path, size: int) -> Tokeniser:
     """Return the tokeniser of pieces that is saved in `origin`, or learned from its tables.
 
     If `origin` has saved whole words instead, the pieces are learned from the tables in `corpus`.

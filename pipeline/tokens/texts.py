@@ -16,7 +16,7 @@ from pipeline.corpus.tables import stored_texts
 from pipeline.text.spacing import as_typed, usual_spacing, without_typesetting
 from pipeline.text.texts import Text
 from pipeline.tokens.aligned import AlignedTokens
-from pipeline.tokens.encoding import EncodedDocument, encode_document, outline_of
+from pipeline.tokens.encoding import EncodedDocument, encode_document, word_level_document
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import UNKNOWN, Vocabulary
 
@@ -44,7 +44,7 @@ def encode_text(text: Text, number: int, tokeniser: Tokeniser) -> EncodedDocumen
     spans = [(mention.first, mention.last, mention.entity) for mention in text.kept]
     mentions = np.array(spans, dtype=np.int32).reshape(-1, 3)
     if isinstance(tokeniser, AlignedTokens):
-        word_level = outline_of(number, sentences, mentions)
+        word_level = word_level_document(number, sentences, mentions)
         return tokeniser.align(word_level, text.plain_words(), gaps)
     ids = encode_words(words, gaps, tokeniser, text, starts_text=True)
     return encode_document(number, ids, sentences, mentions, tokeniser.roles)

@@ -35,7 +35,7 @@ def to_words(
     """
     # The word-level document has an entry for each word and each sentence's end. `words` lists
     # the entries that are words, and `entry_of_token` gives each token's entry.
-    word_level, roles = document.outline, document.roles
+    word_level, roles = document.word_level, document.roles
     entry_of_token = document.word_of_token()
     is_end = word_level.first_tokens() == word_level.roles.end
     words = np.flatnonzero(~is_end)

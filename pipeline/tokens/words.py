@@ -56,7 +56,7 @@ class Vocabulary:
             id_of_word[word] = NUMBER if form is None else self._ids.get(form, UNKNOWN)
         return np.array([id_of_word[word] for word in words], dtype=np.int32)
 
-    def what_it_knows(self) -> object:
+    def comparison_key(self) -> object:
         """Return a hashable key that is equal for vocabularies with the same words and settings.
 
         Such vocabularies read the same words as <unk>, even if they number their words differently.

@@ -9,10 +9,10 @@ import numpy as np
 from pipeline.backbones.core.base import TokenReader, backbone_class
 from pipeline.base import layout
 from pipeline.config import CorpusInUse, RunSettings, stored_split
-from pipeline.corpus.overlap import StoredSplit, split_digests
+from pipeline.corpus.overlap import StoredSplit, split_passage_digests
 from pipeline.models.core.kinds import model_class
 from pipeline.tokens.encoding import EncodedDocument
-from pipeline.tokens.loading import VOCABULARY_FILE, pieces_from
+from pipeline.tokens.loading import VOCABULARY_FILE, piece_tokeniser_from
 from pipeline.tokens.texts import load_split
 from pipeline.tokens.tokeniser import Tokeniser
 from pipeline.tokens.words import Vocabulary
@@ -46,7 +46,7 @@ def tokeniser_of(run: RunSettings, paths: TrainingPaths) -> Tokeniser:
         return Vocabulary.load(paths.vocabulary)
     names = [entry.name for entry in run.corpora if entry.role == "vocabulary"]
     origin = paths.corpora / names[0] if names else paths.corpus
-    return pieces_from(origin, paths.corpus, run.model.pieces)
+    return piece_tokeniser_from(origin, paths.corpus, run.model.pieces)
 
 
 def files_read(run: RunSettings, paths: TrainingPaths) -> list[Path]:
@@ -84,7 +84,7 @@ def load_data(
         documents = share_of(documents, entry.share, seed)
         # A frozen network can work out its states ahead. Those of a fine-tuned one keep changing.
         if not is_fine_tuned:
-            documents = backbone.with_readings(documents)
+            documents = backbone.with_frozen_states(documents)
         if entry.role == "pretrain":
             pretraining.append((entry, documents))
         elif entry.role == "train":
@@ -103,7 +103,7 @@ def share_of(documents: list[EncodedDocument], share: float, seed: int) -> list[
     if share == 1:
         return documents
     order = np.random.default_rng(seed).permutation(len(documents))
-    words_so_far = np.cumsum([len(documents[index].outline.word_starts()) for index in order])
+    words_so_far = np.cumsum([len(documents[index].word_level.word_starts()) for index in order])
     count = words_so_far.searchsorted(share * words_so_far[-1]) + 1
     return [documents[index] for index in sorted(order[:count])]
 
@@ -116,4 +116,4 @@ def training_text_digests(run: RunSettings, paths: TrainingPaths) -> np.ndarray:
     """
     names = [entry.name for entry in run.corpora if entry.role in ("pretrain", "train")]
     folders = [paths.corpus, *(paths.corpora / name for name in names)]
-    return split_digests(*(StoredSplit(folder, "train") for folder in folders))
+    return split_passage_digests(*(StoredSplit(folder, "train") for folder in folders))

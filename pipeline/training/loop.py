@@ -257,7 +257,7 @@ def _train_epoch(
             bar.update(tokens)
             if update % _UPDATES_BETWEEN_CHECKS == 0:
                 _check_finite(float(group.add_up(loss.clone())), run, epoch)
-    words = sum(len(document.outline.word_starts()) for document in documents)
+    words = sum(len(document.word_level.word_starts()) for document in documents)
     return float((group.add_up(loss) / words).exp())
 
 

@@ -30,7 +30,7 @@ from pipeline.wordings.discourse import Discourse
 from pipeline.wordings.reader import (
     FormReader,
     Tokens,
-    Wanted,
+    WantedTokens,
     WordingPrefix,
     blank_before,
     needs_capital,
@@ -127,7 +127,7 @@ def _with_spaces(words: Sequence[str]) -> str:
 # Which tokens the language model must be asked about
 
 
-def wanted_tokens(reader: FormReader, text: Text, places: Sequence[int]) -> Wanted:
+def wanted_tokens(reader: FormReader, text: Text, places: Sequence[int]) -> WantedTokens:
     """Return the tokens and the branches whose probabilities are needed at the sorted `places`.
 
     The branches at a place depend only on the mentions before it.
@@ -159,7 +159,7 @@ def wanted_tokens(reader: FormReader, text: Text, places: Sequence[int]) -> Want
             trie[tokens[:size]].add(tokens[size])
     next_tokens = defaultdict(list, {prefix: sorted(after) for prefix, after in trie.items()})
     first_tokens = np.unique([tokens[0] for tokens in alias_tokens]).astype(int)
-    return Wanted(first_tokens, next_tokens, branches)
+    return WantedTokens(first_tokens, next_tokens, branches)
 
 
 def core_tokens_at(

@@ -55,7 +55,7 @@ from pipeline.wordings.reader import (
     FormReader,
     PlaceProbabilities,
     Tokens,
-    Wanted,
+    WantedTokens,
 )
 
 # The columns of the feature arrays. Most of their names are keys of weights.json.
@@ -116,7 +116,7 @@ class CandidateArrays(NamedTuple):
     link_form: np.ndarray  # [L]
     # The rest describe the wording that a question gives. Without one, they mean nothing.
     observed_pronoun: np.ndarray  # [N]: its index in PRONOUNS, or -1 if it is no pronoun
-    said_form: np.ndarray  # [N]: the noun form with which it starts
+    observed_form: np.ndarray  # [N]: the noun form with which it starts
     observed_opening: np.ndarray  # [N]: its index in OPENINGS
     matches: np.ndarray  # [R, MATCH_FEATURES]: how it compares with each entity, if no pronoun
 
@@ -134,7 +134,7 @@ class ModelAnswers(NamedTuple):
 
     reader: FormReader
     agreement: Mapping[Wording, Agreement]
-    wanted: Mapping[int, Wanted]  # keyed by the text's index
+    wanted: Mapping[int, WantedTokens]  # keyed by the text's index
     # Pairs of a (text, place) and the probabilities there, sorted by the former
     probabilities: Iterable[tuple[tuple[int, int], PlaceProbabilities]]
 
@@ -150,7 +150,9 @@ class _NounForms(NamedTuple):
     form_words: np.ndarray  # [FORM_WORDS]: their mass, less what goes on to be an alias
 
 
-def read(reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]) -> ModelAnswers:
+def ask_language_model(
+    reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]
+) -> ModelAnswers:
     """Return the language model's answers about the questions' places and noun phrases.
 
     The places are read only as `probabilities` is iterated, which can be done once.
@@ -177,7 +179,7 @@ def noun_wordings(texts: Iterable[Text]) -> set[Wording]:
     return {wording for wording in wordings if not wording.pronoun}
 
 
-def batches(
+def candidate_batches(
     texts: Sequence[Text], questions: Sequence[Question], answers: ModelAnswers, whole_phrases: bool
 ) -> Iterator[CandidateBatch]:
     """Yield the candidates of all questions in batches, in the order of their texts and places.
@@ -271,7 +273,7 @@ def _candidates(
         link_row=nouns.link_row,
         link_form=1 + nouns.link_form,  # form 0 has no links
         observed_pronoun=np.array([PRONOUNS.index(pronoun) if pronoun else -1]),
-        said_form=np.array([form]),
+        observed_form=np.array([form]),
         observed_opening=np.array([opening]),
         matches=matches,
     )

@@ -31,7 +31,7 @@ from torch import Tensor
 from pipeline.base.terminal import progress
 from pipeline.inference.scorer import Question, answer_row
 from pipeline.text.texts import Text
-from pipeline.wordings.candidates import CandidateArrays, batches, read
+from pipeline.wordings.candidates import CandidateArrays, ask_language_model, candidate_batches
 from pipeline.wordings.reader import FormReader
 from pipeline.wordings.terms import CLASH, PRONOUN_ROLES, ROLE_OF_PRONOUN, TERMS
 
@@ -75,7 +75,7 @@ def predict(candidates: CandidateArrays, weights: Mapping[str, Tensor]) -> Predi
     matches = torch.from_numpy(candidates.matches)
     # Each is [R], and describes the wording that was observed at the row's place.
     pronoun = torch.from_numpy(candidates.observed_pronoun)[row_place]
-    form = torch.from_numpy(candidates.said_form)[row_place]
+    form = torch.from_numpy(candidates.observed_form)[row_place]
     opening = torch.from_numpy(candidates.observed_opening)[row_place]
     place_count = len(pronoun_mass)
     every_row, every_link = torch.arange(len(rows)), torch.arange(len(links))
@@ -145,7 +145,7 @@ def _normalised(values: Tensor, row_place: Tensor) -> Tensor:
 # Fitting the weights to an annotated corpus
 
 
-def fit(
+def fit_wording_weights(
     reader: FormReader, nested: Sequence[Text], flat: Sequence[Text]
 ) -> dict[str, dict[str, float]]:
     """Return weights fitted to annotated texts, as {group of `TERMS`: {term's name: weight}}.
@@ -161,11 +161,11 @@ def _training_batches(
 ) -> Iterator[_TrainingBatch]:
     """Yield batches of candidates for every kept mention, with the rows of the true referents."""
     # The language model reads only `nested`, and its answers are kept to serve `flat` as well.
-    answers = read(reader, nested, _questions(nested))
+    answers = ask_language_model(reader, nested, _questions(nested))
     answers = answers._replace(probabilities=list(answers.probabilities))
     for texts, whole_phrases in ((nested, False), (flat, True)):
         referents = [mention.entity for text in texts for mention in text.kept]
-        for batch in batches(texts, _questions(texts), answers, whole_phrases):
+        for batch in candidate_batches(texts, _questions(texts), answers, whole_phrases):
             first_rows = np.flatnonzero(np.diff(batch.candidates.row_place, prepend=-1))
             rows_within_place = [
                 answer_row(entities, referents[number])

@@ -46,7 +46,7 @@ class WordingPrefix(NamedTuple):
     tokens: Tokens
 
 
-class Wanted(NamedTuple):
+class WantedTokens(NamedTuple):
     """The tokens whose probabilities are needed in one text."""
 
     first_tokens: np.ndarray  # the sorted first tokens of its entities' aliases
@@ -147,7 +147,10 @@ class FormReader:
         return tuple(ids[word_of_token == 1].tolist())
 
     def expected(
-        self, texts: Sequence[Text], places: Sequence[tuple[int, int]], wanted: Mapping[int, Wanted]
+        self,
+        texts: Sequence[Text],
+        places: Sequence[tuple[int, int]],
+        wanted: Mapping[int, WantedTokens],
     ) -> Iterator[PlaceProbabilities]:
         """Yield the next-token probabilities at each of `places`, in their order.
 
@@ -162,7 +165,10 @@ class FormReader:
                     bar.update()
 
     def _read_batch(
-        self, texts: Sequence[Text], places: list[tuple[int, int]], wanted: Mapping[int, Wanted]
+        self,
+        texts: Sequence[Text],
+        places: list[tuple[int, int]],
+        wanted: Mapping[int, WantedTokens],
     ) -> Iterator[PlaceProbabilities]:
         """Yield the probabilities at each (text, word) of `places`, which are read together."""
         numbers = {number for number, _ in places}

@@ -11,7 +11,12 @@ from pipeline.inference.scorer import Question, ReferentForecast
 from pipeline.text.forms import wording_of
 from pipeline.text.language import is_english
 from pipeline.text.texts import Text
-from pipeline.wordings.candidates import batches, noun_wordings, pronoun_in_context, read
+from pipeline.wordings.candidates import (
+    ask_language_model,
+    candidate_batches,
+    noun_wordings,
+    pronoun_in_context,
+)
 from pipeline.wordings.entities import EntityTracker, read_agreement
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import FormReader
@@ -57,8 +62,8 @@ class WordingReferents:
         """
         require_english(texts)
         weights = self._weights.tensors()
-        answers = read(self.reader, texts, questions)
-        for batch in batches(texts, questions, answers, whole_phrases):
+        answers = ask_language_model(self.reader, texts, questions)
+        for batch in candidate_batches(texts, questions, answers, whole_phrases):
             prediction = predict(batch.candidates, weights)
             prior = prediction.probability.double().numpy()
             given_wording = prediction.given_wording.double().numpy()

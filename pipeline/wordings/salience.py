@@ -13,7 +13,7 @@ from pipeline.text.texts import Text
 from pipeline.wordings.discourse import SALIENCE, Discourse
 
 
-def by_salience(texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+def salience_baseline(texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
     """Return two arrays over the kept mentions, which say how well salience alone predicts them.
 
     The first says whether the true referent was the likeliest, and the second is its surprisal in

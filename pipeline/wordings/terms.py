@@ -24,7 +24,7 @@ from pipeline.wordings.candidates import FORM_FEATURES, LINK_FEATURES, MATCH_FEA
 from pipeline.wordings.discourse import SALIENCE
 from pipeline.wordings.reader import THIRD_PERSONS
 
-BUILTIN = Path(__file__).with_name("weights.json")
+BUILTIN_WEIGHTS = Path(__file__).with_name("weights.json")
 _FORMAT_VERSION = 2
 
 # Each feature of a term, with the labels of the columns in which it counts. No labels mean all.

@@ -23,7 +23,7 @@ from pipeline.models.core.kinds import build_model
 from pipeline.project.template import more_runs
 from pipeline.report.results import load_results
 from pipeline.tokens.aligned import LONGEST_MENTION
-from pipeline.tokens.encoding import by_word, outline_of
+from pipeline.tokens.encoding import by_word, word_level_document
 from pipeline.tokens.texts import load_split
 from tests.helpers import ROOT, cli, prepare, run_all_stages, shell, tiny_project, write_params
 from tests.tiny_networks import PLAIN, TEXT, save_causal
@@ -101,8 +101,9 @@ def test_each_run_gets_every_protocol_and_table_on_the_corpuss_own_words(project
 
 def test_a_head_is_compared_with_the_run_that_lacks_only_its_addition(project):
     results = load_results(load_params(project / "params.yaml"), project)
-    baselines = {name: results.baseline_of(run) for name, run in results.runs.items()}
-    assert {name: other.name for name, other in baselines.items() if other} == {
+    assert {
+        name: run.counterpart for name, run in results.card.runs.items() if run.counterpart
+    } == {
         **dict.fromkeys(("gpt2_pointer", "gpt2_adapted"), "gpt2"),
         **dict.fromkeys(("gpt2_entity_pointer", "gpt2_oracle", "lora"), "gpt2_pointer"),
         **dict.fromkeys(("gpt2_yanglm", "gpt2_entitynlm", "gpt2_setlm"), "gpt2_adapted"),
@@ -167,7 +168,7 @@ def test_stored_states_live_windows_and_live_steps_agree(project, run):
     model = trained.model
     if model.is_oracle:  # its steps are given no labels
         documents = [replace(document, mentions=document.mentions[:0]) for document in documents]
-    live = [replace(document, readings=None) for document in documents]
+    live = [replace(document, frozen_states=None) for document in documents]
     wanted = score_gold(model, documents)["nll_gold"]
     np.testing.assert_allclose(score_gold(model, live, window=7)["nll_gold"], wanted, atol=2e-3)
 
@@ -195,7 +196,7 @@ def test_the_oracle_sees_an_entity_one_token_after_its_second_mention(project):
         tokens = document.tokens[:60].copy()
         tokens[5:] = tokens[2]  # so that what it favours shows in the loss
         text = replace(
-            document.outline, tokens=tokens, mentions=mentions[:count], roles=document.roles
+            document.word_level, tokens=tokens, mentions=mentions[:count], roles=document.roles
         )
         return score_gold(trained.model, [text], window=window)["nll_gold"]
 
@@ -232,7 +233,7 @@ def test_words_that_share_a_token_keep_their_rows_and_their_entities(project):
     vocabulary = load(project, "gpt2")[0].vocabulary
     words, gaps = ["so", ".", '"', "the", "x" * 70], ["", " ", "", " ", " "]
     mentions = np.array([[2, 2, 0], [3, 3, 1], [4, 4, 2]])
-    word_level = outline_of(0, np.array([0, 0, 0, 1, 1]), mentions)
+    word_level = word_level_document(0, np.array([0, 0, 0, 1, 1]), mentions)
     document = vocabulary.align(word_level, words, gaps)
     assert 2 not in document.row  # the quote is inside the token of the full stop
     assert np.diff(document.mentions[:, :2]).max() == LONGEST_MENTION - 1

@@ -10,7 +10,7 @@ import pytest
 
 import pipeline
 from pipeline.coref.findings import Findings, Quotation
-from pipeline.coref.novels import judged, labels_of
+from pipeline.coref.novels import judge_novel_labels, read_novel_labels
 from pipeline.text.raw import plain_text
 from tests.helpers import cli
 from tests.marked_books import Style
@@ -268,6 +268,8 @@ def test_a_novel_is_scored_by_the_names_that_each_entity_has(tmp_path):
     confidence = [[1.0] * len(cluster) for cluster in clusters]
     bases = [["name"] * len(cluster) for cluster in clusters]
     findings = Findings(clusters, confidence, bases, quotations=[Quotation(4, 9, 0, 1, 1.0)])
-    judgements = judged(labels_of(tmp_path), findings, plain_text("", text, Style, False).spans)
+    judgements = judge_novel_labels(
+        read_novel_labels(tmp_path), findings, plain_text("", text, Style, False).spans
+    )
     shares = judgements.groupby("measure")["is_right"].mean().to_dict()
     assert shares == pytest.approx({"names": 2 / 3, "speaker": 1, "addressee": 0, "quotes": 1})

@@ -10,10 +10,10 @@ from scipy.special import expit
 import pipeline
 from pipeline.coref import linking
 from pipeline.coref.bearers import one_bearer_each, with_short_names_joined
-from pipeline.coref.evaluation import calibration_error, outcomes, platt_scaling
+from pipeline.coref.evaluation import calibration_error, link_outcomes, platt_scaling
 from pipeline.coref.findings import Findings
 from pipeline.coref.names import Name, name_of
-from pipeline.coref.spans import turns
+from pipeline.coref.spans import dialogue_turns
 from pipeline.scoring.annotation import Found, mention_rows
 from pipeline.scoring.characters import entity_table, name_for
 from pipeline.scoring.pronouns import her_is_possessive, without_pronouns
@@ -198,7 +198,7 @@ def test_the_mentions_of_another_text_are_refused(other):
 def test_quotations_in_one_sentence_are_one_turn(marks):
     sentences = ["She sat .", "< I know , > said he , < the boys ' names . >", "< You do ? > Yes"]
     words = " ".join(sentences).translate(str.maketrans("<>", marks)).split()
-    word_turns = list(turns(Document(None, 1, words, sentence_starts=[0, 3, 18])))
+    word_turns = list(dialogue_turns(Document(None, 1, words, sentence_starts=[0, 3, 18])))
     # Each word has the number of its turn, and whether it is inside a quotation.
     wanted = {
         "sat": (0, False),
@@ -229,4 +229,4 @@ def test_a_mention_is_right_if_it_starts_or_joins_its_annotated_entity():
     text, _ = annotation("[Ann]1 saw [Eve]2 and [she]1 saw [her]2")
     spans = [(0, 0), (1, 1), (2, 2), (4, 4), (6, 6)]
     links = linking.Links(True, spans, [True] * 5, [-1, -1, -1, 2, 2], confidence=[0.5] * 5)
-    assert outcomes([(text.document, links)])[1].tolist() == [1, 0, 1, 0, 1]
+    assert link_outcomes([(text.document, links)])[1].tolist() == [1, 0, 1, 0, 1]

@@ -17,7 +17,7 @@ from pipeline.corpus.collect import read_documents
 from pipeline.corpus.inspection import Inspection
 from pipeline.corpus.readers import limits, text
 from pipeline.corpus.writers import write_corpus
-from pipeline.text.document import ORIGIN
+from pipeline.text.document import MODEL_LABELLED_NOTE
 from tests.corpus.writers import WRITERS, conll2012, conllu, gum, jsonlines, story, write
 from tests.helpers import cli, params_with
 
@@ -408,7 +408,7 @@ def test_lists_and_tables_of_items_are_no_corpus(tmp_path, content):
 
 
 @pytest.mark.parametrize("suffix", [".conllu", ".conll", ".jsonl"])
-@pytest.mark.parametrize("origin", ["", ORIGIN])
+@pytest.mark.parametrize("origin", ["", MODEL_LABELLED_NOTE])
 def test_every_document_of_a_resolvers_file_is_model_labelled(tmp_path, suffix, origin):
     source = write(tmp_path / "in", jsonlines("a", story(0)) + jsonlines("b", story(1)))
     write_corpus(read_documents(source, PARAMS.mentions), out := tmp_path / f"o{suffix}", origin)

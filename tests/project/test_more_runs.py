@@ -4,23 +4,22 @@ import json
 import math
 import re
 import shutil
+from dataclasses import replace
 from itertools import takewhile
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import pipeline
+from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.validation import read_yaml
 from pipeline.bench.training import measure as training_speed
 from pipeline.config import load_params
 from pipeline.project.template import more_entries, more_runs
 from pipeline.report.results import load_results
-from pipeline.study import outcomes
-from pipeline.study.experiments import Experiment
-from pipeline.study.plan import Condition, Study, StudyFile
-from pipeline.study.report import write_report
+from pipeline.report.scorecard import load_scorecard
+from pipeline.report.studies.page import PageRequest, StudyResults, write_study_page
 from tests.helpers import FROM_SCRATCH, ROOT, cli, run_all_stages, tiny_project
 
 # Not the project's own, to which its user may have added runs.
@@ -155,16 +154,10 @@ def test_bits_per_word_never_stand_beside_a_closed_vocabularys_perplexity(projec
     assert figures["setlm_pieces"]["bits_per_word"] == pytest.approx(bits, abs=1e-3)
 
 
-def test_a_study_reports_runs_with_pieces_on_their_own_scale(project, tmp_path, monkeypatch):
-    def files_at(rev):
-        return SimpleNamespace(read_bytes=lambda path: (project / path).read_bytes(), close=tuple)
-
-    monkeypatch.setattr(outcomes, "DVCFileSystem", files_at)
-    params = load_params(project / "params.yaml")
-    outcome = outcomes.load_outcome(Experiment("a", "b", "c", False), params)
-    file = StudyFile(title="All", show=["against_plain", "size"], contender="entity_pointer_pieces")
-    study = Study("all", file, {}, {"a": Condition("a", {}, params)})
-    write_report(study, {"a": outcome}, tmp_path)
+def test_a_study_reports_runs_with_pieces_in_their_own_unit(project, tmp_path):
+    card = replace(load_scorecard(project / layout.SCORECARD), condition="a")
+    request = PageRequest("All", ["against_plain", "size"], contender="entity_pointer_pieces")
+    write_study_page(request, StudyResults([card]), tmp_path)
     assert "Repeated names (bits)" in (tmp_path / "tables/against_plain.md").read_text()
     rivals = pd.read_csv(tmp_path / "tables/contender.csv")["Minus"]
     assert rivals.str.endswith("pieces").tolist() == [True] * 6
@@ -172,8 +165,9 @@ def test_a_study_reports_runs_with_pieces_on_their_own_scale(project, tmp_path, 
 
 def test_a_run_is_compared_with_the_one_that_lacks_only_its_addition(project):
     results = load_results(load_params(project / "params.yaml"), project)
-    found = {name: results.baseline_of(run) for name, run in results.runs.items()}
-    assert {name: other.name for name, other in found.items() if other} == {
+    assert {
+        name: run.counterpart for name, run in results.card.runs.items() if run.counterpart
+    } == {
         "yanglm_text": "rnn_tuned",
         "entitynlm_text": "rnn_tuned",
         "setlm_text": "rnn_tuned",

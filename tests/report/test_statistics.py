@@ -10,7 +10,7 @@ from pipeline.measures.bootstrap import Bootstrap, Estimate
 from pipeline.measures.forecasts import forecast, scopes
 from pipeline.measures.frame import Basis, Measured, flat_figures, measure_table
 from pipeline.measures.groups import baseline_choices, token_groups
-from pipeline.report.claims import HOLDS, INCONCLUSIVE, CONTRADICTED, judge
+from pipeline.report.claims import CONTRADICTED, HOLDS, INCONCLUSIVE, judge
 from pipeline.tokens.encoding import EncodedDocument
 from tests.helpers import params_with
 

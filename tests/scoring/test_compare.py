@@ -8,7 +8,6 @@ import pytest
 
 import pipeline
 from pipeline.config import load_params
-from pipeline.report.measures import Measures
 from pipeline.report.results import load_results
 from tests.helpers import cli, released_model
 from tests.tiny_networks import save_causal
@@ -31,9 +30,10 @@ def test_it_gives_the_reports_figures_and_intervals(finished_project):
     folders = {run: f"data/models/{run}-1" for run in RUNS}
     found = json.loads(cli(finished_project, "compare", *folders.values(), "--json").stdout)
     params = load_params(finished_project / "params.yaml").model_copy(update={"seeds": [1]})
-    measures = Measures(load_results(params, finished_project))
+    measures = load_results(params, finished_project).card
     for run, folder in folders.items():
-        wanted = measures.summary()[run]
+        wanted = measures.metrics()[run]
+        wanted.pop("ppl_mention_bit", None)  # The control needs a training split.
         assert {name: found[folder].get(name, 0) for name in wanted} == pytest.approx(wanted)
     for name, first in (("ppl_marginal", "rnn_small"), ("f1", "yanglm")):
         ends = [found[folders["entitynlm"]][f"{name}_difference_{end}"] for end in ("low", "high")]

@@ -105,7 +105,7 @@ def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, n
     words, (document,) = text.document.words, predictor_of(model).encode([text])
     rows = score_gold(predictor_of(model).scorer.trained.model, [document])
     rows = {
-        key: values[document.outline.first_tokens() != document.outline.roles.end]
+        key: values[document.word_level.first_tokens() != document.word_level.roles.end]
         for key, values in rows.items()
     }
     asked = [Continuation(0, m.first, words[m.first : m.last + 1], (), m.entity) for m in text.kept]
@@ -123,12 +123,12 @@ def test_a_true_mention_scores_as_under_gold_and_its_referent_as_in_next(load, n
 
 
 def test_heads_on_one_network_share_its_readings(load, monkeypatch):
-    calls, read = [], pretrained._readings
-    monkeypatch.setattr(pretrained, "_readings", lambda *a: calls.append(1) or read(*a))
+    calls, read = [], pretrained._frozen_states
+    monkeypatch.setattr(pretrained, "_frozen_states", lambda *a: calls.append(1) or read(*a))
     heads = [predictor_of(load(name)) for name in ("gpt2_pointer", "gpt2_entity_pointer")]
     asked = [plain_text(0, PLAIN, heads[0].vocabulary, False)], [Continuation(0, 3)]
     apart = [head.log_probabilities(*asked) for head in heads]
-    with pretrained.sharing_readings():
+    with pretrained.sharing_frozen_states():
         assert all(
             head.log_probabilities(*asked).equals(own)
             for head, own in zip(heads, apart, strict=True)

@@ -26,8 +26,8 @@ from pipeline.text.language import is_english
 from pipeline.text.raw import Token, marked_text, without_blank
 from pipeline.wordings import candidates, equations
 from pipeline.wordings.equations import predict
-from pipeline.wordings.reader import Wanted, WordingPrefix
-from pipeline.wordings.terms import BUILTIN, ROLE_OF_PRONOUN, TERMS, Weights
+from pipeline.wordings.reader import WantedTokens, WordingPrefix
+from pipeline.wordings.terms import BUILTIN_WEIGHTS, ROLE_OF_PRONOUN, TERMS, Weights
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli, released_model
 from tests.tiny_networks import CONFIGS, save_causal
@@ -93,7 +93,7 @@ def test_the_reader_gives_the_networks_own_probabilities(folder, model):
     dog, mary, man = (tokenizer(word).input_ids[0] for word in (" dog", " Mary", " man"))
     branches = {2: [WordingPrefix(False, (mary,))], 5: [WordingPrefix(True, (dog, mary))]}
     following_them = {(mary,): [dog], (dog,): [mary], (dog, mary): [man]}
-    wanted = Wanted(np.array([dog, mary]), following_them, branches)
+    wanted = WantedTokens(np.array([dog, mary]), following_them, branches)
     inside, at_start = reader.expected([text], [(0, 2), (0, 5)], {0: wanted})
     she = inside.form_words[FORM_WORDS.index("she")]
     assert she == pytest.approx(following("Mary met", " she", " She").sum(), rel=1e-3)
@@ -116,8 +116,8 @@ def test_the_reader_gives_the_networks_own_probabilities(folder, model):
 def forms_after(model, prefix):
     text = marked_text(0, prefix, model.vocabulary, False, "")
     asked = [Question(0, len(text.document.words))]
-    reading = candidates.read(predictor_of(model).referents.reader, [text], asked)
-    ((*_, own),) = candidates.batches([text], asked, reading, False)
+    reading = candidates.ask_language_model(predictor_of(model).referents.reader, [text], asked)
+    ((*_, own),) = candidates.candidate_batches([text], asked, reading, False)
     return own
 
 
@@ -317,8 +317,8 @@ def test_a_contested_pronoun_needs_the_model_and_the_resolver_to_agree(
 def test_the_equations_equal_a_sum_over_every_form(model):
     text = marked_text(0, STORY, model.vocabulary, False, "")
     asked = [Question(0, len(text.document.words), ["the", "miller"])]
-    read = candidates.read(predictor_of(model).referents.reader, [text], asked)
-    ((*_, own),) = candidates.batches([text], asked, read, False)
+    read = candidates.ask_language_model(predictor_of(model).referents.reader, [text], asked)
+    ((*_, own),) = candidates.candidate_batches([text], asked, read, False)
     torch.manual_seed(0)
     weights = {group: torch.randn(len(terms.names)) / 3 for group, terms in TERMS.items()}
 
@@ -337,7 +337,7 @@ def test_the_equations_equal_a_sum_over_every_form(model):
         joint[form, opening] = own.noun_mass[form, opening] * g * r / r.sum()
     mass = sum(joint.values())
     prior = mass * factors("combiner", np.column_stack([own.rows, np.log(mass / mass.sum())]))[:, 0]
-    said = own.said_form[0], OPENINGS.index("definite")
+    said = own.observed_form[0], OPENINGS.index("definite")
     assert said[0] > 0
     found = predict(own, weights)
     np.testing.assert_allclose(found.probability, prior / prior.sum(), rtol=1e-3)
@@ -488,7 +488,7 @@ def test_refitted_weights_learn_a_corpus_and_serve_every_command(folder, corpus,
         != cli(home, "next", name, PREFIX, mine, "mine.json").stdout
     )
 
-    write(home / "old.json", BUILTIN.read_text().replace('"log_mass"', '"mass"'))
+    write(home / "old.json", BUILTIN_WEIGHTS.read_text().replace('"log_mass"', '"mass"'))
     for arguments, told in (
         (("next", name, PREFIX, mine, "old.json"), "'log_mass' under combiner"),
         (("next", name, PREFIX, mine, "none.json"), "is not a file"),

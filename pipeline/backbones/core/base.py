@@ -70,7 +70,7 @@ class TokenReader(nn.Module, ABC):
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
         """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last."""
 
-    def with_readings(
+    def with_frozen_states(
         self, documents: list[EncodedDocument], states: Path | None = None
     ) -> list[EncodedDocument]:
         """Return the documents with their frozen states attached, if this backbone has any.

@@ -13,7 +13,7 @@ from itertools import combinations, pairwise
 
 from nicknames import NickNamer
 
-from pipeline.coref.bearers import Bearer, join, one_bearer_each, with_short_names_joined
+from pipeline.coref.bearers import Bearer, join_bearers, one_bearer_each, with_short_names_joined
 from pipeline.coref.book.corrections import Correction, correct_bearers, correct_descriptions
 from pipeline.coref.book.cues import Cues
 from pipeline.coref.book.story import Candidate, Entity, Story
@@ -164,7 +164,7 @@ def _join_stated_aliases(
             # Stating the alias puts both in one sentence, which must not count against joining.
             bearers[alias].sentences -= bearers[name].sentences
             if not bearers[name].differs_from(bearers[alias]):
-                join(bearers, bearers[name], bearers[alias])
+                join_bearers(bearers, bearers[name], bearers[alias])
 
 
 def _stated_aliases(story: Story, named: Sequence[Candidate]) -> Iterator[tuple[Name, Name | None]]:
@@ -225,7 +225,7 @@ def _join_on_evidence(story: Story, bearers: dict[Name, Bearer], all_cues: Seque
         best, *rivals = sorted(owners, key=lambda owner: -owner.mentions)
         is_clear = all(best.mentions >= _OWNER_LEAD * rival.mentions for rival in rivals)
         if is_clear and not short.differs_from(best):
-            join(bearers, best, short)
+            join_bearers(bearers, best, short)
 
 
 def _may_be_short_for(short: Bearer, full: Bearer) -> bool:

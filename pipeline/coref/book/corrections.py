@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipeline.base.errors import UserError, quoted
-from pipeline.coref.bearers import Bearer, join
+from pipeline.coref.bearers import Bearer, join_bearers
 from pipeline.coref.book.story import Candidate, Entity, Story
 from pipeline.coref.names import Name, without_endearments
 from pipeline.text.spacing import as_typed
@@ -215,7 +215,7 @@ def correct_bearers(bearers: dict[Name, Bearer], corrections: Sequence[Correctio
             continue
         kept, *others = unlabelled
         for other in others:
-            join(bearers, kept, other)
+            join_bearers(bearers, kept, other)
         kept.label, kept.is_closed = correction.label, correction.is_closed
 
 

@@ -15,11 +15,13 @@ from pipeline.corpus.readers import jsonlines
 from pipeline.corpus.readers.blocks import Block, DocumentError, FileRole, read_blocks
 from pipeline.corpus.readers.formats import FORMATS, Format
 from pipeline.corpus.readers.text import read_head
-from pipeline.text.document import ORIGIN, Document, Mention
+from pipeline.text.document import MODEL_LABELLED_NOTE, Document, Mention
 
 # An OntoNotes document's name starts with its genre, as in `nw/wsj/00/wsj_0001`.
 _ONTONOTES_GENRE = re.compile(r"(bc|bn|mz|nw|pt|tc|wb)/")
-_HEADER_CHARACTERS = 4096  # how much of a file's start is searched for the mark `ORIGIN`
+_HEADER_CHARACTERS = (
+    4096  # how much of a file's start is searched for the mark `MODEL_LABELLED_NOTE`
+)
 _MOST_EMPTY_DOCUMENTS_IN_A_ROW = 10_000
 
 
@@ -56,7 +58,7 @@ def read_file(
 
 def is_model_labelled(path: Path) -> bool:
     """Return whether the file opens with the mark that our writers give to a resolver's work."""
-    return ORIGIN in read_head(path)[:_HEADER_CHARACTERS]
+    return MODEL_LABELLED_NOTE in read_head(path)[:_HEADER_CHARACTERS]
 
 
 def _parse_blocks(

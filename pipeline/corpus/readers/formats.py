@@ -196,7 +196,7 @@ def describe_other_file(path: Path) -> str | None:
         return describe_binary(path, mime_type)
     if _BOOKNLP_HEADER.match(read_head(path)):
         return "BookNLP's output"
-    return markup_of(path)
+    return describe_markup(path)
 
 
 def describe_binary(path: Path, mime_type: str) -> str:
@@ -210,7 +210,7 @@ def describe_binary(path: Path, mime_type: str) -> str:
     return f"a {quoted(suffix)} file"
 
 
-def markup_of(path: Path) -> str | None:
+def describe_markup(path: Path) -> str | None:
     """Return a phrase for the markup that a text file starts in, such as "LaTeX", or None."""
     head = read_head(path).lstrip()
     for description, start in _MARKUP_STARTS.items():

@@ -42,17 +42,17 @@ class EncodingError(InputError):
     """The file is not valid in its encoding. Callers catch this to offer naming another one."""
 
 
-def read_lines(path: Path, newline: str | None = None, given: str | None = None) -> Iterator[str]:
+def read_lines(
+    path: Path, newline: str | None = None, encoding: str | None = None
+) -> Iterator[str]:
     """Yield each line of a text file, which may be gzipped, with its line ending.
 
-    `given` is the encoding to read in, or None to detect it. `newline` is as for `open`. A line
+    `encoding` is the one to read in, or None to detect it. `newline` is as for `open`. A line
     of over `MAX_LINE_CHARACTERS` comes in several parts. Bytes that cannot be decoded raise
     EncodingError, which names their line.
     """
     candidates: list[str] = []
-    if given:
-        encoding = given
-    else:
+    if not encoding:
         encoding, candidates = _detect_encoding(_head_bytes(path))
         if not encoding.lower().startswith("utf"):
             log.warning("%s is read as %s.", path, encoding)

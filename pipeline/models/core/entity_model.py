@@ -20,7 +20,7 @@ from pipeline.config import ModelSettings, Section
 from pipeline.kernels.softmax import row_blocks
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.models.core.layers import EntityUpdate
-from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.memory import Memory, pick_entries
 from pipeline.models.core.values import (
     Decisions,
     GoldDecisions,
@@ -131,7 +131,7 @@ class EntityModel(LanguageModel, ABC):
             decided = decided & ~window.continues
             gold = GoldDecisions.of(predicted, referent, decided, lengths, window.length)
             if self.repeats_choice:
-                repeated = -at(predicted.referent, referent).where(in_later_word, 0)
+                repeated = -pick_entries(predicted.referent, referent).where(in_later_word, 0)
                 gold = replace(gold, repeated_choice_nll=repeated)
         else:
             gold = GoldDecisions.of(predicted, referent, decided)

@@ -142,7 +142,7 @@ class LanguageModel(nn.Module):
 
     def read(self, text: TextState, words: Tensor) -> TextState:
         """Return the text's state after the backbone has read the tokens `words` [B, T]."""
-        frozen_states = () if text.readings is None else (text.readings,)
+        frozen_states = () if text.frozen_states is None else (text.frozen_states,)
         states, past = self.backbone(words, text.past, *frozen_states)
         final = None
         if self.backbone.output_layer:
@@ -168,7 +168,7 @@ class LanguageModel(nn.Module):
         elif window.previous_lane is not None:
             # Some lanes have run out of documents, so the batch has shrunk.
             carry = carry.lanes(window.previous_lane)
-        text_before = carry.text.carried(window.starts_document).knowing(window.readings)
+        text_before = carry.text.carried(window.starts_document).knowing(window.frozen_states)
         text = self.read(text_before, window.inputs)
         return self._score_window(text, carry.memory, window)
 

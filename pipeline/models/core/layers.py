@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pipeline.kernels import gated_update
-from pipeline.models.core.memory import Memory, at, distinct_rows, take_rows
+from pipeline.models.core.memory import Memory, distinct_rows, pick_entries, take_rows
 from pipeline.tokens.encoding import NEW, NONE
 
 
@@ -113,7 +113,7 @@ class GatedUpdate(EntityUpdate, nn.Module):
 
         Hypotheses whose `referent` [B, N] has the same old vector share the new one.
         """
-        rows, places = distinct_rows(at(memory.slots, referent), memory.vectors.shape[1])
+        rows, places = distinct_rows(pick_entries(memory.slots, referent), memory.vectors.shape[1])
         vectors = take_rows(memory.vectors, rows)
         return gated_update.updated(vectors, states, self.gate(states)), places
 

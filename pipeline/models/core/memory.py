@@ -29,7 +29,7 @@ def take_rows(vectors: Tensor, rows: Tensor) -> Tensor:
     return vectors.reshape(-1, width).index_select(0, flat.flatten()).view(*rows.shape, width)
 
 
-def at(values: Tensor, index: Tensor) -> Tensor:
+def pick_entries(values: Tensor, index: Tensor) -> Tensor:
     """Return the entries of `values` [B, N, C] that `index` [B, N] picks along C, as [B, N]."""
     return values.gather(2, index[..., None])[..., 0]
 
@@ -98,7 +98,7 @@ class Memory:
 
     def vector_of(self, referent: Tensor) -> Tensor:
         """Return the vector [B, N, H] of each `referent` [B, N]."""
-        return take_rows(self.vectors, at(self.slots, referent))
+        return take_rows(self.vectors, pick_entries(self.slots, referent))
 
     # Reading the pool itself
 
@@ -129,7 +129,7 @@ class Memory:
     def current(self) -> Tensor:
         """Return the referent [B, N] of the latest token, which is NONE if it was in no mention."""
         # The latest token was in a mention if it wrote the vector of the entity mentioned last.
-        is_fresh = self.written_at.gather(1, at(self.slots, self.last)) == self.now
+        is_fresh = self.written_at.gather(1, pick_entries(self.slots, self.last)) == self.now
         return self.last.where(is_fresh, NONE)
 
     # Rearranging

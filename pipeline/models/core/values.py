@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from pipeline.backbones.core.base import Past, carry_over, pick_lanes
-from pipeline.models.core.memory import Memory, at
+from pipeline.models.core.memory import Memory, pick_entries
 from pipeline.tokens.encoding import NEW, NONE
 
 
@@ -34,7 +34,7 @@ class TextState:
     # [B, T, D + 1] a pretrained backbone's final state of size D, then its logits' log-sum-exp.
     final: Tensor | None = field(default=None, kw_only=True)
     # A pretrained backbone's frozen states for the tokens that come next, if they are stored.
-    readings: Tensor | None = field(default=None, kw_only=True)
+    frozen_states: Tensor | None = field(default=None, kw_only=True)
     # [B, T, H] the state that predicted each of these tokens, if the model stores that one.
     before: Tensor | None = field(default=None, kw_only=True)
 
@@ -52,7 +52,9 @@ class TextState:
         return features if self.final is None else torch.cat([features, self.final[lanes]], dim=2)
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the state of the documents that `index` picks. `readings` is left as it is."""
+        """Return the state of the documents that `index` picks. `frozen_states` is left as
+        it is.
+        """
         by_lane = {name: getattr(self, name) for name in ("states", "mid_word", "final", "before")}
         picked = {name: tensor[index] for name, tensor in by_lane.items() if tensor is not None}
         return replace(self, past=pick_lanes(self.past, index), **picked)
@@ -66,9 +68,11 @@ class TextState:
         latest = self.states[:, -1:].detach()
         return replace(self, states=latest, past=past, final=None, before=None)
 
-    def knowing(self, readings: Tensor | None) -> Self:
-        """Return the state with `readings`, the frozen states of the next tokens, unless None."""
-        return self if readings is None else replace(self, readings=readings)
+    def knowing(self, frozen_states: Tensor | None) -> Self:
+        """Return the state with `frozen_states`, the frozen states of the next tokens,
+        unless None.
+        """
+        return self if frozen_states is None else replace(self, frozen_states=frozen_states)
 
 
 @dataclass(frozen=True)
@@ -159,10 +163,10 @@ class GoldDecisions:
             lengths = free.log_no.new_zeros(*referent.shape, 1)
             length_nll = lengths[..., 0]
         else:
-            length_nll = -at(lengths, (length - 1).clamp_min(0)).where(decides_yes, 0)
+            length_nll = -pick_entries(lengths, (length - 1).clamp_min(0)).where(decides_yes, 0)
         return cls(
             mention_nll=-torch.where(decides_yes, free.log_yes, free.log_no).where(decided, 0),
-            choice_nll=-at(free.referent, referent).where(decides_yes, 0),
+            choice_nll=-pick_entries(free.referent, referent).where(decides_yes, 0),
             length_nll=length_nll,
             free=free,
             lengths=lengths,

@@ -22,4 +22,6 @@ class Window:
     starts_document: Tensor  # [B] whether the lane starts a document here
     previous_lane: Tensor | None  # [B] each lane's place in the window before; None if the same
     referents: int  # how many the fullest memory holds by the window's end, NONE and NEW included
-    readings: Tensor | None = None  # [B, T, F] a pretrained backbone's frozen states of `inputs`
+    frozen_states: Tensor | None = (
+        None  # [B, T, F] a pretrained backbone's frozen states of `inputs`
+    )

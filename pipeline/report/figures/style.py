@@ -117,7 +117,8 @@ def interval_figure(
         for point in points:
             place = labels.index(point.row)
             axis.plot([point.low, point.high], [place, place], color=point.look["color"])
-            axis.plot(point.value, place, **{"markersize": 5} | point.look)
+            look: Look = {"markersize": 5} | point.look
+            axis.plot(point.value, place, **look)
         axis.set(title=title, xlabel=axis_label if len(axis_label) * columns < 75 else "")
         axis.margins(x=0.08)
         axis.grid(axis="y", visible=False)

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.corpus.tables import read_table, split_documents
+from pipeline.corpus.tables import document_numbers_in_split, read_table
 from pipeline.measures import ratios
 from pipeline.measures.named import BITS, PERPLEXITY, LossUnit
 from pipeline.report.figures.style import INK, add_legend, looks_of, titled_panels
@@ -74,7 +74,7 @@ def mention_lengths(results: Results) -> Figure:
     figure, (training, predicted) = titled_panels(card.corpus_label, 2)
 
     table = read_table(results.corpus_folder / "mentions.parquet").drop_columns("label").to_pandas()
-    in_training = table["document"].isin(split_documents(results.corpus_folder, "train"))
+    in_training = table["document"].isin(document_numbers_in_split(results.corpus_folder, "train"))
     kept = table[in_training & table["dropped"].isna()]
     counts = np.bincount(kept["last"] - kept["first"] + 1, minlength=_LONGEST_SHOWN)[1:]
     training.bar(np.arange(len(counts)) + 1, counts, color=INK)

@@ -109,7 +109,8 @@ def by_absence(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
     words is shown at all distances, and the others only beyond what their models can copy.
     """
     largest = max(texts[0], key=lambda card: card.training_words).condition
-    rows, panels, legend = [], {}, {}
+    rows, legend = [], {}
+    panels: dict[str, list[Point]] = {}
     for cards in texts:
         for comparison in _with_counterparts(cards):
             (card, run), other = comparison.ours, comparison.other.run

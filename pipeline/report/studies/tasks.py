@@ -25,7 +25,8 @@ def task(name: str, table: pd.DataFrame) -> View:
     """
     title = f"The task {name}"
     has_several_conditions = table["condition"].nunique() > 1
-    rows, panels = [], {}
+    rows = []
+    panels: dict[str, list[Point]] = {}
     for label, measure_rows in table.groupby("label", sort=False):
         points = panels[label] = []
         for row in measure_rows.to_dict("records"):
