@@ -4,11 +4,13 @@ import ast
 import inspect
 import re
 from pathlib import Path
-
-import pandas as pd
-import pytest
+from zipfile import ZipFile
 
 import entitylm
+import pandas as pd
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
 import pipeline
 from pipeline.base.errors import UserError, option, options_spelled_as
 from pipeline.base.snapshot import PACKAGE
@@ -221,8 +223,9 @@ def test_a_hub_models_rows_keep_their_columns_and_the_terminal_shows_the_filled_
     assert heading.split() == ["entity", "mention", "probability", "p_pronoun"]
 
 
-def test_both_packages_are_marked_as_typed():
-    assert all((ROOT / package / "py.typed").exists() for package in ("entitylm", "pipeline"))
+def test_the_wheel_marks_both_packages_as_typed(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    assert {"entitylm/py.typed", "pipeline/py.typed"} <= set(ZipFile(wheel).namelist())
 
 
 def test_a_name_imports_only_its_own_module():

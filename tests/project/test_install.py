@@ -39,6 +39,8 @@ def test_the_wheel_carries_each_project_file():
     build = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
     assert set(build["targets"]["wheel"]["force-include"]) == {
         *PROJECT_FILES,
+        "pipeline/entitylm.py",
+        "pipeline/entitylm.typed",
     }
 
 

@@ -1,5 +1,7 @@
 """The Python interface under the name by which it is installed.
 
+The wheel holds this file as entitylm/__init__.py.
+
 The code is in the package `pipeline`, of which each project has its own copy. `entitylm.score` is
 `pipeline.score`, and so on for every public name. `help(pipeline)` gives an overview.
 """
