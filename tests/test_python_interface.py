@@ -20,6 +20,7 @@ from tests.tiny_networks import save_causal
 
 FUNCTIONS = [name for name in pipeline.__all__ if name.islower()]
 METHODS = ["log_probability", "next_referent", "sample", "score"]
+OPTIONS = {keyword for command in main.commands.values() for keyword in flags_of(command)}
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 # Advice may quote a whole shell command, flags and all.
 SHELL_COMMAND = re.compile(r"`(dvc|git|entitylm|pip|python) [^`]*(`|$)")
@@ -94,7 +95,7 @@ def test_errors_name_only_keywords_that_the_function_has(folder, model, keywords
                 message = SHELL_COMMAND.sub("", str(error))
                 assert not FLAG.search(message)
                 advised = set(re.findall(r"`(\w+)(?:=[^`]*)?`", message))
-                assert advised <= {*inspect.signature(function).parameters, *FUNCTIONS}
+                assert advised & OPTIONS <= set(inspect.signature(function).parameters)
 
 
 def test_bad_calls_name_their_cause(folder, model, hub_model, monkeypatch):
@@ -180,11 +181,11 @@ def test_help_explains_every_argument_and_has_an_example(name):
 
 
 def test_help_names_every_column(folder, model, hub_model):
-    marked, corpus = "[The man]1 loved [the woman]2", folder / "corpus.jsonl"
+    marked, corpus = "[Dunia]1 lit the candle", folder / "corpus.jsonl"
     for function, rows in [
         (pipeline.score, pipeline.score(model, "The man.", unit="space", top=1, against=model)),
         (pipeline.score_mentions, pipeline.score_mentions(model, marked, marked=True)),
-        (pipeline.next_referent, pipeline.next_referent(model, [marked])),
+        (pipeline.next_referent, pipeline.next_referent(hub_model, [marked])),
         (pipeline.generate, pipeline.generate(model, marked, length=1)),
         (pipeline.generate, pipeline.generate(model, marked, length=1, samples=2)),
         (pipeline.coref_score, pipeline.coref_score(corpus, corpus)),

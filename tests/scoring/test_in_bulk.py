@@ -11,7 +11,7 @@ from pipeline.inference import pretrained
 from pipeline.inference.gold import score_gold
 from pipeline.project.template import more_runs
 from pipeline.scoring.continuations import Continuation, PlaceInText
-from pipeline.scoring.model import predictor_of
+from pipeline.scoring.model import Model, predictor_of
 from pipeline.scoring.predictor import Predictor
 from pipeline.text.raw import marked_text, plain_text
 from tests.helpers import cli, prepare, released_model, tiny_project
@@ -72,7 +72,7 @@ def test_a_pretrained_model_reads_continuations_together_in_any_window(tmp_path,
 
 @pytest.mark.parametrize("name", ["entitynlm", "setlm"])
 def test_without_labels_the_filter_sums_the_entities_out(load, name):
-    model = load(name).with_filter(3000)
+    model = Model(predictor_of(load(name)).with_filter(3000))
     text = plain_text(0, "Mary met John . She thanked him", model.vocabulary, False)
     found = predictor_of(model).log_probabilities([text], [Continuation(0, 4, ["He", "left"])])
     expected = log_probability(model, ["Mary", "met", "John", ".", "He", "left"], 4)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import pipeline
+from pipeline.scoring.model import Model, predictor_of
 from pipeline.text.splitting import split_text
 from pipeline.tokens.texts import respell
 from pipeline.tokens.words import Vocabulary
@@ -91,7 +92,8 @@ def test_appended_text_changes_no_row_and_the_candidates_share_one_distribution(
     finished_project, tmp_path, run, one_word
 ):
     trained = pipeline.load_model(finished_project / f"data/models/{run}-1")
-    trained = replace(trained, rules=trained.rules.model_copy(update={"one_word": one_word}))
+    rules = predictor_of(trained).rules.model_copy(update={"one_word": one_word})
+    trained = Model(replace(predictor_of(trained), rules=rules))
     prefix, known = ["Ala", "fed", "the", "geese", "."], [[[0, 0]], [[2, 3]]]
 
     def rows(sentences, clusters):
