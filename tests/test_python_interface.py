@@ -22,8 +22,8 @@ FUNCTIONS = [name for name in pipeline.__all__ if name.islower()]
 METHODS = ["log_probability", "next_referent", "sample", "score"]
 OPTIONS = {keyword for command in main.commands.values() for keyword in flags_of(command)}
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-# Advice may quote a whole shell command, flags and all.
-SHELL_COMMAND = re.compile(r"`(dvc|git|entitylm|pip|python) [^`]*(`|$)")
+# Advice may quote a whole shell command, flags and all. `--format=...` is an argument for git.
+SHELL_COMMAND = re.compile(r"`(dvc|git|entitylm|pip|python) [^`]*(`|$)|^--format=")
 # Only commands and stages reach these.
 NEVER_SEEN_FROM_PYTHON = ("cli/", "project/install.py", "stages/_guard.py")
 
