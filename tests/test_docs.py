@@ -91,7 +91,7 @@ def test_every_page_with_examples_is_run_here():
     with_examples = [page for page in pages if re.search("```(sh|python)", text_of(page))]
     assert [page for page in with_examples if f'"{page}"' not in Path(__file__).read_text()] == []
     fences = {kind for page in [*pages, README] for kind in re.findall(r"```(\w+)", text_of(page))}
-    assert fences == {"console", "python", "r", "sh", "yaml"}
+    assert fences == {"console", "python", "r", "sh", "text", "yaml"}
 
 
 def test_the_readme(run_page):
@@ -122,13 +122,17 @@ def test_the_readmes_two_commands(tmp_path):
 
 
 def test_scoring(run_page):
-    assert "p_pronoun" in run_page("scoring.md")
-    for table in ("words.csv", "mentions.csv"):
-        assert all(f"`{column}`" in text_of("scoring.md") for column in pd.read_csv(table))
+    run_page("scoring.md")
+    assert all(f"`{column}`" in text_of("scoring.md") for column in pd.read_csv("words.csv"))
     regions = pd.read_csv("regions.csv", dtype={"item": str})
     assert regions["item"].tolist() == ["001"] * 6 + ["002"] * 6
     assert regions["region"].tolist() == ["context", "critical", "spillover"] * 4
     assert (regions["surprisal"] > 0).all()
+
+
+def test_referents(run_page):
+    assert "p_pronoun" in run_page("referents.md")
+    assert all(f"`{column}`" in text_of("referents.md") for column in pd.read_csv("mentions.csv"))
     sums = pd.read_csv("next.csv").groupby("prefix")["probability"].sum()
     assert sums.tolist() == pytest.approx([1] * 96)
     samples = pd.read_csv("samples.csv")
@@ -147,14 +151,14 @@ def test_the_mixed_models(networks, tmp_path):
         sentences = [[subject, "left", "again", "."] for subject in subjects]
         document = {"sentences": sentences, "clusters": [[[4 * n, 4 * n] for n in range(8)]]}
         (tmp_path / f"corpus/{number}.jsonl").write_text(json.dumps(document))
-    lines = "".join(blocks("scoring.md", "sh")).splitlines()
+    lines = "".join(blocks("referents.md", "sh")).splitlines()
     needed = [line for line in lines if line.endswith((" next.csv", " mentions.csv"))]
     bash(tmp_path, "\n".join(needed), PYTHONPATH=str(ROOT))
-    # A random model writes no referents, so these are drawn. test_scoring checks the columns.
+    # A random model writes no referents, so these are drawn. test_referents checks the columns.
     samples = pd.concat([pd.read_csv(tmp_path / "continuations.csv")] * 3)
     samples["referent"] = random.Random(0).choices(["1", "2", "new", ""], k=len(samples))
     samples.to_csv(tmp_path / "samples.csv")
-    (tmp_path / "models.R").write_text("".join(blocks("scoring.md", "r")))
+    (tmp_path / "models.R").write_text("".join(blocks("referents.md", "r")))
     effects = re.findall(r"^(\w+) +-?\d", shell(tmp_path, "Rscript", "models.R").stdout, re.M)
     assert {"biassubject", "promptpronoun", "surprisal"} <= set(effects)
 
