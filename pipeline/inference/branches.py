@@ -1,4 +1,8 @@
-"""Many continuations of a document, each from the state that the model had where it forks."""
+"""Scoring many continuations of a document, each from the model's state where it forks.
+
+A *branch* is such a continuation. The *trunk* is the document up to its last fork, and is read only
+once. B counts the branches or documents that are read side by side.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +23,18 @@ from pipeline.tokens.encoding import NEW, NONE, EncodedDocument
 
 
 class Branch(NamedTuple):
+    """A continuation that leaves a document at some place."""
+
     place: int  # how many of the document's tokens come before it
     tokens: np.ndarray
-    referent: int | None = None  # if it is a mention of that; else its labels are summed out
-    frozen_states: np.ndarray | None = (
-        None  # a frozen backbone's, with a first row that is not read
-    )
+    referent: int | None = None  # what it mentions; with None, its labels are summed out
+    # A frozen backbone's states for the tokens. The first row is not read.
+    frozen_states: np.ndarray | None = None
 
 
 class BranchScores(NamedTuple):
+    """The scores of one branch. Its logarithms are natural ones."""
+
     log_probability: float  # of its tokens, given its referent if it has one
     log_referent: float  # given that a mention comes; NaN if it has none
     is_likeliest: bool  # whether each token was the model's best guess, if that was asked
@@ -35,9 +42,11 @@ class BranchScores(NamedTuple):
 
 @dataclass(frozen=True)
 class BranchOptions:
+    """The settings for scoring branches."""
+
     filter: FilterSettings
     labelled: bool  # whether the documents' mentions are given, or summed out
-    likeliest: bool
+    likeliest: bool  # whether to find out if each token is the model's best guess
     start_token: bool = True  # only a pretrained model as it is can do without
 
 
@@ -47,50 +56,64 @@ def score_branches(
     branches: Sequence[Sequence[Branch]],
     options: BranchOptions,
 ) -> list[list[BranchScores]]:
-    found: list[dict[int, BranchScores]] = [{} for _ in documents]
-    trunks = [
-        replace(document.before(max(each.place for each in own) + 1), number=number)
-        for number, (document, own) in enumerate(zip(documents, branches, strict=True))
-    ]
+    """Return the scores of each document's branches, in the order of `branches`.
+
+    Every document must have at least one branch.
+    """
+    scores_by_document: list[dict[int, BranchScores]] = [{} for _ in documents]
+    trunks = []
+    for number, (document, of_document) in enumerate(zip(documents, branches, strict=True)):
+        # The walk must reach the token at the last fork, since branches are scored just before it.
+        last_fork = max(branch.place for branch in of_document)
+        trunks.append(replace(document.before(last_fork + 1), number=number))
     is_filtered = needs_filter(model) and not options.labelled
 
     def policy(group: list[EncodedDocument]) -> Policy:
+        """Return the policy that follows these trunks, and scores the branches at each fork."""
         follow = (
-            ParticleFilter(model, group, options.filter) if is_filtered else _given(model, group)
+            ParticleFilter(model, group, options.filter)
+            if is_filtered
+            else _label_policy(model, group)
         )
+        # For each place, this lists the lanes that fork there, with their branches' indices.
         forks: dict[int, list[tuple[int, list[int]]]] = {}
         for lane, trunk in enumerate(group):
-            for (place, _), indices in _alike(branches[trunk.number]):
+            for (place, _), indices in _batchable_groups(branches[trunk.number]):
                 forks.setdefault(place, []).append((lane, indices))
 
         def step(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+            """Return the trunks' next step, after scoring the branches that fork before it."""
             for lane, indices in forks.get(token, ()):
                 number, copies = group[lane].number, words.new_full((len(indices),), lane)
                 weights = follow.log_weights[copies] if isinstance(follow, ParticleFilter) else None
-                own = [branches[number][index] for index in indices]
+                forking = [branches[number][index] for index in indices]
                 state = text.lanes(copies), memory.lanes(copies)
-                scores = _score_from(model, own, *state, weights, options)
-                found[number].update(zip(indices, scores, strict=True))
+                scores = _score_from(model, forking, *state, weights, options)
+                scores_by_document[number].update(zip(indices, scores, strict=True))
             return replace(follow(text, memory, words, token), outputs={})
 
         return step
 
     walk(model, trunks, options.filter.particles if is_filtered else 1, policy)
-    return [[own[index] for index in range(len(own))] for own in found]
+    return [[scores[index] for index in range(len(scores))] for scores in scores_by_document]
 
 
-def _alike(branches: Sequence[Branch]) -> list[tuple[tuple[int, bool], list[int]]]:
-    """Those that can be read side by side, the longest first."""
+def _batchable_groups(branches: Sequence[Branch]) -> list[tuple[tuple[int, bool], list[int]]]:
+    """Return the groups of branches that can be read side by side.
+
+    Each is ((place, whether they lack a referent), their indices with the longest branch first).
+    """
 
     def kind(index: int) -> tuple[int, bool]:
+        """Return the branch's place, and whether it lacks a referent."""
         return branches[index].place, branches[index].referent is None
 
     order = sorted(range(len(branches)), key=lambda i: (kind(i), -len(branches[i].tokens)))
     return [(key, list(indices)) for key, indices in groupby(order, kind)]
 
 
-def _given(model: LanguageModel, group: list[EncodedDocument]) -> Policy:
-    """Follows the documents' own labels."""
+def _label_policy(model: LanguageModel, group: list[EncodedDocument]) -> Policy:
+    """Return the policy that follows the documents' own labels, and has no outputs."""
     table = torch.zeros(2, len(group[0]), len(group), 1, dtype=torch.long)
     for lane, document in enumerate(group if model.uses_mentions() else ()):
         labels = document.labels()
@@ -98,6 +121,7 @@ def _given(model: LanguageModel, group: list[EncodedDocument]) -> Policy:
     referents, lengths = table.to(model.device)
 
     def step(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        """Return the step with the annotated referents and lengths at `token`."""
         referent, length = referents[token, : len(words)], lengths[token, : len(words)]
         return Step(memory, words, referent, length.clamp(1, None if model.has_lengths else 1), {})
 
@@ -112,61 +136,91 @@ def _score_from(
     log_weights: Tensor | None,
     options: BranchOptions,
 ) -> list[BranchScores]:
+    """Return the scores of `branches`, which go on from `text` and `memory`, one in each lane.
+
+    The longest comes first. `log_weights` [B, 1, particle] are the filter's at the fork, or None if
+    the trunk was read without one.
+    """
     documents = [
         EncodedDocument(
-            0, each.tokens, np.empty((0, 3), int), model.roles, opener(each.frozen_states)
+            0,
+            branch.tokens,
+            np.empty((0, 3), int),
+            model.roles,
+            states_getter(branch.frozen_states),
         )
-        for each in branches
+        for branch in branches
     ]
     policy: Policy
     if model.has_entities and branches[0].referent is not None:
-        policy = _as_mentions(model, branches, memory)
+        policy = _mention_policy(model, branches, memory)
     elif needs_filter(model):
         summarise = summariser(model, 1) if options.likeliest else None
         policy = sampler = ParticleFilter(model, documents, options.filter, summarise=summarise)
         if log_weights is None:
-            alike = memory.known.new_zeros(len(branches), options.filter.particles)
-            memory = memory.hypotheses(alike)
+            # The trunk had one memory, from its labels. Every particle starts as a copy of it.
+            parents = memory.known.new_zeros(len(branches), options.filter.particles)
+            memory = memory.hypotheses(parents)
         else:
             sampler.log_weights = log_weights
     else:
-        policy = _exact(model, options.likeliest)
-    outputs, found = walk_from(model, documents, policy, text, memory), []
+        policy = _exact_policy(model, options.likeliest)
+    outputs, scores = walk_from(model, documents, policy, text, memory), []
     for lane, (_, tokens, _, _) in enumerate(branches):
-        own = {name: values[: len(tokens), lane] for name, values in outputs.items()}
-        is_best = "top_tokens" in own and np.array_equal(own["top_tokens"][:, 0], tokens)
-        referent = own["log_referent"][0] if "log_referent" in own else np.nan
-        found.append(BranchScores(-float(own["nll_marginal"].sum()), float(referent), is_best))
-    return found
+        of_branch = {name: values[: len(tokens), lane] for name, values in outputs.items()}
+        is_best = "top_tokens" in of_branch and np.array_equal(
+            of_branch["top_tokens"][:, 0], tokens
+        )
+        referent = of_branch["log_referent"][0] if "log_referent" in of_branch else np.nan
+        scores.append(
+            BranchScores(-float(of_branch["nll_marginal"].sum()), float(referent), is_best)
+        )
+    return scores
 
 
-def opener(frozen_states: np.ndarray | None) -> Callable[[], np.ndarray] | None:
+def states_getter(frozen_states: np.ndarray | None) -> Callable[[], np.ndarray] | None:
+    """Return a function that gives `frozen_states`, as a document holds them, or None for None."""
     return None if frozen_states is None else lambda: frozen_states
 
 
-def _exact(model: LanguageModel, likeliest: bool) -> Policy:
+def _exact_policy(model: LanguageModel, likeliest: bool) -> Policy:
+    """Return the policy that scores words without a filter, as `nll_marginal`.
+
+    With `likeliest`, it also outputs the model's best guess, as `top_tokens` [B, 1].
+    """
+
     def step(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        """Return the step that records no mention, with the exact loss of `words`."""
         none, wanted = torch.full_like(memory.known, NONE), None if likeliest else words
         if isinstance(model, CopyingModel) and model.has_entities:
             log_probs = model.marginal_log_probs(text, wanted)
         else:
             log_probs = model.word_log_probs(text, memory, none[..., None], wanted).flatten(1)
         outputs = {"top_tokens": log_probs.argmax(1, keepdim=True)} if likeliest else {}
-        own = log_probs.gather(1, words[:, None]) if likeliest else log_probs
-        return Step(memory, words, none, none + 1, outputs | {"nll_marginal": -own[:, 0]})
+        word_log_probs = log_probs.gather(1, words[:, None]) if likeliest else log_probs
+        return Step(
+            memory, words, none, none + 1, outputs | {"nll_marginal": -word_log_probs[:, 0]}
+        )
 
     return step
 
 
-def _as_mentions(model: LanguageModel, branches: list[Branch], before: Memory) -> Policy:
-    first = before.known.new_tensor([[each.referent] for each in branches])
+def _mention_policy(model: LanguageModel, branches: list[Branch], before: Memory) -> Policy:
+    """Return the policy that reads each branch as one whole mention of its referent.
+
+    `before` is the memory at the fork. The outputs are each token's loss given the referent, as
+    `nll_marginal`, and at the first token `log_referent`, which is log p(referent | a mention).
+    """
+    first = before.known.new_tensor([[branch.referent] for branch in branches])
+    # After its first token, a new entity is known by the first slot that was free.
     later = first.where(first != NEW, before.known)
-    words_so_far = [np.cumsum(model.roles.starts_word(each.tokens)) for each in branches]
+    words_so_far = [np.cumsum(model.roles.starts_word(branch.tokens)) for branch in branches]
 
     def step(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        """Return the step that puts `words` in each branch's mention, with their loss."""
         referent = (later if token else first)[: len(words)]
-        left = [[each[-1] - each[token] + 1] for each in words_so_far[: len(words)]]
-        length = referent.new_tensor(left) if model.has_lengths else torch.ones_like(referent)
+        words_left = [[counts[-1] - counts[token] + 1] for counts in words_so_far[: len(words)]]
+        length = referent.new_tensor(words_left) if model.has_lengths else torch.ones_like(referent)
         log_probs = model.word_log_probs(text, memory, referent[..., None], words)
         outputs = {"nll_marginal": -log_probs[:, 0, 0]}
         if not token:

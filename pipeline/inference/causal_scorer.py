@@ -1,4 +1,8 @@
-"""The `Scorer` of a Hugging Face causal language model. Importing this loads transformers."""
+"""The `Scorer` of a Hugging Face causal language model. Importing this loads transformers.
+
+Most of the file draws samples. It continues many prompts side by side, each in a *lane* (a row of
+the batch), and splits the drawn tokens into words as a user's text would be split.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +29,6 @@ from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.to_words import ColumnArrays
 from pipeline.tokens.tokeniser import Tokeniser
 
-# MERGED: Continuing many prompts side by side with a pretrained language model.
 _MOST_TOKENS_PER_WORD = 16  # at temperature 0, a word might otherwise never end
 _MOST_LANES, _MOST_CACHED_TOKENS = 128, 16_384  # of one batch
 _TOKENS_OF_CONTEXT = 32  # of a prompt's end, which are enough to split what follows into words
@@ -37,11 +40,12 @@ class _GrowingSample:
     def __init__(
         self, tokeniser: AlignedTokens, prompt: Text, tokens: list[int], settings: SamplingSettings
     ) -> None:
-        self.tokens, self._given = list(tokens), len(tokens)
+        self.tokens, self._prompt_size = list(tokens), len(tokens)
         self._tokeniser, self._prompt, self.settings = tokeniser, prompt, settings
         self._generator = np.random.default_rng(settings.seed)
 
     def draw(self, logits: np.ndarray) -> None:
+        """Append a token drawn from `logits` [vocabulary], by the temperature and `top_p`."""
         temperature = self.settings.temperature
         if not temperature:
             self.tokens.append(int(logits.argmax()))
@@ -53,7 +57,9 @@ class _GrowingSample:
 
     def is_finished(self) -> bool:
         """Return whether it has all its words. Only the next word shows that one has ended."""
-        if len(self.tokens) - self._given >= _MOST_TOKENS_PER_WORD * (self.settings.length + 1):
+        if len(self.tokens) - self._prompt_size >= _MOST_TOKENS_PER_WORD * (
+            self.settings.length + 1
+        ):
             return True
         if not self._tokeniser.starts_with_blank[self.tokens[-1]]:
             return False
@@ -62,27 +68,29 @@ class _GrowingSample:
         return self.settings.stops_at_sentence_end and self._words(self.tokens)[1]
 
     def words(self) -> list[Token]:
+        """Return the words drawn after the prompt, at most `settings.length` of them."""
         return self._words(self.tokens)[0][: self.settings.length]
 
     def _words(self, tokens: list[int]) -> tuple[list[Token], bool]:
         """Return the words after the prompt, and whether they were cut at their sentence's end."""
-        first = max(0, self._given - _TOKENS_OF_CONTEXT)
+        first = max(0, self._prompt_size - _TOKENS_OF_CONTEXT)
         text = self._tokeniser.text_of(tokens[first:])
-        start = len(self._tokeniser.text_of(tokens[first : self._given]))
+        start = len(self._tokeniser.text_of(tokens[first : self._prompt_size]))
         words: list[Token] = []
-        number = len(self._prompt.document.sentence_starts) - 1
+        sentence_number = len(self._prompt.document.sentence_starts) - 1
         # After a full stop, a closing quotation mark belongs to the prompt's sentence.
         has_begun, end = self._prompt.breaks_off, start
         for sentence in sentences_of(text, self._tokeniser):
-            for word in (each for each in sentence if each.start >= start):
+            for word in (token for token in sentence if token.start >= start):
                 is_first = word is sentence[0]
                 # Before a small letter, a line break only wraps the line, as in many old books.
                 starts_line = bool(words and LINE_END.search(text, end, word.start))
                 starts_line &= not word.text[0].islower()
                 if self.settings.stops_at_sentence_end and has_begun and (is_first or starts_line):
                     return words, True
-                number += is_first
-                words.append(Token(word.text, max(number, 0), None, False))
+                if is_first:
+                    sentence_number += 1
+                words.append(Token(word.text, max(sentence_number, 0), None, False))
                 has_begun, end = has_begun or any(map(str.isalnum, word.text)), word.end
         return words, False
 
@@ -126,7 +134,9 @@ def sample_words(
 def _batches(samples: Sequence[_GrowingSample], context: int) -> Iterator[list[_GrowingSample]]:
     """Yield samples whose prompts are equally long, so that none needs padding."""
     ordered = sorted(samples, key=lambda sample: (len(sample.tokens), sample.tokens))
-    for size, group in [(n, list(g)) for n, g in groupby(ordered, lambda each: len(each.tokens))]:
+    for size, equally_long in groupby(ordered, lambda sample: len(sample.tokens)):
+        group = list(equally_long)
+        # To size the cache, allow two tokens for each word that will be drawn.
         longest = min(context, size + 2 * max(sample.settings.length for sample in group))
         lanes = max(1, min(_MOST_LANES, _MOST_CACHED_TOKENS // longest))
         yield from (group[first : first + lanes] for first in range(0, len(group), lanes))
@@ -138,10 +148,11 @@ def _draw_batch(
 ) -> None:
     """Draw each sample to its end, with no special token and none that prolongs the prompt."""
     tokeniser, cache, cached_from = network.vocabulary, None, 0
-    size = given = len(samples[0].tokens)
+    size = prompt_size = len(samples[0].tokens)
     lanes, cached_lanes = list[int](), 0  # each sample's row in the cache, and how many it has
     while samples:
         ((start, _, _),) = window_spans(size - 1, size, network.context, network.stride)
+        # The cache holds only while the context window starts at the same token.
         if cache is not None and start == cached_from:
             if lanes != list(range(cached_lanes)):
                 cache.reorder_cache(torch.tensor(lanes, device=network.device))
@@ -156,18 +167,22 @@ def _draw_batch(
         logits, cached_lanes = network.logits(states[:, -1]).cpu().numpy(), len(states)
         logits[:, tokeniser.is_special] = -np.inf
         for sample, row in zip(samples, rows, strict=True):
-            if size == given and sample.tokens[-1] != tokeniser.start:
+            if size == prompt_size and sample.tokens[-1] != tokeniser.start:
                 logits[row, network.prolongs_a_word] = -np.inf
             sample.draw(logits[row])
         going_on = [
-            (each, row) for each, row in zip(samples, rows, strict=True) if not each.is_finished()
+            (sample, row)
+            for sample, row in zip(samples, rows, strict=True)
+            if not sample.is_finished()
         ]
         advance(len(samples) - len(going_on))
-        samples, lanes = [each for each, _ in going_on], [row for _, row in going_on]
+        samples, lanes = [sample for sample, _ in going_on], [row for _, row in going_on]
         size += 1
 
 
 class CausalScorer:
+    """The `Scorer` of a pretrained causal language model, used as it is."""
+
     reads_both_ways = False
 
     def __init__(self, network: Pretrained) -> None:
@@ -184,7 +199,12 @@ class CausalScorer:
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        texts = [np.append(self._start, each.tokens) for each in documents]
+        """Return columns of forecasts: a row before each token, and one after each document.
+
+        Without a start token, a document's first row is NaN, or 0 in columns of integers. `runs` is
+        ignored, since there are no decisions to sum out.
+        """
+        texts = [np.append(self._start, document.tokens) for document in documents]
         with progress(sum(map(len, texts))) as bar:
             rows = self._network.forecasts(texts, top, bar.update)
         rows["nll_marginal"] = rows.pop("nll")
@@ -202,12 +222,17 @@ class CausalScorer:
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
     ) -> list[BranchScores]:
-        start = self._start[: options.start_token]
-        texts = [np.append(start, each.tokens) for each in documents]
-        shifted = [[Branch(len(start) + b.place, b.tokens) for b in own] for own in branches]
+        """Return the scores of every document's branches in one list, ignoring their referents."""
+        start = self._start if options.start_token else self._start[:0]
+        texts = [np.append(start, document.tokens) for document in documents]
+        shifted = [
+            [Branch(len(start) + branch.place, branch.tokens) for branch in of_document]
+            for of_document in branches
+        ]
         return score_causal(self._network, texts, shifted)
 
     def samples(
         self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
     ) -> list[list[Token]]:
+        """Return the words drawn after each prompt. `advance` is told of each finished sample."""
         return sample_words(self._network, requests, advance)

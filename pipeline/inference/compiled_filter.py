@@ -1,7 +1,10 @@
-"""The paper's three entity models as the compiled filter takes them.
+"""The paper's three entity models as the compiled particle filter takes them.
 
-The loop in kernels/compiled/filter.py repeats their equations. marginal.py therefore takes it
-only for the code that it was written for.
+The loop in kernels/compiled/filter.py repeats their equations. marginal.py therefore takes it only
+for the code that it was written for.
+
+A linear layer over the state h and an entity's vector e is a sum, W [h, e] = W_h h + W_e e. This
+module computes each term once, so that the loop only has to add them for each particle.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,30 +26,36 @@ _MOST_TOKENS = 128  # of a chunk
 
 
 class SumTerms(NamedTuple):
-    """Each of a model's sums has a term from the state and a term from the entity's vector."""
+    """A model's linear layers, split into terms from the state and from the entity's vector."""
 
+    # This maps states [T, H] to the queries that score the entities' vectors.
     query: Callable[[Tensor], Tensor]
     of_state: Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]  # for the word, yes and the length
     of_entity: list[Tensor]  # the matrices for the same three
 
 
 def _attending_terms(model: Any) -> SumTerms:
-    """YangLM and SetLM."""
+    """Return the terms of YangLM or SetLM, whose word layer is tanh(W [h, e] + b)."""
     combine, has_yes_or_no = model.word_layer.combine, model.settings.kind == "yanglm"
     with_state, with_entity = combine.weight.chunk(2, dim=1)
 
     def of_state(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the states' terms for the word [T, H], for yes [T] and for the length [T, 0]."""
         for_yes = model.mention_from_state(states) if has_yes_or_no else states
         return functional.linear(states, with_state, combine.bias), for_yes[:, 0], states[:, :0]
 
+    # SetLM has no separate yes or no, so a row of zeros keeps that term's place.
     for_yes = model.mention_from_entities.weight if has_yes_or_no else with_entity[:1] * 0
     return SumTerms(model.attention, of_state, [with_entity, for_yes])
 
 
 def _entitynlm_terms(model: Any) -> SumTerms:
+    """Return the terms of EntityNLM, whose word layer reads h + W e."""
+    # A softmax over two choices depends only on the difference of their scores.
     yes, for_word = model.mention_query(model.r[1] - model.r[0]), model.entity_to_word.weight
 
     def of_state(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the states' terms for the word [T, H], for yes [T] and for each length."""
         for_length = model.length_from_state(states) if model.has_lengths else states[:, :0]
         return states, states @ yes, for_length
 
@@ -55,6 +64,12 @@ def _entitynlm_terms(model: Any) -> SumTerms:
 
 
 class CompiledFilter:
+    """The compiled particle filter, set up with one model's weights.
+
+    `particles` has each run's number of particles, and `too_few` the effective sample size below
+    which that run is resampled.
+    """
+
     def __init__(self, model: Any, particles: list[int], too_few: list[float]) -> None:
         additive = model.settings.kind == "entitynlm"
         self._model = model
@@ -75,39 +90,57 @@ class CompiledFilter:
             sees_last=additive and model.options.entity_outside_mentions,
             gated=isinstance(model.update, GatedUpdate),
         )
-        own, largest = model.none_and_new_vectors(1)[0].clone(), np.inf
+        none_and_new, logit_bound = model.none_and_new_vectors(1)[0].clone(), np.inf
         if additive:
-            own[NONE] *= equations.sees_last
+            none_and_new[NONE] *= equations.sees_last
             # Every vector but the first has unit length, which bounds its logits.
             of_entities = model.output.weight @ self._terms.of_entity[0]
-            largest = max(of_entities.norm(dim=1).max(), (of_entities @ own[NONE]).abs().max())
-        self._filter = Filter(equations, self._rows(own), particles, too_few, float(largest))
+            logit_bound = max(
+                of_entities.norm(dim=1).max(), (of_entities @ none_and_new[NONE]).abs().max()
+            )
+        self._filter = Filter(
+            equations, self._rows(none_and_new), particles, too_few, float(logit_bound)
+        )
 
     def _rows(self, vectors: Tensor) -> Tensor:
+        """Return `vectors` [K, H], each followed by its entity terms and padded for the kernel."""
         return padded(torch.cat([vectors, vectors @ torch.cat(self._terms.of_entity).T], dim=1))
 
     def read(
         self, tokens: np.ndarray, uniforms: Callable[[int], np.ndarray], with_mixture: bool
     ) -> Iterator[FilterOutputs]:
-        """A document, chunk by chunk. `uniforms` gives the random numbers for so many tokens."""
+        """Yield the filter's outputs for one document's `tokens`, a chunk of tokens at a time.
+
+        `uniforms(n)` gives the random numbers for n tokens. With `with_mixture`, the outputs
+        include each next-token distribution.
+        """
         model, words = self._model, torch.from_numpy(tokens).long()
         self._filter.restart()
         text, _ = model.start(1, 1)
         steps = max(1, min(_MOST_TOKENS, PROBABILITIES_AT_ONCE // model.vocabulary_size))
         for first in range(0, len(words), steps):
-            before, some = text, words[first : first + steps]
-            text = model.read(text, some[None])
-            states, stored = (
-                torch.cat([before.states[0, -1:], text.states[0, :-1]]),
-                text.to_store[0],
-            )
-            mid_word = torch.zeros_like(some)
+            before, chunk_tokens = text, words[first : first + steps]
+            text = model.read(text, chunk_tokens[None])
+            # Each token is predicted from the state before it, so the states move on by one.
+            states = torch.cat([before.states[0, -1:], text.states[0, :-1]])
+            stored = text.to_store[0]
+            mid_word = torch.zeros_like(chunk_tokens)
             if text.mid_word is not None:
                 mid_word = torch.cat([before.mid_word[0, -1:], text.mid_word[0, :-1]]).long()
             if isinstance(model.update, LatestState):
                 stored = functional.normalize(stored, dim=1)
             for_word, for_yes, for_length = self._terms.of_state(states)
             gate_queries = model.update.gate(stored) if self._equations.gated else stored
-            parts = some, mid_word, states, self._terms.query(states), for_yes, for_word, for_length
-            found = arrays(*parts, self._rows(stored), gate_queries)
-            yield self._filter.read(Chunk._make([first, *found, uniforms(len(some))]), with_mixture)
+            parts = (
+                chunk_tokens,
+                mid_word,
+                states,
+                self._terms.query(states),
+                for_yes,
+                for_word,
+                for_length,
+            )
+            chunk_arrays = arrays(*parts, self._rows(stored), gate_queries)
+            yield self._filter.read(
+                Chunk._make([first, *chunk_arrays, uniforms(len(chunk_tokens))]), with_mixture
+            )

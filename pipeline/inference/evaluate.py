@@ -24,22 +24,6 @@ from pipeline.text.texts import Text
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 from pipeline.tokens.texts import encode_text
 
-
-# MERGED: The `greedy` protocol: the model follows its own best guesses and never sees a label.
-def score_greedy(
-    model: LanguageModel, documents: Sequence[EncodedDocument]
-) -> dict[str, np.ndarray]:
-    def guess(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
-        decisions = model.next_referent(text, memory)
-        referent = torch.where(decisions.says_yes, decisions.referent.argmax(2), NONE)
-        length = model.length_log_probs(text, memory, referent).argmax(2) + 1
-        log_prob = model.word_log_probs(text, memory, referent[..., None], words)
-        outputs = {"nll_greedy": -log_prob[:, 0, 0], "greedy_referent": referent[:, 0]}
-        return Step(memory, words, referent, length, outputs)
-
-    return by_word(documents, walk(model, documents, 1, lambda _: guess))
-
-
 log = logging.getLogger(__name__)
 
 # A model's table has those of these columns that it can fill.
@@ -55,17 +39,20 @@ TOKEN_COLUMNS = {
     **dict.fromkeys(("p_mention", "p_referent", "referent_entropy"), pa.float32()),
     **dict.fromkeys(("p_mention_marginal", "effective_particles"), pa.float32()),
 }
+# This table has a row for each run of the particle filter and each document.
 FILTER_RUNS = tables.schema(
     particles=pa.int32(),
     filter_seed=pa.int64(),
     document=pa.int32(),
     tokens=pa.int32(),
     nll=pa.float64(),  # summed over the document's tokens
-    effective_particles=pa.float64(),  # likewise
+    effective_particles=pa.float64(),  # also summed over them
 )
 
 
 class Evaluation(NamedTuple):
+    """A model's scores: a table per word and a table per filter run, each as its columns."""
+
     rows: dict[str, np.ndarray]  # of `TOKEN_COLUMNS`
     filter_runs: dict[str, list[Any]]  # of `FILTER_RUNS`
 
@@ -92,13 +79,17 @@ def evaluate(
     params: EvaluateParams,
     is_labelled: bool,
 ) -> Evaluation:
-    """Without labels there is only the loss that needs none, `nll_marginal`."""
+    """Return the model's scores on encoded documents, per word and per run of the filter.
+
+    Unless `is_labelled`, the only loss is the one that needs no labels, `nll_marginal`.
+    """
     rows = _text_columns(model, documents)
     runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
     if not model.has_entities:
         gold = score_gold(model, documents)
         rows |= {"nll_marginal": gold["nll_gold"]}
-        rows |= gold | {"nll_greedy": gold["nll_gold"]} if is_labelled else {}
+        if is_labelled:  # With no decisions to make, all protocols give the same loss.
+            rows |= gold | {"nll_greedy": gold["nll_gold"]}
     elif is_labelled:
         rows |= score_gold(model, documents) | score_greedy(model, documents)
         rows |= _filtered(model, documents, params, runs)
@@ -109,7 +100,28 @@ def evaluate(
     return Evaluation(rows, runs)
 
 
+def score_greedy(
+    model: LanguageModel, documents: Sequence[EncodedDocument]
+) -> dict[str, np.ndarray]:
+    """Return each word's loss `nll_greedy` in nats, and the model's guess `greedy_referent`.
+
+    The model follows its own best guesses and never sees a label. Sentence ends have rows too.
+    """
+
+    def guess(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        """Return the likeliest decisions, and the loss of `words` given them."""
+        decisions = model.next_referent(text, memory)
+        referent = torch.where(decisions.says_yes, decisions.referent.argmax(2), NONE)
+        length = model.length_log_probs(text, memory, referent).argmax(2) + 1
+        log_prob = model.word_log_probs(text, memory, referent[..., None], words)
+        outputs = {"nll_greedy": -log_prob[:, 0, 0], "greedy_referent": referent[:, 0]}
+        return Step(memory, words, referent, length, outputs)
+
+    return by_word(documents, walk(model, documents, 1, lambda _: guess))
+
+
 def write_scores(scores: Evaluation, out: Path) -> None:
+    """Write tokens.parquet and filter.parquet into the folder `out`, which is replaced whole."""
     columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in scores.rows}
     with atomic_folder(out) as draft:
         tables.write_table(draft / "tokens.parquet", scores.rows, tables.schema(**columns))
@@ -119,15 +131,18 @@ def write_scores(scores: Evaluation, out: Path) -> None:
 def _text_columns(
     model: LanguageModel, documents: Sequence[EncodedDocument]
 ) -> dict[str, np.ndarray]:
-    """An end-of-sentence token has the sentence and position of the word before it."""
-    roles, words = (
-        documents[0].word_level.roles,
-        [each.word_level.first_tokens() for each in documents],
-    )
-    tokens, ends = np.concatenate(words), [each == roles.end for each in words]
+    """Return the columns that say where each word is, and whether it is unknown or an end.
+
+    An end-of-sentence token has the sentence and position of the word before it. A model on a
+    pretrained network also gets `pieces`, the word's number of tokens.
+    """
+    roles = documents[0].word_level.roles
+    words = [document.word_level.first_tokens() for document in documents]
+    tokens = np.concatenate(words)
+    ends = [document_words == roles.end for document_words in words]
     columns = {
-        "document": np.repeat([each.number for each in documents], list(map(len, words))),
-        "token": np.concatenate([np.arange(len(each)) for each in words]),
+        "document": np.repeat([document.number for document in documents], list(map(len, words))),
+        "token": np.concatenate([np.arange(len(document_words)) for document_words in words]),
         "sentence": np.concatenate([np.cumsum(is_end) - is_end for is_end in ends]),
         "position": np.concatenate([np.cumsum(~is_end) - 1 for is_end in ends]),
         "is_end": tokens == roles.end,
@@ -145,12 +160,12 @@ def _filtered(
     params: EvaluateParams,
     runs: dict[str, list[Any]],
 ) -> dict[str, np.ndarray]:
-    """The reported run's scores. Each run's sums per document are appended to `runs`."""
+    """Return the reported filter run's columns per word, and add all runs' sums to `runs`."""
     plan = filter_plan(params)
-    found = score_runs(model, documents, plan)
-    for settings, scores in zip(plan, found, strict=True):
+    scores_by_run = score_runs(model, documents, plan)
+    for settings, scores in zip(plan, scores_by_run, strict=True):
         _add_sums(documents, settings, scores, runs)
-    return found[0]
+    return scores_by_run[0]
 
 
 def filter_plan(params: EvaluateParams) -> list[FilterSettings]:
@@ -170,6 +185,7 @@ def _add_sums(
     scores: Mapping[str, np.ndarray],
     runs: dict[str, list[Any]],
 ) -> None:
+    """Append a row per document to `runs` with one filter run's sums, and log its perplexity."""
     sizes = [len(document.word_level.word_starts()) for document in documents]
     starts = np.cumsum(sizes) - sizes
     runs["particles"] += [settings.particles] * len(documents)
@@ -183,5 +199,6 @@ def _add_sums(
 
 
 def perplexities(rows: Mapping[str, np.ndarray]) -> str:
+    """Return a line of text with the perplexity of `rows` under each of the four protocols."""
     protocols = ("gold", "greedy", "joint", "marginal")
     return "  ".join(f"{name} {perplexity(rows[f'nll_{name}']).value():.2f}" for name in protocols)

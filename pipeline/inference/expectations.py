@@ -19,11 +19,13 @@ _WINDOW = 64
 
 
 def needs_filter(model: LanguageModel) -> bool:
+    """Return whether the model has entity decisions that it cannot sum out exactly."""
     return model.has_entities and not isinstance(model, SumsOutItself)
 
 
 def work(model: LanguageModel, documents: Sequence[EncodedDocument]) -> int:
     """Return how many tokens `expectations` will report as done, for a progress bar's total."""
+    # A model that sums its decisions out itself still needs the filter to forecast mentions.
     reads_twice = model.has_entities and not needs_filter(model)
     return (2 if reads_twice else 1) * sum(map(len, documents))
 
@@ -51,19 +53,25 @@ def expectations(
 
 
 def summariser(model: LanguageModel, top: int) -> Summarise | None:
-    """For the filter, unless the model gives its distributions itself."""
+    """Return the function by which the filter summarises each next-token distribution.
+
+    It keeps the `top` likeliest tokens. The result is None for a model that needs no filter.
+    """
     return partial(_summary, top=top, roles=model.roles) if needs_filter(model) else None
 
 
 def _summary(probs: Tensor, top: int, roles: TokenRoles) -> dict[str, Tensor]:
-    """Of distributions [..., V]."""
+    """Return the `entropy`, `top_tokens` and `top_probabilities` of distributions [..., V].
+
+    Where tokens carry their own spacing, `nll_blank` is -log p(the token starts with a blank).
+    """
     best = probs.topk(min(top, probs.shape[-1]))
     entropy = -(probs * probs.clamp_min(torch.finfo(probs.dtype).tiny).log_()).sum(-1)
-    found = {"entropy": entropy, "top_tokens": best.indices, "top_probabilities": best.values}
+    columns = {"entropy": entropy, "top_tokens": best.indices, "top_probabilities": best.values}
     if roles.spacing:
         blank = probs @ torch.from_numpy(roles.spacing.starts_blank).to(probs)
-        found["nll_blank"] = -blank.clamp_min(torch.finfo(probs.dtype).tiny).log()
-    return found
+        columns["nll_blank"] = -blank.clamp_min(torch.finfo(probs.dtype).tiny).log()
+    return columns
 
 
 def _exact(

@@ -1,4 +1,12 @@
-"""Scoring with the gold decisions: one row per word. Each epoch and `evaluate` use it."""
+"""Scoring whole windows of text, with the entity decisions taken from the annotation.
+
+A *window* is a stretch of a document that the model reads in one pass. A *lane* is a row of the
+batch, which takes the next document as soon as its own ends. Training cuts its batches the same
+way. B counts lanes, and T the tokens of a window. The losses, in nats, are
+
+    nll_gold  = -log p(word | earlier text, gold decisions)
+    nll_joint = nll_gold - log p(mention or not) - log p(referent) - log p(length)
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -15,7 +23,6 @@ from pipeline.models.core.window import Window
 from pipeline.tokens.encoding import FIRST_ENTITY, NONE, EncodedDocument, Labels, by_decision
 
 
-# MERGED: Cutting documents into windows. A lane takes the next document as soon as its own ends.
 class WindowSpan(NamedTuple):
     """Tokens `start` up to `stop` of a document, which is given by its place in the list."""
 
@@ -26,16 +33,19 @@ class WindowSpan(NamedTuple):
 
 
 def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[WindowSpan]]:
-    """For each step, what each busy lane reads. Documents start in the order given."""
+    """Yield for each batch the span that each busy lane reads, of at most `window` tokens.
+
+    `sizes` are the documents' lengths in tokens. Documents start in the order given.
+    """
     waiting = iter(range(len(sizes)))
     positions = {lane: (index, 0) for lane, index in zip(range(lanes), waiting, strict=False)}
     while positions:
-        pieces = [
+        spans = [
             WindowSpan(lane, index, start, min(start + window, sizes[index]))
             for lane, (index, start) in positions.items()
         ]
-        yield pieces
-        for lane, index, _, stop in pieces:
+        yield spans
+        for lane, index, _, stop in spans:
             if stop < sizes[index]:
                 positions[lane] = index, stop
             elif (following := next(waiting, None)) is not None:
@@ -45,7 +55,11 @@ def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[Win
 
 
 def _token_table(document: EncodedDocument) -> np.ndarray:
-    """[field, token], in the order that `WindowMaker.make` unpacks."""
+    """Return a document's inputs and labels as [8, token], for `WindowMaker.make` to cut up.
+
+    The rows are the previous token, its entity, the token, its referent, length and offset in its
+    mention, a mask of ones, and the number of memory slots needed so far.
+    """
     labels = document.labels()
     input_entity = np.concatenate([[0], labels.entity[:-1]])
     return np.stack(
@@ -63,7 +77,7 @@ def _token_table(document: EncodedDocument) -> np.ndarray:
 
 
 class WindowMaker:
-    """Turns the steps of a schedule, in order, into tensors."""
+    """A builder of the batches of a `schedule`, which must be asked for in order."""
 
     def __init__(self, documents: Sequence[EncodedDocument], window: int, device: torch.device):
         self._documents, self._window, self._device = documents, window, device
@@ -71,19 +85,25 @@ class WindowMaker:
         self._frozen_states: dict[int, np.ndarray] = {}
         self._lanes: list[int] = []
 
-    def make(self, pieces: list[WindowSpan]) -> Window:
-        for piece in pieces:
-            if piece.start == 0:
-                self._tables[piece.lane] = _token_table(document := self._documents[piece.document])
+    def make(self, spans: list[WindowSpan]) -> Window:
+        """Return the batch [B, T] that holds `spans`, one in each row, padded with zeros."""
+        for span in spans:
+            if span.start == 0:
+                document = self._documents[span.document]
+                self._tables[span.lane] = _token_table(document)
                 if document.frozen_states:
-                    self._frozen_states[piece.lane] = document.frozen_states()
-        batch = np.zeros((8, len(pieces), self._window), dtype=np.int64)
-        for row, (lane, _, start, stop) in enumerate(pieces):
+                    self._frozen_states[span.lane] = document.frozen_states()
+        batch = np.zeros((8, len(spans), self._window), dtype=np.int64)
+        for row, (lane, _, start, stop) in enumerate(spans):
             batch[:, row, : stop - start] = self._tables[lane][:, start:stop]
-        before, self._lanes = self._lanes, [piece.lane for piece in pieces]
+        earlier_lanes, self._lanes = self._lanes, [span.lane for span in spans]
+        # When a lane runs out of documents the rows close up, so each must be told which row of the
+        # last batch it continues.
         previous_lane = None
-        if len(before) > len(pieces):
-            previous_lane = torch.tensor(list(map(before.index, self._lanes)), device=self._device)
+        if len(earlier_lanes) > len(spans):
+            previous_lane = torch.tensor(
+                list(map(earlier_lanes.index, self._lanes)), device=self._device
+            )
 
         tensors = torch.from_numpy(batch[:-1]).to(self._device)
         inputs, input_entity, targets, referent, length, offset, mask = tensors
@@ -95,16 +115,15 @@ class WindowMaker:
             length=length,
             continues=offset > 0,
             mask=mask > 0,
-            starts_document=torch.tensor(
-                [piece.start == 0 for piece in pieces], device=self._device
-            ),
+            starts_document=torch.tensor([span.start == 0 for span in spans], device=self._device),
             previous_lane=previous_lane,
             referents=int(batch[-1].max()),
-            frozen_states=self._stored(pieces) if self._frozen_states else None,
+            frozen_states=self._frozen_states_of(spans) if self._frozen_states else None,
         )
 
-    def _stored(self, pieces: list[WindowSpan]) -> torch.Tensor:
-        parts = [self._frozen_states[lane][start:stop] for lane, _, start, stop in pieces]
+    def _frozen_states_of(self, spans: list[WindowSpan]) -> torch.Tensor:
+        """Return a frozen network's states for `spans` as [B, T, width], padded with zeros."""
+        parts = [self._frozen_states[lane][start:stop] for lane, _, start, stop in spans]
         batch = np.zeros((len(parts), self._window, parts[0].shape[1]), parts[0].dtype)
         for row, part in zip(batch, parts, strict=True):
             row[: len(part)] = part
@@ -113,21 +132,26 @@ class WindowMaker:
 
 @runtime_checkable
 class SumsOutItself(Protocol):
+    """A model that can sum over its entity decisions exactly, without a particle filter."""
+
     def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """[B, T]: each word's exact loss, given the earlier words alone."""
+        """Return each token's exact loss [B, T] in nats, given the earlier tokens alone."""
 
 
 def read_windows(
     model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
 ) -> Iterator[tuple[list[WindowSpan], Window, WindowScores]]:
-    """Pass the documents through the model's window view, without dropout."""
+    """Yield the spans, the batch and the model's scores for each batch of `documents`.
+
+    The model is put in evaluation mode, and its state carries over from window to window.
+    """
     model.eval()
     maker, carry = WindowMaker(documents, window, model.device), None
-    for pieces in schedule([len(document) for document in documents], lanes, window):
-        batch = maker.make(pieces)
+    for spans in schedule([len(document) for document in documents], lanes, window):
+        batch = maker.make(spans)
         scores = model(batch, carry)
         carry = scores.end
-        yield pieces, batch, scores
+        yield spans, batch, scores
 
 
 class ColumnFiller:
@@ -221,10 +245,17 @@ def exact_losses(
 
 
 def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Return the columns of all `parts`, each concatenated in order."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) -> dict[str, Tensor]:
+    """Return the model's forecasts of its decisions by column name, each [B, T].
+
+    `choice` is the likeliest referent. `p_referent` and `referent_rank` are those of the gold one,
+    and the rank counts from 1, or is 0 outside mentions. A model with lengths adds
+    `predicted_length`, and `p_going_on` [B, T, length], whose entry k - 1 is p(L > k | L >= k).
+    """
     choices = gold.free.referent
     log_true = pick_entries(choices, window.referent)
     columns = {
@@ -237,6 +268,7 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
     }
     if has_lengths:
         columns["predicted_length"] = gold.lengths.argmax(2) + 1
+        # Summing from the longest length down gives log p(L >= k).
         at_least = gold.lengths.flip(2).logcumsumexp(2).flip(2)
         columns["p_going_on"] = functional.pad(
             (at_least[..., 1:] - at_least[..., :-1]).exp(), (0, 1)
@@ -247,6 +279,7 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
 def _document_rows(
     model: LanguageModel, document: EncodedDocument, rows: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
+    """Return one document's labels and scores with a row per word, from `rows` per token."""
     rows = by_decision(document, document.labels()._asdict() | rows)
     if "predicted_length" in rows:
         labels = Labels(*(rows[name] for name in Labels._fields))
@@ -259,7 +292,11 @@ def _document_rows(
 
 
 def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> None:
-    """Inside a gold mention, a model with a length variable answers by the length it expected."""
+    """Change `rows` so that, inside a gold mention, the model answers by the length it expected.
+
+    `says_mention` is true as far as that length reaches, `predicted_length` is 0 except at a
+    mention's start, and `p_mention` takes in `p_going_on`, which is removed.
+    """
     later, inside = labels.offset > 0, labels.referent != NONE
     start = np.arange(len(later)) - labels.offset
     expected = rows["predicted_length"][start]
@@ -273,7 +310,10 @@ def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> No
 
 
 def _settle_later_choices(rows: dict[str, np.ndarray], labels: Labels) -> None:
-    """A model that chooses once a mention is right about its later words."""
+    """Change `rows` so that the choice at a mention's later words is right and certain.
+
+    This is for a model that chooses the referent only once, at the mention's start.
+    """
     for name, certain in (
         ("choice", labels.referent),
         ("p_referent", 1),

@@ -1,8 +1,19 @@
 """The `marginal` protocol: p(words), with the decisions summed out by a particle filter.
 
-Particles share the backbone's states and differ only in entity memory. The product of the
-per-token estimates is unbiased for p(words), so the perplexity errs high. A model that can
-sum its decisions out itself gives p(words) exactly, and the filter only forecasts its mentions.
+A *particle* is one guess at all decisions so far. Particles share the backbone's states and differ
+only in entity memory. At the token x, particle i with weight w_i draws a referent e_i, and sums
+over whether x is in a mention (yes) or not (no):
+
+    a_i = p_i(no) p_i(x | no) + p_i(yes) p_i(x | e_i)
+    p(x | earlier tokens) is estimated as sum_i w_i a_i
+    w_i <- w_i a_i / sum_j w_j a_j
+
+A *run* is an independent set of particles. It is resampled when its effective sample size,
+1 / sum_i w_i^2, gets too small.
+
+The product of the per-token estimates is unbiased for p(words), so the perplexity errs high. A
+model that can sum its decisions out itself gives p(words) exactly, and the filter only forecasts
+its mentions.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,6 +36,7 @@ from pipeline.project.code_digest import code_digest
 from pipeline.tokens.encoding import NONE, EncodedDocument, by_word
 
 _DRAWS_AT_ONCE = 1 << 14
+# These outputs have a value for each run of the filter.
 _BY_RUN = "nll_marginal", "p_mention_marginal", "effective_particles"
 # The code whose equations the compiled filter repeats, by `equations_digest`.
 COMPILED_EQUATIONS = {
@@ -32,6 +44,7 @@ COMPILED_EQUATIONS = {
     "setlm": "7215cc20e9873542",
     "entitynlm": "c70fedb7154a66dd",
 }
+# This remembers whether the compiled filter agreed with the torch one on a model.
 _is_compiled_alike: WeakKeyDictionary[LanguageModel, bool] = WeakKeyDictionary()
 
 Advance = Callable[[int], object]  # is told how many more tokens are done
@@ -55,20 +68,24 @@ class FilterSettings:
 def score_marginal(
     model: LanguageModel, documents: Sequence[EncodedDocument], settings: FilterSettings
 ) -> dict[str, np.ndarray]:
-    """Per word, given the earlier words alone: its loss, p(mention), and the sample's size."""
+    """Return the columns of one run of the filter, with a row per word and per sentence end.
+
+    They are the loss `nll_marginal` in nats, the probability `p_mention_marginal` of being in a
+    mention, and the sample size `effective_particles`. No row depends on later words.
+    """
     return score_runs(model, documents, [settings])[0]
 
 
 def score_runs(
     model: LanguageModel, documents: Sequence[EncodedDocument], runs: Sequence[FilterSettings]
 ) -> list[dict[str, np.ndarray]]:
-    """`score_marginal` for each of `runs`, in one pass over the text."""
+    """Return the columns of `score_marginal` for each of `runs`, from one pass of the filter."""
     rows = filtered(model, documents, runs)
-    exact, found = exact_losses(model, documents), []
+    exact, scores = exact_losses(model, documents), []
     for run in range(len(runs)):
-        own = {name: values[:, run] for name, values in rows.items()}
-        found.append(by_word(documents, own | exact))
-    return found
+        of_run = {name: values[:, run] for name, values in rows.items()}
+        scores.append(by_word(documents, of_run | exact))
+    return scores
 
 
 def filtered(
@@ -78,8 +95,11 @@ def filtered(
     summarise: Summarise | None = None,
     advance: Advance = int,
 ) -> dict[str, np.ndarray]:
-    """A row per token, with a column per run in `nll_marginal`, `p_mention_marginal` and
-    `effective_particles`, and what `summarise` makes of the runs' mean distribution.
+    """Return the particle filter's columns, with a row per token of all `documents`.
+
+    `nll_marginal`, `p_mention_marginal` and `effective_particles` are [token, run]. `summarise`
+    adds what it makes of the runs' mean next-token distribution. `advance` is told how many more
+    tokens are done. The compiled filter does the work where it can, and else torch.
     """
     read = _compiled if _can_be_compiled(model.eval()) else _in_torch
     return read(model, documents, runs, summarise, advance)
@@ -92,6 +112,8 @@ def _in_torch(
     summarise: Summarise | None,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
+    """Return the columns of `filtered`, computed through the model's own step view."""
+
     def policy(group: list[EncodedDocument]) -> ParticleFilter:
         return ParticleFilter(model, group, *runs, summarise=summarise, advance=advance)
 
@@ -107,30 +129,35 @@ def _compiled(
     summarise: Summarise | None,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
+    """Return the columns of `filtered`, computed by the compiled loop, a document at a time."""
     from pipeline.inference.compiled_filter import CompiledFilter
 
-    too_few = [run.resample_below * run.particles for run in runs]
-    compiled = CompiledFilter(model, [run.particles for run in runs], too_few)
+    resampling_thresholds = [run.resample_below * run.particles for run in runs]
+    compiled = CompiledFilter(model, [run.particles for run in runs], resampling_thresholds)
     rows, done = ColumnFiller(sum(map(len, documents))), 0
     for document in documents:
-        for out in compiled.read(document.tokens, _Draws(runs, document), summarise is not None):
-            columns = dict(zip(_BY_RUN, out[:3], strict=True))
+        for chunk in compiled.read(document.tokens, _Draws(runs, document), summarise is not None):
+            columns = dict(zip(_BY_RUN, chunk[:3], strict=True))
             if summarise:
-                summary = summarise(torch.from_numpy(out.mixture))
+                summary = summarise(torch.from_numpy(chunk.mixture))
                 columns |= {name: values.numpy() for name, values in summary.items()}
             rows.fill(done, columns)
-            done += len(out.nll)
-            advance(len(out.nll))
+            done += len(chunk.nll)
+            advance(len(chunk.nll))
     return rows.columns
 
 
 def equations_digest(kind: str) -> str:
+    """Return 16 hex digits that identify the code of the model `kind` and the layers it uses."""
     names = kind, "core/entity_model", "core/layers", "core/memory", "core/values"
     return code_digest(PACKAGE / f"models/{name}.py" for name in names)[:16]
 
 
 def _can_be_compiled(model: LanguageModel) -> bool:
-    """Whether it is one of the paper's models, unedited, and gives the same on a few tokens."""
+    """Return whether the compiled filter can stand in for the torch one on this model.
+
+    It must be one of the paper's models, unedited, and both must agree on a short trial text.
+    """
     kind = model.settings.kind
     is_plain = kind in COMPILED_EQUATIONS and type(model.output) is WordSoftmax
     if not (is_plain and can_compile(model.settings.hidden, model.output.weight)):
@@ -143,8 +170,10 @@ def _can_be_compiled(model: LanguageModel) -> bool:
         probe = EncodedDocument(0, tokens, np.empty((0, 3), np.int32), roles=model.roles)
         trial = model, [probe], [FilterSettings(8, 0.5, 0)], None, int
         try:
-            ours, its_own = _compiled(*trial), _in_torch(*trial)
-            is_alike = all(np.allclose(ours[x], its_own[x], 1e-4, 1e-4) for x in _BY_RUN)
+            compiled_rows, torch_rows = _compiled(*trial), _in_torch(*trial)
+            is_alike = all(
+                np.allclose(compiled_rows[name], torch_rows[name], 1e-4, 1e-4) for name in _BY_RUN
+            )
         except (AttributeError, RuntimeError, ValueError):  # its layers are other ones
             is_alike = False
         _is_compiled_alike[model] = is_alike
@@ -152,7 +181,11 @@ def _can_be_compiled(model: LanguageModel) -> bool:
 
 
 def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
-    """Invert the distributions [..., C] at `uniform` [..., K]; never an impossible outcome."""
+    """Return the indices [..., K] at which the distributions' cumulative sums pass `uniform`.
+
+    `log_probs` [..., C] need not be normalised, and `uniform` [..., K] lies in [0, 1). An outcome
+    of probability zero is never drawn.
+    """
     cumulative = log_probs.exp().cumsum(-1)
     below_one = 1 - torch.finfo(cumulative.dtype).eps
     thresholds = uniform.to(cumulative.dtype).clamp_max(below_one) * cumulative[..., -1:]
@@ -160,8 +193,10 @@ def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
 
 
 class _Draws:
-    """A document's random numbers. It has its own generators and draws as many at every token, so
-    its scores depend neither on later text, nor on other documents, nor on its name.
+    """A source of the filter's random numbers for one document.
+
+    It has its own generators and draws as many numbers at every token, so the document's scores
+    depend neither on later text, nor on other documents, nor on its name.
     """
 
     def __init__(self, runs: Sequence[FilterSettings], document: EncodedDocument) -> None:
@@ -169,10 +204,11 @@ class _Draws:
         self._runs = [(run.particles, np.random.default_rng([run.seed, first])) for run in runs]
 
     def __call__(self, steps: int) -> np.ndarray:
-        """[steps, 4, N]: for the referent, the length, yes or no, and resampling.
+        """Return uniform numbers [steps, 4, N] for the N particles of all runs.
 
-        Each set is an evenly spaced grid with a random shift, which has less variance than
-        independent draws. The first three are dealt to the particles in random order.
+        The four sets are for the referent, the length, yes or no, and resampling. Each is an evenly
+        spaced grid with a random shift, which has less variance than independent draws. The first
+        three are dealt to the particles in random order.
         """
         grids = []
         for particles, generator in self._runs:
@@ -184,10 +220,11 @@ class _Draws:
 
 
 class ParticleFilter:
-    """R independent runs, whose N particles in all stand side by side as a model's hypotheses.
+    """The policy that runs R independent particle filters on each of B documents.
 
-    So the runs share the backbone's step, and the softmax of each entity vector that they have in
-    common. Weights are [B, R, P], padded to the P particles of the largest run.
+    Their N particles in all stand side by side as a model's hypotheses. So the runs share the
+    backbone's step, and the softmax of each entity vector that they have in common. `log_weights`
+    is [B, R, P], padded with -inf to the P particles of the largest run.
     """
 
     def __init__(
@@ -205,29 +242,46 @@ class ParticleFilter:
         self._draws = [_Draws(runs, document) for document in documents]
         sizes = torch.tensor([run.particles for run in runs], device=model.device)[:, None]
         self._index = torch.arange(int(sizes.max()), device=model.device)
-        self._firsts, is_real = sizes.cumsum(0) - sizes, self._index < sizes
-        self._hypothesis = (self._firsts + self._index).where(is_real, 0)  # [R, P]
+        # The model sees a flat row of N particles, and the weights are a padded grid [R, P].
+        # `_hypothesis` maps the grid to the row, and `_place` maps the row to the grid.
+        self._run_starts, is_real = sizes.cumsum(0) - sizes, self._index < sizes
+        self._hypothesis = (self._run_starts + self._index).where(is_real, 0)  # [R, P]
         self._place = is_real.flatten().nonzero()[:, 0]  # [N] in a flattened [R, P]
-        self._even = (-sizes.double().log()).where(is_real, -torch.inf)
-        self._too_few = self._even.new_tensor([run.resample_below * run.particles for run in runs])
-        self.log_weights = self._even.expand(len(documents), -1, -1)
+        self._equal_log_weights = (-sizes.double().log()).where(is_real, -torch.inf)
+        self._resampling_thresholds = self._equal_log_weights.new_tensor(
+            [run.resample_below * run.particles for run in runs]
+        )
+        self.log_weights = self._equal_log_weights.expand(len(documents), -1, -1)
         self._drawn: list[Tensor] = []
 
     def _predict(
-        self, text: TextState, memory: Memory, either: Tensor, decisions: Decisions, words: Tensor
+        self,
+        text: TextState,
+        memory: Memory,
+        no_and_yes: Tensor,
+        decisions: Decisions,
+        words: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """log p(`words`) given `either` [B, N, 2] referent, and the summary, if any."""
+        """Return log p(`words`) [B, N, 2], and the summary of the next token's distribution.
+
+        `no_and_yes` [B, N, 2] holds NONE and each particle's drawn referent. The summary is empty
+        if none was asked for.
+        """
         if not self._summarise:
-            return self._model.word_log_probs(text, memory, either, words), {}
+            return self._model.word_log_probs(text, memory, no_and_yes, words), {}
         # The next token's distribution is a mixture over runs, particles, and yes and no.
         log_weights = torch.stack([decisions.log_no, decisions.log_yes], dim=2)
-        own = self.log_weights[: len(either)].flatten(1)[:, self._place, None]
-        weights = ((log_weights + own).exp() / len(self._runs)).to(text.states.dtype)
-        word, probs = self._model.word_log_probs_and_mixture(text, memory, either, words, weights)
-        return word, self._summarise(probs)
+        particle_log_weights = self.log_weights[: len(no_and_yes)].flatten(1)[:, self._place, None]
+        weights = ((log_weights + particle_log_weights).exp() / len(self._runs)).to(
+            text.states.dtype
+        )
+        word_log_probs, probs = self._model.word_log_probs_and_mixture(
+            text, memory, no_and_yes, words, weights
+        )
+        return word_log_probs, self._summarise(probs)
 
     def _uniforms(self, lanes: int) -> Tensor:
-        """[4, B, N]."""
+        """Return the next token's uniform numbers [4, B, N] for the first `lanes` documents."""
         if not self._drawn:
             steps = max(1, _DRAWS_AT_ONCE // (lanes * len(self._place)))
             drawn = np.stack([draws(steps) for draws in self._draws[:lanes]], axis=2)
@@ -235,7 +289,10 @@ class ParticleFilter:
         return self._drawn.pop()[:, :lanes]
 
     def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
-        """Outputs are [B, R], or [B] for a single run."""
+        """Return each particle's decisions for `words` [B], and update the weights.
+
+        The step's outputs are [B, R], or [B] for a single run. Any summary is [B, ...].
+        """
         model, lanes = self._model, len(words)
         self._advance(lanes)
         for_referent, for_length, for_mention, for_parent = self._uniforms(lanes)
@@ -247,27 +304,41 @@ class ParticleFilter:
         if model.has_lengths:
             lengths = model.length_log_probs(text, memory, referent)
             length += draw(lengths, for_length[..., None])[..., 0]
-        either = torch.stack([torch.full_like(referent, NONE), referent], dim=2)
-        word, further = self._predict(text, memory, either, decisions, words)
-        with_no, with_yes = decisions.log_no + word[..., 0], decisions.log_yes + word[..., 1]
+        no_and_yes = torch.stack([torch.full_like(referent, NONE), referent], dim=2)
+        word_log_probs, summary = self._predict(text, memory, no_and_yes, decisions, words)
+        with_no, with_yes = (
+            decisions.log_no + word_log_probs[..., 0],
+            decisions.log_yes + word_log_probs[..., 1],
+        )
 
+        # The weighted sums over particles give log p(word) and log p(yes), each [B, R].
         by_particle = torch.stack([torch.logaddexp(with_no, with_yes), decisions.log_yes])
         weighted = self.log_weights[:lanes] + by_particle[..., self._hypothesis]
         log_prob, log_yes = weighted.logsumexp(3)
-        after = weighted[0] - log_prob[..., None]
-        effective = 1 / (2 * after).exp().sum(2)
+        posterior = weighted[0] - log_prob[..., None]
+        # The effective sample size is 1 / sum of the squared weights.
+        effective = 1 / (2 * posterior).exp().sum(2)
         outputs = {
             "nll_marginal": -log_prob.float().squeeze(1),
             "p_mention_marginal": log_yes.exp().float().squeeze(1),
             "effective_particles": effective.float().squeeze(1),
-            **further,
+            **summary,
         }
 
         # Resampling comes before the yes/no draw, so that copies of a particle can part ways.
-        p_yes, self.log_weights = (with_yes - with_no).sigmoid(), after
-        if (thin := (effective < self._too_few)[..., None]).any():
-            drawn = draw(after, for_parent[:, self._hypothesis]).where(thin, self._index)
-            parents = (self._firsts + drawn).flatten(1)[:, self._place]
-            self.log_weights, memory = self._even.where(thin, after), memory.hypotheses(parents)
-            p_yes, referent, length = (x.gather(1, parents) for x in (p_yes, referent, length))
+        # By Bayes' rule, p(yes | word) = sigmoid(log p(yes, word) - log p(no, word)).
+        p_yes, self.log_weights = (with_yes - with_no).sigmoid(), posterior
+        must_resample = (effective < self._resampling_thresholds)[..., None]
+        if must_resample.any():
+            drawn = draw(posterior, for_parent[:, self._hypothesis]).where(
+                must_resample, self._index
+            )
+            parents = (self._run_starts + drawn).flatten(1)[:, self._place]
+            self.log_weights, memory = (
+                self._equal_log_weights.where(must_resample, posterior),
+                memory.hypotheses(parents),
+            )
+            p_yes, referent, length = (
+                values.gather(1, parents) for values in (p_yes, referent, length)
+            )
         return Step(memory, words, referent.where(for_mention < p_yes, NONE), length, outputs)

@@ -33,20 +33,31 @@ _LONGEST_DEFAULT_CONTEXT = 512
 
 @dataclass(frozen=True)
 class _MaskedDocument(AlignedDocument):
+    """A document's tokens, with the end of the word to which each belongs."""
+
     word_ends: np.ndarray = field(kw_only=True)  # for each token, the place after its word
 
 
 class _MaskedTokens(AlignedTokens):
+    """A masked model's tokeniser, which also records where its words end."""
+
     def align(
         self, word_level: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
     ) -> AlignedDocument:
-        """The words that are hidden whole are the tokeniser's own, as in Kauf and Ivanova."""
+        """Return the document in this model's tokens, with the end of each token's word.
+
+        The words that are hidden whole are the tokeniser's own, as in Kauf and Ivanova.
+        """
         document = super().align(word_level, words, gaps)
-        owners = np.array(self._encode("".join(map(str.__add__, gaps, words))).word_ids)
-        return _MaskedDocument(**vars(document), word_ends=owners.searchsorted(owners, "right"))
+        word_of_token = np.array(self._encode("".join(map(str.__add__, gaps, words))).word_ids)
+        return _MaskedDocument(
+            **vars(document), word_ends=word_of_token.searchsorted(word_of_token, "right")
+        )
 
 
 class _MaskedCopy(NamedTuple):
+    """One input to the network: a copy of the text in which the token to predict is hidden."""
+
     row: int  # of the result
     tokens: np.ndarray
     place: int  # of the token to predict
@@ -54,6 +65,8 @@ class _MaskedCopy(NamedTuple):
 
 
 class MaskedScorer:
+    """The `Scorer` of a masked language model. It cannot continue a text."""
+
     reads_both_ways = True
     untouched_network: "Network | None" = None
 
@@ -68,6 +81,7 @@ class MaskedScorer:
             raise UserError(f"{name} has a tokeniser without a mask token.")
         self.name, self.device, self._network = name, device, network.to(device)
         speed_up(network.base_model, getattr(torch, options.precision))
+        # Encoding any word shows which special tokens go before and after a text.
         framed = tokenizer("ferry", return_special_tokens_mask=True)
         ids, inner = framed["input_ids"], np.flatnonzero(np.equal(framed["special_tokens_mask"], 0))
         self._before, self._after = ids[: inner[0]], ids[inner[-1] + 1 :]
@@ -88,7 +102,12 @@ class MaskedScorer:
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        size, top = sum(len(each) + 1 for each in documents), min(top, len(self.tokeniser))
+        """Return columns with a row per token, whose `nll_marginal` is a pseudo-surprisal in nats.
+
+        As with other scorers, each document has one more row at its end. Here its scores are NaN.
+        `is_unknown` marks the tokeniser's unknown token. `runs` is ignored.
+        """
+        size, top = sum(len(document) + 1 for document in documents), min(top, len(self.tokeniser))
         rows = {name: np.full(size, np.nan, np.float32) for name in ("nll_marginal", "entropy")}
         rows["top_tokens"] = np.zeros((size, top), int)
         rows["top_probabilities"] = np.full((size, top), np.nan, np.float32)
@@ -96,25 +115,26 @@ class MaskedScorer:
         with progress(size - len(documents)) as bar:
             for batch in self._batches(cast(list[_MaskedDocument], documents)):
                 log_probs = self._log_probs(batch)
-                own, targets = ([getattr(lane, key) for lane in batch] for key in ("row", "target"))
+                batch_rows = [lane.row for lane in batch]
+                targets = [lane.target for lane in batch]
                 best = log_probs.topk(top)
-                rows["nll_marginal"][own] = -log_probs[range(len(batch)), targets].numpy()
-                rows["entropy"][own] = -(log_probs.exp() * log_probs).nansum(1).numpy()
-                rows["top_tokens"][own] = best.indices.numpy()
-                rows["top_probabilities"][own] = best.values.exp().numpy()
-                rows["is_unknown"][own] = np.equal(targets, self._unknown)
+                rows["nll_marginal"][batch_rows] = -log_probs[range(len(batch)), targets].numpy()
+                rows["entropy"][batch_rows] = -(log_probs.exp() * log_probs).nansum(1).numpy()
+                rows["top_tokens"][batch_rows] = best.indices.numpy()
+                rows["top_probabilities"][batch_rows] = best.values.exp().numpy()
+                rows["is_unknown"][batch_rows] = np.equal(targets, self._unknown)
                 bar.update(len(batch))
         return rows
 
     def _batches(self, documents: Sequence[_MaskedDocument]) -> Iterator[list[_MaskedCopy]]:
-        """Yield lanes of one length, so that none needs padding."""
-        firsts = np.cumsum([0, *(len(each) + 1 for each in documents)])
+        """Yield batches with a masked copy per token, of one length so that none needs padding."""
+        first_rows = np.cumsum([0, *(len(document) + 1 for document in documents)])
         order = sorted(range(len(documents)), key=lambda index: len(documents[index]))
         for size, indices in groupby(order, lambda index: min(len(documents[index]), self._room)):
             batch = []
             for index in indices:
                 for token in range(len(documents[index])):
-                    batch.append(self._lane(documents[index], token, firsts[index] + token))
+                    batch.append(self._lane(documents[index], token, first_rows[index] + token))
                     if len(batch) >= min(_LANES_AT_ONCE, _TOKENS_AT_ONCE / size):
                         yield batch
                         batch = []
@@ -131,7 +151,7 @@ class MaskedScorer:
 
     @torch.inference_mode()
     def _log_probs(self, batch: Sequence[_MaskedCopy]) -> Tensor:
-        """Return [lane, V] on the CPU."""
+        """Return the log probabilities [lane, vocabulary] at each hidden token, on the CPU."""
         tokens = torch.from_numpy(np.stack([lane.tokens for lane in batch])).to(self.device)
         wanted = list(range(len(batch))), [lane.place for lane in batch]
 
@@ -145,6 +165,7 @@ class MaskedScorer:
         return logits.log_softmax(1).cpu()
 
     def _refuse(self, *_: object) -> NoReturn:
+        """Raise CannotDoError, since a masked model cannot score or draw continuations."""
         raise CannotDoError(
             f"{self.name} is a masked language model, so it only scores whole texts. For all else, "
             "give a causal language model such as openai-community/gpt2."

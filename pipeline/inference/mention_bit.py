@@ -56,8 +56,9 @@ def mention_shares(training: Sequence[EncodedDocument], vocabulary_size: int) ->
 def losses_given_the_bit(
     model: LanguageModel, documents: Sequence[EncodedDocument], shares: np.ndarray
 ) -> np.ndarray:
-    """Return -log p(x | h, z) in nats for every token of `documents`, given
-    the `mention_shares`.
+    """Return -log p(x | h, z) in nats for every token of `documents`.
+
+    `shares` [V] is p(in a mention | word), as `mention_shares` gives it.
     """
 
     def columns_of(scores: WindowScores, batch: Window) -> dict[str, Tensor]:

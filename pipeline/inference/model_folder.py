@@ -1,4 +1,9 @@
-"""A trained model on disk: a folder that needs nothing but the pretrained network it may name."""
+"""A trained model on disk: a folder that needs nothing but the pretrained network it may name.
+
+The folder includes a *probe*: a short story with the model's losses on it, by which it recognises
+the code that trained it. A digest of the code would refuse every stored model after any
+refactoring, but these losses change only when the equations do.
+"""
 
 import csv
 import hashlib
@@ -34,11 +39,12 @@ from pipeline.tokens.encoding import EncodedDocument
 from pipeline.tokens.texts import encode_text
 from pipeline.tokens.tokeniser import Tokeniser
 
-# MERGED: A few tokens' scores, by which a model's folder recognises the code that trained it.
-# MERGED: A digest of the code would refuse every stored model after any refactoring. These scores
-# change
-# MERGED: only when the equations do.
-# The story has new and returning entities, near and far, with mentions of several lengths.
+FORMAT_VERSION = 2
+_IN_BACKBONE = ("embedding.", "lstm.")  # Format 1 has these weights at the model's top.
+_REQUIRED_FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+_TRAINING_DIGESTS_FILE = "training_digests.npy"
+
+# The probe has new and returning entities, near and far, with mentions of several lengths.
 _SENTENCES = [
     "The old man met a woman , and he said that she was late .",
     "She gave him the key to the house and left .",
@@ -52,20 +58,23 @@ _ENTITIES = [
     [[32, 33], [47, 48]],
     [[36, 36], [44, 44]],
 ]
-# In nats. Other hardware rounds differently, and a deep network piles that up.
+# A probe's losses may be off by this many nats. Other hardware rounds differently, and a deep
+# network piles that up.
 _TOLERANCE, _TOLERANCE_IF_PRETRAINED = 1e-3, 1e-2
 
 
 class Probe(Section):
+    """An annotated story, and the losses that a model gave on it when it was stored."""
+
     sentences: list[str]  # with a blank between words
     entities: list[list[list[int]]]  # the first and last word of each one's mentions
     losses: dict[str, list[float]]  # by protocol, in nats
 
 
 def make_probe(model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams) -> Probe:
-    """Return what a trained model's folder stores."""
+    """Return the standard story with this model's losses on it, rounded to five decimals."""
     story = Probe(sentences=_SENTENCES, entities=_ENTITIES, losses={})
-    losses = _losses(story, model, tokeniser, rules)
+    losses = _probe_losses(story, model, tokeniser, rules)
     rounded = {name: values.astype(float).round(5).tolist() for name, values in losses.items()}
     return story.model_copy(update={"losses": rounded})
 
@@ -74,7 +83,7 @@ def passes_probe(
     probe: Probe, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
 ) -> bool:
     """Return whether the model gives the scores that it gave when it was stored."""
-    losses = _losses(probe, model, tokeniser, rules)
+    losses = _probe_losses(probe, model, tokeniser, rules)
     tolerance = _TOLERANCE_IF_PRETRAINED if model.settings.source else _TOLERANCE
     return all(
         len(losses.get(name, ())) == len(stored)
@@ -83,9 +92,13 @@ def passes_probe(
     )
 
 
-def _losses(
+def _probe_losses(
     probe: Probe, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
 ) -> dict[str, np.ndarray]:
+    """Return the model's losses in nats on the probe's story, by column name.
+
+    They are `nll_gold` and `nll_joint`, and `nll_marginal` if the model can give it exactly.
+    """
     story = Document(None, 1)
     for sentence in probe.sentences:
         story.sentence_starts.append(len(story.words))
@@ -99,14 +112,10 @@ def _losses(
     return {name: gold[name] for name in ("nll_gold", "nll_joint")} | exact_losses(model, documents)
 
 
-FORMAT_VERSION = 2
-_IN_BACKBONE = ("embedding.", "lstm.")  # format 1 has these weights at the model's top
-_FILES = ("model.json", "vocabulary.json", "weights.safetensors")
-_LEARNED = "training_digests.npy"
-
-
 @dataclass(frozen=True)
 class TrainedModel:
+    """A model together with its tokeniser and the settings that it was trained with."""
+
     model: LanguageModel
     vocabulary: Tokeniser
     run: RunSettings
@@ -115,7 +124,10 @@ class TrainedModel:
     def with_states(
         self, documents: list[EncodedDocument], states: Path | None
     ) -> list[EncodedDocument]:
-        """With a frozen network's: those stored in `states`, unless training has changed it."""
+        """Return `documents` with the frozen pretrained network's states, if the model has one.
+
+        They come from the folder `states`, unless that is None or training has changed the network.
+        """
         backbone = self.model.backbone
         is_tuned = backbone.output_layer and backbone.output_layer.is_tuned
         return backbone.with_frozen_states(documents, None if is_tuned else states)
@@ -124,6 +136,7 @@ class TrainedModel:
 def save_model(
     folder: Path, trained: TrainedModel, seed: int, history: list[dict[str, float]], best_epoch: int
 ) -> None:
+    """Write the model's folder, replacing it whole. `history` holds the rows of history.csv."""
     model = trained.model
     about = {
         "format_version": FORMAT_VERSION,
@@ -142,7 +155,7 @@ def save_model(
         copies = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
         (draft / "weights.safetensors").write_bytes(save(copies))
         if trained.learned is not None:
-            np.save(draft / _LEARNED, trained.learned)
+            np.save(draft / _TRAINING_DIGESTS_FILE, trained.learned)
         write_json(draft / "model.json", about | {"checksums": _checksums(draft)})
         with (draft / "history.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, history[0], lineterminator="\n")
@@ -151,7 +164,7 @@ def save_model(
 
 
 def _title(model: LanguageModel) -> str:
-    """The paper's LSTM and whole words go without saying."""
+    """Return the model's name for reports, which leaves the paper's LSTM and whole words unsaid."""
     settings = model.settings
     backbone = backbone_class(settings.backbone).title
     if settings.source:
@@ -164,6 +177,7 @@ def _title(model: LanguageModel) -> str:
 
 
 def _title_on_pretrained(model: LanguageModel, network: str) -> str:
+    """Return the name for reports of a model whose backbone is the pretrained `network`."""
     settings, layer = model.settings, model.backbone.output_layer
     names = {"kind": settings.kind, "hidden": settings.hidden, "backbone": network}
     title = model.title.replace("-{hidden}", "").format_map(settings.options | names)
@@ -175,9 +189,12 @@ def _title_on_pretrained(model: LanguageModel, network: str) -> str:
 
 
 def _checksums(folder: Path) -> dict[str, str]:
+    """Return the digests of the folder's vocabulary, weights and training digests, by file name."""
     # Of the vocabulary's content, not its bytes, since git may change a text file's line ends.
     vocabulary = json.dumps(read_json(folder / "vocabulary.json"), sort_keys=True)
-    binary = (name for name in ("weights.safetensors", _LEARNED) if (folder / name).exists())
+    binary = (
+        name for name in ("weights.safetensors", _TRAINING_DIGESTS_FILE) if (folder / name).exists()
+    )
     return {
         "vocabulary.json": hashlib.sha256(vocabulary.encode()).hexdigest(),
         **{name: file_digest(folder / name) for name in binary},
@@ -185,7 +202,11 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
-    if missing := [name for name in _FILES if not (folder / name).is_file()]:
+    """Return the model stored in `folder`, in evaluation mode, on `for_own_models(device)`.
+
+    Raise UserError if the folder is incomplete, damaged, or made by code with other equations.
+    """
+    if missing := [name for name in _REQUIRED_FILES if not (folder / name).is_file()]:
         fault = f"lacks {', '.join(missing)}" if folder.is_dir() else "is not a folder"
         raise UserError(
             f"{folder} {fault}. A model on Hugging Face is given as hf:NAME. In a project, "
@@ -201,11 +222,11 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
     validate(backbone.Options, run.model.backbone_options, str(path), "run.model.backbone_options.")
     backbone.check(run.model)
     vocabulary = backbone.open_tokeniser(folder / "vocabulary.json")
-    found = _checksums(folder)
-    stated = about.get("checksums", found)  # the first release wrote none
+    checksums = _checksums(folder)
+    stated = about.get("checksums", checksums)  # the first release wrote none
     stated = stated if isinstance(stated, dict) else {}
-    for name in (*found, *stated):
-        if stated.get(name) != found.get(name):
+    for name in (*checksums, *stated):
+        if stated.get(name) != checksums.get(name):
             raise damaged(folder / name, "its checksum is not the one in model.json")
     with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
         model = build_model(run.model, len(vocabulary), vocabulary.roles)
@@ -226,5 +247,7 @@ def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
         probe = validate(Probe, about["probe"], str(path), "probe.")
         if not passes_probe(probe, model, vocabulary, run.mentions):
             raise made_by_other_code(folder, "it no longer gives the scores that it stored")
-    learned = np.load(folder / _LEARNED) if _LEARNED in found else None
+    learned = (
+        np.load(folder / _TRAINING_DIGESTS_FILE) if _TRAINING_DIGESTS_FILE in checksums else None
+    )
     return TrainedModel(model.to(for_own_models(device)).eval(), vocabulary, run, learned)

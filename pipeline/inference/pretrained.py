@@ -1,4 +1,9 @@
-"""A pretrained language model as it is: what it expects at each token of a text of any length."""
+"""Scoring texts and their continuations with a pretrained language model.
+
+The network serves either as it is, or as the backbone of a *head*, a model of ours that is trained
+on its states. Those are called *frozen states*. A *branch* is a continuation that leaves a text at
+some place, its *fork*. V is the size of the vocabulary.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -17,14 +22,17 @@ from pipeline.backbones._network import Network, shortcut_agrees
 from pipeline.backbones._windows import ContextWindow
 from pipeline.backbones.pretrained import Backbone
 from pipeline.base.errors import UserError
-from pipeline.inference.branches import Branch, BranchScores, opener
+from pipeline.inference.branches import Branch, BranchScores, states_getter
 from pipeline.models.core.language_model import LanguageModel
 from pipeline.tokens.encoding import EncodedDocument
 
 
 class Pretrained(Network):
+    """A pretrained causal network, with what it takes to score and to sample from it."""
+
     @cached_property
     def _ends_word(self) -> Tensor:
+        """Return [V]: 1 for tokens that start with a blank or end the text, and 0 for others."""
         is_end = np.arange(len(self.vocabulary)) == self.vocabulary.end
         return torch.tensor(self.vocabulary.starts_with_blank | is_end).float().to(self.device)
 
@@ -32,24 +40,33 @@ class Pretrained(Network):
     def forecasts(
         self, texts: Sequence[np.ndarray], top: int, advance: Callable[[int], object]
     ) -> dict[str, np.ndarray]:
-        """A row per token of all `texts`, with what the model expects after it.
+        """Return columns with a row per token of all `texts`, about the token after it.
 
-        `nll` is the loss of the token that follows, and `nll_blank` that of any that ends a word.
+        `nll` is the loss in nats of the token that follows, and means nothing at a text's last
+        token. The others are those of `_summary`. `advance` is told how many more tokens are done.
         """
         following = np.roll(np.concatenate(texts), -1)
-        found: dict[str, np.ndarray] = {}
-        for places, rows, states in self.states([w for text in texts for w in self.windows(text)]):
+        all_columns: dict[str, np.ndarray] = {}
+        for places, rows, states in self.states(
+            [window for text in texts for window in self.windows(text)]
+        ):
             log_probs = torch.log_softmax(logits := self.logits(states), dim=1, out=logits)
-            columns = {name: each[rows] for name, each in self._summary(log_probs, top).items()}
+            columns = {
+                name: summary[rows] for name, summary in self._summary(log_probs, top).items()
+            }
             for name, column in (columns | {"nll": -log_probs[rows, following[places]]}).items():
                 values = column.cpu().numpy()
-                if name not in found:
-                    found[name] = np.empty((len(following), *values.shape[1:]), values.dtype)
-                found[name][places] = values
+                if name not in all_columns:
+                    all_columns[name] = np.empty((len(following), *values.shape[1:]), values.dtype)
+                all_columns[name][places] = values
             advance(len(places))
-        return found
+        return all_columns
 
     def _summary(self, log_probs: Tensor, top: int) -> dict[str, Tensor]:
+        """Return the `entropy`, `top_tokens` and `top_probabilities` of `log_probs` [row, V].
+
+        `nll_blank` is -log p(the token shows that the word before it has ended).
+        """
         probs = log_probs.exp()
         best = probs.topk(min(top, probs.shape[1]))
         return {
@@ -62,7 +79,7 @@ class Pretrained(Network):
     @cached_property
     def prolongs_a_word(self) -> np.ndarray:
         """Return [V]: whether the token would add letters or digits to the word before it."""
-        return np.array([each[:1].isalnum() for each in self.vocabulary.spellings])
+        return np.array([spelling[:1].isalnum() for spelling in self.vocabulary.spellings])
 
     @cached_property
     def caches_by_lane(self) -> bool:
@@ -78,29 +95,33 @@ class Pretrained(Network):
         return self._caches_exactly and shortcut_agrees(last_step, plain, self.precision)
 
 
-# MERGED: Continuations under a pretrained network: as it is, or as the backbone of a head.
-_kept: ContextVar[dict[str, np.ndarray] | None] = ContextVar("kept", default=None)
+# Inside `sharing_frozen_states`, this maps a digest of the network and texts to their states.
+_shared_states: ContextVar[dict[str, np.ndarray] | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
 def sharing_frozen_states() -> Iterator[None]:
-    """Within the block, heads on one frozen network have it read the same texts only once."""
-    token = _kept.set({})
+    """Make heads on one frozen network share its states for the same texts, within the block."""
+    token = _shared_states.set({})
     try:
         yield
     finally:
-        _kept.reset(token)
+        _shared_states.reset(token)
 
 
-def _windows(
+def _branch_windows(
     network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> Iterator[ContextWindow]:
-    """They want the state before each token of each branch. `texts` hold any start token."""
-    for text, own in zip(texts, branches, strict=True):
-        for place, tokens, _, _ in own:
+    """Yield the context windows that give the state before each token of each branch.
+
+    `texts` hold any start token, and the branches' places count it.
+    """
+    for text, of_text in zip(texts, branches, strict=True):
+        for place, tokens, _, _ in of_text:
             windows = network.windows(np.append(text[:place], tokens)[:-1], place - 1)
             is_short = len(tokens) - 1 <= network.context - network.stride
-            if windows[1:] and is_short and not np.array_equal(text[place:][: len(tokens)], tokens):
+            leaves_text = not np.array_equal(text[place:][: len(tokens)], tokens)
+            if len(windows) > 1 and is_short and leaves_text:
                 # A branch that leaves the text is read in one window, that of its last token.
                 last = ContextWindow(windows[-1].tokens, len(tokens) - 1)
                 windows = [*network.windows(text[:place], place - 1), last]
@@ -111,54 +132,85 @@ def _windows(
 def score_causal(
     network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> list[BranchScores]:
-    every = [each for own in branches for each in own]
-    if not all(each.place for each in every):
+    """Return the scores of all texts' branches in one list, under the network as it is.
+
+    Raise UserError if a branch has no token before it.
+    """
+    all_branches = [branch for of_text in branches for branch in of_text]
+    if not all(branch.place for branch in all_branches):
         raise UserError(f"{network.name} has no start token, so it cannot score a text's start.")
-    tokens = np.concatenate([each.tokens for each in every])
-    own, is_best = np.empty(len(tokens)), np.empty(len(tokens), bool)
-    for places, rows, states in network.states([*_windows(network, texts, branches)]):
+    tokens = np.concatenate([branch.tokens for branch in all_branches])
+    token_log_probs, is_best = np.empty(len(tokens)), np.empty(len(tokens), bool)
+    for places, rows, states in network.states([*_branch_windows(network, texts, branches)]):
         log_probs = network.logits(states).log_softmax(1)
-        own[places] = log_probs[rows, tokens[places]].cpu().numpy()
+        token_log_probs[places] = log_probs[rows, tokens[places]].cpu().numpy()
         is_best[places] = log_probs.argmax(1).cpu().numpy()[rows] == tokens[places]
-    spans = starmap(slice, pairwise(np.cumsum([0, *(len(each.tokens) for each in every)])))
+    spans = starmap(
+        slice, pairwise(np.cumsum([0, *(len(branch.tokens) for branch in all_branches)]))
+    )
     return [
-        BranchScores(float(own[span].sum()), np.nan, bool(is_best[span].all())) for span in spans
+        BranchScores(float(token_log_probs[span].sum()), np.nan, bool(is_best[span].all()))
+        for span in spans
     ]
 
 
 def with_frozen_states(
     model: LanguageModel, documents: Sequence[EncodedDocument], branches: Sequence[Sequence[Branch]]
 ) -> tuple[list[EncodedDocument], list[list[Branch]]]:
-    """Only the states that predict a branch's tokens get their softmax's normaliser."""
+    """Return the documents and their branches, with the pretrained network's states attached.
+
+    A document's states reach its last fork. Only the states that predict a branch's tokens get
+    their softmax's normaliser.
+    """
     backbone = cast(Backbone, model.backbone)
-    texts = [np.insert(each.tokens, 0, each.roles.start) for each in documents]
-    shifted = [[each._replace(place=each.place + 1) for each in own] for own in branches]
-    kept = _kept.get()
-    if kept is None or backbone.options.lora_rank:
-        kept = {}
-    facts = [each.tolist() for each in texts], [[(b[0], b[1].tolist()) for b in x] for x in shifted]
-    key = hashlib.sha256(f"{backbone.source}{facts}".encode()).hexdigest()
-    if key not in kept:
-        kept[key] = _frozen_states(backbone, texts, shifted)
-    sizes = [max(each.place for each in own) for own in shifted]
-    sizes += [len(each.tokens) for own in branches for each in own]
-    parts = iter(np.split(kept[key], np.cumsum(sizes)[:-1]))
-    read = [replace(each, frozen_states=opener(next(parts))) for each in documents]
-    return read, [[each._replace(frozen_states=next(parts)) for each in own] for own in branches]
+    texts = [np.insert(document.tokens, 0, document.roles.start) for document in documents]
+    shifted = [
+        [branch._replace(place=branch.place + 1) for branch in of_text] for of_text in branches
+    ]
+    cache = _shared_states.get()
+    # LoRA changes the network, so its states cannot serve another head.
+    if cache is None or backbone.options.lora_rank:
+        cache = {}
+    text_tokens = [text.tolist() for text in texts]
+    branch_tokens = [
+        [(branch.place, branch.tokens.tolist()) for branch in of_text] for of_text in shifted
+    ]
+    key = hashlib.sha256(f"{backbone.source}{(text_tokens, branch_tokens)}".encode()).hexdigest()
+    if key not in cache:
+        cache[key] = _frozen_states(backbone, texts, shifted)
+    sizes = [max(branch.place for branch in of_text) for of_text in shifted]
+    sizes += [len(branch.tokens) for of_text in branches for branch in of_text]
+    parts = iter(np.split(cache[key], np.cumsum(sizes)[:-1]))
+    with_states = [
+        replace(document, frozen_states=states_getter(next(parts))) for document in documents
+    ]
+    return with_states, [
+        [branch._replace(frozen_states=next(parts)) for branch in of_text] for of_text in branches
+    ]
 
 
 def _frozen_states(
     backbone: Backbone, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> np.ndarray:
-    """[row, F + 1]: each text's up to its last fork, and then each branch's."""
+    """Return states [row, F + 1]: each text's up to its last fork, and then each branch's.
+
+    F is the width of the states. The last column is for the softmax's normaliser.
+    """
     network = backbone.network()
-    forks = [np.array([each.place for each in own]) for own in branches]
-    trunks = [text[: own.max()] for text, own in zip(texts, forks, strict=True)]
+    forks = [np.array([branch.place for branch in of_text]) for of_text in branches]
+    trunks = [text[: of_text.max()] for text, of_text in zip(texts, forks, strict=True)]
     windows = [window for trunk in trunks for window in network.windows(trunk)]
-    windows += _windows(network, texts, branches)
+    windows += _branch_windows(network, texts, branches)
     *starts, size = np.cumsum([0, *map(len, trunks)])
     rows = network.frozen_states(windows, backbone.source.inner_layers, size)
-    firsts = size + np.cumsum([0, *(len(each.tokens) for own in branches for each in own)])[:-1]
-    at_forks = np.concatenate([start + own - 1 for start, own in zip(starts, forks, strict=True)])
-    rows[at_forks, -1] = rows[firsts, -1]
+    branch_starts = (
+        size
+        + np.cumsum([0, *(len(branch.tokens) for of_text in branches for branch in of_text)])[:-1]
+    )
+    at_forks = np.concatenate(
+        [start + of_text - 1 for start, of_text in zip(starts, forks, strict=True)]
+    )
+    # A branch's first token is predicted from the text's state at the fork, so that state needs the
+    # normaliser too.
+    rows[at_forks, -1] = rows[branch_starts, -1]
     return rows

@@ -24,6 +24,8 @@ from pipeline.tokens.to_words import ColumnArrays
 
 
 class RunScorer:
+    """The `Scorer` of a `TrainedModel`."""
+
     reads_both_ways = False
 
     def __init__(self, trained: TrainedModel) -> None:
@@ -37,8 +39,10 @@ class RunScorer:
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
+        """Return the `expectations` before each token, and after each document's last."""
         documents = [
-            each.with_one_more() for each in self._model.backbone.with_frozen_states(documents)
+            document.with_one_more()
+            for document in self._model.backbone.with_frozen_states(documents)
         ]
         with progress(work(self._model, documents)) as bar:
             return expectations(self._model, documents, runs, top, bar.update)
@@ -49,6 +53,7 @@ class RunScorer:
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
     ) -> list[BranchScores]:
+        """Return the scores of every document's branches, in order, in one list."""
         if self._model.settings.source:  # only such a run loads transformers
             from pipeline.inference.pretrained import with_frozen_states
 
@@ -58,40 +63,52 @@ class RunScorer:
     def samples(
         self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
     ) -> list[list[Token]]:
-        """Each is drawn alone, since a batch would round differently and so draw other words."""
-        found = []
+        """Return the words drawn after each prompt. `advance` is told of each finished sample.
+
+        Each is drawn alone, since a batch would round differently and so draw other words.
+        """
+        samples = []
         for prompt, settings in requests:
             words = self._sample(prompt, settings)
-            found.append(self._first_sentence(words) if settings.stops_at_sentence_end else words)
+            samples.append(self._first_sentence(words) if settings.stops_at_sentence_end else words)
             advance(1)
-        return found
+        return samples
 
     def _first_sentence(self, words: list[Token]) -> list[Token]:
         """Return those of `words` that finish the prompt's sentence, or else make the next one."""
         if not self.tokeniser.roles.spacing:
             return [word for word in words if word.sentence == words[0].sentence]
         # A pretrained network's tokens end no sentence, so the words are split as a text's are.
-        spaces = usual_spacing([each.word for each in words], [0])
-        written = [each.word + " " * space for each, space in zip(words, spaces, strict=True)]
+        spaces = usual_spacing([token.word for token in words], [0])
+        written = [token.word + " " * space for token, space in zip(words, spaces, strict=True)]
         first = next(sentences_of("".join(written), self.tokeniser), None)
         starts = np.cumsum([0, *map(len, written)])
         return words[: starts.searchsorted(first[-1].end)] if first else words
 
     def _sample(self, prompt: Text, settings: SamplingSettings) -> list[Token]:
+        """Return the words drawn after one prompt, each with its sentence and entity.
+
+        The prompt's entities keep their numbers, and new ones are numbered on from the highest.
+        """
         roles, sentences = self.tokeniser.roles, len(prompt.document.sentence_starts)
-        read = EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
+        encoded = EncodedDocument(0, np.zeros(0, np.int32), np.zeros((0, 3), np.int32), roles)
         if prompt.document.words:
-            read = encode_text(prompt, 0, self.tokeniser)
+            encoded = encode_text(prompt, 0, self.tokeniser)
         if roles.spacing:  # no token ends a sentence, so the sample counts them from 0
             first_sentence = max(0, sentences - 1)
         else:  # the model decides where the prompt's last sentence ends
-            first_sentence, read = 0, replace(read, tokens=read.tokens[:-1])
-        given = list(dict.fromkeys(mention.entity for mention in prompt.kept))
-        numbers, unused = dict(enumerate(given, FIRST_ENTITY)), count(max(given, default=0) + 1)
-        words, prompts = [], self._model.backbone.with_frozen_states([read])
+            first_sentence, encoded = 0, replace(encoded, tokens=encoded.tokens[:-1])
+        # The model numbers entities in order of appearance, so map its numbers back to the
+        # prompt's.
+        prompt_entities = list(dict.fromkeys(mention.entity for mention in prompt.kept))
+        numbers, unused_numbers = (
+            dict(enumerate(prompt_entities, FIRST_ENTITY)),
+            count(max(prompt_entities, default=0) + 1),
+        )
+        words, prompts = [], self._model.backbone.with_frozen_states([encoded])
         for drawn in continue_prompts(self._model, prompts, settings)[0]:
             if drawn.entity != NONE and drawn.entity not in numbers:
-                numbers[drawn.entity] = next(unused)
+                numbers[drawn.entity] = next(unused_numbers)
             word, sentence = self.tokeniser.join(drawn.tokens), first_sentence + drawn.sentence
             words.append(Token(word, sentence, numbers.get(drawn.entity), drawn.starts_mention))
         return words

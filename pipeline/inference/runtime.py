@@ -7,6 +7,7 @@ import torch
 
 from pipeline.base.errors import UserError
 
+# These are the numbers of two parameters of glibc's `mallopt`.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -38,9 +39,11 @@ def own_models_device(setting: str, key: str) -> torch.device:
 
 
 def check_processes(processes: int, device: torch.device) -> None:
-    if device.type != "cpu" and processes > (
-        gpus := torch.get_device_module(device).device_count()
-    ):
+    """Raise UserError if there are more training processes than GPUs. A CPU takes any number."""
+    if device.type == "cpu":
+        return
+    gpus = torch.get_device_module(device).device_count()
+    if processes > gpus:
         raise UserError(
             f"train.processes is {processes}, but each needs a GPU and PyTorch finds {gpus}. "
             "Lower it, or set train.device to cpu."
@@ -48,6 +51,7 @@ def check_processes(processes: int, device: torch.device) -> None:
 
 
 def tune_arithmetic(threads: int | None) -> None:
+    """Make PyTorch flush denormal numbers to zero, and use `threads` threads unless it is None."""
     # Tiny probabilities and Adam's moments turn denormal, which is slow on many processors.
     # Worker threads inherit the flag, so it is set before they start.
     torch.set_flush_denormal(True)
@@ -56,7 +60,10 @@ def tune_arithmetic(threads: int | None) -> None:
 
 
 def tune_process(threads: int | None) -> None:
-    """Settings for the whole process, so only commands call this."""
+    """Tune PyTorch's arithmetic and the memory allocator for speed.
+
+    This affects the whole process, so only commands call it.
+    """
     tune_arithmetic(threads)
     if platform.libc_ver()[0] == "glibc":
         # By default glibc returns large blocks to the kernel and faults them in again each step.

@@ -1,4 +1,8 @@
-"""Continuing prompts: words and entity decisions are drawn together, on the step view."""
+"""Continuing prompts: words and entity decisions are drawn together, on the step view.
+
+At each token the referent is drawn, then the mention's length, and then the token given the
+referent. A *piece* is a token that is part of a word. B counts prompts, and V the vocabulary.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +24,8 @@ _MOST_PIECES = 16  # of a drawn word, which at temperature 0 might otherwise nev
 
 @dataclass(frozen=True)
 class SamplingSettings:
+    """The settings for drawing a continuation."""
+
     length: int  # in words
     temperature: float  # of words and decisions alike; 0 takes the likeliest
     seed: int
@@ -28,7 +34,10 @@ class SamplingSettings:
 
 
 def in_nucleus(weights: np.ndarray, top_p: float) -> np.ndarray:
-    """Return which of `weights` [..., V] are the fewest largest that have `top_p` of their sum."""
+    """Return a mask of the fewest largest `weights` [..., V] that have `top_p` of their sum.
+
+    Weights that tie with the smallest of these are included.
+    """
     falling = np.sort(weights)[..., ::-1]
     sums = falling.cumsum(-1)
     last = (sums >= top_p * sums[..., -1:]).argmax(-1, keepdims=True)
@@ -47,13 +56,17 @@ class Drawn(NamedTuple):
 
     @property
     def tokens(self) -> tuple[int, ...]:
+        """Return all of the word's tokens, in order."""
         return self.word, *self.later_pieces
 
 
 def continue_prompts(
     model: LanguageModel, prompts: Sequence[EncodedDocument], settings: SamplingSettings
 ) -> list[list[Drawn]]:
-    """A prompt's decisions are taken as annotated. It may stop in the middle of a sentence."""
+    """Return the words drawn after each prompt, at most `settings.length` of them.
+
+    A prompt's decisions are taken as annotated. It may stop in the middle of a sentence.
+    """
     roles = model.roles
     per_word = 1 if roles.unfinished is None and roles.spacing is None else _MOST_PIECES
     room = (per_word + 1) * settings.length  # enough even if every word is a sentence
@@ -70,14 +83,18 @@ def continue_prompts(
 
 def _words(
     model: LanguageModel,
-    skip: int,
+    prompt_size: int,
     tokens: np.ndarray,
     entity: np.ndarray,
     is_new: np.ndarray,
     is_free: np.ndarray,
 ) -> Iterator[Drawn]:
-    sentence, previous = int((tokens[:skip] == model.roles.end).sum()), NONE
-    bounds = skip + model.roles.word_bounds(tokens[skip:], entity[skip:])
+    """Yield the words that `tokens` spell after the prompt, without sentence ends.
+
+    The arrays have an entry per token. `is_free` says that no mention was still in progress there.
+    """
+    sentence, previous = int((tokens[:prompt_size] == model.roles.end).sum()), NONE
+    bounds = prompt_size + model.roles.word_bounds(tokens[prompt_size:], entity[prompt_size:])
     for first, stop in pairwise([*bounds, len(tokens)]):
         if tokens[first] == model.roles.end:
             sentence, previous = sentence + 1, NONE
@@ -91,7 +108,7 @@ def _words(
 
 
 class _Sampler:
-    """Follows each lane's prompt, then draws."""
+    """The policy that follows each lane's prompt, and then draws tokens and decisions."""
 
     def __init__(
         self,
@@ -100,33 +117,45 @@ class _Sampler:
         prompt_sizes: dict[int, int],
         settings: SamplingSettings,
     ) -> None:
-        self._model, self._temperature, self._wanted = model, settings.temperature, settings.length
+        self._model, self._temperature, self._words_wanted = (
+            model,
+            settings.temperature,
+            settings.length,
+        )
         self._top_p, longest = settings.top_p, max(map(len, documents))
 
         def stacked(arrays: list[np.ndarray]) -> Tensor:
-            """[token, B, ...]"""
+            """Return one array per lane as a tensor [token, B, ...], padded with zeros."""
             tensors = [torch.from_numpy(array) for array in arrays]
             return torch.nn.utils.rnn.pad_sequence(tensors).to(model.device)
 
         labels = [document.labels() for document in documents]
-        self._referents = stacked([each.referent for each in labels])
-        self._lengths = stacked([each.length for each in labels])
-        self._given = stacked(
-            [np.arange(longest) < prompt_sizes[each.number] for each in documents]
+        self._referents = stacked([of_document.referent for of_document in labels])
+        self._lengths = stacked([of_document.length for of_document in labels])
+        self._in_prompt = stacked(
+            [np.arange(longest) < prompt_sizes[document.number] for document in documents]
         )
-        generators = (np.random.default_rng([settings.seed, each.number]) for each in documents)
+        generators = (
+            np.random.default_rng([settings.seed, document.number]) for document in documents
+        )
         self._uniforms = stacked([generator.random((longest, 3)) for generator in generators])
         self._previous = torch.full((len(documents),), model.roles.end, device=model.device)
-        self._words_drawn, self._pieces_drawn = self._previous * 0, self._previous * 0
+        self._words_drawn = torch.zeros_like(self._previous)
+        self._pieces_drawn = torch.zeros_like(self._previous)  # of the word in progress
         unfinished = model.roles.unfinished
         self._unfinished = None if unfinished is None else stacked([unfinished])[:, 0]
         spacing = model.roles.spacing
         self._prolongs = None if spacing is None else stacked([spacing.prolongs])[:, 0]
-        self._wanted += spacing is not None  # only the next word shows that one has ended
-        self._has_prompt = self._given[0].clone()
+        if spacing is not None:
+            self._words_wanted += 1  # Only the next word shows that one has ended.
+        self._has_prompt = self._in_prompt[0].clone()
 
     def _without_impossible(self, log_probs: Tensor) -> Tensor:
-        """[B, 1, V]: no start token, no empty sentence, and no word that is cut off or endless."""
+        """Return a copy of `log_probs` [B, 1, V] with -inf for tokens that may not come next.
+
+        That rules out a start token, an empty sentence, a word that is cut off or endless, and a
+        token that would prolong the prompt's last word.
+        """
         roles, lanes, log_probs = self._model.roles, len(log_probs), log_probs.clone()
         if roles.start != roles.end:
             log_probs[..., roles.start] = -torch.inf
@@ -136,13 +165,12 @@ class _Sampler:
             must_end = pieces[:, None, None] == _MOST_PIECES - 1
             log_probs.masked_fill_(must_end & self._unfinished, -torch.inf)
         if self._prolongs is not None:  # the prompt's last word is whole
-            must_start = (self._has_prompt[:lanes] & (self._words_drawn[:lanes] == 0))[
-                :, None, None
-            ]
-            log_probs.masked_fill_(must_start & self._prolongs, -torch.inf)
+            must_start = self._has_prompt[:lanes] & (self._words_drawn[:lanes] == 0)
+            log_probs.masked_fill_(must_start[:, None, None] & self._prolongs, -torch.inf)
         return log_probs
 
     def _count(self, tokens: Tensor, drawn: Tensor) -> None:
+        """Count the words and pieces that `tokens` [B] add, in the lanes where `drawn` is true."""
         goes_on = drawn & (False if self._unfinished is None else self._unfinished[tokens])
         ends_word = drawn & ~goes_on & (tokens != self._model.roles.end)
         if self._prolongs is not None:
@@ -151,7 +179,10 @@ class _Sampler:
         self._words_drawn = self._words_drawn[: len(tokens)] + ends_word
 
     def _pick(self, log_probs: Tensor, uniform: Tensor, top_p: float = 1) -> Tensor:
-        """[B, 1, C] to [B, 1]."""
+        """Return indices [B, 1] drawn from `log_probs` [B, 1, C] by the numbers `uniform` [B].
+
+        The draw is in proportion to p^(1 / temperature). Temperature 0 takes the likeliest.
+        """
         if self._temperature == 0:
             return log_probs.argmax(2)
         gaps = (log_probs.double() - log_probs.amax(2, keepdim=True)) / self._temperature
@@ -161,29 +192,31 @@ class _Sampler:
         return draw(gaps, uniform[:, None, None])[..., 0]
 
     def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
+        """Return the step with each lane's next token: its prompt's, or else a drawn one."""
         model, lanes = self._model, len(words)
-        given = self._given[token, :lanes, None]
+        in_prompt = self._in_prompt[token, :lanes, None]
         for_referent, for_length, for_word = self._uniforms[token, :lanes].T
 
         decisions = model.next_referent(text, memory)
+        # One draw settles both decisions: p(NONE) = p(no), and p(e) = p(yes) p(e | yes).
         options = decisions.log_yes[..., None] + decisions.referent
         options[..., NONE] = decisions.log_no
         referent = self._referents[token, :lanes, None].where(
-            given, self._pick(options, for_referent)
+            in_prompt, self._pick(options, for_referent)
         )
         length = self._pick(model.length_log_probs(text, memory, referent), for_length) + 1
         if model.has_lengths:
-            length = self._lengths[token, :lanes, None].where(given, length)
+            length = self._lengths[token, :lanes, None].where(in_prompt, length)
 
         log_probs = model.word_log_probs(text, memory, referent[..., None], None)[:, :, 0]
         drawn = self._pick(self._without_impossible(log_probs), for_word, self._top_p)
-        self._previous = words.where(given[:, 0], drawn[:, 0])
-        self._count(self._previous, ~given[:, 0])
+        self._previous = words.where(in_prompt[:, 0], drawn[:, 0])
+        self._count(self._previous, ~in_prompt[:, 0])
         outputs = {
             "word": self._previous,
             "entity": memory.known.where(referent == NEW, referent)[:, 0],
             "is_new": referent[:, 0] == NEW,
             "is_free": memory.remaining[:, 0] == 0,
         }
-        is_last = bool((self._words_drawn >= self._wanted).all())
+        is_last = bool((self._words_drawn >= self._words_wanted).all())
         return Step(memory, self._previous, referent, length, outputs, is_last)

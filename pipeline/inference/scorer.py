@@ -1,4 +1,8 @@
-"""What a `Predictor` asks of its network: `RunScorer`, `CausalScorer` or `MaskedScorer`."""
+"""The interfaces through which a `Predictor` questions a model.
+
+A `Scorer` answers about words. It is a `RunScorer`, a `CausalScorer` or a `MaskedScorer`.
+`Referents` answers who is mentioned next, from a model's decisions or from its scores of wordings.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -25,6 +29,8 @@ class CannotDoError(UserError):
 
 
 class Scorer(Protocol):
+    """A language model that can score texts, score continuations and draw samples."""
+
     name: str
     reads_both_ways: bool  # if so, its losses are pseudo-surprisals, and sum to no probability
     tokeniser: Tokeniser
@@ -35,7 +41,7 @@ class Scorer(Protocol):
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        """For each document, the forecast before each token and one more after the last.
+        """Return columns of forecasts: a row before each token, and one after each document.
 
         The columns, `runs` and `top` are those of `expectations`.
         """
@@ -46,7 +52,7 @@ class Scorer(Protocol):
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
     ) -> list[BranchScores]:
-        """The scores of every document's branches, in order."""
+        """Return the scores of every document's branches, in order, in one list."""
 
     def samples(
         self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
@@ -57,17 +63,18 @@ class Scorer(Protocol):
         """
 
 
-# MERGED: What a `Predictor` asks about who is mentioned next: of its decisions, or of its wordings.
 class Question(NamedTuple):
+    """A place in a text at which to ask who is mentioned next."""
+
     text: int  # its index among the texts
     word: int  # who is mentioned from this word on? It may be the one after the last
     wording: Sequence[str] = ()  # that mention's words, if they are given
 
 
 class ReferentForecast(NamedTuple):
-    """Each array has a new entity first, and then `entities`."""
+    """The answer to a `Question`. Each array has a new entity first, and then `entities`."""
 
-    question: int
+    question: int  # its index among the questions
     entities: list[int]
     probability: np.ndarray  # given that a mention comes, and given any wording
     p_mention: float
@@ -75,18 +82,20 @@ class ReferentForecast(NamedTuple):
 
 
 def answer_row(entities: list[int], entity: int) -> int:
-    """Where a forecast over `entities` has `entity`."""
+    """Return the index of `entity` in a forecast over `entities`, which is 0 if it is new."""
     return entities.index(entity) + 1 if entity in entities else 0
 
 
 class Referents(Protocol):
+    """A way to forecast which entity a mention will refer to."""
+
     reads_nested: bool  # whether it can read the mentions that the rules drop
     about: dict[str, object]  # what outputs record of it
 
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[ReferentForecast]:
-        """In any order, given the kept mentions before each place.
+        """Yield the questions' forecasts in any order, given the kept mentions before each.
 
         With `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
         """

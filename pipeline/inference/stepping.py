@@ -1,4 +1,9 @@
-"""Walking documents token by token on a model's step view."""
+"""Walking documents token by token on a model's step view.
+
+At each token a *policy* chooses the entity decisions and reports scores. The model then reads the
+token and updates its memory. Greedy scoring, the particle filter and sampling are all policies. B
+counts lanes (documents side by side), and N the hypotheses (versions of the memory) of each.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,19 +23,25 @@ _MOST_LANES = 64
 
 @dataclass(frozen=True)
 class Step:
-    """What a policy made of one token."""
+    """A policy's decisions and scores for one token."""
 
     memory: Memory  # before the token; a policy may have rearranged its hypotheses
     words: Tensor  # [B] the words to read: the given ones, unless the policy draws its own
-    referent: Tensor  # [B, N]
-    length: Tensor  # [B, N]
+    referent: Tensor  # [B, N] what the token refers to: NONE, NEW or a known entity
+    length: Tensor  # [B, N] the mention's length in words, if one starts here
     outputs: dict[str, Tensor]  # each [B, ...]
     is_last: bool = False  # if so, the rest of every document is left unread
 
 
 class Policy(Protocol):
+    """A rule that makes the entity decisions at each token of a walk."""
+
     def __call__(self, text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
-        """Score and label `words` [B]. Lanes whose documents have ended drop off the end."""
+        """Return the decisions and scores for `words` [B], the tokens at index `token`.
+
+        `text` and `memory` are the states before them. Lanes whose documents have ended drop off
+        the end, so B may shrink from call to call.
+        """
 
 
 @torch.inference_mode()
@@ -40,8 +51,13 @@ def walk(
     hypotheses: int,
     make_policy: Callable[[list[EncodedDocument]], Policy],
 ) -> dict[str, np.ndarray]:
-    """The policy's outputs, with a row per token in the order of `documents`."""
+    """Return the policy's outputs by name, with a row per token in the order of `documents`.
+
+    Documents are read in groups, each with the policy that `make_policy` returns for it. A group
+    has its longest document first. Each document has `hypotheses` versions of the memory.
+    """
     model.eval()
+    # With the longest first, the lanes that are still busy are always the leading ones.
     order = sorted(range(len(documents)), key=lambda index: -len(documents[index]))
     lanes = min(_MOST_LANES, max(1, _HYPOTHESES_AT_ONCE // hypotheses))
     results: dict[int, dict[str, np.ndarray]] = {}
@@ -65,14 +81,19 @@ def walk_from(
     text: TextState,
     memory: Memory,
 ) -> dict[str, np.ndarray]:
-    """Each output as [token, lane], for documents that go on from `text` and `memory`."""
+    """Return each of the policy's outputs as [token, lane, ...], padded with zeros.
+
+    The documents `longest_first` go on from the states `text` and `memory`, one in each lane.
+    """
     tokens = torch.nn.utils.rnn.pad_sequence(
         [torch.from_numpy(document.tokens).long() for document in longest_first]
     ).to(model.device)
     lanes = len(longest_first)
     outputs: dict[str, Tensor] = {}
     frozen_states = [
-        (each.frozen_states(), len(each)) for each in longest_first if each.frozen_states
+        (document.frozen_states(), len(document))
+        for document in longest_first
+        if document.frozen_states
     ]
     for token in range(len(tokens)):
         while len(longest_first[lanes - 1]) <= token:
@@ -80,7 +101,9 @@ def walk_from(
             text, memory = text.lanes(slice(lanes)), memory.lanes(slice(lanes))
         step = policy(text, memory, tokens[token, :lanes], token)
         if frozen_states:
-            text = text.knowing(_stored(frozen_states[:lanes], token + 1).to(model.device))
+            text = text.knowing(
+                _frozen_states_at(frozen_states[:lanes], token + 1).to(model.device)
+            )
         text = model.read(text, step.words[:, None])
         memory = model.remember(text, step.memory, step.referent, step.length)
         for name, values in step.outputs.items():
@@ -92,8 +115,12 @@ def walk_from(
     return {name: values.cpu().numpy() for name, values in outputs.items()}
 
 
-def _stored(frozen_states: list[tuple[np.ndarray, int]], place: int) -> Tensor:
-    """[B, 1, F]. NaN past a prompt, where the backbone must read what was drawn."""
+def _frozen_states_at(frozen_states: list[tuple[np.ndarray, int]], place: int) -> Tensor:
+    """Return row `place` of each lane's frozen states, as [B, 1, F] for states of width F.
+
+    Each lane gives its states and its length in tokens. Past a prompt's states the row is NaN, so
+    that the backbone reads what was drawn. Past the document's end it is zero.
+    """
     rows = np.zeros((len(frozen_states), 1, frozen_states[0][0].shape[1]), np.float32)
     for row, (stored, size) in zip(rows, frozen_states, strict=True):
         if place < size:  # nothing is predicted after the last token

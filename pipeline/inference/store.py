@@ -30,12 +30,14 @@ def storing(
     out: Path,
     checkpoint_root: Path,
 ) -> Iterator[Path]:
-    """Yield the filled folder, which then becomes `out`. A kill loses one document.
+    """Yield a folder with `compute(document)` in NUMBER.npy for each document of `corpus`.
 
-    `about` holds all that decides the arrays besides the text, and goes into about.json.
+    After the block the folder becomes `out`. Until then it lies under `checkpoint_root`, so a
+    killed run loses only one document. `about` holds all that decides the arrays besides the text,
+    and goes into about.json.
     """
-    texts = [file_digest(corpus / f"{name}.parquet") for name in ("documents", "tokens")]
-    key = hashlib.sha256(json.dumps([about, texts]).encode()).hexdigest()[:24]
+    table_digests = [file_digest(corpus / f"{name}.parquet") for name in ("documents", "tokens")]
+    key = hashlib.sha256(json.dumps([about, table_digests]).encode()).hexdigest()[:24]
     folder = checkpoint_root / f"{out.parent.name}-{out.name}-{key}"
     with tqdm(desc=out.name, total=word_count(corpus), unit="word", disable=None) as bar:
         for number, document in stored_documents(corpus, *SPLITS):
@@ -59,10 +61,13 @@ def _is_whole(path: Path) -> bool:
     return True
 
 
-# MERGED: The states stage: a pretrained model reads the corpus once, for all runs and seeds on it.
 def store_states(
     params: PretrainedParams, corpus: Path, out: Path, checkpoint_root: Path, device: torch.device
 ) -> None:
+    """Write a pretrained network's states for each document, and its vocabulary, into `out`.
+
+    This is the states stage. The network reads the corpus once, for all runs and seeds on it.
+    """
     options = PretrainedOptions(context=params.context, stride=params.stride, precision="float32")
     network = Network(params.name, device, options)
     network.require_fit_for_head(params.inner_layers)
