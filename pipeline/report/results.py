@@ -180,7 +180,7 @@ def _read_history(path: Path, best_epoch: int) -> pd.DataFrame:
 
 
 def _with_distinct_titles(runs: dict[str, RunResult]) -> dict[str, RunResult]:
-    """Return the runs, with "by the text" or the run's name added where two titles are equal."""
+    """Return the runs, with "by the text", the size or the name added where titles are equal."""
     by_the_text = {name for name, run in runs.items() if published.is_by_the_text(run.model)}
     other_titles = {run.title for name, run in runs.items() if name not in by_the_text}
     titles = {name: run.title for name, run in runs.items()}
@@ -188,10 +188,14 @@ def _with_distinct_titles(runs: dict[str, RunResult]) -> dict[str, RunResult]:
         if titles[name] in other_titles:
             titles[name] += " by the text"
     counts = Counter(titles.values())
-    return {
-        name: replace(runs[name], title=f"{title} ({name})" if counts[title] > 1 else title)
-        for name, title in titles.items()
-    }
+    sizes = Counter((title, runs[name].model["hidden"]) for name, title in titles.items())
+    for name, title in titles.items():
+        hidden = runs[name].model["hidden"]
+        if sizes[title, hidden] > 1:
+            titles[name] = f"{title} ({name})"
+        elif counts[title] > 1:
+            titles[name] = f"{title}-{hidden}"
+    return {name: replace(run, title=titles[name]) for name, run in runs.items()}
 
 
 def _check_same_text(results: Results) -> None:

@@ -1,24 +1,18 @@
-# The authors' code weights SetLM's decision loss by 2, and EntityNLM's yes/no loss by 5, or by 30
-# on a mention that it missed. YangLM is here unchanged, for the claim about F1.
-title: The paper's entity models with the loss weights of the authors' code
+title: Whether a weighted loss explains SetLM's precision and recall
+about: >-
+  The paper says that a weighted loss was tried, to make the models say yes more often, but gives no
+  weight. Here SetLM's loss counts up to eight times at the words of mentions. All weights that we
+  tried are shown. That the published SetLM was weighted is our inference.
 settings:
-  # The entity models are as the paper's text describes them.
-  runs.yanglm.stored_state: after
-  runs.setlm.stored_state: after
-  runs.entitynlm.choose_at_every_word: false
-  runs.entitynlm.mention_weight: 1.0
-  runs.entitynlm.missed_weight: null
-  report.mentions_counted_at: tokens
-  runs: [yanglm, entitynlm, setlm]
+  runs: [setlm]
   seeds: [1, 2, 3]
-  train.threads: 1
-  evaluate.threads: 1
   evaluate.filter_seeds: [1]
   evaluate.fewer_particles: [16]
+  generation.passages: 1      # The study does not report them.
 conditions:
-  weighted:
-    runs.entitynlm.mention_weight: 5.0
-    runs.entitynlm.missed_weight: 6.0
-    runs.setlm.mention_weight: 2.0
-    runs.setlm.choice_weight: 2.0
-show: [verdicts]
+  weight_1: {}
+  weight_2: {runs.setlm.yes_weight: 2.0}
+  weight_4: {runs.setlm.yes_weight: 4.0}
+  weight_8: {runs.setlm.yes_weight: 8.0}
+baseline: weight_1
+show: [decisions]

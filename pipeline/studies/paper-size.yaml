@@ -2,18 +2,13 @@ title: The paper's models on as much text as the paper had
 about: >-
   The runs train on the gold training splits of LitBank and OntoGUM, mixed with stretches of
   LitBank's training novels that a resolver labelled, and are tested on LitBank's gold excerpts.
-  There is one seed, so the intervals leave out the luck of training. To save time, the runs train
-  for two or three epochs, which is fewer than in the paper.
+  Each run stops at the first epoch that does not lower its development perplexity, or after the
+  paper's number of epochs.
+seed_by_seed: true
 settings:
-  runs: [rnn_small, rnn_large, yanglm, entitynlm, setlm, yanglm_text]
-  seeds: [1]
-  # An epoch has seven times the default run's updates.
-  runs.rnn_small.epochs: 3
-  runs.rnn_large.epochs: 2
-  runs.yanglm.epochs: 3
-  runs.entitynlm.epochs: 2
-  runs.setlm.epochs: 3
-  runs.yanglm_text.epochs: 3
+  runs: [rnn_small, rnn_large, yanglm, entitynlm, setlm]
+  seeds: [1, 2, 3]
+  train.patience: 1           # An epoch has seven times the default run's updates.
   evaluate.filter_seeds: [1]
   evaluate.fewer_particles: [16]
   generation.passages: 1      # the study does not report them

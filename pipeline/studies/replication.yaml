@@ -11,4 +11,4 @@ settings:
 conditions:
   ontogum: {corpus.source: pipeline/sources/ontogum.yaml}
   litbank: {corpus.source: pipeline/sources/litbank.yaml}
-show: [verdicts, against_plain]
+show: [against_plain]
