@@ -1,4 +1,4 @@
-"""Scores as one offline page of coloured text."""
+"""Showing scored words in colour, on a terminal or as one offline page."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,12 +13,22 @@ from pipeline.report.row_files import measure_of, our_column
 from pipeline.report.templating import write_template
 from pipeline.scoring.provenance import KEY
 
-# MERGED: Scores as coloured text for a terminal.
-_BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))  # up to this many bits
+# On a terminal, a word gets the colour of the first band whose limit, in bits, it does not exceed.
+_BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))
+
+_STEPS = 8  # A page has this many shades on either side of zero.
+_BITS_PER_STEP = {"surprisal": 2.5, "difference": 0.5}  # One shade covers this many bits.
+_HIGHEST_LISTED = 12  # A page opens with a list of this many of its highest values.
+
+
+# On a terminal
 
 
 def coloured_lines(words: pd.DataFrame) -> Iterator[str]:
-    """A line per sentence."""
+    """Yield a line per sentence, with each word coloured by its surprisal.
+
+    If there are several documents, a heading comes before each.
+    """
     names = ("document", "sentence", "word", "unknown", "surprisal")
     rows = pd.DataFrame({name: our_column(words, name) for name in names}).dropna()
     documents = rows.groupby("document", sort=False)
@@ -33,69 +43,96 @@ def coloured_lines(words: pd.DataFrame) -> Iterator[str]:
 
 
 def _styled(word: str, bits: float, unknown: bool) -> str:
+    """Return `word` with the terminal's codes for the colour of its bits, or of unknown words."""
     if unknown:
         return click.style(word, fg="magenta", underline=True)
     return click.style(word, fg=next(colour for limit, colour in _BANDS if bits <= limit))
 
 
 def colour_key(words: pd.DataFrame) -> str:
-    labels = (f"up to {limit}" if limit < float("inf") else "more" for limit, _ in _BANDS)
-    bands = (
-        click.style(label, fg=colour) for label, (_, colour) in zip(labels, _BANDS, strict=True)
-    )
+    """Return a line that explains the colours of `coloured_lines`."""
+    bands = []
+    for limit, colour in _BANDS:
+        label = f"up to {limit}" if limit < float("inf") else "more"
+        bands.append(click.style(label, fg=colour))
     return f"{measure_of(words)} in bits: {', '.join(bands)}; {_styled('unknown', 0, True)}"
 
 
-_STEPS = 8  # of colour, on either side of zero
-_LISTED = 12  # of the highest values
-_BITS_PER_STEP = {"surprisal": 2.5, "difference": 0.5}
+# On a page
 
 
-class Shown(NamedTuple):
+class _ShadedWord(NamedTuple):
+    """A word as the template scores.html shows it."""
+
     word: str
-    gap: str | None  # before it; None starts a line
-    step: int | None  # None for an unknown word
-    about: str
+    gap: str | None  # What stands before the word. None starts a new line.
+    step: int | None  # Its shade, from -_STEPS to _STEPS, or None for an unknown word.
+    about: str  # What a reader sees on pointing at it, such as "3.2 bits".
 
 
 def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
-    """With two `models`, the colour is the first one's surprisal minus the second's."""
-    shown = "difference" if len(models) > 1 else "surprisal"
+    """Write the rows of `score` to `path` as an HTML page of words coloured by their surprisal.
+
+    With two names in `models`, the colour is the first one's surprisal minus the second's.
+    """
+    colour_column = "surprisal"
     names = ["document", "sentence", "word", "unknown", "surprisal", "start", "end"]
-    names += ["against_surprisal", "difference"] * (len(models) > 1)
-    ours = pd.DataFrame({name: our_column(rows, name) for name in names})
-    labels = rows.iloc[:, : rows.columns.get_loc(our_column(rows, "document").name)]
-    groups = list(ours.dropna(subset="surprisal").groupby("document", sort=False))
+    if len(models) > 1:
+        colour_column = "difference"
+        names += ["against_surprisal", "difference"]
+    scores = pd.DataFrame({name: our_column(rows, name) for name in names})
+    # The user's own columns stand before ours, which start with `document`.
+    user_columns = rows.iloc[:, : rows.columns.get_loc(our_column(rows, "document").name)]
+    groups = list(scores.dropna(subset="surprisal").groupby("document", sort=False))
     documents = (
-        (_heading(name, labels.loc[own.index]), _words(own, shown)) for name, own in groups
+        (_heading(name, user_columns.loc[words.index]), _shaded_words(words, colour_column))
+        for name, words in groups
     )
-    in_order = pd.concat([ours[:0], *(own for _, own in groups)], ignore_index=True)
-    known = in_order[~in_order["unknown"].astype(bool)]
-    highest = known.loc[known[shown].astype(float).abs().dropna().nlargest(_LISTED).index]
-    made = json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False)
-    values = {"models": models, "steps": _STEPS, "bits": _BITS_PER_STEP[shown]}
-    values["measure"] = measure_of(rows)
-    values["highest"] = zip(highest.index, _words(highest, shown), strict=True)
-    write_template("scores.html", path, documents=documents, made=made, **values)
+
+    # The page's script finds a listed word by its index among all the words on the page.
+    in_page_order = pd.concat([scores[:0], *(words for _, words in groups)], ignore_index=True)
+    known = in_page_order[~in_page_order["unknown"].astype(bool)]
+    magnitudes = known[colour_column].astype(float).abs().dropna()
+    highest = known.loc[magnitudes.nlargest(_HIGHEST_LISTED).index]
+    write_template(
+        "scores.html",
+        path,
+        documents=documents,
+        made=json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False),
+        models=models,
+        steps=_STEPS,
+        bits=_BITS_PER_STEP[colour_column],
+        measure=measure_of(rows),
+        highest=zip(highest.index, _shaded_words(highest, colour_column), strict=True),
+    )
 
 
-def _heading(name: object, labels: pd.DataFrame) -> str:
-    """An item is known by those of the user's columns that hold for all of it."""
-    shared = [
-        (key, values.iloc[0]) for key, values in labels.items() if values.astype(str).nunique() == 1
+def _heading(name: object, user_columns: pd.DataFrame) -> str:
+    """Return an item's heading: the user's columns with one value all through it, or its `name`."""
+    labels = [
+        f"{column}: {values.iloc[0]}"
+        for column, values in user_columns.items()
+        if values.astype(str).nunique() == 1
     ]
-    return ", ".join(f"{key}: {value}" for key, value in shared) or str(name)
+    return ", ".join(labels) if labels else str(name)
 
 
-def _words(rows: pd.DataFrame, shown: str) -> Iterator[Shown]:
-    before: Any = None
+def _shaded_words(rows: pd.DataFrame, colour_column: str) -> Iterator[_ShadedWord]:
+    """Yield each row's word as the page shows it, shaded by its value in `colour_column`."""
+    previous: Any = None
     for row in rows.astype({"start": float, "end": float}).itertuples():
-        touches = before is None or before.end == row.start
-        gap = "" if touches else " " if before.sentence == row.sentence else None
-        value, before = getattr(row, shown), row
+        gap: str | None
+        if previous is None or previous.end == row.start:
+            gap = ""
+        elif previous.sentence == row.sentence:
+            gap = " "
+        else:
+            gap = None
+        previous = row
+        value = getattr(row, colour_column)
         if row.unknown or pd.isna(value):
-            yield Shown(row.word, gap, None, "unknown word")
+            yield _ShadedWord(row.word, gap, None, "unknown word")
             continue
-        against = f" against {row.against_surprisal:.1f}" if shown == "difference" else ""
-        step = max(-_STEPS, min(_STEPS, round(value / _BITS_PER_STEP[shown])))
-        yield Shown(row.word, gap, step, f"{row.surprisal:.1f}{against} bits")
+        against = f" against {row.against_surprisal:.1f}" if colour_column == "difference" else ""
+        step = max(-_STEPS, min(_STEPS, round(value / _BITS_PER_STEP[colour_column])))
+        yield _ShadedWord(row.word, gap, step, f"{row.surprisal:.1f}{against} bits")

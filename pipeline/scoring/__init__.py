@@ -1,1 +1,1 @@
-"""The `Model` that users and tasks call: words, referents, continuations and samples."""
+"""What a loaded model or resolver says about texts, as the tables that users and tasks get."""

@@ -1,4 +1,8 @@
-"""A user's texts with the coreference that a resolver finds in them."""
+"""Annotating a user's texts with a resolver, and the tables of mentions and quotations it finds.
+
+A *resolver* is a model that finds coreference. A *cluster* holds the mentions of one entity, each
+as the indices of its first and last word, both included.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -20,27 +24,44 @@ from pipeline.text.document import Document
 from pipeline.text.spacing import without_typesetting
 from pipeline.text.texts import Text, under_rules
 
-_PLACE: dict[str, Any] = {"document": None, "sentence": int, "first": int, "last": int}
-_PLACE |= {"text": None, "start": "Int64", "end": "Int64"}
-_MENTION = {"entity": int, "name": None, "type": None, "confidence": float}
-_QUOTATION: dict[str, Any] = {"entity": "Int64", "name": None, "addressee": "Int64"}
-_QUOTATION |= {"addressee_name": None, "confidence": float}
+# These map each column's name to its dtype. None leaves the dtype to pandas.
+_SPAN_DTYPES: dict[str, Any] = {
+    "document": None,
+    "sentence": int,
+    "first": int,
+    "last": int,
+    "text": None,
+    "start": "Int64",
+    "end": "Int64",
+}
+_MENTION_DTYPES = {"entity": int, "name": None, "type": None, "confidence": float}
+_QUOTATION_DTYPES: dict[str, Any] = {
+    "entity": "Int64",
+    "name": None,
+    "addressee": "Int64",
+    "addressee_name": None,
+    "confidence": float,
+}
+# The table of mentions has its columns in this order.
 MENTION_COLUMNS = ["document", "sentence", "first", "last", "text", "entity", "start", "end"]
 MENTION_COLUMNS += ["confidence", "name", "type"]
 
 
 def require_resolver(resolver: object) -> Annotator:
+    """Return `resolver` if it is a loaded resolver, and raise UserError if it is not."""
     if not isinstance(resolver, Annotator):
         raise UserError(f"{quoted(resolver)} is not a resolver. `load_resolver` gives one.")
     return resolver
 
 
 class Found(NamedTuple):
+    """A text, with the entities and quotations that a resolver found in it."""
+
     text: Text
     findings: Findings
 
     def document(self) -> Document:
-        """Return the document with what was found, in place of any annotation that it had."""
+        """Return the text's document with the resolver's clusters in place of any annotation."""
         named = replace(self.text.document, name=str(self.text.name))
         return with_clusters(named, self.findings.clusters)
 
@@ -48,99 +69,126 @@ class Found(NamedTuple):
 def annotated(
     annotator: Annotator,
     texts: Iterable[Text],
-    kept: Path | None = None,
+    cache_folder: Path | None = None,
     names: Mapping[str | int, Sequence[NameRow]] | None = None,
 ) -> Iterator[Found]:
-    """Yield what is found in each text, with the user's `names` for it.
+    """Yield each text together with the entities and quotations that the resolver finds in it.
 
-    The folder `kept` keeps what the resolver has read, so that it reads no text twice.
+    `cache_folder` keeps the network's results, so that it reads no text twice. `names` maps each
+    text's name to the user's corrections of its characters' names.
     """
     total = sum(len(text.document.words) for text in texts) if isinstance(texts, list) else None
     with progress(total, "Annotating") as bar:
         for text in texts:
             document = replace(text.document, name=str(text.name))
-            if text.is_normalised:  # but for quotation marks, whose direction tells who speaks
+            if text.is_normalised:
+                # Quotation marks stay as they are, since their direction tells who speaks.
                 document.words = list(map(without_typesetting, document.words))
-            offers = annotator.offers(document, bar.update, kept)
-            rows = names[text.name] if names else ()
-            yield Found(text, findings_of(annotator.resolver.settings, document, offers, rows))
+            offers = annotator.offers(document, bar.update, cache_folder)
+            corrections = names[text.name] if names else ()
+            findings = findings_of(annotator.resolver.settings, document, offers, corrections)
+            yield Found(text, findings)
 
 
 def resolved(
-    annotator: Annotator, own: list[Text], texts: list[Text], rules: MentionParams
+    annotator: Annotator, resolver_texts: list[Text], texts: list[Text], rules: MentionParams
 ) -> list[Text]:
-    """`texts` with the mentions that `rules` keep. `own` are the same, in the resolver's words."""
-    pairs = zip(texts, annotated(annotator, own), strict=True)
-    return [
-        under_rules(replace(text, document=_moved(found.document(), text.document)), rules)
-        for text, found in pairs
+    """Return `texts` with the mentions that the resolver finds, each kept or dropped by `rules`.
+
+    `resolver_texts` are the same texts, split into words as the resolver needs them.
+    """
+    labelled_texts = []
+    for text, annotation in zip(texts, annotated(annotator, resolver_texts), strict=True):
+        document = _transfer_clusters(annotation.document(), text.document)
+        labelled_texts.append(under_rules(replace(text, document=document), rules))
+    return labelled_texts
+
+
+def _transfer_clusters(source: Document, target: Document) -> Document:
+    """Return `target` with the clusters of `source`, marked as model-labelled.
+
+    The two have the same characters, but may split them into words differently, as at hyphens.
+    """
+    source_bounds = np.cumsum([0, *map(len, source.words)])
+    target_bounds = np.cumsum([0, *map(len, target.words)])
+    # For each source word, these are the target words with its first and its last character.
+    firsts = target_bounds.searchsorted(source_bounds[:-1], "right") - 1
+    lasts = target_bounds.searchsorted(source_bounds[1:]) - 1
+    clusters = [
+        {(int(firsts[first]), int(lasts[last])) for first, last in cluster}
+        for cluster in source.clusters()
     ]
+    return replace(with_clusters(target, map(sorted, clusters)), model_labelled=True)
 
 
-def _moved(found: Document, onto: Document) -> Document:
-    """The two have the same characters, but only one may split words at hyphens."""
-    theirs, ours = (np.cumsum([0, *map(len, each.words)]) for each in (found, onto))
-    firsts, lasts = ours.searchsorted(theirs[:-1], "right") - 1, ours.searchsorted(theirs[1:]) - 1
-    clusters = [{(int(firsts[a]), int(lasts[b])) for a, b in each} for each in found.clusters()]
-    return replace(with_clusters(onto, map(sorted, clusters)), model_labelled=True)
-
-
-class _Writing:
-    """A text as it was written, from which rows take their places and their words."""
-
-    def __init__(self, found: Found) -> None:
-        self._text, self._gaps = found.text, found.text.gaps()
-        self._sentences = list(found.text.document.sentence_numbers())
-        clusters, labels = found.findings.clusters, found.findings.labels
-        self.names = [
-            label or name_for([self.wording(*span) for span in cluster])
-            for cluster, label in zip(clusters, labels or [None] * len(clusters), strict=True)
-        ]
-
-    def wording(self, first: int, last: int) -> str:
-        words = self._text.document.words
-        return words[first] + "".join(self._gaps[n] + words[n] for n in range(first + 1, last + 1))
-
-    def place(self, first: int, last: int) -> tuple[Any, ...]:
-        """Return the values of the columns `_PLACE` for the words `first` to `last`."""
-        spans = self._text.spans
-        offsets = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
-        where = self._text.name, self._sentences[first], first, last
-        return *where, self.wording(first, last), *offsets
-
-    def entity(self, place: int | None) -> tuple[int | None, str | None]:
-        """Return the number and the name of the entity at that `place` among the clusters."""
-        return (None, None) if place is None else (place + 1, self.names[place])
-
-
-def mention_rows(found: Iterable[Found]) -> pd.DataFrame:
-    """Return a row per mention, in the order of the text."""
+def mention_rows(annotations: Iterable[Found]) -> pd.DataFrame:
+    """Return a row per mention, in the order of the text, with outer mentions before inner ones."""
     rows = []
-    for each in found:
-        writing, findings = _Writing(each), each.findings
-        mentions = (
-            (*span, place, sure)
-            for place, own in enumerate(zip(findings.clusters, findings.confidence, strict=True))
-            for span, sure in zip(*own, strict=True)
-        )
-        for first, last, place, sure in sorted(mentions, key=lambda each: (each[0], -each[1])):
-            kind = findings.types[place] if findings.types else None
-            rows.append((*writing.place(first, last), *writing.entity(place), kind, sure))
-    return _table(rows, _PLACE | _MENTION)[[*MENTION_COLUMNS, "model_labelled"]]
+    for annotation in annotations:
+        cells, findings = _RowCells(annotation), annotation.findings
+        clusters = zip(findings.clusters, findings.confidence, strict=True)
+        mentions = [
+            (first, last, index, confidence)
+            for index, (cluster, confidences) in enumerate(clusters)
+            for (first, last), confidence in zip(cluster, confidences, strict=True)
+        ]
+        mentions.sort(key=lambda mention: (mention[0], -mention[1]))
+        for first, last, index, confidence in mentions:
+            entity_type = findings.types[index] if findings.types else None
+            rows.append((*cells.span(first, last), *cells.entity(index), entity_type, confidence))
+    return _table(rows, _SPAN_DTYPES | _MENTION_DTYPES)[[*MENTION_COLUMNS, "model_labelled"]]
 
 
-def quotation_rows(found: Iterable[Found]) -> pd.DataFrame:
+def quotation_rows(annotations: Iterable[Found]) -> pd.DataFrame:
     """Return a row per quotation. Its `entity` is the speaker, which is empty if unknown."""
     rows = []
-    for each in found:
-        writing = _Writing(each)
-        for first, last, speaker, addressee, sure in each.findings.quotations:
-            parties = *writing.entity(speaker), *writing.entity(addressee)
-            rows.append((*writing.place(first, last), *parties, None if speaker is None else sure))
-    return _table(rows, _PLACE | _QUOTATION)
+    for annotation in annotations:
+        cells = _RowCells(annotation)
+        for first, last, speaker, addressee, confidence in annotation.findings.quotations:
+            parties = *cells.entity(speaker), *cells.entity(addressee)
+            speaker_confidence = None if speaker is None else confidence
+            rows.append((*cells.span(first, last), *parties, speaker_confidence))
+    return _table(rows, _SPAN_DTYPES | _QUOTATION_DTYPES)
 
 
-def _table(rows: list[tuple[Any, ...]], columns: dict[str, Any]) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=list(columns))
-    table = table.astype({name: kind for name, kind in columns.items() if kind})
+class _RowCells:
+    """The cells that describe the spans and entities of one text, spelled as it was written."""
+
+    def __init__(self, annotation: Found) -> None:
+        self._text, self._gaps = annotation.text, annotation.text.gaps()
+        self._sentences = list(annotation.text.document.sentence_numbers())
+        clusters = annotation.findings.clusters
+        labels = annotation.findings.labels or [None] * len(clusters)
+        self._names = [
+            label or name_for([self._wording(*span) for span in cluster])
+            for cluster, label in zip(clusters, labels, strict=True)
+        ]
+
+    def _wording(self, first: int, last: int) -> str:
+        """Return the words from `first` to `last`, both included, with the text's own spacing."""
+        words = self._text.document.words
+        later_words = (self._gaps[index] + words[index] for index in range(first + 1, last + 1))
+        return words[first] + "".join(later_words)
+
+    def span(self, first: int, last: int) -> tuple[Any, ...]:
+        """Return (document, sentence, first, last, text, start, end) for a span of words.
+
+        `start` and `end` are character offsets, which are None for a text from a corpus.
+        """
+        spans = self._text.spans
+        offsets = (None, None) if spans is None else (spans[first, 0], spans[last, 1])
+        position = self._text.name, self._sentences[first], first, last
+        return *position, self._wording(first, last), *offsets
+
+    def entity(self, cluster_index: int | None) -> tuple[int | None, str | None]:
+        """Return the number, counted from 1, and the name of a cluster's entity, or two Nones."""
+        if cluster_index is None:
+            return None, None
+        return cluster_index + 1, self._names[cluster_index]
+
+
+def _table(rows: list[tuple[Any, ...]], dtypes: dict[str, Any]) -> pd.DataFrame:
+    """Return `rows` as a model-labelled table with the columns of `dtypes`."""
+    table = pd.DataFrame(rows, columns=list(dtypes))
+    table = table.astype({name: dtype for name, dtype in dtypes.items() if dtype})
     return table.round({"confidence": 3}).assign(model_labelled=True)

@@ -1,4 +1,8 @@
-"""The table of a text's entities, and what each of them is called."""
+"""The table of a text's entities: writing it, and reading it back with the user's corrections.
+
+A *wording* is the text of a mention. It is a name ("Ann"), a pronoun ("she") or a *description*,
+which is anything else ("the miller").
+"""
 
 import re
 from collections import Counter
@@ -23,29 +27,47 @@ _COLUMNS = ["document", "entity", "name", "other_names", "type", "mentions", "pr
 _COLUMNS += ["first", "last", "start", "end"]
 _POSSESSIVE_ENDING = re.compile("(?<=.) ?['\u2019]s?$")
 _WORD = re.compile(r'["\u201c\u201d(),]|[^\s"\u201c\u201d(),]+')
-_NAMED = 0.1  # fewer names to a description than this are more likely stray links
-_TYPICAL = 0.04  # a description names an entity only if it makes up this share of its mentions
+# With fewer names per description than this, an entity's names are more likely stray links.
+_MIN_NAMES_PER_DESCRIPTION = 0.1
+# A description is typical of an entity if it makes up this share of the entity's mentions.
+_TYPICAL_SHARE = 0.04
+
+# The user's table of names, as a file or a DataFrame. It joins, parts or renames characters.
+NameTable: TypeAlias = str | PathLike[str] | pd.DataFrame
+
+
+# Writing the table
 
 
 def entity_table(mentions: pd.DataFrame) -> pd.DataFrame:
-    """Return a row per entity. In each document, people come first, and then the commonest."""
+    """Return a row per entity in a table of mentions.
+
+    In each document, people come before other entities, and both are sorted by falling number
+    of mentions.
+    """
     rows = []
-    for document, own in mentions.groupby("document", sort=False):
-        entities = own.groupby("entity").agg(
+    for document, document_mentions in mentions.groupby("document", sort=False):
+        entities = document_mentions.groupby("entity").agg(
             name=("name", "first"),
             texts=("text", list),
             type=("type", "first"),
             mentions=("text", "size"),
-            **{"first": ("first", "min"), "last": ("last", "max")},
-            **{"start": ("start", "min"), "end": ("end", "max")},
+            first=("first", "min"),
+            last=("last", "max"),
+            start=("start", "min"),
+            end=("end", "max"),
         )
         ordered = entities.sort_values("mentions", ascending=False, kind="stable")
-        ordered = ordered.sort_values("type", key=lambda kind: kind != "person", kind="stable")
-        for entity, name, texts, kind, size, *places in ordered.itertuples():
-            names, _, pronouns = _wordings(texts)
-            others = [each for each in _distinct(names) if _spelling(each) != _spelling(name)]
-            listed = "; ".join(others), "; ".join(each for each, _ in pronouns.most_common())
-            rows.append((document, entity, name, listed[0], kind, size, listed[1], *places))
+        ordered = ordered.sort_values("type", key=lambda types: types != "person", kind="stable")
+        for entity, name, texts, entity_type, count, *extent in ordered.itertuples():
+            names, _, pronouns = _count_wordings(texts)
+            other_names = "; ".join(
+                other for other in _by_frequency(names) if _spelling(other) != _spelling(name)
+            )
+            pronoun_list = "; ".join(pronoun for pronoun, _ in pronouns.most_common())
+            rows.append(
+                (document, entity, name, other_names, entity_type, count, pronoun_list, *extent)
+            )
     table = pd.DataFrame(rows, columns=_COLUMNS).astype({"start": "Int64", "end": "Int64"})
     return table.assign(model_labelled=True)
 
@@ -54,116 +76,146 @@ def name_for(texts: Sequence[str]) -> str:
     """Return what to call the entity whose mentions are `texts`.
 
     That is its commonest name. Failing that, it is a description that is typical of it, and
-    failing that its commonest pronoun.
+    failing that its commonest pronoun. Without pronouns, any description will do.
     """
-    names, descriptions, pronouns = _wordings(texts)
-    if names.total() > _NAMED * descriptions.total():
-        return _distinct(names)[0]
-    for description in _distinct(descriptions):
-        is_typical = descriptions[description] >= _TYPICAL * len(texts)
+    names, descriptions, pronouns = _count_wordings(texts)
+    if names.total() > _MIN_NAMES_PER_DESCRIPTION * descriptions.total():
+        return _by_frequency(names)[0]
+    for description in _by_frequency(descriptions):
+        is_typical = descriptions[description] >= _TYPICAL_SHARE * len(texts)
         if (is_typical and not is_form_of_address(description.split())) or not pronouns:
             return description
     return pronouns.most_common(1)[0][0]
 
 
-def _wordings(texts: Iterable[str]) -> tuple[Counter[str], Counter[str], Counter[str]]:
-    """Return how often each name, each description and each pronoun stands among `texts`."""
+def _count_wordings(texts: Iterable[str]) -> tuple[Counter[str], Counter[str], Counter[str]]:
+    """Return three counters of the mentions `texts`: of names, of descriptions and of pronouns."""
     names, descriptions, pronouns = Counter[str](), Counter[str](), Counter[str]()
-    for text, count in Counter(" ".join(each.split()) for each in texts).items():
+    single_spaced = (" ".join(text.split()) for text in texts)
+    for text, count in Counter(single_spaced).items():
         plain = _POSSESSIVE_ENDING.sub("", text)
         if wording_of(text.split()).pronoun:
             pronouns[text if text == "I" else text.lower()] += count
-        elif name_in(_WORD.findall(plain)) or _opens_with_a_name(plain):
-            plain = plain if name_in(_WORD.findall(plain)) else plain.partition(", ")[0]
+        elif name_in(_WORD.findall(plain)):
             names[" ".join(without_endearments(plain.split()))] += count
+        elif _opens_with_a_name(plain):
+            before_comma = plain.partition(", ")[0]
+            names[" ".join(without_endearments(before_comma.split()))] += count
         else:
             descriptions[plain] += count
-    for name in [each for each in names if " " not in each]:
-        # A stray "American" beside many times "the young American" is no name.
-        ending = (
+
+    # A stray "American" beside many times "the young American" is no name.
+    one_word_names = [name for name in names if " " not in name]
+    for name in one_word_names:
+        uses_as_noun = sum(
             count
-            for x, count in descriptions.items()
-            if x.lower().startswith("the ") and x.endswith(f" {name}")
+            for description, count in descriptions.items()
+            if description.lower().startswith("the ") and description.endswith(f" {name}")
         )
-        if sum(ending) > names[name]:
+        if uses_as_noun > names[name]:
             descriptions[name] = names.pop(name)
     return names, descriptions, pronouns
 
 
 def _opens_with_a_name(wording: str) -> bool:
-    """Return True for "Ann, who was late", and False for "Ann, Tom and Eve"."""
+    """Return whether `wording` is a name and a remark on it, as "Ann, who was late" is.
+
+    A list such as "Ann, Tom and Eve" is not.
+    """
     name, _, rest = wording.partition(", ")
     return rest[:1].islower() and not rest.startswith("and ") and bool(name_of(_WORD.findall(name)))
 
 
 def _spelling(wording: str) -> str:
+    """Return `wording` without letter case or typography, so that its variants compare equal."""
     return as_typed(wording).casefold()
 
 
-def _distinct(wordings: Counter[str]) -> list[str]:
-    """Return `wordings` by frequency. Of those that differ only in case, the usual one stays."""
-    totals, usual = Counter[str](), dict[str, str]()
-    for wording, count in sorted(wordings.most_common(), key=lambda each: each[0].isupper()):
+def _by_frequency(wordings: Counter[str]) -> list[str]:
+    """Return the distinct wordings, commonest first.
+
+    Variants in case or typography count as one. The commonest that is not all capitals stands
+    for them.
+    """
+    totals, usual_variant = Counter[str](), dict[str, str]()
+    for wording, count in sorted(wordings.most_common(), key=lambda item: item[0].isupper()):
         totals[_spelling(wording)] += count
-        usual.setdefault(_spelling(wording), wording)
-    return [usual[spelling] for spelling, _ in totals.most_common()]
+        usual_variant.setdefault(_spelling(wording), wording)
+    return [usual_variant[spelling] for spelling, _ in totals.most_common()]
 
 
-# MERGED: Reading the user's table of names, which joins, parts or renames characters.
-NameTable: TypeAlias = str | PathLike[str] | pd.DataFrame
+# Reading the user's corrections
 
 
 def rows_by_document(names: NameTable, texts: Sequence[Text]) -> dict[str | int, list[NameRow]]:
-    """Return the rows of `names` that apply to each text. Raise UserError for an unknown name."""
-    table = names if isinstance(names, pd.DataFrame) else read_table(Path(names), ["name"])
-    table = table.astype(object).where(table.notna(), "").astype(str)
-    columns = {"name": table[find_column(table, "name")]}
-    for key in ("other_names", "document", "first", "last"):
-        has_it = key in (name_key(each).replace(" ", "_") for each in table)
-        own = (each for each in table if name_key(each).replace(" ", "_") == key)
-        columns[key] = table[next(own)] if has_it else pd.Series("", table.index)
-    cells = pd.DataFrame(columns).map(str.strip)
-    spelled = {str(text.name): wording_key(text.document.words) for text in texts}
-    found: dict[str | int, list[NameRow]] = {text.name: [] for text in texts}
+    """Return a map from each text's name to the rows of the user's table that apply to it.
+
+    Raise UserError if the table has a name that the text lacks, or is about other documents.
+    """
+    cells = _name_cells(names)
+    key_of_text = {str(text.name): wording_key(text.document.words) for text in texts}
+    rows: dict[str | int, list[NameRow]] = {text.name: [] for text in texts}
     # The table of one text still fits it after the file has been renamed.
     is_of_one_text = len(texts) == 1 and cells["document"].replace("", None).nunique() < 2
     for name, others, document, first, last in cells.itertuples(index=False):
         if not name and others:
             raise UserError(f"The table of names has a row without a name, for {quoted(others)}.")
-        own_texts = [text for text in texts if is_of_one_text or document in ("", str(text.name))]
-        if not name or not own_texts:
+        row_texts = [text for text in texts if is_of_one_text or document in ("", str(text.name))]
+        if not name or not row_texts:
             continue
-        written = [spelled[str(text.name)] for text in own_texts]
-        other_names = tuple(_other_names(others, written))
-        row = NameRow(_unguarded(name), other_names, _number(first), _number(last))
-        if not other_names and row.first is None and not _is_in(name, written):
-            raise _unknown(name, "To rename a character, put its old name in other_names.")
-        for text in own_texts:
-            found[text.name].append(row)
-    if cells["name"].ne("").any() and not any(found.values()):
+        text_keys = [key_of_text[str(text.name)] for text in row_texts]
+        other_names = tuple(_other_names(others, text_keys))
+        row = NameRow(_unguarded(name), other_names, _integer(first), _integer(last))
+        if not other_names and row.first is None and not _occurs_in(name, text_keys):
+            raise _unknown_name(name, "To rename a character, put its old name in other_names.")
+        for text in row_texts:
+            rows[text.name].append(row)
+    if cells["name"].ne("").any() and not any(rows.values()):
         document = quoted(cells["document"].iloc[0])
         raise UserError(f"The table of names is of other documents than these, such as {document}.")
-    return found
+    return rows
 
 
-def _other_names(cell: str, written: Sequence[str]) -> list[str]:
-    """Return the names in `cell`, which semicolons divide. Commas may, if no name has one."""
+def _name_cells(names: NameTable) -> pd.DataFrame:
+    """Return the columns name, other_names, document, first and last, as stripped strings.
+
+    Only `name` is required. Missing cells and columns are empty strings.
+    """
+    table = names if isinstance(names, pd.DataFrame) else read_table(Path(names), ["name"])
+    table = table.astype(object).where(table.notna(), "").astype(str)
+    columns = {"name": table[find_column(table, "name")]}
+    for key in ("other_names", "document", "first", "last"):
+        headings = [heading for heading in table if name_key(heading).replace(" ", "_") == key]
+        columns[key] = table[headings[0]] if headings else pd.Series("", table.index)
+    return pd.DataFrame(columns).map(str.strip)
+
+
+def _other_names(cell: str, text_keys: Sequence[str]) -> list[str]:
+    """Return the names that `cell` lists. Raise UserError for one that no text has.
+
+    Semicolons and line breaks divide names. So does a comma, unless a text has the name with it.
+    """
     names: list[str] = []
     for part in filter(None, map(str.strip, cell.replace("\n", ";").split(";"))):
-        names += [part] if _is_in(part, written) else filter(None, map(str.strip, part.split(",")))
+        if _occurs_in(part, text_keys):
+            names.append(part)
+        else:
+            names.extend(filter(None, map(str.strip, part.split(","))))
     for name in names:
-        if not _is_in(name, written):
-            raise _unknown(name, "Check its spelling, and divide names by semicolons.")
+        if not _occurs_in(name, text_keys):
+            raise _unknown_name(name, "Check its spelling, and divide names by semicolons.")
     return names
 
 
-def _is_in(name: str, written: Sequence[str]) -> bool:
+def _occurs_in(name: str, text_keys: Sequence[str]) -> bool:
+    """Return whether `name` is "narrator" or occurs in any text, given as its `wording_key`."""
     key = wording_key(name.split())
-    return key == NARRATOR or any(key in text for text in written)
+    return key == NARRATOR or any(key in text_key for text_key in text_keys)
 
 
-def _unknown(name: str, way_out: str) -> UserError:
-    return UserError(f"The table of names has {quoted(name)}, but the text does not. {way_out}")
+def _unknown_name(name: str, advice: str) -> UserError:
+    """Return the error for a name that the user's table has and the text lacks."""
+    return UserError(f"The table of names has {quoted(name)}, but the text does not. {advice}")
 
 
 def _unguarded(name: str) -> str:
@@ -171,6 +223,7 @@ def _unguarded(name: str) -> str:
     return name[1:] if name[:2] in ("'=", "'+", "'-", "'@") else name
 
 
-def _number(cell: str) -> int | None:
+def _integer(cell: str) -> int | None:
+    """Return the number in `cell` as an integer, or None if it holds no number."""
     number = pd.to_numeric(cell, errors="coerce")
     return None if pd.isna(number) else int(number)

@@ -11,6 +11,9 @@ A resolver finds the first mention. Whom it means is left empty unless the evide
   one of its people, two of them together, or a noun that it has without a mark.
 
 So a pronoun's label never rests on the probabilities that `next` gives for it, and can test them.
+
+A *story* here is a prompt with its continuation, and its *first mention* is the one to be coded.
+An entity's *label* is the number that the prompt gives it, as the "1" of `[Mary]1`.
 """
 
 from collections.abc import Sequence
@@ -37,25 +40,27 @@ from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
 from pipeline.wordings.referents import WordingReferents, require_english
 
-NEW = "new"
-_SURE = 0.8  # the least probability of a noun phrase's referent
-# In nats, of the words after a pronoun. With a lead of one to two nats, a quarter were wrong.
-_CLEARLY_LIKELIER = 2.0
-_MOST_WORDS_AFTER = 20
-_COORDINATORS = ("and", "but", "or", "so", "yet", "while", "because", "though", "although")
+_NEW_LABEL = "new"  # This labels a referent that the prompt does not have.
+_MIN_NOUN_PROBABILITY = 0.8  # A noun phrase is coded only if its referent is this probable.
+# The words after a pronoun must be likelier by this many nats with one entity in its place than
+# with any other. With a lead of one to two nats, a quarter were wrong.
+_MIN_LEAD = 2.0
+_MOST_WORDS_AFTER = 20  # Only this many words after a pronoun are compared.
+_CLAUSE_OPENERS = ("and", "but", "or", "so", "yet", "while", "because", "though", "although")
 
 
 class _ContinuedPrompt(NamedTuple):
-    """A prompt with its continuation, and the first mention that the continuation adds."""
+    """A story: a prompt with its continuation, and the first mention, which is to be coded."""
 
-    text: Text  # with the prompt's numbered mentions alone
-    first: int
-    last: int
-    linked: set[int]  # the prompt's entities that the resolver puts in the mention's cluster
-    added_from: int  # the first word after the prompt
+    text: Text  # Its only mentions are those that the prompt numbers.
+    first: int  # The index of the mention's first word.
+    last: int  # The index of the mention's last word.
+    linked: set[int]  # The prompt's entities that the resolver puts in the mention's cluster.
+    added_from: int  # The index of the first word after the prompt.
 
     @property
     def words(self) -> list[str]:
+        """Return the words of the mention that is to be coded."""
         return self.text.document.words[self.first : self.last + 1]
 
 
@@ -67,7 +72,7 @@ def require_codable(model: Predictor, prompts: Sequence[Text]) -> None:
         )
     model.require_referents()
     require_english(prompts)
-    if not any(each.label != ASKED for prompt in prompts for each in prompt.kept):
+    if not any(mention.label != ASKED for prompt in prompts for mention in prompt.kept):
         raise UserError(
             f"{option('referents', True)} needs prompts that mark their mentions, as in [Mary]1."
         )
@@ -76,21 +81,36 @@ def require_codable(model: Predictor, prompts: Sequence[Text]) -> None:
 def coded(
     model: Predictor, resolver: Annotator, samples: Sequence[tuple[Text, list[Token]]]
 ) -> pd.DataFrame:
-    """Return the `referent`, `wording` and `form` for each prompt and the words added to it."""
+    """Return a row per sample with the `referent`, `wording` and `form` of its first mention.
+
+    A sample is a prompt and the words added to it. `referent` is the prompt's number for the
+    entity, "new", or empty in doubt. All three are empty if the sample has no mention or is not
+    in English.
+    """
     texts = {number: _joined(*sample) for number, sample in enumerate(samples)}
     # A model may drift into another language, or into no language at all.
-    texts = {n: text for n, text in texts.items() if is_english(text.document.words)}
+    texts = {number: text for number, text in texts.items() if is_english(text.document.words)}
     stories = {}
-    for number, found in zip(texts, annotated(resolver, list(texts.values())), strict=True):
-        if story := _story(samples[number][0], found.text, found.findings.clusters):
+    for number, (text, findings) in zip(
+        texts, annotated(resolver, list(texts.values())), strict=True
+    ):
+        prompt, _ = samples[number]
+        if story := _with_first_mention(prompt, text, findings.clusters):
             stories[number] = story
-    pronouns = {n: story for n, story in stories.items() if wording_of(story.words).pronoun}
-    nouns = {n: story for n, story in stories.items() if n not in pronouns}
-    referents = _of_nouns(model, nouns) | _of_pronouns(model, pronouns)
-    referents = {n: x for n, x in referents.items() if x != NEW or _is_surely_new(stories[n])}
+
+    pronouns = {
+        number: story for number, story in stories.items() if wording_of(story.words).pronoun
+    }
+    nouns = {number: story for number, story in stories.items() if number not in pronouns}
+    labels = _noun_labels(model, nouns) | _pronoun_labels(model, pronouns)
+    labels = {
+        number: label
+        for number, label in labels.items()
+        if label != _NEW_LABEL or _is_surely_new(stories[number])
+    }
     rows = [
         (
-            referents.get(number),
+            labels.get(number),
             _as_written(story.text, story.first, story.last),
             form_of(story.words, [""] * len(story.words)),
         )
@@ -100,163 +120,204 @@ def coded(
     return table.reindex(range(len(samples))).assign(model_labelled=True)
 
 
+# Finding the first mention
+
+
 def _joined(prompt: Text, added: Sequence[Token]) -> Text:
-    given = prompt.document
-    words = [*prompt.plain_words(), *(each.word for each in added)]
-    sentences = [*given.sentence_numbers(), *(each.sentence for each in added)]
+    """Return one text of the prompt and the `added` words, with the prompt's numbered mentions."""
+    words = [*prompt.plain_words(), *(token.word for token in added)]
+    sentences = [*prompt.document.sentence_numbers(), *(token.sentence for token in added)]
     starts = np.flatnonzero(np.diff(sentences, prepend=-1)).tolist()
-    spaces = [*given.spacing()[:-1], *usual_spacing(words, starts)[max(0, len(given.words) - 1) :]]
+    # The prompt keeps its spacing, but whether a space follows its last word depends on the next.
+    last_of_prompt = max(0, len(prompt.document.words) - 1)
+    spaces = [*prompt.document.spacing()[:-1], *usual_spacing(words, starts)[last_of_prompt:]]
     document = Document(None, 1, words, [""] * len(words), starts, space_after=spaces)
-    mentions = [each for each in prompt.kept if each.label != ASKED]
+    mentions = [mention for mention in prompt.kept if mention.label != ASKED]
     return Text(prompt.name, document, mentions, is_normalised=True)
 
 
-def _story(prompt: Text, text: Text, clusters: Sequence[Cluster]) -> _ContinuedPrompt | None:
-    """Return None if nobody and nothing is mentioned. Of "his dog", the mention is the dog."""
-    asked = next((each for each in prompt.kept if each.label == ASKED), None)
-    spans = [span for each in clusters for span in each if span[0] >= len(prompt.document.words)]
+def _with_first_mention(
+    prompt: Text, text: Text, clusters: Sequence[Cluster]
+) -> _ContinuedPrompt | None:
+    """Return `text`, which continues `prompt`, with the mention to code, or None if it has none.
+
+    That is the pronoun or `[...]?` with which the prompt ends, or else the first mention after
+    the prompt. Of "his dog", the mention is the dog.
+    """
+    prompt_length = len(prompt.document.words)
+    asked = next((mention for mention in prompt.kept if mention.label == ASKED), None)
+    added_spans = [span for cluster in clusters for span in cluster if span[0] >= prompt_length]
     if asked:
         first, last = asked.first, asked.last
     elif _ends_in_an_unmarked_pronoun(prompt):
-        first = last = len(prompt.document.words) - 1
-    elif spans:
-        first, last = min(spans, key=lambda span: (span[0], -span[1]))
+        first = last = prompt_length - 1
+    elif added_spans:
+        first, last = min(added_spans, key=lambda span: (span[0], -span[1]))
     else:
         return None
-    cluster = next((each for each in clusters if (first, last) in each), [])
-    linked = {each.entity for each in text.kept if (each.first, each.last) in cluster}
-    return _ContinuedPrompt(text, first, last, linked, len(prompt.document.words))
+    cluster = next((cluster for cluster in clusters if (first, last) in cluster), [])
+    linked = {mention.entity for mention in text.kept if (mention.first, mention.last) in cluster}
+    return _ContinuedPrompt(text, first, last, linked, prompt_length)
 
 
 def _ends_in_an_unmarked_pronoun(prompt: Text) -> bool:
-    """Return whether it is a pronoun prompt that was typed as "She", and not as "[She]?"."""
-    last, pronoun = len(prompt.document.words) - 1, wording_of(prompt.document.words[-1:]).pronoun
-    is_marked = any(each.last == last for each in prompt.kept)
-    return (
-        bool(pronoun and pronoun.case == "subject" and pronoun.person != "this") and not is_marked
-    )
+    """Return whether the prompt ends in a subject pronoun typed as "She", and not as "[She]?"."""
+    last = len(prompt.document.words) - 1
+    pronoun = wording_of(prompt.document.words[-1:]).pronoun
+    if not pronoun or any(mention.last == last for mention in prompt.kept):
+        return False
+    return pronoun.case == "subject" and pronoun.person != "this"
 
 
 def _as_written(text: Text, first: int, last: int) -> str:
+    """Return the words from `first` to `last`, both included, with the text's own spacing."""
     words, gaps = text.document.words[first : last + 1], text.gaps()[first : last + 1]
     return "".join(map(str.__add__, gaps, words)).strip()
 
 
-def _is_surely_new(story: _ContinuedPrompt) -> bool:
-    """Return False if the mention may be someone or something in the prompt after all."""
-    wording, words = wording_of(story.words), [word.lower() for word in story.words]
-    if _person(story) in ("i", "you", "we"):
-        return False
-    is_a_group = _person(story) == "they" or "both" in words or words[-1] == "two"
-    if is_a_group and len({each.entity for each in story.text.kept}) > 1:
-        return False
-    prompt = story.text.document.words[: min(story.first, story.added_from)]
-    in_prompt = {word.lower() for word in prompt if is_content(word)}
-    if is_coordination(wording):
-        return in_prompt.isdisjoint(words)
-    return wording.opening == "indefinite" or words[wording.head] not in in_prompt
+# Deciding whom it means
 
 
-def _label(story: _ContinuedPrompt, entity: int | None) -> str:
-    return next((each.label for each in story.text.kept if each.entity == entity), NEW)
+def _noun_labels(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
+    """Return the referent's label by story number, for first mentions that are names or nouns.
 
-
-def _questions(stories: Sequence[_ContinuedPrompt]) -> tuple[list[Text], list[Question]]:
-    questions = [Question(n, story.first, story.words) for n, story in enumerate(stories)]
-    return [story.text for story in stories], questions
-
-
-def _of_nouns(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
-    """Return the labels of those names and nouns whose referent is sure."""
+    A story is left out if the model is unsure, or if the resolver links another entity.
+    """
     numbers, labels = list(stories), {}
-    for forecast in model.require_referents().at(*_questions(list(stories.values())), True):
-        story, best = stories[numbers[forecast.question]], int(forecast.probability.argmax())
+    texts, questions = _questions(list(stories.values()))
+    for forecast in model.require_referents().at(texts, questions, True):
+        number = numbers[forecast.question]
+        story, best = stories[number], int(forecast.probability.argmax())
         entity = [None, *forecast.entities][best]
-        if forecast.probability[best] >= _SURE and story.linked <= {entity}:
-            labels[numbers[forecast.question]] = _label(story, entity)
+        if forecast.probability[best] >= _MIN_NOUN_PROBABILITY and story.linked <= {entity}:
+            labels[number] = _label(story, entity)
     return labels
 
 
-def _of_pronouns(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
-    """Return the labels of those pronouns whose referent is sure."""
+def _pronoun_labels(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
+    """Return the referent's label by story number, for first mentions that are pronouns.
+
+    A story is left out if its referent is in doubt.
+    """
     referents = cast(WordingReferents, model.referents)
-    possible = dict(
-        zip(stories, referents.agreeing(*_questions(list(stories.values()))), strict=True)
-    )
+    agreeing = referents.agreeing(*_questions(list(stories.values())))
     labels, contested = {}, {}
-    for number, story in stories.items():
-        entities = possible[number]
+    for (number, story), entities in zip(stories.items(), agreeing, strict=True):
         if entities is None:
             continue
         if len(entities) > 1:
-            entities = _not_named_in_its_clause(story, entities) or entities
+            unnamed = _not_named_in_its_clause(story, entities)
+            if unnamed:
+                entities = unnamed
         if len(entities) > 1:
             contested[number] = entities
         elif not entities:
-            labels[number] = NEW
-        elif _person(story) != "it" or story.linked == set(entities):  # "it" may mean nothing
+            labels[number] = _NEW_LABEL
+        # "It" may refer to nothing, so it is coded only if the resolver links it too.
+        elif _person(story) != "it" or story.linked == set(entities):
             labels[number] = _label(story, entities[0])
-    for number, entity in _by_substitution(model, stories, contested).items():
+    for number, entity in _winners_by_substitution(model, stories, contested).items():
         if stories[number].linked & set(contested[number]) == {entity}:
             labels[number] = _label(stories[number], entity)
     return labels
 
 
+def _is_surely_new(story: _ContinuedPrompt) -> bool:
+    """Return whether the first mention cannot be someone or something in the prompt after all."""
+    wording, words = wording_of(story.words), [word.lower() for word in story.words]
+    if _person(story) in ("i", "you", "we"):
+        return False
+    is_a_group = _person(story) == "they" or "both" in words or words[-1] == "two"
+    if is_a_group and len({mention.entity for mention in story.text.kept}) > 1:
+        return False
+    prompt = story.text.document.words[: min(story.first, story.added_from)]
+    content_words = {word.lower() for word in prompt if is_content(word)}
+    if is_coordination(wording):
+        return content_words.isdisjoint(words)
+    return wording.opening == "indefinite" or words[wording.head] not in content_words
+
+
+def _label(story: _ContinuedPrompt, entity: int | None) -> str:
+    """Return the number that the prompt gives `entity`, or "new" if the prompt lacks it."""
+    labels = (mention.label for mention in story.text.kept if mention.entity == entity)
+    return next(labels, _NEW_LABEL)
+
+
+def _questions(stories: Sequence[_ContinuedPrompt]) -> tuple[list[Text], list[Question]]:
+    """Return the stories' texts, and for each one the question whom its first mention means."""
+    questions = [Question(index, story.first, story.words) for index, story in enumerate(stories)]
+    return [story.text for story in stories], questions
+
+
 def _person(story: _ContinuedPrompt) -> str:
-    """Return the person of the story's pronoun, such as "she" for "her"."""
+    """Return the person of the first mention, such as "she" for "her", or "" if it is a noun."""
     pronoun = wording_of(story.words).pronoun
     return pronoun.person if pronoun else ""
 
 
 def _not_named_in_its_clause(story: _ContinuedPrompt, entities: list[int]) -> list[int]:
-    """Return those `entities` whose names or nouns do not follow the story's subject pronoun."""
+    """Return those `entities` that the clause after the story's pronoun does not go on to name.
+
+    If the pronoun is no subject, all of them are returned.
+    """
     words, pronoun = story.text.document.words, wording_of(story.words).pronoun
     if not pronoun or pronoun.case != "subject":
         return entities
     clause = set(takewhile(_is_inside_a_clause, words[story.last + 1 :]))
-    heads = (
-        (each.entity, wording_of(words[each.first : each.last + 1]).core[-1:])
-        for each in story.text.kept
-    )
-    named = {entity for entity, head in heads if clause.intersection(head)}
+    named = set()
+    for mention in story.text.kept:
+        head = wording_of(words[mention.first : mention.last + 1]).core[-1:]
+        if clause.intersection(head):
+            named.add(mention.entity)
     return [entity for entity in entities if entity not in named]
 
 
 def _is_inside_a_clause(word: str) -> bool:
-    return any(map(str.isalnum, word)) and word.lower() not in _COORDINATORS
+    """Return whether `word` is neither punctuation nor a conjunction that opens a new clause."""
+    return any(map(str.isalnum, word)) and word.lower() not in _CLAUSE_OPENERS
 
 
-def _by_substitution(
+def _winners_by_substitution(
     model: Predictor, stories: dict[int, _ContinuedPrompt], contested: dict[int, list[int]]
 ) -> dict[int, int]:
-    """Return the entity, where there is one, after whose wording the rest is clearly likeliest."""
-    texts, wanted, rows = list[Text](), list[Continuation](), []
+    """Return, by story number, the entity whose wording best fits in place of the pronoun.
+
+    `contested` maps story numbers to their candidate entities. A story is left out unless the
+    words after its pronoun are clearly likelier with one candidate than with any other.
+    """
+    texts, continuations, rows = list[Text](), list[Continuation](), []
     for number, entities in contested.items():
         story = stories[number]
-        for entity in entities if story.last + 1 < len(story.text.document.words) else ():
-            mention = next(each for each in story.text.kept if each.entity == entity)
-            text, place = _substituted(story, mention)
-            wanted.append(Continuation(len(texts), place))
+        if story.last + 1 >= len(story.text.document.words):
+            continue  # No word follows the pronoun, so there is nothing to compare.
+        for entity in entities:
+            mention = next(mention for mention in story.text.kept if mention.entity == entity)
+            text, rest_start = _substituted(story, mention)
+            continuations.append(Continuation(len(texts), rest_start))
             texts.append(text)
             rows.append((number, entity))
     if not rows:
         return {}
     scores = pd.DataFrame(rows, columns=["story", "entity"])
-    scores["rest"] = model.log_probabilities(texts, wanted)["log_probability"]
+    scores["rest"] = model.log_probabilities(texts, continuations)["log_probability"]
     winners = {}
-    for number, own in scores.sort_values("rest", ascending=False).groupby("story"):
-        if own["rest"].iloc[0] - own["rest"].iloc[1] >= _CLEARLY_LIKELIER:
-            winners[number] = own["entity"].iloc[0]
+    for number, ranked in scores.sort_values("rest", ascending=False).groupby("story"):
+        if ranked["rest"].iloc[0] - ranked["rest"].iloc[1] >= _MIN_LEAD:
+            winners[number] = ranked["entity"].iloc[0]
     return winners
 
 
 def _substituted(story: _ContinuedPrompt, mention: RuledMention) -> tuple[Text, int]:
-    """Return the story with `mention`'s words for its pronoun, and the place of the rest."""
+    """Return the story's text with `mention`'s words for its pronoun, and the next word's index."""
     words, starts = story.text.document.words, story.text.document.sentence_starts
-    first, *others = words[mention.first : mention.last + 1]
-    if first.lower() in FUNCTION_WORDS and others:
-        first = "the" if first.lower() in ("a", "an") else first.lower()
-    stand_in = [first[0].upper() + first[1:] if story.first in starts else first, *others]
+    first_word, *other_words = words[mention.first : mention.last + 1]
+    if first_word.lower() in FUNCTION_WORDS and other_words:
+        # "A man" would introduce someone else, so he returns as "the man".
+        first_word = "the" if first_word.lower() in ("a", "an") else first_word.lower()
+    if story.first in starts:
+        first_word = first_word[0].upper() + first_word[1:]
+    stand_in = [first_word, *other_words]
+
     pronoun, rest = wording_of(story.words).pronoun, words[story.last + 1 :][:_MOST_WORDS_AFTER]
     if pronoun and (pronoun.case == "possessor" or (pronoun.word == "her" and is_content(rest[0]))):
         stand_in.append("'s")

@@ -18,9 +18,16 @@ log = logging.getLogger(__name__)
 
 
 def shared_rules(models: Mapping[str, TrainedModel], default: MentionParams) -> MentionParams:
-    """A model without entities scores the same under any."""
-    users = (name for name, each in models.items() if each.model.uses_mentions())
-    rules = {name: models[name].run.mentions for name in users}
+    """Return the mention rules under which all models that use mentions were trained.
+
+    Return `default` if no model uses mentions, since each then scores the same under any rules.
+    Raise UserError if two models' rules differ.
+    """
+    rules = {
+        name: trained.run.mentions
+        for name, trained in models.items()
+        if trained.model.uses_mentions()
+    }
     first = next(iter(rules), None)
     if first is None:
         return default
@@ -38,31 +45,37 @@ def compare_models(
     params: EvaluateParams,
     report: ReportParams,
 ) -> tuple[pd.DataFrame, dict[str, list[Evaluation]]]:
-    """A row per genre, model and measure; and each model's scores with each of its seeds."""
+    """Return a table with a row per genre, model and measure, and the scores behind it.
+
+    `seeds` maps each model's name to one trained model per seed. The scores map the same names
+    to one `Evaluation` per seed. Each model is compared with the first.
+    """
     scores, models = {}, {}
     params = _with_fewest_filter_runs(params)
-    for name, own in seeds.items():
+    for name, trained_seeds in seeds.items():
         log.info("Scoring %s", name)
-        scores[name] = [evaluate_texts(model, texts, params) for model in own]
-        words, source = own[0].vocabulary, own[0].run.model.source
+        scores[name] = [evaluate_texts(model, texts, params) for model in trained_seeds]
+        vocabulary, source = trained_seeds[0].vocabulary, trained_seeds[0].run.model.source
+        key = vocabulary.comparison_key() if isinstance(vocabulary, Vocabulary) else None
         models[name] = ScoredModel(
             seeds=[SeedScores(rows, pd.DataFrame(runs)) for rows, runs in scores[name]],
-            vocabulary_size=len(words),
-            vocabulary_key=words.comparison_key() if isinstance(words, Vocabulary) else None,
-            tokens_key=source and source.output_digest,
+            vocabulary_size=len(vocabulary),
+            vocabulary_key=key,
+            tokens_key=source.output_digest if source else None,
         )
     first, *others = models
-    for name in (n for n in others if models[n].vocabulary_key != models[first].vocabulary_key):
-        log.warning("%s and %s differ in vocabulary, so their losses are not paired.", name, first)
-    rows = [
-        (number, *word)
+    for name in others:
+        if models[name].vocabulary_key != models[first].vocabulary_key:
+            message = "%s and %s differ in vocabulary, so their losses are not paired."
+            log.warning(message, name, first)
+    word_rows = [
+        (number, word, tag)
         for number, text in texts.items()
-        for word in zip(text.document.words, text.document.tags, strict=True)
+        for word, tag in zip(text.document.words, text.document.tags, strict=True)
     ]
     genres = {number: text.document.genre for number, text in texts.items()}
-    return compare(
-        models, pd.DataFrame(rows, columns=["document", "word", "tag"]), genres, report
-    ), scores
+    words = pd.DataFrame(word_rows, columns=["document", "word", "tag"])
+    return compare(models, words, genres, report), scores
 
 
 def _with_fewest_filter_runs(params: EvaluateParams) -> EvaluateParams:

@@ -16,8 +16,12 @@ KeyT = TypeVar("KeyT")
 
 
 def held_out(texts: Mapping[KeyT, Text], learned: Sequence[np.ndarray | None]) -> dict[KeyT, Text]:
-    """Those that share no passage with the training text of any model, given each one's digests."""
-    digests = [each for each in learned if each is not None]
+    """Return those of `texts` that share no passage with the training text of any model.
+
+    `learned` has the digests of each model's training text, or None where that is unknown. Raise
+    UserError if every text would be left out.
+    """
+    digests = [model_digests for model_digests in learned if model_digests is not None]
     if len(digests) < len(learned):
         log.info("A model has no record of its training text. Check that this text is new to it.")
     known = np.unique(np.concatenate([np.empty(0, np.uint64), *digests]))

@@ -1,4 +1,8 @@
-"""The rows that `next` and `score --mentions` give: a model's forecasts beside the annotation."""
+"""The rows that `next` and `score_mentions` give: a model's forecasts beside the annotation.
+
+A *forecast* gives the probability that a mention refers to a new entity, or to each earlier one.
+A mention is *kept* if the model's mention rules let it reach the model, and else it is *dropped*.
+"""
 
 import logging
 from bisect import bisect_left
@@ -23,85 +27,145 @@ from pipeline.text.texts import Text
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = {
-    **{"document": None, "sentence": int, "first": int, "last": int, "text": None, "entity": None},
-    **{"is_new": bool, "p_mention": float, "probability": float, "rank": int, "entropy": float},
-    **{"distance": "Int64", "previous_mentions": int, "surprisal": float, "form": None},
+# These are the columns of `mention_table` with their dtypes. None leaves the dtype to pandas.
+_DTYPES = {
+    "document": None,
+    "sentence": int,
+    "first": int,
+    "last": int,
+    "text": None,
+    "entity": None,
+    "is_new": bool,
+    "p_mention": float,
+    "probability": float,
+    "rank": int,
+    "entropy": float,
+    "distance": "Int64",
+    "previous_mentions": int,
+    "surprisal": float,
+    "form": None,
     "length": int,
 }
 
 
 def mention_table(texts: Sequence[Text], forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
-    """`forecasts` answer a question per kept mention."""
-    rows = [row for text in texts for row in _as_annotated(text)]
-    answers = [each.entity for text in texts for each in text.kept]
+    """Return a row per kept mention, with how well the model foresaw its true referent.
+
+    There is one forecast per mention, whose `question` counts the kept mentions of all `texts`.
+    """
+    rows = [row for text in texts for row in _annotation_rows(text)]
+    true_entities = [mention.entity for text in texts for mention in text.kept]
     for number, entities, probs, p_mention, p_pronoun in forecasts:
-        answer = answer_row(entities, answers[number])
+        answer = answer_row(entities, true_entities[number])
         rows[number] |= {
             "p_mention": p_mention,
             "probability": probs[answer],
             "rank": 1 + (probs > probs[answer]).sum(),
             "entropy": entropy(probs, base=2),
             "surprisal": np.log2(1 / probs[answer]),
-            **({} if p_pronoun is None else {"p_pronoun": p_pronoun[answer]}),
         }
-    table = pd.DataFrame(rows, columns=list(_COLUMNS | (rows[0] if rows else {})))
-    table = table.astype({name: kind for name, kind in _COLUMNS.items() if kind})
+        if p_pronoun is not None:
+            rows[number]["p_pronoun"] = p_pronoun[answer]
+    columns = list(_DTYPES)
+    if rows and "p_pronoun" in rows[0]:
+        columns.append("p_pronoun")
+    table = pd.DataFrame(rows, columns=columns)
+    table = table.astype({name: dtype for name, dtype in _DTYPES.items() if dtype})
     return with_labelling(table, texts, [len(text.kept) for text in texts])
 
 
-def _as_annotated(text: Text) -> Iterator[dict[str, Any]]:
-    """An entity's earlier mentions are all that have ended, kept by the rules or not."""
-    document, ends = text.document, dict[int, list[int]]()
+def _annotation_rows(text: Text) -> Iterator[dict[str, Any]]:
+    """Yield, for each kept mention, the cells of its row that need no model.
+
+    An entity's previous mentions are all that have ended, whether they are kept or dropped.
+    """
+    document, last_words = text.document, dict[int, list[int]]()
     sentences, has_forms = list(document.sentence_numbers()), is_english(document.words)
-    for each in sorted(text.mentions or (), key=lambda each: each.last):
-        ends.setdefault(each.entity, []).append(each.last)
+    for mention in sorted(text.mentions or (), key=lambda mention: mention.last):
+        last_words.setdefault(mention.entity, []).append(mention.last)
     for mention in text.kept:
         entity, label, first, last, *_ = mention
-        earlier, distance, span = bisect_left(ends[entity], first), None, slice(first, last + 1)
-        if earlier:
-            latest = ends[entity][earlier - 1]
+        span = slice(first, last + 1)
+        previous_count = bisect_left(last_words[entity], first)
+        distance = None
+        if previous_count:
+            latest = last_words[entity][previous_count - 1]
+            # Each sentence's end in between counts as a token too.
             distance = first - latest + sentences[first] - sentences[max(latest, 0)]
         yield {
-            **{"document": text.name, "sentence": sentences[first], "first": first, "last": last},
-            **{"text": _wording(text, mention), "entity": label, "is_new": not earlier},
-            **{"distance": distance, "previous_mentions": earlier, "length": last - first + 1},
+            "document": text.name,
+            "sentence": sentences[first],
+            "first": first,
+            "last": last,
+            "text": _wording(text, mention),
+            "entity": label,
+            "is_new": not previous_count,
+            "distance": distance,
+            "previous_mentions": previous_count,
+            "length": last - first + 1,
             "form": form_of(document.words[span], document.tags[span]) if has_forms else None,
         }
 
 
 def referent_table(forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
-    """A row per `place`, which counts the questions, and `entity`, which is empty for a new one."""
-    rows = [
-        {"place": number, "entity": entity, "probability": probs[row], "p_mention": p_mention}
-        | ({} if p_pronoun is None else {"p_pronoun": p_pronoun[row]})
-        for number, entities, probs, p_mention, p_pronoun in forecasts
-        for row, entity in enumerate([None, *entities])
-    ]
+    """Return a row per forecast and candidate entity, with that entity's `probability`.
+
+    `place` is the index of the forecast's question, and `entity` is empty for a new entity.
+    """
+    rows = []
+    for number, entities, probs, p_mention, p_pronoun in forecasts:
+        for index, entity in enumerate([None, *entities]):
+            row = {
+                "place": number,
+                "entity": entity,
+                "probability": probs[index],
+                "p_mention": p_mention,
+            }
+            if p_pronoun is not None:
+                row["p_pronoun"] = p_pronoun[index]
+            rows.append(row)
     table = pd.DataFrame(rows).astype({"entity": "Int64"})
     return table.sort_values(["place", "entity"], na_position="first", ignore_index=True)
 
 
 def named_referents(texts: Sequence[Text], referents: pd.DataFrame) -> pd.DataFrame:
-    """`referents` has a `place` per text. Each entity gets its label and its first mention."""
-    firsts = {(n, m.entity): m for n, text in enumerate(texts) for m in reversed(text.kept)}
+    """Return a `referent_table` with one `place` per text, in the terms that the user wrote.
+
+    `document` is the text's name, `entity` the user's label or "new", and `mention` the wording
+    of the entity's first mention.
+    """
+    # In reverse order, an entity's first mention is the last to be stored.
+    first_mentions = {
+        (place, mention.entity): mention
+        for place, text in enumerate(texts)
+        for mention in reversed(text.kept)
+    }
     rows = []
     for place, entity in referents[["place", "entity"]].itertuples(index=False):
-        first = firsts.get((place, entity))
-        names = (first.label, _wording(texts[place], first)) if first else ("new", "")
-        rows.append((texts[place].name, *names))
+        text, first = texts[place], first_mentions.get((place, entity))
+        if first:
+            rows.append((text.name, first.label, _wording(text, first)))
+        else:
+            rows.append((text.name, "new", ""))
     named = pd.DataFrame(rows, columns=["document", "entity", "mention"])
     return named.join(referents.drop(columns=["place", "entity"]))
 
 
+# Preparing and checking the mentions that a model is given
+
+
 def question_after(number: int, text: Text) -> tuple[Text, Question]:
-    """What a prefix asks, and the prefix without any mention such as `[She]?`."""
-    words = text.plain_words()
-    asked = next((each for each in text.mentions or () if each.label == ASKED), None)
+    """Return `text` without the mark of a mention such as `[She]?`, and the question that it asks.
+
+    The question is whom that mention means, or else who is mentioned after the last word.
+    `number` is the text's index. Raise UserError if a mention with a ? does not come last.
+    """
+    words, mentions = text.plain_words(), text.mentions or ()
+    asked = next((mention for mention in mentions if mention.label == ASKED), None)
     if asked is None:
         return text, Question(number, len(words))
-    others = [each for each in text.mentions or () if each is not asked]
-    if asked.last < len(words) - 1 or any(each.last >= asked.first for each in others):
+    others = [mention for mention in mentions if mention is not asked]
+    if asked.last < len(words) - 1 or any(other.last >= asked.first for other in others):
         raise UserError(
             f"The mention {located(text, asked)} has a ?, so it must come last, with nothing "
             "after, around or inside it."
@@ -110,13 +174,14 @@ def question_after(number: int, text: Text) -> tuple[Text, Question]:
 
 
 def with_all_kept(text: Text) -> Text:
-    """But for those without words."""
+    """Return `text` with every mention kept, except mentions that have no words."""
     if text.mentions is None:
         return text
-    kept = [
-        each._replace(dropped=None) if each.first <= each.last else each for each in text.mentions
+    mentions = [
+        mention._replace(dropped=None) if mention.first <= mention.last else mention
+        for mention in text.mentions
     ]
-    return replace(text, mentions=kept)
+    return replace(text, mentions=mentions)
 
 
 def why_dropped(texts: Sequence[Text], rules: MentionParams) -> str:
@@ -128,16 +193,17 @@ def why_dropped(texts: Sequence[Text], rules: MentionParams) -> str:
         "overlap": f"overlap a mention that stays (overlap: {rules.overlap})",
         "too_long": f"have over {rules.max_length} words (max_length)",
     }
-    counts = Counter(each.dropped for text in texts for each in text.mentions or ())
+    counts = Counter(mention.dropped for text in texts for mention in text.mentions or ())
     return ", ".join(f"{counts[key]:,} {phrase}" for key, phrase in phrases.items() if counts[key])
 
 
 def require_answers(texts: Sequence[Text]) -> None:
+    """Raise UserError if a text has no annotation, or marks a mention with ? and no number."""
     for text in texts:
         if text.mentions is None:
             raise UserError(f"No mentions are marked in {called(text.name)}.")
-        asked = next((each for each in text.mentions if each.label == ASKED), None)
-        if asked and text.spans is not None:
+        asked = next((mention for mention in text.mentions if mention.label == ASKED), None)
+        if asked and text.spans is not None:  # A corpus has no spans, and may use any label.
             raise UserError(
                 f"The mention {located(text, asked)} needs a number. Only `next` takes a ?, "
                 "and `generate` with an hf: model."
@@ -145,9 +211,14 @@ def require_answers(texts: Sequence[Text]) -> None:
 
 
 def require_readable(model: str, rules: MentionParams, texts: Sequence[Text]) -> None:
-    """A marked mention that the model cannot read would vanish from the candidates."""
-    for text in (each for each in texts if each.spans is not None):
-        if lost := next((each for each in text.mentions or () if each.dropped), None):
+    """Raise UserError if a mention that the user marked was dropped. Corpora are not checked.
+
+    Such a mention would silently vanish from the candidates. `model` is the name to report.
+    """
+    for text in texts:
+        if text.spans is None:
+            continue
+        if lost := next((mention for mention in text.mentions or () if mention.dropped), None):
             raise UserError(
                 f"{model} cannot read the mention {located(text, lost)}: a mention lies within "
                 f"a sentence, has at most {rules.max_length} words, and cannot nest."
@@ -155,8 +226,10 @@ def require_readable(model: str, rules: MentionParams, texts: Sequence[Text]) ->
 
 
 def located(text: Text, mention: RuledMention) -> str:
+    """Return how a message points to a mention, as in "'she' at word 4 of item 2"."""
     return f"{quoted(_wording(text, mention))} at word {mention.first + 1} of {called(text.name)}"
 
 
 def _wording(text: Text, mention: RuledMention) -> str:
+    """Return the mention's words, joined by single spaces."""
     return " ".join(text.document.words[mention.first : mention.last + 1])

@@ -23,13 +23,13 @@ from pipeline.tokens.encoding import FIRST_ENTITY, NEW, NONE, EncodedDocument
 from pipeline.tokens.texts import load_split
 from pipeline.tokens.words import UNKNOWN
 
-CONTINUATIONS = tables.schema(
+_SCHEMA = tables.schema(
     run=pa.string(),
     seed=pa.int64(),
     passage=pa.int32(),
     document=pa.int32(),
-    original_is_known=pa.bool_(),  # the mention that was cut off is of an earlier entity
-    starts=pa.bool_(),  # each of these four implies the one before
+    original_is_known=pa.bool_(),  # `judge_start` explains this column and the next four.
+    starts=pa.bool_(),
     known=pa.bool_(),
     right=pa.bool_(),
     same_form=pa.bool_(),
@@ -40,53 +40,61 @@ CONTINUATIONS = tables.schema(
 
 
 class CutPassage(NamedTuple):
+    """The start of a document, up to one of its mentions."""
+
     document: EncodedDocument
-    mention: int  # the one before which it is cut
-
-
-def choose_passages(
-    documents: Sequence[EncodedDocument], params: GenerationParams
-) -> list[CutPassage]:
-    """Every document gives one before any gives a second."""
-    generator = np.random.default_rng(params.seed)
-    options = []
-    for index in generator.permutation(len(documents)):
-        document = documents[index]
-        word_level = document.word_level
-        is_word = word_level.roles.starts_word(word_level.tokens) & (
-            word_level.tokens != word_level.roles.end
-        )
-        words_before = (np.cumsum(is_word) - is_word)[word_level.mentions[:, 0]]
-        fitting = np.flatnonzero(
-            (words_before >= params.min_words) & (words_before <= params.max_words)
-        )
-        options.append(
-            [CutPassage(document, mention) for mention in generator.permutation(fitting)]
-        )
-    return list(filter(None, chain.from_iterable(zip_longest(*options))))[: params.passages]
+    mention: int  # The index of the mention before which the document is cut.
 
 
 def write_continuations(
     models: Iterator[tuple[TrainedModel, int]], corpus: Path, params: GenerationParams, out: Path
 ) -> None:
-    """`models` yields each model with its training seed."""
+    """Write to `out` a row per entity model and development passage, with its judged continuation.
+
+    `models` yields each model with its training seed. Those without entities are skipped.
+    """
     rows: list[dict[str, Any]] = []
     for trained, seed in models:
-        if trained.model.has_entities:
-            passages = choose_passages(
-                trained.with_states(load_split(corpus, "dev", trained.vocabulary), layout.STATES),
-                params,
-            )
-            labels = {"run": trained.run.name, "seed": seed}
-            rows += [labels | row for row in _continue(trained, passages, params)]
+        if not trained.model.has_entities:
+            continue
+        documents = load_split(corpus, "dev", trained.vocabulary)
+        passages = choose_passages(trained.with_states(documents, layout.STATES), params)
+        labels = {"run": trained.run.name, "seed": seed}
+        rows += [labels | row for row in _continuation_rows(trained, passages, params)]
     with atomic_file(out) as draft:
-        columns = {name: [row[name] for row in rows] for name in CONTINUATIONS.names}
-        tables.write_table(draft, columns, CONTINUATIONS)
+        columns = {name: [row[name] for row in rows] for name in _SCHEMA.names}
+        tables.write_table(draft, columns, _SCHEMA)
 
 
-def _continue(
+def choose_passages(
+    documents: Sequence[EncodedDocument], params: GenerationParams
+) -> list[CutPassage]:
+    """Return up to `params.passages` random passages, of `min_words` to `max_words` words.
+
+    Every document that can gives one passage before any gives a second.
+    """
+    generator = np.random.default_rng(params.seed)
+    passages_by_document = []
+    for index in generator.permutation(len(documents)):
+        document = documents[index]
+        word_level = document.word_level
+        tokens, roles = word_level.tokens, word_level.roles
+        is_word = roles.starts_word(tokens) & (tokens != roles.end)
+        words_before = (np.cumsum(is_word) - is_word)[word_level.mentions[:, 0]]
+        fitting = np.flatnonzero(
+            (words_before >= params.min_words) & (words_before <= params.max_words)
+        )
+        passages_by_document.append(
+            [CutPassage(document, mention) for mention in generator.permutation(fitting)]
+        )
+    in_turns = chain.from_iterable(zip_longest(*passages_by_document))
+    return [passage for passage in in_turns if passage is not None][: params.passages]
+
+
+def _continuation_rows(
     trained: TrainedModel, passages: list[CutPassage], params: GenerationParams
 ) -> Iterator[dict[str, Any]]:
+    """Yield a row per passage, with a continuation that the model draws and the verdicts on it."""
     prompts = [
         replace(document.before(document.token_span(mention)[0]), number=number)
         for number, (document, mention) in enumerate(passages)
@@ -95,42 +103,49 @@ def _continue(
     samples = continue_prompts(trained.model, prompts, settings) if prompts else []
     for number, ((document, mention), sample) in enumerate(zip(passages, samples, strict=True)):
         first, last = document.token_span(mention)
-        prompt, original = (
-            _as_annotated(document, 0, first),
-            _as_annotated(document, first, last + 1),
-        )
+        prompt = _annotated_words(document, 0, first)
+        original = _annotated_words(document, first, last + 1)
         yield {
             "passage": number,
             "document": document.number,
             **judge_start(sample, original, document.roles.unknown),
-            "prompt": _shown(prompt, trained),
-            "original": _shown(original, trained),
-            "continuation": _shown(sample, trained),
+            "prompt": _marked_text(prompt, trained),
+            "original": _marked_text(original, trained),
+            "continuation": _marked_text(sample, trained),
         }
 
 
 def judge_start(
     sample: list[Drawn], original: list[Drawn], unknown: int | None = UNKNOWN
 ) -> dict[str, bool]:
-    """The sample's first token against the mention that stood there."""
+    """Return five verdicts on how `sample` starts, against the `original` mention that was cut off.
+
+    Each of the last four implies the one before it:
+
+        original_is_known: The original refers to an earlier entity.
+        starts: The sample opens with a mention, in the original's sentence.
+        known: That mention refers to an earlier entity.
+        right: It refers to the original's entity.
+        same_form: It has the original's words, and none of them is the token `unknown`.
+    """
     head, truth = sample[0], original[0]
     starts = head.starts_mention and head.sentence == truth.sentence
     known = starts and not head.is_new
     right = known and not truth.is_new and head.entity == truth.entity
     rest = takewhile(lambda word: word.entity != NONE and not word.starts_mention, sample[1:])
     words = [drawn.tokens for drawn in (head, *rest)]
+    has_same_words = words == [drawn.tokens for drawn in original] and (unknown,) not in words
     return {
         "original_is_known": not truth.is_new,
         "starts": starts,
         "known": known,
         "right": right,
-        "same_form": right
-        and words == [drawn.tokens for drawn in original]
-        and (unknown,) not in words,
+        "same_form": right and has_same_words,
     }
 
 
-def _as_annotated(document: EncodedDocument, start: int, stop: int) -> list[Drawn]:
+def _annotated_words(document: EncodedDocument, start: int, stop: int) -> list[Drawn]:
+    """Return the words in the tokens `start:stop` with their true labels, in a sample's form."""
     labels, is_end = document.labels(), document.tokens == document.roles.end
     sentences = np.cumsum(is_end)
     bounds = start + document.roles.word_bounds(
@@ -150,8 +165,8 @@ def _as_annotated(document: EncodedDocument, start: int, stop: int) -> list[Draw
     ]
 
 
-def _shown(words: list[Drawn], trained: TrainedModel) -> str:
-    """As the model sees them, with entities numbered from 1."""
+def _marked_text(words: list[Drawn], trained: TrainedModel) -> str:
+    """Return `words` as the model spells them, with mentions in brackets numbered from 1."""
     return format_marks(
         Token(
             trained.vocabulary.join(word.tokens),

@@ -110,7 +110,9 @@ class Predictor:
     def encode(self, texts: Sequence[Text]) -> list[EncodedDocument]:
         """Return each text as the model's tokens. Raise UserError if one has none."""
         _require_words(texts)
-        documents = [encode_text(text, n, self.vocabulary) for n, text in enumerate(texts)]
+        documents = [
+            encode_text(text, number, self.vocabulary) for number, text in enumerate(texts)
+        ]
         if not all(map(len, documents)):
             raise UserError(f"A text has nothing that the tokeniser of {self.name} can read.")
         return documents

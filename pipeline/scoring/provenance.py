@@ -1,4 +1,4 @@
-"""What made a table: the model, its revision, the options, and our own version."""
+"""A table's provenance: the model that made it, its revision, the options, and our own version."""
 
 import json
 from collections.abc import Mapping
@@ -11,17 +11,20 @@ import pandas as pd
 from pipeline.base.files import tree_digest
 from pipeline.base.snapshot import PACKAGE
 
-KEY = "provenance"
+KEY = "provenance"  # A DataFrame holds its provenance under this key of its `attrs`.
 
 
-class Maker(Protocol):
+class _TableMaker(Protocol):
+    """A model or resolver, as far as a table's provenance needs it."""
+
     @property
-    def about(self) -> Mapping[str, object]: ...
+    def about(self) -> Mapping[str, object]:
+        """Return its name under `model`, its `revision`, and any options that it has."""
 
 
 @cache
 def version() -> str:
-    """With a digest of the code, since a project's copy of it may be edited."""
+    """Return our release number, a "+" and a digest of the code, which a project may edit."""
     try:
         release = metadata.version("entitylm")
     except metadata.PackageNotFoundError:
@@ -29,21 +32,26 @@ def version() -> str:
     return f"{release}+{tree_digest(PACKAGE, PACKAGE.rglob('*.py'))[:12]}"
 
 
-def stamped(rows: pd.DataFrame, model: Maker, **options: object) -> pd.DataFrame:
-    """With `attrs["provenance"]`. Options that were left empty go without saying."""
+def stamped(rows: pd.DataFrame, model: _TableMaker, **options: object) -> pd.DataFrame:
+    """Return `rows` itself, after recording in `attrs["provenance"]` what made it.
+
+    Options that are None or empty lists are left out.
+    """
     about = dict(model.about)
-    names = {"model": about.pop("model"), "revision": about.pop("revision")}
-    plain = json.loads(json.dumps(about | options, default=_as_json))
-    given = {name: value for name, value in plain.items() if value not in (None, [])}
-    rows.attrs[KEY] = names | {"options": given, "version": version()}
+    identity = {"model": about.pop("model"), "revision": about.pop("revision")}
+    # The trip through JSON leaves only values that a file's metadata can hold.
+    plain_options = json.loads(json.dumps(about | options, default=_as_json))
+    set_options = {name: value for name, value in plain_options.items() if value not in (None, [])}
+    rows.attrs[KEY] = identity | {"options": set_options, "version": version()}
     return rows
 
 
 def _as_json(value: Any) -> object:
+    """Return a value that JSON cannot hold as a list if it is list-like, and else as a string."""
     return list(value) if pd.api.types.is_list_like(value) else str(value)
 
 
 def as_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    """For a CSV file, which has no other place for it."""
+    """Return `rows` with their provenance added as `entitylm_...` columns, which CSV can hold."""
     facts = rows.attrs[KEY] | {"options": json.dumps(rows.attrs[KEY]["options"])}
     return rows.assign(**{f"entitylm_{name}": value for name, value in facts.items()})

@@ -1,9 +1,14 @@
-"""Reranking a resolver's best clusterings by an entity model, as in Ji et al. (2017)."""
+"""Reranking a resolver's best clusterings by an entity model, as in Ji et al. (2017).
+
+A *clustering* is one way to group a document's mentions into entities. Its combined score is
+
+    log P_resolver(clustering) + weight * log P_model(words, clustering)
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,17 +29,19 @@ from pipeline.text.rules import apply_rules
 from pipeline.text.texts import Text
 from pipeline.tokens.texts import encode_text
 
-WEIGHTS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
+# The development split chooses the entity model's weight from these.
+_WEIGHTS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
 
 
 class RankedClusterings(NamedTuple):
-    """A document's clusterings, the resolver's best first."""
+    """The scores of a document's clusterings. Each array starts with the resolver's best one."""
 
-    resolver: np.ndarray  # log-probabilities
-    model: np.ndarray  # likewise, of the words and the clustering together
-    counts: np.ndarray  # against the gold annotation
+    resolver: np.ndarray  # The resolver's log-probability of each clustering.
+    model: np.ndarray  # The entity model's log-probability of the words and each clustering.
+    counts: np.ndarray  # [clustering, 4, 2, 2]: the `measure_counts` against the annotation.
 
     def chosen(self, weight: float) -> np.ndarray:
+        """Return the `counts` of the clustering with the best combined score at this weight."""
         return self.counts[np.argmax(self.resolver + weight * self.model)]
 
 
@@ -46,58 +53,85 @@ def rerank_corpus(
     count: int,
     report: ReportParams,
 ) -> pd.DataFrame:
+    """Return the `reranking_table` of a corpus's `split`, with `count` clusterings per document.
+
+    Documents that the model was trained on are left out.
+    """
     texts = {name: dict(stored_texts(corpus, name)) for name in ("dev", split)}
-    documents = {
-        name: [text.document for text in held_out(own, [model.learned]).values()]
-        for name, own in texts.items()
+    splits = {
+        name: [text.document for text in held_out(split_texts, [model.learned]).values()]
+        for name, split_texts in texts.items()
     }
-    words = sum(len(document.words) for each in documents.values() for document in each)
-    with progress(words, "Reranking") as bar:
-        lists = {
-            name: [_candidates(annotator, model, each, count, bar.update) for each in own]
-            for name, own in documents.items()
+    word_count = sum(len(document.words) for documents in splits.values() for document in documents)
+    with progress(word_count, "Reranking") as bar:
+        ranked = {
+            name: [
+                _score_clusterings(annotator, model, document, count, bar.update)
+                for document in documents
+            ]
+            for name, documents in splits.items()
         }
-    return reranking_table(lists["dev"], lists[split], report)
+    return reranking_table(ranked["dev"], ranked[split], report)
 
 
-def _candidates(
+def _score_clusterings(
     annotator: Annotator,
     model: TrainedModel,
     document: Document,
     count: int,
     advance: Callable[[int], object],
 ) -> RankedClusterings:
+    """Return the scores of the resolver's `count` best clusterings of `document`.
+
+    `advance` moves the progress bar on by a number of words.
+    """
     links = annotator.links(document, advance)
-    scores, clusterings = zip(*links.alternatives(count), strict=True)
+    resolver_scores, clusterings = zip(*links.alternatives(count), strict=True)
     versions = []
     for number, clusters in enumerate(clusterings):
         labelled = with_clusters(document, clusters)
         text = Text(number, labelled, apply_rules(labelled, model.run.mentions))
         versions.append(encode_text(text, number, model.vocabulary))
     network = model.model
-    [first] = network.backbone.with_frozen_states(versions[:1])  # all have the same tokens
-    rows = score_gold(network, [replace(v, frozen_states=first.frozen_states) for v in versions])
+    # All versions have the same tokens, so a frozen backbone need only read the first.
+    [first] = network.backbone.with_frozen_states(versions[:1])
+    versions = [replace(version, frozen_states=first.frozen_states) for version in versions]
+    rows = score_gold(network, versions)
     counts = [
         counts_against_annotation(document, clusters, links.singletons) for clusters in clusterings
     ]
-    joint = -np.bincount(rows["document"], rows["nll_joint"])
-    return RankedClusterings(np.array(scores), joint, np.stack(counts))
+    model_scores = -np.bincount(rows["document"], rows["nll_joint"])
+    return RankedClusterings(np.array(resolver_scores), model_scores, np.stack(counts))
 
 
 def reranking_table(
     dev: list[RankedClusterings], scored: list[RankedClusterings], report: ReportParams
 ) -> pd.DataFrame:
-    """The oracle takes each document's best clustering, by that document's own CoNLL F1."""
-    weight = max(WEIGHTS, key=lambda w: conll_f1(np.sum([each.chosen(w) for each in dev], axis=0)))
+    """Return the CoNLL F1 on `scored` in three rows: "resolver", "reranked" and "oracle".
+
+    Reranking uses the `weight` that does best on `dev`. The oracle takes each document's best
+    clustering, by that document's own CoNLL F1. `change` is the gain over the resolver, and
+    `change_low` and `change_high` are the ends of its bootstrap interval.
+    """
+
+    def dev_f1(weight: float) -> Any:
+        return conll_f1(np.sum([document.chosen(weight) for document in dev], axis=0))
+
+    weight = max(_WEIGHTS, key=dev_f1)
     systems = {
-        "resolver": np.stack([each.counts[0] for each in scored]),
-        "reranked": np.stack([each.chosen(weight) for each in scored]),
-        "oracle": np.stack([each.counts[conll_f1(each.counts).argmax()] for each in scored]),
+        "resolver": np.stack([document.counts[0] for document in scored]),
+        "reranked": np.stack([document.chosen(weight) for document in scored]),
+        "oracle": np.stack(
+            [document.counts[conll_f1(document.counts).argmax()] for document in scored]
+        ),
     }
     paired = np.stack(list(systems.values()), axis=1)  # [document, system, ...]
     table = pd.DataFrame({"conll": conll_f1(paired.sum(0))}, pd.Index(systems, name="system"))
     table["change"] = table["conll"] - table["conll"].iloc[0]
+    # All systems share each resample of the documents, so their differences are paired.
     bootstrap = Bootstrap(np.arange(len(paired)), report)
-    own = [bootstrap.stack([each]) for each in conll_f1(bootstrap.totals(paired)).T]
-    table[["change_low", "change_high"]] = [(each - own[0]).with_interval()[1:] for each in own]
+    estimates = [bootstrap.stack([f1]) for f1 in conll_f1(bootstrap.totals(paired)).T]
+    table[["change_low", "change_high"]] = [
+        (estimate - estimates[0]).with_interval()[1:] for estimate in estimates
+    ]
     return table.assign(weight=[0, weight, np.nan])

@@ -1,4 +1,7 @@
-"""What `generate` is asked for, the rows that it gives, and the same as marked text."""
+"""The settings and prompts that `generate` takes, and its samples as rows and as marked text.
+
+*Marked text* has its mentions in brackets with their entities' numbers, as in "[Mary]1 left."
+"""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -18,10 +21,13 @@ from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
 
 Stop = Literal["sentence"]
-_LONGEST_SENTENCE = 100  # in words, unless a length is given
+# A sample that stops with its sentence has at most this many words by default.
+_LONGEST_SENTENCE = 100
 
 
 class _SampleArguments(Section):
+    """The limits of those sampling arguments that params.yaml does not have."""
+
     top_p: Portion | None
     stop: Stop | None
 
@@ -33,28 +39,31 @@ def sampling_settings(
     top_p: float | None = None,
     stop: Stop | None = None,
 ) -> SamplingSettings:
-    """Return a caller's arguments, checked, with the defaults for those that are None."""
+    """Return the checked settings for sampling, with defaults for the arguments that are None."""
     validate(_SampleArguments, {"top_p": top_p, "stop": stop}, "Wrong argument")
     if stop and length is None:
         length = _LONGEST_SENTENCE
-    asked = defaults.with_arguments(
+    params = defaults.with_arguments(
         defaults.GENERATION, length=length, temperature=temperature, seed=seed
     )
-    return SamplingSettings(asked.length, asked.temperature, asked.seed, top_p or 1.0, bool(stop))
+    if not top_p:
+        top_p = 1.0
+    return SamplingSettings(params.length, params.temperature, params.seed, top_p, bool(stop))
 
 
 def as_prompt(text: Text, reads_marks: bool) -> Text:
-    """Return `text` with each of its marks kept, under the number that it was given.
+    """Return `text` with every marked mention kept, and the user's numbers as its entities.
 
-    A model that `reads_marks` needs a number on each, and none inside another.
+    Raise UserError if it cannot be a prompt. A model that `reads_marks` needs a number on every
+    mention, and no mention inside another.
     """
     if text.spans is None:
         raise UserError("A corpus holds no prompts. Give a text, a list of them or a table.")
     marks = [
-        each._replace(entity=-1 if each.label == ASKED else int(each.label), dropped=None)
-        for each in text.mentions or ()
+        mention._replace(entity=-1 if mention.label == ASKED else int(mention.label), dropped=None)
+        for mention in text.mentions or ()
     ]
-    question_after(0, text)  # which checks that a ? comes last
+    question_after(0, text)  # This raises unless a mention with a ? comes last.
     if reads_marks:
         require_answers([text])
         for outer, inner in pairwise(marks):
@@ -71,29 +80,33 @@ def sample_seed(seed: int, prompt: int, sample: int) -> int:
     if (prompt, sample) == (0, 1):
         return seed
     state = np.random.SeedSequence([seed, prompt, sample]).generate_state(1)
-    return int(state[0]) >> 1  # R's integers have 31 bits
+    return int(state[0]) >> 1  # R's integers have 31 bits.
 
 
 def sample_table(prompt: Text, added: list[Token]) -> pd.DataFrame:
+    """Return a row per word of `prompt` and then of `added`, for which `generated` is true."""
     words, sentences = prompt.document.words, prompt.document.sentence_numbers()
-    given = [Token(*each, None, False) for each in zip(words, sentences, strict=True)]
+    tokens = [
+        Token(word, sentence, None, False) for word, sentence in zip(words, sentences, strict=True)
+    ]
     for entity, label, first, last, _, _ in prompt.kept:
         # A word's row has room for one entity, which is that of its outermost numbered mention.
-        if label != ASKED and given[first].entity is None:
-            for word in range(first, last + 1):
-                given[word] = given[word]._replace(entity=entity, starts_mention=word == first)
-    table = pd.DataFrame(given + added, columns=Token._fields).astype({"entity": "Int64"})
-    return table.assign(generated=table.index >= len(given))
+        if label != ASKED and tokens[first].entity is None:
+            for index in range(first, last + 1):
+                tokens[index] = tokens[index]._replace(entity=entity, starts_mention=index == first)
+    table = pd.DataFrame(tokens + added, columns=Token._fields).astype({"entity": "Int64"})
+    return table.assign(generated=table.index >= len(tokens))
 
 
 def as_prose(words: list[Token]) -> str:
-    """On one line, with ordinary spacing, and with mentions in numbered brackets."""
-    spaces = usual_spacing([each.word for each in words], [0])
-    return format_marks(words, ["", *(" " * space for space in spaces)])
+    """Return `words` as one line, with ordinary spacing and mentions in numbered brackets."""
+    space_after = usual_spacing([token.word for token in words], [0])
+    gaps = [" " if has_space else "" for has_space in space_after]
+    return format_marks(words, ["", *gaps])
 
 
 def to_text(generated: pd.DataFrame) -> str:
-    """The rows of `generate` as a line per sentence, with mentions in numbered brackets."""
+    """Return the rows of `generate` as a line per sentence, with mentions in numbered brackets."""
     return format_marks(
         Token(word, sentence, None if pd.isna(entity) else entity, starts_mention)
         for word, sentence, entity, starts_mention in generated[list(Token._fields)].to_numpy()

@@ -1,4 +1,8 @@
-"""Giving a pretrained language model its referents, which no default stage needs to import."""
+"""Letting a pretrained language model predict referents, by the wordings that it expects.
+
+A *wording* is the text of a mention. The model predicts the next one, and fitted *weights* say
+which entity each would mean. This file stands apart so that no default stage imports it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +21,11 @@ from pipeline.wordings.terms import BUILTIN_WEIGHTS, Weights
 
 
 def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
-    """By the weights in `file`, or the shipped ones. Any other model stays as it is."""
+    """Return a copy of a pretrained `model` that predicts referents, by the weights in `file`.
+
+    Without `file`, the shipped weights are used. A model that we trained is returned as it is,
+    and one without single tokens for English pronouns gets no referents.
+    """
     if (network := model.scorer.untouched_network) is None:
         if file:
             raise UserError(
@@ -26,15 +34,16 @@ def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
         return model
     if not has_pronoun_tokens(network):
         return replace(model, why_no_referents="has no single tokens for English pronouns")
-    weights = Weights.load(file or BUILTIN_WEIGHTS)
-    about = f"{file or 'builtin'}@{file_digest(file or BUILTIN_WEIGHTS)[:12]}"
+    path, name = (file, str(file)) if file else (BUILTIN_WEIGHTS, "builtin")
+    weights = Weights.load(path)
+    about = f"{name}@{file_digest(path)[:12]}"
     widens = model.rules.widen_heads or weights.widen_heads
     rules = model.rules.model_copy(update={"widen_heads": widens})
     return replace(model, referents=WordingReferents(network, weights, about), rules=rules)
 
 
 def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams) -> Weights:
-    """For a model that has wordings."""
+    """Return referent weights fitted to annotated `texts`, for a model from `with_wordings`."""
     referents, texts = model.referents, [under_rules(text, rules) for text in texts]
     assert isinstance(referents, WordingReferents)
     require_english(texts)
@@ -43,8 +52,14 @@ def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams
 
 
 def refitted(model: Predictor, texts: Sequence[Text]) -> Predictor:
-    """With weights for the way in which `texts` are annotated, if it goes by wordings."""
-    if not (model.referents and (network := model.scorer.untouched_network)):
+    """Return a copy of `model` whose referent weights are fitted to the annotation of `texts`.
+
+    A model that does not predict referents by wordings is returned as it is.
+    """
+    if not model.referents:
+        return model
+    network = model.scorer.untouched_network
+    if not network:
         return model
     weights = fitted_weights(model, texts, model.rules)
     return replace(model, referents=WordingReferents(network, weights, "fitted"))

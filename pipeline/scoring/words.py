@@ -16,19 +16,28 @@ _BITS_PER_NAT = 1 / math.log(2)
 
 @dataclass(frozen=True)
 class WordScores:
+    """A row per word, with the figures from which sums of words get their standard errors."""
+
     table: pd.DataFrame
-    # The bits of each word, and of the sentence's end after it: [word, the estimate and each run]
+    # Each word's bits, as [word, 1 + runs]: the estimate, and then each run of the particle filter.
     runs: np.ndarray
-    end_runs: np.ndarray
+    end_runs: np.ndarray  # The same for the sentence's end after each word.
 
 
 def standard_error(runs: np.ndarray) -> np.ndarray | float:
-    """Of the estimate in the first column, from the runs of the filter in the others."""
+    """Return each row's standard error, or a single NaN if there are fewer than two runs.
+
+    `runs` has the estimate in its first column, and a run of the particle filter in each other.
+    """
     count = runs.shape[1] - 1
     return runs[:, 1:].std(axis=1, ddof=1) / math.sqrt(count) if count > 1 else np.nan
 
 
 def word_scores(texts: Sequence[Text], words: ColumnArrays, token_names: list[str]) -> WordScores:
+    """Return the scores of the words of `texts` in bits, from the arrays in nats in `words`.
+
+    `token_names` spells each token id, for the columns `top_1`, `top_2` and so on.
+    """
     runs, end_runs = words["nll"] * _BITS_PER_NAT, words["end_nll"] * _BITS_PER_NAT
     columns = {
         "unknown": words["unknown"],
@@ -51,15 +60,24 @@ def word_scores(texts: Sequence[Text], words: ColumnArrays, token_names: list[st
 
 
 def with_labelling(table: pd.DataFrame, texts: Sequence[Text], sizes: list[int]) -> pd.DataFrame:
-    """With a column `model_labelled`, if a resolver annotated any text. Each has `sizes` rows."""
+    """Return `table` with a column `model_labelled` if a resolver annotated any of `texts`.
+
+    `sizes` says how many rows each text has. If no text is model-labelled, nothing is added.
+    """
     marks = [text.document.model_labelled for text in texts]
     return table.assign(model_labelled=np.repeat(marks, sizes)) if any(marks) else table
 
 
 def _offsets(texts: Sequence[Text]) -> dict[str, Any]:
-    """A corpus has words, and no text that offsets could point into."""
+    """Return the columns `start` and `end`, which hold each word's character offsets.
+
+    They are empty for a corpus, which has words but no text that offsets could point into.
+    """
     spans = np.concatenate(
-        [np.full((len(t.document.words), 2), -1) if t.spans is None else t.spans for t in texts]
+        [
+            np.full((len(text.document.words), 2), -1) if text.spans is None else text.spans
+            for text in texts
+        ]
     )
     return {
         name: pd.arrays.IntegerArray(column.astype(np.int64), column < 0)
