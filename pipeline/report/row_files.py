@@ -17,7 +17,7 @@ from pipeline.scoring.provenance import KEY
 
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
-# These columns of metadata hold text from the input or a model, so all their cells are guarded.
+# These columns of ours hold text from the input or a model, so all their cells are guarded.
 _OUR_TEXT = re.compile(
     r"(scored_)?(document|word|text|entity|mention|continuation|wording|top_\d+|name|other_names"
     r"|addressee_name)_*"
