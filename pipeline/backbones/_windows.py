@@ -66,6 +66,12 @@ class Lane(NamedTuple):
         return np.concatenate(tokens), np.concatenate(positions), np.concatenate(wanted_columns)
 
 
+def common_prefix_size(tokens: np.ndarray, other: np.ndarray) -> int:
+    """Return how many first tokens the two arrays have in common."""
+    is_same = tokens[: len(other)] == other[: len(tokens)]
+    return int(np.append(is_same, False).argmin())  # The place of the first difference.
+
+
 def packed_lanes(windows: Sequence[ContextWindow], most_tokens: int) -> list[Lane]:
     """Return lanes of at most `most_tokens` tokens that hold all the windows, sharing prefixes.
 
@@ -78,8 +84,7 @@ def packed_lanes(windows: Sequence[ContextWindow], most_tokens: int) -> list[Lan
     room = 0
     for index in order:
         tokens = windows[index].tokens
-        is_same = tokens[: len(previous)] == previous[: len(tokens)]
-        shared = int(np.append(is_same, False).argmin())  # The place of the first difference.
+        shared = common_prefix_size(tokens, previous)
         size = len(tokens) - shared
         if size > room:
             # A new lane has nothing to share, so it takes the whole window.

@@ -21,6 +21,7 @@ They are best read in this order:
 
     discourse.py   how salient each entity is, from the mentions so far
     reader.py      asks the language model for next-token probabilities
+    steps.py       how the reader divides that work, and what each part costs
     aliases.py     the entities' aliases, and how two noun phrases compare
     entities.py    each entity's gender, number and aliases, as a text is read
     candidates.py  gathers all of that into arrays of rows, forms and links

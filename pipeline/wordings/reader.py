@@ -10,20 +10,25 @@ the place, so that the model says how they go on. The branch " old" after "the" 
 and P(" woman") after "Mary met the old".
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
-from pipeline.backbones._windows import ContextWindow
+from pipeline.backbones._windows import ContextWindow, window_spans
 from pipeline.base.terminal import progress
 from pipeline.text.forms import FORM_WORDS, ends_sentence, is_content
 from pipeline.text.texts import Text
+from pipeline.wordings.steps import PlaceSize, plan_steps
 
 if TYPE_CHECKING:
+    from tqdm import tqdm
+
+    from pipeline.backbones._cached_windows import CachedText
     from pipeline.backbones._network import Network
 
 THIRD_PERSONS = ("he", "she", "it", "they")
@@ -31,9 +36,7 @@ _REFLEXIVES = ("himself", "herself", "itself", "themselves")
 AT_PLACE, AFTER_THE = 0, 1  # the indices of the two nodes
 # A word may follow one of these marks without a blank.
 _OPENING_MARKS = (*"\"'([/-\u2013\u2014\u2018\u201c",)
-# Texts that are read together attend over one another's tokens in vain, so only short ones are.
-_WORDS_AT_ONCE = 500
-_PLACES_AT_ONCE = 2000
+_PHRASES_AT_ONCE = 256  # about one batch of tokens, after which the progress bar moves
 _RESPLIT_WORDS = 8  # how many words before a place are tokenised again, as the end of a text
 
 Tokens = tuple[int, ...]  # ids in the language model's vocabulary
@@ -81,6 +84,28 @@ class _BranchSlot(NamedTuple):
 
 
 _Slot = _NodeSlot | _BranchSlot | None  # None is for a state whose probabilities are not needed
+_WindowStart = tuple[int, int]  # a text's index, and that of a window's first token in the text
+# This is `Network.states`, or a function that yields the same.
+_StatesOf = Callable[
+    [Sequence[ContextWindow]], Iterator[tuple[np.ndarray, np.ndarray, torch.Tensor]]
+]
+
+
+class _WindowRequest(NamedTuple):
+    """A window to be read, with a slot for each state that it asks for."""
+
+    start: _WindowStart
+    window: ContextWindow
+    slots: Sequence[_Slot]
+
+
+class _TokenisedText(NamedTuple):
+    """A text as the language model reads it."""
+
+    words: list[str]
+    gaps: list[str]  # the blanks before each word
+    ids: np.ndarray  # its tokens, without a start token
+    word_of_token: np.ndarray
 
 
 def has_pronoun_tokens(network: "Network") -> bool:
@@ -120,12 +145,24 @@ def needs_capital(words: Sequence[str], gaps: Sequence[str], place: int) -> bool
     return _starts_line(words, gaps, place) or ends_sentence(words, place)
 
 
+def _steady_progress(total: float, doing: str) -> "tqdm[Any]":
+    """Return a progress bar that estimates the time left from the mean speed since its start."""
+    bar = progress(math.ceil(total), doing)
+    bar.smoothing = 0  # by default, the latest update would count most
+    return bar
+
+
 class FormReader:
     """A language model, with tables that say which of its tokens can start which form."""
 
     def __init__(self, network: "Network") -> None:
+        # This loads transformers, which models of our own must be able to do without.
+        from pipeline.backbones._cached_windows import ContextSharing
+
         self._network, self._vocabulary = network, network.vocabulary
         self._start = [] if self._vocabulary.start is None else [self._vocabulary.start]
+        self._start_size = len(network.with_start(np.array(self._start)))  # some have several
+        self._sharing = ContextSharing(network)
         self.tokens_of = lru_cache(maxsize=1 << 16)(self._tokens_of)
         # Each of these tables has an entry per token of the vocabulary, and ignores its blank.
         self.spellings = [spelling.strip() for spelling in self._vocabulary.spellings]
@@ -156,59 +193,77 @@ class FormReader:
 
         `places` are sorted pairs of a text's index and a word's. `wanted` is keyed by the text's.
         """
-        words_before = np.cumsum([0, *(len(text.document.words) for text in texts)])
-        batch_of_text = words_before // _WORDS_AT_ONCE
-        with progress(len(places), "Reading mentions") as bar:
-            for _, batch in groupby(places, lambda place: batch_of_text[place[0]]):
-                for probabilities in self._read_batch(texts, list(batch), wanted):
-                    yield probabilities
-                    bar.update()
+        tokenised = {number: self._tokenised(texts[number]) for number in wanted}
+        sizes = [self._place_size(n, tokenised[n], place, wanted[n]) for n, place in places]
+        steps = plan_steps(sizes, self._sharing)
+        unread = iter(places)
+        caches: dict[_WindowStart, CachedText] = {}
+        with _steady_progress(sum(step.cost for step in steps), "Reading mentions") as bar:
+            for step in steps:
+                results, requests = [], []
+                for number, place in islice(unread, step.size):
+                    result, place_requests = self._requests(
+                        number, tokenised[number], place, wanted[number]
+                    )
+                    results.append(result)
+                    requests += place_requests
+                if step.uses_cache:
+                    self._read_with_caches(requests, caches)
+                else:
+                    self._fill_slots(requests, self._network.states)
+                yield from results
+                # The bar moves only now, so that the caller's time on these places counts too.
+                bar.update(step.cost)
 
-    def _read_batch(
-        self,
-        texts: Sequence[Text],
-        places: list[tuple[int, int]],
-        wanted: Mapping[int, WantedTokens],
-    ) -> Iterator[PlaceProbabilities]:
-        """Yield the probabilities at each (text, word) of `places`, which are read together."""
-        numbers = {number for number, _ in places}
-        written = {n: (texts[n].plain_words(), texts[n].gaps()) for n in numbers}
-        tokenised = {n: self._vocabulary.split(words, gaps) for n, (words, gaps) in written.items()}
-        for start in range(0, len(places), _PLACES_AT_ONCE):
-            results: list[PlaceProbabilities] = []
-            windows: list[ContextWindow] = []
-            slots: list[_Slot] = []  # one for each state that the windows ask for, in order
-            for number, place in places[start : start + _PLACES_AT_ONCE]:
-                words, gaps = written[number]
-                first_tokens, next_tokens, branches = wanted[number]
-                context = self._tokens_before(words, gaps, *tokenised[number], place)
-                article = self.tokens_of(
-                    "The" if needs_capital(words, gaps, place) else "the",
-                    blank_before(words, gaps, place),
-                )
-                result = PlaceProbabilities(
-                    form_words=np.zeros(len(FORM_WORDS), np.float32),
-                    content=np.zeros((2, 2), np.float32),
-                    first_tokens=np.zeros((2, len(first_tokens)), np.float32),
-                    next_tokens={},
-                )
-                results.append(result)
+    def _tokenised(self, text: Text) -> _TokenisedText:
+        """Return the text's words and gaps, with the tokens that they make."""
+        words, gaps = text.plain_words(), text.gaps()
+        return _TokenisedText(words, gaps, *self._vocabulary.split(words, gaps))
 
-                # One window gives both nodes: the state before the article, and the one after it.
-                windows.append(self._window(context, article, len(article) + 1))
-                needs_blank = not _may_lack_blank(words, gaps, place)
-                slots.append(_NodeSlot(result, AT_PLACE, needs_blank, first_tokens))
-                slots += [None for _ in article[:-1]]
-                slots.append(_NodeSlot(result, AFTER_THE, True, first_tokens))
+    def _place_size(
+        self, number: int, text: _TokenisedText, place: int, wanted: WantedTokens
+    ) -> PlaceSize:
+        """Return about how much must be read for `place` in the text with the index `number`."""
+        before = self._start_size + int(text.word_of_token.searchsorted(place))
+        # This is the window of the article, which is nearly always one token.
+        ((start, _, _),) = window_spans(
+            before, before + 1, self._network.context, self._network.stride
+        )
+        branches = wanted.branches.get(place, ())
+        added = 1 + sum(len(branch.tokens) for branch in branches)
+        return PlaceSize(number, start, before - start, added, 1 + len(branches))
 
-                for after_article, tokens in branches.get(place, ()):
-                    added = article + tokens if after_article else tokens
-                    windows.append(self._window(context, added, len(tokens)))
-                    for size in range(1, len(tokens) + 1):
-                        prefix = tokens[:size]
-                        slots.append(_BranchSlot(result, prefix, next_tokens[prefix]))
-            self._fill_slots(windows, slots)
-            yield from results
+    def _requests(
+        self, number: int, text: _TokenisedText, place: int, wanted: WantedTokens
+    ) -> tuple[PlaceProbabilities, list[_WindowRequest]]:
+        """Return empty probabilities for `place` in text `number`, and requests to fill them."""
+        words, gaps = text.words, text.gaps
+        first_tokens, next_tokens, branches = wanted
+        context = self._tokens_before(*text, place)
+        article = self.tokens_of(
+            "The" if needs_capital(words, gaps, place) else "the", blank_before(words, gaps, place)
+        )
+        result = PlaceProbabilities(
+            form_words=np.zeros(len(FORM_WORDS), np.float32),
+            content=np.zeros((2, 2), np.float32),
+            first_tokens=np.zeros((2, len(first_tokens)), np.float32),
+            next_tokens={},
+        )
+
+        # One window gives both nodes: the state before the article, and the one after it.
+        needs_blank = not _may_lack_blank(words, gaps, place)
+        node_slots = [
+            _NodeSlot(result, AT_PLACE, needs_blank, first_tokens),
+            *(None for _ in article[:-1]),
+            _NodeSlot(result, AFTER_THE, True, first_tokens),
+        ]
+        requests = [self._request(number, context, article, node_slots)]
+        for after_article, tokens in branches.get(place, ()):
+            prefixes = (tokens[:size] for size in range(1, len(tokens) + 1))
+            slots = [_BranchSlot(result, prefix, next_tokens[prefix]) for prefix in prefixes]
+            added = article + tokens if after_article else tokens
+            requests.append(self._request(number, context, added, slots))
+        return result, requests
 
     def _tokens_before(
         self,
@@ -241,21 +296,44 @@ class FormReader:
             context = np.array(self.tokens_of("\n", ""))
         return np.append(self._start, context)
 
-    def _window(self, context: np.ndarray, added: Tokens, states: int) -> ContextWindow:
-        """Return a window that ends with `context` + `added`, and asks for its last `states`.
+    def _request(
+        self, number: int, context: np.ndarray, added: Tokens, slots: Sequence[_Slot]
+    ) -> _WindowRequest:
+        """Return the request for the last states of `context` + `added`, one for each of `slots`.
 
-        It has as much of the context as the network would read for its last token.
+        Its window has as much of the context as the network would read for its last token.
+        `number` is the index of the text.
         """
-        tokens = np.append(context, added).astype(np.int32)
-        visible = self._network.windows(tokens, len(tokens) - 1)[-1].tokens
-        if len(visible) < states:
-            visible = tokens[-states:]
-        return ContextWindow(visible.copy(), states)
+        tokens = self._network.with_start(np.append(context, added))
+        ((start, _, _),) = window_spans(
+            len(tokens) - 1, len(tokens), self._network.context, self._network.stride
+        )
+        start = min(start, len(tokens) - len(slots))
+        window = ContextWindow(tokens[start:].copy(), len(slots))
+        return _WindowRequest((number, start), window, slots)
+
+    def _read_with_caches(
+        self, requests: Sequence[_WindowRequest], caches: dict[_WindowStart, "CachedText"]
+    ) -> None:
+        """Fill the slots of `requests`, reading each against the cache for its window's start.
+
+        `caches` is left with those that the places after these may need.
+        """
+        for start in sorted({request.start for request in requests}):
+            if start not in caches:
+                caches[start] = self._sharing.empty_cache()
+            starting_here = [request for request in requests if request.start == start]
+            self._fill_slots(starting_here, caches[start].states)
+            # Near a window's end, a long branch already needs the next window, while a short one
+            # at a later place still needs this one. So the latest two are kept.
+            for earlier in sorted(caches)[:-2]:
+                del caches[earlier]
 
     @torch.inference_mode()
-    def _fill_slots(self, windows: Sequence[ContextWindow], slots: Sequence[_Slot]) -> None:
-        """Run the network on `windows`, and store each state's probabilities in its slot."""
-        for slot_indices, rows, states in self._network.states(windows):
+    def _fill_slots(self, requests: Sequence[_WindowRequest], read: _StatesOf) -> None:
+        """Get the requests' states from `read`, and store each one's probabilities in its slot."""
+        slots = [slot for request in requests for slot in request.slots]
+        for slot_indices, rows, states in read([request.window for request in requests]):
             all_probs = self._network.logits(states).softmax(1).cpu()  # [state, vocabulary]
             for index, row in zip(slot_indices, rows, strict=True):
                 match slots[index]:
@@ -287,7 +365,11 @@ class FormReader:
             tokens = np.append(self._start, ids).astype(np.int32)
             windows += self._network.windows(tokens, len(tokens) - 1)
         log_probs = np.zeros((len(phrases), len(reflexives)), np.float32)
-        for phrase_indices, rows, states in self._network.states(windows):
-            logits = self._network.logits(states)[:, reflexives]
-            log_probs[phrase_indices] = logits.log_softmax(1).cpu().numpy()[rows]
+        with _steady_progress(sum(len(w.tokens) for w in windows), "Reading noun phrases") as bar:
+            for first in range(0, len(windows), _PHRASES_AT_ONCE):
+                batch = windows[first : first + _PHRASES_AT_ONCE]
+                for indices, rows, states in self._network.states(batch):
+                    logits = self._network.logits(states)[:, reflexives]
+                    log_probs[first + indices] = logits.log_softmax(1).cpu().numpy()[rows]
+                bar.update(sum(len(window.tokens) for window in batch))
         return log_probs
