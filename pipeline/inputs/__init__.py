@@ -1,1 +1,1 @@
-"""Whatever a user gives to a command, such as prose, lists and tables of items, as texts."""
+"""Reading whatever a user gives to a command, such as prose, lists and tables of items."""

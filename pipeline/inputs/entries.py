@@ -1,4 +1,10 @@
-"""What an entry under `corpora`, `test_corpora` or `annotations` names, one text at a time."""
+"""Reading the entries under `corpora`, `test_corpora` and `annotations` in params.yaml.
+
+An *entry* has a `source`, which is either an annotated corpus or *prose*: plain text without
+coreference. It may choose a `split` of the source, and for prose a range of `words`. A function's
+argument `use` is the split that the texts will serve as, such as "test". A published collection
+gives its split of that name, unless the entry names another.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,23 +23,26 @@ from pipeline.text.raw import plain_text
 from pipeline.text.splitting import paragraphs
 from pipeline.text.texts import Text, WordStyle
 
-_WHAT_FITS = "Give a corpus, or prose in .txt files, saved as UTF-8. Large texts need several."
-
-
-def _published_prose(source: Path) -> PublishedSource | None:
-    known = load_source(source) if is_source_file(source) else None
-    return known if isinstance(known, PublishedSource) and known.prose else None
+_WAY_OUT_FOR_PROSE = (
+    "Give a corpus, or prose in .txt files, saved as UTF-8. Large texts need several."
+)
 
 
 def holds_prose(source: Path) -> bool:
-    return bool(_published_prose(source)) if needs_fetching(source) else not holds_corpus(source)
+    """Return whether an entry's source is plain text, and not an annotated corpus."""
+    if needs_fetching(source):
+        return bool(_published_prose(source))
+    return not holds_corpus(source)
 
 
 def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params) -> Iterator[Text]:
-    """`use` is the split that a published collection gives, unless the entry names another."""
+    """Return an iterator over the entry's texts, for a resolver to label.
+
+    Raise InputError if an annotated corpus is given as anything but whole local files.
+    """
     source = Path(entry.source)
     if holds_prose(source):
-        return _prose(entry, use, style)
+        return _prose_texts(entry, use, style)
     if entry.words or entry.split not in (None, "all") or needs_fetching(source):
         cause = "this is an annotated corpus, which is labelled anew only as whole files"
         raise InputError(source, None, cause, "Name its files, without `split` or `words`.")
@@ -41,64 +50,86 @@ def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params
 
 
 def read_entry(entry: SourcePart, style: WordStyle, params: Params) -> dict[int, Text]:
-    """The texts to test on, by their numbers."""
+    """Return the entry's texts to test a model on, keyed by their document numbers."""
     if holds_prose(Path(entry.source)):
-        return dict(enumerate(_prose(entry, "test", style)))
+        return dict(enumerate(_prose_texts(entry, "test", style)))
     return read_part(Path(entry.source), entry.split, params.corpus, params.mentions)
 
 
 def write_tables(
     entry: SourcePart, use: str, style: WordStyle, params: Params, out: Path
 ) -> CorpusPart:
-    """Write the entry's documents as the split `use`."""
+    """Write the entry's documents as corpus tables in `out`, and return their size and credit.
+
+    All of the documents are stored as the split `use`.
+    """
     source = Path(entry.source)
     if not holds_prose(source):
         if entry.words:
             cause = "this is an annotated corpus, and `words` cuts only plain text"
             raise InputError(source, None, cause, "Take `words` out of its entry.")
         return write_part(source, entry.split, use, params.corpus, params.mentions, out)
-    texts = _prose(entry, use, style)
-    part = write_plain((replace(each.document, name=str(each.name)) for each in texts), use, out)
-    return part._replace(credit=known.credit) if (known := _published_prose(source)) else part
+    texts = _prose_texts(entry, use, style)
+    part = write_plain((replace(text.document, name=str(text.name)) for text in texts), use, out)
+    if collection := _published_prose(source):
+        return part._replace(credit=collection.credit)
+    return part
 
 
-def _prose(entry: SourcePart, use: str, style: WordStyle) -> Iterator[Text]:
-    source, found = Path(entry.source), set()
-    for name, file in _files(entry, use).items():
+def _prose_texts(entry: SourcePart, use: str, style: WordStyle) -> Iterator[Text]:
+    """Yield a text for each of the entry's files that has words. Raise InputError if none has."""
+    source, names_read = Path(entry.source), set()
+    for name, file in _prose_files(entry, use).items():
         try:
-            text = read_prose(file, InputOptions(), limits.MAX_TEXT_CHARACTERS)
+            content = read_prose(file, InputOptions(), limits.MAX_TEXT_CHARACTERS)
         except InputError as error:
-            raise InputError(error.path, error.line, error.cause, _WHAT_FITS) from None
-        read = plain_text(name, stretch(text, *entry.words) if entry.words else text, style, False)
-        if read.document.words:
-            found.add(name)
-            yield read
-    if not found:
-        where = " from word {:,} to {:,}".format(*entry.words) if entry.words else ""
-        raise InputError(source, None, f"no paragraph begins{where or ' here'}", _WHAT_FITS)
+            # The reader's own advice names input options, which an entry does not have.
+            raise InputError(error.path, error.line, error.cause, _WAY_OUT_FOR_PROSE) from None
+        if entry.words:
+            content = stretch(content, *entry.words)
+        text = plain_text(name, content, style, tokenized=False)
+        if text.document.words:
+            names_read.add(name)
+            yield text
+    if not names_read:
+        where = "from word {:,} to {:,}".format(*entry.words) if entry.words else "here"
+        raise InputError(source, None, f"no paragraph begins {where}", _WAY_OUT_FOR_PROSE)
     if not (entry.words or needs_fetching(source)):
-        warn_of_other_files(source, found)
+        warn_of_other_files(source, names_read)
 
 
-def _files(entry: SourcePart, use: str) -> dict[str, Path]:
+def _prose_files(entry: SourcePart, use: str) -> dict[str, Path]:
+    """Return the entry's text files by name. A published collection is fetched if need be."""
     source = Path(entry.source)
-    if not (known := _published_prose(source)):
+    collection = _published_prose(source)
+    if not collection:
         if entry.split not in (None, "all"):
             cause = f"this is plain text, which has no {entry.split} split"
             raise InputError(source, None, cause, "Take `split` out of its entry.")
         return prose_in(source)
-    root, split = cached_corpus(known), entry.split or use
-    files = (root / each.name for each in known.split_files(root) if split in ("all", each.split))
-    return {file.stem: file for file in files}
+    root, split = cached_corpus(collection), entry.split or use
+    paths = (
+        root / file.name for file in collection.split_files(root) if split in ("all", file.split)
+    )
+    return {path.stem: path for path in paths}
+
+
+def _published_prose(source: Path) -> PublishedSource | None:
+    """Return the published collection of prose that a YAML file describes, or else None."""
+    described = load_source(source) if is_source_file(source) else None
+    return described if isinstance(described, PublishedSource) and described.prose else None
 
 
 def stretch(text: str, first: int, end: int) -> str:
-    """The paragraphs that begin from the word `first` on and before `end`, counting by blanks."""
-    kept, words = [], 0
+    """Return, as one string, the paragraphs of `text` that begin in a range of its words.
+
+    Words are divided by blanks and counted from 0. The range includes `first`, but not `end`.
+    """
+    kept, words_before = [], 0
     for start, stop in paragraphs(text):
-        if words >= end:
+        if words_before >= end:
             break
-        if words >= first:
+        if words_before >= first:
             kept.append(text[start:stop])
-        words += len(text[start:stop].split())
+        words_before += len(text[start:stop].split())
     return "".join(kept)

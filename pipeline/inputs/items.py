@@ -1,4 +1,18 @@
-"""Items: texts that each start afresh, made of the cells of a table or of lines."""
+"""Making items from the cells of a table or from lines, and joining results to the user's table.
+
+An *item* is a short text that is scored by itself. It is made of *regions*, joined by spaces. A
+region is a line, a cell of text, or a *chunk*: a part of a line or cell that a sign marks off. A
+table may spread an item over several rows, each with a *position*. Rows with the same item and
+position hold the same words for different *readers*, and are scored only once.
+
+A frame of regions has a row per region, item by item, with these columns:
+
+    document: The item's number, from 1.
+    row: The row of the table, or the line, that the region is from, counted from 0.
+    region: The name of its column or the number of its chunk. It is "" for a whole line.
+    text: The region's text.
+    start: The offset of a chunk in its cell. Only chunks have this column.
+"""
 
 import logging
 import re
@@ -15,31 +29,147 @@ from pipeline.inputs.tables import find_column, listed
 from pipeline.text.spacing import UNSPACED_SCRIPT, is_unspaced
 from pipeline.text.texts import Text
 
-# MERGED: The order of an item's rows, and which of them are the same word again, for another
-# reader.
+log = logging.getLogger(__name__)
+
 _NAMES_A_POSITION = re.compile(
     r"(?i)zone|pos(ition)?|ia.?id|(w|word|token|region).?(pos(ition)?|num(ber)?|n[or]|idx|index|order)"
 )
-_OR_PLAIN = {"plain": "reads the rows as they stand"}
+_PLAIN_REMEDY = {"plain": "reads the rows as they stand"}
+
+# Software for self-paced reading, such as PCIbex, marks chunks in two ways. A mark may divide them,
+# as in `The baker*thanked*the driver`. Or `_` joins the words of each and blanks divide them, as in
+# `The_baker thanked the_driver`.
+_JOINER = "_"
+_MARKS_RARE_IN_PROSE = "*_|"
+_MARKS_ALSO_IN_PROSE = "/#~^@+"
+_WORD_END = r"(?:[^\W_]|[.,;:?!)\"'\u201d\u2019])"
+_WORD_START = r"[\[(\"'\u201c\u2018]*[^\W\d_]"
+
+# No space comes before closing punctuation or a clitic such as "n't", nor after an opening mark.
+_CLOSES_UP = re.compile(r"[.,;:!?)%\u2019\u201d]+(?!\w)|(['\u2019](s|d|m|ll|re|ve)|n['\u2019]t)\b")
+_OPENING_MARKS = frozenset("($\u00a3\u20ac\u2018\u201c")
 
 
-def _numbers(column: pd.Series) -> pd.Series:
-    """NaN where a cell is no number."""
-    return pd.to_numeric(column.astype(str).str.strip(), errors="coerce").astype(float)
+@dataclass(frozen=True)
+class Items:
+    """The layout of an input's items, by which results are put back beside the user's rows."""
+
+    regions: pd.DataFrame  # This has a row per region, as the module's docstring describes.
+    region_of_word: np.ndarray  # For each word of all items, this is its row in `regions`.
+    others: pd.DataFrame  # The user's other columns are indexed by `row`, which readers share.
+    cells: pd.DataFrame | None  # A table's whole text cells, laid out as `regions`; None for lines.
+
+    @property
+    def has_named_regions(self) -> bool:
+        """Return whether the regions are named after columns or chunks, unlike whole lines."""
+        return bool(self.regions["region"].ne("").any())
 
 
-def position_columns(others: pd.DataFrame) -> list[Any]:
-    """The columns of numbers that have a usual name for a word's position, such as `zone`."""
-    named = [name for name in others if _NAMES_A_POSITION.fullmatch(str(name).strip())]
-    return [name for name in named if _numbers(others[name]).notna().all()]
+# From lines and tables to regions
 
 
-def named_positions(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
-    """Each row's position by the user's column. `rows` has each one's `item` and `text`."""
-    if (is_wrong := (numbers := _numbers(column)).isna()).any():
-        row = is_wrong.argmax() + 1
+def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a frame with a region per line, and a frame of other columns, which has none.
+
+    Each line is an item, and keeps its line number even if blank lines are skipped.
+    """
+    rows = [row for row, line in enumerate(lines) if line.strip() or not skip_blank]
+    texts = pd.Series([lines[row] for row in rows], dtype=str)  # An empty list needs the dtype.
+    regions = pd.DataFrame({"document": np.add(rows, 1), "row": rows, "region": "", "text": texts})
+    return regions, pd.DataFrame(index=rows)
+
+
+def split_table(table: pd.DataFrame, options: InputOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a frame with a region per text cell, and a frame of the table's other columns.
+
+    The second keeps all rows. Its index is the `row` whose regions stand for each: the first with
+    the same item and position.
+    """
+    if repeated := list(table.columns[table.columns.duplicated()]):
+        raise UserError(f"The table has more than one column {listed(repeated)}. Rename one.")
+    index_names = [name for name in table.index.names if name is not None and name not in table]
+    if index_names:
+        table = table.reset_index(index_names)
+    table = table.reset_index(drop=True)
+    text_columns = [find_column(table, name) for name in options.text_columns]
+    item_columns = [find_column(table, name) for name in options.item_columns]
+    named_columns = [*text_columns, *item_columns]
+    if len(set(named_columns)) < len(named_columns):
+        raise UserError("A column is named twice among the text columns and the item columns.")
+    for name in item_columns:
+        is_blank = _as_text(table[name]).str.strip().eq("")
+        if is_blank.any():
+            row = is_blank.argmax() + 1
+            raise UserError(f"Row {row} below the header names no item in {quoted(name)}.")
+
+    cells = np.column_stack([_as_text(table[name]) for name in text_columns])
+    if item_columns:
+        item = table.groupby(item_columns, sort=False, observed=True).ngroup()
+    else:
+        item = table.index
+    rows = pd.DataFrame({"item": item, "text": [" ".join(" ".join(row).split()) for row in cells]})
+    rows["position"] = _positions(rows, table.drop(columns=named_columns), table, options)
+
+    # Of the rows that the readers of one word have, only the first is read.
+    rows_of_position = rows.reset_index().groupby(["item", "position"])["index"]
+    rows_to_read = rows_of_position.first().to_numpy(dtype=int)
+    regions = pd.DataFrame(
+        {
+            "document": np.repeat(np.asarray(item)[rows_to_read] + 1, len(text_columns)),
+            "row": np.repeat(rows_to_read, len(text_columns)),
+            "region": list(map(str, text_columns)) * len(rows_to_read),
+            "text": cells[rows_to_read].ravel(),
+        }
+    )
+    others = table.drop(columns=text_columns)
+    return regions, others.set_axis(rows_of_position.transform("first").to_numpy())
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """Return a column's cells as strings, with "" for missing values."""
+    if not all(map(pd.api.types.is_scalar, column)):
+        raise UserError(f"The column {quoted(column.name)} holds lists or the like, not text.")
+    return column.astype(object).where(column.notna(), "").astype(str)
+
+
+# The order of an item's rows. Here `rows` has the `item` and the `text` of each row of the table,
+# and `others` has the columns that are neither text columns nor item columns.
+
+
+def _positions(
+    rows: pd.DataFrame, others: pd.DataFrame, table: pd.DataFrame, options: InputOptions
+) -> pd.Series | pd.Index:
+    """Return a number for each row that orders it within its item. A word's readers share one.
+
+    Raise UserError if the table has a word in each row, but no item column is named.
+    """
+    if options.order_column is not None:
+        return _positions_in_column(rows, table[find_column(table, options.order_column)])
+    if options.plain or len(rows) < 2:
+        return rows.index
+    if options.item_columns:
+        return _inferred_positions(rows, others)
+    candidates = _position_columns(others)
+    if candidates and not rows["text"].str.contains(" ").any():
+        raise UserError(
+            f"The table has a word a row, numbered in {quoted(candidates[0])}. Name the column "
+            f"whose rows belong together in {option('item_column')}.",
+            {"plain": "scores each row by itself"},
+        )
+    return rows.index
+
+
+def _positions_in_column(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
+    """Return the numbers in `column`, as each row's position within its item.
+
+    Raise UserError if a cell is no number, or if one position of an item has different texts.
+    """
+    numbers = _numbers(column)
+    if numbers.isna().any():
+        row = numbers.isna().argmax() + 1
         raise UserError(f"Row {row} below the header has no number in {quoted(column.name)}.")
-    if (clashes := rows.groupby(["item", numbers])["text"].transform("nunique") > 1).any():
+    clashes = rows.groupby(["item", numbers])["text"].transform("nunique") > 1
+    if clashes.any():
         row = clashes.argmax()
         raise UserError(
             f"The item of row {row + 1} has different texts where {quoted(column.name)} is "
@@ -49,16 +179,20 @@ def named_positions(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
     return numbers
 
 
-def found_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
-    """The same by a column with a usual name, or by the rows' order if that is beyond doubt."""
+def _inferred_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
+    """Return each row's position within its item, where the user has named no order column.
+
+    It comes from a column with a usual name such as `zone`, or else from the order of the rows.
+    Raise UserError if that would be in doubt.
+    """
     items, faults = rows["item"], []
     way_out = f"Name the column that numbers an item's rows in {option('order_column')}"
-    # A column that never changes within an item is something else, such as a condition.
-    for name in position_columns(others):
+    for name in _position_columns(others):
+        # A column that never changes within an item is something else, such as a condition.
         if others[name].groupby(items).nunique().max() == 1:
             continue
         try:
-            numbers = named_positions(rows, others[name])
+            numbers = _positions_in_column(rows, others[name])
         except UserError as error:
             faults.append(str(error))
             continue
@@ -66,87 +200,108 @@ def found_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
             return numbers
         faults.append(f"{quoted(name)} skips a number, so words may be missing. {way_out}.")
     if faults:
-        raise UserError(faults[0], _OR_PLAIN)
-    in_order = rows.groupby("item").cumcount()
-    if _repeated_share(rows, in_order) >= 1 / 3:
+        raise UserError(faults[0], _PLAIN_REMEDY)
+
+    row_order = rows.groupby("item").cumcount()
+    if _repeated_share(rows, row_order) >= 1 / 3:
         raise UserError(
             f"An item's words repeat, as with a row per word and reader. {way_out}, or add the "
             f"reader or condition to {option('item_column')}.",
-            _OR_PLAIN,
+            _PLAIN_REMEDY,
         )
-    for name in others if in_order.max() > 1 else ():
-        numbers = _numbers(others[name])
-        counts_up = (numbers.sort_values().groupby(items).diff()[lambda d: d.notna()] == 1).all()
-        if numbers.notna().all() and counts_up and (numbers.groupby(items).diff() < 0).any():
-            raise UserError(
-                f"The rows are not in the order of {quoted(name)}. {way_out}.", _OR_PLAIN
-            )
-    return in_order
+    if row_order.max() > 1:
+        # A column of any name that numbers each item's rows in another order shows a shuffle.
+        for name in others:
+            numbers = _numbers(others[name])
+            is_consecutive = (numbers.sort_values().groupby(items).diff().dropna() == 1).all()
+            goes_back = (numbers.groupby(items).diff() < 0).any()
+            if numbers.notna().all() and is_consecutive and goes_back:
+                raise UserError(
+                    f"The rows are not in the order of {quoted(name)}. {way_out}.", _PLAIN_REMEDY
+                )
+    return row_order
+
+
+def _position_columns(others: pd.DataFrame) -> list[Any]:
+    """Return the names of the numeric columns that are called like a position, such as `zone`."""
+    candidates = [name for name in others if _NAMES_A_POSITION.fullmatch(str(name).strip())]
+    return [name for name in candidates if _numbers(others[name]).notna().all()]
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    """Return a column as floats, with NaN where a cell is no number."""
+    return pd.to_numeric(column.astype(str).str.strip(), errors="coerce").astype(float)
 
 
 def _repeated_share(rows: pd.DataFrame, position: pd.Series) -> float:
-    """Of rows that repeat the row before, or start three rows that their item already had."""
+    """Return the share of rows, from 0 to 1, that repeat earlier text of their item.
+
+    A row counts if it equals the row before, or starts three rows that its item already had.
+    `position` numbers each item's rows from 0.
+    """
     rows = rows.assign(position=position).sort_values(["item", "position"], ignore_index=True)
-    size = rows.groupby("item")["item"].transform("size")
-    first, text = rows.index - rows["position"], rows["text"].to_numpy()
-    after = {step: text[first + (rows["position"] + step) % size] for step in (0, 1, 2)}
-    again = pd.DataFrame(after | {3: rows["item"]}).duplicated()
-    return float(np.mean(again | ((text == np.roll(text, 1)) & (rows["position"] > 0))))
+    item_size = rows.groupby("item")["item"].transform("size")
+    item_start, text = rows.index - rows["position"], rows["text"].to_numpy()
+    # Three rows that start near an item's end wrap around to its start.
+    triples = {step: text[item_start + (rows["position"] + step) % item_size] for step in (0, 1, 2)}
+    repeats_triple = pd.DataFrame(triples | {3: rows["item"]}).duplicated()
+    repeats_previous = (text == np.roll(text, 1)) & (rows["position"] > 0)
+    return float(np.mean(repeats_triple | repeats_previous))
 
 
-# MERGED: Items whose chunks are marked for self-paced reading, as PCIbex and its like have them.
-# MERGED: `The baker*thanked*the driver` divides the chunks by a mark. `The_baker thanked
-# the_driver` joins
-# MERGED: the words of each chunk instead, and blanks divide them.
-JOINER = "_"
-_RARE_IN_PROSE = "*_|"
-_ALSO_IN_PROSE = "/#~^@+"
-_WORD_END = r"(?:[^\W_]|[.,;:?!)\"'\u201d\u2019])"
-_WORD_START = r"[\[(\"'\u201c\u2018]*[^\W\d_]"
+# Chunks
 
 
 def split_chunks(cells: pd.DataFrame, mark: str) -> pd.DataFrame:
-    """Return a region for each chunk of each cell, with the `start` of the chunk in its cell.
+    """Return a frame with a region for each chunk of each cell, and its `start` in that cell.
 
     A region is named by its number, after its column's name if there are several columns.
     """
     if not cells["text"].str.contains(mark, regex=False).any():
         raise UserError(f"No item has the mark {quoted(mark)} that {option('chunk_mark')} names.")
-    divider = r"\s" if mark == JOINER else re.escape(mark)
-    has_columns, regions = cells["region"].nunique() > 1, []
+    divider = r"\s" if mark == _JOINER else re.escape(mark)
+    has_several_columns = cells["region"].nunique() > 1
+    regions = []
     for document, row, column, cell in cells[["document", "row", "region", "text"]].to_numpy():
         parts = re.finditer(f"(?s)(?:(?!{divider}).)+|{divider}", cell)
-        chunks = [each for each in parts if not re.fullmatch(rf"{divider}|\s+", each[0])]
-        # A cell without words keeps a region, as it does in a table without chunks.
-        for number, chunk in enumerate(chunks or [None], 1):
-            text, start = (chunk[0], chunk.start()) if chunk else ("", 0)
-            text = re.sub(r"(?<=[^\s_])_(?=[^\s_])", " ", text)
-            name = f"{column} {number}" if has_columns else str(number)
-            regions.append(
-                (document, row, name, text.strip(), start + len(text) - len(text.lstrip()))
-            )
+        chunks = [
+            (part[0], part.start())
+            for part in parts
+            if not re.fullmatch(rf"{divider}|\s+", part[0])
+        ]
+        if not chunks:  # A cell without words keeps a region, as in a table without chunks.
+            chunks = [("", 0)]
+        for number, (chunk, start) in enumerate(chunks, 1):
+            text = re.sub(r"(?<=[^\s_])_(?=[^\s_])", " ", chunk)
+            name = f"{column} {number}" if has_several_columns else str(number)
+            leading_blanks = len(text) - len(text.lstrip())
+            regions.append((document, row, name, text.strip(), start + leading_blanks))
     return pd.DataFrame(regions, columns=["document", "row", "region", "text", "start"])
 
 
-def refuse_chunk_marks(regions: pd.DataFrame, named: str | None) -> None:
-    """Raise UserError if a mark stands between words too often to be part of the language."""
-    for mark in _RARE_IN_PROSE + _ALSO_IN_PROSE:
+def refuse_chunk_marks(regions: pd.DataFrame, chunk_mark: str | None) -> None:
+    """Raise UserError if a mark stands between words too often to be part of the language.
+
+    `chunk_mark` is the mark at which the regions were already divided, if any.
+    """
+    for mark in _MARKS_RARE_IN_PROSE + _MARKS_ALSO_IN_PROSE:
         if not regions["text"].str.contains(mark, regex=False).any():
             continue
-        sign = re.escape(mark)
-        between_words = re.compile(f"{_WORD_END} ?{sign} ?(?={_WORD_START})")
+        between_words = re.compile(f"{_WORD_END} ?{re.escape(mark)} ?(?={_WORD_START})")
+        # The slashes of a web address divide no chunks.
         counts = regions["text"].map(
             lambda text, pattern=between_words: 0 if "://" in text else len(pattern.findall(text))
         )
         by_item = counts.groupby(regions["document"]).sum()
-        if mark in _RARE_IN_PROSE:
+        if mark in _MARKS_RARE_IN_PROSE:
             is_marked = (by_item > 1).any() or (by_item > 0).mean() >= 0.5
-        else:  # "and/or" is language
+        else:  # One such mark in an item may be language, as in "and/or".
             is_marked = (by_item > 1).mean() >= 0.5
         if is_marked:
-            way_out = f"Give {option('chunk_mark', mark)} to make the chunks regions"
-            if named:
+            if chunk_mark:
                 way_out = "Take it out"
+            else:
+                way_out = f"Give {option('chunk_mark', mark)} to make the chunks regions"
             raise UserError(
                 f"There is a {mark} between words, as in {called(int(by_item.idxmax()))}, which "
                 f"looks like the mark of chunks. {way_out}, or give {option('plain', True)} "
@@ -154,145 +309,76 @@ def refuse_chunk_marks(regions: pd.DataFrame, named: str | None) -> None:
             )
 
 
-log = logging.getLogger(__name__)
-
-_CLOSES_UP = re.compile(r"[.,;:!?)%\u2019\u201d]+(?!\w)|(['\u2019](s|d|m|ll|re|ve)|n['\u2019]t)\b")
-_OPENING_MARKS = frozenset("($\u00a3\u20ac\u2018\u201c")
-
-
-@dataclass(frozen=True)
-class Items:
-    """A region is a cell of text, or a chunk of one. An item is its regions, joined by spaces."""
-
-    regions: pd.DataFrame  # `document`, `row`, `region` and `text`, item by item
-    region_of_word: np.ndarray  # for the words of all items
-    others: pd.DataFrame  # the user's other columns, by `row`, which a word's readers share
-    cells: pd.DataFrame | None  # a table's text cells, laid out as `regions`; None for lines
-
-    @property
-    def has_named_regions(self) -> bool:
-        return bool(self.regions["region"].ne("").any())
-
-
-def split_table(table: pd.DataFrame, how: InputOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The regions, and the other columns. Items are numbered from 1."""
-    if repeated := list(table.columns[table.columns.duplicated()]):
-        raise UserError(f"The table has more than one column {listed(repeated)}. Rename one.")
-    named = [name for name in table.index.names if name is not None and name not in table]
-    table = (table.reset_index(named) if named else table).reset_index(drop=True)
-    texts = [find_column(table, name) for name in how.text_columns]
-    keys = [find_column(table, name) for name in how.item_columns]
-    if len({*texts, *keys}) < len(texts) + len(keys):
-        raise UserError("A column is named twice among the text columns and the item columns.")
-    for key in keys:
-        if (is_blank := _as_text(table[key]).str.strip().eq("")).any():
-            row = is_blank.argmax() + 1
-            raise UserError(f"Row {row} below the header names no item in {quoted(key)}.")
-    cells = np.column_stack([_as_text(table[name]) for name in texts])
-    item = table.groupby(keys, sort=False, observed=True).ngroup() if keys else table.index
-    rows = pd.DataFrame({"item": item, "text": [" ".join(" ".join(row).split()) for row in cells]})
-    rows["position"] = _positions(rows, table.drop(columns=[*texts, *keys]), table, how)
-    first = rows.reset_index().groupby(["item", "position"])["index"]
-    read = first.first().to_numpy(dtype=int)
-    regions = pd.DataFrame(
-        {
-            "document": np.repeat(np.asarray(item)[read] + 1, len(texts)),
-            "row": np.repeat(read, len(texts)),
-            "region": list(map(str, texts)) * len(read),
-            "text": cells[read].ravel(),
-        }
-    )
-    return regions, table.drop(columns=texts).set_axis(first.transform("first").to_numpy())
-
-
-def _positions(
-    rows: pd.DataFrame, others: pd.DataFrame, table: pd.DataFrame, how: InputOptions
-) -> pd.Series | pd.Index:
-    if how.order_column is not None:
-        return named_positions(rows, table[find_column(table, how.order_column)])
-    if how.plain or len(rows) < 2:
-        return rows.index
-    if how.item_columns:
-        return found_positions(rows, others)
-    if (named := position_columns(others)) and not rows["text"].str.contains(" ").any():
-        raise UserError(
-            f"The table has a word a row, numbered in {quoted(named[0])}. Name the column whose "
-            f"rows belong together in {option('item_column')}.",
-            {"plain": "scores each row by itself"},
-        )
-    return rows.index
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    if not all(map(pd.api.types.is_scalar, column)):
-        raise UserError(f"The column {quoted(column.name)} holds lists or the like, not text.")
-    return column.astype(object).where(column.notna(), "").astype(str)
-
-
-def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The regions, and no other columns. An item's number is its line's."""
-    rows = [i for i, line in enumerate(lines) if line.strip() or not skip_blank]
-    regions = {"document": np.add(rows, 1), "row": rows, "region": ""}
-    texts = pd.Series([lines[row] for row in rows], dtype=str)  # also where there are none
-    return pd.DataFrame(regions | {"text": texts}), pd.DataFrame(index=rows)
+# From regions to texts, and from results back to the user's table
 
 
 def read_items(
-    regions: pd.DataFrame, read: Callable[[int, str], Text]
+    regions: pd.DataFrame, make_text: Callable[[int, str], Text]
 ) -> tuple[list[Text], np.ndarray]:
-    """The items that have words, with offsets into each word's own cell; and each word's region."""
-    cells, numbers = regions["text"].tolist(), regions["document"].to_numpy()
-    places_in_cells = np.asarray(regions.get("start", np.zeros(len(regions), dtype=int)))
-    texts, region_of_word, empty = [], [np.empty(0, dtype=int)], []
-    for first, size in zip(
-        *np.unique(numbers, return_index=True, return_counts=True)[1:], strict=True
-    ):
-        own = cells[first : first + size]
-        text = read(int(numbers[first]), " ".join(own).rstrip())
+    """Return a text for each item that has words, and the row in `regions` of each of their words.
+
+    `make_text` is called with an item's number and string. In the result, a word's span is an
+    offset into its own cell.
+    """
+    region_texts, item_numbers = regions["text"].tolist(), regions["document"].to_numpy()
+    starts_in_cell = np.asarray(regions.get("start", np.zeros(len(regions), dtype=int)))
+    texts, region_of_word, empty_items = [], [np.empty(0, dtype=int)], []
+    _, first_regions, region_counts = np.unique(item_numbers, return_index=True, return_counts=True)
+    for first, count in zip(first_regions, region_counts, strict=True):
+        item_regions = region_texts[first : first + count]
+        text = make_text(int(item_numbers[first]), " ".join(item_regions).rstrip())
         if text.spans is None or not len(text.spans):
-            empty.append(text.name)
+            empty_items.append(text.name)
             continue
-        starts = np.cumsum([0, *(len(cell) + 1 for cell in own)])
-        region = starts.searchsorted(text.spans[:, 0], "right") - 1
-        _space_regions(text, own, region)
-        shifts = places_in_cells[first + region] - starts[region]
+        starts_in_item = np.cumsum([0, *(len(part) + 1 for part in item_regions)])
+        region = starts_in_item.searchsorted(text.spans[:, 0], "right") - 1
+        _space_regions(text, item_regions, region)
+        shifts = starts_in_cell[first + region] - starts_in_item[region]
         texts.append(replace(text, spans=text.spans + shifts[:, None]))
         region_of_word.append(first + region)
-    if empty and texts:
-        log.warning("%d item(s) have no words, such as item %s.", len(empty), empty[0])
+    if empty_items and texts:
+        log.warning("%d item(s) have no words, such as item %s.", len(empty_items), empty_items[0])
     return texts, np.concatenate(region_of_word)
 
 
-def _space_regions(text: Text, cells: list[str], region: np.ndarray) -> None:
-    """A space joins two cells, unless punctuation at the edge of one belongs to the other."""
-    words, spaces, blanks = text.document.words, text.document.space_after, text.blanks
-    if spaces is None or blanks is None:
+def _space_regions(text: Text, regions: list[str], region_of_word: np.ndarray) -> None:
+    """Set, in place, the blanks that a model reads between the regions of one item.
+
+    A space joins two regions, unless punctuation at the edge of one belongs to the other, or the
+    script has no spaces.
+    """
+    words, space_after, blanks = text.document.words, text.document.space_after, text.blanks
+    if space_after is None or blanks is None:
         return
-    blanks[0] = ""  # the blanks around a cell are no part of its item
-    if len(cells) == 1:
+    blanks[0] = ""  # The blanks around a cell are no part of its item.
+    if len(regions) == 1:
         return
+    # A straight quote opens if it is the first, third and so on, and otherwise it closes.
     in_quotes = np.cumsum([word == '"' for word in words]) % 2 == 1
     has_spaces = sum(bool(UNSPACED_SCRIPT.match(word)) for word in words) < len(words) / 2
-    for word in np.flatnonzero(np.diff(region)) + 1:
-        before, cell = cells[region[word - 1]].split()[-1], cells[region[word]].lstrip()
+    for word in np.flatnonzero(np.diff(region_of_word)) + 1:  # Each of these starts a region.
+        before = regions[region_of_word[word - 1]].split()[-1]
+        after = regions[region_of_word[word]].lstrip()
         opens = before in _OPENING_MARKS or (before == '"' and in_quotes[word - 1])
-        closes = _CLOSES_UP.match(cell) or (re.match(r'"(?!\w)', cell) and in_quotes[word - 1])
-        in_script = is_unspaced(before, cell, all if has_spaces else any)
-        spaces[word - 1] = not (opens or closes or in_script)
-        blanks[word] = " " * spaces[word - 1]
+        closes = _CLOSES_UP.match(after) or (re.match(r'"(?!\w)', after) and in_quotes[word - 1])
+        in_unspaced_script = is_unspaced(before, after, all if has_spaces else any)
+        space_after[word - 1] = not (opens or closes or in_unspaced_script)
+        blanks[word] = " " if space_after[word - 1] else ""
 
 
 def with_own_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd.DataFrame:
-    """`rows` after the user's columns. Where a name is taken, ours gives way.
+    """Return the result `rows` with the other columns of the user's table in front.
 
-    A word that the table has once per reader gets its rows back, an item's readers one by one.
+    `region` has each result's row in `items.regions`. A result is repeated for each reader of its
+    word, and an item's readers come one after another. If the user's table has a column with the
+    name of one of ours, ours gets the prefix `scored_`.
     """
-    theirs = pd.DataFrame({"row": items.others.index}).reset_index(names="theirs")
-    ours = items.regions.iloc[region].reset_index(drop=True).reset_index(names="ours")
-    pairs = ours.merge(theirs.assign(reader=theirs.groupby("row").cumcount()), on="row")
-    pairs = pairs.sort_values(["document", "reader", "ours"])
-    others = items.others.iloc[pairs["theirs"]].reset_index(drop=True)
-    rows = rows.iloc[pairs["ours"]]
+    user_rows = pd.DataFrame({"row": items.others.index}).reset_index(names="user_row")
+    user_rows = user_rows.assign(reader=user_rows.groupby("row").cumcount())
+    result_rows = items.regions.iloc[region].reset_index(drop=True).reset_index(names="result_row")
+    pairs = result_rows.merge(user_rows, on="row").sort_values(["document", "reader", "result_row"])
+    others = items.others.iloc[pairs["user_row"]].reset_index(drop=True)
+    rows = rows.iloc[pairs["result_row"]]
     renamed = {}
     for name in rows.columns.intersection(others.columns):
         renamed[name] = f"scored_{name}"

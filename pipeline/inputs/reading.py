@@ -1,4 +1,9 @@
-"""Whatever a user gives to `score` or `next`, as texts."""
+"""Turning whatever a user gives to `score`, `next` or `annotate` into texts.
+
+A *source* is a string, the path of a file or folder, a list of strings, or a DataFrame. It holds
+prose, an annotated corpus, or *items*: short texts that are each scored by themselves. Where a
+source could be read in two ways, it is refused, and the error names the option that settles it.
+"""
 
 import logging
 import re
@@ -40,229 +45,292 @@ from pipeline.text.raw import looks_marked, marked_text, plain_text, without_bla
 from pipeline.text.spacing import LINE_END
 from pipeline.text.texts import Text, WordStyle, under_rules
 
-# MERGED: The book inside a Project Gutenberg file, without the header and the licence around it.
 log = logging.getLogger(__name__)
 
-_START = re.compile(
+Source: TypeAlias = str | PathLike[str] | Iterable[str] | pd.DataFrame
+_MakeText = Callable[[str | int, str], Text]  # It is called with a text's name and its string.
+
+_PROSE_SUFFIXES = (".txt", ".txt.gz")
+_GUTENBERG_HEADER_END = re.compile(
     r"^[* \t]*(START OF (THE|THIS) PROJECT GUTENBERG[^*]{0,300}\*+|END\W*THE SMALL PRINT.*$)"
     # The volunteers' credit often follows, as a paragraph of its own.
     r"(\s*(Produced|Transcribed|E-?text prepared|This e-?(text|book) was) (.*\S.*\n)+)?",
     re.IGNORECASE | re.MULTILINE,
 )
-_END = re.compile(r"^[* \t]*END OF (THE |THIS )?PROJECT GUTENBERG", re.IGNORECASE | re.MULTILINE)
-
-
-def book_bounds(text: str, what: str) -> tuple[int, int]:
-    """Return where the book starts and stops in `text`, which a note calls `what`.
-
-    Any other text is a book throughout.
-    """
-    if "gutenberg" not in text.casefold():
-        return 0, len(text)
-    start = found.end() if (found := _START.search(text)) else 0
-    stop = found.start() if (found := _END.search(text, start)) else len(text)
-    if stop - start < len(text):
-        _note_once(what, start, stop)
-    return start, stop
-
-
-@cache  # one command may read its text twice
-def _note_once(what: str, start: int, stop: int) -> None:
-    message = "Left out Project Gutenberg's header and licence: %s is read from character %d to %d."
-    log.warning(message, what, start, stop)
-
-
-Source: TypeAlias = str | PathLike[str] | Iterable[str] | pd.DataFrame
-Read = Callable[[str | int, str], Text]
-_PROSE_SUFFIXES = (".txt", ".txt.gz")
+_GUTENBERG_LICENCE_START = re.compile(
+    r"^[* \t]*END OF (THE |THIS )?PROJECT GUTENBERG", re.IGNORECASE | re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
 class Input:
+    """The texts of a source, with the layout of its items."""
+
     texts: list[Text]
-    items: Items | None = None
+    items: Items | None = None  # It is None for prose and for a corpus.
 
 
-def read_input(source: Source, style: WordStyle, rules: MentionParams, how: InputOptions) -> Input:
-    """The texts, and their items if there are any. An ambiguous input is refused."""
+def read_input(
+    source: Source, style: WordStyle, rules: MentionParams, options: InputOptions
+) -> Input:
+    """Return the texts of a source, with the layout of its items if it has any.
+
+    `style` says how to split words, and `rules` which annotated mentions to keep. Raise UserError
+    if the source is ambiguous or has no words.
+    """
     is_file = isinstance(source, PathLike)
-    read = partial(_text, style=style, rules=rules, how=how, is_file=is_file)
+    make_text = partial(_make_text, style=style, rules=rules, options=options, is_file=is_file)
+    if isinstance(source, PathLike):
+        source = Path(source)
     try:
-        found = _read(Path(source) if isinstance(source, PathLike) else source, read, rules, how)
+        parsed = _read_source(source, make_text, rules, options)
     except EncodingError as error:
         way_out = f"Name its encoding in {option('encoding')}, or save the file as UTF-8."
         raise InputError(error.path, error.line, error.cause, way_out) from None
-    if not any(text.document.words for text in found.texts):
+    if not any(text.document.words for text in parsed.texts):
         raise UserError("The input has no words.")
-    return found
+    return parsed
 
 
-def _text(
-    name: str | int,
-    written: str,
-    style: WordStyle,
-    rules: MentionParams,
-    how: InputOptions,
-    is_file: bool,
-) -> Text:
-    what = called(name)
-    if how.is_prompt and not how.as_written:
-        written = without_blank(written)
-    if not (how.is_book or how.plain):
-        if not how.marked and looks_marked(written):
-            raise UserError(
-                f"There are brackets such as [Mary]1 in {what}. Give {option('marked', True)} to "
-                f"read them as mentions, or {option('plain', True)} to score them as words."
-            )
-        if (
-            isinstance(name, str)
-            and not (how.tokenized or how.as_written)
-            and may_be_a_list(written)
-        ):
-            raise UserError(
-                f"The lines of {what} may be a list of items. Give {option('lines', True)} to "
-                f"score each by itself, or {option('plain', True)} to score them as one text."
-            )
-    if how.marked:
-        text = marked_text(name, written, style, how.tokenized, what, as_written=how.as_written)
-    else:
-        start, stop = book_bounds(written, what) if how.is_book and not how.plain else (0, None)
-        text = plain_text(
-            name, written[start:stop], style, how.tokenized, as_written=how.as_written
+def _read_source(
+    source: Source, make_text: _MakeText, rules: MentionParams, options: InputOptions
+) -> Input:
+    """Return the source's texts and items, by the reader that fits its type and the options."""
+    if isinstance(source, Path) and options.text_columns:
+        source = read_table(
+            source,
+            [*options.text_columns, *options.item_columns],
+            sheet=options.sheet,
+            encoding=options.encoding,
+            texts=[] if options.plain else options.text_columns,
         )
-        if start and text.spans is not None:
-            text = replace(text, spans=text.spans + start)
-    # Which line end a file has is no part of its text.
-    if how.as_written and is_file and text.blanks:
-        text.blanks[:] = (re.sub(r"\r\n?", "\n", gap) for gap in text.blanks)
-    return under_rules(text, rules) if how.marked else text
-
-
-def _read(source: Source, read: Read, rules: MentionParams, how: InputOptions) -> Input:
-    if isinstance(source, Path) and how.text_columns:
-        wanted = [*how.text_columns, *how.item_columns]
-        texts = [] if how.plain else how.text_columns
-        source = read_table(source, wanted, sheet=how.sheet, encoding=how.encoding, texts=texts)
     if isinstance(source, pd.DataFrame):
-        if not how.text_columns:
+        if not options.text_columns:
             raise UserError(
                 f"Name the {option('text_column')}. The table has {listed(source.columns)}."
             )
-        return _items(*split_table(source, how), read, how)
-    if how.text_columns:
+        cells, others = split_table(source, options)
+        return _input_of_cells(cells, others, make_text, options)
+    if options.text_columns:
         raise UserError(f"{option('text_column')} needs a DataFrame, or the Path of a table.")
-    if how.chunk_mark and isinstance(source, str | Path) and not how.lines:
+    if options.chunk_mark and isinstance(source, str | Path) and not options.lines:
         raise UserError(
             f"{option('chunk_mark')} needs items: give {option('text_column')} or "
             f"{option('lines', True)}."
         )
+
     if isinstance(source, Path):
-        if not how.lines:
-            return Input(_read_files(source, read, rules, how))
+        if not options.lines:
+            return Input(_read_files(source, make_text, rules, options))
         if source.is_dir():
             raise UserError(f"{source} is a folder, and {option('lines', True)} reads one file.")
-        source = read_prose(visible_files(source)[0], how, limits.MAX_TEXT_CHARACTERS)
+        source = read_prose(visible_files(source)[0], options, limits.MAX_TEXT_CHARACTERS)
     if not isinstance(source, str):
-        return _items(*regions_of_lines(_strings(source), skip_blank=False), read, how)
+        cells, others = regions_of_lines(_strings(source), skip_blank=False)
+        return _input_of_cells(cells, others, make_text, options)
+
     _check_size([source])
-    if not how.lines:
-        return Input([read("text", source)])
+    if not options.lines:
+        return Input([make_text("text", source)])
     lines = LINE_END.split(source)
-    lines = lines if how.plain or how.as_written else without_labels(lines)
-    regions, others = regions_of_lines(lines, skip_blank=True)
-    found = _items(regions, others, read, how)
-    regions["text"] = regions["text"].str.strip()
-    return found
+    if not (options.plain or options.as_written):
+        lines = without_labels(lines)
+    cells, others = regions_of_lines(lines, skip_blank=True)
+    parsed = _input_of_cells(cells, others, make_text, options)
+    # The words' offsets count a line's leading blanks, so those are stripped only now. Unless the
+    # lines were cut into chunks, `cells` is the very frame that `parsed` holds.
+    cells["text"] = cells["text"].str.strip()
+    return parsed
 
 
 def _strings(source: object) -> list[str]:
+    """Return an iterable of strings as a list. Raise UserError if `source` is anything else."""
     if not isinstance(source, Iterable) or isinstance(source, bytes | dict):
         kind = type(source).__name__
         raise UserError(f"Give a text, a Path, a list of texts or a DataFrame, not a {kind}.")
-    for number, each in enumerate(strings := list(source), 1):
-        if not isinstance(each, str):
-            raise UserError(f"Item {number} is {quoted(each)}, which is not a text.")
+    for number, item in enumerate(strings := list(source), 1):
+        if not isinstance(item, str):
+            raise UserError(f"Item {number} is {quoted(item)}, which is not a text.")
     return strings
 
 
 def _check_size(texts: Iterable[str]) -> None:
+    """Raise UserError if the texts together have more characters than an input may."""
     if sum(map(len, texts)) > limits.MAX_TEXT_CHARACTERS:
         raise UserError(too_large(Path("text")).args[0])
 
 
-def _items(cells: pd.DataFrame, others: pd.DataFrame, read: Read, how: InputOptions) -> Input:
+def _input_of_cells(
+    cells: pd.DataFrame, others: pd.DataFrame, make_text: _MakeText, options: InputOptions
+) -> Input:
+    """Return the texts and items that are made of `cells`, cut into chunks if the options say so.
+
+    `cells` is a frame of regions, each a line or a table's cell. `others` has the other columns.
+    """
     _check_size(cells["text"])
-    regions = split_chunks(cells, how.chunk_mark) if how.chunk_mark else cells
-    if not (how.is_book or how.plain or how.as_written):
-        refuse_chunk_marks(regions, how.chunk_mark)
-    texts, region_of_word = read_items(regions, read)
-    return Input(texts, Items(regions, region_of_word, others, cells if how.text_columns else None))
+    regions = split_chunks(cells, options.chunk_mark) if options.chunk_mark else cells
+    if not (options.is_book or options.plain or options.as_written):
+        refuse_chunk_marks(regions, options.chunk_mark)
+    texts, region_of_word = read_items(regions, make_text)
+    table_cells = cells if options.text_columns else None
+    return Input(texts, Items(regions, region_of_word, others, table_cells))
 
 
-def _in_natural_order(path: Path) -> list[str | float]:
-    """2.txt comes before 10.txt."""
-    parts = re.split(r"([0-9]+)", path.as_posix())
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+# From one string to a text
 
 
-def _files_in(path: Path) -> dict[str, Path]:
-    """A file, or the visible files below a folder, by name."""
-    root, files = path if path.is_dir() else path.parent, visible_files(path)
-    return {f.relative_to(root).as_posix(): f for f in sorted(files, key=_in_natural_order)}
+def _make_text(
+    name: str | int,
+    written: str,
+    style: WordStyle,
+    rules: MentionParams,
+    options: InputOptions,
+    is_file: bool,
+) -> Text:
+    """Return the string `written` as a text, with mentions if the options say that it is marked."""
+    description = called(name)
+    if options.is_prompt and not options.as_written:
+        written = without_blank(written)
+    if not (options.is_book or options.plain):
+        _refuse_ambiguous(name, written, options)
+    if options.marked:
+        text = marked_text(
+            name, written, style, options.tokenized, description, as_written=options.as_written
+        )
+    else:
+        start, stop = 0, len(written)
+        if options.is_book and not options.plain:
+            start, stop = _book_bounds(written, description)
+        text = plain_text(
+            name, written[start:stop], style, options.tokenized, as_written=options.as_written
+        )
+        if start and text.spans is not None:  # Offsets count from the start of the whole string.
+            text = replace(text, spans=text.spans + start)
+    # Which line end a file has is no part of its text.
+    if options.as_written and is_file and text.blanks:
+        text.blanks[:] = (re.sub(r"\r\n?", "\n", gap) for gap in text.blanks)
+    return under_rules(text, rules) if options.marked else text
 
 
-def prose_in(path: Path) -> dict[str, Path]:
-    """A text file, or each `.txt` file in a folder, by name."""
-    files = _files_in(path).items()
-    return {name: f for name, f in files if f == path or name.lower().endswith(_PROSE_SUFFIXES)}
+def _refuse_ambiguous(name: str | int, written: str, options: InputOptions) -> None:
+    """Raise UserError if a string looks like marked text or a list, and no option says so."""
+    if not options.marked and looks_marked(written):
+        raise UserError(
+            f"There are brackets such as [Mary]1 in {called(name)}. Give {option('marked', True)} "
+            f"to read them as mentions, or {option('plain', True)} to score them as words."
+        )
+    is_item = not isinstance(name, str)  # An item has a number for its name.
+    if not (is_item or options.tokenized or options.as_written) and may_be_a_list(written):
+        raise UserError(
+            f"The lines of {called(name)} may be a list of items. Give {option('lines', True)} to "
+            f"score each by itself, or {option('plain', True)} to score them as one text."
+        )
 
 
-def holds_corpus(path: Path) -> bool:
-    corpus = list(filter(looks_like_corpus, visible_files(path)))
-    # Beside .txt files, one that is only named like a corpus is their metadata.
-    is_alone = path.is_file() or not prose_in(path)
-    return bool(corpus) and (is_alone or any(map(detect_format, corpus)))
+def _book_bounds(text: str, description: str) -> tuple[int, int]:
+    """Return the offsets at which a book starts and stops, between Gutenberg's header and licence.
+
+    Any other text is a book throughout. If something is left out, a warning says so, and calls the
+    text by its `description`.
+    """
+    if "gutenberg" not in text.casefold():
+        return 0, len(text)
+    header = _GUTENBERG_HEADER_END.search(text)
+    start = header.end() if header else 0
+    licence = _GUTENBERG_LICENCE_START.search(text, start)
+    stop = licence.start() if licence else len(text)
+    if stop - start < len(text):
+        _note_once(description, start, stop)
+    return start, stop
 
 
-def _read_files(path: Path, read: Read, rules: MentionParams, how: InputOptions) -> list[Text]:
-    if not (how.tokenized or how.plain) and holds_corpus(path):
+@cache  # One command may read its text twice.
+def _note_once(description: str, start: int, stop: int) -> None:
+    """Warn that only a part of a Project Gutenberg file is read, unless that was said already."""
+    message = "Left out Project Gutenberg's header and licence: %s is read from character %d to %d."
+    log.warning(message, description, start, stop)
+
+
+# Files and folders
+
+
+def _read_files(
+    path: Path, make_text: _MakeText, rules: MentionParams, options: InputOptions
+) -> list[Text]:
+    """Return the texts at `path`: a corpus's documents, or else one per file that has words."""
+    if not (options.tokenized or options.plain) and holds_corpus(path):
         corpus = (under_rules(text, rules) for text in annotated_texts(path, rules))
-        return [replace(text, is_normalised=not how.as_written) for text in corpus]
-    contents, room = {}, limits.MAX_TEXT_CHARACTERS
+        return [replace(text, is_normalised=not options.as_written) for text in corpus]
+    contents = {}
+    room = limits.MAX_TEXT_CHARACTERS  # The limit is for all of the files together.
     for name, file in prose_in(path).items():
-        contents[name] = read_prose(file, how, room)
+        contents[name] = read_prose(file, options, room)
         room -= len(contents[name])
-    texts = [read(name, content) for name, content in contents.items()]
-    if not (texts := [text for text in texts if text.document.words]):
+    texts = [make_text(name, content) for name, content in contents.items()]
+    texts = [text for text in texts if text.document.words]
+    if not texts:
         raise InputError(path, None, "there are no words", "Give a text or a corpus.")
     warn_of_other_files(path, {str(text.name) for text in texts})
     return texts
 
 
-def warn_of_other_files(path: Path, read: Container[str]) -> None:
-    if passed_over := [name for name in _files_in(path) if name not in read]:
+def holds_corpus(path: Path) -> bool:
+    """Return whether a file or folder holds an annotated corpus, and not plain text."""
+    corpus_files = list(filter(looks_like_corpus, visible_files(path)))
+    # Beside .txt files, one that is only named like a corpus is their metadata.
+    is_alone = path.is_file() or not prose_in(path)
+    return bool(corpus_files) and (is_alone or any(map(detect_format, corpus_files)))
+
+
+def prose_in(path: Path) -> dict[str, Path]:
+    """Return the paths to read as prose, by name: the file itself, or a folder's `.txt` files."""
+    files = _files_in(path).items()
+    return {
+        name: file for name, file in files if file == path or name.lower().endswith(_PROSE_SUFFIXES)
+    }
+
+
+def _files_in(path: Path) -> dict[str, Path]:
+    """Return a file, or the visible files below a folder, by relative name in natural order."""
+    root = path if path.is_dir() else path.parent
+    files = sorted(visible_files(path), key=_natural_sort_key)
+    return {file.relative_to(root).as_posix(): file for file in files}
+
+
+def _natural_sort_key(path: Path) -> list[str | float]:
+    """Return a key that sorts the numbers in paths by value, so that 2.txt comes before 10.txt."""
+    parts = re.split(r"([0-9]+)", path.as_posix())
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def warn_of_other_files(path: Path, names_read: Container[str]) -> None:
+    """Log a warning if `path` has visible files that are not among `names_read`."""
+    if passed_over := [name for name in _files_in(path) if name not in names_read]:
         message = "Passed over %d file(s) that are empty or not .txt, such as %r."
         log.warning(message, len(passed_over), passed_over[0])
 
 
-def read_prose(path: Path, how: InputOptions, room: int) -> str:
-    """The file's text, which may take `room` characters. A table or the like is refused."""
-    if not how.plain:
-        if how.lines and detect_format(path):
+def read_prose(path: Path, options: InputOptions, room: int) -> str:
+    """Return the content of a file of prose, which may have up to `room` characters.
+
+    Raise InputError if it looks like a table or like markup, unless the option `plain` is set.
+    """
+    if not options.plain:
+        if options.lines and detect_format(path):
             raise InputError(path, None, "this is a corpus", f"Leave out {option('lines', True)}.")
-        if name := describe_markup(path):
+        if markup := describe_markup(path):
             way_out = (
                 f"Save it as plain text, or give {option('plain', True)} to take it as it stands."
             )
-            raise InputError(path, None, f"this looks like {name}", way_out)
-        is_text = path.suffix.lower() == ".txt"
-        columns = None if how.tokenized and is_text else columns_if_table(path)
+            raise InputError(path, None, f"this looks like {markup}", way_out)
+        is_txt_file = path.suffix.lower() == ".txt"
+        columns = None if options.tokenized and is_txt_file else columns_if_table(path)
         if columns is not None and not _is_numbered_list(path, columns):
-            raise _is_a_table(path, columns, how)
-    return read_whole(path, room, how.encoding)
+            raise _table_error(path, columns, options)
+    return read_whole(path, room, options.encoding)
 
 
-def _is_a_table(path: Path, columns: list[str], how: InputOptions) -> InputError:
+def _table_error(path: Path, columns: list[str], options: InputOptions) -> InputError:
     """Return the error for a table that was given as prose. `columns` is its first row."""
     if is_header(columns):
         cause = f"this is a table with the columns {listed(columns)}"
@@ -270,7 +338,7 @@ def _is_a_table(path: Path, columns: list[str], how: InputOptions) -> InputError
     else:
         cause = f"this is a table without a header, whose first row is {listed(columns)}"
         way_out = f"Add a line of column names, and name the text's in {option('text_column')}"
-    if how.lines:
+    if options.lines:
         way_out += f" in place of {option('lines', True)}"
     if not binary_type(path):
         way_out += f", or give {option('plain', True)} if it is prose"
@@ -278,4 +346,5 @@ def _is_a_table(path: Path, columns: list[str], how: InputOptions) -> InputError
 
 
 def _is_numbered_list(path: Path, columns: list[str]) -> bool:
+    """Return whether a seeming table, with the first row `columns`, is labels, tabs and items."""
     return len(columns) == 2 and is_label(columns[0]) and "\t".join(columns)[:8] in read_head(path)
