@@ -1,4 +1,9 @@
-"""Training speed against a stock model, a per-token loop, and the machine's limit."""
+"""Training speed against a stock model, a per-token loop, and the machine's limit.
+
+Each *contender* is an endless iterator, which does a piece of work and yields its size: the tokens
+of one update, or the operations of one matrix product. The documents are random, but shaped like
+OntoGUM's, so that the benchmark needs no corpus.
+"""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -24,12 +29,15 @@ from pipeline.training.loop import shuffled_order
 from pipeline.training.process_group import ProcessGroup
 from pipeline.training.trainer import Trainer
 
-# MERGED: Random documents shaped like OntoGUM's, so that a benchmark needs no corpus.
-# Measured on OntoGUM's training split.
+# These four were measured on OntoGUM's training split.
 _TOKENS_PER_DOCUMENT = 1060
 _MENTIONS_PER_TOKEN = 0.11
 _MEAN_MENTION_LENGTH = 2.03
 _NEW_ENTITY_SHARE = 0.25
+
+_DOCUMENTS = 177  # This is an epoch of OntoGUM, so the idle lanes at an epoch's end count too.
+_TOKENS_PER_UPDATE = 470  # The authors update once per document, and OntoNotes' are this long.
+_PRODUCT_SIZE = 2048  # The matrices that measure a CPU's limit have this many rows and columns.
 
 
 def random_document(
@@ -40,7 +48,10 @@ def random_document(
     longest: int,
     mentions_per_token: float = _MENTIONS_PER_TOKEN,
 ) -> EncodedDocument:
-    """Zipfian words, and mentions of at most `longest` tokens that favour recent entities."""
+    """Return a document of `size` random tokens, which follow Zipf's law, with random mentions.
+
+    A mention has at most `longest` tokens, and is likelier to refer to a recent entity.
+    """
     weights = 1 / np.arange(1, vocabulary_size - END + 1)
     tokens = END + generator.choice(len(weights), size, p=weights / weights.sum())
     mean_gap = 1 / mentions_per_token - _MEAN_MENTION_LENGTH
@@ -51,14 +62,16 @@ def random_document(
         last = first + min(generator.geometric(1 / _MEAN_MENTION_LENGTH), longest) - 1
         if last >= size:
             break
-        back = generator.geometric(0.3)
-        is_new = back > len(mentions) or generator.random() < _NEW_ENTITY_SHARE
-        mentions.append((first, last, len(mentions) if is_new else mentions[-back][2]))
+        mentions_back = generator.geometric(0.3)
+        is_new = mentions_back > len(mentions) or generator.random() < _NEW_ENTITY_SHARE
+        entity = len(mentions) if is_new else mentions[-mentions_back][2]
+        mentions.append((first, last, entity))
     spans = np.array(mentions, dtype=np.int32).reshape(-1, 3)
     return EncodedDocument(number, tokens.astype(np.int32), spans)
 
 
 def random_documents(count: int, vocabulary_size: int, longest: int) -> list[EncodedDocument]:
+    """Return `count` random documents of about OntoGUM's length, the same ones on every call."""
     generator = np.random.default_rng(0)
     sizes = generator.integers(_TOKENS_PER_DOCUMENT // 2, _TOKENS_PER_DOCUMENT * 3 // 2, count)
     return [
@@ -67,9 +80,7 @@ def random_documents(count: int, vocabulary_size: int, longest: int) -> list[Enc
     ]
 
 
-# MERGED: What the training loop is compared with. Each is an endless stream of updates' token
-# counts.
-_TOKENS_PER_UPDATE = 470  # the authors update once per document, and OntoNotes' are this long
+# The contenders
 
 
 class StockModel(nn.Module):
@@ -87,22 +98,31 @@ class StockModel(nn.Module):
         self.state: tuple[Tensor, Tensor] | None = None
 
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """Return the mean loss per token, carrying the LSTM's state on from the last call.
+
+        `inputs` and `targets` are both [tokens, lanes].
+        """
         states, self.state = self.lstm(self.embedding(inputs), self.state)
         logits = self.output(self.dropout(states))
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
     def update(self, loss: Tensor) -> None:
+        """Take one optimiser step on `loss`, and cut the carried state off from its gradients."""
         self.optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.parameters(), self.clip_norm)
         self.optimizer.step()
-        self.state = self.state and (self.state[0].detach(), self.state[1].detach())
+        if self.state is not None:
+            self.state = (self.state[0].detach(), self.state[1].detach())
 
 
 def _windows(
     documents: Sequence[EncodedDocument], lanes: int, size: int, device: torch.device
 ) -> Iterator[Tensor]:
-    """[size + 1, lanes] from the documents laid end to end, so without any padding."""
+    """Return an endless iterator over windows of token ids, each [size + 1, lanes].
+
+    The documents are laid end to end, so there is no padding. The extra row is the last target.
+    """
     tokens = np.concatenate([document.tokens for document in documents])
     stream = torch.from_numpy(tokens[: len(tokens) // lanes * lanes]).long().view(lanes, -1)
     stream = stream.T.contiguous().to(device)
@@ -115,6 +135,7 @@ def stock_updates(
     vocabulary_size: int,
     device: torch.device,
 ) -> Iterator[int]:
+    """Train the stock model without end, and yield the number of tokens in each update."""
     model = StockModel(run, vocabulary_size, device)
     for window in _windows(documents, run.train.batch_size, run.train.window, device):
         model.update(model(window[:-1], window[1:]))
@@ -127,16 +148,15 @@ def per_token_updates(
     vocabulary_size: int,
     device: torch.device,
 ) -> Iterator[int]:
-    """One token at a time, as the authors' code runs, though without any entity work."""
+    """Train the stock model a token at a time, and yield the number of tokens in each update.
+
+    This is how the authors' code runs, though here without any work on entities.
+    """
     model = StockModel(run, vocabulary_size, device)
     for window in _windows(documents, 1, _TOKENS_PER_UPDATE, device):
         losses = [model(window[t : t + 1], window[t + 1 : t + 2]) for t in range(len(window) - 1)]
         model.update(torch.stack(losses).mean())
         yield len(losses)
-
-
-_DOCUMENTS = 177  # an epoch of OntoGUM, with the idle lanes at its end
-_PRODUCT_SIZE = 2048
 
 
 def our_updates(
@@ -145,6 +165,7 @@ def our_updates(
     vocabulary_size: int,
     device: torch.device,
 ) -> Iterator[int]:
+    """Train the run's model with our trainer, and yield the number of tokens in each update."""
     model = build_model(run.model, vocabulary_size).to(device)
     trainer = Trainer(model, run.train, ProcessGroup(0, 1, device))
     sizes, generator = [len(document) for document in documents], np.random.default_rng(0)
@@ -154,7 +175,10 @@ def our_updates(
 
 
 def _products(through_linear: bool, device: torch.device) -> Iterator[int]:
-    """Operations of a square float32 product, by torch.mm or by the word softmax's routine."""
+    """Multiply square float32 matrices without end, and yield the operations in each product.
+
+    It uses the word softmax's routine if `through_linear`, and otherwise torch.mm.
+    """
     size = _PRODUCT_SIZE * (4 if device.type == "cuda" else 1)
     left, right, result = torch.randn(3, size, size, device=device)
     while True:
@@ -168,7 +192,7 @@ def _products(through_linear: bool, device: torch.device) -> Iterator[int]:
 
 
 def rate(work: Iterator[int], seconds: float, device: torch.device) -> float:
-    """Units of `work` a second, over at least one item and at least `seconds`."""
+    """Return the units of work done per second, over at least one piece and at least `seconds`."""
     done, start = 0, time.perf_counter()
     while not done or time.perf_counter() - start < seconds:
         done += next(work)
@@ -180,22 +204,27 @@ def rate(work: Iterator[int], seconds: float, device: torch.device) -> float:
 def measure_run(
     run: RunSettings, vocabulary_size: int, rounds: int, seconds: float
 ) -> dict[str, float]:
-    """The contenders take turns, and each ratio is the median over rounds."""
+    """Return one run's training speed, its ratios to the other contenders, and its peak memory.
+
+    The contenders take turns of `seconds` each, and a figure is the median over `rounds`. Only the
+    per-token loop is timed just once. The shares compare our operations per second with those of a
+    plain matrix product: torch.mm's for `share_of_limit`, and the faster routine's for the other.
+    """
     device = own_models_device(run.train.device, "train.device")
     # The train stage's threads, but not its allocator: the stock model would not be stock.
     tune_arithmetic(run.train.threads or threads_for(run.model, device))
     torch.manual_seed(0)
     documents = random_documents(_DOCUMENTS, vocabulary_size, run.model.max_mention_length)
-    setting = (run, documents, vocabulary_size, device)
-    ours = our_updates(*setting)
-    rate(ours, 2 * seconds, device)
-    memory = peak_memory_mb()  # before the rivals add theirs
+    arguments = (run, documents, vocabulary_size, device)
+    ours = our_updates(*arguments)
+    rate(ours, 2 * seconds, device)  # This warms up.
+    memory = peak_memory_mb()  # It is read before the other contenders add theirs.
 
     contenders = {
-        "stock": stock_updates(*setting),
+        "stock": stock_updates(*arguments),
         "ours": ours,
-        "torch_mm": _products(False, device),
-        "linear": _products(True, device),
+        "torch_mm": _products(through_linear=False, device=device),
+        "linear": _products(through_linear=True, device=device),
     }
     for work in contenders.values():
         rate(work, seconds / 2, device)
@@ -203,14 +232,17 @@ def measure_run(
         {name: rate(work, seconds, device) for name, work in contenders.items()}
         for _ in range(rounds)
     ]
-    per_token = per_token_updates(*setting)
+    per_token = per_token_updates(*arguments)
     next(per_token)
     speed = median(timing["ours"] for timing in timings)
 
     hidden = run.model.hidden
+    # A token costs 6 operations per weight: 2 forwards and 4 backwards. The word softmax has
+    # hidden * vocabulary weights, and an LSTM layer has 8 * hidden^2.
     operations = 6 * (hidden * vocabulary_size + 8 * hidden**2)
 
     def ours_over(*names: str) -> float:
+        """Return the median over rounds of our rate, divided by the fastest of `names`."""
         return median(timing["ours"] / max(timing[name] for name in names) for timing in timings)
 
     return {
@@ -224,6 +256,7 @@ def measure_run(
 
 
 def _why_untimed(run: RunSettings) -> str | None:
+    """Return why a run cannot be timed, as words to follow its name, or None if it can be."""
     if model_class(run.model.kind).is_counted:
         return "is counted, so it has no training steps to time"
     if network_of(run):
@@ -234,7 +267,10 @@ def _why_untimed(run: RunSettings) -> str | None:
 def measure(
     params: Params, names: Sequence[str], vocabulary_size: int, rounds: int, seconds: float
 ) -> BenchmarkFigures:
-    """Of the runs with these `names` or, with none, of all that can be timed."""
+    """Return the figures of `measure_run` by run name, each measured in a fresh process.
+
+    With no `names`, every run that can be timed is. Raise UserError if a named one cannot be.
+    """
     runs = [resolve_run(params, name) for name in names or params.runs]
     for run in runs:
         if names and (reason := _why_untimed(run)):

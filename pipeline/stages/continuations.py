@@ -1,4 +1,4 @@
-"""Continue development passages with each entity model."""
+"""The stage that continues development passages with each entity model."""
 
 from pipeline.base import layout
 from pipeline.scoring.passages import write_continuations
@@ -7,6 +7,7 @@ from pipeline.stages._project import project_params
 
 
 def run() -> None:
+    """Write the table of continuations, for every seed of every run that has entities."""
     params = project_params()
     models = ((project_model(run, seed), seed) for run in params.runs for seed in params.seeds)
     write_continuations(models, layout.CORPUS, params.generation, layout.CONTINUATIONS)

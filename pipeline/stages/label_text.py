@@ -1,4 +1,4 @@
-"""Have a resolver label the text of the entry NAME under `annotations`."""
+"""The stage in which a resolver labels the text of the entry NAME under `annotations`."""
 
 from pathlib import Path
 
@@ -15,14 +15,15 @@ from pipeline.text.document import MODEL_LABELLED_NOTE
 
 
 def run(name: str) -> None:
+    """Write the entry's texts as one CoNLL-U file, with the mentions that its resolver finds."""
     params = project_params()
     entry = entry_of(params.annotations, name, "annotations")
     check_source_location(Path(entry.source), f"annotations.{name}.source")
     annotator = Annotator(Path(entry.resolver), training_device())
     texts = texts_of_entry(entry, "train", annotator, params)
     out = layout.ANNOTATED / f"{name}.conllu"
-    done = out.with_name(f".{out.name}.done")  # so that the stage goes on where a kill stopped it
-    write_corpus(
-        (each.document() for each in annotated(annotator, texts, done)), out, MODEL_LABELLED_NOTE
-    )
-    remove(done)
+    # Finished work is kept here, so that a stage that was killed goes on where it stopped.
+    progress = out.with_name(f".{out.name}.done")
+    documents = (annotation.document() for annotation in annotated(annotator, texts, progress))
+    write_corpus(documents, out, MODEL_LABELLED_NOTE)
+    remove(progress)

@@ -1,4 +1,4 @@
-"""The entry NAME of `corpora` becomes tables of its own, or a vocabulary."""
+"""The stage that turns the entry NAME under `corpora` into tables, or into a vocabulary."""
 
 from pathlib import Path
 
@@ -18,14 +18,18 @@ from pipeline.tokens.words import build_vocabulary
 
 
 def run(name: str) -> None:
-    params, main = project_params(), layout.CORPUS
+    """Write the folder of the entry `name`, with its corpus tables or its saved vocabulary.
+
+    Raise UserError if text to train or tune on shares a passage with a split it must be kept from.
+    """
+    params, main_corpus = project_params(), layout.CORPUS
     entry = entry_of(params.corpora, name, "corpora")
     source, use = Path(entry.source), stored_split(entry.role)
     check_source_location(source, f"corpora.{name}.source")
     if source == layout.ANNOTATED and params.annotations:
-        _refuse_old_shards(params)
-    has_its_name = source.name.lower().endswith(VOCABULARY_FILE)
-    is_saved_vocabulary = entry.role == "vocabulary" and has_its_name
+        _refuse_stale_annotations(params)
+    has_vocabulary_name = source.name.lower().endswith(VOCABULARY_FILE)
+    is_saved_vocabulary = entry.role == "vocabulary" and has_vocabulary_name
     with atomic_folder(layout.CORPORA / name) as draft:
         if is_saved_vocabulary:
             tokeniser = load_tokeniser(source)
@@ -37,21 +41,28 @@ def run(name: str) -> None:
                 "it the role pretrain, or have a resolver label it under `annotations`."
             )
         else:
-            part = write_tables(entry, use, build_vocabulary(main, params.vocab), params, draft)
+            vocabulary = build_vocabulary(main_corpus, params.vocab)
+            part = write_tables(entry, use, vocabulary, params, draft)
         write_json(draft / "about.json", {"format_version": FORMAT_VERSION, **part._asdict()})
         if not is_saved_vocabulary:
             write_training_digests(draft, draft)
-        own = StoredSplit(draft, use, f"corpora.{name}")
+        added = StoredSplit(draft, use, f"corpora.{name}")
         if entry.role == "dev":
-            refuse_shared_passage(StoredSplit(main, "train", "the train split"), own)
+            refuse_shared_passage(StoredSplit(main_corpus, "train", "the train split"), added)
         if entry.role != "vocabulary":
-            for split in ("test",) if use == "dev" else ("dev", "test"):
-                refuse_shared_passage(own, StoredSplit(main, split, f"the {split} split"))
+            held_out_splits = ("test",) if use == "dev" else ("dev", "test")
+            for split in held_out_splits:
+                refuse_shared_passage(added, StoredSplit(main_corpus, split, f"the {split} split"))
     say(f"{name}: {part.description}")
 
 
-def _refuse_old_shards(params: Params) -> None:
-    """DVC leaves the file of an entry that was renamed or taken out."""
+def _refuse_stale_annotations(params: Params) -> None:
+    """Raise UserError if a labelled file belongs to no entry under `annotations`.
+
+    DVC leaves behind the file of an entry that was renamed or taken out.
+    """
     files = sorted(layout.ANNOTATED.glob("*.conllu"))
-    if old := [file for file in files if file.stem not in params.annotations]:
-        raise UserError(f"No entry under `annotations` makes {old[0]}. Delete it, or move it away.")
+    if stale := [file for file in files if file.stem not in params.annotations]:
+        raise UserError(
+            f"No entry under `annotations` makes {stale[0]}. Delete it, or move it away."
+        )

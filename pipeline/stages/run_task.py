@@ -1,4 +1,4 @@
-"""Each run's figures on the task NAME, as means over its seeds and against its baseline."""
+"""The stage that sets the task NAME for every run, and compares each with its baseline."""
 
 import logging
 from contextlib import AbstractContextManager, nullcontext
@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 
 
 def run(name: str) -> None:
+    """Write the table and the report of the task `name`, with means over each run's seeds.
+
+    A run that cannot do the task is left out, and the log says why.
+    """
     params = project_params()
     entry = entry_of(params.tasks, name, "tasks")
     options = Options(
@@ -34,7 +38,7 @@ def run(name: str) -> None:
     task = find_task(name, options)
     figures: dict[str, list[Figure]] = {}
     training = _training_texts(params, entry.fit_documents) if entry.fit_documents else []
-    with _sharing(params):
+    with _sharing_frozen_states(params):
         for run in params.runs:
             models = (task_model(run, seed, training) for seed in params.seeds)
             log.info("%s: %s", name, run)
@@ -46,8 +50,11 @@ def run(name: str) -> None:
         log.info("%s: %s", name, network)
         figures[network] = figures_of(name, _for_task(_network_model(network), training), options)
 
-    card = load_results(params).card
-    records = card.runs | {run: card.runs[same] for run, same in card.identical_runs.items()}
+    scorecard = load_results(params).card
+    # A run that is identical to another has no record of its own, and takes that one's.
+    records = scorecard.runs | {
+        run: scorecard.runs[original] for run, original in scorecard.identical_runs.items()
+    }
     table = figure_table(figures, {run: record.counterpart for run, record in records.items()})
     # A network's title is its name without the owner and the revision.
     titles = {network: network.partition("@")[0].rpartition("/")[2] for network in entry.networks}
@@ -60,11 +67,16 @@ def run(name: str) -> None:
 
 
 def task_model(run: str, seed: int, training: list[Text]) -> Predictor:
+    """Return the model that `run` trained with `seed`, ready for a task.
+
+    If there are `training` texts, a pretrained network's referent weights are fitted to them.
+    """
     predictor = Predictor.of_run(project_model(run, seed), project_params().evaluate)
     return _for_task(predictor, training)
 
 
 def _network_model(name: str) -> Predictor:
+    """Return the Hugging Face model `name` as it was published, in float32."""
     from pipeline.backbones._network import PretrainedOptions
     from pipeline.inference.causal_scorer import CausalScorer
     from pipeline.inference.pretrained import Pretrained
@@ -80,12 +92,14 @@ def _for_task(model: Predictor, training: list[Text]) -> Predictor:
 
 
 def _training_texts(params: Params, count: int) -> list[Text]:
+    """Return at most `count` evenly spaced texts of the corpus's training split."""
     texts = read_part(Path(params.corpus.source), "train", params.corpus, params.mentions)
     return Options(params, count).some(list(texts.values()))
 
 
-def _sharing(params: Params) -> AbstractContextManager[None]:
-    if not params.pretrained:  # which alone needs transformers
+def _sharing_frozen_states(params: Params) -> AbstractContextManager[None]:
+    """Return a context in which runs on one frozen network have it read each text only once."""
+    if not params.pretrained:  # Only a pretrained network needs transformers to be imported.
         return nullcontext()
     from pipeline.inference.pretrained import sharing_frozen_states
 

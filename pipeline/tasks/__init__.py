@@ -1,1 +1,1 @@
-"""One file per outside test of a model. docs/extending.md shows how to write one."""
+"""Tasks, which test a model by more than perplexity. docs/extending.md shows how to write one."""

@@ -1,4 +1,4 @@
-"""Finding a task by its name, and its figures as a table or as metrics."""
+"""Finding a task by its name, running it, and laying out its figures as a table."""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -15,23 +15,30 @@ COLUMNS = ["measure", "value", "low", "high", "baseline", "baseline_value"]
 
 
 def task_names() -> list[str]:
+    """Return the name of every task, spelled with hyphens, such as "reading-times"."""
     return [name.replace("_", "-") for name in names_in("tasks")]
 
 
 def find_task(name: str, options: Options) -> ModuleType:
+    """Return the module of the task `name`.
+
+    Raise UserError if there is no such task, or if `options` sets one that it does not take.
+    """
     if name.replace("_", "-") not in task_names():
         raise UserError(
             f"{quoted(name)} is not a task. Valid: {', '.join(task_names())}. For one of your "
             "project's own, run `python -m pipeline` there in place of `entitylm`."
         )
     task = importlib.import_module(f"pipeline.tasks.{name.replace('-', '_')}")
-    taken = ("params", "limit", *getattr(task, "OPTIONS", ()))
-    if others := [key for key, value in vars(options).items() if value and key not in taken]:
-        raise UserError(f"The task {name} does not take the option `{others[0]}`.")
+    accepted = ("params", "limit", *getattr(task, "OPTIONS", ()))
+    refused = [key for key, value in vars(options).items() if value and key not in accepted]
+    if refused:
+        raise UserError(f"The task {name} does not take the option `{refused[0]}`.")
     return task
 
 
 def figures_of(name: str, model: Subject, options: Options) -> list[Figure]:
+    """Run the task `name` on a model, and return its figures. Raise CannotDoError if it cannot."""
     try:
         return list(find_task(name, options).run(model, options))
     except CannotDoError as error:

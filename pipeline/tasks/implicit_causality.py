@@ -22,11 +22,12 @@ DATA = Data(
     ["stimuli/IC_mismatch.csv"],
     "c203d1d3952dff76eed1e506c3099669255e52b489da7027d24d69676ae283e6",
 )
+# A frame is a sentence up to its pronoun. Its three groups fill the slots that are named below.
 _FRAME = re.compile(r"(The \S+) (.+) (the \S+) because")
 _SLOTS = ["subject", "phrase", "object"]
 # No pronoun tells these apart. Each pair comes in both orders, so a name's frequency cancels out.
 _NAMES = [("John", "David"), ("Michael", "James"), ("Mary", "Susan"), ("Sarah", "Linda")]
-# What a study's page calls the measures
+# A study's page calls the measures by these labels.
 LABELS = {
     "pronoun_correlation": "correlation with people, by the pronoun",
     "referent_correlation": "correlation with people, by the referent",
@@ -35,42 +36,62 @@ LABELS = {
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
+    """Yield Spearman correlations, over verbs, between the model's bias and that of people.
+
+    The model's bias is measured by the pronoun that it expects and, if it predicts referents, by
+    the referent.
+    """
     rows = pd.read_csv(DATA.fetch() / "stimuli/IC_mismatch.csv")
-    rows = rows[rows["verb"].isin(options.some(list(rows["verb"].unique())))].reset_index()
+    chosen_verbs = options.some(list(rows["verb"].unique()))
+    rows = rows[rows["verb"].isin(chosen_verbs)].reset_index()
     parts = rows["sent"].str.rpartition(" ")
-    pairs = list(zip(parts[0], " " + parts[2], strict=True))
-    model.require_known([plain_text(0, each, model.vocabulary, False) for each in rows["sent"]])
+    beginnings, pronouns = parts[0], parts[2]
+    pairs = list(zip(beginnings, " " + pronouns, strict=True))
+    model.require_known(
+        [plain_text(0, sentence, model.vocabulary, False) for sentence in rows["sent"]]
+    )
     # Each sentence comes with either pronoun and in either order, so gender cancels out.
-    towards_subject = score_endings(model, pairs)["log_probability"] * (2 * rows["isHigh"] - 1)
-    leanings = {"pronoun": towards_subject.groupby(rows["verb"]).mean()}
+    sign = 2 * rows["isHigh"] - 1  # It is 1 if the pronoun fits the subject, and -1 if not.
+    towards_subject = score_endings(model, pairs)["log_probability"] * sign
+    model_biases = {"pronoun": towards_subject.groupby(rows["verb"]).mean()}
     if model.referents:
-        frames = parts[0].drop_duplicates().str.extract(_FRAME).set_axis(_SLOTS, axis=1)
-        leanings["referent"] = _subject_odds(model, frames.join(rows["verb"]))
+        frames = beginnings.drop_duplicates().str.extract(_FRAME).set_axis(_SLOTS, axis=1)
+        model_biases["referent"] = _subject_odds(model, frames.join(rows["verb"]))
         verbs = frames.join(rows["verb"]).drop_duplicates("verb")[["phrase", "verb"]]
-        names = pd.DataFrame([*_NAMES, *(pair[::-1] for pair in _NAMES)], columns=_SLOTS[::2])
-        if not model.is_closed:  # which would not know the names
-            leanings["same_gender"] = _subject_odds(model, verbs.merge(names, "cross"))
+        names = pd.DataFrame(
+            [*_NAMES, *(pair[::-1] for pair in _NAMES)], columns=["subject", "object"]
+        )
+        if not model.is_closed:  # A closed vocabulary would not know the names.
+            model_biases["same_gender"] = _subject_odds(model, verbs.merge(names, "cross"))
 
     human = rows.groupby("verb")["bias"].first()
-    sample = options.resampled_by(range(len(human)))
+    bootstrap = options.resampled_by(range(len(human)))
     lengths = np.stack([human.index.str.len(), human.to_numpy()])
-    baseline = sample.statistic(partial(_spearman, lengths))
-    for name, leaning in leanings.items():
-        pair = np.stack([leaning.to_numpy(), human.to_numpy()])
-        correlation = sample.statistic(partial(_spearman, pair))
+    baseline = bootstrap.statistic(partial(_spearman, lengths))
+    for name, model_bias in model_biases.items():
+        pair = np.stack([model_bias.to_numpy(), human.to_numpy()])
+        correlation = bootstrap.statistic(partial(_spearman, pair))
         yield Figure(f"{name}_correlation", correlation, "the verb's length", baseline)
 
 
 def _subject_odds(model: Subject, frames: pd.DataFrame) -> pd.Series:
-    """By verb, the mean log odds that the subject is mentioned next, and not the object."""
-    marked = ("[{}]1 {} [{}]2 because".format(*each) for each in frames[_SLOTS].to_numpy())
-    texts = [marked_text(0, each, model.vocabulary, False, each) for each in marked]
-    found = model.referents_after(texts)
-    subject, other = (found["probability"][found["entity"] == n].to_numpy() for n in "12")
-    return pd.Series(np.log(subject) - np.log(other), frames.index).groupby(frames["verb"]).mean()
+    """Return each verb's mean log odds that the subject is mentioned next, and not the object.
+
+    `frames` has the columns `subject`, `phrase`, `object` and `verb`. The result's index is `verb`.
+    """
+    prompts = ("[{}]1 {} [{}]2 because".format(*slots) for slots in frames[_SLOTS].to_numpy())
+    texts = [marked_text(0, prompt, model.vocabulary, False, prompt) for prompt in prompts]
+    referents = model.referents_after(texts)
+    of_subject = referents["probability"][referents["entity"] == "1"].to_numpy()
+    of_object = referents["probability"][referents["entity"] == "2"].to_numpy()
+    log_odds = pd.Series(np.log(of_subject) - np.log(of_object), frames.index)
+    return log_odds.groupby(frames["verb"]).mean()
 
 
 def _spearman(pair: np.ndarray, verbs: np.ndarray) -> float:
-    """0 for a model that treats all verbs alike."""
+    """Return Spearman's correlation between the two rows of `pair`, over the columns `verbs`.
+
+    It is 0 if a row is constant, as for a model that treats all verbs alike.
+    """
     ranks = rankdata(pair[:, verbs], axis=1)
     return float(np.corrcoef(ranks)[0, 1]) if ranks.std(1).all() else 0

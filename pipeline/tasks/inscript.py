@@ -27,8 +27,8 @@ DATA = Data(
     ["data/taclData/humanPredictions.json"],
     "6c9039b9897a810fee9ef50accbebbaa1e042419c9f27dd141623ead13565def",
 )
-_NEW = ""
-# What a study's page calls the measures
+_NEW = ""  # This label stands for every referent that has not come up yet.
+# A study's page calls the measures by these labels.
 LABELS = {
     "agreement": "agreement with people's guesses",
     "with_majority": "agreement with most people",
@@ -37,57 +37,87 @@ LABELS = {
 
 
 class Blank(NamedTuple):
+    """A place in a story at which people guessed the next referent."""
+
     place: PlaceInText
-    answer: str  # `_NEW` for a referent that has not come up yet, and so in `guesses`
-    guesses: list[str]
+    answer: str  # This is the true referent's label, or `_NEW`.
+    guesses: list[str]  # Each person's guess is a label too, or `_NEW`.
 
 
 def stories() -> dict[str, Path]:
+    """Return the file of each InScript story by its name, fetching the corpus if need be."""
     source = load_source(KNOWN_SOURCES / "inscript.yaml")
     assert isinstance(source, PublishedSource)
     return {path.name.split(".")[0]: path for path in source.files_in(cached_corpus(source))}
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    model.require_referents()
-    people, files = json.loads((DATA.fetch() / DATA.files[0]).read_bytes()), stories()
-    rules = model.rules
-    if not model.has_entities:  # it goes by wordings, so it needs whole phrases and not their heads
-        rules = rules.model_copy(update={"widen_heads": True})
-    read = {
-        story: under_rules(Text(story, next(read_documents(files[story], rules)), None), rules)
-        for story in options.some(sorted(people))
-    }
-    texts = list(held_out(read, [model.learned]).values())
-    blanks = [b for n, text in enumerate(texts) for b in _blanks(n, text, people[text.name])]
+    """Yield how often the model's likeliest referent is right, and how well it agrees with people.
 
+    The last figure is the accuracy of people's commonest guess.
+    """
+    model.require_referents()
+    human_answers = json.loads((DATA.fetch() / DATA.files[0]).read_bytes())
+    files = stories()
+    rules = model.rules
+    if not model.has_entities:  # It goes by wordings, so it needs whole phrases and not heads.
+        rules = rules.model_copy(update={"widen_heads": True})
+    text_of_story = {
+        story: under_rules(Text(story, next(read_documents(files[story], rules)), None), rules)
+        for story in options.some(sorted(human_answers))
+    }
+    texts = list(held_out(text_of_story, [model.learned]).values())
+    blanks: list[Blank] = []
+    for number, text in enumerate(texts):
+        blanks += _blanks(number, text, human_answers[text.name])
+
+    # The model answers with an entity's number, or none for a new one. People gave labels.
     referents = model.next_referents(texts, [blank.place for blank in blanks])
-    best = referents.loc[referents.groupby("place")["probability"].idxmax(), "entity"].fillna(-1)
-    labels = [{each.entity: each.label for each in text.kept} for text in texts]
-    chosen = [labels[b.place.text].get(e, _NEW) for b, e in zip(blanks, best, strict=True)]
-    sample = options.resampled_by([blank.place.text for blank in blanks])
+    likeliest_rows = referents.groupby("place")["probability"].idxmax()
+    entities = referents.loc[likeliest_rows, "entity"].fillna(-1)
+    labels = [{mention.entity: mention.label for mention in text.kept} for text in texts]
+    choices = [
+        labels[blank.place.text].get(entity, _NEW)
+        for blank, entity in zip(blanks, entities, strict=True)
+    ]
+
+    bootstrap = options.resampled_by([blank.place.text for blank in blanks])
     scorers: dict[str, Callable[[Blank, str], float]] = {
         "accuracy": lambda blank, choice: choice == blank.answer,
         "agreement": lambda blank, choice: blank.guesses.count(choice) / len(blank.guesses),
     }
     for name, score in scorers.items():
-        always_new = sample.mean([score(blank, _NEW) for blank in blanks])
-        yield Figure(name, sample.mean(list(map(score, blanks, chosen))), "always new", always_new)
+        always_new = bootstrap.mean([score(blank, _NEW) for blank in blanks])
+        of_model = bootstrap.mean(list(map(score, blanks, choices)))
+        yield Figure(name, of_model, "always new", always_new)
+
     majority = [Counter(blank.guesses).most_common(1)[0][0] for blank in blanks]
-    is_new = sample.mean([each == _NEW for each in majority])
-    yield Figure("with_majority", sample.mean(np.equal(chosen, majority)), "always new", is_new)
+    majority_is_new = bootstrap.mean([guess == _NEW for guess in majority])
+    with_majority = bootstrap.mean(np.equal(choices, majority))
+    yield Figure("with_majority", with_majority, "always new", majority_is_new)
+
     answers = [blank.answer for blank in blanks]
-    people, new = (sample.mean(np.equal(each, answers)) for each in (majority, _NEW))
-    yield Figure("people_accuracy", people, "always new", new)
+    people_accuracy = bootstrap.mean(np.equal(majority, answers))
+    answer_is_new = bootstrap.mean(np.equal(_NEW, answers))
+    yield Figure("people_accuracy", people_accuracy, "always new", answer_is_new)
 
 
-def _blanks(number: int, text: Text, people: dict[str, dict[str, list[str]]]) -> Iterator[Blank]:
+def _blanks(
+    number: int, text: Text, human_answers: dict[str, dict[str, list[str]]]
+) -> Iterator[Blank]:
+    """Yield each blank of one story, which has the index `number` among the texts.
+
+    A key of `human_answers`, such as "3_5", is the sentence and the word of a phrase's head, both
+    counted from 1. Its value maps the true referent's label to people's guesses.
+    """
     document = text.document
-    for row, answers in people.items():
-        sentence, word = map(int, row.split("_"))
+    for position, answers in human_answers.items():
+        sentence, word = map(int, position.split("_"))
         head = document.sentence_starts[sentence - 1] + word - 1
         start = phrase_start(document, head)
-        known = {each.label for each in document.mentions if each.last < start}
+        earlier_labels = {mention.label for mention in document.mentions if mention.last < start}
         ((answer, guesses),) = answers.items()
-        answer, *guesses = (each if each in known else _NEW for each in (answer, *guesses))
+        answer, *guesses = (
+            label if label in earlier_labels else _NEW for label in (answer, *guesses)
+        )
         yield Blank(PlaceInText(number, start), answer, guesses)

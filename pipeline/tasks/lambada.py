@@ -21,22 +21,28 @@ DATA = Data(
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
+    """Yield the accuracy on the last word and, unless the vocabulary is closed, its perplexity."""
     lines = (DATA.fetch() / "lambada_test.jsonl").read_bytes().splitlines()
     parts = [json.loads(line)["text"].rpartition(" ") for line in lines]
     pairs = options.some([(context, space + last) for context, space, last in parts])
     scores = score_endings(model, pairs, as_written=True, likeliest=True, start_token=False)
-    sample = options.resampled_by(range(len(pairs)))
-    guesses = [_latest_name(context) == last.strip() for context, last in pairs]
-    right = sample.mean(scores["is_likeliest"] & ~scores["unknown"])
-    yield Figure("accuracy", right, "the latest capitalised word", sample.mean(guesses))
-    if not model.is_closed:  # <unk> is easy to predict, and is no answer
+    bootstrap = options.resampled_by(range(len(pairs)))
+    baseline_is_right = [_latest_name(context) == last.strip() for context, last in pairs]
+    accuracy = bootstrap.mean(scores["is_likeliest"] & ~scores["unknown"])
+    yield Figure(
+        "accuracy", accuracy, "the latest capitalised word", bootstrap.mean(baseline_is_right)
+    )
+    if not model.is_closed:  # <unk> is easy to predict, and is no answer.
+        # The baseline is a unigram model of all the passages, with add-one smoothing.
         counts = Counter(word for context, _, _ in parts for word in re.findall(r"\w+", context))
         total = counts.total() + len(counts) + 1
-        unigram = sample.mean([math.log(total / (counts[w.strip()] + 1)) for _, w in pairs], True)
-        loss = sample.mean(-scores["log_probability"], as_perplexity=True)
-        yield Figure("perplexity", loss, "word frequency in the passages", unigram)
+        unigram_losses = [math.log(total / (counts[last.strip()] + 1)) for _, last in pairs]
+        unigram = bootstrap.mean(unigram_losses, as_perplexity=True)
+        perplexity = bootstrap.mean(-scores["log_probability"], as_perplexity=True)
+        yield Figure("perplexity", perplexity, "word frequency in the passages", unigram)
 
 
 def _latest_name(context: str) -> str | None:
-    """Not one that opens a sentence."""
-    return next(reversed(re.findall(r"(?<=[a-z,] )[A-Z][a-z]+", context)), None)
+    """Return the last capitalised word that does not open a sentence, or None if there is none."""
+    names = re.findall(r"(?<=[a-z,] )[A-Z][a-z]+", context)
+    return names[-1] if names else None

@@ -16,18 +16,22 @@ from pipeline.wordings.salience import salience_baseline
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
+    """Yield the accuracy and the mean surprisal of referents, and then each minus its baseline."""
     model.require_referents()
     texts = [
         under_rules(Text(str(document.name), document, None), model.rules)
         for document in documents(model, options)
     ]
     rows = model.score_mentions(texts, whole_phrases=True)
-    sample = options.resampled_by(np.repeat(range(len(texts)), [len(t.kept) for t in texts]))
+    text_of_mention = np.repeat(range(len(texts)), [len(text.kept) for text in texts])
+    bootstrap = options.resampled_by(text_of_mention)
     is_right, bits = salience_baseline(texts)
     figures = [
-        Figure("accuracy", sample.mean(rows["rank"] == 1), "salience", sample.mean(is_right)),
-        Figure("bits", sample.mean(rows["surprisal"]), "salience", sample.mean(bits)),
+        Figure("accuracy", bootstrap.mean(rows["rank"] == 1), "salience", bootstrap.mean(is_right)),
+        Figure("bits", bootstrap.mean(rows["surprisal"]), "salience", bootstrap.mean(bits)),
     ]
     yield from figures
-    for name, own, _, baseline in figures:  # both have the same resamples, so this is paired
-        yield Figure(f"{name}_minus_salience", own - baseline, "no difference", own - own)
+    for name, of_model, _, baseline in figures:  # Shared resamples make the difference paired.
+        yield Figure(
+            f"{name}_minus_salience", of_model - baseline, "no difference", of_model - of_model
+        )
