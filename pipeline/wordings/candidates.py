@@ -46,6 +46,7 @@ from pipeline.wordings.entities import (
     THEY,
     Agreement,
     EntityTracker,
+    LinkArrays,
     read_agreement,
 )
 from pipeline.wordings.reader import (
@@ -143,10 +144,10 @@ class _NounForms(NamedTuple):
     """The noun forms at one place that start an alias, with their links."""
 
     prefixes: list[Tokens]  # each form's tokens: as much of an alias as the model has read
+    first_tokens: np.ndarray  # [form]: the first of those
     mass: np.ndarray  # [form, OPENINGS]
+    links: LinkArrays
     link_form: np.ndarray  # [link]: indices into `prefixes`
-    link_row: np.ndarray  # [link]
-    link_facts: np.ndarray  # [link, ALIAS_FACTS]
     form_words: np.ndarray  # [FORM_WORDS]: their mass, less what goes on to be an alias
 
 
@@ -250,7 +251,7 @@ def _candidates(
     # Form 0, "any other word", has what the aliases leave of each opening's mass. An alias that
     # starts with a function word was never part of that mass.
     opening_mass = np.append(probabilities.content[AT_PLACE], nouns.form_words @ _AS_DETERMINER)
-    starts_with_content = reader.is_content[[prefix[0] for prefix in nouns.prefixes]]
+    starts_with_content = reader.is_content[nouns.first_tokens]
     other_mass = (opening_mass - nouns.mass[starts_with_content].sum(0)).clip(1e-9)
     forms = _form_features(nouns, other_mass, whole_phrase, starts_sentence)
 
@@ -269,8 +270,8 @@ def _candidates(
         forms=forms,
         noun_mass=np.vstack([other_mass, nouns.mass]),
         form_place=np.zeros(len(forms), int),
-        links=_link_features(tracker, salience, nouns),
-        link_row=nouns.link_row,
+        links=_link_features(salience, nouns.links),
+        link_row=nouns.links.rows,
         link_form=1 + nouns.link_form,  # form 0 has no links
         observed_pronoun=np.array([PRONOUNS.index(pronoun) if pronoun else -1]),
         observed_form=np.array([form]),
@@ -293,10 +294,10 @@ def _noun_forms(
 
     `first_tokens` are the sorted tokens that the columns of `probabilities.first_tokens` are for.
     """
-    links = _likely_links(tracker, first_tokens, probabilities)
-    share_of = _shares_of_first_token([prefix for prefix, _ in links], probabilities)
+    share_of, links, link_form = _likely_links(tracker, first_tokens, probabilities)
     prefixes = list(share_of)
-    form_tokens = np.array([prefix[0] for prefix in prefixes], dtype=int)  # each one's first
+    form_tokens = np.zeros(len(prefixes), int)  # each one's first
+    form_tokens[link_form] = links.tokens
     shares = np.array(list(share_of.values())).clip(0)
     for form in np.flatnonzero(~reader.is_content[form_tokens]):
         if not _is_alias_and_no_function_word(prefixes[form], tracker, reader, starts_sentence):
@@ -316,41 +317,53 @@ def _noun_forms(
     with_determiners = np.outer(after_determiner, form_words @ _AS_DETERMINER)
     is_capital = reader.is_capital[form_tokens]
     mass = np.column_stack([bare * ~is_capital, bare * is_capital, with_determiners])
-
-    form_of_prefix = {prefix: form for form, prefix in enumerate(prefixes)}
-    link_form = np.array([form_of_prefix[prefix] for prefix, _ in links], dtype=int)
-    link_row = np.array([row for _, row in links], dtype=int)
-    link_facts = np.array(list(links.values()), np.float32).reshape(-1, len(ALIAS_FACTS))
-    return _NounForms(prefixes, mass, link_form, link_row, link_facts, form_words)
+    return _NounForms(prefixes, form_tokens, mass, links, link_form, form_words)
 
 
 def _likely_links(
     tracker: EntityTracker, first_tokens: np.ndarray, probabilities: PlaceProbabilities
-) -> dict[tuple[Tokens, int], np.ndarray]:
-    """Return the [ALIAS_FACTS] of each link, keyed by its form's tokens and its entity's row.
+) -> tuple[dict[Tokens, float], LinkArrays, np.ndarray]:
+    """Return each form's tokens with its share of the first one's mass, the links, and their forms.
 
-    Links whose first token is very unlikely at this place are left out.
+    The last array [link] counts the forms in the order of the dictionary. Links whose first token
+    is very unlikely at this place are left out.
     """
-    tokens, rows, facts = tracker.links()
-    bare, after_the = probabilities.first_tokens[:, first_tokens.searchsorted(tokens)]
+    links = tracker.links()
+    bare, after_the = probabilities.first_tokens[:, first_tokens.searchsorted(links.tokens)]
     is_likely = bare + after_the * probabilities.form_words.sum() > _LEAST_MASS
-    starts_of_branches = {prefix[0] for prefix in probabilities.next_tokens}
-    branching = sorted(starts_of_branches & set(tokens[is_likely].tolist()))
+    starts_of_branches = [prefix[0] for prefix in probabilities.next_tokens]
+    has_branch = np.isin(links.tokens, starts_of_branches)
 
-    # Without a branch, a form is one token.
-    is_plain = is_likely & ~np.isin(tokens, branching)
-    plain = zip(tokens[is_plain].tolist(), rows[is_plain].tolist(), facts[is_plain], strict=True)
-    links: dict[tuple[Tokens, int], np.ndarray] = {
-        ((token,), row): link_facts for token, row, link_facts in plain
-    }
+    # Without a branch, a form is one token and has all its mass. A long text has thousands of
+    # these links at every place, so they stay in arrays.
+    plain = LinkArrays(*(array[is_likely & ~has_branch] for array in links))
+    share_of: dict[Tokens, float] = dict.fromkeys(zip(plain.tokens.tolist()), 1.0)
+    _, first_link, distinct = np.unique(plain.tokens, return_index=True, return_inverse=True)
+    plain_forms = first_link.argsort().argsort()[distinct]  # in the order of their first links
+
     # With one, the token's aliases are divided among the forms that the branch tells apart.
-    for token in branching:
+    facts_of: dict[tuple[Tokens, int], np.ndarray] = {}  # by the form's tokens and the row
+    for token in np.unique(links.tokens[is_likely & has_branch]).tolist():
         for row, alias in tracker.aliases[token]:
             prefix = _prefix_read(alias.tokens, probabilities)
             if len(prefix) > 1:  # the form is more than the fragment that its first token was
                 alias = alias._replace(facts=alias.facts - {"partial"})
-            links[prefix, row] = np.maximum(links.get((prefix, row), 0), fact_vector(alias))
-    return links
+            facts_of[prefix, row] = np.maximum(facts_of.get((prefix, row), 0), fact_vector(alias))
+    if not facts_of:
+        return share_of, plain, plain_forms
+    branch_shares = _shares_of_first_token([prefix for prefix, _ in facts_of], probabilities)
+    form_of_prefix = {prefix: form for form, prefix in enumerate(branch_shares, len(share_of))}
+    branching = LinkArrays(
+        tokens=np.array([prefix[0] for prefix, _ in facts_of]),
+        rows=np.array([row for _, row in facts_of]),
+        facts=np.array(list(facts_of.values()), np.float32),
+        uses=np.array([tracker.link_uses[prefix[0], row] for prefix, row in facts_of]),
+    )
+    return (
+        share_of | branch_shares,
+        LinkArrays(*map(np.concatenate, zip(plain, branching, strict=True))),
+        np.append(plain_forms, [form_of_prefix[prefix] for prefix, _ in facts_of]),
+    )
 
 
 def _prefix_read(tokens: Tokens, probabilities: PlaceProbabilities) -> Tokens:
@@ -412,8 +425,8 @@ def _row_features(
 
     # The model's expectation of an entity's name also hints at whom a pronoun would mean.
     naming_facts = [ALIAS_FACTS.index("head"), ALIAS_FACTS.index("first")]
-    link_mass = nouns.mass.sum(1)[nouns.link_form] * nouns.link_facts[:, naming_facts].any(1)
-    name_mass = np.bincount(nouns.link_row, link_mass, len(tracker))
+    link_mass = nouns.mass.sum(1)[nouns.link_form] * nouns.links.facts[:, naming_facts].any(1)
+    name_mass = np.bincount(nouns.links.rows, link_mass, len(tracker))
     has_nouns = tracker.noun_counts[: len(tracker)] > 0
     log_share = np.log(name_mass / (name_mass.sum() + 1e-12) + 1e-3) * has_nouns
 
@@ -436,14 +449,10 @@ def _form_features(
     return np.column_stack(np.broadcast_arrays(*columns)).astype(float)
 
 
-def _link_features(tracker: EntityTracker, salience: np.ndarray, nouns: _NounForms) -> np.ndarray:
+def _link_features(salience: np.ndarray, links: LinkArrays) -> np.ndarray:
     """Return [link, LINK_FEATURES], given the rows' `salience` [row, SALIENCE]."""
     columns = [SALIENCE.index(name) for name in _SALIENCE_OF_LINKS]
-    uses = [
-        tracker.link_uses[nouns.prefixes[form][0], row]
-        for form, row in zip(nouns.link_form.tolist(), nouns.link_row.tolist(), strict=True)
-    ]
-    return np.column_stack([nouns.link_facts, salience[nouns.link_row][:, columns], np.log(uses)])
+    return np.column_stack([links.facts, salience[:, columns][links.rows], np.log(links.uses)])
 
 
 # The wording that a question gives

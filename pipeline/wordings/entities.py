@@ -173,6 +173,15 @@ def _ramp(values: np.ndarray | float, zero_at: float, one_at: float) -> np.ndarr
     return np.clip((np.asarray(values) - zero_at) / (one_at - zero_at), 0, 1)
 
 
+class LinkArrays(NamedTuple):
+    """Links from tokens to entities, with an entry per link in each array."""
+
+    tokens: np.ndarray  # the first token of its aliases
+    rows: np.ndarray  # its entity's row
+    facts: np.ndarray  # [link, ALIAS_FACTS]
+    uses: np.ndarray  # how many of the entity's mentions gave an alias with that first token
+
+
 class EntityTracker:
     """A text's entities, with the pronouns, agreement and aliases of their mentions so far.
 
@@ -201,7 +210,7 @@ class EntityTracker:
         # Here a link is a pair (first token, row), which pools the aliases that start alike.
         self.link_uses = Counter[tuple[int, int]]()  # how many mentions gave each link
         self._link_index: dict[tuple[int, int], int] = {}
-        self._link_ends = np.zeros((0, 2), int)  # [link, (first token, row)]
+        self._link_table = np.zeros((0, 3), int)  # [link, (first token, row, uses)]
         self._link_facts = np.zeros((0, len(ALIAS_FACTS)), np.float32)
 
     def __len__(self) -> int:
@@ -242,21 +251,21 @@ class EntityTracker:
             first_token = alias.tokens[0]
             self.aliases[first_token][row, alias] = None
             link = self._link_index.setdefault((first_token, row), len(self._link_index))
-            if link == len(self._link_ends):  # the tables double as they fill
+            if link == len(self._link_table):  # the tables double as they fill
                 padding = (0, link + 64), (0, 0)
-                self._link_ends = np.pad(self._link_ends, padding)
+                self._link_table = np.pad(self._link_table, padding)
                 self._link_facts = np.pad(self._link_facts, padding)
-            self._link_ends[link] = first_token, row
+            self._link_table[link] = first_token, row, self.link_uses[first_token, row]
             self._link_facts[link] = np.maximum(self._link_facts[link], fact_vector(alias))
 
-    def links(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return three arrays: each link's first token, its entity's row, and [link, ALIAS_FACTS].
+    def links(self) -> LinkArrays:
+        """Return a link for each pair of an entity and a first token of its aliases so far.
 
         A link has every fact that is true of any of the aliases that it pools.
         """
         count = len(self._link_index)
-        tokens, rows = self._link_ends[:count].T
-        return tokens, rows, self._link_facts[:count]
+        tokens, rows, uses = self._link_table[:count].T
+        return LinkArrays(tokens, rows, self._link_facts[:count], uses)
 
     def agreement(self) -> np.ndarray:
         """Return the features [row, AGREEMENT], which say what pronouns suit each entity.

@@ -11,9 +11,10 @@ import pipeline
 from pipeline.backbones import _cached_windows
 from pipeline.backbones._cached_windows import CachedText, ContextSharing
 from pipeline.backbones._network import Network
+from pipeline.bench.long_texts import measure_long_texts
 from pipeline.scoring.model import predictor_of
 from pipeline.wordings import reader, steps
-from tests.scoring.test_wordings import STORY, folder  # noqa: F401
+from tests.scoring.test_wordings import STORY, corpus, folder  # noqa: F401
 from tests.tiny_networks import CONFIGS, CONTEXT
 
 # "Shea" and the two Marys need branches, and the story has mentions after line breaks.
@@ -146,3 +147,10 @@ def test_the_bar_moves_with_the_tokens_that_are_read(english, monkeypatch):
 
 def _undecided(phrases):
     return torch.zeros(len(phrases), 4).log_softmax(1).numpy()
+
+
+def test_the_benchmark_joins_documents_to_each_length(english, corpus):  # noqa: F811
+    figures = measure_long_texts(f"hf:{english}", corpus, [10, 30], rounds=1)
+    assert list(figures) == ["10_words", "30_words"]
+    with pytest.raises(pipeline.UserError, match="has only 60 words"):
+        measure_long_texts(f"hf:{english}", corpus, [61], rounds=1)
