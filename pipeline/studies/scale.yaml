@@ -32,7 +32,7 @@ conditions:
     seeds: [1]
     corpora.silver: {source: data/annotated, role: pretrain, share: 0.25, epochs: 4}
   gold:
-    # The pointer with a span of 1,024 shows that the long twin is no weaker for its shorter one.
+    # The pointer with a span of 1,024 shows that the long pointer is no weaker for its shorter one.
     runs: [rnn_pieces, setlm_pieces, pointer_pieces, long_pointer, long_entity_pointer]
     train.epochs: 10
 show: [scale, distance, against_plain]
