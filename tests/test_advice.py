@@ -69,7 +69,7 @@ def test_a_message_names_only_options_that_the_command_has_and_was_not_given(els
     for name in (*FILES, "items.parquet"):
         with chdir(elsewhere):
             result = CliRunner().invoke(main, command.format(name), catch_exceptions=False)
-        message = re.sub("(in place of|Leave out) --lines", "", result.stderr.partition("Error")[2])
+        message = re.sub("(in place of|Leave out) --(lines|text-column)", "", result.stderr.partition("Error")[2])
         assert set(re.findall(r"--[a-z-]+", message)) <= options - set(words), result.stderr
 
 
@@ -106,6 +106,7 @@ def test_each_option_that_a_message_advises_mends_the_call(elsewhere, command, r
     [
         ("score model empty.txt --lines", "has no words"),
         ("score model corpus.jsonl --lines", "this is a corpus. Leave out --lines"),
+        ("score model corpus.jsonl --text-column text", "a corpus. Leave out --text-column"),
         ("score model items.parquet --lines", "--text-column in place of --lines."),
         ("task reading-times model --times items.parquet", "Its columns are 'id', 'text'."),
         ("rerank builtin model", "`entitylm init FOLDER`"),

@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 
 from pipeline.base.errors import InputError, UserError, option, quoted
 from pipeline.corpus.readers import limits
-from pipeline.corpus.readers.formats import describe_binary, describe_markup
+from pipeline.corpus.readers.formats import describe_binary, describe_markup, detect_format
 from pipeline.corpus.readers.text import binary_type
 from pipeline.inputs.file_kinds import SEPARATORS, header_if_table, read_whole
 
@@ -79,6 +79,8 @@ def read_table(
         header_and_rows = _read_workbook(path, wanted, sheet)
     else:
         other_format = describe_binary(path, kind) if kind else describe_markup(path)
+        if other_format and not kind and detect_format(path):
+            raise InputError(path, None, "this is a corpus", f"Leave out {option('text_column')}.")
         if other_format:
             way_out = "Save the table as CSV, TSV, .xlsx or Parquet."
             raise InputError(path, None, f"this looks like {other_format}", way_out)

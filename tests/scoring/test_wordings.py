@@ -206,7 +206,7 @@ def knowing(folder, monkeypatch):
 )
 def test_a_pronoun_hardly_ever_means_an_entity_that_it_cannot(knowing, prefix, possible):
     text, question = question_after(0, marked_text(0, prefix, knowing.vocabulary, False, ""))
-    assert knowing.referents.agreeing([text], [question]) == [possible]
+    assert predictor_of(knowing).referents.agreeing([text], [question]) == [possible]
     given = pipeline.next_referent(knowing, prefix).set_index("entity")["probability"]
     if "himself" not in prefix:  # a reflexive's own weights are fitted
         assert given.drop(["new", *map(str, possible)]).sum() < 0.2
