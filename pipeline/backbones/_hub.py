@@ -8,6 +8,7 @@ Everywhere here, `name` is a folder, or a name on the hub that may end in `@REVI
 
 import math
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -20,22 +21,31 @@ import transformers
 from huggingface_hub import errors, hf_hub_download
 from transformers.utils import logging
 
+from pipeline.backbones._bfloat16 import keep_states_in_float32, restore_sensitive_weights
+from pipeline.backbones._fitting import parameters_in, parameters_on_hub, require_fit, weight_files
+from pipeline.base import process
 from pipeline.base.errors import UserError, has_option, option, quoted
 
 # The keys under which different architectures state their longest input.
 _LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "max_target_positions")
+_TOKENISER_FILES = ("tokenizer.json", "tokenizer_config.json")
 
 
 class Checkpoint(NamedTuple):
-    """An opened model. Its network is in float32, in evaluation mode, and takes no gradients."""
+    """An opened model. Its network is on the CPU, in evaluation mode, and takes no gradients."""
 
     network: Any
     tokenizer: Any
     revision: str | None  # The commit on the hub, or None for a folder.
 
 
-def open_checkpoint(name: str) -> Checkpoint:
-    """Return the causal language model `name`. Raise UserError if it is another kind of model."""
+def open_checkpoint(
+    name: str, precision: str = "float32", device: torch.device | None = None
+) -> Checkpoint:
+    """Return the causal language model `name`, with weights in `precision` and states in float32.
+
+    Raise UserError if it is another kind of model, or cannot fit in memory or later on `device`.
+    """
 
     def require_causal(config: Any) -> None:
         """Raise UserError unless the configuration is that of a causal language model."""
@@ -54,11 +64,16 @@ def open_checkpoint(name: str) -> Checkpoint:
                 "to right; give a causal language model such as openai-community/gpt2."
             )
 
-    return _open(name, transformers.AutoModelForCausalLM, require_causal)
+    return _open(name, transformers.AutoModelForCausalLM, require_causal, precision, device)
 
 
-def open_masked(name: str) -> Checkpoint:
-    """Return the masked language model `name`, such as BERT, with its output layer."""
+def open_masked(
+    name: str, precision: str = "float32", device: torch.device | None = None
+) -> Checkpoint:
+    """Return the masked language model `name`, such as BERT, with its output layer.
+
+    `precision` and `device` are as for `open_checkpoint`.
+    """
 
     def require_masked(config: Any) -> None:
         """Raise UserError unless the configuration is that of a masked language model."""
@@ -68,7 +83,7 @@ def open_masked(name: str) -> Checkpoint:
                 f"{option('masked', True)}, or give one such as FacebookAI/roberta-base."
             )
 
-    return _open(name, transformers.AutoModelForMaskedLM, require_masked)
+    return _open(name, transformers.AutoModelForMaskedLM, require_masked, precision, device)
 
 
 def open_encoder(name: str, depth: int) -> Checkpoint:
@@ -108,14 +123,30 @@ def _is_masked(config: Any) -> bool:
     return has_masked_head and not (is_decoder or config.is_encoder_decoder)
 
 
-def _open(name: str, auto_class: Any, prepare_config: Callable[[Any], None]) -> Checkpoint:
+def _open(
+    name: str,
+    auto_class: Any,
+    prepare_config: Callable[[Any], None],
+    precision: str = "float32",
+    device: torch.device | None = None,
+) -> Checkpoint:
     """Return the model `name` as transformers' `auto_class` loads it, or raise UserError.
 
     `prepare_config` gets the configuration before any weights load, and may change or refuse it.
     """
-    location, revision = _locate(name)
-    options: dict[str, Any] = {"trust_remote_code": False, "revision": revision}
+    location, revision, folder = _locate(name)
+    if process.is_ours():
+        _hide_scipy_from_transformers()
     with _naming_the_cause(name), _without_load_report(), _without_hub_kernels():
+        weights = weight_files(folder)
+        # A commit never changes. So once its files are here, the hub need not be asked for each
+        # optional file that it lacks.
+        is_downloaded = bool(weights) and all((folder / file).exists() for file in _TOKENISER_FILES)
+        options: dict[str, Any] = {
+            "trust_remote_code": False,
+            "revision": revision,
+            "local_files_only": is_downloaded,
+        }
         config = transformers.AutoConfig.from_pretrained(location, **options)
         prepare_config(config)
         # Either setting can make transformers fetch and run a kernel from the hub.
@@ -125,9 +156,14 @@ def _open(name: str, auto_class: Any, prepare_config: Callable[[Any], None]) -> 
         # Flash attention would come from the hub too, so the default takes its place.
         if "flash" in attention:
             config._attn_implementation = None
+        if revision and not weights:
+            parameters = parameters_on_hub(location, revision)
+        else:
+            parameters = parameters_in(weights)
+        require_fit(name, parameters, precision, device)
         tokenizer = transformers.AutoTokenizer.from_pretrained(location, **options)
         # No `device_map` is given, since that would need the optional package accelerate.
-        options |= {"config": config, "use_safetensors": True, "dtype": torch.float32}
+        options |= {"config": config, "use_safetensors": True, "dtype": getattr(torch, precision)}
         network, report = auto_class.from_pretrained(location, output_loading_info=True, **options)
 
     # transformers fills missing weights with random ones. Only the pooler's are never used here.
@@ -138,21 +174,48 @@ def _open(name: str, auto_class: Any, prepare_config: Callable[[Any], None]) -> 
         raise UserError(f"{name} has no tokeniser that gives offsets: it needs a tokenizer.json.")
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:
         raise UserError(f"{name} has a tokeniser with more tokens than its weights have.")
-    return Checkpoint(network.eval().requires_grad_(False), tokenizer, revision)
+    network.eval().requires_grad_(False)
+    if precision == "bfloat16":
+        restore_sensitive_weights(network, weight_files(folder))
+        keep_states_in_float32(network)
+    return Checkpoint(network, tokenizer, revision)
 
 
-def _locate(name: str) -> tuple[str, str | None]:
-    """Return the model's folder and None, or its repository on the hub and the commit to load."""
+def _locate(name: str) -> tuple[str, str | None, Path]:
+    """Return the model's repository on the hub, the commit to load, and its folder in the cache.
+
+    For a model in a folder of its own, they are that folder's name, None and that folder.
+    """
     folder = Path(name).expanduser()
     if name and folder.is_dir():  # An empty name would mean the current folder.
         if not (folder / "config.json").is_file():
             raise UserError(f"The folder {name} has no config.json, so it holds no model.")
-        return str(folder), None
+        return str(folder), None, folder
     repository, _, revision = name.partition("@")
     with _naming_the_cause(name):
         config_path = hf_hub_download(repository, "config.json", revision=revision or None)
     # The hub's cache names the folder of a snapshot after its commit.
-    return repository, Path(config_path).parent.name
+    snapshot = Path(config_path).parent
+    return repository, snapshot.name, snapshot
+
+
+def _hide_scipy_from_transformers() -> None:
+    """Make transformers believe from now on that SciPy is not installed.
+
+    It would import SciPy's optimisers with every model, for a loss that only detectors of objects
+    in images use. It asks once and keeps the answer. If it stops doing so, only time is lost.
+    """
+    is_available = getattr(transformers.utils, "is_scipy_available", None)
+    if not is_available:
+        return
+    scipy = sys.modules.get("scipy")
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # Python's mark for a missing module
+    try:
+        is_available()
+    finally:
+        del sys.modules["scipy"]
+        if scipy:
+            sys.modules["scipy"] = scipy
 
 
 @contextmanager

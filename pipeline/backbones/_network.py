@@ -4,6 +4,7 @@ Several shortcuts make reading cheaper: running the output layer apart from the 
 attention caches, packing windows into shared lanes (see `_windows.py`), and faster layers. But
 architectures differ without saying so. Each shortcut is therefore tried on a *probe* of random
 tokens against the network's own plain pass, and that pass is used wherever the two disagree.
+Trials multiply in float32 whatever the weights' precision, so that rounding cannot fail them.
 
 A *final state* is what the output layer reads. If that layer cannot run apart, the logits stand in
 for the final states. A *head* is a small model that is trained on the network's states.
@@ -27,6 +28,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from pipeline.backbones._bfloat16 import Bfloat16Linear, exact_products, rounds_states
 from pipeline.backbones._fast_layers import FrozenLinear, speed_up
 from pipeline.backbones._hub import longest_input, open_checkpoint
 from pipeline.backbones._windows import (
@@ -70,7 +72,7 @@ class PretrainedOptions(Section):
     context: Annotated[int, Field(ge=2)] | None
     # The number of tokens from one window's start to the next. None means half of the context.
     stride: Annotated[int, Field(ge=1)] | None
-    precision: Literal["float32", "bfloat16"]  # The precision of the matrix products.
+    precision: Literal["float32", "bfloat16"]  # The precision of the weight matrices.
     start_token: bool = True  # Whether the network's start token is read before a text.
 
 
@@ -113,7 +115,7 @@ class Network:
         Unless it is `frozen`, it keeps its own slower layers, which pass gradients on. Raise
         UserError if the model is not causal, or if the options do not fit it.
         """
-        self.network, tokenizer, self.revision = open_checkpoint(name)
+        self.network, tokenizer, self.revision = open_checkpoint(name, options.precision, device)
         self.name = name
         self.precision = options.precision
         longest = longest_input(self.network)
@@ -135,7 +137,7 @@ class Network:
         # therefore give both the same logits before those.
         self._probe = torch.tensor(self._random_tokens(2, int(min(longest, 16))))
         self._probe[1, :-4] = self._probe[0, :-4]
-        logits = self.move_to(device)
+        logits, states = self.move_to(device)
         if not shortcut_agrees(lambda: logits[1, :-4], logits[0, :-4]):
             raise UserError(
                 f"{name} lets later words change what it predicts, so it does not read from left "
@@ -143,18 +145,15 @@ class Network:
             )
         self.vocabulary = AlignedTokens.of(tokenizer, logits.shape[2], self._start_ids)
 
-        # Padding must leave earlier states alone. With LongRoPE it does not, but only past a
-        # length that the probe is too short to show.
-        states = self.read(self._probe)[0]
-        self._can_pad = self._has_separate_output and "longrope" not in str(self.network.config)
-        self._can_pad &= shortcut_agrees(lambda: self.read(self._probe[:, :3])[0], states[:, :3])
-
         if frozen:
             speed_up(self.network.base_model, getattr(torch, self.precision))
-            if not shortcut_agrees(lambda: self.read(self._probe)[0], states, self.precision):
+            with exact_products():
+                is_unharmed = shortcut_agrees(lambda: self.read(self._probe)[0], states)
+            if not is_unharmed:
                 # The layers were replaced in place, so only opening the model again undoes that.
-                log.info("%s keeps its own layers, in float32.", name)
-                self.network = open_checkpoint(name).network.to(device)
+                log.info("%s keeps its own layers.", name)
+                self.network = open_checkpoint(name, self.precision).network
+                self.move_to(device)
         if self.revision:
             log.info("%s is at revision %s.", name.partition("@")[0], self.revision)
 
@@ -163,39 +162,96 @@ class Network:
         return np.random.default_rng(0).choice(self._ordinary_ids, shape)
 
     @torch.no_grad()
-    def move_to(self, device: torch.device) -> Tensor:
-        """Move the network to `device`, and return its plain logits [2, T, V] for the probe.
+    def move_to(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Move the network to `device`, and return the probe's plain logits and states.
 
-        It also sets the output layer apart if it can. That layer can then skip the tokens that
-        are only context, and take the others a few at a time.
+        The logits are [2, T, V], and the states are what `read` should give. It also sets the
+        output layer apart if it can. That layer can then skip the tokens that are only context,
+        and take the others a few at a time.
         """
         self.device = device
         self._probe = self._probe.to(device)
-        logits = self.network.to(device)(self._probe, use_cache=False).logits
+        self.network.to(device)
+        has_rounding = self.precision == "bfloat16" and rounds_states(device)
+        with exact_products():
+            logits, states = self._plain_pass()
+            has_plain_output = self._try_separate_output(logits, states)
+            if not self._has_separate_output:
+                return logits, logits
+            if has_plain_output:
+                self._centre_output(states[0], has_rounding)
+        return logits, states
 
-        # `read` and `logits` consult these two, so the trial assumes the shortcut that it tests.
+    def _plain_pass(self) -> tuple[Tensor, Tensor]:
+        """Return the probe's logits [2, T, V] and final states [2, T, D], without any shortcut.
+
+        If the network calls no output layer, the logits stand in for the states.
+        """
+        layer = self.network.get_output_embeddings()
+        if layer is None:
+            logits = self.network(self._probe, use_cache=False).logits
+            return logits, logits
+        seen: list[Tensor] = []
+        with _HOOK_LOCK, layer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs)):
+            logits = self.network(self._probe, use_cache=False).logits
+        return logits, seen[0] if seen else logits
+
+    def _try_separate_output(self, logits: Tensor, states: Tensor) -> bool:
+        """Find out whether the output layer can run apart, and whether texts can be padded.
+
+        Return whether that layer is linear, and its result is the logits with no further change.
+        `logits` and `states` are those of `_plain_pass`. Each pass reads all the weights, which is
+        much of the time for a short text, so each one here answers two questions.
+        """
+        # `read` and `logits` consult these two, so the trials assume the shortcut that they test.
         self._has_separate_output = True
-        self._fast_output: FrozenLinear | None = None
-        self._has_separate_output = shortcut_agrees(
-            lambda: self.logits(self.read(self._probe)[0][0]), logits[0]
-        )
+        self._fast_output: FrozenLinear | Bfloat16Linear | None = None
+
+        # Padding must leave earlier states alone. If it does, `read` is also shown to work.
+        ignores_padding = shortcut_agrees(lambda: self.read(self._probe[:, :3])[0], states[:, :3])
+        can_read = ignores_padding or shortcut_agrees(lambda: self.read(self._probe)[0], states)
+
+        # Some networks scale or cap the layer's logits. A cap shows only on large ones.
+        final = states[0, -4:]
+        try:
+            apart, magnified = self.logits(torch.cat([final, final * 100])).chunk(2)
+        except Exception:  # An architecture that cannot take the shortcut fails in its own way.
+            self._has_separate_output = False
+        else:
+            self._has_separate_output = can_read and shortcut_agrees(lambda: apart, logits[0, -4:])
+
+        # With LongRoPE padding matters too, but only past a length that the probe cannot show.
+        has_longrope = "longrope" in str(self.network.config)
+        self._can_pad = self._has_separate_output and ignores_padding and not has_longrope
 
         layer = self.network.get_output_embeddings()
-        if self._has_separate_output and type(layer) is torch.nn.Linear:
+        if not self._has_separate_output or type(layer) not in (torch.nn.Linear, Bfloat16Linear):
+            return False
+        return shortcut_agrees(lambda: layer(final * 100), magnified)
+
+    def _centre_output(self, probe_states: Tensor, has_rounding: bool) -> None:
+        """Set up a fast copy of the linear output layer, which takes states less their mean.
+
+        `probe_states` are [T, D], and `has_rounding` says whether products will be in bfloat16.
+        The states share a large mean m, which would use up bfloat16's eight bits. So we use
+        W h + b = W (h - m) + (W m + b), and take a constant off the second term.
+        """
+        layer = self.network.get_output_embeddings()
+        states = probe_states
+        if has_rounding:  # Only then is a better mean worth a pass over ordinary text.
             states = self.read(self._probe.new_tensor([self._sentence_ids or [0]]))[0][0]
-            # Some networks scale or cap the layer's logits. A cap shows only on large ones.
-            if shortcut_agrees(lambda: layer(states * 100), self.logits(states * 100)):
-                # The states share a large mean m, which would use up bfloat16's eight bits. So we
-                # use W h + b = W (h - m) + (W m + b), and take a constant off the second term.
-                self._mean_state = states.mean(0)
-                mean_logits = layer(self._mean_state)
-                self._logit_offset = float(mean_logits.max())
-                self._fast_output = FrozenLinear(
-                    layer.weight, mean_logits - self._logit_offset, getattr(torch, self.precision)
-                )
-        return logits
+        self._mean_state = states.mean(0)
+        mean_logits = layer(self._mean_state)
+        self._logit_offset = float(mean_logits.max())
+        bias = mean_logits - self._logit_offset
+        if isinstance(layer, Bfloat16Linear):
+            weight = layer.narrow_weight.bfloat16() if has_rounding else layer.narrow_weight
+            self._fast_output = Bfloat16Linear(weight, bias)
+        else:
+            self._fast_output = FrozenLinear(layer.weight, bias, torch.float32)
 
     @cached_property
+    @exact_products()
     def _caches_exactly(self) -> bool:
         """Return whether reading in steps with an attention cache gives the plain pass's states."""
 
@@ -205,10 +261,9 @@ class Network:
                 states, cache = self.read(tokens, cache=cache, use_cache=True)
             return states
 
-        if not self._can_pad:
-            return False
-        return shortcut_agrees(last_step, self.read(self._probe)[0][:, 3:], self.precision)
+        return self._can_pad and shortcut_agrees(last_step, self.read(self._probe)[0][:, 3:])
 
+    @exact_products()
     def _packs_exactly(self, window_size: int) -> bool:
         """Return whether two windows of this size, packed in one lane, keep their plain states.
 
@@ -226,7 +281,7 @@ class Network:
             second_alone = Lane([1], [window_size])
             plain = self._read_lanes([second_alone], windows)[0]
             self._packs_by_window_size[window_size] = shortcut_agrees(
-                lambda: self._read_lanes([both], windows)[0][1:], plain, self.precision
+                lambda: self._read_lanes([both], windows)[0][1:], plain
             )
         return self._packs_by_window_size[window_size]
 

@@ -1,4 +1,8 @@
-"""What the benchmarks share: contenders that take turns, and a process per measurement."""
+"""What the benchmarks share: contenders that take turns, and a process per measurement.
+
+A *contender* is one way to do the work that is timed. Contenders take turns, so that other work on
+the machine slows them all alike. A *round* is one turn of each.
+"""
 
 import multiprocessing
 import sys
@@ -12,6 +16,7 @@ import numpy as np
 import psutil
 
 T = TypeVar("T")
+# What a benchmark prints: for each thing that it timed, some numbers under their names.
 BenchmarkFigures = dict[str, dict[str, float]]
 
 
@@ -20,33 +25,36 @@ def in_turns(
     rounds: int,
     clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, np.ndarray]:
-    """Each contender's seconds in every round, after one round that warms them up."""
+    """Return each contender's seconds [rounds] by `clock`, after one round that warms them up."""
     seconds = {name: np.zeros(1 + rounds) for name in contenders}
     for turn in range(1 + rounds):
         for name, run in contenders.items():
             start = clock()
             run()
             seconds[name][turn] = clock() - start
-    return {name: own[1:] for name, own in seconds.items()}
+    return {name: all_rounds[1:] for name, all_rounds in seconds.items()}
 
 
-def median_ratio(above: np.ndarray | float, below: np.ndarray) -> float:
-    return round(float(np.median(above / below)), 2)
+def median_ratio(numerators: np.ndarray | float, denominators: np.ndarray) -> float:
+    """Return the median of the rounds' ratios, to two decimals."""
+    return round(float(np.median(numerators / denominators)), 2)
 
 
 def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
-    """So that a measurement's peak memory is its own."""
+    """Return `function(*arguments)`, called in a new process so that its peak memory is its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
 def peak_memory_mb() -> int:
+    """Return the most memory that this process has held at once so far, in units of 2^20 bytes."""
     status = Path("/proc/self/status")
-    if status.exists():  # on Linux, ru_maxrss starts from the parent's
+    if status.exists():  # On Linux, `ru_maxrss` would start from the parent's peak.
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) // 1024
     if sys.platform == "win32":
         return psutil.Process().memory_info().peak_wset // 2**20
-    import resource  # Windows has none
+    import resource  # Windows lacks this module.
 
+    # macOS counts in bytes, and other systems in kilobytes.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak // 2**20 if sys.platform == "darwin" else peak // 1024

@@ -1,4 +1,7 @@
-"""What `score` costs for many short items and for one long text."""
+"""The benchmarks of `score` on items and long texts, of `score_mentions`, and of `annotate`.
+
+An *item* is a short text that is scored by itself, such as a row of an experiment's table.
+"""
 
 import os
 import time
@@ -25,35 +28,68 @@ from pipeline.scoring.annotation import annotated, mention_rows
 from pipeline.scoring.model import Model
 from pipeline.text.raw import plain_text
 
-_WORDS_PER_SENTENCE = 10
+_WORDS_PER_SENTENCE = 10  # The full stop counts as one.
+_DISTINCT_WORDS = 2000
+# Only the start of a long text is split into words: this many characters for each that is wanted.
+MOST_CHARACTERS_PER_WORD = 50
 
 
 def sentences(model: Model, count: int) -> list[str]:
-    """Of the model's own words, so that none is unknown."""
-    spelled = [model.vocabulary.join([token]) for token in range(len(model.vocabulary))]
-    known = np.array([word for word in spelled if word.isalpha()][:2000], dtype=object)
-    drawn = np.random.default_rng(0).integers(len(known), size=(count, _WORDS_PER_SENTENCE - 1))
-    return [" ".join(known[row]) + " ." for row in drawn]
+    """Return `count` sentences of nine random words and a full stop. The model knows each word."""
+    spellings = [model.vocabulary.join([token]) for token in range(len(model.vocabulary))]
+    words = [spelling for spelling in spellings if spelling.isalpha()][:_DISTINCT_WORDS]
+    drawn = np.random.default_rng(0).integers(len(words), size=(count, _WORDS_PER_SENTENCE - 1))
+    return [" ".join(words[index] for index in row) + " ." for row in drawn]
 
 
-def _items(name: str, count: int, rounds: int) -> dict[str, float]:
+def measure(
+    name: str, items: int, sizes: tuple[int, ...], rounds: int, against_torch: bool
+) -> BenchmarkFigures:
+    """Return the speed of the model `name` on that many items, and on a text of each size in words.
+
+    With `against_torch`, the texts are also scored without the compiled kernels.
+    """
+    figures = {f"{items}_items": in_fresh_process(_measure_items, name, items, rounds)}
+    for size in sizes:
+        figures[f"{size}_words"] = in_fresh_process(
+            _measure_text, name, size, rounds, against_torch
+        )
+    return figures
+
+
+def _measure_items(name: str, count: int, rounds: int) -> dict[str, float]:
+    """Return the speed on `count` items, and their time as a multiple of one text's of them all."""
     tune_process(None)
     model = load_model(name)
     items = sentences(model, count)
-    sources = {"apart": items, "joined": " ".join(items)}
-    seconds = in_turns({key: partial(score, model, each) for key, each in sources.items()}, rounds)
+    contenders = {
+        "apart": partial(score, model, items),
+        "joined": partial(score, model, " ".join(items)),
+    }
+    seconds = in_turns(contenders, rounds)
     return {
         "words_per_second": round(median_ratio(count * _WORDS_PER_SENTENCE, seconds["apart"])),
         "time_vs_one_text": median_ratio(seconds["apart"], seconds["joined"]),
     }
 
 
-def _text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, float]:
+def _measure_text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, float]:
+    """Return the speed and peak memory on one text of that many words.
+
+    With `against_torch`, `vs_torch` is that speed as a multiple of the speed without kernels.
+    """
     tune_process(None)
     model = load_model(name)
-    ours = partial(score, model, " ".join(sentences(model, words // _WORDS_PER_SENTENCE)))
-    rivals = {"torch": patch.dict(os.environ, ENTITYLM_KERNELS="torch")(lambda: ours())}
-    seconds = in_turns({"ours": ours} | (rivals if against_torch else {}), rounds)
+    text = " ".join(sentences(model, words // _WORDS_PER_SENTENCE))
+
+    def without_kernels() -> None:
+        with patch.dict(os.environ, ENTITYLM_KERNELS="torch"):
+            score(model, text)
+
+    contenders: dict[str, Callable[[], object]] = {"ours": partial(score, model, text)}
+    if against_torch:
+        contenders["torch"] = without_kernels
+    seconds = in_turns(contenders, rounds)
     figures: dict[str, float] = {"words_per_second": round(median_ratio(words, seconds["ours"]))}
     if against_torch:
         figures["vs_torch"] = median_ratio(seconds["torch"], seconds["ours"])
@@ -61,56 +97,58 @@ def _text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, 
 
 
 def measure_mentions(name: str, corpus: Path, rounds: int) -> BenchmarkFigures:
-    """In CPU time, which other work on the machine disturbs least."""
+    """Return the speed of scoring both words and mentions, and its time against the words' alone.
+
+    It also gives the number of each. It counts CPU time, which other work disturbs least.
+    """
     tune_process(None)
-    model, rows = load_model(name, "cpu"), dict[str, float]()
+    model = load_model(name, "cpu")
+    row_counts: dict[str, float] = {}
     contenders = {
-        "words": lambda: rows.update(words=len(score(model, corpus))),
-        "mentions": lambda: rows.update(mentions=len(score_mentions(model, corpus))),
+        "words": lambda: row_counts.update(words=len(score(model, corpus))),
+        "mentions": lambda: row_counts.update(mentions=len(score_mentions(model, corpus))),
     }
-    words, mentions = in_turns(contenders, rounds, time.process_time).values()
-    figures = {"words_per_second": round(median_ratio(rows["words"], words + mentions))}
-    return {"mentions": rows | figures | {"time_vs_score": median_ratio(words + mentions, words)}}
-
-
-def measure(
-    name: str, items: int, sizes: tuple[int, ...], rounds: int, against_torch: bool
-) -> BenchmarkFigures:
-    return {f"{items}_items": in_fresh_process(_items, name, items, rounds)} | {
-        f"{size}_words": in_fresh_process(_text, name, size, rounds, against_torch)
-        for size in sizes
+    seconds = in_turns(contenders, rounds, time.process_time)
+    seconds_for_both = seconds["words"] + seconds["mentions"]
+    speeds = {
+        "words_per_second": round(median_ratio(row_counts["words"], seconds_for_both)),
+        "time_vs_score": median_ratio(seconds_for_both, seconds["words"]),
     }
+    return {"mentions": row_counts | speeds}
 
 
-# MERGED: Annotating a text from start to end, against the forward pass of the encoder alone.
 def measure_resolver(folder: Path, text: str, words: int, rounds: int) -> BenchmarkFigures:
-    """On the first `words` of `text`. The encoder is handed its pieces, cut into windows."""
+    """Return the speeds of `annotate` and of its encoder alone, on the first `words` of `text`.
+
+    The encoder's time is only that of its forward passes: its windows are prepared beforehand.
+    """
     tune_process(None)
     annotator = coref_api.load_resolver(folder)
-    spans = plain_text("", text[: 50 * words], annotator, tokenized=False).spans
+    opening = text[: MOST_CHARACTERS_PER_WORD * words]
+    spans = plain_text("", opening, annotator, tokenized=False).spans
     if spans is None or not len(spans):
         raise UserError("The text has no words to time.")
-    text = text[: spans[:words][-1, 1]]
+    end_of_last_word = spans[:words][-1, 1]
+    text = text[:end_of_last_word]
     document = plain_text("", text, annotator, tokenized=False).document
     windows = list(annotator.encoder.windows(document))
 
-    def annotate() -> object:
-        """Return the rows of `annotate`, without its cache, which would skip the encoder."""
-        return mention_rows(annotated(annotator, coref_api.input_for(annotator, text).texts))
+    def encode() -> None:
+        """Run the encoder on each window. Fetching a number makes us wait for a GPU to finish."""
+        for window in windows:
+            annotator.encoder.forward(window)[-1].sum().item()
 
-    contenders: dict[str, Callable[[], object]] = {
-        "encoder": lambda: [
-            annotator.encoder.forward(window)[-1].sum().item() for window in windows
-        ],
-        "annotate": annotate,
-    }
-    seconds = in_turns(contenders, rounds)
+    def annotate() -> None:
+        """Make the rows of `annotate`, without its cache, which would skip the encoder."""
+        mention_rows(annotated(annotator, coref_api.input_for(annotator, text).texts))
+
+    seconds = in_turns({"encoder": encode, "annotate": annotate}, rounds)
     figures = {
-        label: {
-            "words_per_second": round(median_ratio(len(document.words), own)),
-            "vs_encoder": median_ratio(seconds["encoder"], own),
+        contender: {
+            "words_per_second": round(median_ratio(len(document.words), seconds[contender])),
+            "vs_encoder": median_ratio(seconds["encoder"], seconds[contender]),
         }
-        for label, own in seconds.items()
+        for contender in seconds
     }
     figures["annotate"]["peak_memory_mb"] = peak_memory_mb()
     return figures

@@ -12,6 +12,8 @@ import click
 from pipeline.base.terminal import say
 from pipeline.cli import options
 
+_COMMAND_ROWS = ("score", "next", "annotate", "novel", "memory")
+
 _rounds = click.option(
     "--rounds", type=click.IntRange(1), default=3, help="How often each way of doing it is timed."
 )
@@ -132,6 +134,42 @@ def resolver(resolver: Path, text: Path, words: int, rounds: int, as_json: bool)
     from pipeline.inputs.file_kinds import read_whole
 
     _show(measure_resolver(resolver, read_whole(text), words, rounds), as_json)
+
+
+@bench.command()
+@click.argument("checkout", type=options.PATH)
+@click.argument("novel", type=options.PATH, required=False)
+@click.option(
+    "--row", "rows", type=click.Choice(_COMMAND_ROWS), multiple=True, help="Only this; may repeat."
+)
+@click.option("--model", default="hf:HuggingFaceTB/SmolLM2-135M", help="For `score` and `next`.")
+@click.option("--large-model", default="hf:HuggingFaceTB/SmolLM2-360M", help="For `memory`.")
+@_rounds
+@options.as_json
+def commands(
+    checkout: Path,
+    novel: Path | None,
+    rows: tuple[str, ...],
+    model: str,
+    large_model: str,
+    rounds: int,
+    as_json: bool,
+) -> None:
+    """Time whole commands against those of another version.
+
+    CHECKOUT is the folder of that version, and NOVEL a long text file. The rows `score`, `next`
+    and `annotate` time one sentence, also against a bare transformers script. `novel` times
+    `annotate` on one core and on two. `memory` is the peak of `score --precision bfloat16`.
+    """
+    from pipeline.bench.commands import measure
+
+    all_figures: dict[str, dict[str, float]] = {}
+    for figures in measure(checkout, novel, rows or _COMMAND_ROWS, rounds, model, large_model):
+        all_figures |= figures
+        if not as_json:  # A row can take many minutes, so each is printed when it is ready.
+            _show(figures, as_json)
+    if as_json:
+        _show(all_figures, as_json)
 
 
 COMMANDS = (bench,)

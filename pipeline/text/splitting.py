@@ -7,7 +7,7 @@ itself, mostly by spaCy's English rules. A *terminator* is a mark that ends a se
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import cache, lru_cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -147,23 +147,34 @@ def _english_tokenizer(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
     """
     from spacy.lang.char_classes import HYPHENS
     from spacy.lang.en import English
-    from spacy.util import compile_infix_regex
+    from spacy.tokenizer import Tokenizer
+    from spacy.util import compile_infix_regex, compile_prefix_regex, compile_suffix_regex
+    from spacy.vocab import Vocab
 
-    nlp = English()
-    tokenizer: Any = nlp.tokenizer
+    english = English.Defaults
+    infixes = list(english.infixes or ())
     if not split_hyphens:  # then only dashes part the letters on either side of them
-        rules = [str(rule).replace(HYPHENS, "--|\u2014") for rule in nlp.Defaults.infixes or ()]
-        tokenizer.infix_finditer = compile_infix_regex(rules).finditer
-    tokenizer.rules = {
-        form: parts for form, parts in tokenizer.rules.items() if not _is_a_guess(form, parts)
+        infixes = [str(rule).replace(HYPHENS, "--|\u2014") for rule in infixes]
+    special_cases: dict[str, Any] = {
+        form: parts
+        for form, parts in english.tokenizer_exceptions.items()
+        if not _is_a_guess(form, parts)
     }
-    tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])
-    for form in _MORE_ABBREVIATIONS:
-        tokenizer.add_special_case(form, [{"ORTH": form}])
-    return tokenizer
+    special_cases["I."] = [{"ORTH": "I"}, {"ORTH": "."}]
+    special_cases |= {form: [{"ORTH": form}] for form in _MORE_ABBREVIATIONS}
+    # It is built in one step, since spaCy reads all its special cases again after each change.
+    return Tokenizer(
+        Vocab(),
+        special_cases,
+        prefix_search=compile_prefix_regex(english.prefixes or ()).search,
+        suffix_search=compile_suffix_regex(english.suffixes or ()).search,
+        infix_finditer=compile_infix_regex(infixes).finditer,
+        token_match=english.token_match,
+        url_match=english.url_match,
+    )
 
 
-def _is_a_guess(form: str, parts: list[object]) -> bool:
+def _is_a_guess(form: str, parts: Sized) -> bool:
     """Return whether spaCy's special case that splits `form` into `parts` may misread a text.
 
     It takes "wed" for "we'd", and the end of "(8)" or "(so):" for an emoticon.
