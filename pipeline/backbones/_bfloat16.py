@@ -79,7 +79,7 @@ class _Widened(nn.Module):
 
 
 def restore_sensitive_weights(network: Any, files: list[Path]) -> None:
-    """Give a network's vectors, embeddings and output layer the precision that they have in `files`.
+    """Give a network's vectors, embeddings and output layer the precision that `files` have.
 
     The network must have been loaded from those files in bfloat16. Rounding these few weights too
     would more than double GPT-2's error.
