@@ -203,11 +203,12 @@ def _hide_scipy_from_transformers() -> None:
     """Make transformers believe from now on that SciPy is not installed.
 
     It would import SciPy's optimisers with every model, for a loss that only detectors of objects
-    in images use. It asks once and keeps the answer. If it stops doing so, only time is lost.
+    in images use. It keeps the answer to its question. If it stops doing so, only time is lost.
     """
     is_available = getattr(transformers.utils, "is_scipy_available", None)
-    if not is_available:
+    if not is_available or not hasattr(is_available, "cache_clear"):
         return
+    is_available.cache_clear()
     scipy = sys.modules.get("scipy")
     sys.modules["scipy"] = None  # type: ignore[assignment]  # Python's mark for a missing module
     try:

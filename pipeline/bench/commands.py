@@ -32,7 +32,7 @@ from pipeline.bench.measuring import BenchmarkFigures, median_ratio
 
 log = logging.getLogger(__name__)
 
-_SENTENCE = "Mary called John because she didn't want to be late."
+_SENTENCE = "Mary called John because she was late."
 _PREFIX = "[Mary]1 called [John]2 because"
 _OUR_ENTRY_POINT = "pipeline.__main__:main"
 # These would override the number of threads, which is to follow from the cores that a run gets.

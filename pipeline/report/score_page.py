@@ -10,7 +10,6 @@ import pandas as pd
 
 from pipeline.base.terminal import terminal_safe
 from pipeline.report.row_files import measure_of, our_column
-from pipeline.report.templating import write_template
 from pipeline.scoring.provenance import KEY
 
 # On a terminal, a word gets the colour of the first band whose limit, in bits, it does not exceed.
@@ -75,6 +74,9 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
 
     With two names in `models`, the colour is the first one's surprisal minus the second's.
     """
+    # The templates import SciPy, which printing colours on a terminal should not wait for.
+    from pipeline.report.templating import write_template
+
     colour_column = "surprisal"
     names = ["document", "sentence", "word", "unknown", "surprisal", "start", "end"]
     if len(models) > 1:

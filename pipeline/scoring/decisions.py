@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from scipy.special import softmax
 
 from pipeline.base.errors import UserError
 from pipeline.inference.branches import BranchOptions
@@ -47,6 +46,8 @@ class DecisionReferents:
             entities = (_UNUSED_ENTITY, *forecast.entities)
             wanted += [Continuation(text, word, wording, gaps, entity) for entity in entities]
         if wanted:
+            from scipy.special import softmax  # It is slow to import, and seldom needed.
+
             # By Bayes' rule, P(entity | wording) is proportional to P(entity) P(wording | entity).
             scores = continuation_table(self._scorer, texts, wanted, _AS_LABELLED)
             joint = iter(scores["log_referent"] + scores["log_probability"])

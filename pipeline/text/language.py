@@ -53,7 +53,8 @@ def _is_likelier_in_another_language(words: Sequence[str]) -> bool:
     That is also true of English words such as "met" and "hat". So at least one of the words must
     be uncommon in English.
     """
-    english_zipfs = [_zipf(word, "en", "large") for word in words]
+    # The small list holds the commoner words of the large one, and opens in a tenth of the time.
+    english_zipfs = [_zipf(word, "en", "small") or _zipf(word, "en", "large") for word in words]
     rarest = min(english_zipfs, default=_UNCOMMON_ZIPF)
     if rarest >= _UNCOMMON_ZIPF:
         return False

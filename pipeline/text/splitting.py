@@ -34,6 +34,10 @@ _MORE_ABBREVIATIONS = re.findall(
     "Capt. Sgt. Lt. Col. Maj. Cpl. Pvt. Cmdr. Det. Insp. Supt. Pres. Hon. Fr. Sr. Mme. Mlle. "
     "Fig. Figs. Eq. Vol. vol. pp. cf. approx. ft. lbs. oz.",
 )
+# spaCy only ever takes the final mark off such a stretch, unless it is one of `_NOT_SIMPLE`. Its
+# own abbreviations all have a capital or fewer than three letters.
+_SIMPLE_STRETCH = re.compile(r"([A-Za-z]+)[,;?!]?|([a-z]{3,})\.")
+_NOT_SIMPLE = _SPLIT_IN_TREEBANKS | {form.removesuffix(".").lower() for form in _MORE_ABBREVIATIONS}
 # Unlike a title, these abbreviations often close a sentence, which then shares their full stop.
 _MAY_END_A_SENTENCE = re.compile(r"(?!e\.g|i\.e)([A-Za-z]\.){2,}|(etc|ft|lbs|oz|Inc|Ltd|Co|Jr)\.")
 _INITIAL = re.compile(r"[A-Z]\.")
@@ -112,6 +116,11 @@ def _word_starts(stretch: str, split_hyphens: bool) -> list[int]:
 
     Combining accents, invisible marks and the kind of a quotation mark play no part.
     """
+    # Most stretches need no spaCy, and a short text of only those is spared its slow import.
+    if simple := _SIMPLE_STRETCH.fullmatch(stretch):
+        letters = simple[1] or simple[2]
+        if letters.lower() not in _NOT_SIMPLE:
+            return [0] if letters == stretch else [0, len(letters)]
     if not stretch.strip(INVISIBLE):
         return []
     visible = [
@@ -234,7 +243,12 @@ def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
 
 def _is_terminator(word: Word) -> bool:
     """Return whether `word` is a mark that ends a sentence. "?!" is one, and "..." is not."""
-    return word.text[0] in _terminators() and (len(word.text) == 1 or word.text[0] in "?!")
+    first = word.text[0]
+    if first in "?!":
+        return True
+    if len(word.text) > 1:
+        return False
+    return first == "." if first.isascii() else first in _terminators()
 
 
 @cache

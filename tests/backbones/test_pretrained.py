@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from itertools import pairwise, product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,8 @@ import transformers
 from huggingface_hub import errors
 
 import pipeline
-from pipeline.backbones import _hub
+from pipeline.backbones import _bfloat16, _fitting, _hub
+from pipeline.backbones._network import Network, PretrainedOptions
 from pipeline.backbones._windows import window_spans
 from pipeline.tasks._task import score_endings
 from pipeline.tokens import pretrained as pretrained_tokens
@@ -145,12 +147,83 @@ def test_without_a_start_token_the_first_word_has_no_score(folders, tmp_path):
     assert rows["entropy"][1] == pytest.approx(entropy.item(), abs=1e-3)
 
 
-def test_bfloat16_is_close(folders):
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_bfloat16_is_close(folders, monkeypatch, has_bfloat16):
+    monkeypatch.setattr(_bfloat16, "_has_bfloat16", lambda _device: has_bfloat16)
     exact, rough = (
         pipeline.score(pipeline.load_model(f"hf:{folders / 'gpt2'}", precision=precision), TEXT)
         for precision in ("float32", "bfloat16")
     )
     assert 0 < (exact["surprisal"] - rough["surprisal"]).abs().mean() < 0.1
+
+
+@families
+@pytest.mark.parametrize("stored", [torch.float32, torch.float16, torch.bfloat16])
+def test_bfloat16_rounds_only_inner_matrices_and_keeps_every_shortcut(
+    folders, tmp_path, monkeypatch, caplog, family, stored
+):
+    folder = shutil.copytree(folders / family, tmp_path / "copy")
+    plain = transformers.AutoModelForCausalLM.from_pretrained(folders / family, dtype=stored)
+    plain.save_pretrained(folder)
+    monkeypatch.setattr(_bfloat16, "_has_bfloat16", lambda _device: True)
+    options = PretrainedOptions(context=None, stride=None, precision="bfloat16")
+    with caplog.at_level("INFO", "pipeline"):
+        ours = Network(str(folder), torch.device("cpu"), options)
+    assert "keeps its own layers" not in caplog.text
+    assert ours._can_pad
+    assert ours._caches_exactly
+    assert ours._packs_exactly(64)
+    inner = [
+        layer.narrow_weight.dtype
+        for layer in ours.network.base_model.modules()
+        if isinstance(layer, _bfloat16.Bfloat16Linear)
+    ]
+    assert set(inner) == {torch.bfloat16}
+    for part in ("get_input_embeddings", "get_output_embeddings"):
+        weights = (getattr(network, part)().weight.float() for network in (ours.network, plain))
+        assert torch.equal(*weights)
+
+
+def test_a_mixture_of_experts_keeps_its_experts_in_bfloat16(tmp_path, monkeypatch):
+    monkeypatch.setattr(_bfloat16, "_has_bfloat16", lambda _device: False)
+    monkeypatch.setattr(_bfloat16, "_NUMBERS_WIDENED_AT_ONCE", 100)
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    config = transformers.MixtralConfig(vocab_size=SIZE, initializer_range=0.4, **shape, **heads)
+    folder = save_causal("smollm2", tmp_path / "mixture")
+    transformers.MixtralForCausalLM(config).bfloat16().save_pretrained(folder)
+    network = _hub.open_checkpoint(str(folder), "bfloat16").network
+    assert {array.dtype for array in network.parameters() if array.ndim > 1} == {torch.bfloat16}
+    exact, narrow = (
+        pipeline.score(pipeline.load_model(f"hf:{folder}", "cpu", precision=precision), TEXT)
+        for precision in ("float32", "bfloat16")
+    )
+    np.testing.assert_allclose(narrow["surprisal"], exact["surprisal"], atol=1e-3)
+
+
+def test_a_model_that_cannot_fit_is_refused_before_its_download(folders, tmp_path, monkeypatch):
+    snapshot = tmp_path / ("a" * 40)
+    snapshot.mkdir()
+    config_path = shutil.copy(folders / "gpt2/config.json", snapshot)
+    config = transformers.AutoConfig.from_pretrained(snapshot)
+    listing = SimpleNamespace(safetensors=SimpleNamespace(total=7 * 10**9))
+    monkeypatch.setattr(_hub, "hf_hub_download", lambda *_, **__: config_path)
+    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", lambda *_, **__: config)
+    monkeypatch.setattr(_fitting, "model_info", lambda *_, **__: listing)
+    monkeypatch.setattr(_fitting, "_machine_memory", lambda: 16 * 10**9)
+    write(tmp_path / "a.txt", PLAIN)
+    message = cli(tmp_path, "score", "hf:some/name", "a.txt", "--device", "cpu", fails=True).stderr
+    assert "need 28.0 GB in float32, but this machine has 16.0 GB" in message
+    assert "With --precision bfloat16 they need 14.0 GB" in message
+    assert "bfloat16" not in cli(tmp_path, "generate", "hf:some/name", fails=True).stderr
+
+
+def test_a_folder_that_cannot_fit_is_refused_unless_bfloat16_fits(folders, monkeypatch):
+    size = (folders / "gpt2/model.safetensors").stat().st_size
+    monkeypatch.setattr(_fitting, "_machine_memory", lambda: 0.75 * size)
+    with pytest.raises(pipeline.UserError, match="With `precision='bfloat16'`"):
+        pipeline.load_model(f"hf:{folders / 'gpt2'}", "cpu")
+    pipeline.load_model(f"hf:{folders / 'gpt2'}", "cpu", precision="bfloat16")
 
 
 @pytest.mark.parametrize("family", ["gpt2", "pythia", "smollm2"])
