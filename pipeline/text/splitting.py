@@ -156,7 +156,7 @@ def _english_tokenizer(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
     """
     from spacy.lang.char_classes import HYPHENS
     from spacy.lang.en import English
-    from spacy.tokenizer import Tokenizer
+    from spacy.tokenizer import Tokenizer  # type: ignore[import-not-found]  # It has no stubs.
     from spacy.util import compile_infix_regex, compile_prefix_regex, compile_suffix_regex
     from spacy.vocab import Vocab
 
