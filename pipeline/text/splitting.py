@@ -7,7 +7,7 @@ itself, mostly by spaCy's English rules. A *terminator* is a mark that ends a se
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import cache, lru_cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -34,6 +34,10 @@ _MORE_ABBREVIATIONS = re.findall(
     "Capt. Sgt. Lt. Col. Maj. Cpl. Pvt. Cmdr. Det. Insp. Supt. Pres. Hon. Fr. Sr. Mme. Mlle. "
     "Fig. Figs. Eq. Vol. vol. pp. cf. approx. ft. lbs. oz.",
 )
+# spaCy only ever takes the final mark off such a stretch, unless it is one of `_NOT_SIMPLE`. Its
+# own abbreviations all have a capital or fewer than three letters.
+_SIMPLE_STRETCH = re.compile(r"([A-Za-z]+)[,;?!]?|([a-z]{3,})\.")
+_NOT_SIMPLE = _SPLIT_IN_TREEBANKS | {form.removesuffix(".").lower() for form in _MORE_ABBREVIATIONS}
 # Unlike a title, these abbreviations often close a sentence, which then shares their full stop.
 _MAY_END_A_SENTENCE = re.compile(r"(?!e\.g|i\.e)([A-Za-z]\.){2,}|(etc|ft|lbs|oz|Inc|Ltd|Co|Jr)\.")
 _INITIAL = re.compile(r"[A-Z]\.")
@@ -112,6 +116,11 @@ def _word_starts(stretch: str, split_hyphens: bool) -> list[int]:
 
     Combining accents, invisible marks and the kind of a quotation mark play no part.
     """
+    # Most stretches need no spaCy, and a short text of only those is spared its slow import.
+    if simple := _SIMPLE_STRETCH.fullmatch(stretch):
+        letters = simple[1] or simple[2]
+        if letters.lower() not in _NOT_SIMPLE:
+            return [0] if letters == stretch else [0, len(letters)]
     if not stretch.strip(INVISIBLE):
         return []
     visible = [
@@ -147,23 +156,34 @@ def _english_tokenizer(split_hyphens: bool) -> Callable[[str], Iterable[Any]]:
     """
     from spacy.lang.char_classes import HYPHENS
     from spacy.lang.en import English
-    from spacy.util import compile_infix_regex
+    from spacy.tokenizer import Tokenizer  # type: ignore[import-not-found]  # It has no stubs.
+    from spacy.util import compile_infix_regex, compile_prefix_regex, compile_suffix_regex
+    from spacy.vocab import Vocab
 
-    nlp = English()
-    tokenizer: Any = nlp.tokenizer
+    english = English.Defaults
+    infixes = list(english.infixes or ())
     if not split_hyphens:  # then only dashes part the letters on either side of them
-        rules = [str(rule).replace(HYPHENS, "--|\u2014") for rule in nlp.Defaults.infixes or ()]
-        tokenizer.infix_finditer = compile_infix_regex(rules).finditer
-    tokenizer.rules = {
-        form: parts for form, parts in tokenizer.rules.items() if not _is_a_guess(form, parts)
+        infixes = [str(rule).replace(HYPHENS, "--|\u2014") for rule in infixes]
+    special_cases: dict[str, Any] = {
+        form: parts
+        for form, parts in english.tokenizer_exceptions.items()
+        if not _is_a_guess(form, parts)
     }
-    tokenizer.add_special_case("I.", [{"ORTH": "I"}, {"ORTH": "."}])
-    for form in _MORE_ABBREVIATIONS:
-        tokenizer.add_special_case(form, [{"ORTH": form}])
-    return tokenizer
+    special_cases["I."] = [{"ORTH": "I"}, {"ORTH": "."}]
+    special_cases |= {form: [{"ORTH": form}] for form in _MORE_ABBREVIATIONS}
+    # It is built in one step, since spaCy reads all its special cases again after each change.
+    return Tokenizer(
+        Vocab(),
+        special_cases,
+        prefix_search=compile_prefix_regex(english.prefixes or ()).search,
+        suffix_search=compile_suffix_regex(english.suffixes or ()).search,
+        infix_finditer=compile_infix_regex(infixes).finditer,
+        token_match=english.token_match,
+        url_match=english.url_match,
+    )
 
 
-def _is_a_guess(form: str, parts: list[object]) -> bool:
+def _is_a_guess(form: str, parts: Sized) -> bool:
     """Return whether spaCy's special case that splits `form` into `parts` may misread a text.
 
     It takes "wed" for "we'd", and the end of "(8)" or "(so):" for an emoticon.
@@ -223,7 +243,12 @@ def _sentences(words: Iterable[Word]) -> Iterator[list[Word]]:
 
 def _is_terminator(word: Word) -> bool:
     """Return whether `word` is a mark that ends a sentence. "?!" is one, and "..." is not."""
-    return word.text[0] in _terminators() and (len(word.text) == 1 or word.text[0] in "?!")
+    first = word.text[0]
+    if first in "?!":
+        return True
+    if len(word.text) > 1:
+        return False
+    return first == "." if first.isascii() else first in _terminators()
 
 
 @cache
