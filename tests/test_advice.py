@@ -69,7 +69,9 @@ def test_a_message_names_only_options_that_the_command_has_and_was_not_given(els
     for name in (*FILES, "items.parquet"):
         with chdir(elsewhere):
             result = CliRunner().invoke(main, command.format(name), catch_exceptions=False)
-        message = re.sub("(in place of|Leave out) --(lines|text-column)", "", result.stderr.partition("Error")[2])
+        message = re.sub(
+            "(in place of|Leave out) --(lines|text-column)", "", result.stderr.partition("Error")[2]
+        )
         assert set(re.findall(r"--[a-z-]+", message)) <= options - set(words), result.stderr
 
 

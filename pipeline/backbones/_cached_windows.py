@@ -22,6 +22,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from pipeline.backbones._bfloat16 import exact_products
 from pipeline.backbones._network import (
     _LEAST_PACKED_WINDOW,
     _LOGITS_AT_ONCE,
@@ -207,6 +208,7 @@ class ContextSharing:
         return self._rounded_up(longest)
 
     @torch.inference_mode()
+    @exact_products()
     def _caches(self, size: int) -> bool:
         """Return whether a window of `size` tokens keeps its plain states among other branches."""
         if size in self._caches_by_window_size:
@@ -229,6 +231,6 @@ class ContextSharing:
             return torch.stack([states[rows[-1]] for states, rows in map(cached_text.read, passes)])
 
         plain = network.read(torch.tensor(text[None], device=network.device))[0][0]
-        agrees = shortcut_agrees(last_states, plain[[half - 1, -1]], network.precision)
+        agrees = shortcut_agrees(last_states, plain[[half - 1, -1]])
         self._caches_by_window_size[size] = agrees
         return agrees

@@ -55,7 +55,7 @@ _LEAST_PACKED_WINDOW = 64
 # These architectures have no local attention, so a short trial of packing speaks for any length.
 _WITHOUT_LOCAL_ATTENTION = ("gpt2", "gpt_neox", "llama")
 # By precision: how far a shortcut's vector may lie from the plain one, as a share of its length.
-_TOLERANCE = {"float32": 1e-4, "bfloat16": 0.05}
+_TOLERANCE = 1e-4
 # Ordinary text, from which the mean of the final states is estimated.
 _SENTENCE = "The old ferry left at dawn, and nobody on the quay could say when it would come back."
 # This is held while a hook is on an output layer, as it would act on another thread's pass too.
@@ -76,10 +76,8 @@ class PretrainedOptions(Section):
     start_token: bool = True  # Whether the network's start token is read before a text.
 
 
-def shortcut_agrees(
-    shortcut: Callable[[], Tensor], plain: Tensor, precision: str = "float32"
-) -> bool:
-    """Return whether `shortcut()` gives the vectors `plain`, up to the rounding of `precision`.
+def shortcut_agrees(shortcut: Callable[[], Tensor], plain: Tensor) -> bool:
+    """Return whether `shortcut()` gives the vectors `plain`, up to float32's rounding.
 
     The vectors lie along the last dimension. A shortcut that raises an error does not agree.
     """
@@ -87,7 +85,7 @@ def shortcut_agrees(
         error = (shortcut() - plain).norm(dim=-1)
     except Exception:  # An architecture that cannot take a shortcut fails in its own way.
         return False
-    return bool((error <= _TOLERANCE[precision] * plain.norm(dim=-1)).all())
+    return bool((error <= _TOLERANCE * plain.norm(dim=-1)).all())
 
 
 def _padded(rows: Sequence[np.ndarray]) -> Tensor:
@@ -352,19 +350,27 @@ class Network:
         return [ContextWindow(tokens[start:stop], stop - new) for start, new, stop in spans]
 
     def states(
-        self, windows: Sequence[ContextWindow], inner_layers: Sequence[int] = ()
+        self,
+        windows: Sequence[ContextWindow],
+        inner_layers: Sequence[int] = (),
+        advance: Callable[[float], object] | None = None,
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
         """Yield the states of the windows' wanted tokens in parts, as (places, rows, states).
 
         Number the wanted tokens of all windows in turn from 0. Token `places[i]` then has the state
         `states[rows[i]]`. `states` is [R, F], and tokens that windows share may share a row. The
         parts come in no useful order, and each is small enough for its logits to fit in memory.
+
+        `advance` is told after each batch how much more of the work is done. Its arguments add up
+        to the number of wanted tokens.
         """
         tokens_per_batch = _TOKENS_PER_BATCH[self.device.type]
         rows_at_once = max(64, _LOGITS_AT_ONCE[self.device.type] // len(self.vocabulary))
         bounds = np.cumsum([0, *(window.wanted for window in windows)])
         # A batch takes the longest lanes that are left, so that it needs little padding.
         lanes = sorted(self._plan_lanes(windows), key=lambda lane: sum(lane.sizes))
+        # Time goes by the tokens that are read, including those that are only context.
+        wanted_per_token_read = bounds[-1] / max(1, sum(sum(lane.sizes) for lane in lanes))
         while lanes:
             longest = sum(lanes[-1].sizes)
             batch_size = max(1, tokens_per_batch // longest) if self._can_pad else 1
@@ -377,6 +383,8 @@ class Network:
                 stop = start + rows_at_once
                 is_in_part = (start <= rows) & (rows < stop)
                 yield places[is_in_part], rows[is_in_part] - start, states[start:stop]
+            if advance:
+                advance(wanted_per_token_read * sum(sum(lane.sizes) for lane in batch))
 
     def _plan_lanes(self, windows: Sequence[ContextWindow]) -> list[Lane]:
         """Return lanes that hold all the windows: packed ones, or else a lane for each window.

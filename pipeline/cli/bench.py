@@ -109,6 +109,27 @@ def mentions(model: str, corpus: Path, rounds: int, as_json: bool) -> None:
     _show(measure_mentions(model, corpus, rounds), as_json)
 
 
+@bench.command("long-texts")
+@click.argument("model")
+@click.argument("corpus", type=options.PATH)
+@click.option(
+    "--words",
+    type=click.IntRange(1),
+    multiple=True,
+    default=(300, 3000),
+    help="A length to try; may repeat.",
+)
+@_rounds
+@options.as_json
+def long_texts(
+    model: str, corpus: Path, words: tuple[int, ...], rounds: int, as_json: bool
+) -> None:
+    """Time `score` and `score --mentions` on texts of several lengths."""
+    from pipeline.bench.long_texts import measure_long_texts
+
+    _show(measure_long_texts(model, corpus, words, rounds), as_json)
+
+
 @bench.command()
 @click.argument("model", default="hf:HuggingFaceTB/SmolLM2-135M")
 @click.option("--samples", type=click.IntRange(1), default=60, help="Samples of one prompt.")

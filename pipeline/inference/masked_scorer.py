@@ -76,7 +76,7 @@ class MaskedScorer:
                 f"{option('stride')} and {option('start_token', False)} do not go with "
                 f"{option('masked', True)}."
             )
-        network, tokenizer, revision = open_masked(name)
+        network, tokenizer, revision = open_masked(name, options.precision, device)
         if tokenizer.mask_token_id is None:
             raise UserError(f"{name} has a tokeniser without a mask token.")
         self.name, self.device, self._network = name, device, network.to(device)

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.backbones._bfloat16 import exact_products
 from pipeline.backbones._network import Network, shortcut_agrees
 from pipeline.backbones._windows import ContextWindow
 from pipeline.backbones.pretrained import Backbone
@@ -38,17 +39,17 @@ class Pretrained(Network):
 
     @torch.inference_mode()
     def forecasts(
-        self, texts: Sequence[np.ndarray], top: int, advance: Callable[[int], object]
+        self, texts: Sequence[np.ndarray], top: int, advance: Callable[[float], object]
     ) -> dict[str, np.ndarray]:
         """Return columns with a row per token of all `texts`, about the token after it.
 
         `nll` is the loss in nats of the token that follows, and means nothing at a text's last
-        token. The others are those of `_summary`. `advance` is told how many more tokens are done.
+        token. The others are those of `_summary`. `advance` is as for `states`.
         """
         following = np.roll(np.concatenate(texts), -1)
         all_columns: dict[str, np.ndarray] = {}
         for places, rows, states in self.states(
-            [window for text in texts for window in self.windows(text)]
+            [window for text in texts for window in self.windows(text)], advance=advance
         ):
             log_probs = torch.log_softmax(logits := self.logits(states), dim=1, out=logits)
             columns = {
@@ -59,7 +60,6 @@ class Pretrained(Network):
                 if name not in all_columns:
                     all_columns[name] = np.empty((len(following), *values.shape[1:]), values.dtype)
                 all_columns[name][places] = values
-            advance(len(places))
         return all_columns
 
     def _summary(self, log_probs: Tensor, top: int) -> dict[str, Tensor]:
@@ -82,6 +82,7 @@ class Pretrained(Network):
         return np.array([spelling[:1].isalnum() for spelling in self.vocabulary.spellings])
 
     @cached_property
+    @exact_products()
     def caches_by_lane(self) -> bool:
         """Return whether a cache stays exact when its lanes are copied and reordered."""
         lanes = self._probe.new_tensor([1, 0, 1])
@@ -92,7 +93,7 @@ class Pretrained(Network):
             return self.read(self._probe[lanes, -1:], cache=cache, use_cache=True)[0]
 
         plain = self.read(self._probe)[0][lanes, -1:]
-        return self._caches_exactly and shortcut_agrees(last_step, plain, self.precision)
+        return self._caches_exactly and shortcut_agrees(last_step, plain)
 
 
 # Inside `sharing_frozen_states`, this maps a digest of the network and texts to their states.

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import entropy
 
 from pipeline.base.errors import UserError, called, quoted
 from pipeline.config import MentionParams
@@ -61,7 +60,7 @@ def mention_table(texts: Sequence[Text], forecasts: Iterable[ReferentForecast]) 
             "p_mention": p_mention,
             "probability": probs[answer],
             "rank": 1 + (probs > probs[answer]).sum(),
-            "entropy": entropy(probs, base=2),
+            "entropy": _entropy_in_bits(probs),
             "surprisal": np.log2(1 / probs[answer]),
         }
         if p_pronoun is not None:
@@ -233,3 +232,10 @@ def located(text: Text, mention: RuledMention) -> str:
 def _wording(text: Text, mention: RuledMention) -> str:
     """Return the mention's words, joined by single spaces."""
     return " ".join(text.document.words[mention.first : mention.last + 1])
+
+
+def _entropy_in_bits(probs: np.ndarray) -> float:
+    """Return the entropy of a distribution in bits."""
+    # scipy.stats has this too, but takes a second to import.
+    shares = probs[probs > 0] / probs.sum()
+    return -(shares * np.log2(shares)).sum() + 0.0  # Adding zero turns -0.0 into 0.0.

@@ -6,7 +6,6 @@ takes its own. One queue holds all runs and seeds, so a core idles only at its v
 this stage, each of the others does its own work, and writes the same bytes.
 """
 
-import gc
 import logging
 import multiprocessing
 import os
@@ -31,6 +30,7 @@ from dvc.stage.cache import RunCacheNotFoundError
 from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.files import write_text
+from pipeline.base.process import spare_imports_from_collection
 from pipeline.base.snapshot import Snapshot, current_snapshot, use_snapshot
 from pipeline.base.waiting import yield_to_other_work
 from pipeline.config import EvaluateParams, RunSettings
@@ -226,7 +226,7 @@ def available_memory() -> int:
 def _set_up_worker(snapshot: Snapshot) -> None:
     """Set a worker up like a command, make it run its parent's code, and have it end with it."""
     use_snapshot(snapshot)
-    gc.set_threshold(200_000)  # pipeline/__main__.py gives the reason.
+    spare_imports_from_collection()
     yield_to_other_work()
     logging.getLogger("pipeline").addHandler(logging.StreamHandler())
     logging.getLogger("pipeline").setLevel(logging.INFO)
