@@ -54,7 +54,7 @@ _LOGITS_AT_ONCE = {"cpu": 1 << 23, "mps": 1 << 25, "cuda": 1 << 28}
 _LEAST_PACKED_WINDOW = 64
 # These architectures have no local attention, so a short trial of packing speaks for any length.
 _WITHOUT_LOCAL_ATTENTION = ("gpt2", "gpt_neox", "llama")
-# By precision: how far a shortcut's vector may lie from the plain one, as a share of its length.
+# How far a shortcut's vector may lie from the plain one, as a share of its length.
 _TOLERANCE = 1e-4
 # Ordinary text, from which the mean of the final states is estimated.
 _SENTENCE = "The old ferry left at dawn, and nobody on the quay could say when it would come back."
