@@ -7,7 +7,7 @@ mentions refer to. A *resolver* is a model that finds both, and an `Annotator` i
 from itertools import accumulate
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, Unpack, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, cast
 
 import pandas as pd
 from pydantic import Field
@@ -26,7 +26,7 @@ from pipeline.scoring.provenance import KEY, stamped
 from pipeline.text.texts import WordStyle
 
 if TYPE_CHECKING:
-    from pipeline.coref.annotator import Annotator
+    from pipeline.coref.annotator import Annotator, EncoderPrecision
     from pipeline.scoring.characters import NameTable
     from pipeline.scoring.model import Model
 
@@ -65,6 +65,7 @@ def annotate(
     text: Source | None = None,
     *,
     names: "NameTable | None" = None,
+    precision: Literal["auto", "float32", "int8"] = "auto",
     **input_keywords: Unpack[InputKeywords],
 ) -> pd.DataFrame:
     """Return every mention of a text's people and places, with the entity that each refers to.
@@ -77,6 +78,9 @@ def annotate(
             DataFrame holds several texts.
         names: Your corrections, which join, part or rename characters. Give the table that
             `entities` returned with its `name` and `other_names` edited, or that table's file.
+        precision: "auto" reads a text of 1,000 words or more in "int8" if the processor gains from
+            that, which changes a few decisions. "float32" turns this off. A resolver that you
+            trained takes "int8" only if you ask for it.
 
     Returns:
         A row per mention, after any other columns of your table.
@@ -91,7 +95,8 @@ def annotate(
     Example:
         >>> pipeline.annotate("Mary met John. She thanked him.")[["text", "name"]]
     """
-    return Annotation(*_resolver_and_text(resolver, text), names, **input_keywords).mentions()
+    annotator, source = _resolver_and_text(resolver, text)
+    return Annotation(annotator, source, names, precision, **input_keywords).mentions()
 
 
 @exported
@@ -100,6 +105,7 @@ def quotes(
     text: Source | None = None,
     *,
     names: "NameTable | None" = None,
+    precision: Literal["auto", "float32", "int8"] = "auto",
     **input_keywords: Unpack[InputKeywords],
 ) -> pd.DataFrame:
     """Return every quotation of a text, with who speaks it and to whom.
@@ -111,6 +117,7 @@ def quotes(
         text: A str is the text itself, and a Path is a file or folder. A list of strings or a
             DataFrame holds several texts.
         names: Your corrections to the characters, as for `annotate`.
+        precision: "auto", "float32" or "int8", as for `annotate`.
 
     Returns:
         A row per quotation, after any other columns of your table.
@@ -127,7 +134,7 @@ def quotes(
     """
     annotator, source = _resolver_and_text(resolver, text)
     require_book_reader(annotator)
-    return Annotation(annotator, source, names, **input_keywords).quotations()
+    return Annotation(annotator, source, names, precision, **input_keywords).quotations()
 
 
 def _resolver_and_text(
@@ -158,6 +165,12 @@ def input_for(style: WordStyle, source: Source, **input_keywords: Unpack[InputKe
     return read_input(source, style, defaults.MENTIONS, options)
 
 
+class _AnnotateArguments(Section):
+    """The values that this argument of `annotate` and `quotes` may take."""
+
+    precision: Literal["auto", "float32", "int8"]
+
+
 class Annotation:
     """What a resolver finds in one input. It runs once, and each table is made from its result."""
 
@@ -166,21 +179,27 @@ class Annotation:
         annotator: "Annotator",
         source: Source,
         names: "NameTable | None" = None,
+        precision: "EncoderPrecision" = "auto",
         **input_keywords: Unpack[InputKeywords],
     ) -> None:
         from pipeline.coref.annotator import offers_cache_folder
         from pipeline.scoring.annotation import annotated
         from pipeline.scoring.characters import rows_by_document
 
+        validate(_AnnotateArguments, {"precision": precision}, "Wrong argument")
         if names is not None:
             require_book_reader(annotator)
             if not isinstance(names, pd.DataFrame):
                 as_path(names, "names")
         self._annotator, self._input_keywords = annotator, input_keywords
         self._input = input_for(annotator, source, **input_keywords)
-        corrections = None if names is None else rows_by_document(names, self._input.texts)
+        texts = self._input.texts
+        corrections = None if names is None else rows_by_document(names, texts)
+        self._uses_int8 = any(
+            annotator.precision_for(text.document, precision) == "int8" for text in texts
+        )
         self.found = list(
-            annotated(annotator, self._input.texts, offers_cache_folder(), corrections)
+            annotated(annotator, texts, offers_cache_folder(), corrections, precision)
         )
 
     def mentions(self) -> pd.DataFrame:
@@ -204,8 +223,13 @@ class Annotation:
             offset_of = dict(zip((text.name for text in texts), offsets, strict=False))
             first_words = rows["document"].map(offset_of) + rows["first"]
             rows = with_own_columns(rows, items, items.region_of_word[first_words.to_numpy(int)])
-        splits_hyphens = self._annotator.splits_hyphens
-        return stamped(rows, self._annotator, splits_hyphens=splits_hyphens, **self._input_keywords)
+        return stamped(
+            rows,
+            self._annotator,
+            splits_hyphens=self._annotator.splits_hyphens,
+            precision="int8" if self._uses_int8 else None,
+            **self._input_keywords,
+        )
 
 
 @exported
@@ -256,6 +280,7 @@ def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
 
     rows = _annotation_columns(mentions)
     options: Any = mentions.attrs[KEY]["options"] | {"as_written": True}
+    options.pop("precision", None)  # It has no bearing on how the text is cut into words.
     style = SimpleNamespace(splits_hyphens=options.pop("splits_hyphens"))
     originals = input_for(style, text, **options).texts
     rows_by_name = dict(list(rows.groupby("document")))

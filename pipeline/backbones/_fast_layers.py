@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.activations import FastGELUActivation, NewGELUActivation
-from transformers.pytorch_utils import Conv1D
 
 from pipeline.kernels.onednn import HAS_ONEDNN
 
@@ -44,6 +42,10 @@ def speed_up(module: Any, precision: torch.dtype) -> None:
 
     The new linear layers multiply in `precision`.
     """
+    # The import takes seconds, which those who only need the class above should not pay.
+    from transformers.activations import FastGELUActivation, NewGELUActivation
+    from transformers.pytorch_utils import Conv1D
+
     # The types must match exactly, since a subclass may compute something else.
     for name, child in module.named_children():
         if type(child) is nn.Linear:

@@ -35,6 +35,13 @@ _ENTITIES_PRINTED = 20  # This many are printed for each document.
     type=PATH,
     help="Your corrections: a table as --entities writes it, with a row for each character.",
 )
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "float32", "int8"]),
+    default="auto",
+    help="The default, auto, lets a builtin resolver read long texts in int8 where that is faster. "
+    "It changes a few decisions, and float32 turns it off.",
+)
 @options.for_input(without=("marked",))
 @options.device
 @options.provenance
@@ -45,6 +52,7 @@ def annotate(
     entities: Path | None,
     quotes: Path | None,
     names: Path | None,
+    precision: Any,
     device: Any,
     provenance: bool,
     force: bool,
@@ -78,7 +86,7 @@ def annotate(
     annotator = coref.lazy_resolver(resolver, device)
     if quotes:
         coref.require_book_reader(annotator)
-    annotation = coref.Annotation(annotator, source, names, **input_keywords)
+    annotation = coref.Annotation(annotator, source, names, precision, **input_keywords)
     rows = annotation.mentions()
     if out:
         _write_out(annotation, rows, source, out, provenance)

@@ -9,6 +9,6 @@ A *resolver* finds both. A text goes through these files in order:
 4. linking.py, or else the folder book/, decides on entities from those probabilities.
 5. findings.py puts the result of either into one form.
 
-annotator.py runs the first three steps on new text. measures.py and scoring.py compare any two
-annotations, and need no torch.
+annotator.py runs the first three steps on new text, and workers.py shares the first among the
+cores. measures.py and scoring.py compare any two annotations, and need no torch.
 """

@@ -3,34 +3,43 @@
 Its result for a text is a list of *offers*: the network's probabilities for each span, as
 linking.py describes them. Offers are cached on disk, so that no text goes through the encoder
 twice. A cached file holds positions of words, types and probabilities, and none of the words.
+
+The encoder's *precision* is that of its matrix products: "float32", or "int8", which is faster and
+changes a few decisions. "auto" lets `Annotator.precision_for` choose for each document.
 """
 
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache, cached_property
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 from zipfile import BadZipFile
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.base.errors import UserError, quoted
-from pipeline.base.files import atomic_file, file_digest
+from pipeline.backbones._int8_layers import has_fast_int8
+from pipeline.base.errors import UserError, option, quoted
+from pipeline.base.files import atomic_file, file_digest, tree_digest
+from pipeline.base.snapshot import PACKAGE
 from pipeline.coref.linking import Links, Offer, link, read_offers
 from pipeline.coref.resolver import Resolver
+from pipeline.coref.workers import one_torch_thread, results_in_order, worker_count
 from pipeline.corpus.sources import cache_folder
-from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 from pipeline.text.language import is_english
 
 if TYPE_CHECKING:
+    from tqdm import tqdm
+
     from pipeline.coref.encoder import Encoder
+
+EncoderPrecision = Literal["auto", "float32", "int8"]
 
 # The resolvers that ship with the package lie here, each in a folder with its corpus's name.
 # shipping.py makes them.
@@ -40,9 +49,12 @@ CORPUS_OF_BUILTIN = {"builtin": "litbank", "builtin-gum": "gum"}
 _MOST_CACHED_BYTES = 200_000_000  # This holds the offers of about a hundred novels.
 _LEAST_BYTES_PER_FILE = 20_000  # Any file counts as this large, so there are at most ten thousand.
 
-
-def _ignore_progress(words: int) -> None:
-    """Do nothing, for callers that show no progress."""
+# A shorter document does not repay the time that it takes to round the encoder's weights.
+_FEWEST_WORDS_FOR_INT8 = 1_000
+# Fewer words fill too few windows to share out, so PyTorch's own threads read them.
+_FEWEST_WORDS_FOR_WORKERS = 1_000
+# Documents are read in batches of at least this many words, so that short ones keep all cores busy.
+_WORDS_PER_BATCH = 20_000
 
 
 class Annotator:
@@ -61,7 +73,7 @@ class Annotator:
         self.digest = file_digest(folder / "resolver.json")
         self.about: dict[str, object] = {"model": self.name, "revision": self.digest}
         self._weights_digest = file_digest(folder / "weights.safetensors")
-        self._knows_only_english = folder.parent == SHIPPED_FOLDER
+        self._is_shipped = folder.parent == SHIPPED_FOLDER
         self._device = device
         if not is_lazy:
             _ = self.encoder
@@ -86,65 +98,163 @@ class Annotator:
             )
         return encoder
 
-    def offers(
-        self,
-        document: Document,
-        advance: Callable[[int], object] = _ignore_progress,
-        kept: Path | None = None,
-    ) -> list[Offer]:
+    @cached_property
+    def _int8_encoder(self) -> "Encoder":
+        """Return the encoder with its products in int8, which is made at first use."""
+        encoder = self.encoder
+        with one_torch_thread():  # The last bit of a sum could tip the rounding of a weight.
+            return encoder.rounded_to_int8()
+
+    def precision_for(self, document: Document, precision: EncoderPrecision) -> EncoderPrecision:
+        """Return "int8" or "float32": the precision in which the document is to be read.
+
+        "auto" is int8 for a long document, if the processor gains from it and the resolver is one
+        that ships. What it costs any other resolver has not been measured. Raise UserError if int8
+        is asked for and cannot be had.
+        """
+        is_worthwhile = self._is_shipped and len(document.words) >= _FEWEST_WORDS_FOR_INT8
+        if precision == "float32" or (precision == "auto" and not is_worthwhile):
+            return "float32"
+        if self._device.type == "cpu" and has_fast_int8():
+            return "int8"
+        if precision == "int8":
+            raise UserError(
+                f"{option('precision', 'int8')} runs only on a CPU that has AVX2, and not on a "
+                f"GPU. Give {option('precision', 'auto')}."
+            )
+        return "float32"
+
+    def offers(self, document: Document, kept: Path | None = None) -> list[Offer]:
         """Return each kept span with its probabilities of being a mention and of each antecedent.
 
-        `advance` is called with the number of words in each stretch that has been read. If `kept`
-        is a folder, the result is taken from it where possible, and is otherwise stored in it.
+        They are computed in float32. If `kept` is a folder, the result is taken from it where
+        possible, and is otherwise stored in it.
         """
-        if kept is None:
-            return self._read(document, advance)
-        path = kept / f"{self._cache_key(document)}.npz"
-        offers = _load_offers(path)
-        if offers is None:
-            offers = self._read(document, advance)
-            _store_offers(offers, path)
-        else:
-            advance(len(document.words))
+        [offers] = self.offers_of_each([document], kept)
         return offers
 
-    def links(
-        self, document: Document, advance: Callable[[int], object] = _ignore_progress
-    ) -> Links:
+    def offers_of_each(
+        self,
+        documents: Iterable[Document],
+        kept: Path | None = None,
+        precision: EncoderPrecision = "float32",
+        bar: "tqdm[Any] | None" = None,
+    ) -> Iterator[list[Offer]]:
+        """Yield the `offers` of each document in turn, with the encoder in the given precision.
+
+        The progress `bar` counts the words that are read. Those that need no reading are taken off
+        its total, since they would make the rest seem quicker than it is.
+        """
+        for batch in _batches(documents):
+            keys = [self._cache_key(document, precision) for document in batch]
+            offers_by_key: dict[str, list[Offer]] = {}
+            unread: dict[str, Document] = {}
+            for key, document in zip(keys, batch, strict=True):
+                if kept and (offers := _load_offers(kept / f"{key}.npz")) is not None:
+                    offers_by_key[key] = offers
+                if key not in offers_by_key and key not in unread:
+                    unread[key] = document
+                elif bar is not None and bar.total:
+                    bar.total -= len(document.words)
+            offers_by_key |= self._read_together(unread, kept, precision, bar)
+            yield from (offers_by_key[key] for key in keys)
+
+    def links(self, document: Document) -> Links:
         """Return each span's antecedent and its runner-up, as reranking needs them.
 
         They are decided by linking.py, even if the resolver otherwise uses the steps for books.
         """
-        return link(self.resolver.settings, document, self.offers(document, advance))
+        return link(self.resolver.settings, document, self.offers(document))
 
-    def _read(self, document: Document, advance: Callable[[int], object]) -> list[Offer]:
-        """Return the document's offers, computed anew by the encoder and the network.
+    def _read_together(
+        self,
+        documents: dict[str, Document],
+        kept: Path | None,
+        precision: EncoderPrecision,
+        bar: "tqdm[Any] | None",
+    ) -> dict[str, list[Offer]]:
+        """Return the offers of `documents`, computed anew, under the same cache keys.
+
+        If `kept` is a folder, each is stored in it at once, so that a stopped run can go on.
+        """
+        word_count = sum(len(document.words) for document in documents.values())
+        offers_by_key = {}
+        with ExitStack() as stack:
+            workers = 1
+            if self._device.type == "cpu" and word_count >= _FEWEST_WORDS_FOR_WORKERS:
+                workers = worker_count()
+                stack.enter_context(one_torch_thread())
+            states = self._states(list(documents.values()), precision, workers, bar)
+            stack.enter_context(closing(states))
+            for key, document in documents.items():
+                offers_by_key[key] = self._read(document, states)
+                if kept:
+                    _store_offers(offers_by_key[key], kept / f"{key}.npz")
+        return offers_by_key
+
+    def _states(
+        self,
+        documents: Sequence[Document],
+        precision: EncoderPrecision,
+        workers: int,
+        bar: "tqdm[Any] | None",
+    ) -> Generator[Tensor, None, None]:
+        """Yield the encoder's states [words, width] for each window of each document in turn."""
+        tasks = []
+        for document in documents:
+            is_int8 = self.precision_for(document, precision) == "int8"
+            encoder = self._int8_encoder if is_int8 else self.encoder
+            tasks += [partial(encoder.read, window) for window in encoder.windows(document)]
+        if bar is not None and not bar.n:
+            # The encoder has just been loaded, and that time says nothing about the time to go.
+            bar.unpause()
+        with closing(results_in_order(tasks, workers)) as results:
+            for states in results:
+                if bar is not None:
+                    bar.update(len(states))
+                yield states
+
+    def _read(self, document: Document, states: Iterator[Tensor]) -> list[Offer]:
+        """Return the document's offers, for which its windows are taken from the start of `states`.
 
         Raise UserError if a resolver that ships is given a text that is not English.
         """
-        if self._knows_only_english and not is_english(document.words):
+        if self._is_shipped and not is_english(document.words):
             raise UserError(
                 f"The words of {quoted(document.name)} do not look like English, and {self.name} "
                 "knows no other language. Give a resolver that is trained on a corpus in yours: "
                 "`entitylm init FOLDER` makes a project, in which `entitylm add resolver && dvc "
                 "repro resolve` trains one. Set its corpus.source and encoder.name first."
             )
+        return read_offers(self.resolver, document, states)
 
-        def states() -> Iterator[Tensor]:
-            for window in self.encoder.windows(document):
-                yield self.encoder.read(window)
-                advance(len(window))
-
-        return read_offers(self.resolver, document, states())
-
-    def _cache_key(self, document: Document) -> str:
+    def _cache_key(self, document: Document, precision: EncoderPrecision) -> str:
         """Return a hash of all that decides the document's offers, to name their cached file."""
         # Calibration comes after the offers, so a change to it leaves them valid.
         settings = self.resolver.settings.model_dump(exclude={"calibration", "book_calibration"})
         reader = _code_digest(), settings, self._weights_digest, self._device.type
         text = document.words, document.sentence_starts, document.spacing()
-        facts = reader, text, document.speakers, document.genre
+        facts = (
+            reader,
+            self.precision_for(document, precision),
+            text,
+            document.speakers,
+            document.genre,
+        )
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
+
+
+def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    """Yield the documents in order, in lists that end once they have `_WORDS_PER_BATCH` words."""
+    batch, word_count = [], 0
+    for document in documents:
+        batch.append(document)
+        word_count += len(document.words)
+        if word_count >= _WORDS_PER_BATCH:
+            yield batch
+            batch, word_count = [], 0
+    if batch:
+        yield batch
 
 
 def _resolver_folder(name: Path) -> Path:
@@ -162,8 +272,11 @@ def _resolver_folder(name: Path) -> Path:
 
 @cache
 def _code_digest() -> str:
-    """Return a digest of this file's code, and of all the package's code that it imports."""
-    return code_digest(imported_files([Path(__file__)]))
+    """Return a digest of the code that computes offers, in which book/ has no part."""
+    # Hashing these folders takes milliseconds, while following this file's imports takes a second.
+    folders = ("coref", "backbones", "kernels", "text")
+    files = [path for folder in folders for path in (PACKAGE / folder).glob("*.py")]
+    return tree_digest(PACKAGE, files)
 
 
 def offers_cache_folder() -> Path:

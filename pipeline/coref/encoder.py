@@ -7,8 +7,10 @@ hidden states at each of some layers, joined into one vector.
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import chain
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ from torch import Tensor
 
 from pipeline.backbones._fast_layers import speed_up
 from pipeline.backbones._hub import open_encoder
+from pipeline.backbones._int8_layers import in_int8
 from pipeline.base.errors import UserError
 from pipeline.config import EncoderParams
 from pipeline.inference.runtime import for_own_models
@@ -26,6 +29,13 @@ from pipeline.text.document import Document
 
 # A word is cut off after this many pieces, since a web address could otherwise fill a window.
 _MOST_PIECES_PER_WORD = 12
+# This model-written text shows how large each layer's inputs are, before they are rounded to int8.
+_SAMPLE = (
+    "The ferry left at dawn on 3 May 1884, and nobody on the quay could say when it would come "
+    'back. "Where is your brother, Miss Hale?" asked the old captain. "I thought that he was with '
+    "you!\" She did not answer him; her mother's letter (a long one, from London) lay unopened in "
+    "her lap, and they both looked at it."
+)
 
 
 class Encoder:
@@ -52,6 +62,17 @@ class Encoder:
         if params.window > longest:
             raise UserError(f"The window is {params.window}, but {params.name} reads {longest}.")
         speed_up(network, torch.float32)
+
+    def rounded_to_int8(self) -> Self:
+        """Return a copy of this encoder that multiplies in int8, which is faster and less exact.
+
+        It needs a CPU of which `has_fast_int8` is true.
+        """
+        pieces = self._tokenizer.encode(_SAMPLE, add_special_tokens=False).ids
+        sample_window = [pieces[: self._params.window - 2]]
+        rounded = copy(self)
+        rounded._network = in_int8(self._network, lambda: self.forward(sample_window))
+        return rounded
 
     def windows(self, document: Document) -> Iterator[list[list[int]]]:
         """Yield each window of the document, as a list with the ids of each word's pieces.
