@@ -11,7 +11,7 @@ changes a few decisions. "auto" lets `Annotator.precision_for` choose for each d
 import hashlib
 import json
 import zlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cache, cached_property, partial
 from itertools import islice
@@ -159,12 +159,16 @@ class Annotator:
             offers_by_key |= self._read_together(unread, kept, precision, bar)
             yield from (offers_by_key[key] for key in keys)
 
-    def links(self, document: Document) -> Links:
+    def links(self, document: Document, advance: Callable[[int], object] | None = None) -> Links:
         """Return each span's antecedent and its runner-up, as reranking needs them.
 
         They are decided by linking.py, even if the resolver otherwise uses the steps for books.
+        `advance` is called with the number of the document's words, once they have been read.
         """
-        return link(self.resolver.settings, document, self.offers(document))
+        offers = self.offers(document)
+        if advance:
+            advance(len(document.words))
+        return link(self.resolver.settings, document, offers)
 
     def _read_together(
         self,

@@ -6,6 +6,7 @@ as the indices of its first and last word, both included.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import pandas as pd
 from pipeline.base.errors import UserError, quoted
 from pipeline.base.terminal import progress
 from pipeline.config import MentionParams
-from pipeline.coref.annotator import Annotator
+from pipeline.coref.annotator import Annotator, EncoderPrecision
 from pipeline.coref.book.corrections import NameRow
 from pipeline.coref.findings import Findings, findings_of
 from pipeline.coref.linking import with_clusters
@@ -71,23 +72,32 @@ def annotated(
     texts: Iterable[Text],
     cache_folder: Path | None = None,
     names: Mapping[str | int, Sequence[NameRow]] | None = None,
+    precision: EncoderPrecision = "float32",
 ) -> Iterator[Found]:
     """Yield each text together with the entities and quotations that the resolver finds in it.
 
     `cache_folder` keeps the network's results, so that it reads no text twice. `names` maps each
-    text's name to the user's corrections of its characters' names.
+    text's name to the user's corrections of its characters' names. `precision` is the encoder's.
     """
     total = sum(len(text.document.words) for text in texts) if isinstance(texts, list) else None
+    # The annotator reads a few documents ahead of the one whose entities are being decided.
+    pairs, pairs_ahead = tee((text, _document_to_read(text)) for text in texts)
+    documents = (document for _, document in pairs_ahead)
     with progress(total, "Annotating") as bar:
-        for text in texts:
-            document = replace(text.document, name=str(text.name))
-            if text.is_normalised:
-                # Quotation marks stay as they are, since their direction tells who speaks.
-                document.words = list(map(without_typesetting, document.words))
-            offers = annotator.offers(document, bar.update, cache_folder)
+        all_offers = annotator.offers_of_each(documents, cache_folder, precision, bar)
+        for (text, document), offers in zip(pairs, all_offers, strict=True):
             corrections = names[text.name] if names else ()
             findings = findings_of(annotator.resolver.settings, document, offers, corrections)
             yield Found(text, findings)
+
+
+def _document_to_read(text: Text) -> Document:
+    """Return the text's document under the text's name, with the words that the resolver reads."""
+    document = replace(text.document, name=str(text.name))
+    if text.is_normalised:
+        # Quotation marks stay as they are, since their direction tells who speaks.
+        document.words = list(map(without_typesetting, document.words))
+    return document
 
 
 def resolved(
