@@ -92,8 +92,10 @@ class Int8Linear(nn.Module):
         rows = torch.addcmul(self._shift, inputs.flatten(0, -2), self._gain)  # z, [R, in]
         lowest = rows.amin(1, keepdim=True)
         steps = (rows.amax(1, keepdim=True) - lowest).clamp_min_(_TINY) / _HIGHEST_LEVEL
-        # The detour through int16 is about four times as fast as going straight to uint8.
-        levels = rows.sub_(lowest).div_(steps).round_().to(torch.int16).to(torch.uint8)
+        # The conversion cuts off fractions, so the half step makes it round to the nearest level.
+        # NumPy converts to unsigned bytes several times as fast as PyTorch does.
+        rows.sub_(lowest - steps / 2).div_(steps)
+        levels = torch.from_numpy(rows.numpy().astype("uint8"))
 
         # As z = step * levels + lowest, W z = step * (W levels) + lowest * (the sums of W's rows).
         outputs = self._product(levels)
