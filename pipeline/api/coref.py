@@ -78,7 +78,7 @@ def annotate(
             DataFrame holds several texts.
         names: Your corrections, which join, part or rename characters. Give the table that
             `entities` returned with its `name` and `other_names` edited, or that table's file.
-        precision: "auto" reads a text of 1,000 words or more in "int8" if the processor gains from
+        precision: "auto" reads a text of 2,000 words or more in "int8" if the processor gains from
             that, which changes a few decisions. "float32" turns this off. A resolver that you
             trained takes "int8" only if you ask for it.
 

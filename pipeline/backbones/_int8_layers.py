@@ -15,6 +15,7 @@ from copy import deepcopy
 from functools import cache
 from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -77,30 +78,27 @@ class Int8Linear(nn.Module):
         mean = sample.mean(0)
         reach = (sample - mean).abs().amax(0).clamp_min(_LEAST_REACH)
         # With this gain, a channel's inputs and its column of weights are equally large.
-        self._gain = (layer.weight.abs().amax(0).clamp_min(_TINY) / reach).sqrt()
-        self._shift = -mean * self._gain
-        self._bias = functional.linear(mean, layer.weight, layer.bias)
+        gain = (layer.weight.abs().amax(0).clamp_min(_TINY) / reach).sqrt()
+        self._mean, self._gain = mean.numpy(), gain.numpy()
+        self._bias = functional.linear(mean, layer.weight, layer.bias).numpy()
 
-        weight = layer.weight / self._gain
+        weight = layer.weight / gain
         steps = _weight_steps(weight)
         integers = weight.div_(steps[:, None]).round_()
-        self._row_sums = integers.sum(1) * steps
+        self._weight_sums = (integers.sum(1) * steps).numpy()
         self._product = _IntegerProduct(integers, steps)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Return nearly what the original layer gives, as float32 [..., out] for [..., in]."""
-        rows = torch.addcmul(self._shift, inputs.flatten(0, -2), self._gain)  # z, [R, in]
-        lowest = rows.amin(1, keepdim=True)
-        steps = (rows.amax(1, keepdim=True) - lowest).clamp_min_(_TINY) / _HIGHEST_LEVEL
-        # The conversion cuts off fractions, so the half step makes it round to the nearest level.
-        # NumPy converts to unsigned bytes several times as fast as PyTorch does.
-        rows.sub_(lowest - steps / 2).div_(steps)
-        levels = torch.from_numpy(rows.numpy().astype("uint8"))
+        # Importing numba takes half a second, which a text that is read in float32 should not pay.
+        from pipeline.backbones._int8_rows import restore_outputs, round_to_levels
 
-        # As z = step * levels + lowest, W z = step * (W levels) + lowest * (the sums of W's rows).
-        outputs = self._product(levels)
-        torch.addcmul(self._bias, outputs, steps, out=outputs)
-        outputs.addcmul_(lowest, self._row_sums)
+        rows = inputs.flatten(0, -2).contiguous().numpy()
+        levels = np.empty(rows.shape, np.uint8)
+        lowest, steps = np.empty((2, len(rows)), np.float32)
+        round_to_levels(rows, self._mean, self._gain, levels, lowest, steps)
+        outputs = self._product(torch.from_numpy(levels))
+        restore_outputs(outputs.numpy(), lowest, steps, self._weight_sums, self._bias)
         return outputs.unflatten(0, inputs.shape[:-1])
 
 
@@ -122,6 +120,12 @@ def in_int8(network: nn.Module, read_sample: Callable[[], object]) -> nn.Module:
     `read_sample` must run `network` once on some ordinary text, which shows each layer's inputs.
     The copy shares all other weights with `network`, and that is left as it was.
     """
+    from pipeline.backbones._int8_rows import restore_outputs, round_to_levels
+
+    # This is done now, since the copy may get its first calls from several threads at once.
+    round_to_levels.compile()
+    restore_outputs.compile()
+
     # `deepcopy` takes an object's copy from this map, if it finds the object's id there.
     tensors = chain(network.parameters(), network.buffers())
     copies: dict[int, object] = {id(tensor): tensor for tensor in tensors}

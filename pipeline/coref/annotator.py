@@ -50,7 +50,7 @@ _MOST_CACHED_BYTES = 200_000_000  # This holds the offers of about a hundred nov
 _LEAST_BYTES_PER_FILE = 20_000  # Any file counts as this large, so there are at most ten thousand.
 
 # A shorter document does not repay the time that it takes to round the encoder's weights.
-_FEWEST_WORDS_FOR_INT8 = 1_000
+_FEWEST_WORDS_FOR_INT8 = 2_000
 # Fewer words fill too few windows to share out, so PyTorch's own threads read them.
 _FEWEST_WORDS_FOR_WORKERS = 1_000
 # Documents are read in batches of at least this many words, so that short ones keep all cores busy.
