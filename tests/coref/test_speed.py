@@ -21,9 +21,9 @@ from pipeline.coref import workers
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.encoder import Encoder
 from pipeline.text.raw import plain_text
-from tests.helpers import cli, released_model
+from tests.helpers import ROOT, cli
 
-RELEASE = released_model("setlm").parents[1]
+RELEASE = ROOT / "tests/released/1553170"
 RESOLVER = "resolvers/resolver"
 needs_int8 = pytest.mark.skipif(not has_fast_int8(), reason="this processor has no fast int8")
 
