@@ -10,6 +10,7 @@ changes a few decisions. "auto" lets `Annotator.precision_for` choose for each d
 
 import hashlib
 import json
+import os
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -142,22 +143,33 @@ class Annotator:
     ) -> Iterator[list[Offer]]:
         """Yield the `offers` of each document in turn, with the encoder in the given precision.
 
-        The progress `bar` counts the words that are read. Those that need no reading are taken off
-        its total, since they would make the rest seem quicker than it is.
+        The progress `bar` counts only the words that are read, as `words_to_read` does.
         """
         for batch in _batches(documents):
             keys = [self._cache_key(document, precision) for document in batch]
             offers_by_key: dict[str, list[Offer]] = {}
             unread: dict[str, Document] = {}
-            for key, document in zip(keys, batch, strict=True):
-                if kept and (offers := _load_offers(kept / f"{key}.npz")) is not None:
-                    offers_by_key[key] = offers
-                if key not in offers_by_key and key not in unread:
+            for key, document in dict(zip(keys, batch, strict=True)).items():
+                offers = _load_offers(kept / f"{key}.npz") if kept else None
+                if offers is None:
                     unread[key] = document
-                elif bar is not None and bar.total:
-                    bar.total -= len(document.words)
+                else:
+                    offers_by_key[key] = offers
             offers_by_key |= self._read_together(unread, kept, precision, bar)
             yield from (offers_by_key[key] for key in keys)
+
+    def words_to_read(
+        self, documents: Iterable[Document], kept: Path | None, precision: EncoderPrecision
+    ) -> int:
+        """Return how many of the documents' words the folder `kept` does not spare the encoder."""
+        if kept is None:
+            return sum(len(document.words) for document in documents)
+        word_counts = {
+            kept / f"{self._cache_key(document, precision)}.npz": len(document.words)
+            for document in documents
+        }
+        # Unlike `Path.exists`, this raises no error for a folder that may not be read.
+        return sum(count for path, count in word_counts.items() if not os.path.exists(path))
 
     def links(self, document: Document, advance: Callable[[int], object] | None = None) -> Links:
         """Return each span's antecedent and its runner-up, as reranking needs them.
@@ -237,14 +249,9 @@ class Annotator:
         # Calibration comes after the offers, so a change to it leaves them valid.
         settings = self.resolver.settings.model_dump(exclude={"calibration", "book_calibration"})
         reader = _code_digest(), settings, self._weights_digest, self._device.type
+        used_precision = self.precision_for(document, precision)
         text = document.words, document.sentence_starts, document.spacing()
-        facts = (
-            reader,
-            self.precision_for(document, precision),
-            text,
-            document.speakers,
-            document.genre,
-        )
+        facts = reader, used_precision, text, document.speakers, document.genre
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:24]
 
 

@@ -79,7 +79,10 @@ def annotated(
     `cache_folder` keeps the network's results, so that it reads no text twice. `names` maps each
     text's name to the user's corrections of its characters' names. `precision` is the encoder's.
     """
-    total = sum(len(text.document.words) for text in texts) if isinstance(texts, list) else None
+    total = None
+    if isinstance(texts, list):
+        # Cached texts take no time, so counting them would spoil the estimate of the time to go.
+        total = annotator.words_to_read(map(_document_to_read, texts), cache_folder, precision)
     # The annotator reads a few documents ahead of the one whose entities are being decided.
     pairs, pairs_ahead = tee((text, _document_to_read(text)) for text in texts)
     documents = (document for _, document in pairs_ahead)

@@ -194,11 +194,11 @@ def test_a_folder_resumes_where_it_stopped(project, story, tmp_path, tmp_path_fa
     cli(project, "annotate", RESOLVER, texts, "--out", tmp_path / "whole.jsonl")
     real, read = Annotator._read, []
 
-    def dying_once(self, document, advance):
+    def dying_once(self, document, states):
         read.append(document.name)
         if len(read) == 3:
             raise KeyboardInterrupt
-        return real(self, document, advance)
+        return real(self, document, states)
 
     monkeypatch.setattr(Annotator, "_read", dying_once)
     monkeypatch.setenv("ENTITYLM_CACHE", str(tmp_path_factory.mktemp("cache")))

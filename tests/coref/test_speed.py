@@ -154,8 +154,9 @@ def test_workers_fit_the_free_memory(monkeypatch, tmp_path, megabytes, wanted):
 def test_progress_leaves_out_loading_and_cached_texts(annotator, story, tmp_path):
     cached, new = document_of(story, annotator), document_of(f"Then {story}", annotator)
     annotator.offers(cached, tmp_path)
-    bar = tqdm(total=len(cached.words) + len(new.words), file=io.StringIO())
+    total = annotator.words_to_read([cached, new, new], tmp_path, "float32")
+    bar = tqdm(total=total, file=io.StringIO())
     bar.start_t = bar.last_print_t = time.time() - 3600  # as if loading had taken an hour
-    list(annotator.offers_of_each([cached, new], tmp_path, bar=bar))
+    list(annotator.offers_of_each([cached, new, new], tmp_path, bar=bar))
     assert bar.n == bar.total == len(new.words)
     assert bar.format_dict["elapsed"] < 3600
