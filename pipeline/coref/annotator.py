@@ -10,7 +10,6 @@ changes a few decisions. "auto" lets `Annotator.precision_for` choose for each d
 
 import hashlib
 import json
-import os
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -165,11 +164,12 @@ class Annotator:
         if kept is None:
             return sum(len(document.words) for document in documents)
         word_counts = {
-            kept / f"{self._cache_key(document, precision)}.npz": len(document.words)
-            for document in documents
+            self._cache_key(document, precision): len(document.words) for document in documents
         }
-        # Unlike `Path.exists`, this raises no error for a folder that may not be read.
-        return sum(count for path, count in word_counts.items() if not os.path.exists(path))
+        with suppress(OSError):  # A cache that cannot be read spares nothing.
+            for path in kept.glob("*.npz"):
+                word_counts.pop(path.stem, None)
+        return sum(word_counts.values())
 
     def links(self, document: Document, advance: Callable[[int], object] | None = None) -> Links:
         """Return each span's antecedent and its runner-up, as reranking needs them.
