@@ -45,7 +45,8 @@ class _IntegerProduct:
         # but with AVX2 alone it is over forty times as slow as float32.
         inputs = levels, 1.0, 0
         weights = self._packed, self._steps, self._zero_points
-        no_bias, outputs, no_activation = None, (1.0, 0, torch.float32), ("none", [], "")
+        no_bias, outputs = None, (1.0, 0, torch.float32)
+        no_activation: tuple[str, list[float], str] = "none", [], ""
         return torch.ops.onednn.qlinear_pointwise(
             *inputs, *weights, no_bias, *outputs, *no_activation
         )

@@ -3,7 +3,7 @@
 A *mention* is a phrase such as "Ann" or "she", and an *entity* is whatever some mentions refer to.
 A *resolver* finds both. A text goes through these files in order:
 
-1. encoder.py gives each word a vector of states.
+1. encoder.py gives each word a vector of states. roberta.py is its usual network.
 2. spans.py keeps the spans of words that are likely to be mentions.
 3. resolver.py gives a probability to each link from a span to an earlier one.
 4. linking.py, or else the folder book/, decides on entities from those probabilities.

@@ -81,7 +81,7 @@ class Annotator:
     @cached_property
     def encoder(self) -> "Encoder":
         """Return the pretrained encoder that the resolver was trained on, loaded at first use."""
-        # The import takes seconds, and a text whose offers are cached never needs it.
+        # A text whose offers are cached never needs this import.
         from pipeline.coref.encoder import Encoder
 
         settings = self.resolver.settings

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,10 +18,10 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from pipeline.backbones._fast_layers import speed_up
-from pipeline.backbones._hub import open_encoder
 from pipeline.backbones._int8_layers import in_int8
 from pipeline.base.errors import UserError
 from pipeline.config import EncoderParams
+from pipeline.coref import roberta
 from pipeline.inference.runtime import for_own_models
 from pipeline.inference.store import storing
 from pipeline.project.code_digest import code_digest, imported_files
@@ -38,30 +38,63 @@ _SAMPLE = (
 )
 
 
+class _OpenedEncoder(NamedTuple):
+    """A pretrained network on its device, with all that is needed to give it a text."""
+
+    network: Any
+    tokenizer: Tokenizer
+    revision: str | None  # its commit on the hub, or None for a folder
+    hidden_size: int
+    longest_input: int  # in pieces, with the start and end tokens
+    # These are the ids of the start token, of the end token, and of the piece that stands in for a
+    # word to which the tokenizer gives no piece at all.
+    special_ids: tuple[int, int, int]
+
+
+def _open_network(name: str, depth: int, device: torch.device) -> _OpenedEncoder:
+    """Return the first `depth` layers of the encoder `name`, by roberta.py where that can do it."""
+    if cached := roberta.cached_roberta(name, depth, device):
+        special_ids = roberta.START_ID, roberta.END_ID, roberta.UNKNOWN_ID
+        sizes = roberta.HIDDEN_SIZE, roberta.LONGEST_INPUT
+        return _OpenedEncoder(*cached, roberta.COMMIT, *sizes, special_ids)
+
+    from pipeline.backbones._hub import open_encoder  # This imports transformers.
+
+    network, tokenizer, revision = open_encoder(name, depth)
+    speed_up(network.to(device), torch.float32)
+    placeholder_id = tokenizer.unk_token_id or tokenizer.sep_token_id
+    return _OpenedEncoder(
+        network,
+        Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()),
+        revision,
+        network.config.hidden_size,
+        # The two limits differ in RoBERTa, whose first two positions are unused.
+        min(tokenizer.model_max_length, network.config.max_position_embeddings),
+        (tokenizer.cls_token_id, tokenizer.sep_token_id, placeholder_id),
+    )
+
+
 class Encoder:
     """A pretrained network, such as RoBERTa, that turns each word into `width` numbers."""
 
     def __init__(self, params: EncoderParams, device: torch.device) -> None:
         """Open the network, and raise UserError if it cannot read a window of the given size."""
-        network, tokenizer, self.revision = open_encoder(params.name, max(params.layers))
-        self._network = network.to(device)
+        opened = _open_network(params.name, max(params.layers), device)
+        if params.window > opened.longest_input:
+            raise UserError(
+                f"The window is {params.window}, but {params.name} reads {opened.longest_input}."
+            )
+        self.revision = opened.revision
+        self.width = opened.hidden_size * len(params.layers)
+        self._network = opened.network
         self._params = params
         self._device = device
-        self.width = network.config.hidden_size * len(params.layers)
 
-        self._tokenizer = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._tokenizer = opened.tokenizer
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # A user's "</s>" is text like any other.
-        self._start_id, self._end_id = tokenizer.cls_token_id, tokenizer.sep_token_id
-        # This stands in for a word to which the tokenizer gives no piece at all.
-        self._placeholder_id = tokenizer.unk_token_id or tokenizer.sep_token_id
-
-        # The two limits differ in RoBERTa, whose first two positions are unused.
-        longest = min(tokenizer.model_max_length, network.config.max_position_embeddings)
-        if params.window > longest:
-            raise UserError(f"The window is {params.window}, but {params.name} reads {longest}.")
-        speed_up(network, torch.float32)
+        self._start_id, self._end_id, self._placeholder_id = opened.special_ids
 
     def rounded_to_int8(self) -> Self:
         """Return a copy of this encoder that multiplies in int8, which is faster and less exact.

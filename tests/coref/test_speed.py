@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import torch
+import transformers
 from tqdm import tqdm
 
 import pipeline
@@ -17,11 +18,12 @@ from pipeline.backbones._fast_layers import FrozenLinear
 from pipeline.backbones._int8_layers import Int8Linear, has_fast_int8
 from pipeline.base.errors import UserError
 from pipeline.coref import annotator as annotator_module
-from pipeline.coref import workers
+from pipeline.coref import roberta, workers
 from pipeline.coref.annotator import Annotator
 from pipeline.coref.encoder import Encoder
 from pipeline.text.raw import plain_text
 from tests.helpers import ROOT, cli
+from tests.tiny_networks import SIZE, make_tokenizer
 
 RELEASE = ROOT / "tests/released/1553170"
 RESOLVER = "resolvers/resolver"
@@ -131,6 +133,29 @@ def test_a_failing_worker_ends_the_reading_and_leaves_no_thread(annotator, story
     with pytest.raises(MemoryError):
         annotator.offers(document_of(story, annotator))
     assert not [thread for thread in threading.enumerate() if "ThreadPool" in thread.name]
+
+
+def test_our_roberta_gives_the_states_of_transformers(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    cpu = torch.device("cpu")
+    assert roberta.cached_roberta(roberta.NAME, 2, cpu) is None
+
+    shape = {"hidden_size": 128, "num_attention_heads": 2, "num_hidden_layers": 2}
+    config = transformers.RobertaConfig(
+        vocab_size=SIZE, intermediate_size=24, layer_norm_eps=1e-5, initializer_range=0.2, **shape
+    )
+    theirs = transformers.RobertaForMaskedLM(config).eval()
+    folder = tmp_path / "models--FacebookAI--roberta-base/snapshots" / roberta.COMMIT
+    theirs.save_pretrained(folder)
+    make_tokenizer("gpt2").save_pretrained(folder)
+    ours, _ = roberta.cached_roberta(roberta.NAME, 2, cpu)
+    ids = torch.arange(2, 42)[None]
+    wanted = list(theirs(ids, output_hidden_states=True).hidden_states)
+    torch.testing.assert_close(ours(ids).hidden_states, wanted, atol=1e-4, rtol=1e-4)
+
+    assert roberta.cached_roberta("FacebookAI/roberta-base", 2, cpu) is None
+    (folder / "tokenizer.json").write_text("cut")
+    assert roberta.cached_roberta(roberta.NAME, 2, cpu) is None
 
 
 def test_workers_run_only_a_few_tasks_ahead():
