@@ -23,7 +23,6 @@ from pipeline.base.errors import UserError
 from pipeline.config import EncoderParams
 from pipeline.coref import roberta
 from pipeline.inference.runtime import for_own_models
-from pipeline.inference.store import storing
 from pipeline.project.code_digest import code_digest, imported_files
 from pipeline.text.document import Document
 
@@ -184,6 +183,8 @@ def store_features(
     This is the stage `encode`. The encoder reads the corpus only once, so that training a resolver
     is quick. Unfinished work waits under `checkpoint_root`, from where a stopped run goes on.
     """
+    from pipeline.inference.store import storing  # This imports transformers.
+
     encoder = Encoder(params, device)
     name = params.name
     if encoder.revision:
