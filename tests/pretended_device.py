@@ -4,6 +4,7 @@ It raises an error where the real device would. It cannot show a device's speed 
 """
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
@@ -116,6 +117,7 @@ def pretended(kind):
     # Only our own code is told of it, since PyTorch would try to start the device's driver.
     with (
         patch("pipeline.inference.runtime.torch", wraps=torch) as ours,
+        patch("torch.cuda.get_device_properties", lambda _: SimpleNamespace(total_memory=8 << 30)),
         _Pretence(kind) as pretence,
     ):
         ours.get_device_module, ours.backends, ours.device = find, torch.backends, torch.device

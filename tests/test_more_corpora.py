@@ -15,7 +15,7 @@ from pipeline.base.files import tree_digest
 from pipeline.config import checked_params
 from pipeline.corpus.collect import read_documents
 from pipeline.corpus.writers import write_corpus
-from pipeline.inputs.entries import stretch
+from pipeline.inputs.entries import paragraphs_in_word_range
 from pipeline.project.template import more_runs
 from pipeline.text.document import MODEL_LABELLED_NOTE
 from pipeline.training import loop
@@ -324,7 +324,10 @@ def test_the_report_credits_each_corpus_and_says_what_a_model_labelled(project):
 
 def test_stretches_that_meet_share_no_paragraph_and_leave_none_out():
     text = "a b c\n\nd e\nf g\r\n\r\nh\n\n\ni j k"
-    parts = [stretch(text, *bounds).split() for bounds in ((0, 2), (2, 3), (3, 8), (8, 99))]
+    parts = [
+        paragraphs_in_word_range(text, *bounds).split()
+        for bounds in ((0, 2), (2, 3), (3, 8), (8, 99))
+    ]
     assert parts == [list("abc"), [], list("defgh"), list("ijk")]
 
 

@@ -18,11 +18,11 @@ from pipeline.base import layout
 from pipeline.base.errors import UserError, called
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section, load_params
-from pipeline.inputs.items import with_own_columns
+from pipeline.inputs.items import with_user_columns
 from pipeline.inputs.options import InputKeywords, InputOptions
 from pipeline.inputs.reading import Input, Source, read_input
 from pipeline.project import defaults
-from pipeline.scoring.provenance import KEY, stamped
+from pipeline.scoring.provenance import PROVENANCE_KEY, with_provenance
 from pipeline.text.texts import WordStyle
 
 if TYPE_CHECKING:
@@ -222,8 +222,8 @@ class Annotation:
             offsets = accumulate([0, *(len(text.document.words) for text in texts)])
             offset_of = dict(zip((text.name for text in texts), offsets, strict=False))
             first_words = rows["document"].map(offset_of) + rows["first"]
-            rows = with_own_columns(rows, items, items.region_of_word[first_words.to_numpy(int)])
-        return stamped(
+            rows = with_user_columns(rows, items, items.region_of_word[first_words.to_numpy(int)])
+        return with_provenance(
             rows,
             self._annotator,
             splits_hyphens=self._annotator.splits_hyphens,
@@ -279,7 +279,7 @@ def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
     from pipeline.scoring.pronouns import without_pronouns
 
     rows = _annotation_columns(mentions)
-    options: Any = mentions.attrs[KEY]["options"] | {"as_written": True}
+    options: Any = mentions.attrs[PROVENANCE_KEY]["options"] | {"as_written": True}
     options.pop("precision", None)  # It has no bearing on how the text is cut into words.
     style = SimpleNamespace(splits_hyphens=options.pop("splits_hyphens"))
     originals = input_for(style, text, **options).texts
@@ -300,7 +300,7 @@ def _annotation_columns(mentions: pd.DataFrame) -> pd.DataFrame:
     from pipeline.scoring.annotation import MENTION_COLUMNS
 
     # Only `annotate` and `quotes` record `splits_hyphens`, and only `quotes` has addressees.
-    options = getattr(mentions, "attrs", {}).get(KEY, {}).get("options", {})
+    options = getattr(mentions, "attrs", {}).get(PROVENANCE_KEY, {}).get("options", {})
     if "splits_hyphens" not in options or "addressee" in mentions:
         raise UserError("Give the rows that `annotate` returned.")
     rows = pd.DataFrame({name: our_column(mentions, name) for name in MENTION_COLUMNS})

@@ -17,7 +17,7 @@ from pipeline.config import Device, Section, SourcePart, load_params
 from pipeline.inputs.entries import read_entry
 from pipeline.project import defaults
 from pipeline.project.template import params_anywhere
-from pipeline.scoring.provenance import KEY, stamped
+from pipeline.scoring.provenance import PROVENANCE_KEY, with_provenance
 
 if TYPE_CHECKING:
     from pipeline.scoring.model import Model
@@ -82,7 +82,7 @@ def compare(
     evaluate_params = defaults.with_arguments(params.evaluate, particles=particles)
     table, _ = compare_models(one_seed_each, texts, evaluate_params, params.report)
     options = {"on": on, "split": split, "particles": particles}
-    return stamped(table, first, others=[model.about for model in others], **options)
+    return with_provenance(table, first, others=[model.about for model in others], **options)
 
 
 def _loaded_by_name(
@@ -176,7 +176,7 @@ def task(
         raise UserError("Give referent_weights to `load_model`, since this model is loaded.")
     table = as_table(figures_of(name, predictor_of(model), options))
     recorded = {"limit": limit, "on": on, "split": split, "times": times, "resolver": resolver}
-    return stamped(table, model, task=name, **recorded, **columns)
+    return with_provenance(table, model, task=name, **recorded, **columns)
 
 
 class _FitArguments(Section):
@@ -248,6 +248,6 @@ def fit_referents(
         for name, weight in weights.items()
     ]
     table = pd.DataFrame(rows, columns=["group", "name", "weight"])
-    stamped(table, model, on=on, documents=len(texts), referent_weights=None, **arguments)
-    write_json(target, fitted.model_dump() | {"fitted": table.attrs[KEY]})
+    with_provenance(table, model, on=on, documents=len(texts), referent_weights=None, **arguments)
+    write_json(target, fitted.model_dump() | {"fitted": table.attrs[PROVENANCE_KEY]})
     return table

@@ -21,11 +21,11 @@ from pipeline.base.errors import UserError, option
 from pipeline.base.files import PLOT_SUFFIXES, check_targets
 from pipeline.base.validation import validate
 from pipeline.config import Device, Section
-from pipeline.inputs.items import with_own_columns
+from pipeline.inputs.items import with_user_columns
 from pipeline.inputs.options import Columns, InputKeywords, InputOptions, column_names
 from pipeline.inputs.reading import Input, Source, read_input
 from pipeline.project import defaults
-from pipeline.scoring.provenance import KEY, stamped
+from pipeline.scoring.provenance import PROVENANCE_KEY, with_provenance
 from pipeline.scoring.units import Unit, rows_by_unit
 from pipeline.text.raw import Token, marked_text
 
@@ -129,7 +129,7 @@ def score(
         "seed": predictor.params.filter_seeds[0],
     }
     rows = rows_by_unit(parsed, unit, scores, rival_scores, is_masked)
-    return stamped(rows, model, **recorded, **input_keywords)
+    return with_provenance(rows, model, **recorded, **input_keywords)
 
 
 @exported
@@ -164,7 +164,10 @@ def plot_regions(
 
     target = as_path(path, "path")
     check_targets([target], True, PLOT_SUFFIXES)
-    if getattr(rows, "attrs", {}).get(KEY, {}).get("options", {}).get("unit") != "region":
+    if (
+        getattr(rows, "attrs", {}).get(PROVENANCE_KEY, {}).get("options", {}).get("unit")
+        != "region"
+    ):
         raise UserError(
             f"A plot needs the rows that `score` gives with {option('unit', 'region')}."
         )
@@ -221,13 +224,13 @@ def score_mentions(
         log.info("The text marks no mentions, so the resolver builtin-gum finds them.")
         resolver = _default_resolver(predictor)
     if resolver:
-        from pipeline.scoring.annotation import require_resolver, resolved
+        from pipeline.scoring.annotation import require_resolver, with_resolved_mentions
 
         # The resolver must read words that are split as in its own training corpus.
         for_resolver = parsed
         if require_resolver(resolver).splits_hyphens != predictor.vocabulary.splits_hyphens:
             for_resolver = read_input(corpus, resolver, predictor.rules, options)
-        texts = resolved(resolver, for_resolver.texts, texts, predictor.rules)
+        texts = with_resolved_mentions(resolver, for_resolver.texts, texts, predictor.rules)
 
     texts = predictor.with_readable_mentions(texts)
     rows = predictor.score_mentions(texts)
@@ -239,8 +242,10 @@ def score_mentions(
             for offset, text in zip(offsets, texts, strict=False)
             for mention in text.kept
         ]
-        rows = with_own_columns(rows, parsed.items, parsed.items.region_of_word[first_words])
-    return stamped(rows, model, resolver=resolver.about if resolver else None, **input_keywords)
+        rows = with_user_columns(rows, parsed.items, parsed.items.region_of_word[first_words])
+    return with_provenance(
+        rows, model, resolver=resolver.about if resolver else None, **input_keywords
+    )
 
 
 @exported
@@ -272,7 +277,7 @@ def next_referent(
     rows = _beside_their_items(predictor.referents_after(parsed.texts), parsed)
     if parsed.items is None and len(parsed.texts) == 1:
         rows = rows.drop(columns="document")
-    return stamped(rows, model, **input_keywords)
+    return with_provenance(rows, model, **input_keywords)
 
 
 class _GenerateArguments(Section):
@@ -349,7 +354,7 @@ def generate(
             "mentions."
         )
     if isinstance(prompt, str) and not (samples or referents or any(input_keywords.values())):
-        return stamped(predictor.generate(prompt, settings), model, **recorded)
+        return with_provenance(predictor.generate(prompt, settings), model, **recorded)
 
     if isinstance(prompt, str) and not prompt.strip():  # `read_input` refuses an empty text.
         parsed = Input([marked_text("text", "", predictor.vocabulary, False, "")])
@@ -377,7 +382,7 @@ def generate(
         rows = rows.join(coded(predictor, resolver, stories))
         recorded["resolver"] = resolver.about
     rows = _beside_their_items(rows, parsed)
-    return stamped(rows, model, samples=samples or 1, **recorded, **input_keywords)
+    return with_provenance(rows, model, samples=samples or 1, **recorded, **input_keywords)
 
 
 @exported
@@ -461,4 +466,4 @@ def _beside_their_items(rows: pd.DataFrame, parsed: Input) -> pd.DataFrame:
     # An item may span several rows of the table. The one with its last word stands for it.
     last_words = np.cumsum([len(text.document.words) for text in parsed.texts]) - 1
     last_word_of = pd.Series(last_words, [text.name for text in parsed.texts])
-    return with_own_columns(rows, items, items.region_of_word[last_word_of[rows["document"]]])
+    return with_user_columns(rows, items, items.region_of_word[last_word_of[rows["document"]]])

@@ -7,17 +7,15 @@ if it could not fit even with every other program closed.
 import math
 from pathlib import Path
 
-import psutil
 import torch
 from huggingface_hub import model_info
 from safetensors import safe_open
 
 from pipeline.base.errors import UserError, has_option, option
 from pipeline.base.files import read_json
+from pipeline.base.memory import total_memory
 
 _BYTES_PER_PARAMETER = {"float32": 4, "bfloat16": 2}
-# A container's limit must be read from this file, since psutil sees only the host's memory.
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _SECONDS_FOR_THE_HUB = 10
 
 
@@ -54,7 +52,7 @@ def require_fit(name: str, parameters: int, precision: str, device: torch.device
 
     They must fit in the machine's memory, into which they are loaded, and also on `device`.
     """
-    machine_bytes = _machine_memory()
+    machine_bytes = total_memory()
     room, holder = machine_bytes, "this machine"
     if device is not None and device.type == "cuda":
         gpu_bytes = torch.cuda.get_device_properties(device).total_memory
@@ -76,10 +74,3 @@ def require_fit(name: str, parameters: int, precision: str, device: torch.device
     opening = "Or give" if sentences[1:] else "Give"
     sentences.append(f"{opening} a smaller model, or use a machine with more memory.")
     raise UserError(" ".join(sentences))
-
-
-def _machine_memory() -> int:
-    """Return the machine's bytes of memory and swap space, or a container's limit if lower."""
-    total = psutil.virtual_memory().total + psutil.swap_memory().total
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return total if limit == "max" else min(total, int(limit))

@@ -92,7 +92,7 @@ class Int8Linear(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         """Return nearly what the original layer gives, as float32 [..., out] for [..., in]."""
         # Importing numba takes half a second, which a text that is read in float32 should not pay.
-        from pipeline.backbones._int8_rows import restore_outputs, round_to_levels
+        from pipeline.kernels.compiled.int8_rows import restore_outputs, round_to_levels
 
         rows = inputs.flatten(0, -2).contiguous().numpy()
         levels = np.empty(rows.shape, np.uint8)
@@ -121,7 +121,7 @@ def in_int8(network: nn.Module, read_sample: Callable[[], object]) -> nn.Module:
     `read_sample` must run `network` once on some ordinary text, which shows each layer's inputs.
     The copy shares all other weights with `network`, and that is left as it was.
     """
-    from pipeline.backbones._int8_rows import restore_outputs, round_to_levels
+    from pipeline.kernels.compiled.int8_rows import restore_outputs, round_to_levels
 
     # This is done now, since the copy may get its first calls from several threads at once.
     round_to_levels.compile()

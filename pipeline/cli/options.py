@@ -84,10 +84,10 @@ def deliver(
     With `provenance`, the record of what made them is added as columns or as a last line.
     """
     from pipeline.report.row_files import write_frame
-    from pipeline.scoring.provenance import as_columns
+    from pipeline.scoring.provenance import with_provenance_columns
 
     if out:
-        write_frame(as_columns(rows) if provenance else rows, out)
+        write_frame(with_provenance_columns(rows) if provenance else rows, out)
     elif show:
         show(rows)
         if provenance:

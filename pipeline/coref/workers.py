@@ -9,32 +9,27 @@ of the weights.
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import TypeVar
 
-import psutil
 import torch
+
+from pipeline.base.memory import available_memory
 
 _Result = TypeVar("_Result")
 
 _BYTES_PER_WORKER = 250_000_000  # This leaves room for encoders larger than RoBERTa's base model.
 # With this many tasks in hand for each worker, none runs dry while the caller uses a result.
 _TASKS_PER_WORKER = 3
-# A container's limit must be read from this file, since psutil sees only the host's memory.
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def worker_count() -> int:
     """Return PyTorch's number of threads, or less if the cores or the free memory allow less."""
     import joblib
 
-    free_bytes = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # There is no such file, or it says "max".
-        container_bytes = int(_CONTAINER_LIMIT.read_text())
-        free_bytes = min(free_bytes, container_bytes - psutil.Process().memory_info().rss)
+    room = available_memory() // _BYTES_PER_WORKER
     # Unlike PyTorch, joblib knows a container's share of the cores.
-    limits = torch.get_num_threads(), joblib.cpu_count(), free_bytes // _BYTES_PER_WORKER
+    limits = torch.get_num_threads(), joblib.cpu_count(), room
     return max(1, min(limits))
 
 

@@ -86,7 +86,7 @@ def _prose_texts(entry: SourcePart, use: str, style: WordStyle) -> Iterator[Text
             # The reader's own advice names input options, which an entry does not have.
             raise InputError(error.path, error.line, error.cause, _WAY_OUT_FOR_PROSE) from None
         if entry.words:
-            content = stretch(content, *entry.words)
+            content = paragraphs_in_word_range(content, *entry.words)
         text = plain_text(name, content, style, tokenized=False)
         if text.document.words:
             names_read.add(name)
@@ -120,7 +120,7 @@ def _published_prose(source: Path) -> PublishedSource | None:
     return described if isinstance(described, PublishedSource) and described.prose else None
 
 
-def stretch(text: str, first: int, end: int) -> str:
+def paragraphs_in_word_range(text: str, first: int, end: int) -> str:
     """Return, as one string, the paragraphs of `text` that begin in a range of its words.
 
     Words are divided by blanks and counted from 0. The range includes `first`, but not `end`.

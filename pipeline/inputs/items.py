@@ -366,7 +366,7 @@ def _space_regions(text: Text, regions: list[str], region_of_word: np.ndarray) -
         blanks[word] = " " if space_after[word - 1] else ""
 
 
-def with_own_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd.DataFrame:
+def with_user_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd.DataFrame:
     """Return the result `rows` with the other columns of the user's table in front.
 
     `region` has each result's row in `items.regions`. A result is repeated for each reader of its

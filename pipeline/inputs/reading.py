@@ -40,7 +40,7 @@ from pipeline.inputs.items import (
     split_table,
 )
 from pipeline.inputs.options import InputOptions
-from pipeline.inputs.tables import columns_if_table, listed, read_table
+from pipeline.inputs.tables import columns_if_table, listed, read_user_table
 from pipeline.text.raw import looks_marked, marked_text, plain_text, without_blank
 from pipeline.text.spacing import LINE_END
 from pipeline.text.texts import Text, WordStyle, under_rules
@@ -97,7 +97,7 @@ def _read_source(
 ) -> Input:
     """Return the source's texts and items, by the reader that fits its type and the options."""
     if isinstance(source, Path) and options.text_columns:
-        source = read_table(
+        source = read_user_table(
             source,
             [*options.text_columns, *options.item_columns],
             sheet=options.sheet,

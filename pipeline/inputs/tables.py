@@ -46,7 +46,7 @@ _TAB_FIELD = r'(?:"(?=[^"\t,;\n]*+(?:""|[,;\n]))(?:[^"\t]|"")*+"|[^"\t\n]*+)'
 _QUOTED_AS_SPREADSHEETS_DO = re.compile(rf"{_TAB_FIELD}(?:[\t\n]{_TAB_FIELD})*+")
 
 
-def read_table(
+def read_user_table(
     path: Path,
     wanted: Sequence[str],
     *,

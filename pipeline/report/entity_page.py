@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pipeline.report.templating import write_template
-from pipeline.scoring.annotation import Found, mention_rows
+from pipeline.scoring.annotation import ResolvedText, mention_rows
 from pipeline.scoring.characters import entity_table
 from pipeline.text.document import MODEL_LABELLED_NOTE
 from pipeline.text.layout import Heading, headings, paragraph_starts
@@ -49,13 +49,13 @@ class PageDocument(NamedTuple):
     words: Iterator[PageWord]
 
 
-def write_entity_page(found: Sequence[Found], path: Path) -> None:
+def write_entity_page(found: Sequence[ResolvedText], path: Path) -> None:
     """Write the page. Entities that are mentioned once and say nothing are not listed."""
     documents = list(map(_document, found))
     write_template("entities.html", path, documents=documents, origin=MODEL_LABELLED_NOTE)
 
 
-def _document(found: Found) -> PageDocument:
+def _document(found: ResolvedText) -> PageDocument:
     """Return one annotated text, with its listed entities sorted into its stories."""
     document, mentions = found.text.document, mention_rows([found])
     speakers = {
@@ -76,7 +76,7 @@ def _document(found: Found) -> PageDocument:
 
 
 def _words(
-    found: Found, mentions: pd.DataFrame, listed: set[int], chapters: set[int]
+    found: ResolvedText, mentions: pd.DataFrame, listed: set[int], chapters: set[int]
 ) -> Iterator[PageWord]:
     """Yield each word of the text, for the entities in `listed` and the headings at `chapters`."""
     opens, closes = defaultdict(list), Counter(mentions["last"])

@@ -22,7 +22,7 @@ from pipeline.measures.ratios import mean
 from pipeline.project import defaults
 from pipeline.report.figures.style import RC, titled_panels
 from pipeline.report.row_files import measure_of, our_column
-from pipeline.scoring.provenance import KEY
+from pipeline.scoring.provenance import PROVENANCE_KEY
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def region_means(
     labels = rows[[find_column(rows, name) for name in conditions]].astype(object).fillna("")
     ours["condition"] = [", ".join(map(str, values)) or "all" for values in labels.to_numpy()]
     ours["item"] = _items(rows, pair_column) if ours["condition"].nunique() > 1 else None
-    about = rows.attrs[KEY]
+    about = rows.attrs[PROVENANCE_KEY]
     models = {"surprisal": about["model"]}
     if against := about["options"].get("against"):
         models["against_surprisal"] = against["model"]
@@ -113,7 +113,7 @@ def _with_interval(bits: pd.Series, items: Any) -> tuple[float, float, float]:
 @matplotlib.style.context(["default", "tableau-colorblind10", RC])
 def draw_regions(means: pd.DataFrame, path: Path) -> Figure:
     """Write and return the figure: a column per model, with any differences below the means."""
-    about, measure = means.attrs.get(KEY, {}), measure_of(means).lower()
+    about, measure = means.attrs.get(PROVENANCE_KEY, {}), measure_of(means).lower()
     means = means.rename(columns={"pseudo_surprisal": "surprisal"})
     # One model may be set against itself under other options, so its name does not tell the two.
     count = 2 if "model" in means else 1

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pipeline.base.files import atomic_file
 from pipeline.corpus.tables import VERSION_METADATA
 from pipeline.report.formulas import without_formula
-from pipeline.scoring.provenance import KEY
+from pipeline.scoring.provenance import PROVENANCE_KEY
 
 # A user's own columns have labels such as "+animate", which must still match their other files.
 _LABEL = re.compile(r"[-+][^\W\d]++([ ,/+-]++[^\W\d]++)*+")
@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 10_000  # Only this many rows at a time are turned into Python o
 
 def _is_masked(frame: pd.DataFrame) -> bool:
     """Return whether a masked model made these rows."""
-    return bool(frame.attrs.get(KEY, {}).get("options", {}).get("masked"))
+    return bool(frame.attrs.get(PROVENANCE_KEY, {}).get("options", {}).get("masked"))
 
 
 def measure_of(frame: pd.DataFrame) -> str:

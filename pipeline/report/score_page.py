@@ -10,7 +10,7 @@ import pandas as pd
 
 from pipeline.base.terminal import terminal_safe
 from pipeline.report.row_files import measure_of, our_column
-from pipeline.scoring.provenance import KEY
+from pipeline.scoring.provenance import PROVENANCE_KEY
 
 # On a terminal, a word gets the colour of the first band whose limit, in bits, it does not exceed.
 _BANDS = ((4, "green"), (8, None), (12, "yellow"), (float("inf"), "red"))
@@ -100,7 +100,7 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
         "scores.html",
         path,
         documents=documents,
-        made=json.dumps(rows.attrs.get(KEY, {}), ensure_ascii=False),
+        made=json.dumps(rows.attrs.get(PROVENANCE_KEY, {}), ensure_ascii=False),
         models=models,
         steps=_STEPS,
         bits=_BITS_PER_STEP[colour_column],

@@ -55,7 +55,7 @@ def require_resolver(resolver: object) -> Annotator:
     return resolver
 
 
-class Found(NamedTuple):
+class ResolvedText(NamedTuple):
     """A text, with the entities and quotations that a resolver found in it."""
 
     text: Text
@@ -73,7 +73,7 @@ def annotated(
     cache_folder: Path | None = None,
     names: Mapping[str | int, Sequence[NameRow]] | None = None,
     precision: EncoderPrecision = "float32",
-) -> Iterator[Found]:
+) -> Iterator[ResolvedText]:
     """Yield each text together with the entities and quotations that the resolver finds in it.
 
     `cache_folder` keeps the network's results, so that it reads no text twice. `names` maps each
@@ -91,7 +91,7 @@ def annotated(
         for (text, document), offers in zip(pairs, all_offers, strict=True):
             corrections = names[text.name] if names else ()
             findings = findings_of(annotator.resolver.settings, document, offers, corrections)
-            yield Found(text, findings)
+            yield ResolvedText(text, findings)
 
 
 def _document_to_read(text: Text) -> Document:
@@ -103,7 +103,7 @@ def _document_to_read(text: Text) -> Document:
     return document
 
 
-def resolved(
+def with_resolved_mentions(
     annotator: Annotator, resolver_texts: list[Text], texts: list[Text], rules: MentionParams
 ) -> list[Text]:
     """Return `texts` with the mentions that the resolver finds, each kept or dropped by `rules`.
@@ -134,7 +134,7 @@ def _transfer_clusters(source: Document, target: Document) -> Document:
     return replace(with_clusters(target, map(sorted, clusters)), model_labelled=True)
 
 
-def mention_rows(annotations: Iterable[Found]) -> pd.DataFrame:
+def mention_rows(annotations: Iterable[ResolvedText]) -> pd.DataFrame:
     """Return a row per mention, in the order of the text, with outer mentions before inner ones."""
     rows = []
     for annotation in annotations:
@@ -152,7 +152,7 @@ def mention_rows(annotations: Iterable[Found]) -> pd.DataFrame:
     return _table(rows, _SPAN_DTYPES | _MENTION_DTYPES)[[*MENTION_COLUMNS, "model_labelled"]]
 
 
-def quotation_rows(annotations: Iterable[Found]) -> pd.DataFrame:
+def quotation_rows(annotations: Iterable[ResolvedText]) -> pd.DataFrame:
     """Return a row per quotation. Its `entity` is the speaker, which is empty if unknown."""
     rows = []
     for annotation in annotations:
@@ -167,7 +167,7 @@ def quotation_rows(annotations: Iterable[Found]) -> pd.DataFrame:
 class _RowCells:
     """The cells that describe the spans and entities of one text, spelled as it was written."""
 
-    def __init__(self, annotation: Found) -> None:
+    def __init__(self, annotation: ResolvedText) -> None:
         self._text, self._gaps = annotation.text, annotation.text.gaps()
         self._sentences = list(annotation.text.document.sentence_numbers())
         clusters = annotation.findings.clusters

@@ -18,7 +18,7 @@ from pipeline.coref.book.candidates import name_in
 from pipeline.coref.book.corrections import NARRATOR, NameRow, wording_key
 from pipeline.coref.book.nouns import is_form_of_address
 from pipeline.coref.names import name_of, without_endearments
-from pipeline.inputs.tables import find_column, name_key, read_table
+from pipeline.inputs.tables import find_column, name_key, read_user_table
 from pipeline.text.forms import wording_of
 from pipeline.text.spacing import as_typed
 from pipeline.text.texts import Text
@@ -181,7 +181,7 @@ def _name_cells(names: NameTable) -> pd.DataFrame:
 
     Only `name` is required. Missing cells and columns are empty strings.
     """
-    table = names if isinstance(names, pd.DataFrame) else read_table(Path(names), ["name"])
+    table = names if isinstance(names, pd.DataFrame) else read_user_table(Path(names), ["name"])
     table = table.astype(object).where(table.notna(), "").astype(str)
     columns = {"name": table[find_column(table, "name")]}
     for key in ("other_names", "document", "first", "last"):

@@ -166,7 +166,8 @@ def question_after(number: int, text: Text) -> tuple[Text, Question]:
     others = [mention for mention in mentions if mention is not asked]
     if asked.last < len(words) - 1 or any(other.last >= asked.first for other in others):
         raise UserError(
-            f"The mention {located(text, asked)} has a ?, so it must come last, with nothing "
+            f"The mention "
+            f"{describe_mention(text, asked)} has a ?, so it must come last, with nothing "
             "after, around or inside it."
         )
     return replace(text, mentions=others), Question(number, asked.first, words[asked.first :])
@@ -204,7 +205,8 @@ def require_answers(texts: Sequence[Text]) -> None:
         asked = next((mention for mention in text.mentions if mention.label == ASKED), None)
         if asked and text.spans is not None:  # A corpus has no spans, and may use any label.
             raise UserError(
-                f"The mention {located(text, asked)} needs a number. Only `next` takes a ?, "
+                f"The mention "
+                f"{describe_mention(text, asked)} needs a number. Only `next` takes a ?, "
                 "and `generate` with an hf: model."
             )
 
@@ -219,12 +221,13 @@ def require_readable(model: str, rules: MentionParams, texts: Sequence[Text]) ->
             continue
         if lost := next((mention for mention in text.mentions or () if mention.dropped), None):
             raise UserError(
-                f"{model} cannot read the mention {located(text, lost)}: a mention lies within "
+                f"{model} cannot read the mention "
+                f"{describe_mention(text, lost)}: a mention lies within "
                 f"a sentence, has at most {rules.max_length} words, and cannot nest."
             )
 
 
-def located(text: Text, mention: RuledMention) -> str:
+def describe_mention(text: Text, mention: RuledMention) -> str:
     """Return how a message points to a mention, as in "'she' at word 4 of item 2"."""
     return f"{quoted(_wording(text, mention))} at word {mention.first + 1} of {called(text.name)}"
 

@@ -11,7 +11,7 @@ import pandas as pd
 from pipeline.base.files import tree_digest
 from pipeline.base.snapshot import PACKAGE
 
-KEY = "provenance"  # A DataFrame holds its provenance under this key of its `attrs`.
+PROVENANCE_KEY = "provenance"  # A DataFrame holds its provenance under this key of its `attrs`.
 
 
 class _TableMaker(Protocol):
@@ -32,7 +32,7 @@ def version() -> str:
     return f"{release}+{tree_digest(PACKAGE, PACKAGE.rglob('*.py'))[:12]}"
 
 
-def stamped(rows: pd.DataFrame, model: _TableMaker, **options: object) -> pd.DataFrame:
+def with_provenance(rows: pd.DataFrame, model: _TableMaker, **options: object) -> pd.DataFrame:
     """Return `rows` itself, after recording in `attrs["provenance"]` what made it.
 
     Options that are None or empty lists are left out.
@@ -42,7 +42,7 @@ def stamped(rows: pd.DataFrame, model: _TableMaker, **options: object) -> pd.Dat
     # The trip through JSON leaves only values that a file's metadata can hold.
     plain_options = json.loads(json.dumps(about | options, default=_as_json))
     set_options = {name: value for name, value in plain_options.items() if value not in (None, [])}
-    rows.attrs[KEY] = identity | {"options": set_options, "version": version()}
+    rows.attrs[PROVENANCE_KEY] = identity | {"options": set_options, "version": version()}
     return rows
 
 
@@ -51,7 +51,9 @@ def _as_json(value: Any) -> object:
     return list(value) if pd.api.types.is_list_like(value) else str(value)
 
 
-def as_columns(rows: pd.DataFrame) -> pd.DataFrame:
+def with_provenance_columns(rows: pd.DataFrame) -> pd.DataFrame:
     """Return `rows` with their provenance added as `entitylm_...` columns, which CSV can hold."""
-    facts = rows.attrs[KEY] | {"options": json.dumps(rows.attrs[KEY]["options"])}
+    facts = rows.attrs[PROVENANCE_KEY] | {
+        "options": json.dumps(rows.attrs[PROVENANCE_KEY]["options"])
+    }
     return rows.assign(**{f"entitylm_{name}": value for name, value in facts.items()})

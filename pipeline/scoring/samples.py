@@ -15,7 +15,7 @@ from pipeline.base.validation import validate
 from pipeline.config import Portion, Section
 from pipeline.inference.sampling import SamplingSettings
 from pipeline.project import defaults
-from pipeline.scoring.mentions import located, question_after, require_answers
+from pipeline.scoring.mentions import describe_mention, question_after, require_answers
 from pipeline.text.raw import ASKED, Token, format_marks
 from pipeline.text.spacing import usual_spacing
 from pipeline.text.texts import Text
@@ -68,7 +68,9 @@ def as_prompt(text: Text, reads_marks: bool) -> Text:
         require_answers([text])
         for outer, inner in pairwise(marks):
             if inner.first <= outer.last:
-                raise UserError(f"A prompt's mentions cannot nest, as {located(text, inner)} does.")
+                raise UserError(
+                    f"A prompt's mentions cannot nest, as {describe_mention(text, inner)} does."
+                )
     return replace(text, mentions=marks)
 
 

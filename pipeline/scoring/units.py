@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pipeline.inputs.items import with_own_columns
+from pipeline.inputs.items import with_user_columns
 from pipeline.inputs.reading import Input
 from pipeline.scoring.words import WordScores, standard_error
 from pipeline.text.texts import Text
@@ -44,7 +44,7 @@ def rows_by_unit(
         return rows
     if source.items.has_named_regions:
         rows.insert(1, "region", source.items.regions["region"].to_numpy()[regions])
-    return with_own_columns(rows, source.items, regions)
+    return with_user_columns(rows, source.items, regions)
 
 
 def _unit_rows(scores: WordScores, source: Input, unit: Unit) -> tuple[pd.DataFrame, np.ndarray]:

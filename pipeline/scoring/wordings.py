@@ -51,7 +51,7 @@ def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams
     return Weights(fitted={}, widen_heads=rules.widen_heads, weights=weights)
 
 
-def refitted(model: Predictor, texts: Sequence[Text]) -> Predictor:
+def with_refitted_weights(model: Predictor, texts: Sequence[Text]) -> Predictor:
     """Return a copy of `model` whose referent weights are fitted to the annotation of `texts`.
 
     A model that does not predict referents by wordings is returned as it is.

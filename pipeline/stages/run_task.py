@@ -14,7 +14,7 @@ from pipeline.corpus.parse import read_part
 from pipeline.measures.frame import figures_by_run
 from pipeline.report.results import load_results
 from pipeline.scoring.predictor import Predictor
-from pipeline.scoring.wordings import refitted, with_wordings
+from pipeline.scoring.wordings import with_refitted_weights, with_wordings
 from pipeline.stages._device import evaluation_device
 from pipeline.stages._models import project_model
 from pipeline.stages._project import entry_of, project_params
@@ -88,7 +88,7 @@ def _network_model(name: str) -> Predictor:
 def _for_task(model: Predictor, training: list[Text]) -> Predictor:
     """Return the model under the project's mention rules, so that all answer the same questions."""
     model = with_wordings(replace(model, rules=project_params().mentions))
-    return refitted(model, training) if training else model
+    return with_refitted_weights(model, training) if training else model
 
 
 def _training_texts(params: Params, count: int) -> list[Text]:

@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-import psutil
 import torch
 from dvc.exceptions import DvcException
 from dvc.repo import Repo, lock_repo
@@ -30,6 +29,7 @@ from dvc.stage.cache import RunCacheNotFoundError
 from pipeline.base import layout
 from pipeline.base.errors import UserError
 from pipeline.base.files import write_text
+from pipeline.base.memory import available_memory
 from pipeline.base.process import spare_imports_from_collection
 from pipeline.base.snapshot import Snapshot, current_snapshot, use_snapshot
 from pipeline.base.waiting import yield_to_other_work
@@ -46,8 +46,6 @@ from pipeline.tokens.words import Vocabulary
 log = logging.getLogger(__name__)
 
 _CPU = torch.device("cpu")
-# A container's limit must be read from this file, since psutil sees only the host's memory.
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 # These go into the estimate of a job's memory.
 _LIBRARY_BYTES = 800 << 20
@@ -214,13 +212,6 @@ def run_jobs(jobs: Sequence[Job]) -> None:
             if finished < total:
                 for process in multiprocessing.active_children():
                     process.terminate()
-
-
-def available_memory() -> int:
-    """Return the bytes of memory that are available, or a container's limit if that is lower."""
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    available = psutil.virtual_memory().available
-    return available if limit == "max" else min(available, int(limit))
 
 
 def _set_up_worker(snapshot: Snapshot) -> None:

@@ -19,9 +19,9 @@ from sklearn.model_selection import GroupKFold
 from pipeline.base.errors import InputError, UserError, option, quoted
 from pipeline.coref.annotator import Annotator
 from pipeline.inputs.reading import Input
-from pipeline.inputs.tables import find_column, name_key, read_table
+from pipeline.inputs.tables import find_column, name_key, read_user_table
 from pipeline.project import defaults
-from pipeline.scoring.annotation import resolved
+from pipeline.scoring.annotation import with_resolved_mentions
 from pipeline.scoring.units import rows_by_unit
 from pipeline.tasks._task import CannotDoError, Data, Figure, Options, Subject
 from pipeline.text.raw import plain_text
@@ -86,7 +86,7 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
     comparisons = {"gain": (without_model, with_words, "length and frequency alone")}
     if options.resolver and model.referents:
         resolver = Annotator(options.resolver, model.scorer.device)
-        labelled = resolved(resolver, _texts(written, resolver), texts, model.rules)
+        labelled = with_resolved_mentions(resolver, _texts(written, resolver), texts, model.rules)
         referents = _referent_surprisal(model.score_mentions(labelled), scored)
         with_starts = with_words.assign(starts=referents.notna().astype(float))
         with_referents = with_starts.assign(referent=referents.fillna(0))
@@ -215,7 +215,7 @@ def _read_times(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
         raise UserError(f"The task does not take the option `{min(unknown_options)}`.")
     names = {role: columns.get(f"{role}_column", name) for role, name in _USUAL_NAMES.items()}
     frequency = names.pop("frequency")
-    table = read_table(path, list(names.values()), only=[frequency])
+    table = read_user_table(path, list(names.values()), only=[frequency])
     if "frequency_column" in columns or frequency in map(name_key, table.columns):
         names["frequency"] = frequency
     cells = {role: table[find_column(table, name)] for role, name in names.items()}

@@ -210,7 +210,7 @@ def test_a_model_that_cannot_fit_is_refused_before_its_download(folders, tmp_pat
     monkeypatch.setattr(_hub, "hf_hub_download", lambda *_, **__: config_path)
     monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", lambda *_, **__: config)
     monkeypatch.setattr(_fitting, "model_info", lambda *_, **__: listing)
-    monkeypatch.setattr(_fitting, "_machine_memory", lambda: 16 * 10**9)
+    monkeypatch.setattr(_fitting, "total_memory", lambda: 16 * 10**9)
     write(tmp_path / "a.txt", PLAIN)
     message = cli(tmp_path, "score", "hf:some/name", "a.txt", "--device", "cpu", fails=True).stderr
     assert "need 28.0 GB in float32, but this machine has 16.0 GB" in message
@@ -220,7 +220,7 @@ def test_a_model_that_cannot_fit_is_refused_before_its_download(folders, tmp_pat
 
 def test_a_folder_that_cannot_fit_is_refused_unless_bfloat16_fits(folders, monkeypatch):
     size = (folders / "gpt2/model.safetensors").stat().st_size
-    monkeypatch.setattr(_fitting, "_machine_memory", lambda: 0.75 * size)
+    monkeypatch.setattr(_fitting, "total_memory", lambda: 0.75 * size)
     with pytest.raises(pipeline.UserError, match="With `precision='bfloat16'`"):
         pipeline.load_model(f"hf:{folders / 'gpt2'}", "cpu")
     pipeline.load_model(f"hf:{folders / 'gpt2'}", "cpu", precision="bfloat16")

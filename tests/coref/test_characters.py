@@ -14,7 +14,7 @@ from pipeline.coref.evaluation import calibration_error, link_outcomes, platt_sc
 from pipeline.coref.findings import Findings
 from pipeline.coref.names import Name, name_of
 from pipeline.coref.spans import dialogue_turns
-from pipeline.scoring.annotation import Found, mention_rows
+from pipeline.scoring.annotation import ResolvedText, mention_rows
 from pipeline.scoring.characters import entity_table, name_for
 from pipeline.scoring.pronouns import her_is_possessive, without_pronouns
 from pipeline.text.document import Document
@@ -116,7 +116,7 @@ def annotation(marked, confidence=1):
     text = marked_text("text", marked, Style, False, "", as_written=True)
     clusters = text.document.clusters()
     findings = Findings(clusters, [[confidence] * len(cluster) for cluster in clusters])
-    return text, mention_rows([Found(text, findings)])
+    return text, mention_rows([ResolvedText(text, findings)])
 
 
 def test_the_table_of_entities():

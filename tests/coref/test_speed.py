@@ -172,7 +172,7 @@ def test_workers_fit_the_free_memory(monkeypatch, tmp_path, megabytes, wanted):
     monkeypatch.setattr("psutil.virtual_memory", lambda: memory)
     monkeypatch.setattr("joblib.cpu_count", lambda: 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
-    monkeypatch.setattr(workers, "_CONTAINER_LIMIT", tmp_path / "none")
+    monkeypatch.setattr("pipeline.base.memory._CONTAINER_LIMIT", tmp_path / "none")
     assert workers.worker_count() == wanted
 
 

@@ -12,7 +12,7 @@ import pytest
 import pipeline
 from pipeline.inputs.options import InputOptions
 from pipeline.inputs.reading import read_input
-from pipeline.inputs.tables import read_table
+from pipeline.inputs.tables import read_user_table
 from pipeline.scoring.model import predictor_of
 from tests.corpus.writers import jsonlines, write
 from tests.helpers import cli, released_model, write_params
@@ -55,7 +55,7 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_a_table_is_read_however_it_was_saved(tmp_path, name):
-    table = read_table(write(tmp_path / name, SAVED[name]), [" TEXT"])
+    table = read_user_table(write(tmp_path / name, SAVED[name]), [" TEXT"])
     assert table.to_dict("list") == ITEMS.to_dict("list")
 
 
@@ -71,7 +71,7 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, name):
     ids=range(5),
 )
 def test_tables_from_pandas_r_and_scripts(tmp_path, content, texts):
-    assert read_table(write(tmp_path / "a.csv", content), ["text"])["text"].tolist() == texts
+    assert read_user_table(write(tmp_path / "a.csv", content), ["text"])["text"].tolist() == texts
 
 
 def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
@@ -81,7 +81,7 @@ def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
     book.active.merge_cells("A2:A3")
     book.active["B3"].number_format = "0%"
     book.save(tmp_path / "a.xlsx")
-    found = read_table(tmp_path / "a.xlsx", ["text"]).to_numpy().tolist()
+    found = read_user_table(tmp_path / "a.xlsx", ["text"]).to_numpy().tolist()
     assert found == [["Ala said", "yes"], ["Ala said", "50%"]]
 
 
@@ -108,7 +108,7 @@ def test_a_word_a_row_gets_ordinary_spacing(model, text):
 
 
 def test_in_a_table_of_one_column_a_comma_is_text(tmp_path):
-    table = read_table(write(tmp_path / "a.csv", 'text\nNo, Ala\n"Yes, ""Ala"""\n'), ["text"])
+    table = read_user_table(write(tmp_path / "a.csv", 'text\nNo, Ala\n"Yes, ""Ala"""\n'), ["text"])
     assert table["text"].tolist() == ["No, Ala", 'Yes, "Ala"']
 
 

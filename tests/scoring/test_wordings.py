@@ -16,11 +16,11 @@ from pipeline.coref.findings import Findings
 from pipeline.corpus.collect import annotated_texts
 from pipeline.inference.scorer import Question
 from pipeline.scoring import coding
-from pipeline.scoring.annotation import Found
+from pipeline.scoring.annotation import ResolvedText
 from pipeline.scoring.continuations import Continuation
 from pipeline.scoring.mentions import question_after
 from pipeline.scoring.model import Model, predictor_of
-from pipeline.scoring.wordings import refitted
+from pipeline.scoring.wordings import with_refitted_weights
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
 from pipeline.text.raw import Token, marked_text, without_blank
@@ -281,7 +281,7 @@ def test_a_continuation_is_coded_by_its_first_mention(
 
 def coded_as(model, monkeypatch, prompt, added, clusters):
     monkeypatch.setattr(
-        coding, "annotated", lambda _, texts: [Found(texts[0], Findings(clusters, []))]
+        coding, "annotated", lambda _, texts: [ResolvedText(texts[0], Findings(clusters, []))]
     )
     text = predictor_of(model).as_prompt(marked_text(0, prompt, model.vocabulary, False, ""))
     words = [Token(word, 0, None, False) for word in added.split()]
@@ -463,7 +463,9 @@ def test_a_model_that_spells_its_pronouns_out_has_no_referents(tmp_path):
 def test_a_tasks_stage_can_refit_the_weights(model, corpus, monkeypatch):
     monkeypatch.setattr(equations, "_LEAST_STEPS", 40)
     own = Model(
-        refitted(predictor_of(model), list(annotated_texts(corpus, predictor_of(model).rules)))
+        with_refitted_weights(
+            predictor_of(model), list(annotated_texts(corpus, predictor_of(model).rules))
+        )
     )
     before, after = (pipeline.task("referents", each, on=corpus)["value"] for each in (model, own))
     assert after[1] < before[1] / 2

@@ -2,9 +2,6 @@
 
 Each finishes a row while that is in the fastest cache. PyTorch's operators would pass over the
 whole matrix eight times. A row belongs to one token, and there are R of them.
-
-The cache of machine code is keyed by the files in kernels/. So after an edit here, rename the
-function, or delete that cache.
 """
 
 from typing import Annotated
