@@ -166,7 +166,7 @@ def question_after(number: int, text: Text) -> tuple[Text, Question]:
     others = [mention for mention in mentions if mention is not asked]
     if asked.last < len(words) - 1 or any(other.last >= asked.first for other in others):
         raise UserError(
-            f"The mention "
+            "The mention "
             f"{describe_mention(text, asked)} has a ?, so it must come last, with nothing "
             "after, around or inside it."
         )
@@ -205,7 +205,7 @@ def require_answers(texts: Sequence[Text]) -> None:
         asked = next((mention for mention in text.mentions if mention.label == ASKED), None)
         if asked and text.spans is not None:  # A corpus has no spans, and may use any label.
             raise UserError(
-                f"The mention "
+                "The mention "
                 f"{describe_mention(text, asked)} needs a number. Only `next` takes a ?, "
                 "and `generate` with an hf: model."
             )
