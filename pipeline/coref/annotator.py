@@ -125,10 +125,11 @@ class Annotator:
         return "float32"
 
     def offers(self, document: Document, kept: Path | None = None) -> list[Offer]:
-        """Return each kept span with its probabilities of being a mention and of each antecedent.
+        """Return the network's probabilities for each candidate mention, one `Offer` per span.
 
-        They are computed in float32. If `kept` is a folder, the result is taken from it where
-        possible, and is otherwise stored in it.
+        An offer says how likely the span is to be a mention, and to refer back to each of some
+        earlier spans. They are computed in float32. If `kept` is a folder, the result is taken from
+        it where possible, and is otherwise stored in it.
         """
         [offers] = self.offers_of_each([document], kept)
         return offers
@@ -140,9 +141,10 @@ class Annotator:
         precision: EncoderPrecision = "float32",
         bar: "tqdm[Any] | None" = None,
     ) -> Iterator[list[Offer]]:
-        """Yield the `offers` of each document in turn, with the encoder in the given precision.
+        """Yield for each document its spans' mention and antecedent probabilities (its offers).
 
-        The progress `bar` counts only the words that are read, as `words_to_read` does.
+        The encoder runs in the given `precision`, and `kept` is a folder that caches the results.
+        The progress `bar` counts only the words of documents that are not cached.
         """
         for batch in _batches(documents):
             keys = [self._cache_key(document, precision) for document in batch]
@@ -160,7 +162,7 @@ class Annotator:
     def words_to_read(
         self, documents: Iterable[Document], kept: Path | None, precision: EncoderPrecision
     ) -> int:
-        """Return how many of the documents' words the folder `kept` does not spare the encoder."""
+        """Return how many words must be encoded: those of documents not cached in `kept`."""
         if kept is None:
             return sum(len(document.words) for document in documents)
         word_counts = {
@@ -172,7 +174,7 @@ class Annotator:
         return sum(word_counts.values())
 
     def links(self, document: Document, advance: Callable[[int], object] | None = None) -> Links:
-        """Return each span's antecedent and its runner-up, as reranking needs them.
+        """Return each candidate mention's best and second best antecedent, as reranking needs them.
 
         They are decided by linking.py, even if the resolver otherwise uses the steps for books.
         `advance` is called with the number of the document's words, once they have been read.
@@ -189,9 +191,10 @@ class Annotator:
         precision: EncoderPrecision,
         bar: "tqdm[Any] | None",
     ) -> dict[str, list[Offer]]:
-        """Return the offers of `documents`, computed anew, under the same cache keys.
+        """Return each document's mention and antecedent probabilities (offers), computed anew.
 
-        If `kept` is a folder, each is stored in it at once, so that a stopped run can go on.
+        The result has the same cache keys as `documents`. If `kept` is a folder, each document's
+        offers are stored in it at once, so that a stopped run can go on.
         """
         word_count = sum(len(document.words) for document in documents.values())
         offers_by_key = {}
@@ -215,7 +218,10 @@ class Annotator:
         workers: int,
         bar: "tqdm[Any] | None",
     ) -> Generator[Tensor, None, None]:
-        """Yield the encoder's states [words, width] for each window of each document in turn."""
+        """Yield the encoder's word vectors [words, width] for each document in turn.
+
+        Each tensor covers one window, which is a run of words that the encoder reads at once.
+        """
         tasks = []
         for document in documents:
             is_int8 = self.precision_for(document, precision) == "int8"
@@ -231,9 +237,10 @@ class Annotator:
                 yield states
 
     def _read(self, document: Document, states: Iterator[Tensor]) -> list[Offer]:
-        """Return the document's offers, for which its windows are taken from the start of `states`.
+        """Return the mention and antecedent probabilities (offers) of the document's spans.
 
-        Raise UserError if a resolver that ships is given a text that is not English.
+        The encoder's vectors for its words are consumed from the start of `states`. Raise UserError
+        if a resolver that ships is given a text that is not English.
         """
         if self._is_shipped and not is_english(document.words):
             raise UserError(
@@ -245,7 +252,7 @@ class Annotator:
         return read_offers(self.resolver, document, states)
 
     def _cache_key(self, document: Document, precision: EncoderPrecision) -> str:
-        """Return a hash of all that decides the document's offers, to name their cached file."""
+        """Return a hash of all that decides the network's output for the document, to cache it."""
         # Calibration comes after the offers, so a change to it leaves them valid.
         settings = self.resolver.settings.model_dump(exclude={"calibration", "book_calibration"})
         reader = _code_digest(), settings, self._weights_digest, self._device.type
@@ -283,7 +290,10 @@ def _resolver_folder(name: Path) -> Path:
 
 @cache
 def _code_digest() -> str:
-    """Return a digest of the code that computes offers, in which book/ has no part."""
+    """Return a hash of the source files that compute the network's output, for cache keys.
+
+    The rules in book/ come after the network, and are left out.
+    """
     # Hashing these folders takes milliseconds, while following this file's imports takes a second.
     folders = ("coref", "backbones", "kernels", "text")
     files = [path for folder in folders for path in (PACKAGE / folder).glob("*.py")]
@@ -291,7 +301,7 @@ def _code_digest() -> str:
 
 
 def offers_cache_folder() -> Path:
-    """Return the folder of offers in the user's cache, after trimming it to 200 MB.
+    """Return the user's folder of cached network outputs (offers), after trimming it to 200 MB.
 
     The files that were written first are the ones to be deleted.
     """
@@ -308,7 +318,10 @@ def offers_cache_folder() -> Path:
 
 
 def _store_offers(offers: list[Offer], path: Path) -> None:
-    """Write `offers` to `path`. A cache that cannot be written only costs time, and is no error."""
+    """Write a document's mention and antecedent probabilities to the .npz file `path`.
+
+    A cache that cannot be written only costs time, and is no error.
+    """
     # The antecedents of all offers go into one list, and `counts` says how many each has.
     antecedents = [antecedent for offer in offers for antecedent in offer.antecedents]
     with suppress(OSError), atomic_file(path) as draft, draft.open("wb") as file:
@@ -325,7 +338,10 @@ def _store_offers(offers: list[Offer], path: Path) -> None:
 
 
 def _load_offers(path: Path) -> list[Offer] | None:
-    """Return the offers that `_store_offers` wrote, or None if the file is missing or damaged."""
+    """Return the mention and antecedent probabilities that `_store_offers` wrote to `path`.
+
+    Return None if the file is missing or damaged.
+    """
     try:
         with np.load(path, allow_pickle=False) as file:
             lists = {name: file[name].tolist() for name in file.files}

@@ -56,7 +56,10 @@ class Bearer:
 
     @property
     def gender(self) -> str:
-        """Return "he" or "she", by a title or by over two thirds of its pronouns, or else ""."""
+        """Return "he" or "she" for whoever bears these names, or "" if that is not clear.
+
+        A title such as "Mrs." decides, or else over two thirds of the pronouns that refer to them.
+        """
         for name in self.names:
             if gender := GENDER_OF_TITLE.get(name.title):
                 return gender
@@ -78,7 +81,7 @@ class Bearer:
         return self.as_thing > 0 and not self.is_person
 
     def take_in(self, other: "Bearer") -> None:
-        """Add the names of `other`, and the evidence about them, to this bearer."""
+        """Add the names of `other`, and the evidence about them, to this group of names."""
         self.names += other.names
         self.mentions += other.mentions
         self.sentences |= other.sentences
@@ -91,10 +94,10 @@ class Bearer:
         self.label = self.label or other.label
 
     def may_be(self, other: "Bearer") -> bool:
-        """Return whether a link of the network is allowed to put the two into one entity.
+        """Return whether a predicted coreference link may join these two groups of names.
 
         One of them must be rare, since little is lost by a mistake on a rare name. If either is a
-        person, their names must also share a word.
+        person, their names must also share a word. Nothing may show them to be different.
         """
         words = {word for name in self.names for word in name.words}
         other_words = {word for name in other.names for word in name.words}
@@ -104,7 +107,11 @@ class Bearer:
         return is_alike and is_rare and titles_agree and not self.differs_from(other)
 
     def differs_from(self, other: "Bearer") -> bool:
-        """Return whether the text or the user's table shows that the two are not the same."""
+        """Return whether the two groups of names are shown to belong to different entities.
+
+        The evidence is the user's table of names, a clash of titles, genders, types or names, or
+        that the two talk to each other or often stand in one sentence.
+        """
         both_have_labels = self.label is not None and other.label is not None
         if self.is_closed or other.is_closed or both_have_labels:
             return True
@@ -148,7 +155,7 @@ class Bearer:
 def one_bearer_each(
     mentions: Iterable[tuple[Name, int]], pronouns: Mapping[Name, Counter[str]]
 ) -> dict[Name, Bearer]:
-    """Return a map from each distinct name to a new bearer that has only that name.
+    """Return a map from each distinct name to a new group of names (bearer) with only that one.
 
     `mentions` are pairs of a name and the number of its sentence. `pronouns` counts how often "he"
     and "she" refer back to each name.
@@ -163,15 +170,16 @@ def one_bearer_each(
 
 
 def join_bearers(bearers: dict[Name, Bearer], kept: Bearer, other: Bearer) -> None:
-    """Merge `other` into `kept`, and make `bearers` map the names of `other` to `kept`."""
+    """Merge the group of names `other` into `kept`, and map its names to `kept` in `bearers`."""
     kept.take_in(other)
     bearers.update(dict.fromkeys(other.names, kept))
 
 
 def with_short_names_joined(bearers: Mapping[Name, Bearer]) -> dict[Name, Bearer]:
-    """Return a map from each name to its bearer, after short names have joined their clear owners.
+    """Return each name's group of coreferent names (bearer), with short names joined to long ones.
 
-    The map is new, but the bearers that take in others are changed in place.
+    "Darcy" joins "Fitzwilliam Darcy" if it clearly stands for him. The map is new, but the bearers
+    that take in others are changed in place.
     """
     mention_counts = {name: bearer.mentions for name, bearer in bearers.items()}
     surnames = _surnames(bearers)
@@ -241,7 +249,11 @@ def _is_title_and_surname_of(short: Name, full: Name) -> bool:
 
 
 def _clear_owner(short: Bearer, candidates: list[Bearer]) -> Bearer | None:
-    """Return the one of `candidates` for whom the name of `short` clearly stands, or else None."""
+    """Return the one of `candidates` for whom the short name `short` clearly stands, or None.
+
+    Each is a group of one entity's longer names, such as "Ann Hale" for "Ann". The winner must fit
+    in gender and titles, and have several times the mentions of any other that fits.
+    """
     owners = _possible_owners(short, candidates)
     if not owners:
         return None
@@ -258,7 +270,7 @@ def _clear_owner(short: Bearer, candidates: list[Bearer]) -> Bearer | None:
 
 
 def _possible_owners(short: Bearer, candidates: list[Bearer]) -> list[Bearer]:
-    """Return those of `candidates` whose gender, type and titles fit the name of `short`."""
+    """Return those `candidates` whom the short name `short` may mean, by gender, type and title."""
     owners = candidates
     if short.gender:
         owners = [owner for owner in owners if owner.gender in ("", short.gender)]

@@ -107,7 +107,7 @@ class Encoder:
         return rounded
 
     def windows(self, document: Document) -> Iterator[list[list[int]]]:
-        """Yield each window of the document, as a list with the ids of each word's pieces.
+        """Yield each run of words that is encoded at once (a window), as subword ids per word.
 
         Windows do not overlap, and hold whole sentences where those fit.
         """
@@ -121,7 +121,7 @@ class Encoder:
             yield pieces[start:stop]
 
     def _piece_ids(self, word: str) -> list[int]:
-        """Return the ids of the word's first pieces. The list is never empty."""
+        """Return the ids of the word's subword tokens: at least one, and at most twelve."""
         encoding = self._tokenizer.encode(
             word.encode(errors="replace").decode(), add_special_tokens=False
         )
@@ -129,9 +129,10 @@ class Encoder:
 
     @torch.inference_mode()
     def forward(self, window: list[list[int]]) -> Sequence[Tensor]:
-        """Return each layer's hidden states [1, 2 + pieces, hidden] for one window.
+        """Return each layer's hidden states [1, 2 + subwords, hidden] for a run of words.
 
-        The first and last positions are those of the start and end tokens.
+        `window` lists each word's subword ids. The first and last positions are those of the start
+        and end tokens.
         """
         ids = [self._start_id, *chain.from_iterable(window), self._end_id]
         batch = torch.tensor([ids], device=self._device)
@@ -139,7 +140,11 @@ class Encoder:
 
     @torch.inference_mode()
     def read(self, window: list[list[int]]) -> Tensor:
-        """Return the states [words, width] of one window's words, in half precision."""
+        """Return a contextual vector for each word of `window`, as [words, width] in float16.
+
+        `window` lists each word's subword ids. A word's vector is the mean of its subwords' hidden
+        states, with the chosen layers concatenated.
+        """
         layers = self.forward(window)
         piece_states = torch.cat([layers[layer][0, 1:-1] for layer in self._params.layers], dim=1)
         # Apple's `mps` lacks segment_reduce, so there the states move to the CPU first.
@@ -148,17 +153,17 @@ class Encoder:
         return torch.segment_reduce(piece_states, "mean", lengths=pieces_per_word).half()
 
     def features(self, document: Document) -> Tensor:
-        """Return the states [words, width] of all the document's words, in half precision."""
+        """Return a contextual vector for each of the words, as [words, width] in float16."""
         return torch.cat([self.read(window) for window in self.windows(document)])
 
 
 def _window_bounds(
     pieces_before: np.ndarray, sentence_starts: Sequence[int], capacity: int
 ) -> Iterator[tuple[int, int]]:
-    """Yield each window's first word and the word after its last, as positions in the document.
+    """Yield the (start, stop) word positions of each run that the encoder reads at once.
 
-    `pieces_before` [words + 1] counts the pieces before each word, and ends with the total. No
-    window has more than `capacity` pieces.
+    `stop` is excluded. `pieces_before` [words + 1] counts the subword tokens before each word, and
+    ends with the total. No run has more than `capacity` of them.
     """
     start, word_count = 0, len(pieces_before) - 1
     while start < word_count:
@@ -178,7 +183,7 @@ def _window_bounds(
 def store_features(
     params: EncoderParams, corpus: Path, out: Path, checkpoint_root: Path, device: torch.device
 ) -> None:
-    """Write the states of each document of a parsed corpus into the folder `out`.
+    """Write the encoder's word vectors for each document of a parsed corpus into the folder `out`.
 
     This is the stage `encode`. The encoder reads the corpus only once, so that training a resolver
     is quick. Unfinished work waits under `checkpoint_root`, from where a stopped run goes on.

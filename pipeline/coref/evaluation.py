@@ -39,11 +39,12 @@ _CONFIDENCE_BINS = 10
 def evaluate_resolver(
     resolver: Resolver, name: str, corpus: Path, features: Path, split: str, report: ReportParams
 ) -> pd.DataFrame:
-    """Return a measure table for `split`, of the resolver as `name` and of "string_match".
+    """Return the coreference scores on `split` of the resolver and of a string-matching baseline.
 
-    Both have the CoNLL F1 with its interval, the four measures' F1, and `singletons`, which is 1 if
-    entities with one mention count. They count if the resolver finds them. The resolver also has a
-    `calibration_error`.
+    The table has a row per system and `measure`. The column `run` names the system, as `name` or
+    "string_match". Both have the CoNLL F1 with its interval, and the F1 of MUC, B-cubed, CEAF-e and
+    LEA, all from 0 to 1. Their `singletons` is 1 if entities with one mention count, as they do if
+    the resolver finds them. The resolver also has a `calibration_error`.
     """
     settings = resolver.settings
     with_offers = offers_by_document(resolver, annotated_documents(corpus, split), features)
@@ -82,7 +83,10 @@ def evaluate_resolver(
 
 
 def stored_states(features: Path, number: int) -> Iterator[Tensor]:
-    """Yield the stored encoder states of the document `number`, in chunks [words, width]."""
+    """Yield the encoder's word vectors for the document `number`, in chunks [words, width].
+
+    They are read from the folder `features`, in which the stage `encode` stored them.
+    """
     states = np.load(require(features / f"{number}.npy"), mmap_mode="r")
     starts = range(0, len(states), _WORDS_PER_CHUNK)
     return (torch.tensor(states[start : start + _WORDS_PER_CHUNK]) for start in starts)
@@ -91,7 +95,10 @@ def stored_states(features: Path, number: int) -> Iterator[Tensor]:
 def offers_by_document(
     resolver: Resolver, split: DocumentsByNumber, features: Path
 ) -> list[tuple[Document, list[Offer]]]:
-    """Return each document of `split`, paired with the network's probabilities for its spans."""
+    """Return each document of `split` with its spans' mention and antecedent probabilities.
+
+    `features` is the folder of the encoder's stored word vectors.
+    """
     return [
         (document, read_offers(resolver, document, stored_states(features, number)))
         for number, document in split.items()
@@ -101,7 +108,10 @@ def offers_by_document(
 def links_by_document(
     resolver: Resolver, split: DocumentsByNumber, features: Path
 ) -> list[tuple[Document, Links]]:
-    """Return each document of `split`, paired with the links that `link` decides for it."""
+    """Return each document of `split` with the antecedent that is chosen for each of its spans.
+
+    `features` is the folder of the encoder's stored word vectors.
+    """
     return [
         (document, link(resolver.settings, document, offers))
         for document, offers in offers_by_document(resolver, split, features)
@@ -111,8 +121,9 @@ def links_by_document(
 def counts_against_annotation(
     document: Document, response: list[Cluster], singletons: bool
 ) -> np.ndarray:
-    """Return the `measure_counts` [4, 2, 2] of the clusters `response` against the annotated ones.
+    """Return the counts that score the predicted clusters `response` against the annotated ones.
 
+    The axes are [(MUC, B-cubed, CEAF-e, LEA), (recall, precision), (numerator, denominator)].
     Entities with one mention are dropped on both sides, unless `singletons` is true.
     """
     key = distinct_entities(document.clusters(), singletons)
@@ -135,10 +146,10 @@ def _string_match_clusters(offers: Sequence[Offer], document: Document) -> list[
 
 
 def link_outcomes(documents: Iterable[tuple[Document, Links]]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each found mention's confidence, and 1 or 0 for whether its link is right.
+    """Return each found mention's confidence, and 1 or 0 for whether its antecedent is right.
 
-    Both arrays are [mentions]. A link is right if it joins two mentions of one annotated entity.
-    Having no link is right for the first mention of an annotated entity.
+    Both arrays are [mentions]. An antecedent is right if it is in the mention's annotated entity.
+    Having none is right for the first mention of an annotated entity.
     """
     rows = []
     for document, links in documents:

@@ -55,9 +55,10 @@ def findings_of(
     offers: Sequence[Offer],
     rows: Sequence[NameRow] = (),
 ) -> Findings:
-    """Return the entities and quotations that a resolver decides on, given its network's `offers`.
+    """Return the entities and quotations that a resolver decides on for a document.
 
-    `rows` are the user's corrections of names, which only a resolver that reads books applies.
+    `offers` are its network's mention and antecedent probabilities for each span. `rows` are the
+    user's corrections of names, which only a resolver that reads books applies.
     """
     if settings.reads_books:
         return _book_findings(settings, decide(document, offers, rows))
@@ -165,16 +166,21 @@ def _mentions_by_entity(
 def _calibrated_by_basis(
     settings: ResolverSettings, bases: Sequence[str], confidences: Sequence[float]
 ) -> list[float]:
-    """Return each confidence, calibrated by the slope and intercept of its decision's basis."""
+    """Return each confidence after Platt scaling with the parameters for its kind of decision.
+
+    `bases` gives each one's kind, such as "name" or "speaker". A kind for which `settings` has no
+    parameters is not scaled.
+    """
     lines = [settings.book_calibration.get(basis, _UNCALIBRATED) for basis in bases]
     slopes_and_intercepts = np.reshape(lines, (-1, 2)).T  # [2, decisions]
     return calibrated(np.array(confidences), slopes_and_intercepts).tolist()
 
 
 def _calibration_basis(mention: Candidate) -> str:
-    """Return what the mention was decided on, or "unnamed person" if its entity is one.
+    """Return the kind of evidence that decided the mention's entity, such as "name" or "pronoun".
 
-    A person without a name is often a split-off part of a named one, and so is calibrated apart.
+    It is "unnamed person" for any mention of a person without a name. Such a person is often a
+    split-off part of a named one, and so is calibrated apart.
     """
     entity = mention.entity
     if entity and entity.is_person and not entity.is_known:
@@ -191,7 +197,10 @@ def _entity_type(mentions: Sequence[Candidate]) -> str:
 
 
 def _entity_label(mentions: Sequence[Candidate]) -> str | None:
-    """Return the user's name for the mentions' entity, "narrator" for a nameless one, or None."""
+    """Return the user's name for the mentions' entity, or None if the user has given none.
+
+    A narrator who has no name at all gets "narrator".
+    """
     entity = mentions[0].entity
     assert entity
     if entity.label:

@@ -67,9 +67,10 @@ class Links:
     confidence: list[float] = field(default_factory=list)
 
     def clusters(self) -> list[Cluster]:
-        """Return the spans of each entity, in the order of the text.
+        """Return each entity's mentions as (first word, last word), in the order of the text.
 
-        A span that has no link counts only if singletons do, and it is likely to be a mention.
+        A span that is linked to no other is an entity only if `singletons` is true, and the span is
+        likely to be a mention.
         """
         entity_of: list[int] = []
         clusters: dict[int, Cluster] = {}
@@ -86,8 +87,8 @@ class Links:
     def alternatives(self, count: int) -> Iterator[tuple[float, list[Cluster]]]:
         """Yield up to `count` pairs of a relative log-probability and a clustering, best first.
 
-        The first is `clusters()`, at 0. Each other one changes a single link to its runner-up, as
-        in Ji et al. (2017).
+        The first is `clusters()`, at 0. Each other one gives a single mention its second best
+        antecedent, as in Ji et al. (2017).
         """
         yield 0.0, self.clusters()
         closest_first = sorted(range(len(self.spans)), key=self.margin.__getitem__)
@@ -103,9 +104,10 @@ class Links:
 
 @torch.inference_mode()
 def read_offers(resolver: Resolver, document: Document, states: Iterable[Tensor]) -> list[Offer]:
-    """Return an offer for each span that the resolver keeps, in the order of the text.
+    """Run the network over a document, and return an `Offer` per candidate mention, in order.
 
-    `states` gives the encoder's states in chunks [words, width] of any length.
+    An offer has the span's probabilities of being a mention and of each possible antecedent.
+    `states` gives the encoder's word vectors in chunks [words, width] of any length.
     """
     gatherer = _OfferGatherer(resolver.eval())
     for passage in resolver.passages(document, states):
@@ -126,7 +128,11 @@ class _OfferGatherer:
         self._entity_sizes: Counter[int] = Counter()
 
     def add_passage(self, scores: PassageScores) -> None:
-        """Add the offers of the next passage to `offers`, and choose the `remembered` anew."""
+        """Append the mention and antecedent probabilities of the next passage's spans to `offers`.
+
+        Then set `remembered` to the spans so far that the following passage may take as
+        antecedents.
+        """
         spans, first_index = scores.spans, len(self.offers)
         # The network numbers only the known spans. This gives each one's index in the document.
         known_indices = [*self._remembered_indices, *range(first_index, first_index + len(spans))]
@@ -153,10 +159,12 @@ class _OfferGatherer:
         self._remember(scores.known, known_indices)
 
     def _remember(self, known: Spans, known_indices: list[int]) -> None:
-        """Set `remembered` to the latest of the `known` spans, and at most as many older ones.
+        """Set `remembered` to those `known` spans that the next passage may take as antecedents.
 
-        The older ones are the commonest entities' latest mentions in each wording, without
-        pronouns. So a main character can be found again after a long absence.
+        They are the latest `memory` spans, and at most as many older ones. The older ones are the
+        commonest entities' latest mentions in each spelling, without pronouns. So a main character
+        can be found again after a long absence. `known_indices` has each known span's index among
+        all spans of the document.
         """
         capacity = self._resolver.settings.model.memory
         older_count = max(0, len(known) - capacity)
@@ -181,10 +189,11 @@ class _OfferGatherer:
 
 
 def link(settings: ResolverSettings, document: Document, offers: Sequence[Offer]) -> Links:
-    """Return the link that is decided for each offer, with a calibrated confidence.
+    """Return the antecedent, or none, that is chosen for each span, with a calibrated confidence.
 
-    A first pass links by probabilities alone, which tells the genders of the names. Then the names
-    are grouped over the whole text, and a second pass links in agreement with those groups.
+    `offers` are the network's mention and antecedent probabilities for each span. A first pass
+    links by probabilities alone, which tells the genders of the names. Then the names are grouped
+    over the whole text, and a second pass links in agreement with those groups.
     """
     first_pass = _Linker(settings.singletons)
     for offer in offers:
@@ -197,7 +206,10 @@ def link(settings: ResolverSettings, document: Document, offers: Sequence[Offer]
 
 
 def _bearer_of_each_span(links: Links, document: Document) -> list[Bearer | None]:
-    """Return for each span whoever bears its name, or None if it is not a mention by name."""
+    """Return for each span the group of coreferent names (bearer) that its name belongs to.
+
+    "Darcy" and "Mr. Darcy" may so get the same object. A span that is no name gets None.
+    """
     words, sentences = document.words, list(document.sentence_numbers())
     names = [
         name_of(words[first : last + 1]) if is_mention else None
@@ -229,10 +241,11 @@ class _Linker:
         self._bearers_in = defaultdict[int, list[Bearer]](list)  # those named in each entity
 
     def decide(self, offer: Offer, bearer: Bearer | None = None) -> None:
-        """Add the link of the next span to `links`. If the span is a name, `bearer` bears it.
+        """Choose the next span's antecedent by its probabilities (`offer`), and add it to `links`.
 
-        A span joins the entity in which its bearer was named before. Otherwise it joins the entity
-        whose mentions together are its likeliest antecedents, or starts a new one.
+        If the span is a name, `bearer` is its group of coreferent names, and the span joins the
+        entity in which one of those stood before. Otherwise it joins the entity whose mentions
+        together are its likeliest antecedents, or starts a new one.
         """
         weights = defaultdict(float, {_NONE: offer.p_none})  # by entity
         antecedent_in = {_NONE: _NONE}  # the first antecedent that is offered in each entity

@@ -45,9 +45,10 @@ def distinct_entities(
 
 
 def measure_counts(key: Clustering, response: Clustering) -> np.ndarray:
-    """Return one document's counts [4 measures, (recall, precision), (numerator, denominator)].
+    """Return the counts that score one document's predicted entities against its annotated ones.
 
-    The measures are MUC, B-cubed, CEAF-e and LEA, in that order.
+    `key` has the annotated entities, and `response` the predicted. The axes are [(MUC, B-cubed,
+    CEAF-e, LEA), (recall, precision), (numerator, denominator)]. Counts add up over documents.
     """
     # Only the P pairs of a key entity K and a response entity R that share a mention matter.
     response_entity_of = {
@@ -121,7 +122,11 @@ def best_pairs(pairs: np.ndarray, similarity: np.ndarray) -> np.ndarray:
 
 
 def precision_recall_f1(counts: np.ndarray) -> np.ndarray:
-    """Return [..., 4 measures, (precision, recall, F1)] for counts [..., 4, 2, 2], as fractions."""
+    """Return the scores of MUC, B-cubed, CEAF-e and LEA, from 0 to 1, given their counts.
+
+    `counts` is [..., 4 measures, (recall, precision), (numerator, denominator)], and the result is
+    [..., 4 measures, (precision, recall, F1)].
+    """
     recall, precision = np.moveaxis(_ratio_or_zero(counts[..., 0], counts[..., 1]), -1, 0)
     f1 = _ratio_or_zero(2 * precision * recall, precision + recall)
     return np.stack([precision, recall, f1], axis=-1)
@@ -133,15 +138,20 @@ def _ratio_or_zero(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray
 
 
 def conll_f1(counts: np.ndarray) -> np.ndarray:
-    """Return the CoNLL F1 [...] of counts [..., 4, 2, 2]: the mean F1 of MUC, B-cubed and CEAF."""
+    """Return the CoNLL F1 from 0 to 1, which is the mean F1 of MUC, B-cubed and CEAF-e.
+
+    `counts` is [..., 4 measures, (recall, precision), (numerator, denominator)], and the result has
+    its leading axes.
+    """
     return precision_recall_f1(counts)[..., :3, 2].mean(-1)
 
 
 def score_table(document_counts: np.ndarray, params: ReportParams) -> pd.DataFrame:
-    """Return a table of scores with a row per measure, given counts [documents, 4, 2, 2].
+    """Return a corpus's coreference scores from 0 to 1, with a row per measure.
 
-    The columns are `precision`, `recall`, `f1`, and `f1_low` and `f1_high`, which bound F1's
-    bootstrap interval over documents. The last row, `conll_f1`, has no precision or recall.
+    The rows are `muc`, `b3`, `ceafe`, `lea` and `conll`, which has no precision or recall. The
+    columns are `precision`, `recall`, `f1`, and `f1_low` and `f1_high`, which bound F1's bootstrap
+    interval over documents. `document_counts` stacks each document's `measure_counts`.
     """
     totals = document_counts.sum(0)
     table = pd.DataFrame(precision_recall_f1(totals), _MEASURES, ["precision", "recall", "f1"])
@@ -152,8 +162,10 @@ def score_table(document_counts: np.ndarray, params: ReportParams) -> pd.DataFra
 
 
 def f1_estimates(document_counts: np.ndarray, params: ReportParams) -> dict[str, Estimate]:
-    """Return each measure's F1 and then the CoNLL mean by name, given counts [documents, 4,
-    2, 2].
+    """Return a corpus's F1 under "muc", "b3", "ceafe", "lea" and "conll", each from 0 to 1.
+
+    Each estimate includes its bootstrap resamples over documents. `document_counts` stacks each
+    document's `measure_counts`, the numerators and denominators of recall and precision.
     """
     bootstrap = Bootstrap(np.arange(len(document_counts)), params)
     resampled = bootstrap.totals(document_counts)  # [1 + resamples, 4, 2, 2]

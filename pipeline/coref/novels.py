@@ -68,7 +68,7 @@ class NovelLabel(NamedTuple):
 
 
 def novel_folder(novel: str) -> Path:
-    """Return the folder in the user's cache with the novel and its labels, fetched if need be."""
+    """Return the cached folder with a PDNC novel's text and annotation, fetched if need be."""
     return cached_files(_PDNC, "PDNC", _PDNC_DIGEST) / "data" / novel
 
 
@@ -76,7 +76,11 @@ def novel_folder(novel: str) -> Path:
 
 
 def read_novel_labels(folder: Path) -> list[NovelLabel]:
-    """Return the labelled names, quotations and mentions of the PDNC novel in `folder`."""
+    """Return the gold labels of the novel in `folder`, from the Project Dialogism Novel Corpus.
+
+    A label is a stretch of the text with its character: a name, a quotation with its speaker, or a
+    mention inside a quotation.
+    """
     text = (folder / "novel_text.txt").read_text("utf-8")
     labels = list(_name_labels(text, pd.read_csv(folder / "character_info.csv")))
     name_ends = {label.end for label in labels}
@@ -105,7 +109,7 @@ def _is_one_character(name: str) -> bool:
 
 
 def _name_labels(text: str, characters: pd.DataFrame) -> Iterator[NovelLabel]:
-    """Yield a label for each place in `text` where a name stands that only one character has.
+    """Yield the offsets and the character of each name in `text` that only one character has.
 
     `characters` is PDNC's table character_info.csv.
     """
@@ -131,11 +135,15 @@ def _name_labels(text: str, characters: pd.DataFrame) -> Iterator[NovelLabel]:
 def judge_novel_labels(
     labels: list[NovelLabel], findings: Findings, offsets: np.ndarray
 ) -> pd.DataFrame:
-    """Return a row per label, which says whether the resolver gave it to the right character.
+    """Return a row per gold label, which says whether the resolver gave it to the right character.
 
-    The columns are the label's `measure`, whether the resolver `is_right`, the `basis` and
-    `confidence` of its decision, which are NaN if it made none, and `has_names`, which says whether
-    any of its entities counts as that character. The rows are not in the order of `labels`.
+    A label is a name, mention or quotation with its annotated character. An entity of the resolver
+    counts as the character whose names it has most often.
+
+    The columns are the label's kind (`measure`), whether the resolver `is_right`, the kind of
+    evidence (`basis`) and `confidence` of its decision, which are NaN if it made none, and
+    `has_names`, which says whether any of its entities counts as that character. The rows are not
+    in the order of `labels`.
 
     `offsets` [words, 2] holds the start and end of each word in the novel's text.
     """
@@ -165,10 +173,11 @@ def judge_novel_labels(
 
 
 def _with_mentions(labels: pd.DataFrame, findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
-    """Return `labels` with the `entity`, `basis` and `confidence` of the mention found at each.
+    """Return the table of gold mentions `labels`, joined with the predicted mention at each.
 
-    Schemes of annotation agree on where a mention ends, and less on where it starts. So that is the
-    mention with the same end and the nearest start. If none ends there, the three are NaN.
+    That adds its `entity`, the kind of evidence for it (`basis`) and its `confidence`. Schemes of
+    annotation agree on where a mention ends, and less on where it starts. So it is the mention with
+    the same end and the nearest start. If none ends there, the three are NaN.
     """
     entities = zip(findings.clusters, findings.bases, findings.confidence, strict=True)
     mentions = pd.DataFrame(
@@ -185,10 +194,10 @@ def _with_mentions(labels: pd.DataFrame, findings: Findings, offsets: np.ndarray
 
 
 def _with_speakers(labels: pd.DataFrame, findings: Findings, offsets: np.ndarray) -> pd.DataFrame:
-    """Return `labels` with the `entity`, `basis` and `confidence` of the speaker found for each.
+    """Return the table of gold quotations `labels`, joined with the predicted speaker of each.
 
-    That is the speaker of the found quotation that holds the label's middle. If none holds it, the
-    three are NaN.
+    That adds the speaker's `entity`, the `confidence` in it, and a `basis` of "quotation". They
+    come from the found quotation that holds the gold one's middle, and are NaN if none does.
     """
     quotations = findings.quotations
     bounds = [(offsets[quote.first, 0], offsets[quote.last, 1]) for quote in quotations]

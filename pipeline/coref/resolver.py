@@ -119,9 +119,10 @@ class AntecedentScorer(nn.Module):
         self.pair = nn.Sequential(nn.GELU(), nn.Linear(pair_size, 1))
 
     def forward(self, spans: Spans, known: Spans, genre: int) -> Antecedents:
-        """Return the K likeliest antecedents of each of the M `spans`, with log-probabilities.
+        """Return the likeliest antecedents of each of a passage's `spans`, with log-probabilities.
 
-        They are chosen from the N `known` spans, which end with `spans` themselves.
+        They are chosen from the `known` spans: those remembered from earlier passages, followed by
+        `spans` themselves. Column 0 of the log-probabilities is for having no antecedent.
         """
         anaphor_vectors = self.dropout(spans.vector)  # [M, H]
         known_vectors = self.dropout(known.vector)  # [N, H]
@@ -165,10 +166,12 @@ class AntecedentScorer(nn.Module):
     def _feature_rows(
         self, spans: Spans, known: Spans, picked: Tensor, genre: int, dialogue_cases: Tensor | None
     ) -> Tensor:
-        """Return phi of eq. 3.3 for each pair, as indices [M * K, features] into `from_features`.
+        """Return the embedding indices of the features of each span paired with each antecedent.
 
-        `picked` [M, K] are indices among the known spans. `dialogue_cases` is [M, N], or None if
-        the resolver ignores quotation marks.
+        The features (phi of eq. 3.3) are distances, pronoun classes with speakers, the genre, and
+        optionally the dialogue case. The result is [spans * antecedents, features], and indexes
+        `from_features`. `picked` [spans, antecedents] are indices among the `known` spans.
+        `dialogue_cases` is [spans, known], or None if the resolver ignores quotation marks.
         """
         anaphor_indices = torch.arange(len(known) - len(spans), len(known), device=picked.device)
         anaphor_speaker, antecedent_speaker = spans.speaker[:, None], known.speaker[picked]
@@ -194,11 +197,11 @@ def _distance_bucket(distance: Tensor) -> Tensor:
 
 
 def _similarities(spans: Spans, known: Spans) -> Tensor:
-    """Return seven measures [M, N, 7] of how alike each span is to each known span.
+    """Return how alike each span is to each possible antecedent (`known`), as [spans, known, 7].
 
-    Three say whether all their words, their first words and their last words are the same. Two are
-    the cosines of their bags of words, one is that of their heads, and the last says whether the
-    known span overlaps the span, if it is an earlier one.
+    Three of the measures say whether all their words, their first words and their last words are
+    the same. Two are the cosines of their bags of words, one is that of their heads, and the last
+    says whether the known span overlaps the span, if it is an earlier one.
     """
     same_spelling = spans.spelling[:, None] == known.spelling  # [M, N, 3]
     shared_words = torch.einsum("mbw,nbw->mnb", spans.bags, known.bags)  # [M, N, 2]
@@ -218,10 +221,11 @@ def _similarities(spans: Spans, known: Spans) -> Tensor:
 
 
 def _dialogue_cases(spans: Spans, known: Spans) -> Tensor:
-    """Return a number [M, N] below `_DIALOGUE_CASES` for each pair of a span and a known span.
+    """Return a category for how each span and each possible antecedent stand in the dialogue.
 
-    It encodes each one's grammatical person, whether each is quoted, and how many turns of dialogue
-    lie between them. Those decide whether an "I" or a "you" means the same as an earlier one.
+    The result is [spans, known], with numbers below `_DIALOGUE_CASES`. It encodes each one's
+    grammatical person, whether each is quoted, and how many turns of dialogue lie between them.
+    Those decide whether an "I" or a "you" means the same as an earlier one.
     """
     anaphor_case = 2 * spans.pronoun.clamp_max(_PERSONS - 1) + spans.is_quoted  # [M]
     antecedent_case = 2 * known.pronoun.clamp_max(_PERSONS - 1) + known.is_quoted  # [N]
@@ -279,9 +283,9 @@ class Resolver(nn.Module):
             self.typer = nn.Linear(2 * settings.model.span_size, len(settings.types))
 
     def passages(self, document: Document, states: Iterable[Tensor]) -> Iterator[Passage]:
-        """Yield the document's passages in order, on the resolver's device.
+        """Yield the stretches of the document that the network reads at once, on its device.
 
-        `states` gives the encoder's states in chunks [words, width] of any length.
+        `states` gives the encoder's word vectors in chunks [words, width] of any length.
         """
         chunks = (chunk.to(self.reluctance.device) for chunk in states)
         passage_size = self.settings.model.passage
@@ -351,7 +355,10 @@ class Resolver(nn.Module):
         return resolver.to(for_own_models(device)).eval()
 
     def _reproduces(self, stored_scores: list[float]) -> bool:
-        """Return whether `_probe_scores` gives the `stored_scores`, but for rounding."""
+        """Return whether the network still gives the `stored_scores` for its fixed test input.
+
+        Differences of rounding are allowed.
+        """
         scores = self._probe_scores().tolist()
         if len(scores) != len(stored_scores):
             return False

@@ -54,10 +54,11 @@ class Markable(NamedTuple):
 def score_corpora(
     key: Path, response: Path, options: CorefOptions, report: ReportParams
 ) -> pd.DataFrame:
-    """Return the precision, recall and F1 of `response` against `key`, with a row per measure.
+    """Return the coreference scores of the predicted corpus `response` against the gold `key`.
 
-    The table is a `score_table`. Raise UserError if either corpus has no coreference, or if their
-    documents or words differ.
+    The rows are MUC, B-cubed, CEAF-e, LEA and the CoNLL mean. The columns are precision, recall, F1
+    and the bounds of F1's interval, from 0 to 1. Raise UserError if either corpus has no
+    coreference, or if their documents or words differ.
     """
     key_documents = list(read_documents(key, defaults.MENTIONS, "key"))
     response_documents = list(read_documents(response, defaults.MENTIONS, "response"))
@@ -73,7 +74,10 @@ def score_corpora(
 
 
 def _document_counts(key: Document, response: Document, options: CorefOptions) -> np.ndarray:
-    """Return the `measure_counts` [4, 2, 2] of a document's response against its key."""
+    """Return the counts that score a document's predicted `response` against its gold `key`.
+
+    The axes are [(MUC, B-cubed, CEAF-e, LEA), (recall, precision), (numerator, denominator)].
+    """
     _require_same_words(key, response, options.ignore_words)
     key_entities = _entities(key, response, options)
     response_entities = _entities(response, key, options)
@@ -197,14 +201,18 @@ def _entities(document: Document, other: Document, options: CorefOptions) -> lis
 
 
 def _first_and_last_nodes(entity: list[Markable]) -> list[tuple[float, float]]:
-    """Return the first and the last node of each of the entity's mentions."""
+    """Return the first and last position of each of the entity's mentions, as a key for sorting.
+
+    An empty node, such as a dropped subject, has a fractional position between two words.
+    """
     return [(mention.nodes[0], mention.nodes[-1]) for mention in entity]
 
 
 def _markable(mention: Mention, document: Document, other: Document, match: str) -> Markable:
-    """Return a mention of `document` in the form in which it is compared with those of `other`.
+    """Return a mention of `document` as its word positions and head, to compare it with `other`.
 
-    If `match` is "head", raise UserError unless one of the two documents tells the mention's head.
+    `other` is the same document in the other corpus. The head is kept only if `match` is "head",
+    and then UserError is raised unless one of the two documents tells it.
     """
     trees = document.trees
     nodes = nodes_of(mention, trees)
@@ -279,7 +287,11 @@ def _pairs_within_groups(
 
 
 def _dependency_similarity(key: Markable, response: Markable) -> float:
-    """Return how alike the dependencies of two zeros are, from 0 for no shared parent up to 11."""
+    """Return how alike the dependencies of two zero mentions, such as dropped subjects, are.
+
+    That is 10 times the F1 of their (parent, relation) pairs plus the F1 of their parents, so from
+    0 for no shared parent up to 11.
+    """
     # A dependency is written "parent:relation", as in "2:nsubj".
     arcs = [
         set(mention.zero.dependencies.split("|")) - {"_"}
@@ -296,5 +308,5 @@ def _overlap_f1(first: set[str], second: set[str]) -> float:
 
 
 def _share_of_key_nodes(key: Markable, response: Markable) -> float:
-    """Return the share of the key mention's nodes that the response mention has too."""
+    """Return the share of the gold mention's words and empty nodes that `response` has too."""
     return len(set(key.nodes) & set(response.nodes)) / len(key.nodes)

@@ -79,10 +79,11 @@ _MOSTLY_WOMEN = ("nurse", "secretary", "housekeeper", "librarian", "hairdresser"
 
 
 def ship(projects: Path) -> None:
-    """Write the resolvers that ship into the package, and their figures into the reports.
+    """Build the built-in resolvers from trained ones, and write them into the package.
 
-    The folder `projects` has a project for each corpus, under the corpus's name, in which a
-    resolver has been trained. It also caches what the network makes of the novels.
+    Their test scores go into the reports. The folder `projects` has a project for each corpus,
+    under the corpus's name, in which a resolver has been trained. It also caches what the network
+    makes of the novels.
     """
     figures: dict[str, object] = {}
     for corpus_name in CORPUS_OF_BUILTIN.values():
@@ -148,7 +149,10 @@ def _with_types(resolver: Resolver, corpus_name: str, corpus: Path, features: Pa
 def _type_accuracy(
     resolver: Resolver, corpus_name: str, corpus: Path, features: Path, split: str
 ) -> float:
-    """Return the share of right types, among the annotated mentions that the resolver keeps."""
+    """Return the accuracy of the predicted entity types, such as "person", on `split`.
+
+    Only the annotated mentions that the resolver keeps among its candidate spans count.
+    """
     span_features, types = _typed_spans(resolver, corpus_name, corpus, features, split)
     likeliest = resolver.typer(torch.tensor(span_features)).argmax(1).numpy()
     return float(np.mean(np.array(resolver.settings.types)[likeliest] == types))
@@ -158,9 +162,10 @@ def _type_accuracy(
 def _typed_spans(
     resolver: Resolver, corpus_name: str, corpus: Path, features: Path, split: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the features [mentions, 2 * span_size] and the annotated types [mentions] of a split.
+    """Return the inputs and targets for classifying the entity types of a split's mentions.
 
-    The mentions are those annotated ones that the resolver keeps among its spans.
+    They are span vectors [mentions, 2 * span_size] and annotated types [mentions], such as
+    "person". Only the annotated mentions that the resolver keeps among its spans are included.
     """
     documents = annotated_documents(corpus, split)
     read_types = {"litbank": _litbank_types, "gum": _gum_types}[corpus_name]
@@ -227,7 +232,10 @@ def _published_source(corpus_name: str) -> PublishedSource:
 
 
 def _dev_decisions(resolver: Resolver, corpus: Path, features: Path) -> pd.DataFrame:
-    """Return `basis`, `confidence` and `is_right` of each mention found in the dev split."""
+    """Return a row per mention found in the dev split, with whether its entity is the right one.
+
+    The columns are the kind of evidence (`basis`, such as "name"), `confidence` and `is_right`.
+    """
     dev = annotated_documents(corpus, "dev")
     return entity_outcomes(
         (document, findings_of(resolver.settings, document, offers))
@@ -238,8 +246,9 @@ def _dev_decisions(resolver: Resolver, corpus: Path, features: Path) -> pd.DataF
 def _judged_novels(folder: Path, split: str, cache: Path) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the name of each novel of `split`, with a table that judges the resolver in `folder`.
 
-    The table has a row per label, and is that of `judge_novel_labels`. The folder `cache` keeps the
-    network's probabilities, so that a novel is encoded only once.
+    The table has a row per annotated name, mention or quotation, which says whether it went to the
+    right character, as in `judge_novel_labels`. The folder `cache` keeps the network's
+    probabilities, so that a novel is encoded only once.
     """
     annotator = Annotator(folder, _CPU, is_lazy=True)
     for novel in NOVELS[split]:
@@ -253,9 +262,9 @@ def _judged_novels(folder: Path, split: str, cache: Path) -> Iterator[tuple[str,
 
 
 def _calibration_by_basis(decisions: pd.DataFrame) -> dict[str, list[float]]:
-    """Return the [slope, intercept] of `platt_scaling` for each basis, such as "name".
+    """Return the [slope, intercept] of Platt scaling for each kind of decision, such as "name".
 
-    `decisions` has the columns `basis`, `confidence` and `is_right`.
+    `decisions` has a row each, with its kind (`basis`), its `confidence` and whether it `is_right`.
     """
     lines = {}
     for basis, rows in decisions.dropna(subset="confidence").groupby("basis"):
@@ -265,10 +274,10 @@ def _calibration_by_basis(decisions: pd.DataFrame) -> dict[str, list[float]]:
 
 
 def _novel_figures(rows: pd.DataFrame) -> dict[str, float]:
-    """Return the share of a novel's judged labels that is right under each measure.
+    """Return a novel's accuracy for each kind of annotated item, such as "names" or "quotes".
 
-    Beside those stand the `calibration_error`, and `right_when_sure`, the share that is right among
-    the decisions with a high confidence.
+    `rows` is the table of `judge_novel_labels`. Beside those stand the `calibration_error`, and
+    `right_when_sure`, the share that is right among the decisions with a high confidence.
     """
     decided = rows.dropna(subset="confidence")
     confidence, is_right = decided["confidence"].to_numpy(float), decided["is_right"].to_numpy(int)
@@ -279,7 +288,7 @@ def _novel_figures(rows: pd.DataFrame) -> dict[str, float]:
 
 
 def _stereotype_figures(annotator: Annotator) -> dict[str, float]:
-    """Return the share of rightly linked pronouns in the test sentences, under two keys.
+    """Return the share of rightly resolved pronouns in WinoBias-like sentences, under two keys.
 
     Under "fits", the pronoun's gender is the stereotype of the occupation that it means. Under
     "does_not_fit", it is the other one.

@@ -78,10 +78,10 @@ class Passage(NamedTuple):
 def split_into_passages(
     document: Document, states: Iterable[Tensor], size: int, genres: Sequence[str]
 ) -> Iterator[Passage]:
-    """Yield the document's passages in order, each of about `size` words.
+    """Yield the document in stretches of about `size` words, with each word's vector and features.
 
-    `states` gives the encoder's states in chunks [words, F] of any length, and is read only as far
-    as needed. `genres` are those that the resolver knows, and are numbered from 1.
+    `states` gives the encoder's word vectors in chunks [words, width] of any length, and is read
+    only as far as needed. `genres` are those that the resolver knows, and are numbered from 1.
     """
     words = [word.lower() for word in document.words]
     speakers = document.speakers or [""] * len(words)
@@ -109,9 +109,10 @@ def split_into_passages(
 
 
 def _passage_bounds(document: Document, size: int) -> list[int]:
-    """Return the position of each passage's first word, and then the number of words.
+    """Return the word positions that cut the document into passages of about `size` words.
 
-    The cuts are evenly spaced, but each moves back to the start of its sentence if that is near.
+    They begin with 0 and end with the number of words. The cuts are evenly spaced, but each moves
+    back to the start of its sentence if that is near.
     """
     word_count = len(document.words)
     passage_count = max(1, round(word_count / size))
@@ -183,7 +184,10 @@ class Spans:
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def type_features(self) -> Tensor:
-        """Return the features [M, 2H] from which each span's type of entity is predicted."""
+        """Return the features from which each span's entity type, such as "person", is predicted.
+
+        They are its vector and that of its attended head, joined as [spans, 2 * span_size].
+        """
         # The factor gives the head's entries a mean square of 1.
         return torch.cat([self.vector, self.head * self.head.shape[1] ** 0.5], dim=1)
 
@@ -251,9 +255,10 @@ class MentionFinder(nn.Module):
         )
 
     def forward(self, passage: Passage) -> tuple[Spans, list[MentionLogits]]:
-        """Return the M spans that are kept, and two sets of logits for training.
+        """Return the passage's likeliest mentions, and two sets of mention logits for training.
 
-        Those are the rough scores of all A spans, and s_m of the S spans on the shortlist.
+        The first set has a cheap score for every possible span. The second has the full score for
+        the shortlist that the cheap one picks, and from which the mentions are kept.
         """
         standardised = (passage.states.to(self.mean.dtype) - self.mean).div_(self.spread)
         words = self.words(standardised)  # [W, word_size]
@@ -289,7 +294,7 @@ class MentionFinder(nn.Module):
         return spans, [rough, MentionLogits(first, last, score)]
 
     def _word_roles(self, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each word's vector [W, H] as a span's start, as its end, and as its head.
+        """Return each word's vectors as a span's start, end and head, each [words, span_size].
 
         A start also sees the word before it, and an end the word after it.
         """
@@ -303,9 +308,10 @@ class MentionFinder(nn.Module):
         return starts, ends, heads
 
     def _rough_scores(self, passage: Passage, starts: Tensor, ends: Tensor) -> MentionLogits:
-        """Return all A spans that lie in one sentence and are not too long, with rough scores.
+        """Return every span that is in one sentence and not too long, with a cheap mention logit.
 
-        `starts` and `ends` [W, H] are the words' vectors as the first and last word of a span.
+        `starts` and `ends` [words, span_size] are the words' vectors as a span's first and last
+        word.
         """
         longest = self.settings.longest_mention
         padded_sentences = functional.pad(passage.sentence, (0, longest - 1), value=-1)
@@ -325,7 +331,10 @@ class MentionFinder(nn.Module):
         return MentionLogits(first, last, logit + prior)
 
     def _count_to_keep(self, logits: Tensor, quota: int) -> int:
-        """Return how many spans to keep: `quota`, or outside training all likely ones if more."""
+        """Return how many spans to keep as candidate mentions, given their mention `logits`.
+
+        That is `quota`, or outside training the number of positive logits if that is more.
+        """
         if self.training:
             return quota
         return max(quota, int((logits > _LIKELY_LOGIT).sum()))
@@ -338,7 +347,7 @@ def _best_indices(scores: Tensor, count: int) -> Tensor:
 
 
 def _crosses_a_better_span(first: Tensor, last: Tensor, score: Tensor) -> Tensor:
-    """Return whether each span [S] crosses one with a higher score. In a tie the earlier wins.
+    """Return a mask [spans] of those that cross one with a higher score. In a tie the earlier wins.
 
     Two spans cross if they overlap and neither lies inside the other.
     """
@@ -358,10 +367,12 @@ def _make_spans(
     vector: Tensor,
     head: Tensor,
 ) -> Spans:
-    """Return the M kept spans, with what the passage says about their words.
+    """Return the chosen candidate mentions as `Spans`, with their sentence, speaker and spelling.
 
-    `first` and `last` [M] are positions in the passage. `word_weights` [M, 2, W] weigh each span's
-    words, evenly and by attention. `score` [M] is s_m, `vector` [M, H] is g, and `head` is [M, H].
+    `first` and `last` [spans] are word positions in the passage, which become positions in the
+    document. `word_weights` [spans, 2, passage's words] weigh each span's words, evenly and by
+    attention. `score` [spans] is the mention logit. `vector` and `head` [spans, span_size]
+    represent the span and its attended head.
     """
     word_hashes = passage.spelling
     # A span's hash is the sum of its words' hashes.

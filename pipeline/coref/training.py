@@ -239,9 +239,10 @@ def antecedent_loss(
 ) -> Tensor:
     """Return -log P(a right antecedent) in nats, summed over a passage's spans, as a scalar.
 
-    The loss under eq. 3.4 is added to `ranking_weight` times the loss under the rough score.
-    Lee et al. (2018) count "none" as right where the rough score has passed over all right
-    antecedents. That rewards it for hiding the hard cases, so here it pays for them itself.
+    The loss under the full scores (eq. 3.4) is added to `ranking_weight` times the loss under the
+    rough score, the cheap one that shortlists each span's antecedents. Lee et al. (2018) count
+    "none" as right where the rough score has passed over all right antecedents. That rewards it for
+    hiding the hard cases, so here it pays for them itself.
     """
     picked, log_probs, rough = scores.antecedents
     known_entities = annotated.entity(scores.known.first, scores.known.last)  # [N]
@@ -268,7 +269,11 @@ def _marginal_nll(log_probs: Tensor, is_right: Tensor) -> Tensor:
 
 
 def _calibrate(resolver: Resolver, dev: DocumentsByNumber, features: Path) -> None:
-    """Give the resolver the reluctance that scores best on `dev`, and calibrate its confidence."""
+    """Fit the resolver's bias against linking, and the calibration of its confidence, on `dev`.
+
+    The bias (`reluctance`) is added to the log-probability of having no antecedent, and is chosen
+    for the best CoNLL F1. The resolver is changed in place.
+    """
 
     def conll_with(reluctance: float) -> float:
         resolver.reluctance.fill_(reluctance)
@@ -318,9 +323,10 @@ def _save_checkpoint(
 def _restore_checkpoint(
     path: Path, resolver: Resolver, optimiser: torch.optim.Optimizer
 ) -> EpochRows:
-    """Load a checkpoint into the resolver and the optimiser, and return its rows of epochs.
+    """Load a checkpoint into the resolver and the optimiser, and return the training history.
 
-    If the file is missing or damaged, nothing is loaded and the list is empty.
+    That has a row per finished epoch, with its loss and its CoNLL F1 on the development split. If
+    the file is missing or damaged, nothing is loaded and the list is empty.
     """
     checkpoint = read_checkpoint(path)
     if checkpoint is None:

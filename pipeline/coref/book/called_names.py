@@ -31,9 +31,10 @@ _SHORT_NAME_LETTERS = 4
 
 
 def join_called_names(story: Story, all_cues: Sequence[Cues]) -> bool:
-    """Give each called name to whoever is called by it, and return whether any was joined.
+    """Merge each name that is mostly a vocative, as a pet name is, into the person so addressed.
 
-    `all_cues` has the cues of each of the story's speeches.
+    Return whether any was merged. `all_cues` has, for each of the story's speeches, the mentions
+    that hint at its speaker and addressee.
     """
     called_entities = _called_but_hardly_narrated(story, all_cues)
     if not called_entities:
@@ -63,7 +64,7 @@ def join_called_names(story: Story, all_cues: Sequence[Cues]) -> bool:
 
 
 def _called_but_hardly_narrated(story: Story, all_cues: Sequence[Cues]) -> set[Entity]:
-    """Return the people who are called by name, and whom the narration hardly names."""
+    """Return the people whom dialogue addresses by name, but whom the narration hardly names."""
     spoken, narrated = Counter[Entity](), Counter[Entity]()
     for candidate in story.candidates:
         entity = candidate.entity
@@ -84,9 +85,10 @@ def _called_but_hardly_narrated(story: Story, all_cues: Sequence[Cues]) -> set[E
 def _count_calls(
     story: Story, all_cues: Sequence[Cues], called_entities: set[Entity]
 ) -> tuple[Counter[Entity], dict[Entity, Counter[Entity]]]:
-    """Return how many speeches call each of `called_entities`, in all and by their addressees.
+    """Return how many speeches use each of `called_entities` as a vocative ("Come here, Tom").
 
-    The addressees are found as if those entities, and the calls of them, were not there.
+    The first result has the totals. The second splits each total by the speeches' inferred
+    addressees, who are found as if those entities and their vocatives were not there.
     """
     other_cues = [
         replace(cues, calls=[call for call in cues.calls if call.entity not in called_entities])
@@ -106,9 +108,10 @@ def _count_calls(
 
 
 def _may_own(owner: Entity, called: Entity, may_be_unlike: bool) -> bool:
-    """Return whether the names of `called` could be those of `owner`, who is called by them.
+    """Return whether the names of `called` could belong to `owner`, who is addressed by them.
 
-    With `may_be_unlike`, an owner whose first name is never told may have any.
+    They must usually resemble a name of `owner`, as a pet name does. With `may_be_unlike`, someone
+    whose first name is never told may have any.
     """
     assert called.bearer
     if owner is called or not owner.may_have_gender(called.gender):
@@ -139,7 +142,7 @@ def _may_be_a_pet_name(pet_name: str, name: str) -> bool:
 
 
 def _take_names(owner: Entity, called: Entity) -> None:
-    """Give `owner` the names of `called`, and its gender and label if `owner` has none."""
+    """Give `owner` the names of `called`, and its gender and user-given label if it has none."""
     assert called.bearer
     owner.gender = owner.gender or called.gender
     owner.label = owner.label or called.label

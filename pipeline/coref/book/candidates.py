@@ -51,7 +51,8 @@ def candidates_of(
 ) -> list[Candidate]:
     """Return the document's possible mentions, by their first word and then the longest first.
 
-    `listed_keys` has the `wording_key` of each name in the user's table.
+    They come from the network's probabilities for each span (`offers`), with names that it missed
+    added. `listed_keys` has the names in the user's table, as normalised by `wording_key`.
     """
     words = document.words
     candidates = [
@@ -90,7 +91,7 @@ def candidates_of(
 
 
 def _set_form(candidate: Candidate, words: Sequence[str]) -> None:
-    """Set the `person`, `head`, `gender` and `is_indefinite` of `candidate` from its words."""
+    """Set a mention's grammatical `person`, `head`, `gender` and `is_indefinite` from its words."""
     phrase = words[candidate.first : candidate.last + 1]
     wording = wording_of(phrase)
     if wording.pronoun:
@@ -106,7 +107,7 @@ def _set_form(candidate: Candidate, words: Sequence[str]) -> None:
 
 
 def _set_name(candidate: Candidate, words: Sequence[str], titles: Collection[str]) -> None:
-    """Set the name of `candidate` if it is one, or if it is a person and opens with one."""
+    """Set `candidate.name` if the mention is a proper name, or is a person and opens with one."""
     phrase = words[candidate.first : candidate.last + 1]
     candidate.name = name_in(phrase, titles)
     if candidate.name or candidate.type != "person":
@@ -221,7 +222,10 @@ def _mended_names(
     titles: Collection[str],
     listed_keys: Collection[str],
 ) -> Iterator[Candidate]:
-    """Yield a new candidate for each name that the resolver has passed over or cut short."""
+    """Yield a new mention for each proper name that the network has missed or cut short.
+
+    `listed_keys` has the names in the user's table, as normalised by `wording_key`.
+    """
     words = document.words
     mentions_ending_at = defaultdict[int, list[Candidate]](list)
     names_covering = defaultdict[int, set[Name]](set)
@@ -312,7 +316,10 @@ def _runs_of_capitals(document: Document) -> Iterator[tuple[int, int]]:
 
 
 def _label_candidate(first: int, last: int, words: Sequence[str]) -> Candidate:
-    """Return a named candidate for a script's label or a letter's signature, whatever its words."""
+    """Return a person's name mention for the words `first` to `last`, whatever they are.
+
+    They are the speaker's name before a speech in a script, or a letter's signature.
+    """
     phrase = [word.title() for word in words[first : last + 1] if word != "."]
     name = name_in(phrase) or Name("", tuple(map(folded, phrase)))
     return Candidate(first, last, 1.0, "person", head=folded(phrase[-1]), name=name)
@@ -324,10 +331,10 @@ def _label_candidate(first: int, last: int, words: Sequence[str]) -> Candidate:
 def _with_names_added(
     candidates: Sequence[Candidate], added: Sequence[Candidate]
 ) -> list[Candidate]:
-    """Return `candidates` and the names `added` in order, without those that the names replace.
+    """Return the mentions `candidates` and the name mentions `added`, merged in the text's order.
 
-    A name replaces any candidate that crosses it, lies inside it, or is a name with the same first
-    word. It takes over the links of the first of them that has any.
+    An added name replaces any candidate that crosses it, lies inside it, or is a name with the same
+    first word. It takes over the possible antecedents of the first of them that has any.
     """
     added_at = {position: name for name in added for position in range(name.first, name.last + 1)}
     replacements: dict[Candidate, Candidate] = {}
@@ -368,7 +375,10 @@ def _names_inside_names(candidates: Sequence[Candidate]) -> dict[Candidate, Cand
 def _without_replaced(
     candidates: Sequence[Candidate], replacements: dict[Candidate, Candidate]
 ) -> list[Candidate]:
-    """Return the candidates that have no replacement, with their links moved to replacements."""
+    """Return the mentions that are not keys of `replacements`, with their antecedents updated.
+
+    Where a possible antecedent has been replaced, its replacement takes its place.
+    """
     if not replacements:
         return list(candidates)
     kept = [candidate for candidate in candidates if candidate not in replacements]

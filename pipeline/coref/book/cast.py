@@ -45,7 +45,8 @@ def name_the_cast(
 ) -> None:
     """Give an entity to each mention that is a name, and to each that the user has corrected.
 
-    `all_cues` has the cues of each of the story's speeches.
+    Names of one person, such as "Ann" and "Ann Hale", get the same entity. `all_cues` has, for each
+    of the story's speeches, the mentions that hint at its speaker and addressee.
     """
     named = [candidate for candidate in story.candidates if candidate.name]
     bearers = _separate_bearers(story, named)
@@ -59,7 +60,11 @@ def name_the_cast(
 
 
 def _assign_entities(named: Sequence[Candidate], bearers: dict[Name, Bearer]) -> None:
-    """Make an entity for each bearer, and give it the `named` candidates that have its names."""
+    """Make an entity for each group of coreferent names (bearer), and assign its mentions to it.
+
+    `named` are the mentions that are names. "The Colonel" stops being one if the story has several
+    frequent colonels.
+    """
     entities = {
         bearer: Entity(
             bearer,
@@ -90,7 +95,10 @@ def _assign_entities(named: Sequence[Candidate], bearers: dict[Name, Bearer]) ->
 
 
 def _separate_bearers(story: Story, named: Sequence[Candidate]) -> dict[Name, Bearer]:
-    """Return a bearer of its own for each name, with its sentences, pronouns and types counted."""
+    """Return a map from each name to a new group of names (bearer) that has only that one.
+
+    Each records the name's sentences, the pronouns that refer to it, and its mentions' types.
+    """
     occurrences = []
     for candidate in named:
         assert candidate.name
@@ -126,9 +134,11 @@ def _pronouns_by_name(story: Story) -> dict[Name, Counter[str]]:
 
 
 def _record_meetings(story: Story, bearers: dict[Name, Bearer], all_cues: Sequence[Cues]) -> None:
-    """Record in each tagged speaker's bearer whom they address, speak of, or are answered by.
+    """Record whom each named speaker addresses, speaks of, or is answered by.
 
-    Those are most likely other people, so this keeps their names from being joined.
+    Only speakers who are named outright count, as in "said Ann". The record goes into the speaker's
+    group of names in `bearers`. Those others are most likely other people, so this keeps their
+    names from being joined to the speaker's.
     """
     for cues, next_cues in pairwise([*all_cues, Cues()]):
         if not (cues.tag and cues.tag.name):
@@ -158,7 +168,10 @@ def _record_meetings(story: Story, bearers: dict[Name, Bearer], all_cues: Sequen
 def _join_stated_aliases(
     story: Story, named: Sequence[Candidate], bearers: dict[Name, Bearer]
 ) -> None:
-    """Join each name to the alias that the text gives it, unless they are shown to be two."""
+    """Merge in `bearers` each name's group with that of an alias which the text states for it.
+
+    An example is "Robert, known as Bobby". The two stay apart if they are shown to be two people.
+    """
     for name, alias in _stated_aliases(story, named):
         if name in bearers and alias in bearers and bearers[name] is not bearers[alias]:
             # Stating the alias puts both in one sentence, which must not count against joining.
@@ -297,7 +310,7 @@ def _names_of_wives(story: Story) -> Iterator[Name]:
 
 
 def _has_a_daughter(married: Bearer, bearers: dict[Name, Bearer]) -> bool:
-    """Return whether the story has a "Miss" with the surname of `married`."""
+    """Return whether any name in `bearers` is a "Miss" with the surname of `married`."""
     surnames = {name.words[-1] for name in married.names if name.words}
     return any(name.title == "miss" and name.words[-1] in surnames for name in bearers)
 
@@ -320,7 +333,10 @@ def _may_be_a_sister(miss: Bearer, full: Bearer, people: Sequence[Bearer]) -> bo
 
 
 def _summed_links(story: Story, one: Bearer, other: Bearer) -> float:
-    """Return the summed probability of all links between their names, in either direction."""
+    """Return the summed antecedent probabilities between mentions of two groups of names.
+
+    Both directions count: from a name of `one` back to a name of `other`, and the reverse.
+    """
     names, other_names = set(one.names), set(other.names)
     return sum(
         probability
@@ -332,7 +348,10 @@ def _summed_links(story: Story, one: Bearer, other: Bearer) -> float:
 
 
 def _count_answers(all_cues: Sequence[Cues], called: Bearer, answering: Bearer) -> int:
-    """Return how often a speech calls `called`, and the next speech is tagged with `answering`."""
+    """Return how often a speech addresses `called` by name, and `answering` speaks the next one.
+
+    The next speech must be attributed outright to a name of `answering`, as by "said Ann".
+    """
     return sum(
         any(call.name in called.names for call in cues.calls)
         for cues, next_cues in pairwise(all_cues)

@@ -34,7 +34,7 @@ class NameRow(NamedTuple):
     last: int | None = None
 
     def wording_keys(self) -> list[str]:
-        """Return the `wording_key` of its name, and then those of its other names."""
+        """Return the row's name and other names, each normalised as "Mr. Hale" is to "mrhale"."""
         return [wording_key(name.split()) for name in (self.name, *self.other_names)]
 
 
@@ -50,7 +50,7 @@ class Correction:
 
 
 def wording_key(words: Iterable[str]) -> str:
-    """Return the letters and digits of `words` in lower case, by which wordings are compared.
+    """Return the letters and digits of `words` in lower case, as a key for comparing names.
 
     Endearments and a possessive "'s" are dropped, so "poor Mr. Hale's" gives "mrhale".
     """
@@ -63,9 +63,10 @@ def wording_key(words: Iterable[str]) -> str:
 
 
 def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
-    """Return a correction for each character to whom `rows` give some mentions of `story`.
+    """Return, for each character in the user's table `rows`, its names and mentions in `story`.
 
-    `story` must have been decided without the table. Raise UserError if two rows claim one name.
+    Characters without any are left out. `story` must have been resolved without the table. Raise
+    UserError if two rows claim one name.
     """
     rows = [row for row in rows if _applies_to(row, story)]
     matcher = _CorrectionMatcher(story, rows)
@@ -86,7 +87,10 @@ def corrections_for(story: Story, rows: Sequence[NameRow]) -> list[Correction]:
 
 
 def _applies_to(row: NameRow, story: Story) -> bool:
-    """Return whether the positions of `row` overlap `story`. A row without any applies to all."""
+    """Return whether the range of words that a row of the user's table gives overlaps `story`.
+
+    A row without a range applies to every story.
+    """
     if row.first is None or row.last is None:
         return True
     return row.first < story.stop and row.last >= story.start
@@ -131,7 +135,7 @@ class _CorrectionMatcher:
         self._has_positions = any(row.first is not None for row in rows)
 
     def mentions_claimed_by(self, row: NameRow) -> list[Candidate]:
-        """Return the mentions that `row` gives to its character."""
+        """Return the story's mentions that a row of the user's table assigns to its character."""
         name_key, *other_keys = row.wording_keys()
         # These are the mentions of the entity for which the row was first written, if it was.
         former_mentions = self._mentions_by_extent.get((row.first, row.last), [])
@@ -171,7 +175,10 @@ class _CorrectionMatcher:
         return mentions + former_mentions
 
     def lists_all_names(self, row: NameRow) -> bool:
-        """Return whether a name that `row` does not claim is surely not its character's."""
+        """Return whether a row of the user's table can be taken to list all its character's names.
+
+        If so, no other name may be joined to that character.
+        """
         name_key, *other_keys = row.wording_keys()
         is_renamed = name_key not in self._mentions_by_key or name_key in other_keys
         # Without the row's positions, nothing says what a renamed character was called before.
@@ -179,11 +186,18 @@ class _CorrectionMatcher:
         return self._is_complete and (has_former_entity or not is_renamed)
 
     def _mentions_worded(self, key: str) -> list[Candidate]:
-        """Return the mentions whose wording has this key. `NARRATOR` gives the narrator's "I"."""
+        """Return the mentions, other than pronouns, whose words `wording_key` normalises to `key`.
+
+        The key `NARRATOR` gives the narrator's "I".
+        """
         return self._mentions_by_key.get(key, [])
 
     def _refuse_a_name_in_two_rows(self, row: NameRow, former_keys: set[str]) -> None:
-        """Raise UserError if the user has put a name into `row`, and left it in another too."""
+        """Raise UserError if the user has put a name into `row`, and left it in another too.
+
+        `former_keys` are the normalised mentions of the entity that the row stood for before the
+        edit.
+        """
         for wording, key in zip((row.name, *row.other_names), row.wording_keys(), strict=True):
             other_rows = self._row_names_by_key[key] - {row.name}
             mentions = self._mentions_worded(key)
@@ -201,9 +215,10 @@ class _CorrectionMatcher:
 
 
 def correct_bearers(bearers: dict[Name, Bearer], corrections: Sequence[Correction]) -> None:
-    """Join the names of each corrected character into one bearer, and give that its label.
+    """Merge in `bearers` the names that the user gives to one character into a single group.
 
-    Two bearers that both have labels are never joined afterwards.
+    The group is labelled with the user's name for the character. Two groups that both have labels
+    are never joined afterwards.
     """
     for correction in corrections:
         unlabelled = [
@@ -220,7 +235,7 @@ def correct_bearers(bearers: dict[Name, Bearer], corrections: Sequence[Correctio
 
 
 def correct_descriptions(story: Story, corrections: Sequence[Correction]) -> None:
-    """Give each corrected character those of its mentions that are not names."""
+    """Assign each mention that the user has corrected, other than a name, to its character."""
     entity_by_label = {
         candidate.entity.label: candidate.entity
         for candidate in story.candidates

@@ -64,7 +64,11 @@ class Cues:
 
 
 def cues_of(story: Story, speeches: Sequence[Speech], start: int, stop: int) -> Iterator[Cues]:
-    """Yield the cues of each of `speeches`, from the words between the positions given."""
+    """Yield for each of `speeches` the mentions that hint at its speaker and addressee (its cues).
+
+    Examples are the Ann of "said Ann" and the Tom of "Come here, Tom". The narration is searched
+    from the word position `start` up to `stop`.
+    """
     previous_tag = None
     for index, speech in enumerate(speeches):
         # These are the positions of the narration on either side, up to the neighbouring speeches.
@@ -93,9 +97,10 @@ def cues_of(story: Story, speeches: Sequence[Speech], start: int, stop: int) -> 
 def _cues_in_narration(
     story: Story, speech: Speech, before: range, after: range, previous_tag: Candidate | None
 ) -> Cues:
-    """Return the cues that stand at the positions `before` and `after` the speech.
+    """Return the mentions in the narration around a speech that hint at its speaker and addressee.
 
-    `previous_tag` is the tag of the speech before this one.
+    `before` and `after` are the word positions of that narration. `previous_tag` is the mention to
+    which the speech before is attributed, as Ann in "said Ann".
     """
     paragraph_before = _in_paragraph_of(story, before, speech.first)
     paragraph_after = _in_paragraph_of(story, after, speech.last)
@@ -118,9 +123,9 @@ def _cues_in_narration(
 
 
 def _in_paragraph_of(story: Story, positions: range, anchor: int) -> range:
-    """Return those `positions` that are in the same paragraph as the position `anchor`.
+    """Return those word `positions` that are in the same paragraph as the position `anchor`.
 
-    A corpus has no paragraphs, so there the anchor's sentence and its two neighbours stand for one.
+    In a text without paragraphs, the anchor's sentence and its two neighbours stand for one.
     """
     sentences, paragraphs = story.sentences, story.paragraphs
     if paragraphs is None:
@@ -161,7 +166,11 @@ def _tag_after(story: Story, speech: Speech, after: range) -> Candidate | None:
 
 
 def _tag_before(story: Story, before: range, previous_tag: Candidate | None) -> Candidate | None:
-    """Return the subject of a sentence that leads up to the speech, as in `Ann said:`, or None."""
+    """Return the subject of a sentence that leads up to the speech, as in `Ann said:`, or None.
+
+    `before` has the word positions of the narration before the speech. `previous_tag`, the mention
+    that names the previous speech's speaker, is returned if it stands in that same sentence.
+    """
     if not before:
         return None
     last = before[-1]
@@ -256,7 +265,8 @@ def _may_be_a_subject(story: Story, mention: Candidate, opens_a_sentence: bool) 
 def _spoken_to(story: Story, tag: Candidate, stop: int) -> Candidate | None:
     """Return the Tom of "said Ann to Tom" or "said Ann, looking at Tom", or else None.
 
-    He must follow `tag` in its sentence, and begin before `stop`.
+    `tag` is the speaker's mention, here Ann. Tom must follow it in its sentence, and begin before
+    the word position `stop`.
     """
     for mention in story.mentions_between(tag.last + 1, min(stop, tag.last + _ADDRESSEE_REACH)):
         is_same_sentence = story.sentences[mention.first] == story.sentences[tag.last]
@@ -279,7 +289,11 @@ def _spoken_to(story: Story, tag: Candidate, stop: int) -> Candidate | None:
 
 
 def _add_cues_inside(story: Story, speech: Speech, cues: Cues) -> None:
-    """Add to `cues` the speech's own mentions that name its speaker, call, or speak of someone."""
+    """Add to `cues` the hints at speaker and addressee that stand inside the speech itself.
+
+    A signature or "I am Ann" sets `tag`, the speaker's mention, if that is unset. Vocatives go to
+    `calls`, and other names to `spoken_of`.
+    """
     for mention in story.mentions_in(speech):
         if any(first <= mention.first <= last for first, last in speech.inner):
             continue

@@ -43,10 +43,11 @@ class DecidedStory(NamedTuple):
 def decide(
     document: Document, offers: Sequence[Offer], rows: Sequence[NameRow] = ()
 ) -> list[DecidedStory]:
-    """Return the document's stories, with the entities of their mentions and their speakers.
+    """Return the document's stories, with each mention's entity and who speaks to whom in each.
 
-    `offers` are what the resolver thinks of each span. `rows` are the user's table of names. That
-    corrects the result without it, so with a table each story is decided twice.
+    A story is a novel, or one tale of a collection. `offers` are the network's mention and
+    antecedent probabilities for each span. `rows` are the user's table of names. That corrects the
+    result without it, so with a table each story is decided twice.
     """
     all_speeches = speeches(document)
     listed_keys = {key for row in rows for key in row.wording_keys()}
@@ -66,7 +67,7 @@ def decide(
 
 
 def _decide_story(story: Story, corrections: Sequence[Correction]) -> DecidedStory:
-    """Return `story` with the parties of its speeches, after all steps have changed it in place."""
+    """Resolve the mentions of `story` in place, and return it with who speaks to whom."""
     all_cues = list(cues_of(story, story.speeches, story.start, story.stop))
     name_the_cast(story, all_cues, corrections)
     _find_narrator(story)
@@ -120,7 +121,11 @@ def _find_narrator(story: Story) -> None:
 
 
 def _assign_to_parties(story: Story, speech: Speech, cues: Cues, parties: Parties) -> None:
-    """Give a speech's "I" and tag to its speaker, and its "you" and calls to its addressee."""
+    """Assign the mentions that mean a speech's speaker or addressee to those two (its `parties`).
+
+    The speaker gets "I" and the "he" of "he said". The addressee gets "you" and vocatives such as
+    "sir". Mentions that are already certain, such as names, stay as they are.
+    """
     for mention in story.mentions_in(speech):
         if mention.is_inner:
             continue
@@ -137,7 +142,7 @@ def _assign_to_parties(story: Story, speech: Speech, cues: Cues, parties: Partie
 
 
 def _assign_in_inner_quotations(story: Story, speech: Speech) -> None:
-    """Give the "I" and "you" of each quotation inside `speech` to those whom its own cues name.
+    """Assign the "I" and "you" of each quotation inside `speech` to its own speaker and addressee.
 
     In `"I met Eve. 'I am off,' said Eve."`, the second "I" is Eve.
     """
@@ -154,9 +159,10 @@ def _assign_in_inner_quotations(story: Story, speech: Speech) -> None:
 def _assign_unless_certain(
     mention: Candidate, entity: Entity | None, basis: str, probability: float
 ) -> None:
-    """Give `mention` to `entity`, or leave it to its links if that is None.
+    """Assign `mention` to `entity`, or leave it to be resolved by its antecedents if that is None.
 
-    A mention that is already certain, such as a name, stays as it is.
+    `basis` is the kind of evidence, such as "speaker". A mention that is already certain, such as a
+    name, stays as it is.
     """
     if mention.is_certain:
         return
@@ -169,9 +175,10 @@ def _assign_unless_certain(
 def _parties_as_finally_linked(
     story: Story, speech: Speech, cues: Cues, parties: Parties
 ) -> Parties:
-    """Return `parties` with the entities that the speech's "I", tag and "you" have now.
+    """Return a speech's speaker and addressee (`parties`), updated to their mentions' entities.
 
-    Those differ where the last linking has joined an unnamed speaker or addressee to a name.
+    Those mentions are its "I", the "he" of "he said", and its "you". Their entities differ from
+    `parties` where the last linking has joined an unnamed speaker or addressee to a name.
     """
     mentions = story.mentions_in(speech)
     if cues.tag:

@@ -34,7 +34,8 @@ def find_parties(
 ) -> list[Parties]:
     """Return the likeliest speaker and addressee of each speech, neither of whom is `absent`.
 
-    `all_cues` has the cues of each of the story's speeches.
+    `all_cues` has, for each of the story's speeches, the mentions that hint at those two, such as
+    the Ann of "said Ann".
     """
     speeches = story.speeches
     if not speeches:
@@ -142,7 +143,11 @@ class _Scene:
         return [*people, None, None], _normalised(prior)
 
     def _cued(self, index: int) -> Iterator[Entity]:
-        """Yield each entity to which the speech's cues, or its two neighbours' tags, may point."""
+        """Yield each entity that nearby mentions suggest as speaker or addressee of speech `index`.
+
+        Those are its vocative names, who acts or is spoken to beside it, and whoever is said to
+        speak it or either of its neighbours. An entity may come more than once.
+        """
         cues = self._all_cues[index]
         tags = [nearby.tag for nearby in self._all_cues[max(0, index - 1) : index + 2]]
         called_names = [call for call in cues.calls if call.name]
@@ -154,7 +159,10 @@ class _Scene:
                     yield entity
 
     def _presence(self, index: int) -> dict[Entity, float]:
-        """Return the summed weight of each entity's signs near that speech, faded by distance."""
+        """Return a score for each entity of how strongly it seems present at the speech `index`.
+
+        The score is the summed weight of its mentions near the speech, faded by distance.
+        """
         speech = self._story.speeches[index]
         middle = self._positions.searchsorted(speech.first)
         near = slice(max(0, middle - _MAX_SIGNS_BEFORE), middle + _MAX_SIGNS_AFTER)
@@ -180,7 +188,11 @@ class _SignOfPresence(NamedTuple):
 
 
 def _signs_of_presence(story: Story, all_cues: Sequence[Cues]) -> Iterator[_SignOfPresence]:
-    """Yield each sign that someone is on the scene, in the order of the text."""
+    """Yield the position, entity and weight of each mention that suggests someone is present.
+
+    They come in the order of the text. A speaker's mention, as in "said Ann", weighs most, and a
+    name that is only spoken of least.
+    """
     cue_weights: dict[Candidate, float] = {cues.tag: _TAG_SIGN for cues in all_cues if cues.tag}
     cue_weights |= {call: _CALL_SIGN for cues in all_cues for call in cues.calls if call.name}
     for mention in story.mentions_between(story.start, story.stop):
@@ -200,7 +212,10 @@ def _signs_of_presence(story: Story, all_cues: Sequence[Cues]) -> Iterator[_Sign
 
 
 def _speaker_factor(entity: Entity) -> float:
-    """Return how readily `entity` is taken for a speaker: 1 if known, and less if unnamed."""
+    """Return a factor for how readily `entity` is taken for a speaker.
+
+    It is 1 for someone named or the narrator, less for "the driver", and least for a mere "he".
+    """
     if entity.is_known:
         return 1
     return _DESCRIBED_FACTOR if entity.is_described else _PRONOUN_FACTOR
@@ -233,7 +248,10 @@ _OFF_THE_SCENE_PRIOR = 0.2  # the prior that X is nobody on the scene, where all
 
 
 def _turn_odds(story: Story, previous: Speech, speech: Speech) -> _TurnOdds:
-    """Return the odds of each way in which the turn may pass from `previous` to `speech`."""
+    """Return how likely each change of speaker and addressee is from `previous` to `speech`.
+
+    An example is that the addressee answers. The odds depend on what lies between the two.
+    """
     if speech.goes_on:
         return _GOES_ON
     if speech.first == previous.last + 1:
@@ -256,9 +274,10 @@ def _turn_odds(story: Story, previous: Speech, speech: Speech) -> _TurnOdds:
 def _transitions(
     odds: _TurnOdds, previous_people: _People, people: _People, prior: np.ndarray
 ) -> np.ndarray:
-    """Return [A, B, speaker, addressee]: the weight of each pair after A has spoken to B.
+    """Return the HMM's transition weights from one speech's speaker and addressee to the next's.
 
-    A and B are among `previous_people`. The next pair is among `people`, who have this `prior`.
+    The axes are [previous speaker, previous addressee, speaker, addressee]. The first two run over
+    `previous_people`, and the last two over `people`, who have this `prior` of joining in.
     """
     is_same = np.array([[old is new for new in people] for old in previous_people], float)
     is_same[-2:, -2:] = np.eye(2)  # The two unknown people are both None, but are not one.
@@ -298,7 +317,11 @@ _UNLINKED_DESCRIPTION = 0.05
 
 
 def _cue_likelihoods(people: _People, cues: Cues, speech: Speech) -> np.ndarray:
-    """Return [speaker, addressee]: how well each pair of `people` explains the speech's cues."""
+    """Return how well each pair of `people` fits as the speech's speaker and addressee.
+
+    The result is an unnormalised likelihood [speaker, addressee] of the `cues`, which are mentions
+    such as the Ann of "said Ann" and the Tom of "Come here, Tom".
+    """
     speaks, hears = np.ones(len(people)), np.ones(len(people))
     if cues.tag:
         floor = _NOT_THE_LABEL if speech.label else _NOT_THE_TAG

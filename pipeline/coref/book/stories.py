@@ -33,10 +33,11 @@ _COLLECTION_SHARE = 0.35
 def stories_of(
     document: Document, candidates: Sequence[Candidate], speeches: Sequence[Speech]
 ) -> list[Story]:
-    """Return the document's stories, each with its own candidates and speeches.
+    """Return the document's stories: one for a novel, or one for each tale of a collection.
 
-    The candidates are changed in place: each learns its speech, and loses its links to earlier
-    stories.
+    Each has its own share of the possible mentions (`candidates`) and of the `speeches`. The
+    candidates are changed in place: each learns which speech it is in, and loses its possible
+    antecedents in earlier stories.
     """
     word_count = len(document.words)
     all_headings, starts = headings(document), paragraph_starts(document)
@@ -93,7 +94,7 @@ def _unname_words_of_headings(
 
 
 def _drop_links_to_earlier_stories(story: Story) -> None:
-    """Remove each link whose antecedent begins before `story` does."""
+    """Remove from each of the story's mentions the possible antecedents that begin before it."""
     for candidate in story.candidates:
         candidate.antecedents = [
             (antecedent, probability)
@@ -103,7 +104,10 @@ def _drop_links_to_earlier_stories(story: Story) -> None:
 
 
 def _locate_in_speeches(story: Story) -> None:
-    """Set `speech` and `is_inner` for each candidate that begins inside a speech."""
+    """Record on each mention that begins inside a speech that speech's index, as `speech`.
+
+    `is_inner` is set to whether it is in a quotation or stage direction within the speech.
+    """
     speech_starts = [speech.first for speech in story.speeches]
     for candidate in story.candidates:
         index = bisect_right(speech_starts, candidate.first) - 1
@@ -119,7 +123,7 @@ def _locate_in_speeches(story: Story) -> None:
 def _story_starts(
     all_headings: Sequence[Heading], candidates: Sequence[Candidate], word_count: int
 ) -> list[int]:
-    """Return the position of each story's first word, which is only 0 unless it is a collection."""
+    """Return the position of each tale's first word in a collection, or [0] for any other text."""
     part_starts = _part_starts(all_headings, word_count)
     part_casts = [Counter[str]() for _ in part_starts]
     for candidate in candidates:
@@ -164,14 +168,21 @@ def _part_starts(all_headings: Sequence[Heading], word_count: int) -> list[int]:
 
 
 def _share_their_people(earlier: Counter[str], later: Counter[str], recurring: set[str]) -> bool:
-    """Return whether two casts overlap enough for one story, apart from the `recurring` names."""
+    """Return whether two parts of a text share enough people to be one story.
+
+    `earlier` and `later` count how often each part names each person. The `recurring` names, which
+    are in most parts, are ignored.
+    """
     earlier = Counter({name: count for name, count in earlier.items() if name not in recurring})
     later = Counter({name: count for name, count in later.items() if name not in recurring})
     return (earlier & later).total() > _SHARED_CAST * min(earlier.total(), later.total())
 
 
 def _is_a_collection(casts: Sequence[Counter[str]]) -> bool:
-    """Return whether parts with these casts are separate stories, each with its own people."""
+    """Return whether the parts of a text are separate stories, each with its own people.
+
+    `casts` counts, for each part, how often it names each person.
+    """
     everyone = sum(casts, Counter[str]())
     # The people of a novel below a title page or a preface are confined to its one long part.
     if max(cast.total() for cast in casts) >= _DOMINANT_SHARE * everyone.total():

@@ -120,9 +120,9 @@ class Candidate:
         return self.basis in _CERTAIN_BASES
 
     def entity_probabilities(self) -> dict[Entity, float]:
-        """Return each entity that it may mean, with its probability by the links.
+        """Return each entity that this mention may mean, with its probability by the antecedents.
 
-        A mention that is certain has only its own entity, with probability 1.
+        A mention that is certain, such as a name, has only its own entity, with probability 1.
         """
         if self.is_certain and self.entity:
             return {self.entity: 1.0}
@@ -179,5 +179,8 @@ class Story:
         return self.word(candidate.last + 1) in ("'s", "\u2019s")
 
     def wording(self, candidate: Candidate) -> Sequence[str]:
-        """Return the words of `candidate` as written, without any that follow its name."""
+        """Return the mention's words as written, up to the end of its name if it opens with one.
+
+        For "Ann, who was late" that is ["Ann"].
+        """
         return self.words[candidate.first : candidate.last - candidate.words_after_name + 1]

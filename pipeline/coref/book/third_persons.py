@@ -48,9 +48,10 @@ _UNINFORMATIVE_HEADS = ("", "other", "latter", "former")  # These describe nobod
 
 
 def link_third_persons(story: Story, all_parties: Sequence[Parties]) -> None:
-    """Give an entity to every mention that no surer step has decided, by following its links.
+    """Assign each undecided pronoun and description to the entity that its antecedents favour.
 
-    `all_parties` has the speaker and addressee of each speech, or is empty until they are known.
+    Mentions that a surer step has decided, such as names, keep their entities. `all_parties` has
+    the speaker and addressee of each speech, or is empty until they are known.
     """
     _ThirdPersonLinker(story, all_parties).link()
 
@@ -67,7 +68,10 @@ class _ThirdPersonLinker:
         self._recent_people = deque[Entity](maxlen=_RECENT_MENTIONS)
 
     def link(self) -> None:
-        """Decide anew each mention that follows its links, and join unnamed people to names."""
+        """Resolve anew each mention that only its antecedents decide, such as "he" or "the man".
+
+        Unnamed people are also merged into the named ones that they turn out to be.
+        """
         self._forget_earlier_pass()
         for candidate in self._story.candidates:
             if candidate.name:
@@ -83,7 +87,10 @@ class _ThirdPersonLinker:
         self._unnamed.join_by_all_links(self._story)
 
     def _forget_earlier_pass(self) -> None:
-        """Undo what the links had decided, and reset the entity that each candidate may start."""
+        """Clear the entity of each mention that only its antecedents had decided.
+
+        The entity that each mention would start, if it had no antecedent, is reset too.
+        """
         for candidate in self._story.candidates:
             candidate.new_entity.gender = candidate.gender
             candidate.new_entity.is_person = candidate.type == "person"
@@ -99,7 +106,10 @@ class _ThirdPersonLinker:
         return awaits_the_speakers or candidate.basis not in LINK_BASES
 
     def _decide(self, candidate: Candidate) -> None:
-        """Set the beliefs of `candidate`, and its entity unless a surer step has given it one."""
+        """Store in `candidate.beliefs` each entity's probability of being what the mention means.
+
+        The mention is assigned to the likeliest, unless a surer step has given it an entity.
+        """
         votes, sure_votes = self._votes(candidate)
         total = sum(votes.values())
         candidate.beliefs = {entity: vote / total for entity, vote in votes.items()}
@@ -112,9 +122,11 @@ class _ThirdPersonLinker:
             entity.gender = candidate.gender
 
     def _votes(self, candidate: Candidate) -> tuple[dict[Entity, float], dict[Entity, float]]:
-        """Return each entity's votes, and the same votes weighted by how sure their sources are.
+        """Return two maps from each entity that `candidate` may mean to its score (its votes).
 
-        The first choose the entity of `candidate`, and the second give the confidence in it.
+        In the first, which chooses the entity, a score is mainly the weighted sum of the antecedent
+        probabilities of that entity's mentions. The second discounts each term by the doubt about
+        its source, and gives the confidence in the choice.
         """
         is_he_or_she = candidate.person in ("he", "she")
         new_vote = max(candidate.p_none, _MIN_NEW_VOTE)
@@ -144,7 +156,11 @@ class _ThirdPersonLinker:
         return votes, sure_votes
 
     def _link_weight(self, candidate: Candidate, antecedent: Candidate, entity: Entity) -> float:
-        """Return the factor on the link from `candidate` to `antecedent`, which has `entity`."""
+        """Return a factor on the probability that `candidate` refers back to `antecedent`.
+
+        It is usually 1, and discounts unreliable links, such as a far one from a description or one
+        in a long chain of pronouns. `entity` is that of the antecedent.
+        """
         if candidate.head and candidate.first - antecedent.last > _FAR_WORDS:
             return _FAR_LINK_WEIGHT if entity.is_known or entity.is_person else 1
         if candidate.person not in ("he", "she"):
@@ -217,7 +233,10 @@ class _RoleHolders:
         return self._office_holders.get(candidate.head) if is_definite else None
 
     def _relation_in(self, candidate: Candidate) -> _Relation | None:
-        """Return Ann and "father" for "Ann's father" or her "my papa", and None for the rest."""
+        """Return whose relative a mention is and of what kind, or None if it is no relative.
+
+        Both "Ann's father" and a "my papa" that Ann says give (Ann, "father").
+        """
         if candidate.head not in SOLE_RELATION_OF_NOUN and candidate.head not in USUAL_RELATIONS:
             return None
         same_start = self._story.mentions_between(candidate.first, candidate.first + 1)
@@ -231,7 +250,10 @@ class _RoleHolders:
     def _votes_for_relatives(
         self, all_parties: Sequence[Parties]
     ) -> dict[_Relation, dict[Entity, float]]:
-        """Return, for each relation, the votes for each entity as that relative."""
+        """Return for each relation, such as (Ann, "father"), each entity's score as that relative.
+
+        The scores come from how mentions such as "her father" were resolved, and from surnames.
+        """
         votes = defaultdict[_Relation, dict[Entity, float]](lambda: defaultdict(float))
         for candidate in self._story.candidates:
             relation, entity = self._relations.get(candidate), candidate.entity
@@ -258,9 +280,10 @@ class _RoleHolders:
 
 
 def _elected_relatives(votes: dict[_Relation, dict[Entity, float]]) -> dict[_Relation, Entity]:
-    """Return the entity with the most votes for each relation that has a winner.
+    """Return for each relation, such as (Ann, "father"), the entity with the highest score.
 
-    A person may have several brothers, so such a relation needs a known entity with a majority.
+    A person may have several brothers, so such a relation is left out unless its best entity is a
+    named one or the narrator, and has over half the `votes`.
     """
     relatives = {}
     for relation, entity_votes in votes.items():
@@ -273,7 +296,7 @@ def _elected_relatives(votes: dict[_Relation, dict[Entity, float]]) -> dict[_Rel
 
 
 def _relatives_by_surname(story: Story) -> Iterator[tuple[_Relation, Entity]]:
-    """Yield each relation that surnames suggest, with the relative.
+    """Yield each kinship that surnames suggest, as in ((Ann Hale, "father"), Mr. Hale).
 
     Mr. and Mrs. Hale are most likely a couple, and the parents of the other Hales.
     """
@@ -349,7 +372,7 @@ class _UnnamedEntities:
             self._mentions[mention.entity].append(mention)
 
     def join_antecedents_of(self, name: Candidate) -> None:
-        """Give the entity of `name` the unnamed one that it clearly refers back to, if any.
+        """Merge any unnamed entity that the mention `name` clearly refers back to into its own.
 
         An example is "A woman came in. It was Ann."
         """
@@ -367,7 +390,11 @@ class _UnnamedEntities:
                 self._move_mentions(unnamed, named, vote)
 
     def join_by_all_links(self, story: Story) -> None:
-        """Join each unnamed person to the named one to whom all their links together tie them."""
+        """Merge each unnamed person into the named one, if any, whom their mentions clearly favour.
+
+        The evidence is the sum of the antecedent probabilities between the two, in either
+        direction.
+        """
         speeches_by_pair = Counter(frozenset(parties.pair) for parties in self._all_parties)
         speeches_by_party = Counter(
             party for parties in self._all_parties for party in parties.pair
@@ -399,7 +426,11 @@ class _UnnamedEntities:
             beliefs[named] = beliefs.get(named, 0) + beliefs.pop(unnamed, 0)
 
     def _is_ruled_out(self, mention: Candidate, named: Entity) -> bool:
-        """Return whether `mention` would make a third person of the narrator, speaker or hearer."""
+        """Return whether `mention` cannot mean `named`, who would be "I" or "you" at that point.
+
+        That holds for the narrator in the narration, and for a speech's sure speaker or addressee
+        as a "he" or "she" in it.
+        """
         if mention.speech is None:
             return named.is_narrator
         if mention.person not in ("he", "she") or mention.is_inner or not self._all_parties:
@@ -408,9 +439,11 @@ class _UnnamedEntities:
 
 
 def _ties(story: Story) -> dict[Entity, dict[Entity, float]]:
-    """Return, for each unnamed entity, its summed links to and from each known entity.
+    """Return how strongly each unnamed entity is linked to each named one or the narrator.
 
-    Only links from a person in the third person count, and none to an "I" or a "you".
+    The result [unnamed][named] sums the antecedent probabilities between their mentions, in either
+    direction. Only links from a person in the third person count, those from a name double, and
+    none to an "I" or a "you".
     """
     ties = defaultdict[Entity, dict[Entity, float]](lambda: defaultdict(float))
     for candidate in story.candidates:
