@@ -86,9 +86,11 @@ class Filter:
         self._owners = np.full(self._kept, -1), np.full(self._kept, -1), np.zeros(1, np.int64)
 
     def read(self, chunk: Chunk, with_mixture: bool) -> FilterOutputs:
-        """Advance the particles through `chunk`, and return each run's results at each token.
+        """Run the particle filter over the tokens of `chunk`, and return its estimates.
 
-        The result has the next token's whole distribution only if `with_mixture` is True.
+        They are -log p(token | earlier tokens) in nats, p(mention) and the effective number of
+        particles, each as [token, independent run]. Only if `with_mixture` is True is there also
+        each token's whole distribution [token, word], averaged over the runs.
         """
         self._check(chunk)
         steps, words = len(chunk.words), len(self._model.output)
@@ -119,10 +121,10 @@ class Filter:
         check_shape(chunk.uniforms, steps, 4, self._sizes.sum())
 
     def _make_room(self, steps: int) -> None:
-        """Grow the slots and the pool, so that they hold the most that `steps` tokens can add.
+        """Grow the arrays of entities and their vectors, to hold what `steps` tokens can add.
 
-        A token adds at most one slot. It writes one vector, or with a gated update one per
-        particle.
+        A token adds at most one entity to a particle. It writes one vector, or with a gated update
+        one per particle.
         """
         pool, (slots, counters, *_) = self._pool, self._particles
         if counters[:, KNOWN].max() + steps > slots.shape[1]:
@@ -143,9 +145,11 @@ class Filter:
             self._pool = Pool(vectors, written_at, order, pool.in_use, factors_at)
 
     def _factors_for(self, chunk: Chunk) -> Factors:
-        """Return the entities' kept factors, together with those of the states in `chunk`.
+        """Return the cached parts from which the word softmax is multiplied together for `chunk`.
 
-        If this filter does not use factors, the arrays are empty.
+        Where the logits are a state's term plus an entity's, p(word) is proportional to a factor of
+        each. The entities' factors are kept between chunks, and the states' are computed here. If
+        this filter does not use factors, the arrays are empty.
         """
         of_states = written = torch.empty(0, 0)
         of_targets = torch.empty(0)

@@ -13,9 +13,10 @@ from pipeline.kernels import arrays, can_compile, check_indices, check_shape
 
 
 def updated(vectors: Tensor, states: Tensor, queries: Tensor) -> Tensor:
-    """Return normalise(d e + (1 - d) h), with the gate d = sigmoid(`queries` . e).
+    """Return entity `vectors` with the hidden `states` blended in by a gate, at unit length.
 
-    e is `vectors` and h is `states`. All are [..., H], and so is the result.
+    That is normalise(d e + (1 - d) h), where e is `vectors`, h is `states`, and the gate d =
+    sigmoid(`queries` . e). All are [..., H], and so is the result.
     """
     keep = (queries * vectors).sum(-1, keepdim=True).sigmoid()
     mixed = torch.lerp(states, vectors, keep)
@@ -25,8 +26,9 @@ def updated(vectors: Tensor, states: Tensor, queries: Tensor) -> Tensor:
 def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tensor) -> Tensor:
     """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
 
-    `before` [B, C, H] holds the vectors as the window begins, and `states` and `queries` are
-    [B, T, H]. Where `entity` is 0, nothing is updated, and the result is the state.
+    Each token blends its state into its entity's vector, by a gate that `queries` set. `before`
+    [B, entity, H] holds the vectors as the window begins, and `states` and `queries` are [B, T, H].
+    Where `entity` is 0, nothing is updated, and the result is the state.
     """
     width, size = before.shape[1:]
     if not entity.any():
@@ -49,9 +51,9 @@ def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tens
 def _update_rounds(entity: Tensor, width: int) -> tuple[Tensor, Tensor, list[int]]:
     """Return the order in which a window's updates can run side by side, like a packed sequence.
 
-    A chain is the tokens of one entity in one lane, and round k has the k-th token of every chain.
-    The parts are the flat token indices round by round, the flat slots of the chains with the
-    longest first, and the number of chains in each round. `width` is the number of slots per lane.
+    A chain is the tokens of one entity in one document, and round k has the k-th token of every
+    chain. The parts are the flat token indices round by round, each chain's document * `width` +
+    entity with the longest first, and the number of chains in each round.
     """
     tokens = entity.flatten().nonzero()[:, 0]
     slots, order = (tokens // entity.shape[1] * width + entity.flatten()[tokens]).sort(stable=True)

@@ -74,9 +74,9 @@ class History:
         )
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the history for the next window, without gradients.
+        """Return the recent tokens and their keys for the next window, without gradients.
 
-        Lanes where `starts_document` [B] is True have nothing left to copy.
+        Batch rows where `starts_document` [B] is True have nothing left to copy.
         """
         if starts_document.all():
             return self.of_nothing(self.words[:, :0], self.old_keys[:, :0].detach(), self.span)
@@ -110,18 +110,20 @@ class History:
         )
 
     def distance(self, steps: int) -> Tensor:
-        """Return how far each place lies behind each of the last `steps` tokens, as [T, L].
+        """Return how far each remembered position lies behind each of the last `steps` tokens.
 
-        It is 1 for the token just read, 2 for the one before, and below 1 for later ones.
+        The result is [step, position]. It is 1 for the token just read, 2 for the one before, and
+        below 1 for later ones.
         """
         places = torch.arange(self.words.shape[1], device=self.words.device)
         return places[-steps:, None] - places + 1
 
     def scores(self, queries: Tensor, first_column: int = 0) -> Tensor:
-        """Return the dot products [B, T, L] of `queries` [B, T, Q] with the key of each place.
+        """Return attention scores for copying: each query times each remembered token's key.
 
-        Only Q columns of the keys are used, from `first_column` on. A place that is empty, in the
-        future or beyond the span scores so low that a softmax ignores it.
+        `queries` is [document, token, Q], and the result [document, token, position]. Only Q
+        columns of the keys are used, from `first_column` on. A position that is empty, in the
+        future or over `span` tokens back scores so low that a softmax ignores it.
         """
         columns = slice(first_column, first_column + queries.shape[2])
         parts = [queries @ keys[..., columns].mT for keys in (self.old_keys, self.recent_keys)]
@@ -131,11 +133,17 @@ class History:
         return scores.add_(self.empty[:, None] * _CLOSED)
 
     def holds(self, words: Tensor) -> Tensor:
-        """Return whether each place holds the token in `words` [B, T], as [B, T, L]."""
+        """Return whether each remembered position holds each of `words` [document, token].
+
+        The result is [document, token, position].
+        """
         return self.words[:, None] == words[..., None]
 
     def by_word(self, weights: Tensor, vocabulary_size: int) -> Tensor:
-        """Return `weights` [B, T, L] summed over the places that hold each word, as [B, T, V]."""
+        """Return the total attention on each vocabulary word, as [document, token, word].
+
+        It sums `weights` [document, token, position] over the positions that hold the word.
+        """
         totals = weights.new_zeros(*weights.shape[:2], vocabulary_size)
         return totals.scatter_add_(2, self.words[:, None].expand_as(weights), weights)
 
@@ -165,7 +173,10 @@ class Attention(NamedTuple):
 
     @classmethod
     def of(cls, scores: Tensor) -> Self:
-        """Return the softmax of `scores` [B, T, L] over the places, and their log-sum-exp."""
+        """Return the attention over earlier positions, and the log-sum-exp of its `scores`.
+
+        The attention is the softmax of `scores` [document, token, position] over the last axis.
+        """
         weights = scores.softmax(2)
         best = scores.detach().max(2, keepdim=True).indices
         # Any one weight gives the log-sum-exp, without a second pass of exponentials.
@@ -212,7 +223,11 @@ class WantedWords:
         self.from_vocabulary = log_probs.view(*forecast.states.shape[:2], -1).exp()
 
     def copied(self, weights: Tensor) -> Tensor:
-        """Return the sum [B, T, W] of `weights` [B, T, L] over the places that hold each word."""
+        """Return the total attention on each word being scored, as [document, token, word].
+
+        It sums `weights` [document, token, position] over the earlier positions that hold the word.
+        The last axis has just the target, or the whole vocabulary.
+        """
         if self.places is None:
             return self._history.by_word(weights, self.from_vocabulary.shape[2])
         return (weights * self.places).sum(2, keepdim=True)
@@ -247,14 +262,17 @@ class CopyingModel(LanguageModel, ABC):
 
     @abstractmethod
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
-        """Return the keys [B, T, K] of the tokens `words` [B, T], which the history will keep.
+        """Return the attention keys [B, T, K] by which `words` [B, T] can later be copied.
 
         `before` and `after` [B, T, H] are the backbone's states before and after each token.
         """
 
     @abstractmethod
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        """Return the scores [B, T, L] of the places, and the logit [B, T, 1] of a copy."""
+        """Return a score for copying from each earlier position, and the logit of copying.
+
+        They are [document, token, position] and [document, token, 1].
+        """
 
     def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
         """Return the log-probabilities of `words` [B, T] under the softmax alone, as [B * T].
@@ -267,16 +285,24 @@ class CopyingModel(LanguageModel, ABC):
         return self.output.target_log_probs(features, words.flatten())
 
     def uncopied(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
-        """Return p(word | no copy) for the wanted words, as [B, T, W]: here, the softmax's."""
+        """Return p(word | it is not copied), which here is the vocabulary softmax's.
+
+        It is [document, token, word], for the `wanted` words: the target, or the whole vocabulary.
+        """
         return wanted.from_vocabulary
 
     def forecast(self, text: TextState) -> WordForecast:
-        """Return how likely a copy is after each new token, and from which places."""
+        """Return how likely the word after each new token is a copy, and from which positions."""
         history = cast(TextWithHistory, text).history
         return self.forecast_from(text, *self.copy_scores(text.states, history))
 
     def forecast_from(self, text: TextState, scores: Tensor, gate: Tensor) -> WordForecast:
-        """Return the calibrated forecast for these `scores` [B, T, L] and `gate` [B, T, 1]."""
+        """Return how likely each next word is a copy, and from where, after calibration.
+
+        `scores` [document, token, position] rate the earlier positions, and are scaled by
+        `sharpness` except in training. `gate` [document, token, 1] is the state's term in the
+        log-odds of a copy, and gets `offset` added.
+        """
         history = cast(TextWithHistory, text).history
         features = text.for_output(text.states)
         # Training comes before calibration, so it can skip a pass over the scores.
@@ -287,20 +313,29 @@ class CopyingModel(LanguageModel, ABC):
         )
 
     def _copying(self, scores: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
-        """Return p(place | a copy) as [B, T, L], and the log-odds [B, T, 1] of a copy."""
+        """Return the distribution over which position is copied, and the log-odds of a copy.
+
+        The first is the softmax of `scores` [document, token, position]. The second is `gate`, plus
+        the scores' log-sum-exp if `gate_sees_strength`.
+        """
         weights, strength = Attention.of(scores)
         log_odds = gate + strength if self.gate_sees_strength else gate
         return weights, log_odds
 
     def word_probs(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
-        """Return p(word | earlier words) for the wanted words, as [B, T, W]."""
+        """Return p(word | earlier words), mixing copies with the vocabulary softmax.
+
+        It is [document, token, word], for the `wanted` words: the target, or the whole vocabulary.
+        """
         copied = wanted.copied(forecast.weights)
         return mix_in_copy(self.uncopied(forecast, wanted), copied, forecast.log_odds)
 
     def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
-        """Set `sharpness` and `offset` to the pair of a grid that fits the `held_out` windows best.
+        """Tune copying to the `held_out` windows, by a grid search for the highest likelihood.
 
-        The softmax fits the training text too well for that text to show what copies gain.
+        It sets `sharpness`, a factor on the attention scores, and `offset`, a term in the log-odds
+        of a copy. The softmax fits the training text too well for that text to show what copies
+        gain.
         """
         offsets = self.offset.new_tensor(_OFFSETS)
         log_likelihoods = offsets.new_zeros(len(_SHARPNESSES), len(offsets), dtype=torch.float64)
@@ -338,7 +373,10 @@ class CopyingModel(LanguageModel, ABC):
     # Whole windows
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> CopyScores:
-        """Return a window's scores, which hold the forecast at each token and no decisions."""
+        """Return how likely each of a window's targets is a copy, and from which positions.
+
+        The result also has the softmax's inputs and the next window's state, but no entity losses.
+        """
         forecast = self.forecast(text)
         return CopyScores(forecast.features, None, WindowEnd(text, None), forecast)
 
@@ -354,11 +392,11 @@ class CopyingModel(LanguageModel, ABC):
         return self.word_probs(forecast, WantedWords(self, forecast, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return the sum of `marginal_nll` over the window's real tokens, to train on."""
+        """Return the training loss: -log p(target | earlier words), summed without padding."""
         return self.marginal_nll(scores, window).where(window.mask, 0).sum()
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return each target's loss [B, T], which without entities is `marginal_nll`."""
+        """Return -log p(target | earlier words) in nats, as [document, token]."""
         return self.marginal_nll(scores, window)
 
     # One step
@@ -372,9 +410,10 @@ class CopyingModel(LanguageModel, ABC):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return the log-probability of `words` [B] as [B, N, K], the same for all `referents`.
+        """Return the log-probability of each document's next token in `words` [B].
 
-        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        It is repeated to the shape of `referents`, [document, hypothesis, referent], whose values
+        are ignored. If `words` is None, a further axis covers the whole vocabulary.
         """
         log_probs = self.marginal_log_probs(text, words)[:, None, None].expand(*referents.shape, -1)
         return log_probs if words is None else log_probs[..., 0]

@@ -34,15 +34,19 @@ class EntityTokens(Memory):
 
     @classmethod
     def of(cls, empty: Memory, places: int) -> Self:
-        """Return the `empty` memory with zero counts, and a history of `places` tokens of no
-        entity.
+        """Return a memory with no entities yet, in the shape of `empty`.
+
+        All its counts are zero, and it has `places` earlier tokens, each marked as in no mention.
         """
         zeros = torch.zeros_like(empty.slots)
         owners = zeros.new_zeros(*empty.known.shape, places)
         return cls(**vars(empty), owners=owners, tokens=zeros, mentions=zeros, age=zeros)
 
     def hypotheses(self, index: Tensor) -> Self:
-        """Return the memories that `index` [B, N'] picks in each document."""
+        """Return the memories of the hypotheses that `index` [document, pick] selects.
+
+        A hypothesis is one candidate labelling of the text so far.
+        """
         names = "owners", "tokens", "mentions", "age"
         picked = {name: take_rows(getattr(self, name), index) for name in names}
         return replace(super().hypotheses(index), **picked)
@@ -54,7 +58,11 @@ class EntityTokens(Memory):
         return self.last
 
     def by_referent(self, weights: Tensor) -> Tensor:
-        """Return `weights` [B, N or 1, L] summed over the places of each referent, as [B, N, C]."""
+        """Return the total attention on each referent's earlier tokens.
+
+        `weights` is [document, N or 1, position] and the result [document, N, referent], where N
+        counts tokens or hypotheses. Tokens outside mentions count for the referent NONE.
+        """
         owners, weights = torch.broadcast_tensors(self.owners, weights)
         return weights.new_zeros(self.age.shape).scatter_add(2, owners, weights)
 
@@ -85,10 +93,10 @@ class EntityTokens(Memory):
         return self._after(entity[..., None], known, int(known.max()), places)
 
     def through(self, window: Window, places: int) -> Self:
-        """Return the memory at each of a window's T tokens, so that N is T.
+        """Return the entities' counts after each token of `window`, by its gold labels.
 
-        `self` is empty or comes from `carried`. `places` is the history's length at the window's
-        end.
+        The result holds one memory per token. `self` is empty or comes from `carried`. `places` is
+        how many of the latest tokens can be looked back at by the window's end.
         """
         entity, same_document = window.input_entity, ~window.starts_document[:, None]
         # A lane that starts a document forgets the entities of the one before.
@@ -100,10 +108,11 @@ class EntityTokens(Memory):
         return before._after(entity[:, None], known, window.referents, places)
 
     def _after(self, entity: Tensor, known: Tensor, referents: int, places: int) -> Self:
-        """Return the memories after each token, as N memories read T tokens of `entity` [B, N, T].
+        """Return each entity's token count, mention count and age after each further token.
 
-        Either N or T is 1, and the result has N * T memories, with `known` slots in use.
-        `referents` is its C, and `places` its L.
+        `entity` [document, N, T] labels the T tokens that each of N memories reads. Either N or T
+        is 1, and the result has N * T memories. Each has room for `referents` referents, of which
+        `known` exist, and keeps the labels of the last `places` tokens.
         """
         tokens, mentions, age = (
             functional.pad(tally, (0, referents - tally.shape[2]))[:, :, None]

@@ -68,7 +68,12 @@ class Model(pointer.Model):
         return super().unused_settings(values) | {"distance_buckets"}
 
     def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> ReferentProbabilities:
-        """Return the next word's referent probabilities, by the softmax alone and overall."""
+        """Return two distributions over what the next word refers to, as [B, N, referent].
+
+        `chosen` is a softmax that scores entities by attention and by how often and how lately they
+        were mentioned. `overall` also allows that the word is copied from an antecedent, and
+        inherits its referent. N counts tokens or hypotheses.
+        """
         controls = forecast.referent_controls
         scalars = controls[..., :-SALIENCE_FEATURES]
         none_score, new_score, known_score, trust = scalars.split(1, dim=2)
@@ -94,9 +99,11 @@ class Model(pointer.Model):
         referents: Tensor,
         words: Tensor | None,
     ) -> Tensor:
-        """Return log p(word | `referents` [B, N, K]) as [B, N, K, W], by Bayes' rule.
+        """Return the next word's log-probability given each candidate referent, by Bayes' rule.
 
-        W is 1 for `words` [B, N or 1], and the size of the vocabulary if `words` is None.
+        `referents` is [document, N, candidate], for N tokens or hypotheses. The result has a
+        further axis: of size 1 for `words` [document, N or 1], or over the vocabulary if `words` is
+        None.
         """
         wanted = WantedWords(self, forecast, words)
         weights = forecast.antecedents.weights
@@ -128,7 +135,10 @@ class Model(pointer.Model):
     # Whole windows
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> EntityScores:
-        """Return a window's scores: its decision losses, forecast, and the memory at each token."""
+        """Return the losses of a window's gold referents, and what is needed to score its words.
+
+        That is the pointers' attention and gates, and the entities' counts at each token.
+        """
         forecast, lanes = self.forecast(text), len(window.inputs)
         if memory is None:
             memory = EntityTokens.of(Memory.empty(self.none_and_new_vectors(lanes), 1), places=0)
@@ -156,7 +166,10 @@ class Model(pointer.Model):
     # One step
 
     def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
-        """Return the text's state and an empty `EntityTokens` before a document's first word."""
+        """Return the text's state and an empty entity memory before a document's first word.
+
+        They cover `lanes` documents with `hypotheses` memories each.
+        """
         text, empty = super().start(lanes, hypotheses)
         # The history has one place so far, which holds the start token.
         return text, EntityTokens.of(empty, places=1)
@@ -172,9 +185,10 @@ class Model(pointer.Model):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return log p(`words` [B] | `referents` [B, N, K]) as [B, N, K].
+        """Return the log-probability of the next token `words` [B] given each candidate referent.
 
-        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        `referents` and the result are [document, hypothesis, candidate]. If `words` is None, a
+        further axis covers the whole vocabulary.
         """
         forecast, memory = self.forecast(text), cast(EntityTokens, memory)
         referent_probs = self._referents(forecast, memory)
@@ -191,12 +205,19 @@ class Model(pointer.Model):
 
 
 def _inheritance_prob(forecast: PointerForecast) -> Tensor:
-    """Return p(the antecedent pointer gives the word and its referent), as [B, T, 1]."""
+    """Return the probability that the next word is copied from an antecedent, as [B, T, 1].
+
+    Such a word inherits the referent of the token that it was copied from.
+    """
     return (-forecast.log_odds).sigmoid() * forecast.antecedent_share
 
 
 def _as_decisions(probs: Tensor) -> Decisions:
-    """Return `probs` [B, N, C] over all referents as p(no), p(yes) and p(referent | yes)."""
+    """Return the distribution `probs` [B, N, referent], split into two decisions.
+
+    The parts are log p(no mention), log p(mention), log p(referent | mention), and whether a
+    mention is the likelier.
+    """
     mentions = probs[..., NEW:]
     yes = mentions.sum(2)
     given_yes = (safe_log(mentions) - safe_log(yes)[..., None]).where(mentions > 0, -torch.inf)

@@ -76,7 +76,7 @@ class Model(EntityModel):
         nn.init.normal_(self.entity_to_word.weight, std=self.options.entity_weight_std)
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return the default entity's vector and a new entity's, as [B, 2, H].
+        """Return the vector that words see before any mention, and a new entity's, as [B, 2, H].
 
         The new entity's vector has unit length, and is noisy in training only.
         """
@@ -96,9 +96,10 @@ class Model(EntityModel):
         return Decisions.in_two_steps(logit.expand(scores.shape[:2]), scores)
 
     def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
-        """Return log p(L) as [B, N, L], where entry k is for a mention of k + 1 words.
+        """Return log-probabilities of the length of a new mention of `referent` [B, N].
 
-        With the option `predict_length` off, there is one entry, and it is certain.
+        They are [B, N, length], where entry k is for k + 1 words. With the option `predict_length`
+        off, there is one entry, and it is certain.
         """
         if not self.has_lengths:
             return super().predict_length(states, memory, referent)
@@ -107,16 +108,20 @@ class Model(EntityModel):
         return (self.length_from_state(states) + from_entity).log_softmax(2)
 
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
-        """Return whose vector is e_curr, [B, N, K]: the word's entity, else the one mentioned last.
+        """Return the entity whose vector helps predict the word, for each of `referents`.
 
-        With the option `entity_outside_mentions` off, `referents` are returned unchanged.
+        It is the referent itself, or outside mentions the entity mentioned last (the thesis's
+        e_curr). With the option `entity_outside_mentions` off, `referents` are returned unchanged.
         """
         if not self.options.entity_outside_mentions:
             return referents
         return torch.where(referents == NONE, memory.last[..., None], referents)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return h + W_e e_curr as [..., H], where h is `states` and e_curr is `vectors`."""
+        """Return the word softmax's input [..., H]: `states` plus a linear map of `vectors`.
+
+        `vectors` are those of the current entity, so this is the thesis's h + W_e e_curr.
+        """
         if not self.options.entity_outside_mentions:
             vectors = vectors * ~is_none[..., None]
         # Eq. 4.19: p(X = x) = softmax(W (h + W_e e_curr)).

@@ -36,13 +36,16 @@ class TextWithEntities(LongText):
     attended: Tensor  # [B, 1, V] the words that the next token refers to, if it refers back
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the state and credit of the documents that `index` picks."""
+        """Return the state of the documents that `index` picks, with their per-word tallies."""
         return replace(
             super().lanes(index), credit=self.credit[index], attended=self.attended[index]
         )
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the state and credit for the next window, emptied where `starts_document` [B]."""
+        """Return the state for the next window, emptied where `starts_document` [B] is True.
+
+        It keeps the latest tally of how much each word has stood for an entity (its credit).
+        """
         same_document = ~starts_document[:, None, None]
         credit = self.credit[:, -1:] * same_document
         attended = self.attended * same_document
@@ -65,13 +68,17 @@ class Model(entity_pointer.Model, long_pointer.Model):
             nn.init.zeros_(weights)
 
     def _no_text(self, lanes: int) -> TextWithEntities:
-        """Return the state of `lanes` documents of which nothing is read, with no credit."""
+        """Return the state of `lanes` documents of which nothing is read, with all tallies zero."""
         text = super()._no_text(lanes)
         nothing = text.states.new_zeros(lanes, 1, self.vocabulary_size)
         return TextWithEntities(**vars(text), credit=nothing, attended=nothing)
 
     def read(self, text: TextState, words: Tensor) -> TextWithEntities:
-        """Return the text's state after the tokens `words` [B, T], with the credit after each."""
+        """Return the text's state after the tokens `words` [B, T], with each word's credit.
+
+        Credit is a running tally of how much a word has stood for an entity. A token credits its
+        own word by p(it is in a mention), and its likely antecedents' words by p(it refers back).
+        """
         before, after = cast(TextWithEntities, text), super().read(text, words)
         history = after.history
         # Credit pays off long after the window in which it is given, so it gets no gradient.
@@ -89,7 +96,11 @@ class Model(entity_pointer.Model, long_pointer.Model):
         return TextWithEntities(**vars(after), credit=credit.cumsum_(1), attended=attended[:, -1:])
 
     def logits(self, text: LongText) -> Tensor:
-        """Return the long pointer's logits [B, T, V], plus a weight times log(1 + credit)."""
+        """Return next-word logits [B, T, V] that favour the document's words and its entities'.
+
+        They are the long pointer's, plus a weight times log(1 + credit), where a word's credit is a
+        running tally of how much it has stood for an entity.
+        """
         weight = _CONTROL_SCALE * self.credit_control(text.states)
         return super().logits(text).addcmul(weight, cast(TextWithEntities, text).credit.log1p())
 
@@ -113,7 +124,11 @@ class Model(entity_pointer.Model, long_pointer.Model):
     def _score_window(
         self, text: TextState, memory: Memory | None, window: Window
     ) -> entity_pointer.EntityScores:
-        """Return EntityPointer's scores. In training, `mention_nll` includes `judgement_loss`."""
+        """Return the losses of a window's gold referents, and what is needed to score its words.
+
+        In training, `mention_nll` also includes the loss of judging whether each token just read is
+        in a mention and refers back.
+        """
         scores = super()._score_window(text, memory, window)
         if not self.training or scores.decisions is None:
             return scores

@@ -56,11 +56,11 @@ class WordMemory:
         return replace(self, words=torch.cat([self.words, words.int()], dim=1))
 
     def raise_by_uses(self, logits: Tensor, weights: Tensor, forms: Tensor) -> Tensor:
-        """Return `logits` [B, T, V] plus, at each of the last T tokens, a gain for each used word.
+        """Return `logits` [B, T, V] plus a gain for each word that the document has used so far.
 
-        A word has two features: whether it was used, and the logarithm of its uses. It also has K
-        numbers in `forms` [K, V]. Its gain sums the 2K products of a feature and such a number, by
-        the token's `weights` [B, T, 2K].
+        The T rows are for the last T tokens. A word has two features: whether it has occurred, and
+        the logarithm of how often. It also has K numbers in `forms` [K, V]. Its gain sums the 2K
+        products of a feature and such a number, by the token's `weights` [B, T, 2K].
         """
         lanes, steps, vocabulary_size = logits.shape
         earlier_words, new_words = self.words[:, :-steps].long(), self.words[:, -steps:].long()
@@ -82,11 +82,11 @@ class WordMemory:
         return logits.scatter_add_(2, new_words[:, None].expand_as(gains), gains)
 
     def followers(self, steps: int, size: int) -> tuple[Tensor, Tensor]:
-        """Return which words have followed the context of each of the last `steps` tokens.
+        """Return the document's bigram and trigram counts for the words that might come next.
 
-        The first part [F] holds indices into a flattened [B, T, V], where T is `steps` and V is
-        `size`. The second [F, 2] counts how often that word has followed the latest token, and the
-        latest two.
+        They are sparse, and for each of the last `steps` tokens. The first part [F] holds indices
+        into a flattened [document, `steps`, `size`], where `size` is the vocabulary's. The second
+        [F, 2] counts how often that word has followed the latest token, and the latest two.
         """
         words = functional.pad(self.words, (_CONTEXTS - 1, 0), value=_NOTHING)
         first = words.shape[1] - steps
@@ -114,9 +114,9 @@ def _use_features(uses: Tensor) -> Tensor:
 
 
 def _equal_pairs(queries: Tensor, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return every match of a token of `queries` [B, T] with one of `words` [B, L] in its lane.
+    """Return every match of a token of `queries` [B, T] with one in that row of `words` [B, L].
 
-    The three parts have an entry per match: its lane, its index in T, and its index in L.
+    The three parts have an entry per match: its row, its index in T, and its index in L.
     """
     ordered, places = words.sort(dim=1, stable=True)
     starts = torch.searchsorted(ordered, queries.contiguous()).flatten()
@@ -190,11 +190,18 @@ class Model(pointer.Model):
         return LongText(**vars(super().read(text, words)), word_memory=memory)
 
     def forecast(self, text: TextState, hints: Sequence[pointer.Hint] = ()) -> LongForecast:
-        """Return both pointers' forecast, together with `text` for the softmax."""
+        """Return how likely each pointer is to copy the next word, and from which positions.
+
+        The result also holds `text`, whose word counts raise the softmax's logits.
+        """
         return LongForecast(**vars(super().forecast(text, hints)), text=cast(LongText, text))
 
     def logits(self, text: LongText) -> Tensor:
-        """Return the softmax's logits [B, T, V], raised for the document's words and followers."""
+        """Return next-word logits [B, T, V], with gains from the counts in the document so far.
+
+        A word gains by how often it has occurred, and by how often it has followed the latest token
+        or the latest two.
+        """
         states, memory = text.states, text.word_memory
         forms = torch.stack([torch.ones_like(self.own_form), pointer.BIAS_SCALE * self.own_form])
         logits = functional.linear(states, self.output.weight, self.output.bias)
@@ -207,9 +214,10 @@ class Model(pointer.Model):
         return logits.flatten().index_add(0, cells, gains).view(logits.shape)
 
     def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
-        """Return the log-probabilities of `words` [B, T] under the raised softmax, as [B * T].
+        """Return the log-probabilities of `words` [B, T] without the pointers, as [B * T].
 
-        If `words` is None, return those of the whole vocabulary, as [B * T, V].
+        They are from the softmax whose logits favour the document's earlier words. If `words` is
+        None, return those of the whole vocabulary, as [B * T, V].
         """
         logits = self.logits(cast(LongForecast, forecast).text).flatten(0, 1)
         if words is None:

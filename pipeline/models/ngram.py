@@ -32,9 +32,9 @@ _FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 
 
 def discounts(counts: Tensor) -> Tensor:
-    """Return the four amounts that are taken off a count of 0, 1, 2, and 3 or more.
+    """Return the modified Kneser-Ney discounts for a count of 0, 1, 2, and 3 or more.
 
-    They are estimated from `counts`, which has an entry for each n-gram of one level.
+    They are estimated from `counts`, which has an entry for each n-gram of one length.
     """
     # With n_c the number of n-grams that have the count c:
     # Y = n_1 / (n_1 + 2 n_2), and D_c = c - (c + 1) Y n_(c+1) / n_c.
@@ -68,9 +68,10 @@ class Level(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def collect(self, contexts: Tensor, words: Tensor) -> Tensor:
-        """Store the distinct n-grams of these `contexts` and `words`, and return each one's number.
+        """Store the distinct n-grams of these `contexts` and `words`, and return each one's index.
 
-        An n-gram whose context is `_UNSEEN` is not stored, and gets `_UNSEEN`.
+        A context is the index of the first n - 1 words among the shorter n-grams. An n-gram whose
+        context is `_UNSEEN` (-1) is not stored, and gets `_UNSEEN`.
         """
         keys = (contexts * self.vocabulary_size + words)[contexts != _UNSEEN].unique()
         # A last key that no n-gram has keeps every search inside the table.
@@ -78,16 +79,21 @@ class Level(nn.Module):
         return self.find(contexts, words)
 
     def find(self, contexts: Tensor, words: Tensor) -> Tensor:
-        """Return the number of each n-gram of a context and a word, or `_UNSEEN` if it is absent.
+        """Return the table index of each n-gram of a context and a word, or -1 if it is absent.
 
-        `contexts` holds numbers from the level below, and is broadcast against `words`.
+        `contexts` holds the index of the first n - 1 words among the shorter n-grams, and is
+        broadcast against `words`.
         """
         keys = contexts * self.vocabulary_size + words
         places = torch.searchsorted(self.keys, keys)
         return places.where((self.keys[places] == keys) & (words != _UNSEEN), _UNSEEN)
 
     def smooth(self, counts: Tensor, contexts: int) -> None:
-        """Fill `kept` and `passed_down` from each n-gram's count, for this number of `contexts`."""
+        """Compute the Kneser-Ney tables for n-grams of this length from their `counts`.
+
+        `kept` gets each n-gram's discounted probability. `passed_down` gets the back-off weight of
+        each context, of which there are `contexts`.
+        """
         context = self.keys[:-1] // self.vocabulary_size
         discount = discounts(counts)[counts.clamp_max(3)]
         # Both tables get one more row, which `_UNSEEN` picks as the index -1. It keeps nothing and
@@ -112,8 +118,9 @@ class LatestTokens(TokenReader):
         return (self.nothing.expand(lanes, -1),)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the last `size` tokens [B, T, size] after each of `tokens` [B, T], and the new
-        past.
+        """Return the n-gram context after each of `tokens` [B, T], and the past for the next call.
+
+        The contexts [B, T, n - 1] are the latest token ids, with -1 before the document's start.
         """
         # An empty past must be zeros, so the past holds each token plus one.
         stream = torch.cat([past[0], tokens - _UNSEEN], dim=1)
@@ -151,7 +158,7 @@ class Model(LanguageModel):
         return sum(len(level.keys) - 1 for level in self._levels)
 
     def count(self, documents: Sequence[np.ndarray]) -> None:
-        """Fill the tables of every level from the token ids of the training `documents`."""
+        """Fit the Kneser-Ney tables of every n-gram length to the token ids of `documents`."""
         # All documents form one stream, with a start token before each.
         stream = np.concatenate([part for tokens in documents for part in ([_UNSEEN], tokens)])
         words = torch.from_numpy(stream).long().to(self.device)
@@ -213,9 +220,10 @@ class Model(LanguageModel):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return the log-probability of `words` [B] as [B, N, K], the same for all `referents`.
+        """Return the log-probability of each document's next token in `words` [B].
 
-        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        It is repeated to the shape of `referents`, [document, hypothesis, referent], whose values
+        are ignored. If `words` is None, a further axis covers the whole vocabulary.
         """
         if words is not None:
             return self._log_probs(text.states, words[:, None, None]).expand(referents.shape)

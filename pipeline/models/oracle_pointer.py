@@ -53,9 +53,9 @@ class Model(pointer.Model):
         nn.init.zeros_(self.salience.bias)
 
     def _score_window(self, text: TextState, memory: Any, window: Window) -> CopyScores:
-        """Return a window's scores, with a forecast that the gold labels of the history inform.
+        """Return how likely each target is a copy, and from where, given past gold coreference.
 
-        `memory` is the `GoldPast` of the window before, or None for the first.
+        `memory` holds the earlier tokens' gold entities, or is None for the first window.
         """
         if memory is None:
             before = window.input_entity[:, :0]
@@ -68,10 +68,12 @@ class Model(pointer.Model):
         return CopyScores(forecast.features, None, end, forecast)
 
     def _hint(self, states: Tensor, entity: Tensor, referents: int) -> pointer.Hint:
-        """Return the scores [B, T, L] to add to the copy pointer and to the antecedent pointer.
+        """Return two bonuses for copying from each earlier position, by its gold entity.
 
-        A place in a mention scores by how often and how lately its `entity` [B, L] was mentioned.
-        Other places, and mentions that may not be seen yet, get 0. `referents` is C.
+        Each is [document, token, position]: one for the copy pointer, one for the antecedent
+        pointer. A position in a mention scores by how often and how lately its `entity`
+        [document, position] was mentioned. It gets 0 outside mentions, and until its mention has
+        ended and its entity has had two. `referents` exceeds every entity's number.
         """
         steps = states.shape[1]
         place = torch.arange(entity.shape[1], device=entity.device)

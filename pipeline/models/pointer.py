@@ -77,9 +77,11 @@ class BackboneCues(nn.Module):
         nn.init.zeros_(self.weights.bias)
 
     def forward(self, states: Tensor, history: History, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the scores [B, T, L] to add to the copy pointer and to the antecedent pointer.
+        """Return two bonuses for copying from each earlier position, on a pretrained backbone.
 
-        `log_probs` [B, T, L] is the backbone's log-probability of the word at each place.
+        Each is [document, token, position], like `log_probs`, the backbone's log-probability of the
+        word at each position. The second, for the antecedent pointer, weighs only that. The first,
+        for the copy pointer, also weighs how far the contexts match and how often the word occurs.
         """
         trust, antecedent_trust, match, count = self.weights(states).split(1, 2)
         log_probs, steps = log_probs.clamp_min(_LEAST_LOG_PROB), states.shape[1]
@@ -92,10 +94,11 @@ class BackboneCues(nn.Module):
 
 
 def _further_matches(history: History, steps: int) -> Tensor:
-    """Return how far the tokens before each place match the latest tokens, as [B, T, L].
+    """Return how far the tokens before each earlier position match the latest tokens.
 
-    It is the length of the match minus one, from 0 to `_LONGEST_MATCH` - 1, and 0 without a match.
-    The first token is left out, since `Model.copy_scores` already rewards it. T is `steps`.
+    The result is [document, step, position], for the last `steps` tokens. It is the length of the
+    match minus one, from 0 to `_LONGEST_MATCH` - 1, and 0 without a match. The first token is left
+    out, since `Model.copy_scores` already rewards it.
     """
     places = history.words.shape[1]
     words = history.words.masked_fill(history.empty, -1)
@@ -117,7 +120,10 @@ def _further_matches(history: History, steps: int) -> Tensor:
 
 
 def _uses_in_sight(history: History, steps: int) -> Tensor:
-    """Return how often the word at each place occurs within the span, as [B, T, L]; at least 1."""
+    """Return how often each earlier position's word occurs among the tokens that can be copied.
+
+    The result is [document, step, position], for the last `steps` tokens, and is at least 1.
+    """
     distance, words = history.distance(steps), history.words.contiguous()
     in_sight = ((distance >= 1) & (distance <= history.span) & ~history.empty[:, None]).float()
     # A word's first position in sorted order numbers it below L, which spares a table of size V.
@@ -135,8 +141,9 @@ class DistanceBias(nn.Module):
         self.slope = nn.Parameter(torch.tensor(0.1))
 
     def forward(self, distance: Tensor) -> Tensor:
-        """Return the score for each `distance` in tokens, in the same shape. Below 1 it counts as
-        1.
+        """Return a learned attention bias for each `distance` in tokens, in the same shape.
+
+        A distance below 1 counts as 1.
         """
         distance = distance.clamp_min(1).to(self.slope.dtype)
         # frexp's exponent is exactly floor(log2) + 1.
@@ -155,7 +162,10 @@ class PointerForecast(WordForecast):
 
     @property
     def antecedent_share(self) -> Tensor:
-        """Return p(the antecedent pointer copies | the copy pointer does not), as [B, T, 1]."""
+        """Return the probability [B, T, 1] that the next word is copied from an antecedent.
+
+        It is conditional on the copy pointer, which has the first turn, not copying.
+        """
         return self.antecedent_log_odds.sigmoid()
 
 
@@ -207,14 +217,18 @@ class Model(CopyingModel):
         return self.settings.options["training_span" if self.training else "span"]
 
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
-        """Return the keys [B, T, 3H]: each token's state before, its embedding and its state after.
+        """Return the attention keys [B, T, 3H] by which the tokens `words` can later be copied.
 
-        The copy pointer reads the first two parts, and the antecedent pointer the last two.
+        A key joins the token's state before, its embedding and its state after. The copy pointer
+        reads the first two parts, and the antecedent pointer the last two.
         """
         return torch.cat([before, self.backbone.embedding(words), after], dim=2)
 
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        """Return the copy pointer's score for each place [B, T, L], and its gate [B, T, 1]."""
+        """Return a score for copying from each earlier position, and a logit for copying at all.
+
+        They are the copy pointer's, as [document, token, position] and [document, token, 1].
+        """
         steps, words = states.shape[1], history.words
         gate, follower_reward = self.copy_controls(states).split(1, dim=2)
         burstiness = BIAS_SCALE * self.burstiness.index_select(0, words.flatten())
@@ -227,15 +241,19 @@ class Model(CopyingModel):
         return scores, gate + _GATE_START
 
     def antecedent_scores(self, states: Tensor, history: History) -> Tensor:
-        """Return the antecedent pointer's score for each place, as [B, T, L]."""
+        """Return attention scores for each earlier position as the next word's antecedent.
+
+        They are [document, token, position], from a match of query and key plus a distance bias.
+        """
         queries = self._query_scale * self.antecedent_query(states)
         scores = history.scores(queries, first_column=states.shape[2])
         return scores.add_(self.antecedent_distance(history.distance(states.shape[1])))
 
     def forecast(self, text: TextState, hints: Sequence[Hint] = ()) -> PointerForecast:
-        """Return both pointers' attention and gates after each new token.
+        """Return how likely each pointer is to copy the next word, and from which positions.
 
-        Each of `hints` is added to the pointers' scores first.
+        Each of `hints` is a pair of bonuses [document, token, position], which are first added to
+        the scores of the copy pointer and of the antecedent pointer.
         """
         states, history = text.states, cast(TextWithHistory, text).history
         if isinstance(self.output, PretrainedSoftmax):
@@ -259,9 +277,10 @@ class Model(CopyingModel):
         )
 
     def uncopied(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
-        """Return p(word | the copy pointer does not copy) for the wanted words, as [B, T, W].
+        """Return p(word | the copy pointer does not copy), as [document, token, word].
 
-        It is the mixture of the antecedent pointer and the softmax.
+        It mixes copying from an antecedent with the vocabulary softmax. The `wanted` words are the
+        target, or the whole vocabulary.
         """
         pointers = cast(PointerForecast, forecast)
         copied = wanted.copied(pointers.antecedents.weights)

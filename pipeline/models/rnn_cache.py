@@ -40,10 +40,11 @@ class Model(CopyingModel):
         return before
 
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:
-        """Return the dot products [B, T, L] of the states with the keys, and the gate [B, T, 1].
+        """Return each state's dot product with each cached state, and a logit for using the cache.
 
-        The gate is 0, so that `offset` alone sets the cache's share. After a start token it is
-        -inf, since there is nothing to copy.
+        They are [document, token, position] and [document, token, 1]. The logit is 0, so that the
+        calibrated `offset` alone sets the cache's share. After a start token it is -inf, since
+        there is nothing to copy.
         """
         is_empty = history.empty[:, -states.shape[1] :, None]
         gate = states.new_zeros(()).where(~is_empty, -torch.inf)

@@ -32,7 +32,7 @@ class Model(EntityModel):
         self.word_layer = MentionWordLayer(size)  # W_2 of the thesis's eq. 4.11
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return the learned vectors e_noentity and e_new for each document, as [B, 2, H]."""
+        """Return the learned vectors for "no entity" and "a new entity", as [`lanes`, 2, H]."""
         return self.none_and_new.expand(lanes, -1, -1)  # [B, 2, H]
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
@@ -42,7 +42,7 @@ class Model(EntityModel):
         return Decisions.in_one_softmax(scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return what W_1 reads, [..., H]: the state, joined with the entity's vector if any."""
+        """Return the word softmax's input [..., H]: the state, joined with any entity's vector."""
         # Thesis eq. 4.11, for an entity: p(x) = softmax(W_1 tanh(W_2 [h, e_v])).
         # Thesis eq. 4.12, for none: p(x) = softmax(W_1 h).
         return self.word_layer(states, vectors, is_none)  # [..., H]

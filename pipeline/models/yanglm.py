@@ -34,7 +34,10 @@ class Model(EntityModel):
         self.word_layer = MentionWordLayer(size)  # W_2 of eq. 4.11
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return zeros for "no entity", which YangLM never reads, and then e_new, as [B, 2, H]."""
+        """Return zeros for "no entity" and the learned vector of a new one, as [`lanes`, 2, H].
+
+        YangLM never reads the zeros.
+        """
         return torch.cat([torch.zeros_like(self.new), self.new]).expand(lanes, -1, -1)
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
@@ -48,7 +51,7 @@ class Model(EntityModel):
         return Decisions.in_two_steps(from_h + from_d, scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return what W_1 reads, [..., H]: the state, joined with the entity's vector if any."""
+        """Return the word softmax's input [..., H]: the state, joined with any entity's vector."""
         # Eq. 4.11, if z = 1: p(x) = softmax(W_1 tanh(W_2 [h, h^e_v])).
         # Eq. 4.12, if z = 0: p(x) = softmax(W_1 h).
         return self.word_layer(states, vectors, is_none)  # [..., H]

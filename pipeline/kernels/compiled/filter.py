@@ -34,10 +34,10 @@ _STEPS_BETWEEN_SWEEPS = 8
 
 @jit_once
 def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Doubles2) -> None:
-    """Fill `odds` [M, 2] for each row of the pool that is in use, at this `token` of the chunk.
+    """Fill `odds` [row, 2] with the attention on each stored entity vector, at this `token`.
 
-    Column 0 is the row's odds against a new entity in the attention over referents. Column 1 is
-    those odds times the row's term in the logit of yes.
+    The vectors are the rows of `pool` that are in use. Column 0 is a row's odds against a new
+    entity. Column 1 is those odds times the row's term in the logit that a mention comes.
     """
     query, buckets = chunk.queries[token], len(model.distance)
     new_score = dot(query, pool.vectors[NEW]) + (model.distance[0] if buckets else 0.0)
@@ -60,7 +60,11 @@ def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Double
 
 @jit_sums
 def _sums(odds: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
-    """Return the sums of column 0 and of column 1 of `odds`, over these `rows` of the pool."""
+    """Return the sums of column 0 and of column 1 of `odds`, over these `rows`.
+
+    For one particle's entities, the first normalises the attention over them. The second, over the
+    first, is their term in the logit that a mention comes.
+    """
     total_odds, for_yes = 0.0, 0.0
     for slot in range(len(rows)):
         total_odds += odds[rows[slot], 0]
@@ -70,10 +74,11 @@ def _sums(odds: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
 
 @jit
 def _draw_referent(odds: np.ndarray, rows: np.ndarray, total_odds: float, uniform: float) -> int:
-    """Return the slot that `uniform` draws from NEW and the known entities, by their `odds`.
+    """Return the number of a referent, new or known, sampled in proportion to its `odds`.
 
-    `rows` holds the pool's row for each slot, and `total_odds` is the sum of their odds from NEW
-    on. The search runs from the last slot, where the likely entities are.
+    `uniform` is the random number. `rows` holds each referent's row of `odds`, and `total_odds` is
+    the sum of their odds from NEW on. The search runs from the last referent, where the likely
+    entities are.
     """
     if uniform * total_odds < odds[NEW, 0]:
         return NEW
@@ -87,9 +92,10 @@ def _draw_referent(odds: np.ndarray, rows: np.ndarray, total_odds: float, unifor
 def _length_distribution(
     chunk: Chunk, token: int, pool: Pool, row: int, cumulative: Doubles
 ) -> None:
-    """Fill `cumulative` [L] with the running sums of the odds of each length (thesis eq. 4.18).
+    """Fill `cumulative` with the unnormalised cumulative distribution of a mention's length.
 
-    They are for a mention of the entity in the pool's `row`, and are not normalised.
+    Entry k is for up to k + 1 words (thesis eq. 4.18). The mention starts at `token`, and is of the
+    entity whose vector is in this `row` of `pool`.
     """
     entity_logits, highest, running_sum = (
         pool.vectors[row, 2 * chunk.states.shape[1] + 1 :],
@@ -118,10 +124,10 @@ def _place(row: int, places: Ints, rows: Ints, count: int) -> int:
 
 @jit
 def _resample(particles: Particles, first: int, uniforms: Doubles, drawn: np.ndarray) -> None:
-    """Replace one run's particles by copies drawn by weight, and make the weights equal.
+    """Resample one filter's particles by weight, in place, and make the weights equal.
 
-    The run starts at the particle `first`, and has one of the ascending `uniforms` per particle.
-    Each copy takes over its parent's row of `drawn` too.
+    They start at the index `first`, and there is one of the ascending `uniforms` for each. Each
+    copy takes over its parent's row of `drawn`, its sampled decisions, too.
     """
     count, end = len(uniforms), first + len(uniforms)
     parents, parent = np.empty(count, np.int64), first
@@ -149,9 +155,10 @@ def _resample(particles: Particles, first: int, uniforms: Doubles, drawn: np.nda
 def _write(
     model: Equations, factors: Factors, chunk: Chunk, token: int, pool: Pool, old: int
 ) -> int:
-    """Return a new row of the pool, which holds the vector of row `old` updated by this token.
+    """Store an entity's vector as updated by this token, and return its new row in `pool`.
 
-    Without a gated update, the new vector is just the state that the token stores.
+    `old` is the row of its vector so far. Without a gated update, the new vector is just the state
+    that the token stores.
     """
     new, keep = pool.order[pool.in_use[0]], 0.0
     pool.in_use[0] += 1
@@ -173,7 +180,7 @@ def _write(
 
 @jit
 def _sweep(pool: Pool, particles: Particles) -> None:
-    """Free the rows of the pool that no slot points to, so that cost follows the entities."""
+    """Free the entity vectors in `pool` that no particle uses any more, for reuse."""
     is_used, kept = np.zeros(len(pool.order), np.bool_), 0
     for particle in range(len(particles.slots)):
         for slot in range(particles.counters[particle, KNOWN]):
@@ -199,7 +206,12 @@ def read_chunk(
     particles: Particles,
     out: FilterOutputs,
 ) -> None:
-    """Advance `particles` and `pool` through the chunk's tokens, and fill `out` for each token."""
+    """Run the particle filter over a stretch of tokens, updating `particles` and `pool`.
+
+    `pool` holds the particles' entity vectors. For each token and independent run, `out` gets -log
+    p(token | earlier tokens), p(mention) and the effective number of particles. If it has room, it
+    also gets each token's whole distribution, averaged over the runs.
+    """
     slots, counters, log_weights, firsts, too_few = particles
     count, size, longest = len(slots), chunk.states.shape[1], chunk.for_length.shape[1]
     # These arrays are scratch space for one token. Per particle, `log_priors` holds log p(no) and

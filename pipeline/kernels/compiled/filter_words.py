@@ -35,10 +35,10 @@ def by_softmax(
     block: SoftmaxBlock,
     features: Floats2,
 ) -> None:
-    """Fill `nll` with the token's loss under each of the pool's `rows`, by a softmax for each.
+    """Fill `nll` with -log p(the token | entity) for each entity vector in `rows` of `pool`.
 
-    Unless `mixture` [V] is empty, add each row's distribution to it, weighted by `shares`. `block`
-    and `features` are scratch space.
+    Each gets a full softmax. Unless `mixture` [vocabulary] is empty, add each one's word
+    distribution to it, weighted by `shares`. `block` and `features` are scratch space.
     """
     size, targets = features.shape[1], np.full(ROWS, chunk.words[token])
     # The softmax reads the state's term plus the entity's (thesis eq. 4.19). In YangLM and SetLM it
@@ -64,9 +64,10 @@ def by_softmax(
 
 @jit
 def _claim(factors: Factors, pool: Pool, row: int, now: int) -> int:
-    """Return a place in `factors.of_entities`, which now belongs to the pool's `row`.
+    """Assign a row of the cache `factors.of_entities` to an entity vector, and return its index.
 
-    Places are reused in turn, but never one that is needed at the token `now`.
+    The cache holds exp(the vector's word logits), and the vector is `row` of `pool`. Cache rows are
+    reused in turn, but never one that is needed at the token `now`.
     """
     place = factors.next_free[0]
     while factors.needed_at[place] == now:
@@ -92,9 +93,11 @@ def by_factors(
     logits: Floats2,
     features: Floats2,
 ) -> None:
-    """Fill `nll` and `mixture` as `by_softmax` does, from an additive model's factors.
+    """Fill `nll` with -log p(the token | entity) for each entity vector in `rows` of `pool`.
 
-    `logits` and `features` are scratch space.
+    It is for a model whose logits are a state's term plus an entity's, so that `factors` can cache
+    their exponentials. Unless empty, `mixture` [vocabulary] goes from zeros to the sum of the word
+    distributions, weighted by `shares`. `logits` and `features` are scratch space.
     """
     size, now, of_state = features.shape[1], chunk.first + token, factors.of_states[token]
     # Find the rows whose factors are not kept, and compute those in one matrix product.
@@ -127,10 +130,11 @@ def by_factors(
 def update_factors(
     factors: Factors, chunk: Chunk, token: int, pool: Pool, old: int, new: int, weights: tuple
 ) -> None:
-    """Store the factors of the pool's row `new`, from those of the row `old` that it updates.
+    """Cache exp(word logits) of an updated entity vector, from those of its old vector.
 
-    The new vector is `weights[0]` times the old one plus `weights[1]` times the token's state, and
-    so are its logits. The factors of `old` are at hand, since this token has just used them.
+    The two are the rows `new` and `old` of `pool`. The new vector is `weights[0]` times the old one
+    plus `weights[1]` times the token's state, and so are its logits. Those of `old` are in the
+    cache `factors`, since this token has just used them.
     """
     before = factors.of_entities[pool.factors_at[old]]
     after = factors.of_entities[_claim(factors, pool, new, chunk.first + token)]

@@ -12,10 +12,12 @@ from pipeline.kernels.compiled.products import add_scaled, dot, set_scaled
 
 @Kernel
 def forward(pool: Floats3, queries: Floats3, entity: Ints2, source: Ints2, kept: Floats3) -> None:
-    """Replace the state in each token's row of `pool` by its entity's vector after that token.
+    """Blend each token's state into its entity's vector by a gate, in order and in place.
 
-    For `backward`, note the row that each token updated in `source` [B, T], and its gate and norm
-    in `kept` [B, T, 2]. A token whose `entity` is 0 is left alone.
+    `pool` [document, referent + token, H] holds the entities' starting vectors and then the tokens'
+    states. Each state is replaced by its entity's unit vector after that token, unless its `entity`
+    is 0. For `backward`, note the row that each token updated in `source` [B, T], and its gate and
+    norm in `kept` [B, T, 2].
     """
     slots = pool.shape[1] - entity.shape[1]
     for lane in range(len(pool)):
@@ -45,9 +47,11 @@ def backward(
     pool_grad: Floats3,
     query_grad: Floats3,
 ) -> None:
-    """Turn `pool_grad` from the gradient of the results into that of the inputs, in place.
+    """Backpropagate through the gated updates of entity vectors that `forward` made.
 
-    Also fill `query_grad`. `pool`, `source` and `kept` are as `forward` left them.
+    `pool_grad` turns, in place, from the gradient of the updated vectors into that of the starting
+    vectors and the tokens' states. `query_grad` gets that of the gates' `queries`. `pool`, `source`
+    and `kept` are as `forward` left them.
     """
     slots = pool.shape[1] - source.shape[1]
     for lane in range(len(pool)):

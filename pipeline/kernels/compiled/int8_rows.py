@@ -18,10 +18,10 @@ _Bytes2 = Annotated[np.ndarray, types.uint8[:, ::1]]
 def round_to_levels(
     inputs: Floats2, mean: Floats, gain: Floats, levels: _Bytes2, lowest: Floats, steps: Floats
 ) -> None:
-    """Fill `levels` [R, in], `lowest` [R] and `steps` [R] from `inputs` [R, in].
+    """Quantise each row of `inputs` [row, in] to bytes, which go into `levels`.
 
-    Each row's z = gain * (inputs - mean) is then lowest + step * levels, to within half a step. The
-    levels 0 to 255 span the row's entries, and zero.
+    `lowest` and `steps` get a number per row. The row's z = gain * (inputs - mean) is then lowest +
+    step * levels, to within half a step. The levels 0 to 255 span its entries, and zero.
     """
     width = inputs.shape[1]
     z, ends = np.empty(width, np.float32), np.empty(2, np.float32)
@@ -49,9 +49,10 @@ def round_to_levels(
 def restore_outputs(
     products: Floats2, lowest: Floats, steps: Floats, weight_sums: Floats, bias: Floats
 ) -> None:
-    """Turn `products` [R, out] from W levels into W z + bias, in place.
+    """Turn `products` [row, out] of quantised inputs into a linear layer's outputs, in place.
 
-    As z = lowest + step * levels, W z = step * (W levels) + lowest * (the sums of W's rows).
+    They come as W levels, and become W z + bias. As the input z = lowest + step * levels, W z =
+    step * (W levels) + lowest * `weight_sums`, the sums of W's rows.
     """
     for row in range(len(products)):
         outputs, step, low = products[row], steps[row], lowest[row]

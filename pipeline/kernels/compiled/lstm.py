@@ -53,10 +53,11 @@ def _add_product(out: Floats2, left: Floats2, panels: Floats2, step: int) -> Non
 def forward(
     inputs: Floats2, place: Ints2, weight: Floats2, gates: Floats3, states: Floats3, cells: Floats3
 ) -> None:
-    """Fill `gates` [T, B, 4H], and `states` and `cells` [T + 1, B, H] after their first row.
+    """Run an LSTM for T steps, filling `states` and `cells` [T + 1, B, H] after their first row.
 
-    `inputs` [U, 4H] are already projected, and `place` [T, B] picks among them. `weight` [4H, H] is
-    the recurrent weight. `gates` gets the values after their sigmoid or tanh.
+    `inputs` [U, 4H] are the distinct inputs, already projected, and `place` [T, B] picks among
+    them. `weight` [4H, H] is the recurrent weight. `gates` [T, B, 4H] gets the gates' values after
+    their sigmoid or tanh.
     """
     panels, size = _panels(weight.T), weight.shape[1]
     for step in range(len(gates)):
@@ -92,11 +93,12 @@ def backward(
     gate_grad: Floats3,
     input_grad: Floats2,
 ) -> None:
-    """Take `state_grad` [T + 1, B, H] and the last cell's `cell_grad` [B, H] back, in place.
+    """Backpropagate through an LSTM's T steps, in place.
 
-    Afterwards `state_grad[0]` and `cell_grad` are the gradients of the first state and cell. It
+    `state_grad` [T + 1, B, H] and `cell_grad` [B, H] come as the gradients of the states and the
+    last cell. Afterwards `state_grad[0]` and `cell_grad` are those of the first state and cell. It
     also fills `gate_grad` [T, B, 4H], which is of the gates' logits, and adds to `input_grad`
-    [U, 4H].
+    [U, 4H], which is of the distinct projected inputs that `place` picks among.
     """
     panels, size = _panels(weight), weight.shape[1]
     for step in range(len(gates) - 1, -1, -1):

@@ -72,9 +72,10 @@ def set_scaled(out: np.ndarray, factor: float, row: np.ndarray) -> None:
 
 
 def _emit_tile(builder: ir.IRBuilder, height: int, width: int, arguments: Any) -> None:
-    """Write the LLVM instructions for a tile of `height` rows by `width` vector registers.
+    """Write LLVM instructions for a block of a matrix product whose sums stay in registers.
 
-    `arguments` are those of `_tile`, with the three matrices unpacked.
+    The block (a tile) is `height` rows by `width` vector registers. `arguments` are those of
+    `_tile`, with the three matrices unpacked.
     """
     out, left, right, add, ahead, pace = arguments
     integer = cgutils.intp_t
@@ -122,10 +123,11 @@ def _emit_tile(builder: ir.IRBuilder, height: int, width: int, arguments: Any) -
 
 @intrinsic
 def _tile(_: Any, out: Any, left: Any, right: Any, add: Any, ahead: Any, pace: Any) -> tuple:
-    """In compiled code, multiply into an `out` of 1, 2, 4 or 6 rows and up to `PANEL` columns.
+    """In compiled code, set a small block `out` to `left @ right`, or with `add` add that.
 
-    Each step prefetches `pace` more bytes from the address `ahead`. Like every intrinsic, the
-    Python function returns its signature and a function that writes its instructions.
+    `out` has 1, 2, 4 or 6 rows and up to `PANEL` columns. Each step prefetches `pace` more bytes
+    from the address `ahead`. Like every intrinsic, the Python function returns its signature and a
+    function that writes its instructions.
     """
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:

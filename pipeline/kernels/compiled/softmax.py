@@ -30,10 +30,11 @@ _SHIFT, _HIGHEST, SUM = range(3)
 def _exponentials(
     columns: Floats2, weight: Floats2, bias: Floats, exps: Floats2, sums: Floats2, mean: Floats2
 ) -> None:
-    """Fill `exps` [V, R] with exp(logit - shift) for the features `columns` [H, R].
+    """Fill `exps` [word, row] with a softmax's numerators, exp(logit - shift).
 
-    The shifts are read from `sums`, whose other two rows are filled. Unless `mean` is empty, it
-    gets `weight.T @ exps`.
+    The logits are `weight @ columns + bias`, for the features `columns` [H, row]. The shifts are
+    read from the first row of `sums`, whose other two get the highest logits and the sums of the
+    numerators. Unless `mean` is empty, it gets `weight.T @ exps`.
     """
     sums[_HIGHEST], sums[SUM] = -np.inf, 0
     for first in range(0, len(weight), _WORDS):
@@ -68,9 +69,9 @@ class SoftmaxBlock(NamedTuple):
 
 @jit
 def empty_block(weight: Floats2, with_mean: bool) -> SoftmaxBlock:
-    """Return an uninitialised block for a layer with `weight` [V, H].
+    """Return scratch arrays for `ROWS` softmaxes at once, of a layer with `weight` [V, H].
 
-    It has room for `mean`, which the gradients need, only if `with_mean` is True.
+    There is room for `mean`, which the gradients need, only if `with_mean` is True.
     """
     words, size = weight.shape
     mean = aligned(size if with_mean else 0, ROWS)
@@ -86,9 +87,11 @@ def block_nll(
     nll: Floats,
     block: SoftmaxBlock,
 ) -> int:
-    """Fill `nll` and `block` for at most `ROWS` rows, and return how many columns they take.
+    """Fill `nll` with a softmax layer's -log p(target) for at most `ROWS` rows of `features`.
 
-    That is the number of rows, rounded up to a multiple of `WIDTH`. `nll` gets -log p(`targets`).
+    The scratch `block` is left with the softmax's numerators and their sums, in a column per row.
+    Return how many columns are used: the number of rows, rounded up to a multiple of `WIDTH`, the
+    size of a vector register.
     """
     exps, columns, sums, mean = block
     rows, size = features.shape
@@ -125,9 +128,10 @@ def cross_entropy(
     weight_grad: Floats2,
     bias_grad: Floats,
 ) -> None:
-    """Fill `nll` [R] with each row's -log p(target), and the three gradients with their sum's.
+    """Fill `nll` with a softmax layer's -log p(target) for each row of `features`.
 
-    If `feature_grad` is empty, no gradient is computed.
+    The three `_grad` arrays get the gradients of the summed loss with respect to the features, the
+    weight and the bias. If `feature_grad` is empty, no gradient is computed.
     """
     words, size = weight.shape
     block, inverse_sums = empty_block(weight, len(feature_grad) > 0), aligned(1, ROWS)[0]

@@ -74,8 +74,10 @@ class EntityModel(LanguageModel, ABC):
     # What it may give
 
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
-        """Return the referents [B, N, K] whose vectors the word sees: by default, its own
-        `referents`.
+        """Return the referents whose vectors are used to predict the next word.
+
+        By default they are the word's own candidate `referents`
+        [document, hypothesis or token, candidate], unchanged.
         """
         return referents
 
@@ -142,8 +144,9 @@ class EntityModel(LanguageModel, ABC):
     # One step. Inside a word, or a mention of known length, each outcome is certain.
 
     def _is_settled(self, text: TextState, memory: Memory) -> Tensor:
-        """Return whether the next token goes on with a word or a mention of known length, as
-        [B, N].
+        """Return whether the next token's referent is already fixed, as [document, hypothesis].
+
+        It is fixed if the token goes on with a word, or with a mention of known length.
         """
         in_mention = memory.remaining > 0
         return in_mention if text.mid_word is None else in_mention | text.mid_word
@@ -159,9 +162,11 @@ class EntityModel(LanguageModel, ABC):
         return predicted.settled(self._is_settled(text, memory), memory.current())
 
     def length_log_probs(self, text: TextState, memory: Memory, referent: Tensor) -> Tensor:
-        """Return [B, N, L], where entry k is log p(k + 1 words are to go | `referent` [B, N]).
+        """Return log-probabilities of how many words the next token's mention has to go.
 
-        The next token's own word counts. Inside a word or a mention, the number is certain.
+        They are [document, hypothesis, length], given `referent` [document, hypothesis]. Entry k is
+        for k + 1 words, the token's own included. Inside a word or a mention, the number is
+        certain.
         """
         predicted = self.predict_length(text.states, memory, referent)
         if not self.has_lengths:
@@ -173,10 +178,11 @@ class EntityModel(LanguageModel, ABC):
     def _distinct_features(
         self, text: TextState, memory: Memory, referents: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the word features of the U distinct vectors that `referents` [B, N, K] look at.
+        """Return the word softmax's input once for each distinct entity vector in use.
 
-        The parts are the features [U, H], the lane of each [U], and for each referent the index of
-        its features [B, N, K]. One softmax can then serve all hypotheses that see the same vector.
+        `referents` is [document, hypothesis, candidate]. The parts are the U inputs [U, H], the
+        document of each [U], and in the shape of `referents` the index of each one's input. One
+        softmax can then serve all hypotheses that see the same vector.
         """
         # Mark the rows of the pool that any hypothesis needs, and number them across all lanes.
         rows = memory.slots.gather(2, self.focus(memory, referents)).flatten(1)
@@ -189,9 +195,10 @@ class EntityModel(LanguageModel, ABC):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return log p(`words` [B] | `referents` [B, N, K]) as [B, N, K].
+        """Return the log-probability of the next token `words` [B] given each candidate referent.
 
-        If `words` is None, return it for the whole vocabulary, as [B, N, K, V].
+        `referents` and the result are [document, hypothesis, candidate]. If `words` is None, a
+        further axis covers the whole vocabulary.
         """
         features, lane, places = self._distinct_features(text, memory, referents)
         return self.output.log_probs(features, None if words is None else words[lane])[places]
@@ -199,10 +206,11 @@ class EntityModel(LanguageModel, ABC):
     def word_log_probs_and_mixture(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return `word_log_probs` [B, N, K], and a mixture [B, V] of next-token distributions.
+        """Return log p(`words` | each of `referents`), and a mixed next-token distribution.
 
-        The mixture sums the distributions of the first P hypotheses with `weights` [B, P, K]. Both
-        results come from one softmax per distinct entity vector.
+        The first is [document, hypothesis, candidate], like `referents`. The second,
+        [document, word], sums the distributions of the first P hypotheses with `weights`
+        [document, P, candidate]. Both results come from one softmax per distinct entity vector.
         """
         # The shortcut below would ignore a subclass's own word distribution.
         if type(self).word_log_probs is not EntityModel.word_log_probs:
@@ -224,9 +232,10 @@ class EntityModel(LanguageModel, ABC):
     def written_in_step(
         self, states: Tensor, memory: Memory, referent: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return a token's new entity vectors [B, U, H], and which each hypothesis writes [B, N].
+        """Return the updated entity vectors after one token, and which each hypothesis takes.
 
-        `states` [B, 1, H] are what the token writes, and `referent` [B, N] is whom it refers to.
+        They are [document, U, H], and indices into U as [document, hypothesis]. `states` [B, 1, H]
+        is the token's hidden state, and `referent` is whom it refers to in each hypothesis.
         """
         return self.update.step(states, memory, referent)
 

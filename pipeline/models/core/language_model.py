@@ -127,7 +127,7 @@ class LanguageModel(nn.Module):
         return 0 if self.is_untouched else sum(parameter.numel() for parameter in self.parameters())
 
     def count(self, documents: Sequence[np.ndarray]) -> None:
-        """Fit a model that `is_counted` to the token ids of the training documents.
+        """Fit a count-based model, such as an n-gram, to the training documents' token ids.
 
         Other models raise NotImplementedError.
         """
@@ -159,9 +159,11 @@ class LanguageModel(nn.Module):
     # Whole windows
 
     def forward(self, window: Window, carry: WindowEnd | None) -> WindowScores:
-        """Return a window's word features and decision losses, and the state for the next window.
+        """Run the model on a window, a stretch of tokens with gold labels in each document.
 
-        `carry` is the `end` of the scores of the window before, or None for the first window.
+        Return the word softmax's inputs, the losses of the gold entity labels if the model predicts
+        any, and the state for the next window. `carry` is the `end` of the result for the window
+        before, or None for the first window.
         """
         if carry is None:
             carry = WindowEnd(self._no_text(len(window.inputs)), None)
@@ -173,7 +175,10 @@ class LanguageModel(nn.Module):
         return self._score_window(text, carry.memory, window)
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
-        """Return the scores of a window whose inputs `text` has read, here with no decisions."""
+        """Return the word softmax's inputs for a window, and the state for the next window.
+
+        `text` has read the window's inputs. A plain model has no entity losses to add.
+        """
         return WindowScores(text.for_output(text.states), None, WindowEnd(text, None))
 
     def word_loss(self, scores: WindowScores, window: Window) -> Tensor:
@@ -181,7 +186,7 @@ class LanguageModel(nn.Module):
         return self.output.loss(scores.features, window.targets, window.mask)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return -log p(target | earlier tokens, gold decisions) in nats, as [B, T].
+        """Return -log p(target | earlier tokens, gold entity labels) in nats, as [B, T].
 
         It is for scoring, and carries no gradients. Entries on padding mean nothing.
         """
@@ -220,19 +225,20 @@ class LanguageModel(nn.Module):
         return Decisions(log_one, log_one - torch.inf, referent, log_one.bool())
 
     def length_log_probs(self, text: TextState, memory: Memory, referent: Tensor) -> Tensor:
-        """Return [B, N, L], where entry k is log p(k + 1 words are to go | `referent` [B, N]).
+        """Return log-probabilities of how many words the next token's mention has to go.
 
-        A model without a length variable decides anew at each word, so its L is 1.
+        They are [document, hypothesis, length], with entry k for k + 1 words. A model without a
+        length variable decides anew at each word, so here there is one entry, which is 0.
         """
         return memory.vectors.new_zeros(*referent.shape, 1)
 
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return the log-probability [B, N, K] of each lane's next token in `words` [B].
+        """Return the log-probability of the next token `words` [B] given each candidate referent.
 
-        It is given for K `referents` [B, N, K] per hypothesis, which a plain model ignores. If
-        `words` is None, the result covers the whole vocabulary: [B, N, K, V].
+        `referents` and the result are [document, hypothesis, candidate], and a plain model gives
+        all candidates the same value. If `words` is None, a further axis covers the vocabulary.
         """
         log_probs = self.output.log_probs(text.for_output(text.states)[:, 0], words)[:, None, None]
         return log_probs.expand(*referents.shape, *log_probs.shape[3:])
@@ -240,9 +246,11 @@ class LanguageModel(nn.Module):
     def word_log_probs_and_mixture(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor, weights: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return `word_log_probs` [B, N, K], and a mixture [B, V] of next-token distributions.
+        """Return log p(`words` | each of `referents`), and a mixed next-token distribution.
 
-        The mixture sums the distributions of the first P hypotheses with `weights` [B, P, K].
+        The first is [document, hypothesis, candidate], like `referents`. The second,
+        [document, word], sums the distributions of the first P hypotheses with `weights`
+        [document, P, candidate].
         """
         lanes, hypotheses, referents_each = weights.shape
         mixture = weights.new_zeros(lanes, self.vocabulary_size)

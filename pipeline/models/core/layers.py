@@ -22,9 +22,10 @@ class MentionWordLayer(nn.Module):
         self.combine = nn.Linear(2 * size, size)
 
     def forward(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return h where `is_none` (thesis eq. 4.12), and elsewhere tanh(W_2 [h, e]) (eq. 4.11).
+        """Return the word softmax's input: the hidden state h, joined with the entity's vector e.
 
-        h is `states` and e is `vectors`. Both are [..., H], and so is the result.
+        That is tanh(W_2 [h, e]) (thesis eq. 4.11), or just h where `is_none` marks a word outside
+        mentions (eq. 4.12). h is `states` and e is `vectors`. Both are [..., H], as is the result.
         """
         combined = self.combine(torch.cat([states, vectors], dim=-1)).tanh()
         # At weights 0 and 1 this is `where`, which is several times slower on the CPU.
@@ -43,7 +44,11 @@ class DistanceFeature(nn.Module):
         self.weight = nn.Parameter(torch.zeros(buckets + 1)) if buckets else None
 
     def forward(self, scores: Tensor, memory: Memory) -> Tensor:
-        """Return `scores` [B, N or 1, M] of the pool, plus each vector's score for its distance."""
+        """Return the entities' attention `scores`, plus a learned score for how recent each is.
+
+        `scores` is [document, N or 1, vector], over the entity vectors stored in `memory`, for N
+        tokens or hypotheses. Recency is the log2 bucket of the tokens since a vector was written.
+        """
         if self.weight is None:
             return scores
         exponent = torch.frexp(memory.distance().float()).exponent  # floor(log2) + 1, exactly
@@ -67,7 +72,11 @@ class RawDistance(nn.Module):
         self.slope = nn.Parameter(torch.zeros(1))
 
     def forward(self, scores: Tensor, memory: Memory) -> Tensor:
-        """Return `scores` [B, N or 1, M] of the pool, minus the slope times each one's distance."""
+        """Return the entities' attention `scores`, minus a learned slope times their age.
+
+        `scores` is [document, N or 1, vector], over the entity vectors stored in `memory`, for N
+        tokens or hypotheses. A vector's age is how many tokens ago it was written.
+        """
         return scores - self.slope * memory.distance()
 
 
@@ -75,9 +84,10 @@ class EntityUpdate:
     """The rule by which an entity's vector follows its tokens. Here e <- h, the latest state."""
 
     def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
-        """Return a token's new entity vectors [B, U, H], and which each hypothesis writes [B, N].
+        """Return the updated entity vectors after one token, and which each hypothesis takes.
 
-        Here all hypotheses write the same vector, made from `states` [B, 1, H], so U is 1.
+        They are [document, U, H], and indices into U as [document, hypothesis]. Here all take the
+        same vector, made from the token's hidden state `states` [B, 1, H], so U is 1.
         """
         return self._vectors_from(states), torch.zeros_like(referent)
 
@@ -109,9 +119,11 @@ class GatedUpdate(EntityUpdate, nn.Module):
         self.gate = nn.Linear(size, size, bias=False)
 
     def step(self, states: Tensor, memory: Memory, referent: Tensor) -> tuple[Tensor, Tensor]:
-        """Return a token's new entity vectors [B, U, H], and which each hypothesis writes [B, N].
+        """Return the updated entity vectors after one token, and which each hypothesis takes.
 
-        Hypotheses whose `referent` [B, N] has the same old vector share the new one.
+        They are [document, U, H], and indices into U as [document, hypothesis]. A gate blends the
+        token's hidden state into the vector of `referent`. Hypotheses whose referent has the same
+        old vector share the new one.
         """
         rows, places = distinct_rows(pick_entries(memory.slots, referent), memory.vectors.shape[1])
         vectors = take_rows(memory.vectors, rows)

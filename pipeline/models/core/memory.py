@@ -22,7 +22,10 @@ _STEPS_BETWEEN_SWEEPS = 8
 
 
 def take_rows(vectors: Tensor, rows: Tensor) -> Tensor:
-    """Return each lane's `rows` [B, K] of `vectors` [B, M, H], as [B, K, H]."""
+    """Return `vectors[b, rows[b]]` for each batch item b.
+
+    `vectors` is [B, M, H], `rows` is [B, K], and the result is [B, K, H].
+    """
     lanes, size, width = vectors.shape
     flat = rows + torch.arange(lanes, device=rows.device)[:, None] * size
     # Unlike indexing, index_select adds up its gradients in a fixed order on the CPU.
@@ -35,10 +38,10 @@ def pick_entries(values: Tensor, index: Tensor) -> Tensor:
 
 
 def distinct_rows(rows: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Return each lane's distinct values among `rows` [B, K], and where each entry is among them.
+    """Return the distinct values in each row of `rows` [B, K], and each entry's index in them.
 
-    The values are [B, U], ascending and padded with 0. The places are [B, K]. Every entry of `rows`
-    must be below `size`.
+    The values are [B, U], ascending and padded with 0. The indices are [B, K]. Every entry of
+    `rows` must be below `size`.
     """
     used = rows.new_zeros(len(rows), size).scatter_(1, rows, 1)
     counts = used.cumsum(1)
@@ -60,8 +63,9 @@ class Memory:
 
     @classmethod
     def empty(cls, none_and_new: Tensor, hypotheses: int) -> Self:
-        """Return `hypotheses` memories per document with no entities, from `none_and_new`
-        [B, 2, H].
+        """Return an entity memory with no entities yet, in `hypotheses` copies per document.
+
+        `none_and_new` [document, 2, H] holds the vectors for "no entity" and "a new entity".
         """
         lanes, device = len(none_and_new), none_and_new.device
         zeros = torch.zeros(lanes, hypotheses, dtype=torch.long, device=device)
@@ -80,19 +84,21 @@ class Memory:
     def attend(
         self, queries: Tensor, bias: Callable[[Tensor, Self], Tensor], with_none: bool = False
     ) -> Tensor:
-        """Return attention scores [B, N, C]: each referent's vector times `queries` [B, N or 1, H].
+        """Return an attention score for each referent: its vector times `queries`, plus a bias.
 
-        `bias` takes the pool's scores and the memory, and adds a feature, as `DistanceFeature`
-        does. A slot that is not in use scores -inf, and so does NONE unless `with_none` is True.
+        `queries` is [document, N or 1, H] and the result [document, N, referent], for N tokens or
+        hypotheses. `bias` takes the stored vectors' scores and the memory, and adds a feature, as
+        `DistanceFeature` does. An entity that is yet to come scores -inf, and so does "no entity"
+        unless `with_none` is True.
         """
         return self.candidates(bias(self.similarity(queries), self), NONE if with_none else NEW)
 
     def weighted_sum(self, weights: Tensor, through: nn.Linear) -> Tensor:
-        """Return `through`(d) as [B, N], where d sums the referents' vectors by `weights`
-        [B, N, C].
+        """Return the layer `through` applied to a weighted sum of the referents' vectors.
 
-        `through` must have one output. It is linear, so it is applied to each vector first, which
-        leaves a sum of scalars.
+        `weights` is [document, N, referent] and the result [document, N], for N tokens or
+        hypotheses. `through` must have one output. It is linear, so it is applied to each vector
+        first, which leaves a sum of scalars.
         """
         return (weights * self.per_slot(through(self.vectors).transpose(1, 2))).sum(2)
 
@@ -103,24 +109,34 @@ class Memory:
     # Reading the pool itself
 
     def similarity(self, queries: Tensor) -> Tensor:
-        """Return the dot products of `queries` [B, N or 1, H] with the pool, as [B, N or 1, M]."""
+        """Return the dot product of each query with each stored entity vector of its document.
+
+        `queries` is [document, N or 1, H], and the result [document, N or 1, stored vector].
+        """
         return torch.bmm(queries, self.vectors.transpose(1, 2))
 
     def distance(self) -> Tensor:
-        """Return how many tokens ago each vector of the pool was written, as [B, N or 1, M].
+        """Return how many tokens ago each stored entity vector was written.
 
-        It is 1 for a vector that the latest token wrote, 2 for the one before, and never below 1.
+        The result is [document, N or 1, stored vector], for N tokens or hypotheses. It is 1 for a
+        vector that the latest token wrote, 2 for the one before, and never below 1.
         """
         return (self.now[..., None] - self.written_at[:, None] + 1).clamp_min(1)
 
     def per_slot(self, values: Tensor) -> Tensor:
-        """Return each slot's entry of the pool's `values` [B, N or 1, M], as [B, N, C]."""
+        """Return for each referent the entry of `values` that belongs to its current vector.
+
+        `values` is [document, N or 1, stored vector] and the result [document, N, referent], for N
+        tokens or hypotheses.
+        """
         return values.expand(-1, self.slots.shape[1], -1).gather(2, self.slots)
 
     def candidates(self, scores: Tensor, first: int) -> Tensor:
-        """Return each slot's entry of the pool's `scores` [B, N or 1, M], as [B, N, C].
+        """Return each referent's score, with -inf for those that cannot be chosen.
 
-        Slots before `first`, and slots that are not in use, get -inf.
+        Those are the referents numbered below `first`, and entities that are yet to come. `scores`
+        is [document, N or 1, stored vector] and the result [document, N, referent], for N tokens or
+        hypotheses. A referent takes the score of its current vector.
         """
         slot = torch.arange(self.slots.shape[2], device=scores.device)
         closed = (slot >= self.known[..., None]) | (slot < first)
@@ -139,8 +155,9 @@ class Memory:
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def hypotheses(self, index: Tensor) -> Self:
-        """Return the memories that `index` [B, N'] picks in each document. They share the same
-        pool.
+        """Return the memories of the hypotheses that `index` [document, pick] selects.
+
+        A hypothesis is one candidate labelling of the text so far. The stored vectors stay shared.
         """
         return replace(
             self,
@@ -153,10 +170,11 @@ class Memory:
     # One step
 
     def step(self, referent: Tensor, length: Tensor, vectors: Tensor, places: Tensor) -> Self:
-        """Return the memory after a token that refers to `referent` [B, N].
+        """Return the memory after a token that refers to `referent` [document, hypothesis].
 
-        That entity's slot now points to `vectors[b, places[b, n]]`, and NEW opens a further slot.
-        `length` [B, N] is how many words the mention had to go, the token's own included.
+        In document b and hypothesis n, that entity's vector becomes `vectors[b, places[b, n]]`. NEW
+        adds an entity, and NONE changes none. `length` is how many words the mention had to go, the
+        token's own included.
         """
         is_new, is_mention = referent == NEW, referent != NONE
         slot = torch.where(is_new, self.known, referent)
@@ -176,7 +194,7 @@ class Memory:
         return memory._swept() if int(now[0, 0]) % _STEPS_BETWEEN_SWEEPS == 0 else memory
 
     def _swept(self) -> Self:
-        """Return the memory without the vectors that no slot points to any more."""
+        """Return the memory without the old vectors that no hypothesis uses any more."""
         rows, places = distinct_rows(self.slots.flatten(1), self.vectors.shape[1])
         return replace(
             self,
@@ -188,7 +206,7 @@ class Memory:
     # A whole window. `self` is then what `carried` returned, with a vector per slot.
 
     def vectors_before(self, window: Window, none_and_new: Tensor) -> Tensor:
-        """Return each slot's vector [B, C, H] as the window begins.
+        """Return each referent's vector as the window begins, as [document, referent, H].
 
         An entity that is yet to come has the vector of NEW, from `none_and_new` [B, 2, H].
         """
@@ -200,10 +218,11 @@ class Memory:
         return torch.cat([none_and_new, entities], dim=1)
 
     def replay(self, window: Window, before: Tensor, written: Tensor) -> Self:
-        """Return the memory at each of a window's T tokens, so that N is T.
+        """Return the entity memory after each token of `window`, by its gold labels.
 
-        `before` [B, C, H] is from `vectors_before`, and `written` [B, T, H] is the vector that each
-        input token gives to its entity. The new pool is the one followed by the other.
+        The result holds one memory per token. `before` [document, referent, H] has the vectors as
+        the window begins, and `written` [document, token, H] is the vector that each input token
+        gives to its entity. The result stores the one followed by the other.
         """
         entity, width = window.input_entity, window.referents
         lanes, steps = entity.shape
@@ -234,7 +253,7 @@ class Memory:
     def carried(self) -> Self:
         """Return the memory at the window's last token, without gradients, for the next window.
 
-        Its pool has exactly one vector per slot.
+        It stores exactly one vector per referent.
         """
         rows = self.slots[:, -1]
         return type(self)(

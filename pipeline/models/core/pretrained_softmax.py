@@ -31,14 +31,19 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
         self._is_stored = not (layer.is_shifted or layer.is_tuned)
 
     def _final(self, features: Tensor) -> Tensor:
-        """Return what the frozen layer reads, [..., D]: the final state, plus the shift if any."""
+        """Return the input [..., D] of the pretrained network's frozen output layer.
+
+        It is the network's last hidden state, taken from `features`, plus a learned linear map of
+        the state of the small model on top (the shift), if there is one.
+        """
         head_features, final, _ = features.split(self._sizes, dim=-1)
         return final.contiguous() if self.shift is None else final + head_features @ self.shift
 
     def backbone_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
-        """Return the network's own log-probability of each of `words` [B, L], as [B, T, L].
+        """Return the pretrained network's own log-probability that each of `words` comes next.
 
-        It ignores the head's shift, and so needs no pass over the vocabulary.
+        `words` is [document, L], and the result [document, token, L]. It ignores what the model on
+        top adds to the logits, and so needs no pass over the vocabulary.
         """
         _, final, normaliser = features.detach().split(self._sizes, dim=-1)
         distinct, place = words.unique(return_inverse=True)
@@ -52,7 +57,10 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
         return super().loss(self._final(features), targets, mask)
 
     def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
-        """Return log p(`words` [R] | `features`) as [R], with gradients if anything can move it."""
+        """Return log p(`words` [R] | `features`) as [R].
+
+        It has gradients only if the network is tuned, or a model on top shifts its logits.
+        """
         if self._is_stored:
             _, final, normaliser = features.detach().split(self._sizes, dim=-1)
             return (final * self.weight[words]).sum(1) + self.bias[words] - normaliser[:, 0]

@@ -40,14 +40,17 @@ class TextState:
 
     @property
     def to_store(self) -> Tensor:
-        """Return the states [B, T, H] that the tokens would write to their entities' vectors."""
+        """Return the hidden states [B, T, H] from which the tokens update their entities' vectors.
+
+        They are the states after each token, or those before it if the model stores these.
+        """
         return self.states if self.before is None else self.before
 
     def for_output(self, features: Tensor, lanes: Tensor | slice = slice(None)) -> Tensor:
-        """Return `features` [B, T, H] in the form that `model.output` takes.
+        """Return `features` [B, T, H] in the form that the model's word softmax takes.
 
-        That is `features` itself, but on a pretrained backbone `final` is appended to it. If the
-        features are of some lanes only, `lanes` says which.
+        That is `features` itself, but a pretrained backbone's last hidden state and its logits'
+        log-sum-exp are appended. If the features are of some documents only, `lanes` says which.
         """
         return features if self.final is None else torch.cat([features, self.final[lanes]], dim=2)
 
@@ -69,8 +72,9 @@ class TextState:
         return replace(self, states=latest, past=past, final=None, before=None)
 
     def knowing(self, frozen_states: Tensor | None) -> Self:
-        """Return the state with `frozen_states`, the frozen states of the next tokens,
-        unless None.
+        """Return the state with a pretrained backbone's stored outputs for the next tokens.
+
+        These `frozen_states` spare the next read from computing them. None changes nothing.
         """
         return self if frozen_states is None else replace(self, frozen_states=frozen_states)
 
@@ -86,19 +90,20 @@ class Decisions:
 
     @classmethod
     def in_two_steps(cls, mention_logit: Tensor, entity_scores: Tensor) -> Self:
-        """Return the decisions of a model that first says yes or no, and then picks a referent.
+        """Return the next word's referent distribution, from a yes or no and then a choice.
 
-        p(yes) = sigmoid(`mention_logit` [B, N]), and p(referent | yes) is the softmax of
-        `entity_scores` [B, N, C], which must be -inf at NONE.
+        p(it is in a mention) = sigmoid(`mention_logit` [B, N]), and p(referent | mention) is the
+        softmax of `entity_scores` [B, N, referent], which must be -inf at NONE.
         """
         log_no, log_yes = logsigmoid(-mention_logit), logsigmoid(mention_logit)
         return cls(log_no, log_yes, entity_scores.log_softmax(2), mention_logit > 0)
 
     @classmethod
     def in_one_softmax(cls, scores: Tensor) -> Self:
-        """Return the decisions of one softmax of `scores` [B, N, C] over none, new and the known.
+        """Return the next word's referent distribution, from one softmax over all referents.
 
-        The best guess is yes if any single referent outscores NONE.
+        `scores` [B, N, referent] rate no entity (NONE), a new one, and each known one. The best
+        guess is a mention if any single referent outscores NONE.
         """
         none, entities = scores[..., NONE], scores.clone()
         entities[..., NONE] = -torch.inf
@@ -109,9 +114,9 @@ class Decisions:
         return cls(logsigmoid(-logit), logsigmoid(logit), referent, says_yes)
 
     def settled(self, where: Tensor, referent: Tensor) -> Self:
-        """Return these decisions, but certain of `referent` [B, N] wherever `where` [B, N] is True.
+        """Return this distribution, but certain of `referent` [B, N] where `where` is True.
 
-        A referent of NONE makes "no" certain.
+        A referent of NONE makes it certain that the word is in no mention.
         """
         yes, no = where & (referent != NONE), where & (referent == NONE)
         return type(self)(
@@ -153,10 +158,12 @@ class GoldDecisions:
         lengths: Tensor | None = None,
         length: Tensor | None = None,
     ) -> Self:
-        """Return the losses of the gold `referent` and `length` [B, T] at the `decided` tokens.
+        """Return each token's losses for its gold labels: mention or not, referent, and length.
 
-        `free` is what the model predicts, and `lengths` [B, T, L] holds its log-probabilities of
-        each length. Without `lengths` and `length`, the length costs nothing.
+        They are negative log-likelihoods [document, token], and 0 where `decided` is False. `free`
+        is the model's distribution over referents, and `lengths` [document, token, length] holds
+        its log-probabilities of each mention length. Without `lengths` and `length`, the length
+        costs nothing.
         """
         decides_yes = decided & (referent != NONE)
         if lengths is None or length is None:
