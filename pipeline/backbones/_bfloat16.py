@@ -150,13 +150,19 @@ def keep_states_in_float32(module: Any) -> None:
 
 
 def rounds_states(device: torch.device) -> bool:
-    """Return whether products on `device` now round their inputs to bfloat16, and do not widen."""
+    """Return whether matrix products on `device` now round their inputs to bfloat16.
+
+    If not, they copy their weights to float32 and multiply in that.
+    """
     return not _must_widen.get() and _has_bfloat16(device.type)
 
 
 @contextmanager
 def exact_products() -> Iterator[None]:
-    """Make all products within the block widen, so that two passes differ only as in float32."""
+    """Make bfloat16 layers multiply in float32 within the block, without rounding their inputs.
+
+    Two passes then differ only as they would in float32.
+    """
     token = _must_widen.set(True)
     try:
         yield

@@ -62,9 +62,11 @@ class CachedText:
     def states(
         self, windows: Sequence[ContextWindow]
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
-        """Yield the states of the windows' wanted tokens in parts, just as `Network.states` does.
+        """Yield the hidden states of each window's last `wanted` tokens, as (places, rows, states).
 
-        The windows are read in one pass, and the last of them stays in the cache.
+        With those tokens numbered in turn from 0, token `places[i]` has `states[rows[i]]`. They
+        come in parts, as from `Network.states`. The windows are read in one pass, and the last of
+        them stays in the cache.
         """
         states, rows = self.read(windows)
         device, vocabulary = self._network.device, self._network.vocabulary
@@ -75,7 +77,11 @@ class CachedText:
             yield places, rows[places] - start, states[start:stop]
 
     def read(self, windows: Sequence[ContextWindow]) -> tuple[Tensor, np.ndarray]:
-        """Return the distinct wanted states [R, F], and the row of each wanted token in turn."""
+        """Return the hidden states of each window's last `wanted` tokens, and an index into them.
+
+        The states are [distinct token, state size], since windows may share tokens. The index gives
+        the row of each wanted token, window by window. The last window stays in the cache.
+        """
         last = windows[-1].tokens
         # The cache holds no states, so a wanted token is read even if all windows share it.
         shared = min(
@@ -108,7 +114,7 @@ class CachedText:
         return states[distinct], rows
 
     def _pass(self, tokens: np.ndarray, **options: Any) -> Tensor:
-        """Add `tokens` [T] to the cache, and return their states [T, F]."""
+        """Add `tokens` to the attention cache, and return their states [token, state size]."""
         lane = torch.tensor(tokens[None], device=self._network.device).long()
         return self._network.read(lane, cache=self._cache, use_cache=True, **options)[0][0]
 
@@ -125,8 +131,9 @@ class CachedText:
     def _attention_mask(
         self, cached: int, positions: np.ndarray, is_visible: np.ndarray
     ) -> Tensor | dict[str, Tensor]:
-        """Return the mask [1, 1, T, C + T] of a pass, or one for each type of layer by its name.
+        """Return the additive attention mask [1, 1, T, `cached` + T] for reading T new tokens.
 
+        If layers differ in their sliding windows, it is a mask for each type of layer by its name.
         `positions` [T] count from the end of the `cached` tokens, and `is_visible` [T, T] says
         which tokens of the pass attend to which.
         """
@@ -174,7 +181,7 @@ class ContextSharing:
         return _TOKENS_PER_PASS[self._network.device.type]
 
     def empty_cache(self) -> CachedText:
-        """Return a `CachedText` that has read nothing. Ask `can_cache` before relying on it."""
+        """Return a reader of windows with an empty attention cache. Ask `can_cache` before use."""
         return CachedText(self._network)
 
     def trial_cost(self, longest: int) -> int:
@@ -183,7 +190,10 @@ class ContextSharing:
         return 0 if size in self._caches_by_window_size else 3 * size
 
     def can_cache(self, longest: int) -> bool:
-        """Return whether `CachedText` gives the plain states of windows up to `longest` tokens."""
+        """Return whether an attention cache leaves the states of windows unchanged on this network.
+
+        `CachedText` is tried against an ordinary pass, for windows of up to `longest` tokens.
+        """
         # With LongRoPE, a key depends on the length of its pass. Padding fails for that too.
         if not self._network._can_pad:
             return False
@@ -192,17 +202,23 @@ class ContextSharing:
 
     @torch.inference_mode()
     def can_pack(self, longest: int) -> bool:
-        """Return whether `Network.states` may pack windows of up to `longest` tokens."""
+        """Return whether windows may be packed into one batch row, with shared prefixes read once.
+
+        They may if that leaves the states unchanged, for windows of up to `longest` tokens.
+        """
         sizes = self._rounded_up(1), self._rounded_up(longest)
         return self._network._can_pad and all(map(self._network._packs_exactly, sizes))
 
     def _rounded_up(self, size: int) -> int:
-        """Return the size for which `Network` tries packing windows of `size` tokens."""
+        """Return `size` rounded up to a power of two, as the window size for testing a shortcut.
+
+        It is at least `_LEAST_PACKED_WINDOW`, but never more than the network's context.
+        """
         power_of_two = 1 << (size - 1).bit_length()
         return min(max(_LEAST_PACKED_WINDOW, power_of_two), self._network.context)
 
     def _cache_trial_size(self, longest: int) -> int:
-        """Return the size of the trial that speaks for windows of up to `longest` tokens."""
+        """Return how many tokens a test of the cache needs, to hold for windows up to `longest`."""
         if self._network.network.config.model_type in _WITHOUT_LOCAL_ATTENTION:
             return min(_SHORT_TRIAL, self._network.context)
         return self._rounded_up(longest)
@@ -210,7 +226,10 @@ class ContextSharing:
     @torch.inference_mode()
     @exact_products()
     def _caches(self, size: int) -> bool:
-        """Return whether a window of `size` tokens keeps its plain states among other branches."""
+        """Return whether a random window of `size` tokens gets the right states from `CachedText`.
+
+        It is read among other windows with the same prefix, and compared with an ordinary pass.
+        """
         if size in self._caches_by_window_size:
             return self._caches_by_window_size[size]
         network = self._network

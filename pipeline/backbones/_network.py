@@ -89,12 +89,15 @@ def shortcut_agrees(shortcut: Callable[[], Tensor], plain: Tensor) -> bool:
 
 
 def _padded(rows: Sequence[np.ndarray]) -> Tensor:
-    """Return the rows as one integer tensor [B, T], with the shorter ones padded by zeros."""
+    """Return the rows as one integer tensor [row, longest row], padded at the end with zeros."""
     return pad_sequence([torch.tensor(row) for row in rows], batch_first=True).long()
 
 
 def _reading_cost(lanes: Sequence[Lane]) -> float:
-    """Return roughly what reading the lanes costs, in tokens. Attention adds a quadratic term."""
+    """Return roughly what reading these batch rows (lanes) costs, in tokens.
+
+    Attention adds a quadratic term.
+    """
     lengths = (sum(lane.sizes) for lane in lanes)
     return sum(length * (1 + length / 4096) for length in lengths)
 
@@ -161,11 +164,12 @@ class Network:
 
     @torch.no_grad()
     def move_to(self, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Move the network to `device`, and return the probe's plain logits and states.
+        """Move the network to `device`, and return its logits and states on a fixed test input.
 
-        The logits are [2, T, V], and the states are what `read` should give. It also sets the
-        output layer apart if it can. That layer can then skip the tokens that are only context,
-        and take the others a few at a time.
+        That input (the probe) is two rows of random tokens, read with no shortcut. The logits are
+        [2, token, vocabulary], and the states are what `read` should give. It also sets the output
+        layer apart if it can. That layer can then skip the tokens that are only context, and take
+        the others a few at a time.
         """
         self.device = device
         self._probe = self._probe.to(device)
@@ -181,9 +185,10 @@ class Network:
         return logits, states
 
     def _plain_pass(self) -> tuple[Tensor, Tensor]:
-        """Return the probe's logits [2, T, V] and final states [2, T, D], without any shortcut.
+        """Return the logits and final hidden states of a fixed test input, without any shortcut.
 
-        If the network calls no output layer, the logits stand in for the states.
+        The input is two rows of random tokens, so they are [2, token, vocabulary] and [2, token,
+        width]. If the network calls no output layer, the logits stand in for the states.
         """
         layer = self.network.get_output_embeddings()
         if layer is None:
@@ -263,7 +268,7 @@ class Network:
 
     @exact_products()
     def _packs_exactly(self, window_size: int) -> bool:
-        """Return whether two windows of this size, packed in one lane, keep their plain states.
+        """Return whether two windows of this size keep their states when packed in one batch row.
 
         A network may ignore our attention mask, or let it override a sliding window. Only long
         windows show the latter, so the answer is found and kept for each size.
@@ -288,10 +293,11 @@ class Network:
     def read(
         self, tokens: Tensor, inner_layers: Sequence[int] = (), **options: Any
     ) -> tuple[Tensor, Any]:
-        """Return the states [B, T, F] after `tokens` [B, T], and the attention cache or None.
+        """Return the hidden states after `tokens` [batch, token], and the attention cache or None.
 
-        A state holds those of `inner_layers` and then the final one. If the output layer cannot
-        run apart, it holds the V logits instead. `options` go to the network's forward pass.
+        The states are [batch, token, state size]. Each joins those of `inner_layers` and then the
+        final one. If the output layer cannot run apart, it holds the logits instead. `options` go
+        to the network's forward pass.
         """
         options = {"use_cache": False, "output_hidden_states": bool(inner_layers)} | options
         if not self._has_separate_output:
@@ -301,7 +307,7 @@ class Network:
         return torch.cat([*inner, final], dim=2), getattr(result, "cache", None)
 
     def logits(self, final: Tensor) -> Tensor:
-        """Return the logits [R, V] for final states [R, D], up to an added constant."""
+        """Return logits [row, vocabulary] for final states [row, width], up to a constant."""
         if self._fast_output:
             return self._fast_output(final - self._mean_state)
         if not self._has_separate_output:
@@ -343,7 +349,11 @@ class Network:
         return np.insert(text.astype(np.int32), 0, self._start_ids[:-1] if has_start else [])
 
     def windows(self, text: np.ndarray, first: int = 0) -> list[ContextWindow]:
-        """Return the windows that give the states of the token ids `text` from index `first` on."""
+        """Cut the token ids `text` into overlapping windows that fit the network's context.
+
+        Each token from index `first` on is among the last `wanted` tokens of just one window, which
+        gives its state. A window's earlier tokens are only context.
+        """
         tokens = self.with_start(text)
         added = len(tokens) - len(text)
         spans = window_spans(first + added, len(tokens), self.context, self.stride)
@@ -355,11 +365,12 @@ class Network:
         inner_layers: Sequence[int] = (),
         advance: Callable[[float], object] | None = None,
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
-        """Yield the states of the windows' wanted tokens in parts, as (places, rows, states).
+        """Yield the hidden states of each window's last `wanted` tokens, as (places, rows, states).
 
         Number the wanted tokens of all windows in turn from 0. Token `places[i]` then has the state
-        `states[rows[i]]`. `states` is [R, F], and tokens that windows share may share a row. The
-        parts come in no useful order, and each is small enough for its logits to fit in memory.
+        `states[rows[i]]`. `states` is [row, state size], with `inner_layers` before the final
+        layer, and tokens that windows share may share a row. They come in parts in no useful order,
+        each small enough for its logits to fit in memory.
 
         `advance` is told after each batch how much more of the work is done. Its arguments add up
         to the number of wanted tokens.
@@ -387,9 +398,10 @@ class Network:
                 advance(wanted_per_token_read * sum(sum(lane.sizes) for lane in batch))
 
     def _plan_lanes(self, windows: Sequence[ContextWindow]) -> list[Lane]:
-        """Return lanes that hold all the windows: packed ones, or else a lane for each window.
+        """Return the batch rows (lanes) in which to read the windows, one or several to a row.
 
-        They are packed if that is exact for this network, and saves more than its trial costs.
+        Several are packed in a row, with shared prefixes read once, if that is exact for this
+        network and saves more than testing it costs.
         """
         # The size is rounded up to a power of two, so that few sizes ever need a trial.
         least_size = min(_LEAST_PACKED_WINDOW, self.context)
@@ -414,8 +426,9 @@ class Network:
         windows: Sequence[ContextWindow],
         inner_layers: Sequence[int] = (),
     ) -> tuple[Tensor, np.ndarray]:
-        """Return the distinct wanted states [R, F] of one batch, and each wanted token's row.
+        """Read batch rows (lanes), and return the states of each window's last `wanted` tokens.
 
+        The results are the distinct states [row, state size], and each wanted token's row in them.
         The tokens are counted lane by lane, and within a lane window by window.
         """
         layouts = [lane.lay_out(windows) for lane in lanes]
@@ -444,7 +457,7 @@ class Network:
         caches: tuple[Caches, Caches] | None,
         inner_layers: Sequence[int] = (),
     ) -> Tensor:
-        """Return the states [new, F] of a text's last `new` tokens, which follow `old` others.
+        """Return the states [new, state size] of a text's last `new` tokens, after `old` others.
 
         `tokens` is the end of that text, and must reach back as far as the windows do. An attention
         cache is taken out of the first of `caches` and left in the second, so a step costs one
@@ -469,7 +482,11 @@ class Network:
     # What a head needs.
 
     def require_fit_for_head(self, inner_layers: Sequence[int]) -> None:
-        """Raise UserError unless a head can be trained on this network and these inner layers."""
+        """Raise UserError unless a small model (head) can be trained on this network's states.
+
+        It needs logits that are neither scaled nor capped, one start token, and `inner_layers` that
+        are below the network's depth.
+        """
         if not self._fast_output:
             raise UserError(f"{self.name} scales or caps its logits, so no head can go on it.")
         if len(self._start_ids) != 1:
@@ -481,11 +498,14 @@ class Network:
             raise UserError(f"{self.name} has {depth} layers, so inner_layers must be below that.")
 
     def normaliser(self, final: Tensor) -> Tensor:
-        """Return the log-sum-exp [R, 1] of the network's true logits, for final states [R, D]."""
+        """Return the log of the softmax's denominator [row, 1], for final states [row, width].
+
+        That is the log-sum-exp of the true logits, without the constant shift that `logits` has.
+        """
         return self.logits(final).logsumexp(1, keepdim=True) + self._logit_offset
 
     def output_layer(self) -> dict[str, Tensor]:
-        """Return the output layer's "weight" [V, D] and "bias" [V], zeros if it has no bias."""
+        """Return the output layer's "weight" [vocabulary, width] and "bias" (zeros if absent)."""
         layer = self.network.get_output_embeddings()
         bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
         return {"weight": layer.weight.detach().contiguous(), "bias": bias.detach()}
@@ -501,11 +521,12 @@ class Network:
     def frozen_states(
         self, windows: Sequence[ContextWindow], inner_layers: Sequence[int], first_scored: int = 0
     ) -> np.ndarray:
-        """Return the frozen states [wanted token, F + 1] of the windows' wanted tokens, in order.
+        """Return the network's hidden states for storing, for each window's last `wanted` tokens.
 
-        A row holds the states of `inner_layers`, the final state, and the log-sum-exp of the
-        logits. With that last number, any one token's probability takes a dot product, and not the
-        whole softmax. It is costly, so rows before `first_scored` may have 0 in its place.
+        Each such token has one row, in order, which holds the states of `inner_layers`, the final
+        state, and the log-sum-exp of the logits. With that last number, any one token's probability
+        takes a dot product, and not the whole softmax. It is costly, so rows before `first_scored`
+        may have 0 in its place.
         """
         width = len(self._mean_state)
         shape = sum(window.wanted for window in windows), (len(inner_layers) + 1) * width + 1

@@ -47,10 +47,10 @@ class Lane(NamedTuple):
     sizes: list[int]  # How many tokens each window adds to the lane.
 
     def lay_out(self, windows: Sequence[ContextWindow]) -> tuple[np.ndarray, ...]:
-        """Return the lane's tokens [T], each one's position in its window [T], and wanted columns.
+        """Return the tokens of this batch row (lane), their positions, and where to read states.
 
-        The last array has an entry for each wanted token of each window in turn, which is that
-        token's index in the lane.
+        A position counts from the start of the token's own window. The last array gives the index
+        in the lane of each window's last `wanted` tokens, window by window.
         """
         tokens, positions, wanted_columns = [], [], []
         columns = np.arange(0)  # Where in the lane each token of the current window stands.
@@ -73,9 +73,9 @@ def common_prefix_size(tokens: np.ndarray, other: np.ndarray) -> int:
 
 
 def packed_lanes(windows: Sequence[ContextWindow], most_tokens: int) -> list[Lane]:
-    """Return lanes of at most `most_tokens` tokens that hold all the windows, sharing prefixes.
+    """Pack the windows into batch rows (lanes) in which shared prefixes stand only once.
 
-    Each lane is a prefix tree of its windows, in depth-first order.
+    Each lane is a prefix tree of its windows in depth-first order, of at most `most_tokens` tokens.
     """
     # Sorting makes neighbours of the windows that begin alike.
     order = sorted(range(len(windows)), key=lambda index: windows[index].tokens.tobytes())
@@ -99,10 +99,11 @@ def packed_lanes(windows: Sequence[ContextWindow], most_tokens: int) -> list[Lan
 
 
 def packed_visibility(positions: np.ndarray) -> np.ndarray:
-    """Return a boolean [B, T, T]: whether token i of a packed lane may attend to its token j.
+    """Return which tokens may attend to which, in batch rows that each pack several windows.
 
-    `positions` [B, T] holds each token's position in its window. A token is visible until a later
-    one takes the same position or an earlier one, since that one starts another window's branch.
+    It is a boolean [row, token i, token j], true if i may attend to j. `positions` [row, token]
+    holds each token's position in its window. A token is visible until a later one takes the same
+    position or an earlier one, since that one starts another window's branch.
     """
     replaces = np.tril(positions[:, :, None] <= positions[:, None], -1)
     has_been_replaced = np.logical_or.accumulate(replaces, axis=1)

@@ -24,21 +24,25 @@ class Backbone(BaseBackbone):
         self.lstm = nn.LSTM(size, size, layers, batch_first=True, dropout=dropout_between)
 
     def empty_past(self, lanes: int) -> Past:
-        """Return the hidden state and the cell as zeros, each [B, layers, H]."""
+        """Return the initial hidden state and cell: zeros [`lanes` documents, layer, hidden]."""
         zeros = self.zeros(lanes, self.settings.layers, self.settings.hidden)
         return zeros, zeros
 
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the top layer's states [B, T, H] for embeddings [B, T, H], and the new past."""
+        """Return the top layer's states for the embeddings `inputs`, and the updated `past`.
+
+        Both tensors are [document, token, hidden]. `past` is each layer's hidden state and cell.
+        """
         # A past has the documents first, but nn.LSTM wants the layers first.
         before = tuple(part.transpose(0, 1).contiguous() for part in past)
         states, after = self.lstm(inputs, before)
         return states, tuple(part.transpose(0, 1) for part in after)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last.
+        """Return the hidden state after each of `tokens` [document, token], and the updated `past`.
 
-        The compiled kernel is used where it applies, and nn.LSTM elsewhere.
+        The states are [document, token, hidden]. `past` is each layer's hidden state and cell. The
+        compiled kernel is used where it applies, and nn.LSTM elsewhere.
         """
         # The kernel does not call `encode`, so it would ignore a subclass's changes to that.
         is_plain = type(self) is Backbone and self.settings.layers == 1

@@ -59,7 +59,7 @@ def _open_network(source: PretrainedSource, device: torch.device, frozen: bool) 
 
 @lru_cache(maxsize=2)
 def _shared_network(source_json: str, device: torch.device) -> Network:
-    """Return the frozen network that all heads with this source share on `device`.
+    """Return the frozen pretrained network on `device`, one copy for all models built on it.
 
     The `PretrainedSource` is given as JSON, so that it can be the key of the cache.
     """
@@ -93,7 +93,7 @@ class _TokenVectors(nn.Module):
         self.project = WideLinear(table.shape[1], size)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """Return [..., H]: the table's row for each of `tokens` [...], normalised and projected."""
+        """Return the pretrained embeddings of `tokens`, normalised and projected: [..., hidden]."""
         return self.project(functional.layer_norm(self.table[tokens], self.table.shape[1:]))
 
 
@@ -171,7 +171,7 @@ class Backbone(AnyBackbone):
         return network
 
     def network(self) -> Network:
-        """Return the network on the head's device: the shared frozen one, or the tuned one."""
+        """Return the pretrained network on this module's device: the shared or the tuned one."""
         if self._tuned_network is None:
             return _shared_network(self.source.model_dump_json(), self.mean.device)
         # The network is no submodule, so it did not move when the head did.
@@ -182,10 +182,11 @@ class Backbone(AnyBackbone):
     def with_frozen_states(
         self, documents: list[EncodedDocument], states: Path | None = None
     ) -> list[EncodedDocument]:
-        """Return copies of the documents, each with a function that opens its frozen states.
+        """Return copies of the documents, each with a function that opens the network's states.
 
-        Those are [1 + tokens, F + 1], with the start token's first. They come from the folder
-        `states` if it is given. Otherwise the network reads the documents now.
+        These frozen states have a row for the start token and then for each token: the chosen inner
+        layers' states, the final state, and the log-sum-exp of the logits. They come from the
+        folder `states` if it is given. Otherwise the network reads the documents now.
         """
         openers: list[Callable[[], np.ndarray]]
         if states:
@@ -207,10 +208,11 @@ class Backbone(AnyBackbone):
     def prepare(
         self, train: list[EncodedDocument], dev: list[EncodedDocument], states: Path
     ) -> tuple[list[EncodedDocument], list[EncodedDocument]]:
-        """Return the training and development documents, with their frozen states from `states`.
+        """Return `train` and `dev` with the network's stored (frozen) states, from `states`.
 
-        It also sets `mean` and `spread` from a sample of the training states. With LoRA the
-        documents come back without frozen states, since training changes the network.
+        It also sets `mean` and `spread`, which standardise states, from a sample of the training
+        ones. With LoRA the documents come back without frozen states, since training changes the
+        network.
         """
         stored_train = self.with_frozen_states(train, states)
         stored_dev = self.with_frozen_states(dev, states)
@@ -229,18 +231,22 @@ class Backbone(AnyBackbone):
         return stored_train, stored_dev
 
     def empty_past(self, lanes: int) -> Past:
-        """Return zeros for the latest tokens [B, context], and for the count of tokens read [B]."""
+        """Return the memory of `lanes` unread documents: their latest tokens and a count of tokens.
+
+        Both are zeros, of the shapes [document, context] and [document].
+        """
         zeros = self.mean.new_zeros(lanes, self.source.context, dtype=torch.long)
         return zeros, zeros[:, 0]
 
     def forward(
         self, tokens: Tensor, past: Past, frozen_states: Tensor | None = None
     ) -> tuple[Tensor, Past]:
-        """Return the states [B, T, H + D + 1] after `tokens` [B, T], and the past after the last.
+        """Return the state after each of `tokens` [document, token], and the updated `past`.
 
-        A state holds the head's projection, the network's final state, and the log-sum-exp of its
-        logits. `frozen_states` [B, T, F + 1] are the tokens' frozen states. The network itself
-        reads only the lanes in which those end in NaN, or every lane if none are given.
+        A state joins a trained projection to the hidden size, the pretrained network's final state,
+        and the log-sum-exp of its logits. `past` is the latest tokens and the count of those read.
+        `frozen_states` [document, token, size] are the network's precomputed states. It reads only
+        the documents in which those end in NaN, or all if none are given.
         """
         earlier_tokens, tokens_read = past
         latest = torch.cat([earlier_tokens, tokens], dim=1)
@@ -262,10 +268,11 @@ class Backbone(AnyBackbone):
         return torch.cat([states, for_softmax], dim=2), new_past
 
     def _run_network(self, latest: Tensor, tokens_read: Tensor, steps: int) -> Tensor:
-        """Return rows of frozen states [B, steps, F + 1] for each lane's last `steps` tokens.
+        """Run the pretrained network, and return its states for each text's last `steps` tokens.
 
-        `latest` [B, context + steps] holds the end of each lane's text, and `tokens_read` [B]
-        counts the tokens of that text before the last `steps`.
+        They are [text, steps, size]: the chosen inner layers' states, the final state, and the
+        log-sum-exp of the logits. `latest` [text, context + steps] holds the end of each text, and
+        `tokens_read` [text] counts its tokens before the last `steps`.
         """
         network = self.network()
         # Only this call's caches are kept for the next. Training uses none, since its gradients

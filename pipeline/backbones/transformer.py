@@ -102,13 +102,21 @@ class Backbone(BaseBackbone):
         self.norm = nn.LayerNorm(size)
 
     def empty_past(self, lanes: int) -> Past:
-        """Return zeros: the count of tokens read [B], then a cache [B, 2, head, S, D] a layer."""
+        """Return the memory of `lanes` unread documents: a token count, then each layer's cache.
+
+        All are zeros. The count is [document], and a cache of keys and values is [document, 2,
+        head, `attention_span` - 1, head size].
+        """
         cached_tokens = self.options.attention_span - 1
         cache = self.zeros(lanes, 2, self.options.heads, cached_tokens, self.head_size)
         return self.zeros(lanes).long(), *(cache for _ in self.layers)
 
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the top layer's states [B, T, H] for embeddings [B, T, H], and the new past."""
+        """Return the top layer's states for the embeddings `inputs`, and the updated `past`.
+
+        Both tensors are [document, token, hidden]. `past` is the count of tokens read, and each
+        layer's cache of keys and values.
+        """
         tokens_read, *caches = past
         steps, span = inputs.shape[1], self.options.attention_span
 

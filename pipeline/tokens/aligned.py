@@ -35,15 +35,15 @@ class AlignedDocument(EncodedDocument):
 
     @property
     def word_level(self) -> EncodedDocument:
-        """Return the word-level document, which has one entry for each word and sentence end."""
+        """Return this document with one placeholder token per word, and one per sentence end."""
         return self.words
 
     def word_of_token(self) -> np.ndarray:
-        """Return [T]: the index of each token's word in the word-level document."""
+        """Return the index of each token's word, with sentence ends counted as words."""
         return self.row
 
     def token_span(self, mention: int) -> tuple[int, int]:
-        """Return the indices of the first and last token of a mention of the word-level document.
+        """Return the indices of the first and last token of the mention with this index in `words`.
 
         A mention with no token of its own gets the next token, or the last if none follows.
         """
@@ -88,7 +88,7 @@ class AlignedDocument(EncodedDocument):
         return word_columns
 
     def _word_level_referents(self, word_labels: Labels) -> np.ndarray:
-        """Return an array that maps each referent of this document to that of the word-level one.
+        """Return an array that maps entity labels as numbered over tokens to those over words.
 
         The two differ after an entity's first mention has no token of its own, since entities
         are numbered in order of appearance. `word_labels` are the word-level document's labels.
@@ -105,7 +105,10 @@ class AlignedTokens(PretrainedTokens):
 
     @cached_property
     def roles(self) -> TokenRoles:
-        """Return the tokens' roles: each is a word, none is unknown, and start and end are one."""
+        """Return which token ids are special, and what each token's spelling says of word bounds.
+
+        Each token counts as a word, none means "unknown", and one id is both the start and the end.
+        """
         markers = [token for token in (self.start, self.end) if token is not None]
         # The end of the text also ends a word. Without an end token, the start token stands for it.
         starts_blank = self.starts_with_blank.copy()
@@ -150,9 +153,10 @@ class AlignedTokens(PretrainedTokens):
 
 
 def _token_spans(row: np.ndarray, mentions: np.ndarray) -> np.ndarray:
-    """Return [M, 2]: the first and last token of each of the word-level `mentions` [M, 3].
+    """Return [mention, 2]: the first and last token of each of `mentions`, which span words.
 
-    `row` [T] is the index of each token's word. If a mention has no token, last is first - 1.
+    `mentions` [mention, 3] gives each one's first word, last word and entity. `row` is the index of
+    each token's word. If a mention has no token, last is first - 1.
     """
     first = row.searchsorted(mentions[:, 0])
     stop = row.searchsorted(mentions[:, 1], "right")

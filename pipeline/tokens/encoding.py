@@ -58,11 +58,14 @@ class EncodedDocument:
 
     @property
     def word_level(self) -> "EncodedDocument":
-        """Return the word-level document, whose words are the rows of score tables: this one."""
+        """Return this document itself, since it already marks each word and sentence end.
+
+        A document in a pretrained model's tokens does not, and returns a companion that does.
+        """
         return self
 
     def word_of_token(self) -> np.ndarray:
-        """Return [T]: the index of each token's word, with sentence ends counted as words."""
+        """Return the index of each token's word, with sentence ends counted as words."""
         return np.cumsum(self.roles.starts_word(self.tokens)) - 1
 
     def tokens_before_words(self) -> np.ndarray:
@@ -72,9 +75,10 @@ class EncodedDocument:
         return self.word_of_token().searchsorted(words)
 
     def to_word_level(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return `columns`, which have a row per decision, with a row per word and sentence end.
+        """Return a model's outputs `columns` with a row per word and sentence end: here, unchanged.
 
-        Here a model decides once at each of those, so the columns come back unchanged.
+        They are given with a row for each point at which the model chooses an entity or none, and
+        for this kind of document those are the words and sentence ends.
         """
         return columns
 
@@ -92,9 +96,11 @@ class EncodedDocument:
         return first_token
 
     def labels(self) -> Labels:
-        """Return the gold decisions at each token.
+        """Return each token's gold labels: its entity, whether that is new, and its mention's span.
 
-        They are built anew on each call, so that a corpus in memory costs four bytes a token.
+        The span is given as the words left in the mention and the words before. All four arrays are
+        0 outside mentions. They are built anew on each call, so that a corpus in memory costs four
+        bytes a token.
         """
         first, last, entity = self.mentions.T
 
@@ -162,7 +168,7 @@ def encode_document(
 def word_level_document(
     number: int, sentences: np.ndarray, mentions: np.ndarray
 ) -> EncodedDocument:
-    """Return a word-level document: its sentences and mentions, with one placeholder for all words.
+    """Return a document of only sentences and mentions, with one placeholder id for every word.
 
     `sentences` gives each word's sentence, counted from 0. `mentions` [M, 3] gives each mention's
     first word, last word and entity.
@@ -175,7 +181,7 @@ def word_level_document(
 def by_decision(
     document: EncodedDocument, columns: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Return `columns`, which have a row per token, with a row per decision of a model.
+    """Return `columns`, which have a row per token, with a row per choice of entity (decision).
 
     A model decides once for each word, or for each token if the tokens are a pretrained model's.
     Losses, whose names start with `nll_`, are summed over a word's pieces. Every other column

@@ -99,7 +99,7 @@ class PretrainedTokens:
 
     @classmethod
     def of(cls, tokenizer: Any, size: int, start: list[int]) -> Self:
-        """Return the counterpart of one of transformers' tokenisers, for a softmax of `size` rows.
+        """Return this class's copy of a transformers tokeniser, for a softmax of `size` rows.
 
         `start` holds the ids that are read before a text. The last becomes the start token.
         """
@@ -136,7 +136,7 @@ class PretrainedTokens:
 
     @cached_property
     def starts_with_blank(self) -> np.ndarray:
-        """Return a boolean [V]: whether each token's text starts with white space."""
+        """Return a boolean array by token id: whether the token's text starts with white space."""
         return np.array([spelling[:1].isspace() for spelling in self.spellings])
 
     def _encode(self, text: str) -> Encoding:

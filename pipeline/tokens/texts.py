@@ -38,7 +38,10 @@ def load_split(corpus: Path, split: str, tokeniser: Tokeniser) -> list[EncodedDo
 
 
 def encode_text(text: Text, number: int, tokeniser: Tokeniser) -> EncodedDocument:
-    """Return the text as a document of token ids with this `number`, with its kept mentions."""
+    """Return the text as token ids, with the mentions in `text.kept` as spans of those tokens.
+
+    `number` becomes the document's number.
+    """
     words, gaps = text.document.words, text.gaps()
     sentences = np.fromiter(text.document.sentence_numbers(), dtype=np.int32)
     spans = [(mention.first, mention.last, mention.entity) for mention in text.kept]
@@ -57,10 +60,11 @@ def encode_words(
     text: Text,
     starts_text: bool,
 ) -> np.ndarray:
-    """Return the token ids of `words`, each after its gap, with no tokens for sentence ends.
+    """Return the token ids of `words`, each after its white space in `gaps`, without sentence ends.
 
-    The words are part of `text` or continue it, and are respelled only if its own words are.
-    `starts_text` says whether the first of them is the text's first word.
+    The words are part of `text` or continue it. Their quotes, dashes and brackets are respelled to
+    suit the model only if its own are. `starts_text` says whether the first of them is the text's
+    first word.
     """
     if isinstance(tokeniser, AlignedTokens):
         if text.is_normalised:
@@ -88,7 +92,7 @@ def encode_words(
 def respell(
     words: Sequence[str], vocabulary: Vocabulary, space_after: Sequence[bool] | None = None
 ) -> list[str]:
-    """Return each word in that one of its spellings which the training corpus uses most.
+    """Return the words with quotes, dashes and brackets as the training corpus mostly has them.
 
     A word stays as it is if the vocabulary has none of its spellings. `space_after` says whether a
     space follows each word, which tells opening quotes from closing ones. None means usual spacing.

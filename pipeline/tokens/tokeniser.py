@@ -44,7 +44,10 @@ class TokenRoles:
     spacing: Spacing | None = None
 
     def starts_word(self, tokens: np.ndarray) -> np.ndarray:
-        """Return a boolean [T]: whether each of `tokens` starts a word, as models count words."""
+        """Return a boolean array of whether each of `tokens` starts a word.
+
+        Each token of a pretrained model counts as a word here, and so does a sentence's end.
+        """
         starts = np.ones(len(tokens), dtype=bool)
         if self.unfinished is not None:
             starts[1:] = ~self.unfinished[tokens[:-1]]

@@ -43,7 +43,10 @@ class Vocabulary:
         return len(self.tokens)
 
     def normalise(self, word: str) -> str | None:
-        """Return the word in lower case if that is set, or None if it is to be read as <num>."""
+        """Return the word as it is looked up: in lower case if the vocabulary has `lowercase` set.
+
+        Return None for a number if `fold_numbers` is set, since that is read as <num>.
+        """
         if self.fold_numbers and _NUMBER_PATTERN.fullmatch(word):
             return None
         return word.lower() if self.lowercase else word

@@ -64,14 +64,18 @@ class Alias(NamedTuple):
 
 
 def fact_vector(alias: Alias) -> np.ndarray:
-    """Return [ALIAS_FACTS], with 1 for each fact that is true of `alias` and 0 for the rest."""
+    """Return a 0/1 feature vector of an alias, which is a word or phrase that names an entity.
+
+    It has an entry for each of ALIAS_FACTS, such as whether the alias was its mention's head.
+    """
     return np.array([name in alias.facts for name in ALIAS_FACTS], np.float32)
 
 
 def aliases_of(reader: FormReader, words: Sequence[str], wording: Wording) -> list[Alias]:
-    """Return the aliases that a mention, which is no pronoun, gives its entity.
+    """Return the token sequences (aliases) by which a mention's entity may be named again.
 
-    Each text comes in up to four spellings, as " dog", "dog", " Dog" and "Dog" do.
+    The mention must be no pronoun. "The old miller" gives "old miller", "old", "miller" and
+    "millers". Each text comes in up to four spellings, as " dog", "dog", " Dog" and "Dog" do.
     """
     aliases = []
     for text, text_facts in _alias_texts(words, wording):
@@ -96,7 +100,10 @@ def _may_be_alias(word: str) -> bool:
 
 
 def _alias_texts(words: Sequence[str], wording: Wording) -> Iterator[tuple[str, set[str]]]:
-    """Yield the text of each of a mention's aliases, with the ALIAS_FACTS that it has there."""
+    """Yield each word or phrase (alias) by which a mention's entity may be named again.
+
+    Each comes with the ALIAS_FACTS that are true of it, such as "head" for the mention's head.
+    """
     core, opening_fact = wording.core, f"was_{wording.opening}"
     if len(core) > 1:
         yield _with_spaces(core), {"first", "core", opening_fact}
@@ -128,9 +135,12 @@ def _with_spaces(words: Sequence[str]) -> str:
 
 
 def wanted_tokens(reader: FormReader, text: Text, places: Sequence[int]) -> WantedTokens:
-    """Return the tokens and the branches whose probabilities are needed at the sorted `places`.
+    """Return the tokens to ask the language model about, to see which entity it would name next.
 
-    The branches at a place depend only on the mentions before it.
+    `places` are the sorted indices of words at which a mention may start. The tokens spell words of
+    earlier mentions. Each place also gets *branches*: ambiguous prefixes, such as the "old" of "old
+    man" and "old woman", after which the model is asked again. The branches at a place depend only
+    on the mentions before it.
     """
     discourse, gaps = Discourse(text), text.gaps()
     # The latest noun wordings of each row. Both the rows and their wordings have the latest last.
@@ -165,9 +175,10 @@ def wanted_tokens(reader: FormReader, text: Text, places: Sequence[int]) -> Want
 def core_tokens_at(
     reader: FormReader, wording: Wording, words: Sequence[str], gaps: Sequence[str], place: int
 ) -> WordingPrefix:
-    """Return the tokens of the core of `wording`, spelled as it would be at `place` of a text.
+    """Return a noun phrase's tokens as they would be spelled at word index `place` of a text.
 
-    The result also says whether a determiner comes first. `words` and `gaps` are the text's.
+    Only its core is spelled, which runs from after any determiner to the head. The result also says
+    whether a determiner comes first. `words` and `gaps` are the text's.
     """
     core = _with_spaces(wording.core)
     if wording.opening in DETERMINERS:
@@ -178,7 +189,7 @@ def core_tokens_at(
 
 
 def _with_surnames(wordings: Sequence[Wording]) -> Iterator[Wording]:
-    """Yield each wording, and after a name of two words also its second word alone."""
+    """Yield each mention's wording, and after a name of two words also its second word alone."""
     for wording in wordings:
         yield wording
         is_name = wording.opening == "capital" and wording.core[-1][:1].isupper()
@@ -189,9 +200,10 @@ def _with_surnames(wordings: Sequence[Wording]) -> Iterator[Wording]:
 def _branches(
     reader: FormReader, cores: Sequence[tuple[int, WordingPrefix]]
 ) -> list[WordingPrefix]:
-    """Return the branches to read: the prefixes of `cores` that do not yet tell who is meant.
+    """Return the prefixes of `cores` that do not yet tell who is meant, as "old" in "old man".
 
-    Each of `cores` is an entity's row with the tokens of one of its wordings.
+    The language model is to be asked how these go on. Each of `cores` is an entity's index with the
+    tokens of one of its noun phrases, from after any determiner to the head.
     """
     ambiguous = set()
     # A first token such as the "Me" of "Megan" is mostly a function word.
@@ -277,14 +289,15 @@ class PhraseIndex:
         self._with_word = defaultdict[str, set[tuple[int, Phrase]]](set)
 
     def add(self, row: int, phrase: Phrase) -> None:
-        """Record that the entity in `row` has been mentioned as `phrase`."""
+        """Record that the entity with the index `row` has been mentioned as `phrase`."""
         for word in (phrase.head, *phrase.others):
             self._with_word[_singular(word)].add((row, phrase))
 
     def matches(self, phrase: Phrase, row_count: int) -> np.ndarray:
-        """Return [row, MATCHES]: how `phrase` relates to each entity's most similar phrase.
+        """Return 0/1 features of how `phrase` relates to each entity's most similar earlier phrase.
 
-        An entity that shares no word with `phrase` has zeros.
+        They are [`row_count` entities, MATCHES], and say such things as "same head". An entity that
+        shares no word with `phrase` has zeros.
         """
         best: dict[int, PhraseMatch] = {}
         for word in filter(None, (phrase.head, *phrase.others)):
@@ -303,7 +316,10 @@ def _singular(word: str) -> str:
 
 
 def _compare(phrase: Phrase, earlier: Phrase) -> PhraseMatch:
-    """Return how `phrase` relates to an `earlier` one with which it shares a word."""
+    """Return flags, such as "same head", for how `phrase` relates to an `earlier` noun phrase.
+
+    The two must share a word.
+    """
     adds = bool(phrase.others - earlier.others)
     drops = bool(earlier.others - phrase.others)
     other_owner = bool(phrase.owner and earlier.owner) and phrase.owner != earlier.owner

@@ -154,9 +154,10 @@ class _NounForms(NamedTuple):
 def ask_language_model(
     reader: FormReader, texts: Sequence[Text], questions: Sequence[Question]
 ) -> ModelAnswers:
-    """Return the language model's answers about the questions' places and noun phrases.
+    """Return a language model's evidence on who is mentioned at the word that each question names.
 
-    The places are read only as `probabilities` is iterated, which can be done once.
+    That is its next-token probabilities there, and which pronouns fit each noun phrase. The former
+    are computed only as the result's `probabilities` is iterated, which can be done once.
     """
     places = sorted({(question.text, question.word) for question in questions})
     wanted = {
@@ -171,7 +172,7 @@ def ask_language_model(
 
 
 def noun_wordings(texts: Iterable[Text]) -> set[Wording]:
-    """Return the wordings of the texts' kept mentions, apart from pronouns."""
+    """Return the distinct noun phrases, pronouns apart, among the mentions in each `text.kept`."""
     wordings = set[Wording]()
     for text in texts:
         words = text.plain_words()
@@ -183,9 +184,10 @@ def noun_wordings(texts: Iterable[Text]) -> set[Wording]:
 def candidate_batches(
     texts: Sequence[Text], questions: Sequence[Question], answers: ModelAnswers, whole_phrases: bool
 ) -> Iterator[CandidateBatch]:
-    """Yield the candidates of all questions in batches, in the order of their texts and places.
+    """Yield, in batches, the features of the entities that may be mentioned at each question.
 
-    `answers` must cover these questions and the texts' mentions, and may cover more. With
+    A question asks who is mentioned at one word of a text, and they come in the order of texts and
+    words. `answers` must cover these questions and the texts' mentions, and may cover more. With
     `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
     """
     questions_at: dict[tuple[int, int], list[int]] = {}
@@ -215,7 +217,10 @@ def candidate_batches(
 
 
 def _concatenated(parts: Sequence[CandidateArrays]) -> CandidateArrays:
-    """Return the arrays of single questions joined end to end, with all floats as float32."""
+    """Return the feature arrays of single questions joined end to end, as one batch.
+
+    Indices into the arrays are shifted to match, and all floats become float32.
+    """
     offsets_by_suffix: dict[str, Iterable[int]] = {
         "place": range(len(parts)),
         "row": np.cumsum([0, *(len(part.rows) for part in parts[:-1])]),
@@ -240,7 +245,11 @@ def _candidates(
     probabilities: PlaceProbabilities,
     whole_phrase: bool,
 ) -> CandidateArrays:
-    """Move `tracker` on to the question's place, and return the arrays of that one question."""
+    """Return the feature arrays of the entities that may be mentioned at the question's word.
+
+    They cover a new entity and each known one, and the ways in which the mention may start.
+    `tracker` is first moved on to that word.
+    """
     words, place, reader = tracker.discourse.words, question.word, answers.reader
     tracker.read_to(place)
     salience = tracker.discourse.salience(place)
@@ -290,8 +299,10 @@ def _noun_forms(
     probabilities: PlaceProbabilities,
     starts_sentence: bool,
 ) -> _NounForms:
-    """Return the prefixes of aliases that are likely enough to count, with masses and links.
+    """Return the likely ways (noun forms) to start a mention with words of an earlier one.
 
+    Each is a prefix of such words in tokens, and comes with its probability after each kind of
+    determiner or none (its mass), and with the entities that it may name (its links).
     `first_tokens` are the sorted tokens that the columns of `probabilities.first_tokens` are for.
     """
     share_of, links, link_form = _likely_links(tracker, first_tokens, probabilities)
@@ -323,10 +334,11 @@ def _noun_forms(
 def _likely_links(
     tracker: EntityTracker, first_tokens: np.ndarray, probabilities: PlaceProbabilities
 ) -> tuple[dict[Tokens, float], LinkArrays, np.ndarray]:
-    """Return each form's tokens with its share of the first one's mass, the links, and their forms.
+    """Return the token prefixes that may start to name a known entity here, and whom each names.
 
-    The last array [link] counts the forms in the order of the dictionary. Links whose first token
-    is very unlikely at this place are left out.
+    The results are a map from each prefix to its share of its first token's probability, the pairs
+    of a prefix and an entity (links), and for each link the index of its prefix in that map. Links
+    whose first token is very unlikely here are left out.
     """
     links = tracker.links()
     bare, after_the = probabilities.first_tokens[:, first_tokens.searchsorted(links.tokens)]
@@ -402,10 +414,11 @@ def _probability_after_first(prefix: Tokens, probabilities: PlaceProbabilities) 
 def _is_alias_and_no_function_word(
     prefix: Tokens, tracker: EntityTracker, reader: FormReader, starts_sentence: bool
 ) -> bool:
-    """Return whether a form whose first token spells a function word should count as an alias.
+    """Return whether `prefix`, whose first token spells a function word, may name an entity.
 
-    It does if the model has read on, as from "Me" to "Megan". A single token needs a capital, and
-    at a sentence's start, where any word has one, it must be a whole alias, as "Will" may be.
+    It may if the model has read on, as from "Me" to "Megan". A single token needs a capital. At a
+    sentence's start, where any word has one, it must also be the whole of a word by which an entity
+    is known, as "Will" may be.
     """
     if len(prefix) > 1:
         return True
@@ -419,7 +432,11 @@ def _is_alias_and_no_function_word(
 def _row_features(
     tracker: EntityTracker, salience: np.ndarray, nouns: _NounForms, whole_phrase: bool
 ) -> np.ndarray:
-    """Return [row, ROW_FEATURES], given the rows' `salience` [row, SALIENCE]."""
+    """Return the features of each possible referent of a mention, as [referent, ROW_FEATURES].
+
+    Referent 0 is a new entity. The features are the given `salience` [referent, SALIENCE], which
+    pronouns suit the entity, and a few more, such as how much the model expects its name.
+    """
     is_subject = salience[:, SALIENCE.index("clause_subject")]
     is_beside_subject = is_subject.max() - is_subject
 
@@ -440,7 +457,11 @@ def _row_features(
 def _form_features(
     nouns: _NounForms, other_mass: np.ndarray, whole_phrase: bool, starts_sentence: bool
 ) -> np.ndarray:
-    """Return [form, FORM_FEATURES]. Form 0 is any other word, with `other_mass` [OPENINGS]."""
+    """Return the features of each way to start a noun phrase (form), as [form, FORM_FEATURES].
+
+    They include its log probability. Form 0 is any word that names no known entity, whose
+    probability by kind of determiner is `other_mass` [OPENINGS]. The others are `nouns.prefixes`.
+    """
     is_alias = np.arange(1 + len(nouns.prefixes)) > 0
     # The masses are divided by their usual values, which makes their weights easier to fit.
     log_mass = np.log(np.append(other_mass.sum() / 0.3, nouns.mass.sum(1) / 0.01) + 1e-4)
@@ -450,7 +471,12 @@ def _form_features(
 
 
 def _link_features(salience: np.ndarray, links: LinkArrays) -> np.ndarray:
-    """Return [link, LINK_FEATURES], given the rows' `salience` [row, SALIENCE]."""
+    """Return the features of each link, which pairs a token prefix with an entity it may name.
+
+    They are [link, LINK_FEATURES]: how the prefix stood in the entity's mentions, the entity's
+    recency and frequency from `salience` [entity, SALIENCE], and the log of how many of its
+    mentions gave that first token.
+    """
     columns = [SALIENCE.index(name) for name in _SALIENCE_OF_LINKS]
     return np.column_stack([links.facts, salience[:, columns][links.rows], np.log(links.uses)])
 
@@ -471,7 +497,7 @@ def pronoun_in_context(wording: Wording | None, following: Sequence[str]) -> Pro
 
 
 def _longest_form(nouns: _NounForms, tokens: Tokens) -> int:
-    """Return the index of the longest noun form that `tokens` start with, or 0 for any other."""
+    """Return the index, from 1, of the longest of `nouns.prefixes` that starts `tokens`, else 0."""
     lengths = {
         form: len(prefix)
         for form, prefix in enumerate(nouns.prefixes, 1)
@@ -487,9 +513,11 @@ def _match_features(
     agreement: Agreement,
     salience: np.ndarray,
 ) -> np.ndarray:
-    """Return [row, MATCH_FEATURES]: how a noun phrase compares with each entity's earlier ones.
+    """Return features of how well a noun phrase matches each entity's earlier noun phrases.
 
-    `words`, `wording` and `agreement` are the phrase's, and `salience` is [row, SALIENCE].
+    They are [entity, MATCH_FEATURES], and cover shared words, agreement and signs that someone else
+    is meant. `words`, `wording` and `agreement` are the phrase's, and `salience` is [entity,
+    SALIENCE]. Entity 0 is a new one.
     """
     phrase = phrase_of(words, wording)
     matches = tracker.phrases.matches(phrase, len(tracker))

@@ -85,9 +85,9 @@ class Discourse:
         self._last_read: RuledMention | None = None
 
     def read_to(self, place: int) -> list[tuple[int, list[str], Wording]]:
-        """Read the unread mentions that end before `place`, and return them in that order.
+        """Take in the unread mentions that end before word index `place`, and return them in order.
 
-        Each is returned as its entity's row, its words, and the `Wording` of those words.
+        Each is returned as its entity's index (row) from 1, its words, and their `Wording`.
         """
         newly_read = []
         while self._unread and self._unread[0].last < place:
@@ -102,7 +102,7 @@ class Discourse:
         return newly_read
 
     def _record(self, mention: RuledMention, row: int, words: list[str], wording: Wording) -> None:
-        """Update the stored features of the entity in `row` with one more mention of it."""
+        """Update the salience features of the entity with index `row`, given one more mention."""
         sentence = self._sentence_of_word[mention.first]
         # With no parser, a sentence's first phrase stands for its subject. A phrase that
         # contains the subject so far takes its place, as "Mary's dog" does that of "Mary".
@@ -148,10 +148,11 @@ class Discourse:
             self._features[name][row] = value
 
     def clause_subject(self, place: int) -> int:
-        """Return the row of the entity whose verb would take an object at `place`, or 0 for none.
+        """Return the index (row) of the entity whose verb would take an object at word `place`.
 
-        With no parser, that is the latest mention, if only a verb with its auxiliaries, adverbs
-        and prepositions follows it, as in "John hurt" and "John did not want to talk to".
+        It is 0 if there is none. With no parser, the subject is the latest mention, if only a verb
+        with its auxiliaries, adverbs and prepositions follows it, as in "John hurt" and "John did
+        not want to talk to".
         """
         mention = self._last_read
         if mention is None:
@@ -169,7 +170,11 @@ class Discourse:
         return self.rows[mention.entity]
 
     def salience(self, place: int) -> np.ndarray:
-        """Return the features [row, SALIENCE] at `place`. Call `read_to(place)` first."""
+        """Return features of how prominent each entity is just before the word with index `place`.
+
+        They are [1 + known entities, SALIENCE], and say such things as how often and how lately it
+        was mentioned. Row 0 stands for a new entity. Call `read_to(place)` first.
+        """
         row_count, mentions_read = 1 + len(self.rows), self._mentions_read
         starts_sentence = ends_sentence(self.words, place)
         sentence = 0

@@ -67,10 +67,11 @@ class Agreement(NamedTuple):
 
 
 def read_agreement(reader: FormReader, wordings: Iterable[Wording]) -> dict[Wording, Agreement]:
-    """Return the agreement of each of `wordings`, none of which is a pronoun.
+    """Return for each noun phrase how well "he", "she", "it" and "they" fit it, and its gender.
 
-    The language model is asked in three rounds. For "the female surgeon" they are "the surgeon",
-    then "the female", and then, because that states a gender, "the female surgeon".
+    None of `wordings` may be a pronoun. The language model is asked in three rounds. For "the
+    female surgeon" they are "the surgeon", then "the female", and then, because that states a
+    gender, "the female surgeon".
     """
     fits: dict[str, np.ndarray] = {}  # the model's answer [THIRD_PERSONS] for each phrase
 
@@ -124,10 +125,10 @@ def read_agreement(reader: FormReader, wordings: Iterable[Wording]) -> dict[Word
 
 
 def _head_phrase(wording: Wording) -> str:
-    """Return the short phrase that stands for `wording` when the model is asked about it.
+    """Return the short form of a noun phrase by which the model is asked what pronouns fit it.
 
-    It is "the" with the head of a common noun, up to three words of a name, or the last words of
-    a core that has an "and".
+    It is "the" with the head of a common noun, up to three words of a name, or the last words of a
+    phrase that has an "and".
     """
     *before, head = wording.core
     if "and" in before:
@@ -154,7 +155,11 @@ def _modifiers(wording: Wording) -> list[str]:
 
 
 def _agreement(fits: np.ndarray, gender: float, is_name: bool) -> Agreement:
-    """Return a phrase's `Agreement`, from its log probabilities [THIRD_PERSONS] and its gender."""
+    """Return which pronouns can stand for a noun phrase, and how surely each is ruled out.
+
+    `fits` holds the log probabilities of "he", "she", "it" and "they" for the phrase, and `gender`
+    runs from -1 for a woman to 1 for a man.
+    """
     log_person = np.logaddexp(fits[HE], fits[SHE])
     pooled_fits = np.array([log_person, log_person, fits[IT], fits[THEY]])
     gender = float(np.clip(gender, -1, 1) * np.exp(log_person))  # a thing has no gender
@@ -218,7 +223,7 @@ class EntityTracker:
         return 1 + len(self.discourse.rows)
 
     def read_to(self, place: int) -> None:
-        """Update the entities with the unread mentions that end before `place`."""
+        """Record the pronouns and noun phrases of unread mentions ending before word `place`."""
         for row, words, wording in self.discourse.read_to(place):
             if wording.pronoun:
                 is_its_person = np.array(PERSONS) == wording.pronoun.person
@@ -231,7 +236,7 @@ class EntityTracker:
                 self.phrases.add(row, phrase_of(words, wording))
 
     def _add_agreement(self, row: int, phrase: Agreement) -> None:
-        """Merge the agreement of one more noun phrase into that of the entity in `row`."""
+        """Merge one more noun phrase's gender and fitting pronouns into those of entity `row`."""
         ruled_out = phrase.ruled_out
         if self.noun_counts[row]:
             # The phrase with the clearest gender decides about "he" and "she". But "it" and
@@ -245,7 +250,10 @@ class EntityTracker:
         self.noun_counts[row] += 1
 
     def _add_aliases(self, row: int, aliases: Sequence[Alias]) -> None:
-        """Record one mention's aliases for the entity in `row`, and add or update their links."""
+        """Record the words (aliases) by which one mention lets entity `row` be named again.
+
+        The table of pairs of a first token and an entity, which `links` returns, is updated too.
+        """
         self.link_uses.update({(alias.tokens[0], row) for alias in aliases})
         for alias in aliases:
             first_token = alias.tokens[0]
@@ -259,18 +267,20 @@ class EntityTracker:
             self._link_facts[link] = np.maximum(self._link_facts[link], fact_vector(alias))
 
     def links(self) -> LinkArrays:
-        """Return a link for each pair of an entity and a first token of its aliases so far.
+        """Return each pair (link) of an entity and a token that may start to name it again.
 
-        A link has every fact that is true of any of the aliases that it pools.
+        The tokens are the first of words and phrases from its mentions so far (its aliases). A link
+        has every fact, such as "was the head", that is true of any alias that it pools.
         """
         count = len(self._link_index)
         tokens, rows, uses = self._link_table[:count].T
         return LinkArrays(tokens, rows, self._link_facts[:count], uses)
 
     def agreement(self) -> np.ndarray:
-        """Return the features [row, AGREEMENT], which say what pronouns suit each entity.
+        """Return features of which pronouns suit each entity, as [1 + known entities, AGREEMENT].
 
-        What its noun phrases suggest about a pronoun counts only until it has had that pronoun.
+        Row 0 stands for a new entity. What its noun phrases suggest about a pronoun counts only
+        until it has had that pronoun.
         """
         size = len(self)
         ever_person, last_person = self._ever_person[:size], self._last_person[:size]
@@ -300,7 +310,7 @@ class EntityTracker:
         )
 
     def agreeing(self, pronoun: Pronoun, place: int) -> list[int] | None:
-        """Return the numbers of the known entities that `pronoun` could mean at `place`.
+        """Return the numbers of the known entities that `pronoun` could mean at word index `place`.
 
         The list is empty if all are ruled out. The result is None for a word such as "that",
         which agrees with anything, and where no entity fits but some are only doubtful.

@@ -61,9 +61,11 @@ class Prediction(NamedTuple):
 
 
 def predict(candidates: CandidateArrays, weights: Mapping[str, Tensor]) -> Prediction:
-    """Return each row's probability of being the referent, with and without the wording.
+    """Return each candidate entity's probability of being a mention's referent.
 
-    `weights` has a vector for each group of `TERMS`. The result is differentiable in them.
+    It is given both before and after the mention's words are seen, with an entry for each of
+    `candidates.rows`. `weights` has a vector for each group of `TERMS`. The result is
+    differentiable in them.
     """
     rows, row_place = map(torch.from_numpy, (candidates.rows, candidates.row_place))
     forms, form_place = map(torch.from_numpy, (candidates.forms, candidates.form_place))
@@ -137,7 +139,10 @@ def _group_sums(values: Tensor, group: Tensor, group_count: int) -> Tensor:
 
 
 def _normalised(values: Tensor, row_place: Tensor) -> Tensor:
-    """Return `values` [R, ...] scaled so that they sum to one over the rows of each place."""
+    """Return `values` [candidate, ...] scaled to sum to one over each mention's candidates.
+
+    `row_place` [candidate] gives the index of each one's mention, in rising order.
+    """
     totals = _group_sums(values, row_place, int(row_place[-1]) + 1)
     return values / totals.index_select(0, row_place)
 
@@ -148,8 +153,9 @@ def _normalised(values: Tensor, row_place: Tensor) -> Tensor:
 def fit_wording_weights(
     reader: FormReader, nested: Sequence[Text], flat: Sequence[Text]
 ) -> dict[str, dict[str, float]]:
-    """Return weights fitted to annotated texts, as {group of `TERMS`: {term's name: weight}}.
+    """Return the weights by which a language model's next-token probabilities predict referents.
 
+    They are fitted to annotated texts, and given as {group of `TERMS`: {term's name: weight}}.
     `nested` and `flat` are the same texts. The first keep mentions inside others too, and the
     second only those that the mention rules keep, which are asked about as whole phrases.
     """
@@ -159,7 +165,11 @@ def fit_wording_weights(
 def _training_batches(
     reader: FormReader, nested: Sequence[Text], flat: Sequence[Text]
 ) -> Iterator[_TrainingBatch]:
-    """Yield batches of candidates for every kept mention, with the rows of the true referents."""
+    """Yield batches of the features of each mention's candidate referents, with the gold answers.
+
+    An answer is the true referent's index among all the batch's candidates. The kept mentions of
+    `nested` come first, and then those of `flat`, which are the same texts without inner mentions.
+    """
     # The language model reads only `nested`, and its answers are kept to serve `flat` as well.
     answers = ask_language_model(reader, nested, _questions(nested))
     answers = answers._replace(probabilities=list(answers.probabilities))
@@ -175,7 +185,7 @@ def _training_batches(
 
 
 def _questions(texts: Sequence[Text]) -> list[Question]:
-    """Return a question for each kept mention of `texts`, with that mention's words."""
+    """Return a query for the referent of each mention in each `text.kept`, with its words."""
     questions = []
     for number, text in enumerate(texts):
         words = text.plain_words()
@@ -186,7 +196,7 @@ def _questions(texts: Sequence[Text]) -> list[Question]:
 
 
 def _optimised_weights(training: Sequence[_TrainingBatch]) -> dict[str, dict[str, float]]:
-    """Return the weights that Adam finds for `training`, rounded, by group and name.
+    """Return the referent predictor's weights as Adam fits them, rounded, by group and name.
 
     It maximises, over the true referents e and with a normal prior on the weights, the sum of
 

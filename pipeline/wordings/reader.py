@@ -120,7 +120,7 @@ def has_pronoun_tokens(network: "Network") -> bool:
 
 
 def _starts_line(words: Sequence[str], gaps: Sequence[str], place: int) -> bool:
-    """Return whether a line break stands before the word at `place`."""
+    """Return whether a line break stands before the word at index `place`."""
     return place < len(words) and "\n" in gaps[place]
 
 
@@ -132,7 +132,7 @@ def _may_lack_blank(words: Sequence[str], gaps: Sequence[str], place: int) -> bo
 
 
 def blank_before(words: Sequence[str], gaps: Sequence[str], place: int) -> str:
-    """Return what a word at `place` most likely has before it: " " or ""."""
+    """Return the white space that a word at index `place` most likely has before it: " " or ""."""
     if _starts_line(words, gaps, place):
         return ""
     # A straight quote that touches the word before it is a closing one.
@@ -141,7 +141,7 @@ def blank_before(words: Sequence[str], gaps: Sequence[str], place: int) -> str:
 
 
 def needs_capital(words: Sequence[str], gaps: Sequence[str], place: int) -> bool:
-    """Return whether `place` starts a line or a sentence."""
+    """Return whether the word at index `place` starts a line or a sentence."""
     return _starts_line(words, gaps, place) or ends_sentence(words, place)
 
 
@@ -179,7 +179,7 @@ class FormReader:
         self._has_blank = torch.from_numpy(self._vocabulary.starts_with_blank).float()
 
     def _tokens_of(self, text: str, gap: str) -> Tokens:
-        """Return the tokens of `text` where it follows `gap` inside a longer text."""
+        """Return the token ids of `text` after the white space `gap` in a longer text."""
         ids, word_of_token = self._vocabulary.split(["(", text], ["", gap])
         return tuple(ids[word_of_token == 1].tolist())
 
@@ -189,9 +189,11 @@ class FormReader:
         places: Sequence[tuple[int, int]],
         wanted: Mapping[int, WantedTokens],
     ) -> Iterator[PlaceProbabilities]:
-        """Yield the next-token probabilities at each of `places`, in their order.
+        """Yield the probabilities of the ways in which a mention could start, at each of `places`.
 
-        `places` are sorted pairs of a text's index and a word's. `wanted` is keyed by the text's.
+        These are next-token probabilities of pronouns, determiners and content words, and of the
+        `wanted` tokens. The last two are also given after an added "the". `places` are sorted pairs
+        of a text's index and a word's. `wanted` is keyed by the text's.
         """
         tokenised = {number: self._tokenised(texts[number]) for number in wanted}
         sizes = [self._place_size(n, tokenised[n], place, wanted[n]) for n, place in places]
@@ -216,14 +218,17 @@ class FormReader:
                 bar.update(step.cost)
 
     def _tokenised(self, text: Text) -> _TokenisedText:
-        """Return the text's words and gaps, with the tokens that they make."""
+        """Return the text's words, the white space before each, its token ids and their words."""
         words, gaps = text.plain_words(), text.gaps()
         return _TokenisedText(words, gaps, *self._vocabulary.split(words, gaps))
 
     def _place_size(
         self, number: int, text: _TokenisedText, place: int, wanted: WantedTokens
     ) -> PlaceSize:
-        """Return about how much must be read for `place` in the text with the index `number`."""
+        """Return about how many tokens the model must read to be asked at word index `place`.
+
+        Tokens of context and tokens that we add are counted apart. `number` is the text's index.
+        """
         before = self._start_size + int(text.word_of_token.searchsorted(place))
         # This is the window of the article, which is nearly always one token.
         ((start, _, _),) = window_spans(
@@ -236,7 +241,11 @@ class FormReader:
     def _requests(
         self, number: int, text: _TokenisedText, place: int, wanted: WantedTokens
     ) -> tuple[PlaceProbabilities, list[_WindowRequest]]:
-        """Return empty probabilities for `place` in text `number`, and requests to fill them."""
+        """Return a zeroed record for the next-token probabilities at word `place`, and requests.
+
+        Each request is a window of tokens for the model to read, with where in that record its
+        probabilities are to go. `number` is the text's index.
+        """
         words, gaps = text.words, text.gaps
         first_tokens, next_tokens, branches = wanted
         context = self._tokens_before(*text, place)
@@ -273,7 +282,7 @@ class FormReader:
         word_of_token: np.ndarray,
         place: int,
     ) -> np.ndarray:
-        """Return the tokens of the text as if it ended before `place`, with any start token.
+        """Return the text's tokens as if it ended before word index `place`, with any start token.
 
         `ids` are the tokens of the whole text, and `word_of_token` gives each one's word.
         """
@@ -299,10 +308,11 @@ class FormReader:
     def _request(
         self, number: int, context: np.ndarray, added: Tokens, slots: Sequence[_Slot]
     ) -> _WindowRequest:
-        """Return the request for the last states of `context` + `added`, one for each of `slots`.
+        """Return a request to read `context` + `added`, and predict after each of its last tokens.
 
-        Its window has as much of the context as the network would read for its last token.
-        `number` is the index of the text.
+        `slots` say, for each of those tokens, where the probabilities are to be stored. The window
+        has as much of the context as the network would read for its last token. `number` is the
+        index of the text.
         """
         tokens = self._network.with_start(np.append(context, added))
         ((start, _, _),) = window_spans(
@@ -315,9 +325,10 @@ class FormReader:
     def _read_with_caches(
         self, requests: Sequence[_WindowRequest], caches: dict[_WindowStart, "CachedText"]
     ) -> None:
-        """Fill the slots of `requests`, reading each against the cache for its window's start.
+        """Read the requests' windows of tokens, and store the next-token probabilities in them.
 
-        `caches` is left with those that the places after these may need.
+        Windows that start at the same token of a text share an attention cache in `caches`, which
+        is left with those that later requests may need.
         """
         for start in sorted({request.start for request in requests}):
             if start not in caches:
@@ -331,7 +342,11 @@ class FormReader:
 
     @torch.inference_mode()
     def _fill_slots(self, requests: Sequence[_WindowRequest], read: _StatesOf) -> None:
-        """Get the requests' states from `read`, and store each one's probabilities in its slot."""
+        """Compute the next-token probabilities that `requests` ask for, and store them in place.
+
+        `read` gives the hidden states of their windows of tokens. A request's slots say which
+        probabilities to keep after each of its last tokens, and in which `PlaceProbabilities`.
+        """
         slots = [slot for request in requests for slot in request.slots]
         for slot_indices, rows, states in read([request.window for request in requests]):
             all_probs = self._network.logits(states).softmax(1).cpu()  # [state, vocabulary]
@@ -353,7 +368,7 @@ class FormReader:
 
     @torch.inference_mode()
     def agreement(self, phrases: Sequence[str]) -> np.ndarray:
-        """Return [phrase, THIRD_PERSONS]: the log probability that each pronoun fits each phrase.
+        """Return the log probability that "he", "she", "it" or "they" fits a phrase: [phrase, 4].
 
         They are the probabilities of the four reflexives after "Then PHRASE prided", normalised
         to sum to one. That verb needs a reflexive, which must agree with its subject.

@@ -49,16 +49,18 @@ class WordingReferents:
 
     @cached_property
     def reader(self) -> FormReader:
-        """Return the network's `FormReader`, whose tables of tokens are built on first use."""
+        """Return the `FormReader` that asks the network how mentions start. It is built once."""
         return FormReader(self._network)
 
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[ReferentForecast]:
-        """Yield the probability of each referent for each question, in the order of the places.
+        """Yield, for each question, the probability that each entity is mentioned at its word.
 
-        If a question gives a wording, the probabilities are conditional on it. `p_mention` is
-        always NaN, since a likely "the" or "it" need not start a mention.
+        They come in the order of texts and words, and cover a new entity too. If a question gives
+        the mention's words, the probabilities are conditional on them. With `whole_phrases`, "her
+        dog" is about the dog, and never its owner. `p_mention` is always NaN, since a likely "the"
+        or "it" need not start a mention.
         """
         require_english(texts)
         weights = self._weights.tensors()

@@ -14,12 +14,12 @@ from pipeline.wordings.discourse import SALIENCE, Discourse
 
 
 def salience_baseline(texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
-    """Return two arrays over the kept mentions, which say how well salience alone predicts them.
+    """Return how well recency, frequency and the like (salience) alone predict each referent.
 
-    The first says whether the true referent was the likeliest, and the second is its surprisal in
-    bits. The texts are dealt into two folds, and each fold is predicted by weights fitted on the
-    other. So the baseline knows the corpus's way of annotating. A single text's mentions are
-    dealt instead.
+    Both arrays have an entry for each mention in each `text.kept`. The first says whether the true
+    referent was the likeliest, and the second is its surprisal in bits. The texts are dealt into
+    two folds, and each fold is predicted by weights fitted on the other. So the baseline knows the
+    corpus's way of annotating. A single text's mentions are dealt instead.
     """
     tables, answers, folds = [], list[int](), list[int]()
     for number, text in enumerate(texts):

@@ -47,9 +47,11 @@ class ReadingStep(NamedTuple):
 
 
 def plan_steps(places: Sequence[PlaceSize], sharing: "ContextSharing") -> list[ReadingStep]:
-    """Return steps that cover `places` in their order, each read in the cheapest exact way.
+    """Divide the points at which a language model is asked (`places`) into runs to read together.
 
-    Any trial of the network is run here, so that its time does not distort the progress bar.
+    Each run (step) has its number of places, its estimated cost, and whether it uses an attention
+    cache. The steps cover `places` in order, each in the cheapest exact way. Any check that the
+    network allows a shortcut is run here, so that its time does not distort the progress bar.
     """
     stretches = [list(run) for _, run in groupby(places, lambda place: (place.text, place.start))]
     long_stretches = list(filter(_is_long, stretches))
@@ -74,12 +76,18 @@ def plan_steps(places: Sequence[PlaceSize], sharing: "ContextSharing") -> list[R
 
 
 def _is_long(stretch: Sequence[PlaceSize]) -> bool:
-    """Return whether the stretch has windows that are too long to be batched with others."""
+    """Return whether a run of queries with shared context (a stretch) is too long for a batch.
+
+    That goes by the number of tokens of context at its last query.
+    """
     return stretch[-1].context > _LONGEST_SHORT_WINDOW
 
 
 def _add_to_batch(steps: list[ReadingStep], size: int, cost: float) -> None:
-    """Add `size` places to the last step if it uses no cache and has room, or else to a new one."""
+    """Add `size` queries of the language model, and their `cost`, to the planned batches `steps`.
+
+    They join the last step if it uses no cache and has room, or else make a new one.
+    """
     if steps and not steps[-1].uses_cache and steps[-1].cost < _TOKENS_PER_BATCH:
         last = steps.pop()
         size, cost = last.size + size, last.cost + cost
@@ -87,9 +95,10 @@ def _add_to_batch(steps: list[ReadingStep], size: int, cost: float) -> None:
 
 
 def _cached_steps(stretch: Sequence[PlaceSize], tokens_per_pass: int) -> Iterator[ReadingStep]:
-    """Yield the steps of a stretch, each with at most `tokens_per_pass` tokens if that can be.
+    """Split a run of queries with shared context into passes (steps) against an attention cache.
 
-    The context of a step's first place does not count, since all its windows share that.
+    Each has at most `tokens_per_pass` tokens if that can be. The context of a step's first query
+    does not count, since all its windows share that.
     """
     size, cost, added, first = 0, 0.0, 0, stretch[0]
     for place, place_cost in zip(stretch, _shared_costs(stretch), strict=True):
@@ -101,7 +110,10 @@ def _cached_steps(stretch: Sequence[PlaceSize], tokens_per_pass: int) -> Iterato
 
 
 def _shared_costs(stretch: Sequence[PlaceSize]) -> Iterator[float]:
-    """Yield the cost of each place of a stretch, given that those before it have been read."""
+    """Yield the estimated time of each query in a run, if it reuses the context read before it.
+
+    The unit is the time that the network takes for one token with no context.
+    """
     already_read = 0
     for place in stretch:
         added_cost = place.added * (1 + place.context / _CONTEXT_PER_COST)
@@ -110,10 +122,16 @@ def _shared_costs(stretch: Sequence[PlaceSize]) -> Iterator[float]:
 
 
 def _cost_alone(place: PlaceSize) -> float:
-    """Return the cost of a place if each of its windows is read whole."""
+    """Return the estimated time of one query of the model, if no context is shared or cached.
+
+    The unit is the time that the network takes for one token with no context.
+    """
     return place.windows * _text_cost(place.context) + place.added + _COST_PER_PLACE
 
 
 def _text_cost(size: int) -> float:
-    """Return the cost of a window's first `size` tokens, which on average attend to half."""
+    """Return the estimated time to read `size` tokens, in units of one token with no context.
+
+    On average each attends to half of them.
+    """
     return size * (1 + size / 2 / _CONTEXT_PER_COST)

@@ -52,19 +52,27 @@ class TermGroup:
                 mask[features.index(feature)] = torch.tensor(counts)
 
     def scores(self, features: Tensor, weights: Tensor) -> Tensor:
-        """Return the scores [item, column] of `features` [item, feature] under `weights` [term]."""
+        """Return linear scores [item, column] of `features` [item, feature] under `weights` [term].
+
+        A column is one case to be scored, such as one kind of determiner. Each weight (term)
+        multiplies only its own features, and only in the columns to which it applies.
+        """
         return features @ torch.tensordot(weights, self._masks, 1)
 
 
 def _in_all_columns(features: Sequence[str]) -> dict[str, _Term]:
-    """Return a term for each feature, which has its name and counts in every column."""
+    """Return a map that gives each feature one weight (term) of its name, used in every score.
+
+    Each item is `name: {name: ()}`, where the empty tuple restricts it to no particular columns.
+    """
     return {name: {name: ()} for name in features}
 
 
 def _by_label(feature: str, label_sets: Sequence[str]) -> dict[str, _Term]:
-    """Return a term of `feature` for each set of labels, named as in "new: he she".
+    """Return the definitions of separate weights (terms) for `feature`, one per set of labels.
 
-    A set is written with blanks between its labels, and its term counts only in their columns.
+    A set is written with blanks between its labels, and its weight counts only in the scores with
+    one of them. So "new" and "he she" give `{"new: he she": {"new": ["he", "she"]}}`.
     """
     return {f"{feature}: {labels}": {feature: labels.split()} for labels in label_sets}
 
@@ -221,7 +229,7 @@ class Weights(Section):
         return loaded
 
     def tensors(self) -> dict[str, Tensor]:
-        """Return each group's weights as a vector, in the order of that group's `names`."""
+        """Return a weight vector for each linear score in `TERMS`, in the order of its `names`."""
         return {
             group: torch.tensor([self.weights[group][name] for name in terms.names])
             for group, terms in TERMS.items()

@@ -26,14 +26,17 @@ Past = tuple[Tensor, ...]
 
 
 def pick_lanes(past: Past, index: Tensor | slice) -> Past:
-    """Return the past of only the lanes that `index` selects, in the order that it gives."""
+    """Return a backbone's memory of earlier tokens (`past`) for only the batch rows `index`.
+
+    They come in the order that `index` gives.
+    """
     return tuple(part[index] for part in past)
 
 
 def carry_over(past: Past, starts_document: Tensor) -> Past:
-    """Return the past with which to read the next window, detached from the autograd graph.
+    """Return a backbone's memory (`past`) for the next window, detached from the autograd graph.
 
-    It is emptied in each lane for which the boolean `starts_document` [B] is true.
+    It is zeroed in each batch row for which the boolean `starts_document` [batch] is true.
     """
     carried = []
     for part in past:
@@ -64,20 +67,23 @@ class TokenReader(nn.Module, ABC):
 
     @abstractmethod
     def empty_past(self, lanes: int) -> Past:
-        """Return the past of `lanes` documents of which nothing has been read. It is all zeros."""
+        """Return the memory of earlier tokens (the past) for `lanes` unread documents: zeros."""
 
     @abstractmethod
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last."""
+        """Return the hidden state after each of `tokens` [document, token], and the updated `past`.
+
+        The states are [document, token, hidden]. `past` is the memory of the tokens read before.
+        """
 
     def with_frozen_states(
         self, documents: list[EncodedDocument], states: Path | None = None
     ) -> list[EncodedDocument]:
-        """Return the documents with their frozen states attached, if this backbone has any.
+        """Return the documents with a fixed pretrained network's hidden (frozen) states attached.
 
-        By default it has none, and the documents come back unchanged. A pretrained backbone
-        computes them now, or looks them up in the folder `states` if that is given. Its `forward`
-        then gets each token's frozen states as a third argument.
+        By default there is no such network, and the documents come back unchanged. A pretrained
+        backbone computes the states now, or looks them up in the folder `states` if that is given.
+        Its `forward` then gets each token's frozen states as a third argument.
         """
         return documents
 
@@ -86,8 +92,8 @@ class TokenReader(nn.Module, ABC):
     ) -> tuple[list[EncodedDocument], list[EncodedDocument]]:
         """Return the training and development documents as training should read them.
 
-        It is called once before training, and by default changes nothing. `states` is the folder
-        of the corpus's stored frozen states.
+        It is called once before training, and by default changes nothing. `states` is the folder in
+        which a pretrained network's hidden states for the corpus are stored.
         """
         return train, dev
 
@@ -125,9 +131,10 @@ class BaseBackbone(AnyBackbone):
 
     @abstractmethod
     def encode(self, inputs: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the states [B, T, H] for the embeddings `inputs` [B, T, H], and the new past.
+        """Return the hidden states for the embeddings `inputs`, and the updated `past`.
 
-        No state may depend on a later token.
+        Both tensors are [document, token, hidden], and `past` is the memory of the tokens read
+        before. No state may depend on a later token.
         """
 
     def zeros(self, *shape: int) -> Tensor:
@@ -135,9 +142,10 @@ class BaseBackbone(AnyBackbone):
         return self.embedding.weight.new_zeros(shape)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
-        """Return the state [B, T, H] after each of `tokens` [B, T], and the past after the last.
+        """Return the hidden state after each of `tokens` [document, token], and the updated `past`.
 
-        In training, dropout is applied both to the embeddings and to the states.
+        The states are [document, token, hidden]. `past` is the memory of the tokens read before. In
+        training, dropout is applied both to the embeddings and to the states.
         """
         inputs = self.input_dropout(self.embedding(tokens))
         states, past = self.encode(inputs, past)
