@@ -72,7 +72,7 @@ class _Version(NamedTuple):
     entry_point: str  # What its `entitylm` calls, as "module:function".
 
     def command(self, *arguments: object, cores: int = 1) -> _Launch:
-        """Return the launch of `entitylm` with these arguments, on the CPU."""
+        """Return how to start this version's `entitylm` with these arguments, on the CPU."""
         module, _, function = self.entry_point.partition(":")
         script = f"import sys; from {module} import {function}; sys.exit({function}())"
         return _Launch(self.folder, ["-c", script, *map(str, arguments), "--device", "cpu"], cores)
@@ -86,11 +86,12 @@ def measure(
     model: str,
     large_model: str,
 ) -> Iterator[BenchmarkFigures]:
-    """Yield the figures of each of `rows` as soon as it has been measured.
+    """Time whole commands against the version in `checkout`, and yield `{row: {figure: number}}`.
 
     The rows "score", "next" and "annotate" run that command on one sentence, the first two with
     `model`. "novel" annotates the file `novel`, and "memory" scores with `large_model` in bfloat16.
-    Each `vs_` figure is our cost as a share of another's, so lower is better.
+    The figures are seconds or peak megabytes, as medians over `rounds`. Each `vs_` figure is our
+    cost as a share of another's, so lower is better.
     """
     if sys.platform != "linux":
         raise UserError("This benchmark needs Linux, to keep a process to one core.")
@@ -119,7 +120,7 @@ def measure(
 
 
 def _entry_point(checkout: Path) -> str:
-    """Return what the checkout's `entitylm` calls. Raise UserError if it is no checkout."""
+    """Return the "module:function" that a checkout's `entitylm` calls, or raise UserError."""
     try:
         project = tomllib.loads((checkout / "pyproject.toml").read_text("utf-8"))["project"]
         return project["scripts"]["entitylm"]
@@ -142,7 +143,11 @@ def _compiled_copy(package: Path, folder: Path) -> Path:
 def _one_sentence(
     ours: _Version, theirs: _Version, command: str, model: str, sentence: Path, rounds: int
 ) -> dict[str, float]:
-    """Return a command's CPU time for one sentence on one core, also against the two others'."""
+    """Return the median `cpu_seconds` that a command takes for one sentence on one core.
+
+    `vs_other` divides our time by that of the version `theirs`, and `vs_bare_script` by that of a
+    script that only loads the same network with transformers and runs it once.
+    """
     arguments: list[object]
     if command == "annotate":
         arguments = ["annotate", "builtin", sentence]
@@ -168,9 +173,10 @@ def _one_sentence(
 def _novel(
     ours: _Version, theirs: _Version, novel: Path, sentence: Path, rounds: int
 ) -> dict[str, float]:
-    """Return the CPU time of `annotate` on one core, also against the other version's.
+    """Return the median `cpu_seconds` of annotating `novel` on one core.
 
-    If there are two cores, it adds the wall time on both, also against our own on one.
+    `vs_other` divides our time by that of the version `theirs`. If there are two cores, it adds the
+    wall time on both, and its ratio to our own on one.
     """
     launches = {
         "ours": ours.command("annotate", "builtin", novel),
@@ -194,7 +200,10 @@ def _novel(
 def _peak_memory(
     ours: _Version, theirs: _Version, model: str, sentence: Path, rounds: int
 ) -> dict[str, float]:
-    """Return the peak memory of `score` in bfloat16 on one sentence, also against the other's."""
+    """Return the `peak_memory_mb` of `score` in bfloat16 on one sentence.
+
+    `vs_other` divides it by that of the version `theirs`.
+    """
     arguments = ("score", model, sentence, "--precision", "bfloat16")
     launches = {"ours": ours.command(*arguments), "other": theirs.command(*arguments)}
     _run(launches["ours"])  # This downloads the model.
@@ -214,7 +223,10 @@ def _median(values: np.ndarray) -> float:
 
 
 def _launch_in_turns(launches: Mapping[str, _Launch], rounds: int) -> dict[str, _Costs]:
-    """Return the costs of each launch, after running them all in turn for that many rounds."""
+    """Run the processes in turn, `rounds` times, and return by name what each used in each round.
+
+    That is its CPU seconds, wall seconds and peak megabytes.
+    """
     runs: dict[str, list[tuple[float, float, float]]] = {name: [] for name in launches}
     for _ in range(rounds):
         for name, launch in launches.items():

@@ -18,9 +18,11 @@ from pipeline.text.texts import Text, under_rules
 def measure_long_texts(
     name: str, corpus: Path, sizes: Sequence[int], rounds: int
 ) -> BenchmarkFigures:
-    """Return the speeds of `score` and `score --mentions` in CPU time, for each size in words.
+    """Return the words per CPU second of `score` and `score --mentions`, by size of text.
 
-    The texts are the documents of the annotated `corpus` joined end to end, so no resolver runs.
+    Each size has a key such as "1000_words", with both speeds and the second's time over the
+    first's. The texts are the documents of the annotated `corpus` joined end to end, so no resolver
+    runs.
     """
     tune_process(None)
     predictor = predictor_of(load_model(name, "cpu"))

@@ -25,7 +25,10 @@ def in_turns(
     rounds: int,
     clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, np.ndarray]:
-    """Return each contender's seconds [rounds] by `clock`, after one round that warms them up."""
+    """Call the functions in turn, `rounds` times, and return by name the seconds of each call.
+
+    One more round comes first to warm them up, and is not counted.
+    """
     seconds = {name: np.zeros(1 + rounds) for name in contenders}
     for turn in range(1 + rounds):
         for name, run in contenders.items():
@@ -36,7 +39,7 @@ def in_turns(
 
 
 def median_ratio(numerators: np.ndarray | float, denominators: np.ndarray) -> float:
-    """Return the median of the rounds' ratios, to two decimals."""
+    """Return the median of `numerators / denominators`, to two decimals."""
     return round(float(np.median(numerators / denominators)), 2)
 
 

@@ -33,10 +33,12 @@ _WordScorer = Callable[[], np.ndarray]
 
 
 def measure(name: str, text: str | None, size: int, rounds: int) -> BenchmarkFigures:
-    """Return the speed and error of the peers, and of `score` in each precision, on one window.
+    """Return the speed and error of `score` and of other libraries, with a pretrained model.
 
-    The window has fewer than `size` tokens from the start of `text`, or of random words if that is
-    None. Errors are in bits a word, against plain transformers.
+    The keys are "transformers", "minicons" if it is installed, and our "float32" and "bfloat16".
+    Each has its tokens per second, its speed over that of minicons or else transformers, and its
+    mean and largest error in bits a word against transformers. The text has fewer than `size`
+    tokens from the start of `text`, or of random words if that is None.
     """
     tune_process(None)
     model = load_model(name, "cpu")
@@ -67,9 +69,9 @@ def measure(name: str, text: str | None, size: int, rounds: int) -> BenchmarkFig
 
 
 def _one_window(tokeniser: AlignedTokens, text: str, size: int) -> tuple[str, OwnedTokens]:
-    """Return the longest start of `text` with under `size` tokens that ends at a blank, and those.
+    """Return the longest start of `text` that has under `size` tokens and ends at a blank.
 
-    Raise UserError if there is hardly any such start.
+    Its tokens are returned with it. Raise UserError if there is hardly any such start.
     """
     opening = plain_text("", text[: MOST_CHARACTERS_PER_WORD * size], tokeniser, tokenized=False)
     tokens = tokeniser.split(opening.document.words, opening.gaps())
@@ -83,14 +85,18 @@ def _one_window(tokeniser: AlignedTokens, text: str, size: int) -> tuple[str, Ow
 
 
 def _our_surprisals(model: Model, text: str) -> np.ndarray:
-    """Return each word's surprisal in bits by `score`, with spaces counted as the peers do."""
+    """Return each word's surprisal in bits by `score`, as the plain sum over its subword tokens.
+
+    A space thus counts towards the word after it, as in transformers and minicons.
+    """
     return score(model, text, space_correction=False)["surprisal"].to_numpy()
 
 
 def _peers(model: Model, text: str, tokens: OwnedTokens) -> dict[str, _WordScorer]:
-    """Return, by the peer's name, a function that scores `text` with the same network as `model`.
+    """Return, by library, a function that gives the surprisal in bits of each word of `text`.
 
-    `tokens` are those of the text. They tell which of the peer's scores add up to each word's.
+    The libraries are transformers and, if it is installed, minicons, with the same network as
+    `model`. `tokens` are those of the text, and tell which scores add up to each word's.
     """
     revision = predictor_of(model).scorer.about.get("revision")
     name = f"{model.name.partition('@')[0]}@{revision}" if revision else model.name
@@ -118,10 +124,10 @@ def _peers(model: Model, text: str, tokens: OwnedTokens) -> dict[str, _WordScore
 
 
 def measure_sampling(name: str, samples: int, words: int, rounds: int) -> BenchmarkFigures:
-    """Return the speed of `generate` on one prompt, and its time against a batch of transformers.
+    """Return the samples per second of `generate` on one prompt, and its time over transformers'.
 
-    We draw `samples` continuations of that many `words`. transformers cannot count words, so it
-    draws as many tokens as ours have on average.
+    The figures stand under the key "generate". We draw `samples` continuations of that many
+    `words`. transformers cannot count words, so it draws as many tokens as ours have on average.
     """
     tune_process(None)
     model = load_model(name, "cpu")

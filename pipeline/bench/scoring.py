@@ -45,9 +45,11 @@ def sentences(model: Model, count: int) -> list[str]:
 def measure(
     name: str, items: int, sizes: tuple[int, ...], rounds: int, against_torch: bool
 ) -> BenchmarkFigures:
-    """Return the speed of the model `name` on that many items, and on a text of each size in words.
+    """Return the words per second at which the model `name` scores short items and long texts.
 
-    With `against_torch`, the texts are also scored without the compiled kernels.
+    The key "N_items" is for that many random sentences, each scored by itself. A key "N_words" is
+    for one text of each of `sizes`, and also has the peak memory. With `against_torch`, it adds the
+    speed as a multiple of that without the compiled kernels.
     """
     figures = {f"{items}_items": in_fresh_process(_measure_items, name, items, rounds)}
     for size in sizes:
@@ -58,7 +60,10 @@ def measure(
 
 
 def _measure_items(name: str, count: int, rounds: int) -> dict[str, float]:
-    """Return the speed on `count` items, and their time as a multiple of one text's of them all."""
+    """Return the words per second in scoring `count` random sentences, each as a text of its own.
+
+    `time_vs_one_text` is that time as a multiple of the time for the same sentences as one text.
+    """
     tune_process(None)
     model = load_model(name)
     items = sentences(model, count)
@@ -74,9 +79,10 @@ def _measure_items(name: str, count: int, rounds: int) -> dict[str, float]:
 
 
 def _measure_text(name: str, words: int, rounds: int, against_torch: bool) -> dict[str, float]:
-    """Return the speed and peak memory on one text of that many words.
+    """Return the words per second and peak megabytes in scoring one random text of that many words.
 
-    With `against_torch`, `vs_torch` is that speed as a multiple of the speed without kernels.
+    With `against_torch`, `vs_torch` is that speed as a multiple of the speed without our compiled
+    kernels.
     """
     tune_process(None)
     model = load_model(name)
@@ -97,9 +103,10 @@ def _measure_text(name: str, words: int, rounds: int, against_torch: bool) -> di
 
 
 def measure_mentions(name: str, corpus: Path, rounds: int) -> BenchmarkFigures:
-    """Return the speed of scoring both words and mentions, and its time against the words' alone.
+    """Return the words per second in scoring both the words and the mentions of `corpus`.
 
-    It also gives the number of each. It counts CPU time, which other work disturbs least.
+    The figures stand under the key "mentions", with that time over the time for words alone, and
+    the number of each. It counts CPU time, which other work disturbs least.
     """
     tune_process(None)
     model = load_model(name, "cpu")
@@ -118,9 +125,11 @@ def measure_mentions(name: str, corpus: Path, rounds: int) -> BenchmarkFigures:
 
 
 def measure_resolver(folder: Path, text: str, words: int, rounds: int) -> BenchmarkFigures:
-    """Return the speeds of `annotate` and of its encoder alone, on the first `words` of `text`.
+    """Return the words per second of "annotate" and of its "encoder" alone, under those keys.
 
-    The encoder's time is only that of its forward passes: its windows are prepared beforehand.
+    Both read the first `words` of `text`, with the resolver in `folder`. Each also has its speed
+    over the encoder's, and "annotate" has the peak memory. The encoder's time is only that of its
+    forward passes: its windows are prepared beforehand.
     """
     tune_process(None)
     annotator = coref_api.load_resolver(folder)

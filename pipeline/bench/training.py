@@ -100,7 +100,7 @@ class StockModel(nn.Module):
     def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Return the mean loss per token, carrying the LSTM's state on from the last call.
 
-        `inputs` and `targets` are both [tokens, lanes].
+        `inputs` and `targets` are both token ids, of shape [time step, sequence of the batch].
         """
         states, self.state = self.lstm(self.embedding(inputs), self.state)
         logits = self.output(self.dropout(states))
@@ -119,7 +119,7 @@ class StockModel(nn.Module):
 def _windows(
     documents: Sequence[EncodedDocument], lanes: int, size: int, device: torch.device
 ) -> Iterator[Tensor]:
-    """Return an endless iterator over windows of token ids, each [size + 1, lanes].
+    """Return an endless iterator over batches of token ids: [size + 1 steps, `lanes` sequences].
 
     The documents are laid end to end, so there is no padding. The extra row is the last target.
     """
@@ -135,7 +135,7 @@ def stock_updates(
     vocabulary_size: int,
     device: torch.device,
 ) -> Iterator[int]:
-    """Train the stock model without end, and yield the number of tokens in each update."""
+    """Train a textbook PyTorch LSTM without end, and yield the number of tokens in each update."""
     model = StockModel(run, vocabulary_size, device)
     for window in _windows(documents, run.train.batch_size, run.train.window, device):
         model.update(model(window[:-1], window[1:]))
@@ -148,9 +148,9 @@ def per_token_updates(
     vocabulary_size: int,
     device: torch.device,
 ) -> Iterator[int]:
-    """Train the stock model a token at a time, and yield the number of tokens in each update.
+    """Train a textbook LSTM a token at a time, and yield the number of tokens in each update.
 
-    This is how the authors' code runs, though here without any work on entities.
+    This is how the code of the paper's authors runs, though here without any work on entities.
     """
     model = StockModel(run, vocabulary_size, device)
     for window in _windows(documents, 1, _TOKENS_PER_UPDATE, device):
@@ -192,7 +192,10 @@ def _products(through_linear: bool, device: torch.device) -> Iterator[int]:
 
 
 def rate(work: Iterator[int], seconds: float, device: torch.device) -> float:
-    """Return the units of work done per second, over at least one piece and at least `seconds`."""
+    """Return the units of work per second, where each step of `work` yields how many it did.
+
+    It takes at least one step, and goes on for at least `seconds`.
+    """
     done, start = 0, time.perf_counter()
     while not done or time.perf_counter() - start < seconds:
         done += next(work)
@@ -204,11 +207,13 @@ def rate(work: Iterator[int], seconds: float, device: torch.device) -> float:
 def measure_run(
     run: RunSettings, vocabulary_size: int, rounds: int, seconds: float
 ) -> dict[str, float]:
-    """Return one run's training speed, its ratios to the other contenders, and its peak memory.
+    """Return a run's training speed in tokens per second, four ratios of it, and its peak memory.
 
-    The contenders take turns of `seconds` each, and a figure is the median over `rounds`. Only the
-    per-token loop is timed just once. The shares compare our operations per second with those of a
-    plain matrix product: torch.mm's for `share_of_limit`, and the faster routine's for the other.
+    `vs_stock` and `vs_per_token` divide the speed by that of a textbook LSTM, trained in batches
+    and a token at a time. The shares compare our operations per second with those of a plain matrix
+    product: torch.mm's for `share_of_limit`, and the faster of two routines' for the other. All
+    take turns of `seconds` each, and a figure is the median over `rounds`. Only the per-token loop
+    is timed just once.
     """
     device = own_models_device(run.train.device, "train.device")
     # The train stage's threads, but not its allocator: the stock model would not be stock.
@@ -267,9 +272,10 @@ def _why_untimed(run: RunSettings) -> str | None:
 def measure(
     params: Params, names: Sequence[str], vocabulary_size: int, rounds: int, seconds: float
 ) -> BenchmarkFigures:
-    """Return the figures of `measure_run` by run name, each measured in a fresh process.
+    """Return by run name its training speed in tokens per second, with ratios and peak memory.
 
-    With no `names`, every run that can be timed is. Raise UserError if a named one cannot be.
+    `measure_run` measures each in a fresh process. With no `names`, every run that can be timed is.
+    Raise UserError if a named one cannot be.
     """
     runs = [resolve_run(params, name) for name in names or params.runs]
     for run in runs:

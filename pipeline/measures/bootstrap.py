@@ -76,7 +76,10 @@ class Estimate:
         return float(low), float(high)
 
     def cautious_interval(self) -> tuple[float, float] | None:
-        """Return `interval`, widened by the spread over seeds and by any known bias."""
+        """Return the bootstrap interval, widened by the spread over seeds and by any known bias.
+
+        The result is None if there are too few documents for an interval.
+        """
         interval = Estimate.interval(self)
         if interval is None:
             return None
@@ -93,7 +96,7 @@ class Estimate:
     def with_interval(self, cautious: bool = False) -> tuple[float, float, float]:
         """Return the value and the low and high ends of its interval, which are NaN if it has none.
 
-        With `cautious`, the interval is the `cautious_interval`.
+        With `cautious`, the interval is widened by the spread over seeds and by any known bias.
         """
         interval = self.cautious_interval() if cautious else self.interval()
         return self.value, *(interval or (math.nan, math.nan))
@@ -103,7 +106,10 @@ class Difference(Estimate):
     """A paired difference. Its only interval is the cautious one, so no two tables disagree."""
 
     def interval(self) -> tuple[float, float] | None:
-        """Return the ends of the cautious interval, or None if there are too few documents."""
+        """Return the bootstrap interval, widened by the spread over seeds and by any known bias.
+
+        The result is None if there are too few documents for an interval.
+        """
         return self.cautious_interval()
 
 
@@ -126,7 +132,10 @@ class Bootstrap:
         self._weights = np.vstack([np.ones(self._count), draws])
 
     def estimate(self, per_seed: Sequence[Ratio]) -> Estimate:
-        """Return the estimate of a metric, given its Ratio for each training seed."""
+        """Return a metric's value on the text and on each resample of its documents, for each seed.
+
+        `per_seed` has, for each training seed, the metric's numerator and denominator in every row.
+        """
         return self.stack([self._resampled(ratio) for ratio in per_seed])
 
     def statistic(self, of_rows: Callable[[np.ndarray], float]) -> Estimate:
@@ -139,19 +148,28 @@ class Bootstrap:
         return self.stack([np.array(list(map(of_rows, samples)))])
 
     def stack(self, per_seed: Sequence[np.ndarray]) -> Estimate:
-        """Return an estimate from each seed's array of values, of shape [1 + resample]."""
+        """Return an Estimate that holds values which are already computed, an array per seed.
+
+        Each array is [1 + resample]: the value on the text as it is, then on each resample.
+        """
         values = np.stack(per_seed)
         if self._count < _FEWEST_DOCUMENTS:
             values[:, 1:] = np.nan
         return Estimate(values, self.params.confidence)
 
     def sums(self, values: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
-        """Return [1 + resample, size]: the rows' `values`, summed by their number in `bins`."""
+        """Return the sum of `values` in each of `size` bins, where `bins` has each value's bin.
+
+        The shape is [1 + resample, bin]: the text as it is, then each resample of its documents.
+        """
         by_document = np.bincount(self._document * size + bins, values, self._count * size)
         return self._weights @ by_document.reshape(self._count, size)
 
     def totals(self, by_document: np.ndarray) -> np.ndarray:
-        """Return [1 + resample, ...]: counts of shape [document, ...], summed in each resample."""
+        """Return the sum of counts [document, ...] over the documents that each resample draws.
+
+        The shape is [1 + resample, ...], and the first entry counts every document once.
+        """
         return np.tensordot(self._weights, by_document, 1)
 
     def _resampled(self, ratio: Ratio) -> np.ndarray:

@@ -35,10 +35,11 @@ def compare(
     genres: Mapping[int, str | None],
     params: ReportParams,
 ) -> pd.DataFrame:
-    """Return a row per genre, model and measure, with its value and its paired difference.
+    """Return a table that compares the models on one text, with a row per genre, model and measure.
 
-    The rows for all documents come first, and have an empty `genre`. All models have scored
-    `words`, which has the columns `document`, `word` and `tag`. `genres` is by document.
+    A row has the value, and its paired difference to the first model that is comparable, each with
+    its interval. The rows for all documents come first, and have an empty `genre`. All models have
+    scored `words`, which has the columns `document`, `word` and `tag`. `genres` is by document.
     """
     text = next(iter(models.values())).seeds[0].rows
     is_repeated_name = repeated_names(words, text)
@@ -77,7 +78,10 @@ def _only(scores: SeedScores, documents: list[int]) -> SeedScores:
 def _estimates(
     model: ScoredModel, is_repeated_name: np.ndarray, bootstrap: Bootstrap
 ) -> dict[str, Estimate]:
-    """Return three counts that describe the text and the vocabulary, then the model's measures."""
+    """Return a model's figures by name, such as its perplexity and its F1 on mentions.
+
+    The first three have no interval: `documents`, `vocabulary` (its size) and `unknown_rate`.
+    """
     rows = model.seeds[0].rows
     counts = {
         "documents": len(np.unique(rows["document"])),

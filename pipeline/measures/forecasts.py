@@ -24,23 +24,27 @@ class MentionForecast:
     observed: np.ndarray  # how many of those tokens are in a mention
 
     def average_precision(self) -> np.ndarray:
-        """Return [1 + resample]: the area under the curve of precision against recall."""
+        """Return the area under the curve of precision against recall, for tokens in mentions.
+
+        The shape is [1 + resample]: the text as it is, then each bootstrap resample.
+        """
         recall_steps = np.diff(self.recall, prepend=0, axis=1)
         return (recall_steps * np.nan_to_num(self.precision)).sum(axis=1)
 
     def calibration_error(self) -> np.ndarray:
-        """Return [1 + resample]: the gap between forecast and outcome, as a mean over the bins.
+        """Return the mean gap between predicted p(mention) and the true share, over bins of it.
 
-        Each bin counts by its number of tokens.
+        Each bin counts by its number of tokens. The shape is [1 + resample]: the text as it is,
+        then each bootstrap resample.
         """
         with np.errstate(invalid="ignore"):
             return np.abs(self.expected - self.observed).sum(axis=1) / self.tokens.sum(axis=1)
 
 
 def scopes(rows: TokenRows) -> dict[str, np.ndarray]:
-    """Return masks of the tokens to judge: "all", and "first", where a mention could only start.
+    """Return two masks of tokens: "all", and "first" for those that follow no mention's token.
 
-    The second is chosen by the token before. Leaving out the later tokens of mentions would
+    At those, a mention could only start. Leaving out the later tokens of mentions instead would
     choose by the outcome, and make a calibrated model look overconfident.
     """
     follows_mention = follows(in_mention(rows), rows)
@@ -50,7 +54,11 @@ def scopes(rows: TokenRows) -> dict[str, np.ndarray]:
 def forecast(
     rows: TokenRows, among: np.ndarray, bootstrap: Bootstrap, bins: int
 ) -> MentionForecast:
-    """Return how well `p_mention` foretells mentions on the tokens in the mask `among`."""
+    """Return how well the model's p(token is in a mention) does on the tokens in the mask `among`.
+
+    The result has precision and recall at each threshold, and the expected and true numbers of
+    mention tokens in each of `bins` ranges of probability, all for each bootstrap resample.
+    """
     probability, is_positive = rows["p_mention"], in_mention(rows) & among
     # A token is called a mention from this threshold on, counting from the strictest.
     first_threshold = _THRESHOLDS - 1 - _bin_of(probability, _THRESHOLDS)

@@ -48,20 +48,30 @@ class Measured:
     corpus: str | None = None
 
     def minus(self, other: "Measured", measure: str) -> Estimate | None:
-        """Return the paired difference to `other`, or None if the two are not comparable in it."""
+        """Return this run's `measure` minus `other`'s, paired by seed and bootstrap resample.
+
+        The result is None if either lacks the measure, or if it means different things for the two.
+        """
         if not comparable(self, other, measure):
             return None
         return self.estimates[measure] - other.estimates[measure]
 
     def over(self, other: "Measured", measure: str) -> Estimate | None:
-        """Return the paired ratio to `other`, or None if the two are not comparable in it."""
+        """Return this run's `measure` divided by `other`'s, paired by seed and bootstrap resample.
+
+        The result is None if either lacks the measure, or if it means different things for the two.
+        """
         if not comparable(self, other, measure):
             return None
         return self.estimates[measure] / other.estimates[measure]
 
 
 def comparable(one: Measured, other: Measured, measure: str) -> bool:
-    """Return whether both runs have `measure`, and it means the same thing for both."""
+    """Return whether both runs have `measure`, and it means the same thing for both.
+
+    That takes the same scored text and, where the measure depends on them, the same vocabulary,
+    subword tokens and rules for gold mentions.
+    """
     if measure not in one.estimates or measure not in other.estimates:
         return False
     if one.basis.text != other.basis.text:
@@ -83,9 +93,10 @@ def measure_table(
 ) -> pd.DataFrame:
     """Return a row per run and measure, with its value, its interval and a paired difference.
 
-    The columns are `condition`, `corpus`, `run`, `measure`, and those in VALUE and DIFFERENCE.
-    `against(run, measure)` gives the run to subtract. Where there is none, or it is not
-    comparable, the difference is NaN. With `cautious`, intervals include the spread over seeds.
+    The columns are `condition`, `corpus`, `run`, `measure`, `value`, `low`, `high`, `difference`,
+    `difference_low` and `difference_high`. `against(run, measure)` gives the run to subtract. Where
+    there is none, or it is not comparable, the difference is NaN. With `cautious`, intervals
+    include the spread over seeds.
     """
     rows = []
     for measured in frame:
@@ -106,7 +117,7 @@ def measure_table(
 def flat_figures(
     table: pd.DataFrame, decimals: Mapping[str, int] | None = None
 ) -> dict[str, float]:
-    """Return one run's rows of a measure table as `{name: number}`, for a metrics file.
+    """Return one run's results as `{name: number}` for a metrics file, given a row per measure.
 
     A value has its measure's name, and the other numbers add a suffix such as `_low`. Numbers are
     rounded to the measure's `decimals`, or else to four. Those that are not finite are left out.
@@ -123,5 +134,8 @@ def flat_figures(
 def figures_by_run(
     table: pd.DataFrame, decimals: Mapping[str, int] | None = None
 ) -> dict[str, dict[str, float]]:
-    """Return `{run: {name: number}}`: the `flat_figures` of each run in a measure table."""
+    """Return rounded results as `{run: {name: number}}`, given a row per run and measure.
+
+    A value has its measure's name, and the other numbers add a suffix, as in `f1_low`.
+    """
     return {run: flat_figures(rows, decimals) for run, rows in table.groupby("run", sort=False)}

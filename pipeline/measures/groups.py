@@ -25,7 +25,7 @@ BEYOND_SPAN = "beyond the span of"
 
 
 def at_tokens(per_word: pd.Series, rows: TokenRows, at_ends: object = "") -> np.ndarray:
-    """Return an entry per row: the word's entry in `per_word`, or `at_ends` at a sentence end."""
+    """Return `per_word` with an entry per scored token, putting `at_ends` at each sentence end."""
     values = np.full(len(rows["is_end"]), at_ends, dtype=object)
     values[~rows["is_end"]] = per_word.to_numpy()
     return values
@@ -40,9 +40,10 @@ def repeated_names(words: pd.DataFrame, rows: TokenRows) -> np.ndarray:
 def token_groups(
     words: pd.DataFrame, genres: Mapping[int, str], rows: TokenRows
 ) -> dict[tuple[str, str], np.ndarray]:
-    """Return a mask for each group that has tokens, keyed as in ("form", "pronoun").
+    """Return a mask of the tokens in each group that has any, keyed as in ("form", "pronoun").
 
-    A genre's mask covers all its tokens. The other groups hold only tokens of mentions.
+    Tokens of mentions are grouped by the mention's form, by whether it is its entity's first, and
+    by the distance to the entity's last mention. A genre's mask covers all its tokens.
     """
     groups: dict[tuple[str, str], np.ndarray] = {}
     # `form_of` knows English words, so a corpus without familiar tags gets no groups by form.
@@ -93,10 +94,10 @@ def distances(rows: TokenRows) -> np.ndarray:
 
 
 def baseline_choices(rows: TokenRows) -> dict[str, np.ndarray]:
-    """Return the referent that each of three naive rules would choose at every token.
+    """Return the entity that each of three naive rules would predict at every token, by rule.
 
     The rules are "always new", "most recent" and "most frequent". Outside mentions, and before a
-    document's first entity, all of them choose NEW.
+    document's first entity, all of them choose NEW, the code for an entity not yet mentioned.
     """
     recent_choice, frequent_choice = np.full((2, len(rows["token"])), NEW)
     document, latest, most_frequent = None, NEW, NEW
@@ -129,7 +130,10 @@ def _mention_forms(words: pd.DataFrame, rows: TokenRows) -> np.ndarray:
 
 
 def _mention_distances(rows: TokenRows) -> np.ndarray:
-    """Return on each token of a mention the distance at that mention's start, and 0 elsewhere."""
+    """Return for each token how many tokens its entity was absent before this mention began.
+
+    The distance is 0 outside mentions, and in an entity's first mention.
+    """
     mention_start = np.arange(len(rows["token"])) - rows["offset"]
     return np.where(in_mention(rows), distances(rows)[mention_start], 0)
 

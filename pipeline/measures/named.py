@@ -37,7 +37,11 @@ class LossUnit(NamedTuple):
     suffix: str  # ends the file names of tables and figures in this unit
 
     def name(self, protocol: str = "marginal") -> str:
-        """Return the name of the measure that holds the loss under `protocol`."""
+        """Return the name of this unit's loss under `protocol`, such as "ppl_marginal".
+
+        The protocol says how entity labels are treated while words are scored: given ("gold"),
+        guessed ("greedy"), paid for too ("joint") or summed out ("marginal").
+        """
         return self.names[PROTOCOLS.index(protocol)]
 
 
@@ -103,14 +107,15 @@ class SeedSums:
 
 
 def has_labels(rows: TokenRows) -> bool:
-    """Return whether the scored text had gold mentions. Plain text has only `marginal`."""
+    """Return whether the scored text had gold mentions, as opposed to being plain text."""
     return "nll_gold" in rows
 
 
 def perplexity_name(protocol: str, part: str = "all") -> str:
-    """Return the name of the perplexity under `protocol`, for a part of the text such as "entity".
+    """Return the key of a perplexity among the measures, such as "ppl_marginal_entity".
 
-    The names under `gold` leave the protocol out, as in `ppl_entity`, since they are the paper's.
+    `protocol` says how entity labels were treated, and `part` which tokens count. The names under
+    `gold` (labels given) leave the protocol out, as in `ppl_entity`, since they are the paper's.
     """
     if protocol == "gold":
         return f"ppl_{part}"
@@ -118,7 +123,7 @@ def perplexity_name(protocol: str, part: str = "all") -> str:
 
 
 def group_name(label: str) -> str:
-    """Return the name of the measure that holds the marginal perplexity of a group of tokens."""
+    """Return the key of the perplexity of the token group `label`, as "ppl_marginal_in LABEL"."""
     return perplexity_name("marginal", f"in {label}")
 
 
@@ -128,10 +133,10 @@ def seed_sums(
     repeated_names: np.ndarray,
     groups: Mapping[str, np.ndarray] | None = None,
 ) -> SeedSums:
-    """Return the sums per document of every measure that the rows have the columns for.
+    """Return each measure's numerator and denominator per document, for one training seed.
 
-    `repeated_names` is a mask of the rows. So is each of `groups`, which gets a marginal perplexity
-    of its own under `group_name`.
+    It covers every measure that the scores have the columns for. `repeated_names` is a mask of the
+    tokens. So is each of `groups`, which gets a marginal perplexity of its own under `group_name`.
     """
     rows = scores.rows
     named = _ratios(rows, unit, repeated_names)
@@ -153,7 +158,10 @@ def seed_sums(
 def estimates_from(
     seeds: Sequence[SeedSums], unit: LossUnit, bootstrap: Bootstrap
 ) -> dict[str, Estimate]:
-    """Return every measure's estimate by name. `bootstrap` must have one row per document."""
+    """Return every measure's value and bootstrap resamples by name, from each seed's document sums.
+
+    `bootstrap` must have one row per document.
+    """
     estimates = {}
     for name in seeds[0].measures:
         per_seed = (seed.measures[name] for seed in seeds)
@@ -193,10 +201,10 @@ def summary(estimates: Mapping[str, Estimate]) -> dict[str, float]:
 
 
 def by_particles(seeds: Sequence[SeedScores], unit: LossUnit) -> pd.DataFrame:
-    """Return a row per number of particles, which shows how the filter converges.
+    """Return the particle filter's estimate of the loss, with a row per number of particles.
 
-    `loss` and `ess`, the effective sample size, are those of the first filter seed. `sd` is the
-    loss's standard deviation over filter seeds. Each is a mean over the training seeds.
+    `loss` and `ess`, the effective sample size, are those of the filter's first random seed. `sd`
+    is the loss's standard deviation over its seeds. Each is a mean over the training seeds.
     """
     tables = []
     for seed in seeds:
@@ -213,7 +221,7 @@ def by_particles(seeds: Sequence[SeedScores], unit: LossUnit) -> pd.DataFrame:
 
 
 def _ratios(rows: TokenRows, unit: LossUnit, repeated_names: np.ndarray) -> dict[str, Ratio]:
-    """Return the Ratio of each measure that is a ratio of sums, by name."""
+    """Return by name each token's numerator and denominator for the losses and mention metrics."""
     named = ratios.paper_metrics(rows) if has_labels(rows) else {}
     if "f1" in named:
         named |= {name + ALL_TOKENS: named[name] for name in YES_NO}
@@ -230,7 +238,11 @@ def _ratios(rows: TokenRows, unit: LossUnit, repeated_names: np.ndarray) -> dict
 
 
 def _perplexities_by_part(rows: TokenRows, protocol: str) -> dict[str, Ratio]:
-    """Return the perplexities under `protocol` that Tables 1 and 2 need, by name."""
+    """Return by name the perplexities of all tokens, of those in mentions, and of the others.
+
+    The first two also come without <unk>, and the first with a free start token per sentence.
+    `protocol` chooses the column of losses, such as `nll_gold`.
+    """
     losses, inside, known = rows[f"nll_{protocol}"], ratios.in_mention(rows), ~rows["unknown"]
     parts = {
         "all": ratios.perplexity(losses),
@@ -245,7 +257,11 @@ def _perplexities_by_part(rows: TokenRows, protocol: str) -> dict[str, Ratio]:
 
 
 def _further_decision_ratios(rows: TokenRows) -> dict[str, Ratio]:
-    """Return an entity model's decision measures as the authors counted them, by name."""
+    """Return by name the mention metrics that are counted as the paper's authors counted them.
+
+    They are precision, recall and F1 on the tokens where the model decides whether a mention comes,
+    the accuracy of its entity where it rightly says yes, and the mean length of gold mentions.
+    """
     says_yes, inside = rows["says_mention"], ratios.in_mention(rows)
     # A model that predicts a mention's length decides nothing more until the mention ends.
     decides = rows["offset"] == 0 if "predicted_length" in rows else np.ones_like(inside)
@@ -257,9 +273,10 @@ def _further_decision_ratios(rows: TokenRows) -> dict[str, Ratio]:
 
 
 def _bit_ratios(rows: TokenRows, repeated_names: np.ndarray) -> dict[str, Ratio]:
-    """Return the losses of a model that spells its words, by name.
+    """Return by name the losses of an open-vocabulary model, chiefly its bits per word.
 
-    Bits per word include what the model pays for sentence ends, which are not counted as words.
+    Where they apply, it adds the bits per repeated name and the perplexity per subword token. Bits
+    per word include what the model pays for sentence ends, which are not counted as words.
     """
     protocols = PROTOCOLS if has_labels(rows) else ("marginal",)
     bits = {protocol: rows[f"nll_{protocol}"] / math.log(2) for protocol in protocols}

@@ -30,7 +30,7 @@ class Ratio(NamedTuple):
         return float(self.of_sums(numerator, denominator))
 
     def of_sums(self, numerator: ArrayLike, denominator: ArrayLike) -> np.ndarray:
-        """Return the metric for each pair of sums, with NaN where there is nothing to average."""
+        """Return `numerator / denominator`, or exp of that for a perplexity. 0 / 0 gives NaN."""
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             quotient = np.divide(numerator, denominator)
             return np.exp(quotient) if self.is_perplexity else quotient
@@ -83,9 +83,11 @@ def yes_no_metrics(says_yes: np.ndarray, gold: np.ndarray) -> dict[str, Ratio]:
 
 
 def paper_metrics(rows: TokenRows) -> dict[str, Ratio]:
-    """Return the metrics of the paper's Tables 1, 3 and 4 and its section 5.3, by name.
+    """Return by name the paper's metrics: perplexities, and how well mentions are predicted.
 
-    A plain model's rows hold no decisions, so it gets only the perplexities.
+    The latter are precision, recall and F1 of "this token is in a mention", the accuracy of the
+    chosen entity, and mention lengths (Tables 3 and 4, and section 5.3). A model without entities
+    gets only the perplexities.
     """
     inside, first = in_mention(rows), starts_mention(rows)
     metrics = {

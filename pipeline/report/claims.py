@@ -184,7 +184,7 @@ class Judgement(NamedTuple):
 def judge(differences: Sequence[Estimate], side: int) -> str:
     """Return HOLDS if all intervals lie on `side` of zero, and CONTRADICTED if any lies opposite.
 
-    Otherwise the result is INCONCLUSIVE.
+    Otherwise the result is INCONCLUSIVE. `side` is -1 for below zero, and 1 for above.
     """
     intervals = [difference.cautious_interval() or (0, 0) for difference in differences]
     if any(max(side * low, side * high) < 0 for low, high in intervals):
@@ -195,7 +195,10 @@ def judge(differences: Sequence[Estimate], side: int) -> str:
 
 
 def why_no_verdict(card: Scorecard, runs: Iterable[RunRecord]) -> str | None:
-    """Return the reason that no verdict can rest on these runs, as a clause, or None if one can."""
+    """Return a clause that says why these runs cannot settle a claim, or None if they can.
+
+    The reasons are synthetic text, too few seeds, and training that was cut short.
+    """
     if card.text.is_synthetic:
         return "the text is synthetic"
     if len(card.seeds) < FEWEST_SEEDS:
@@ -206,7 +209,10 @@ def why_no_verdict(card: Scorecard, runs: Iterable[RunRecord]) -> str | None:
 
 
 def judgements(card: Scorecard) -> list[Judgement]:
-    """Return a judgement for each of CLAIMS. One whose models were not trained is NOT_TESTED."""
+    """Return, for each claim of the paper, whether our runs bear it out, and by which comparisons.
+
+    A claim whose models were not trained is NOT_TESTED.
+    """
     results = []
     for claim in CLAIMS:
         trials: dict[str, list[Trial]] = {}
@@ -225,7 +231,11 @@ def judgements(card: Scorecard) -> list[Judgement]:
 def _trials(
     card: Scorecard, claim: Claim, definition: Definition, by_the_text: bool
 ) -> list[Trial]:
-    """Return the claim's comparisons in one family of models, or none if a model is missing."""
+    """Return the difference in `definition`'s measure for each pair of models in a claim.
+
+    The list is empty if a model is missing. With `by_the_text`, the entity models are those that
+    follow the paper's text, and otherwise those that follow the authors' code.
+    """
     runs, trials = card.paper_runs(by_the_text), []
     for model, rival_model in product(claim.subjects, claim.rivals):
         subject = runs.get(model)
@@ -243,7 +253,11 @@ def _trials(
 def _rival(
     card: Scorecard, paper_runs: Mapping[str, RunRecord], subject: RunRecord, model: str
 ) -> RunRecord | None:
-    """Return the run that a claim's entry `model` means beside `subject`, if there is one."""
+    """Return the run that a claim compares `subject` with, or None if there is none.
+
+    `model` is the key of one of the paper's models, or "itself", or "larger" for the largest run
+    that is like `subject` but has a greater hidden size.
+    """
     if model == _ITSELF:
         return subject
     if model != _LARGER:
@@ -264,7 +278,10 @@ def _runs_of(trials: Iterable[Trial]) -> list[RunRecord]:
 
 
 def _outcome(card: Scorecard, claim: Claim, trials: Sequence[Trial]) -> str:
-    """Return the outcome of some of a claim's comparisons together, or NO_VERDICT."""
+    """Return whether these comparisons bear out the claim: HOLDS, CONTRADICTED or INCONCLUSIVE.
+
+    It is NO_VERDICT if the runs cannot settle a claim, as with too few seeds.
+    """
     if why_no_verdict(card, _runs_of(trials)):
         return NO_VERDICT
     return judge([trial.difference for trial in trials], claim.side)
@@ -354,7 +371,10 @@ def _claim_row(card: Scorecard, judgement: Judgement) -> list[str]:
 
 
 def _comparison_rows(card: Scorecard, judgement: Judgement) -> Iterator[list[str]]:
-    """Yield a row per definition of a claim, with its verdict and all its differences."""
+    """Yield a table row for each way of measuring a claim of the paper.
+
+    It has the claim, the measure, the verdict, our differences and the published figures.
+    """
     claim = judgement.claim
     style = claim.style._replace(signed=True)
     for label, trials in judgement.trials.items():

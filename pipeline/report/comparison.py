@@ -8,12 +8,18 @@ from pipeline.measures.named import BITS, DECIMALS, PERPLEXITY
 
 
 def figures_by_model(table: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """Return `{model: {name: number}}` for all documents, rounded as in reports/metrics.json."""
+    """Return the table of `compare` as `{model: {measure: number}}`, without its rows by genre.
+
+    Intervals and differences add a suffix such as `_low`. Rounding is as in reports/metrics.json.
+    """
     return figures_by_run(table[table["genre"].isna()].rename(columns={"model": "run"}), DECIMALS)
 
 
 def for_terminal(table: pd.DataFrame) -> str:
-    """Return the table as text: the fair loss, the other measures, then the fair loss by genre."""
+    """Return the table of `compare` as text, with a heading per measure and a line per model.
+
+    The loss without gold labels comes first, then the other measures, then that loss by genre.
+    """
     is_fair = table["measure"].isin([PERPLEXITY.name(), BITS.name()])
     is_whole = table["genre"].isna()
     shown = pd.concat(

@@ -50,13 +50,19 @@ class PageDocument(NamedTuple):
 
 
 def write_entity_page(found: Sequence[ResolvedText], path: Path) -> None:
-    """Write the page. Entities that are mentioned once and say nothing are not listed."""
+    """Write an HTML page of the texts, on which a reader can follow each entity's mentions.
+
+    Entities that are mentioned once and speak no quotation are not listed.
+    """
     documents = list(map(_document, found))
     write_template("entities.html", path, documents=documents, origin=MODEL_LABELLED_NOTE)
 
 
 def _document(found: ResolvedText) -> PageDocument:
-    """Return one annotated text, with its listed entities sorted into its stories."""
+    """Return what the entity page shows of one text: its words, chapters and stories.
+
+    Each entity that recurs or speaks is listed under the story in which it first appears.
+    """
     document, mentions = found.text.document, mention_rows([found])
     speakers = {
         quote.speaker + 1 for quote in found.findings.quotations if quote.speaker is not None
@@ -78,7 +84,11 @@ def _document(found: ResolvedText) -> PageDocument:
 def _words(
     found: ResolvedText, mentions: pd.DataFrame, listed: set[int], chapters: set[int]
 ) -> Iterator[PageWord]:
-    """Yield each word of the text, for the entities in `listed` and the headings at `chapters`."""
+    """Yield each word of the text, with the mentions, speech and paragraph that start there.
+
+    It also says which mentions and speech end there. An entity that is not in `listed` is given as
+    0. `chapters` has each heading's first word.
+    """
     opens, closes = defaultdict(list), Counter(mentions["last"])
     for first, entity in zip(mentions["first"], mentions["entity"], strict=True):
         opens[first].append(entity if entity in listed else 0)

@@ -27,7 +27,11 @@ from pipeline.report.table import (
 
 
 def yes_no_table(results: Results) -> Table:
-    """Return the yes/no decision judged by the model's own yes, and by its probability."""
+    """Return a table of how well each entity model predicts that a token is in a mention.
+
+    Precision, recall and F1 judge its own yes or no. Average precision and calibration error judge
+    its probability.
+    """
     rows = [
         [run.title, scope, *_yes_no_cells(results, run, among)]
         for scope, among in scopes(results.gold).items()
@@ -45,7 +49,10 @@ def yes_no_table(results: Results) -> Table:
 
 
 def _yes_no_cells(results: Results, run: RunRecord, among: np.ndarray) -> list[Cell]:
-    """Return the six figures of one row of `yes_no_table`, for the tokens in the mask `among`."""
+    """Return six cells on how well a run predicts mentions, for the tokens in the mask `among`.
+
+    They are the base rate, precision, recall, F1, average precision and calibration error, in %.
+    """
     bootstrap, bins = results.bootstrap, results.params.report.calibration_bins
     gold = ratios.in_mention(results.gold) & among
     seeds = [scores.rows for scores in results.scores(run)]
@@ -82,7 +89,10 @@ def choice_baselines_table(results: Results) -> Table:
 
 
 def breakdown_tables(results: Results) -> Iterator[Table]:
-    """Yield tables of loss, recall and choice, each with a row per group of tokens."""
+    """Yield tables with a column per run and a row per group of tokens, such as pronouns.
+
+    They give the mean loss, the recall of mentions' starts, and the accuracy of the chosen entity.
+    """
     card = results.card
     genres = results.corpus_table("documents").set_index("document")["genre"].dropna().to_dict()
     groups = token_groups(results.corpus_table("tokens"), genres, results.gold)
@@ -119,15 +129,19 @@ def breakdown_tables(results: Results) -> Iterator[Table]:
 
 
 def _mean_loss(protocol: str, rows: TokenRows, among: np.ndarray) -> Ratio:
-    """Return the mean loss in nats under `protocol`, over the tokens in the mask `among`."""
+    """Return the mean loss in nats under `protocol`, over the tokens in the mask `among`.
+
+    `protocol` says how entity labels were treated, such as "gold" (given) or "marginal" (summed
+    out).
+    """
     return ratios.mean(rows[f"nll_{protocol}"], among)
 
 
 def _share_foreseen(rows: TokenRows, among: np.ndarray) -> Ratio:
-    """Return the share of the mentions in `among` at whose first token the model says yes."""
+    """Return the share of the mentions in `among` at whose first token a mention is predicted."""
     return ratios.mean(rows["says_mention"], among & ratios.starts_mention(rows))
 
 
 def _share_chosen_rightly(rows: TokenRows, among: np.ndarray) -> Ratio:
-    """Return the share of the mentions in `among` at whose first token the choice is right."""
+    """Return the share of the mentions in `among` whose entity is right at their first token."""
     return ratios.mean(rows["choice"] == rows["referent"], among & ratios.starts_mention(rows))

@@ -13,7 +13,10 @@ from pipeline.report.table import WHOLE, Style, Table, estimate_cell, number_cel
 
 
 def protocols_table(card: Scorecard, unit: LossUnit) -> Table:
-    """Return each run's loss under the four protocols, and its number of parameters."""
+    """Return a table of each run's loss under four treatments of the entity labels, and its size.
+
+    The labels are summed out (marginal), given (gold), guessed (greedy) or paid for too (joint).
+    """
     # The fair figure comes first, since a phone shows only the first columns.
     columns = _loss_columns(card, unit, ("marginal", "gold", "greedy", "joint"))
     rows = [
@@ -78,7 +81,11 @@ def convergence_table(results: Results, unit: LossUnit) -> Table:
 
 
 def _loss_columns(card: Scorecard, unit: LossUnit, protocols: tuple[str, ...]) -> dict[str, str]:
-    """Return the measure for each column's heading: the protocols, then any repeated names."""
+    """Return `{heading: name of a measure}` for a table's columns of losses in `unit`.
+
+    Each of `protocols`, such as "gold", is a heading. The bits per repeated name come last, if they
+    were measured.
+    """
     columns = {protocol: unit.name(protocol) for protocol in protocols}
     if REPEATED_NAMES in card[card.reference(unit).name]:
         columns["Repeated names"] = REPEATED_NAMES

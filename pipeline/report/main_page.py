@@ -56,7 +56,10 @@ _SECTIONS = {
 
 
 def write_main_page(results: Results, reports: Path) -> None:
-    """Write index.html and README.md into `reports`, whose figures must have been drawn."""
+    """Write the report's front page, with its findings, tables and figures, into `reports`.
+
+    The files are index.html and README.md. The figures must have been drawn.
+    """
     card, figures = results.card, require(reports / "figures")
     # Each table's own file has this note, but the page gives it only once.
     caveat = notes.comparability_note(card)

@@ -57,7 +57,7 @@ def comparability_note(card: Scorecard, runs: Iterable[RunRecord] | None = None)
 
 
 def counting_note(card: Scorecard) -> str:
-    """Return the note that says which tokens count in precision, recall and F1."""
+    """Return a table's note on which tokens count in the precision, recall and F1 of mentions."""
     if card.report.mentions_counted_at == "tokens":
         return "Precision, recall and F1 count all tokens."
     return (

@@ -20,9 +20,9 @@ _STYLES = {"ppl_ratio": TWO_PLACES} | dict.fromkeys(BITS.names, Style(BITS.decim
 
 
 def answer(card: Scorecard, unit: LossUnit) -> str:
-    """Return three sentences that answer QUESTION for the runs whose loss is in `unit`.
+    """Return three sentences that say whether a language model gains from tracking entities.
 
-    Each entity model is set against its counterpart without entities.
+    Each entity model whose loss is in `unit` is set against the most similar run without entities.
     """
     pairs = [
         (run, card.runs[run.counterpart])
@@ -63,15 +63,19 @@ def _range_of(changes: Mapping[str, Estimate], unit: LossUnit) -> str:
 
 
 def mention_bit_control(card: Scorecard) -> RunRecord | None:
-    """Return the run RNN-64 if it was also scored with the gold mention bit, and otherwise None."""
+    """Return the run RNN-64 if it was also scored as a control, and otherwise None.
+
+    As a control, it is told only whether each word is in a gold mention (the mention bit).
+    """
     run = card.paper_runs().get("rnn_small")
     return run if run and "ppl_mention_bit" in card[run.name] else None
 
 
 def mention_bit_finding(card: Scorecard) -> str:
-    """Return a paragraph that sets the control's gain beside the published gain of YangLM.
+    """Return a paragraph on what RNN-64 gains from being told whether each word is in a mention.
 
-    It is empty if there is no control, and draws a conclusion only where the runs can bear one.
+    It sets that beside the published gain of YangLM. It is empty if this control was not scored,
+    and draws a conclusion only where the runs can bear one.
     """
     run = mention_bit_control(card)
     if run is None:
@@ -111,7 +115,10 @@ def sources(card: Scorecard) -> str:
 
 
 def overview_tables(card: Scorecard) -> list[Table]:
-    """Return the paper's Tables 1 to 4 at a glance, as two tables that each fit a phone."""
+    """Return two small tables with a row per run: its perplexities, and its mention predictions.
+
+    They sum up the paper's Tables 1 to 4, without intervals, and each fits a phone.
+    """
     losses = _overview(card, "overview", "Perplexity (Tables 1 and 2)", _LOSSES | _FAIR)
     losses.notes.append(_overview_note(card))
     decisions = _overview(card, "overview_decisions", "Decisions in % (Tables 3 and 4)", _DECISIONS)
@@ -120,7 +127,7 @@ def overview_tables(card: Scorecard) -> list[Table]:
 
 
 def terminal_table(card: Scorecard) -> Table:
-    """Return the main figures as one table, with no more columns than fit a terminal."""
+    """Return one table, narrow enough for a terminal, of each run's losses and mention metrics."""
     columns = {"Gold": "ppl_all", "Ratio": "ppl_ratio"} | _FAIR
     columns |= {f"{label} (%)": _DECISIONS[label] for label in ("Recall", "F1", "Choice")}
     if len(card.units) > 1:
@@ -133,7 +140,10 @@ def terminal_table(card: Scorecard) -> Table:
 
 
 def _overview(card: Scorecard, name: str, title: str, columns: dict[str, str]) -> Table:
-    """Return a table of values without intervals, which leaves out empty rows and columns."""
+    """Return a table with a row per run, of values without intervals beside any published ones.
+
+    `columns` maps headings to names of measures. Empty rows and columns are left out.
+    """
     columns = {
         heading: measure
         for heading, measure in columns.items()

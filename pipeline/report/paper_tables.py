@@ -65,7 +65,11 @@ def paper_tables(results: Results) -> Iterator[Table]:
 
 
 def table1_rows(card: Scorecard) -> Iterator[tuple[RunRecord, str]]:
-    """Yield each run that has a perplexity, once for each protocol that Table 1 shows it under."""
+    """Yield the rows of the table of perplexities, each as a run and the labels that it is given.
+
+    Every run with a perplexity has "gold". SetLM also has "greedy", its own guesses, and the
+    control has "mention_bit", which tells only whether each word is in a mention.
+    """
     for run in card.runs_in(PERPLEXITY):
         yield run, "gold"
         if run.kind == "setlm":
@@ -153,7 +157,10 @@ def _decision_table(
     note: str,
     last_rows: list[list[Cell]] | None = None,
 ) -> Table:
-    """Return a row per entity model, with our `columns` and then those that the paper has too."""
+    """Return a table with a row per entity model: our measures, then the paper's figures for them.
+
+    `columns` maps each heading to a measure and its number style. `last_rows` are added below.
+    """
     in_paper = {
         heading: (measure, style)
         for heading, (measure, style) in columns.items()
@@ -175,13 +182,16 @@ def _decision_table(
 
 
 def _table3(card: Scorecard) -> Table:
-    """Return Table 3: precision, recall and F1 of the yes/no decision."""
+    """Return Table 3: precision, recall and F1 in predicting that a token is in a mention."""
     title = "Table 3: Is the next token in a mention? (%)"
     return _decision_table(card, "table3", title, _YES_NO, counting_note(card))
 
 
 def _table3_like_for_like(results: Results) -> Table:
-    """Return Table 3 with all tokens counted for every model, beside two trivial rules."""
+    """Return a table of mention precision, recall and F1, with all tokens counted for every model.
+
+    Two trivial rules stand beside the models: "yes after a mention token" and "always yes".
+    """
     inside = ratios.in_mention(results.gold)
     rules = {
         "Yes after a mention token": ratios.follows(inside, results.gold),

@@ -24,7 +24,7 @@ _DECISION_CURVES = [
 
 
 def write_plots(results: Results, reports: Path) -> None:
-    """Write the folders `figures` and `curves` of `reports`."""
+    """Write the report's charts into `reports`/figures, and CSV data into `reports`/curves."""
     # The style "default" comes first, so that a user's matplotlibrc does not change the bytes.
     with atomic_folder(reports / "figures") as draft, matplotlib.style.context(["default", RC]):
         for name, figure in _figures(results):

@@ -72,7 +72,10 @@ def model_of(settings: Mapping[str, Any]) -> str | None:
 
 
 def is_by_the_text(settings: Mapping[str, Any]) -> bool:
-    """Return whether this is an entity model of the paper that follows its text, not its code."""
+    """Return whether a run's `model` settings give an entity model as the paper's text has it.
+
+    The alternative is the model of the authors' code, which differs from that text.
+    """
     options = settings["options"]
     follows_code = options.get("stored_state") == "before" or options.get("choose_at_every_word")
     return settings["kind"] in ENTITY_MODELS and not follows_code

@@ -35,10 +35,12 @@ _DIFFERENCE = ["difference", "difference_low", "difference_high"]
 def region_means(
     rows: pd.DataFrame, conditions: list[str], pair_column: str | None
 ) -> pd.DataFrame:
-    """Return a row per condition and region, from the rows of `score` by region.
+    """Return the mean surprisal in bits of each region of an experiment's items, by condition.
 
-    A row has the mean, and the mean difference to the first condition over the items that are in
-    both. Intervals are a bootstrap over items. With a second model, each model has its own rows.
+    `rows` are those of `score` by region, and `conditions` names the columns that make a condition.
+    A row of the result also has the mean difference to the first condition, over the items that are
+    in both, which `pair_column` names. Intervals are a bootstrap over items. With a second model,
+    each model has its own rows.
     """
     ours = pd.DataFrame({n: our_column(rows, n) for n in ("document", "position", "region")})
     labels = rows[[find_column(rows, name) for name in conditions]].astype(object).fillna("")
@@ -77,7 +79,10 @@ def region_means(
 
 
 def _items(rows: pd.DataFrame, pair_column: str | None) -> pd.Series | None:
-    """Return the column whose values an item's conditions share, if there is one."""
+    """Return the column that says which experimental item each row is of, or None if there is none.
+
+    It is `pair_column`, or else the only column with a name such as "item" or "set_id".
+    """
     named = [name for name in rows if _NAMES_AN_ITEM.fullmatch(str(name))]
     if not pair_column and len(named) != 1:
         return None
@@ -86,7 +91,10 @@ def _items(rows: pd.DataFrame, pair_column: str | None) -> pd.Series | None:
 
 
 def _rows_of_model(ours: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Yield one model's mean for each condition and region, with any paired difference."""
+    """Yield one model's mean surprisal for each condition and region, with its interval.
+
+    Where items are paired, a row also has the mean difference to the first condition.
+    """
     first = ours["condition"].iloc[0]
     for (condition, region), cell in ours.groupby(["condition", "region"], sort=False):
         row = {"condition": condition, "region": region}
@@ -112,7 +120,10 @@ def _with_interval(bits: pd.Series, items: Any) -> tuple[float, float, float]:
 
 @matplotlib.style.context(["default", "tableau-colorblind10", RC])
 def draw_regions(means: pd.DataFrame, path: Path) -> Figure:
-    """Write and return the figure: a column per model, with any differences below the means."""
+    """Plot the mean surprisal by region with a line per condition, save it, and return the figure.
+
+    Each model has a column of panels, with any differences between conditions below the means.
+    """
     about, measure = means.attrs.get(PROVENANCE_KEY, {}), measure_of(means).lower()
     means = means.rename(columns={"pseudo_surprisal": "surprisal"})
     # One model may be set against itself under other options, so its name does not tell the two.

@@ -55,7 +55,7 @@ class RunResult:
 
     @property
     def spells_words(self) -> bool:
-        """Return whether the run has pieces or a pretrained network, and so no <unk>."""
+        """Return whether the run has an open vocabulary of subword tokens, and so no <unk>."""
         return bool(self.model.get("pieces") or self.model.get("source"))
 
 
@@ -72,22 +72,25 @@ class Results:
 
     @cached_property
     def card(self) -> Scorecard:
-        """Return the scorecard of these runs."""
+        """Return these runs' scorecard: their measures as sums per document, without any text."""
         return _scorecard(self)
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
-        """Return the resamples of the scored tokens, which are those of the scorecard."""
+        """Return the bootstrap over the scored documents, with the same resamples as in `card`."""
         return Bootstrap(self.gold["document"], self.params.report)
 
     @property
     def gold(self) -> TokenRows:
-        """Return the first run's rows, for the columns about the text that all runs share."""
+        """Return the scored text's gold labels, as columns with an entry per token.
+
+        They are the first run's scores, so only the columns about the text hold for all runs.
+        """
         return next(iter(self.runs.values())).seeds[0].scores.rows
 
     @property
     def continuations(self) -> pd.DataFrame:
-        """Return the samples that the stage `continuations` drew."""
+        """Return a row for each continuation that a model sampled for a passage of the corpus."""
         return read_table(self.project / layout.CONTINUATIONS).to_pandas()
 
     def scores(self, run: RunRecord) -> list[SeedScores]:
@@ -95,7 +98,10 @@ class Results:
         return [seed.scores for seed in self.runs[run.name].seeds]
 
     def estimate(self, run: RunRecord, ratio_of: Callable[[TokenRows], Ratio]) -> Estimate:
-        """Return the estimate of a measure that the scorecard lacks, given its Ratio for a seed."""
+        """Return a run's value of a further measure, with its bootstrap resamples for each seed.
+
+        `ratio_of` turns one seed's scores per token into the measure's numerators and denominators.
+        """
         return self.bootstrap.estimate([ratio_of(seed.rows) for seed in self.scores(run)])
 
     def corpus_table(self, name: str) -> pd.DataFrame:
@@ -213,7 +219,7 @@ def _check_same_text(results: Results) -> None:
 
 
 def _scorecard(results: Results) -> Scorecard:
-    """Return the scorecard of `results`, in which the rows are summed per document."""
+    """Return all runs' measures as sums per document, with facts about the text but none of it."""
     gold, words, runs = results.gold, results.corpus_table("tokens"), results.runs.values()
     spans = {run.model["options"].get("span", 0) for run in runs} - {0}
     groups = absences(words, gold, spans)
@@ -245,7 +251,7 @@ def _scorecard(results: Results) -> Scorecard:
 def _record(
     run: RunResult, results: Results, is_repeated_name: np.ndarray, groups: dict[str, np.ndarray]
 ) -> RunRecord:
-    """Return the scorecard's entry for one run."""
+    """Return what a report needs of one run: its settings, and each seed's measures by document."""
     unit = BITS if run.spells_words else PERPLEXITY
     seeds = [
         SeedRecord(
@@ -277,10 +283,11 @@ def _record(
 
 
 def _counterpart(run: RunResult, runs: list[RunResult]) -> RunResult | None:
-    """Return the run that shows what `run`'s addition gains, or None if there is none.
+    """Return the run to compare `run` with, which lacks what it adds, or None if there is none.
 
-    That is the run of its baseline kind whose settings are most like its own. For a plain model,
-    it is the smallest plain one, unless that is the run itself.
+    An addition is, for example, entities or a cache. Of the runs of the kind without it, the one
+    with the most similar settings is taken. For a model that adds nothing, it is the smallest plain
+    one, unless that is the run itself.
     """
     network = run.model.get("source")
     peers = [

@@ -58,7 +58,7 @@ class RunRecord:
 
     @property
     def unit(self) -> LossUnit:
-        """Return the unit in which this run's loss is given."""
+        """Return the unit of its loss: perplexity, or bits per word for an open vocabulary."""
         return BITS if self.spells_words else PERPLEXITY
 
     @property
@@ -109,7 +109,11 @@ class Scorecard:
 
     @cached_property
     def frame(self) -> dict[str, Measured]:
-        """Return every run's estimates, with what they rest on, by the run's name."""
+        """Return every run's measures with their bootstrap resamples, by the run's name.
+
+        Each entry also records its text, vocabulary and mention rules, which decide what it can be
+        compared with.
+        """
         bootstrap = Bootstrap(np.arange(len(self.text.tokens)), self.report)
         text = (self.setting, *self.text.tokens, *self.seeds, self.report.model_dump_json())
         frame = {}
@@ -140,7 +144,7 @@ class Scorecard:
 
     @property
     def entity_runs(self) -> list[RunRecord]:
-        """Return the runs that make decisions about entities."""
+        """Return the runs whose models predict mentions and their entities."""
         return [run for run in self.runs.values() if run.has_entities]
 
     @property
@@ -160,9 +164,10 @@ class Scorecard:
         return min(self.runs_in(unit), key=lambda run: (run.kind != PLAIN_KIND, run.parameters))
 
     def paper_runs(self, by_the_text: bool = False) -> dict[str, RunRecord]:
-        """Return the first run that is each of the paper's models, by its key in published.MODELS.
+        """Return the first run that is each of the paper's models, by a key such as "yanglm".
 
-        The entity models are those that follow the authors' code, or else the paper's text.
+        The entity models are those that follow the authors' code or, with `by_the_text`, those that
+        follow the paper's text.
         """
         runs: dict[str, RunRecord] = {}
         for run in self.runs.values():

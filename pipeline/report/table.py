@@ -16,7 +16,7 @@ class Style(NamedTuple):
     signed: bool = False  # A number above zero gets a plus sign.
 
     def show(self, value: float) -> str:
-        """Return the value as text in this style."""
+        """Return the value as text, with this style's decimals, scale and sign."""
         sign = "+" if self.signed else ""
         return f"{value * self.factor:{sign}.{self.decimals}f}"
 

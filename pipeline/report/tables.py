@@ -58,7 +58,7 @@ def write_tables(results: Results, reports: Path) -> None:
 
 
 def _marginal_losses(metrics: dict[str, dict[str, float]]) -> dict[str, float]:
-    """Return each run's loss under `marginal`. A key ends in `_bits` if that is no perplexity."""
+    """Return each run's perplexity without gold labels, or its bits per word under `NAME_bits`."""
     losses = {}
     for run, figures in metrics.items():
         if PERPLEXITY.name() in figures:

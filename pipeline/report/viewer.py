@@ -20,7 +20,10 @@ _TOKENS_ON_A_SCREEN = 100
 
 
 def write_viewer(results: Results, out: Path) -> None:
-    """Write the page, with the scores and the sampled continuations of the first seed."""
+    """Write an HTML page of the scored documents, with each run's surprisal and decisions by token.
+
+    It shows the scores and the sampled continuations of the first seed.
+    """
     gold, documents = results.gold, results.corpus_table("documents")
     bounds = [*np.flatnonzero(gold["token"] == 0).tolist(), len(gold["token"])]
     starts_mention = (gold["entity"] > 0) & (gold["offset"] == 0)
@@ -51,7 +54,7 @@ def first_shown(mention_starts: Sequence[np.ndarray]) -> int:
 
 
 def _run_data(results: Results, run: RunRecord) -> dict[str, Any]:
-    """Return what the page's script shows of one run: its bits and decisions at every token."""
+    """Return one run's surprisal in bits and its mention predictions, as lists by token."""
     rows = results.scores(run)[0].rows
     data: dict[str, Any] = {"title": run.title, "unknown": rows["unknown"].astype(int).tolist()}
     data["scale"] = run.unit.noun

@@ -57,12 +57,18 @@ def git(*arguments: str | Path) -> str:
 
 
 def travels_with_the_code(setting: str) -> bool:
-    """Return whether this path is copied into an experiment. Any other is read where it lies."""
+    """Return whether this path lies under pipeline/, and so is copied into each experiment.
+
+    Any other is read where it lies.
+    """
     return Path(setting).is_relative_to("pipeline")
 
 
 def compares_resolvers(params: Params) -> bool:
-    """Return whether resolvers are the subject here, and do not just label text for the runs."""
+    """Return whether these settings evaluate coreference resolvers, and not language models.
+
+    That is so if they name resolvers, but no text to annotate and no tasks.
+    """
     return bool(params.resolvers) and not (params.annotations or params.tasks)
 
 

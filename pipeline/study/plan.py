@@ -52,7 +52,7 @@ class Condition:
 
     @property
     def label(self) -> str:
-        """Return the condition's name, followed by the seed if this is only one."""
+        """Return the condition's name, followed by its seed if each seed is run separately."""
         return self.name if self.seed is None else f"{self.name}-seed{self.seed}"
 
 
@@ -109,7 +109,10 @@ def load_study(name: str) -> Study:
 
 
 def _expand(file: StudyFile, path: Path) -> dict[str, Overrides]:
-    """Return the overrides of each condition at each point of the grid, by a name made of both."""
+    """Return the settings that each variant of a study changes, by the variant's name.
+
+    A variant is one of the file's conditions at one point of its grid of values.
+    """
     if not file.conditions and not file.grid:
         raise UserError(f"{path} has neither conditions nor a grid.")
     expanded = {}
@@ -170,7 +173,7 @@ def _set(values: dict[str, Any], dotted_key: str, value: object) -> None:
 
 
 def _check_one_subject(study: Study, path: Path) -> None:
-    """Raise UserError if the study mixes comparing resolvers with comparing runs.
+    """Raise UserError if a study mixes evaluating coreference resolvers and language models.
 
     It also does so if seeds are to be kept one by one, but tasks need them all together.
     """

@@ -34,9 +34,10 @@ _ORIGIN, _OWN_SCORECARD, _RESOLVERS = "origin.json", "scorecard.json.gz", "resol
 
 
 def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
-    """Run what is unfinished, write the page for all that is finished, and return its folder.
+    """Run a study's unfinished experiments, write the study's report, and return its folder.
 
-    With `only`, just those conditions and the baseline are run, `jobs` at a time.
+    The report covers all that is finished. `jobs` experiments run at a time. With `only`, just
+    those conditions and the baseline are run.
     """
     for name in only:
         if name not in study.conditions:
@@ -71,7 +72,7 @@ def run_study(study: Study, only: Sequence[str], jobs: int) -> Path:
 
 
 def _keep(experiment: Experiment, params: Params, folder: Path) -> None:
-    """Copy an experiment's scorecards and measure tables from DVC's cache into `folder`."""
+    """Copy the files with an experiment's measured results from DVC's cache into `folder`."""
     if compares_resolvers(params):
         files = {
             f"{_RESOLVERS}/{name}.csv": layout.resolver_table(name) for name in params.resolvers
@@ -98,9 +99,9 @@ def _keep(experiment: Experiment, params: Params, folder: Path) -> None:
 
 
 def write_report(study: Study, finished: Sequence[tuple[Condition, Path]], out: Path) -> None:
-    """Replace the folder `out` by the page, metrics and kept files of the `finished` parts.
+    """Replace the folder `out` by a study's page, its metrics, its settings and its raw results.
 
-    Each part comes with the folder that holds what it measured.
+    `finished` has each finished condition, or seed of one, with the folder of what it measured.
     """
     results = _load(finished)
     origins = {part.label: read_json(folder / _ORIGIN) for part, folder in finished}
@@ -127,7 +128,7 @@ def write_report(study: Study, finished: Sequence[tuple[Condition, Path]], out: 
 
 
 def _load(finished: Sequence[tuple[Condition, Path]]) -> StudyResults:
-    """Return what the finished parts measured, with the seeds of each condition put together."""
+    """Return the results in the `finished` conditions' folders, with each one's seeds joined."""
     cards: dict[str | None, dict[str, list[Scorecard]]] = {}  # by test corpus, then by condition
     tasks: dict[str, list[pd.DataFrame]] = {}
     resolvers = []
@@ -165,7 +166,10 @@ def _load(finished: Sequence[tuple[Condition, Path]]) -> StudyResults:
 
 
 def _metrics(results: StudyResults) -> dict[str, dict[str, dict[str, float]]]:
-    """Return `{condition: {run: {name: number}}}`. A task's names start with the task's own."""
+    """Return a study's rounded results as `{condition: {run: {measure: number}}}`.
+
+    A task's measures start with the task's name, as in `lambada_accuracy`.
+    """
     metrics = {card.condition: card.metrics() for card in results.cards}
     tables = {f"{task.replace('-', '_')}_": table for task, table in results.tasks.items()}
     if results.resolvers is not None:

@@ -58,7 +58,10 @@ class Runner:
         self._labelling = threading.Lock()
 
     def experiment_name(self, part: Condition) -> str:
-        """Return the name of the experiment that runs `part`, with the inputs as they are now."""
+        """Return the name of the DVC experiment that runs `part`.
+
+        It ends in a hash of the settings, the code and the inputs as they are now.
+        """
         return experiment_name(f"{self._study.name}-{part.label}", part.params, self._snapshot)
 
     def run(
@@ -115,7 +118,7 @@ class Runner:
         log.info("%s: finished", part.label)
 
     def _prepare(self, copy: Path, condition: Condition) -> None:
-        """Make `copy` a checkout with the snapshot's code and the condition's params.yaml.
+        """Make `copy` a checkout with the code from the study's start and the condition's params.
 
         If an earlier attempt was stopped there, only its checkpoints stay.
         """

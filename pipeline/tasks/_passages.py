@@ -35,7 +35,7 @@ def documents(model: Subject, options: Options) -> list[Document]:
 
 
 def passages(model: Subject, document: Document) -> Iterator[tuple[int, Text]]:
-    """Yield the index of each passage's first sentence in the document, and the passage as a text.
+    """Cut a document into passages of up to 50 sentences, and yield (first sentence's index, text).
 
     A passage has the mentions that lie wholly inside it, under the model's mention rules.
     """

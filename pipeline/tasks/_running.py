@@ -38,7 +38,10 @@ def find_task(name: str, options: Options) -> ModuleType:
 
 
 def figures_of(name: str, model: Subject, options: Options) -> list[Figure]:
-    """Run the task `name` on a model, and return its figures. Raise CannotDoError if it cannot."""
+    """Run the task `name` on a model, and return its results, each beside a trivial baseline's.
+
+    Raise CannotDoError if the model cannot do the task.
+    """
     try:
         return list(find_task(name, options).run(model, options))
     except CannotDoError as error:
@@ -48,9 +51,11 @@ def figures_of(name: str, model: Subject, options: Options) -> list[Figure]:
 def figure_table(
     runs: Mapping[str, Sequence[Figure]], counterparts: Mapping[str, str | None]
 ) -> pd.DataFrame:
-    """Return a measure table of the runs' figures, with `baseline` and `baseline_value` added.
+    """Return the runs' results on a task, with a row per run and measure.
 
-    The differences are to the run that `counterparts` names, where that has done the task too.
+    A row has the `value` with its interval (`low`, `high`), the name of a trivial `baseline` with
+    its `baseline_value`, and a `difference` with its interval. That is to the run that
+    `counterparts` names for this one, and is NaN unless that has done the task too.
     """
     frame = {
         run: Measured(run, {figure.name: figure.estimate for figure in figures})
@@ -70,7 +75,11 @@ def figure_table(
 
 
 def as_table(figures: Sequence[Figure]) -> pd.DataFrame:
-    """Return one model's figures as the table that `task` gives, with the columns in COLUMNS."""
+    """Return one model's results on a task, with a row per measure.
+
+    The columns are `measure`, `value`, its interval's `low` and `high`, `baseline` and
+    `baseline_value`.
+    """
     return figure_table({"": figures}, {})[COLUMNS]
 
 

@@ -38,8 +38,9 @@ LABELS = {
 def run(model: Subject, options: Options) -> Iterator[Figure]:
     """Yield Spearman correlations, over verbs, between the model's bias and that of people.
 
-    The model's bias is measured by the pronoun that it expects and, if it predicts referents, by
-    the referent.
+    A verb's bias is how far the subject is expected, and not the object, after "The man admired the
+    woman because". The model's is measured by the pronoun that it expects and, if it predicts
+    referents, by the referent.
     """
     rows = pd.read_csv(DATA.fetch() / "stimuli/IC_mismatch.csv")
     chosen_verbs = options.some(list(rows["verb"].unique()))

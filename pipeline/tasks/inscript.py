@@ -105,10 +105,11 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
 def _blanks(
     number: int, text: Text, human_answers: dict[str, dict[str, list[str]]]
 ) -> Iterator[Blank]:
-    """Yield each blank of one story, which has the index `number` among the texts.
+    """Yield each place in a story where people guessed the next referent, with answer and guesses.
 
-    A key of `human_answers`, such as "3_5", is the sentence and the word of a phrase's head, both
-    counted from 1. Its value maps the true referent's label to people's guesses.
+    `number` is the story's index among the texts. A key of `human_answers`, such as "3_5", is the
+    sentence and the word of a phrase's head, both counted from 1. Its value maps the true
+    referent's label to people's guesses.
     """
     document = text.document
     for position, answers in human_answers.items():

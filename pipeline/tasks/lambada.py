@@ -21,7 +21,10 @@ DATA = Data(
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield the accuracy on the last word and, unless the vocabulary is closed, its perplexity."""
+    """Yield the accuracy in predicting the last word of each LAMBADA passage, and its perplexity.
+
+    A model with a closed vocabulary gets no perplexity.
+    """
     lines = (DATA.fetch() / "lambada_test.jsonl").read_bytes().splitlines()
     parts = [json.loads(line)["text"].rpartition(" ") for line in lines]
     pairs = options.some([(context, space + last) for context, space, last in parts])

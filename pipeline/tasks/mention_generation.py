@@ -41,9 +41,11 @@ class RankedMention(NamedTuple):
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield the mean average precision of the model's ranking, against ranking by recency.
+    """Yield the mean average precision in picking each true mention from the earlier ones.
 
-    The figures are for whole candidates, entities alone, wordings alone, and repeated mentions.
+    A candidate is an entity with the words that mention it, and the true one is always among them.
+    The figures are for both together, entities alone, words alone, and only the mentions that
+    repeat an earlier one. The baseline ranks by recency.
     """
     texts: list[Text] = []
     candidates: list[RankedMention] = []
@@ -84,9 +86,9 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
 
 
 def _wordings(model: Subject, texts: list[Text], rows: pd.DataFrame) -> pd.DataFrame:
-    """Return one of the candidates' `rows` for each distinct wording at each slot.
+    """Return the candidate mentions in `rows`, one per distinct phrase at each place to fill.
 
-    In the result, `right` says whether the wording is the true one, and `model` is its log
+    In the result, `right` says whether the phrase is the true one, and `model` is its log
     probability when the model is not told the entity.
     """
     spelled = rows.assign(
@@ -103,10 +105,10 @@ def _wordings(model: Subject, texts: list[Text], rows: pd.DataFrame) -> pd.DataF
 
 
 def _precisions(rows: pd.DataFrame, score: str) -> np.ndarray:
-    """Return each slot's average precision, when its candidates are ranked by the column `score`.
+    """Return one over the right candidate's rank, for each mention to be predicted (each `slot`).
 
-    With one right candidate, that is one over its rank. Scores that agree to four decimals are
-    tied, and share the mean of their ranks.
+    That is its average precision. Candidates are ranked by the column `score`, highest first.
+    Scores that agree to four decimals are tied, and share the mean of their ranks.
     """
     ranks = rows[score].round(4).groupby(rows["slot"]).rank(ascending=False)
     return (1 / ranks[rows["right"]]).groupby(rows["slot"]).first().to_numpy()
@@ -124,8 +126,9 @@ def _openings(document: Document) -> set[int]:
 
 
 def _candidates(document: int, number: int, text: Text) -> Iterator[RankedMention]:
-    """Yield each candidate for each mention of a passage but the first, the most recent first.
+    """Yield what could stand in the place of each mention of a passage but the first.
 
+    These candidates are the latest earlier mentions, the most recent first, and the true one.
     `document` is the number of the passage's document, and `number` the passage's own index.
     """
     words, gaps, openings = text.document.words, text.gaps(), _openings(text.document)

@@ -65,7 +65,11 @@ LABELS = {
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield the gain from the words' surprisal and, with a resolver, that from the referents'."""
+    """Yield how much the model's surprisal improves a regression that predicts reading times.
+
+    The gain is in held-out log likelihood, in millinats per word, over word length and frequency.
+    With a resolver, a second figure is the further gain from the surprisal of referents.
+    """
     if options.columns and not options.times:
         raise UserError(
             f"The options that name columns are for a table of your own: give {option('times')}."
@@ -112,9 +116,9 @@ def _texts(written: list[str], style: WordStyle) -> list[Text]:
 
 
 def _referent_surprisal(mentions: pd.DataFrame, scored: pd.DataFrame) -> pd.Series:
-    """Return for each row of `scored` the bits of the referents whose mentions start in it.
+    """Return for each word in `scored` the surprisal of the entities whose mentions start in it.
 
-    The value is NaN where no mention starts.
+    The value is a sum in bits, and is NaN where no mention starts.
     """
     # The rows of `scored` are stretches between blanks, each of some of the model's words.
     ends = scored["words"].cumsum()
@@ -125,18 +129,19 @@ def _referent_surprisal(mentions: pd.DataFrame, scored: pd.DataFrame) -> pd.Seri
 
 
 def _with_spill_over(predictors: pd.DataFrame, items: pd.Series) -> pd.DataFrame:
-    """Return the predictors of each word beside those of the two words before it in its item.
+    """Return the predictors of each word beside those of the two words before it in its text.
 
-    The added columns are NaN where an item has no such earlier word.
+    `items` names each word's text. The added columns are NaN where it has no such earlier word.
     """
     shifted = (predictors.groupby(items).shift(back) for back in range(_SPILL_OVER + 1))
     return pd.concat(shifted, axis=1)
 
 
 def _log_likelihoods(design: pd.DataFrame, times: pd.Series, items: pd.Series) -> np.ndarray:
-    """Return each time's log density in nats, under a linear regression fitted to other items.
+    """Return each reading time's log density in nats, under a linear fit to the other texts.
 
-    `design` has a row of predictors for each time. The result is NaN where the time is.
+    `design` has a row of predictors for each time, and `items` names its text. The result is NaN
+    where the time is.
     """
     log_likelihoods, rows = np.full(len(times), np.nan), np.flatnonzero(times.notna())
     x, y, groups = design.to_numpy()[rows], times.to_numpy()[rows], items.to_numpy()[rows]
@@ -160,9 +165,10 @@ def _tsv(path: Path, **options: object) -> pd.DataFrame:
 
 
 def natural_stories() -> pd.DataFrame:
-    """Return a row per word of Natural Stories, in reading order.
+    """Return a row per word of the Natural Stories corpus of reading times, in reading order.
 
-    The columns include `item`, `zone`, `word`, the mean `time` in ms, and `log_frequency`.
+    The columns include `item` (the story), `zone` (the word's position in it), `word`, the mean
+    `time` in ms, and `log_frequency`.
     """
     counts, words, times = (DATA.fetch() / name for name in DATA.files)
     table = _tsv(words).merge(_tsv(times)[["item", "zone", "meanItemRT"]], how="left")
@@ -176,10 +182,11 @@ def natural_stories() -> pd.DataFrame:
 
 
 def own_times(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
-    """Return a row per word of a user's table, which has a row per word or per word and reader.
+    """Return a row per word of a user's table of reading times, averaged over any readers.
 
-    The columns include `item`, `zone`, `word`, the mean `time` in ms, and `log_frequency`.
-    `columns` says what the table calls them, as in {"time_column": "RT"}.
+    The columns include `item` (the text), `zone` (the word's position in it), `word`, the mean
+    `time` in ms, and `log_frequency`. `columns` says what the table calls them, as in
+    {"time_column": "RT"}.
     """
     rows = _read_times(path, columns)
     rows["time"] = _trimmed(path, rows["time"])
@@ -207,9 +214,10 @@ def own_times(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _read_times(path: Path, columns: Mapping[str, str]) -> pd.DataFrame:
-    """Return the rows of a user's table, as `item`, `zone`, `word`, `time` and `frequency`.
+    """Return a user's table of reading times, as `item`, `zone`, `word`, `time` and `frequency`.
 
-    `item` and `word` are strings, and the others are floats. A missing time or frequency is NaN.
+    `item`, which names the text, and `word` are strings. The others are floats, and `zone` is the
+    word's position in its text. A missing time or frequency is NaN.
     """
     if unknown_options := columns.keys() - {f"{role}_column" for role in _USUAL_NAMES}:
         raise UserError(f"The task does not take the option `{min(unknown_options)}`.")

@@ -16,7 +16,10 @@ from pipeline.wordings.salience import salience_baseline
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield the accuracy and the mean surprisal of referents, and then each minus its baseline."""
+    """Yield the accuracy and the mean surprisal in bits in predicting each mention's entity.
+
+    Two more figures are each of those minus its baseline, which goes by the entities' salience.
+    """
     model.require_referents()
     texts = [
         under_rules(Text(str(document.name), document, None), model.rules)

@@ -16,7 +16,10 @@ _MOST_WORDS = 100  # A pair is left out if either sentence has more words.
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield how often the true next sentence is likelier than a later one, in all and per word."""
+    """Yield how often the model finds the true next sentence likelier than a random later one.
+
+    The first figure compares their log probabilities, and the second those per word.
+    """
     texts: list[Text] = []
     document_of_pair, continuations = [], []
     generator = np.random.default_rng(options.params.report.seed)

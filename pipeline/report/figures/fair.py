@@ -26,7 +26,10 @@ _GUIDE_LINE: Look = {"color": INK, "linestyle": ":", "linewidth": 1}
 
 
 def protocols(card: Scorecard, unit: LossUnit) -> Figure:
-    """Return a chart of each run's loss minus the smallest plain one's, with and without labels."""
+    """Return a chart of each run's loss minus that of the smallest LSTM without entities.
+
+    One panel has the gold entity labels given, and the other has them summed out.
+    """
     looks, reference = looks_of(card.runs.values()), card.reference(unit)
     panels: dict[str, list[Point]] = {}
     for protocol, title in PROTOCOL_TITLES.items():
@@ -63,7 +66,10 @@ def convergence(results: Results, unit: LossUnit) -> Figure:
 
 
 def precision_recall(results: Results) -> Figure:
-    """Return each seed's curve of precision against recall, with a marker at its own yes."""
+    """Return a figure of precision against recall in predicting that a token is in a mention.
+
+    Each seed of each entity model has a curve over thresholds, and a marker at its own decisions.
+    """
     looks, inside = looks_of(results.card.runs.values()), ratios.in_mention(results.gold)
     figure, panels = _scope_panels(results, "Recall", "Precision", "Base rate")
     for axis, among in panels:
@@ -101,7 +107,10 @@ def calibration(results: Results) -> Figure:
 
 
 def _forecasts(results: Results, run: RunRecord, among: np.ndarray) -> list[MentionForecast]:
-    """Return the run's forecast of mentions for each seed, on the tokens in the mask `among`."""
+    """Return for each seed the precision-recall curve and calibration counts of p(mention).
+
+    Only the tokens in the mask `among` count.
+    """
     bins = results.params.report.calibration_bins
     return [forecast(seed.rows, among, results.bootstrap, bins) for seed in results.scores(run)]
 
@@ -109,8 +118,9 @@ def _forecasts(results: Results, run: RunRecord, among: np.ndarray) -> list[Ment
 def _scope_panels(
     results: Results, x_label: str, y_label: str, guide_label: str
 ) -> tuple[Figure, list[tuple[Axes, np.ndarray]]]:
-    """Return an empty figure with its legend, and each of its two panels with its mask
-    of tokens.
+    """Return an empty figure with its legend, and its two panels, each with a mask of its tokens.
+
+    The first is for all tokens, and the second for those that follow no mention's token.
     """
     card, masks = results.card, scopes(results.gold)
     figure, axes = titled_panels(card.setting, 2, height=3.3, sharey=True)

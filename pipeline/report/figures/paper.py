@@ -36,12 +36,15 @@ def table1(card: Scorecard) -> Figure:
 
 
 def table3(card: Scorecard) -> Figure:
-    """Return a chart of the entity models' yes/no precision, recall and F1."""
+    """Return a chart of precision, recall and F1 in predicting that a token is in a mention."""
     return _decisions(card, {"Yes/no precision": "precision", "Recall": "recall", "F1": "f1"})
 
 
 def table4(card: Scorecard) -> Figure:
-    """Return a chart of the entity models' accuracy in choosing an entity, in its three counts."""
+    """Return a chart of the entity models' accuracy in predicting which entity a mention is of.
+
+    The panels count all tokens of mentions, those where a mention is predicted, and first tokens.
+    """
     measures = {
         "All mention tokens": "choice_accuracy",
         "Where it says yes": "choice_when_yes",
@@ -80,7 +83,10 @@ def _with_published_key(card: Scorecard, panels: dict[str, list[Point]], axis_la
 
 
 def mention_bit(card: Scorecard) -> Figure:
-    """Return a chart of the change from RNN-64's perplexity, for the control and for YangLM."""
+    """Return a chart of the change in % from RNN-64's perplexity, for a control and for YangLM.
+
+    The control is RNN-64 itself, when it is told only whether each word is in a mention.
+    """
     looks, runs = looks_of(card.runs.values()), card.paper_runs()
     plain = runs["rnn_small"]
     rows = {f"{plain.title} with the mention bit": (plain, MENTION_BIT)}

@@ -35,15 +35,21 @@ def learning_curves(results: Results, unit: LossUnit) -> Figure:
 
 
 def decision_trends(results: Results) -> Figure:
-    """Return a figure of the decision measures by epoch, after figure 7.1 of the thesis."""
+    """Return a figure of how well the entity models predict mentions on the dev split, by epoch.
+
+    Its panels are perplexity, mention precision, recall and F1, the accuracy of the chosen entity,
+    and mention lengths. It follows figure 7.1 of Kunz's thesis.
+    """
     return _by_epoch(results, results.card.entity_runs, _TRENDS, 2, "dev split")
 
 
 def _by_epoch(
     results: Results, runs: list[RunRecord], titles: dict[str, str], rows: int, splits: str
 ) -> Figure:
-    """Return a figure with a panel per column in `titles`, a line per seed, and its best epoch
-    ringed.
+    """Return a figure of training curves, with a line per run and seed, ringed at its best epoch.
+
+    `titles` maps columns of history.csv to the titles of their panels, which stand in `rows` rows.
+    `splits` is text for the caption.
     """
     looks = looks_of(results.card.runs.values())
     unit = PERPLEXITY if any(run.unit == PERPLEXITY for run in runs) else BITS
@@ -96,8 +102,9 @@ def mention_lengths(results: Results) -> Figure:
 
 
 def _predicted_lengths(rows: ratios.TokenRows) -> np.ndarray:
-    """Return the length of each mention that the model predicts, or of each stretch of
-    its "yes".
+    """Return the length in tokens that the model predicts for each gold mention.
+
+    For a model that predicts no lengths, it is that of each stretch of tokens it calls a mention.
     """
     if "predicted_length" in rows:
         return rows["predicted_length"][ratios.starts_mention(rows)]

@@ -36,16 +36,16 @@ class Comparison(NamedTuple):
     other: Entry
 
     def difference(self, measure: str) -> Estimate | None:
-        """Return ours minus the other's, or None if the two are not comparable in `measure`."""
+        """Return our run's `measure` minus the other run's, or None if they are not comparable."""
         return self.ours.measured.minus(self.other.measured, measure)
 
     def ratio(self, measure: str) -> Estimate | None:
-        """Return ours over the other's, or None if the two are not comparable in `measure`."""
+        """Return our run's `measure` over the other run's, or None if they are not comparable."""
         return self.ours.measured.over(self.other.measured, measure)
 
     @property
     def why_no_verdict(self) -> str | None:
-        """Return the reason that this comparison can have no verdict, or None if it can."""
+        """Return why neither run can be called better, such as too few seeds, or else None."""
         return claims.why_no_verdict(self.ours.card, [self.ours.run, self.other.run])
 
     @property
@@ -59,7 +59,7 @@ class Comparison(NamedTuple):
 
 
 def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Looks) -> View:
-    """Return a view of each run against the run of the same name in the baseline condition."""
+    """Return a table and a chart of each run's measures minus its own in condition `baseline`."""
     comparisons = [
         Comparison(entry, Entry(baseline, baseline.runs[entry.run.name]))
         for entry in entries_of(cards)
@@ -71,9 +71,10 @@ def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Loo
 
 
 def against_plain(cards: Sequence[Scorecard], looks: Looks, text_number: int) -> View:
-    """Return a view of each run against its counterpart, which lacks what the run adds.
+    """Return a table and a chart of each run's measures minus those of its plain counterpart.
 
-    `text_number` is 0 for the study's own corpus, and counts its further test corpora from 1.
+    That is the most similar run without what this one adds, such as entities. `text_number` is 0
+    for the study's own corpus, and counts its further test corpora from 1.
     """
     comparisons = _with_counterparts(cards)
     name, title = "against_plain", "Against its plain counterpart"
@@ -88,7 +89,10 @@ def against_plain(cards: Sequence[Scorecard], looks: Looks, text_number: int) ->
 
 
 def contender(cards: Sequence[Scorecard], name: str, looks: Looks) -> View:
-    """Return a view of the run `name` against each other run in its unit, the strongest first."""
+    """Return a table and a chart of the run `name`'s measures minus those of each other run.
+
+    Only runs whose loss is in the same unit count, and the one with the lowest loss comes first.
+    """
     comparisons = []
     for card in cards:
         if run := card.runs.get(name):
@@ -103,10 +107,12 @@ def contender(cards: Sequence[Scorecard], name: str, looks: Looks) -> View:
 
 
 def by_absence(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
-    """Return a view of what entity models gain at a mention, by how long its entity was away.
+    """Return a table and a chart of entity models' gain at mentions, by the entity's absence.
 
-    `texts` has the conditions' scorecards for each scored text. The condition with most training
-    words is shown at all distances, and the others only beyond what their models can copy.
+    The gain is their perplexity over that of the most similar run without entities, and the absence
+    is the distance to the entity's last mention. `texts` has the conditions' scorecards for each
+    scored text. The condition with most training words is shown at all distances, and the others
+    only beyond what their models can copy.
     """
     largest = max(texts[0], key=lambda card: card.training_words).condition
     rows, legend = [], {}
@@ -148,7 +154,7 @@ def by_absence(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
 
 
 def _with_counterparts(cards: Sequence[Scorecard]) -> list[Comparison]:
-    """Return a comparison of each run with its counterpart, for the runs that have one."""
+    """Return each run paired with the most similar run that lacks what it adds, if there is one."""
     return [
         Comparison(entry, Entry(entry.card, entry.card.runs[entry.run.counterpart]))
         for entry in entries_of(cards)
@@ -157,9 +163,10 @@ def _with_counterparts(cards: Sequence[Scorecard]) -> list[Comparison]:
 
 
 def _table(name: str, title: str, comparisons: list[Comparison], name_other: bool = False) -> Table:
-    """Return a row per comparison, with its verdict and its differences in loss and decisions.
+    """Return a table with a row per pair of runs: a verdict, and their differences in each measure.
 
-    The table's finding names our runs, or with `name_other` the runs that they are set against.
+    The measures are losses and mention metrics. The sentence that sums up the table names our runs,
+    or with `name_other` the runs that they are set against.
     """
     columns = loss_columns([comparison.ours for comparison in comparisons])
     for heading, (measure, style) in DECISION_COLUMNS.items():
@@ -206,7 +213,10 @@ def _tally(comparisons: list[Comparison], name_other: bool) -> str:
 
 
 def _label(comparison: Comparison, among: list[Comparison], name_other: bool) -> str:
-    """Return a comparison's run by title, and its condition if `among` spans several."""
+    """Return a label such as "YangLM" for our run of a comparison, or with `name_other` the other.
+
+    " in CONDITION" is added if `among` spans several conditions.
+    """
     entry = comparison.other if name_other else comparison.ours
     if len({ours.condition for ours, _ in among}) > 1:
         return f"{entry.run.title} in {comparison.ours.condition}"
@@ -224,8 +234,9 @@ def _with_ratios(table: Table, heading: str, ratios: list[Estimate | None]) -> T
 def _figure(
     comparisons: list[Comparison], other: str, looks: Looks, name_other: bool = False
 ) -> Figure | None:
-    """Return a chart of the differences in the first comparison's unit, or None if there
-    are none.
+    """Return a chart of the difference in loss within each pair of runs, or None if there is none.
+
+    Only losses in the first pair's unit are drawn. `other` says in words what is subtracted.
     """
     if not comparisons:
         return None

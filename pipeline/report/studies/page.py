@@ -78,7 +78,7 @@ def write_study_page(request: PageRequest, results: StudyResults, folder: Path) 
 
 
 def _views(request: PageRequest, results: StudyResults) -> Iterator[View]:
-    """Yield the views of the page, in their order."""
+    """Yield each table of a study's page with its figure, if it has one, in the page's order."""
     if results.resolvers is not None:
         yield tasks.resolvers(results.resolvers, results.split)
         return

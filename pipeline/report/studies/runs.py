@@ -52,9 +52,9 @@ _ALL_DECISIONS = {
 
 
 def results(cards: Sequence[Scorecard], looks: Looks, by_size: bool) -> View:
-    """Return a view with a row for each run in each condition, and a figure of the loss.
+    """Return a table of each run's losses and mention metrics by condition, and a loss chart.
 
-    With `by_size`, the figure draws the loss against the number of parameters.
+    With `by_size`, the chart draws the loss against the number of parameters.
     """
     entries = list(entries_of(cards))
     columns = loss_columns(entries) | DECISION_COLUMNS
@@ -138,9 +138,10 @@ def _lowest(entries: Sequence[Entry]) -> str:
 
 
 def by_training_words(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
-    """Return a view of the loss against the amount of training text, in the first run's unit.
+    """Return a table and a chart of each run's loss against the number of training words.
 
-    `texts` has the conditions' scorecards for each scored text.
+    Only losses in the first run's unit count. `texts` has the conditions' scorecards for each
+    scored text.
     """
     unit = next(entries_of(texts[0])).run.unit
     rows, panels = [], {}
@@ -190,9 +191,10 @@ def _curves(
 
 
 def decisions(cards: Sequence[Scorecard], looks: Looks) -> View:
-    """Return a view of the entity models' decisions, with precision drawn against recall.
+    """Return a table of how well each model predicts mentions and their entities, and a chart.
 
-    The published figures of the paper's models are rows and points of their own.
+    The chart draws precision against recall, with a point per run and condition. The published
+    figures of the paper's models are rows and points of their own.
     """
     entries = [entry for entry in entries_of(cards) if entry.run.has_entities]
     paper_models = list(dict.fromkeys(e.run.paper_model for e in entries if e.run.paper_model))
@@ -234,7 +236,7 @@ def decisions(cards: Sequence[Scorecard], looks: Looks) -> View:
 
 
 def _nearest_to_published(entries: Sequence[Entry], model: str) -> str:
-    """Return a sentence that says in which condition a model's precision and recall are nearest."""
+    """Return a sentence on which condition is nearest `model`'s published precision and recall."""
     theirs = [published.FIGURES[model][name] for name in ("precision", "recall")]
 
     def point(entry: Entry) -> list[float]:
@@ -252,7 +254,7 @@ def _nearest_to_published(entries: Sequence[Entry], model: str) -> str:
 
 
 def best(cards: Sequence[Scorecard]) -> View:
-    """Return a view of the condition in which each run has its lowest development perplexity."""
+    """Return a table of the condition in which each run has its lowest development perplexity."""
 
     def dev_perplexity(entry: Entry) -> float:
         """Return the mean over seeds of the development perplexity at the best epoch."""
@@ -275,7 +277,7 @@ def best(cards: Sequence[Scorecard]) -> View:
 
 
 def claim_outcomes(cards: Sequence[Scorecard]) -> View:
-    """Return a view with a row per claim that was tested, and its outcome in each condition."""
+    """Return a table of the outcome of each tested claim of the paper, in each condition."""
     per_card = [claims.judgements(card) for card in cards]
     rows = [
         [judgements[0].claim.text, *(judgement.outcome for judgement in judgements)]

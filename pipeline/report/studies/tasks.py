@@ -20,8 +20,9 @@ _COREFERENCE_MEASURES = {"MUC": "muc", "B-cubed": "b3", "CEAF-e": "ceafe", "LEA"
 
 
 def task(name: str, table: pd.DataFrame) -> View:
-    """Return a view of one task, with a row per measure, condition and run, and a panel per
-    measure.
+    """Return a table and a chart of the runs' results on one task, beside its trivial baseline.
+
+    The table has a row per measure, condition and run, and the chart a panel per measure.
     """
     title = f"The task {name}"
     has_several_conditions = table["condition"].nunique() > 1
@@ -81,7 +82,7 @@ def _main_measure(title: str, table: pd.DataFrame) -> str:
 
 
 def resolvers(table: pd.DataFrame, split: str) -> View:
-    """Return a view with a row for each resolver in each condition, and its coreference scores."""
+    """Return a table of each resolver's coreference scores by condition, and a CoNLL F1 chart."""
     rows, points, scores = [], [], []
     for (condition, run), measures in table.groupby(["condition", "run"], sort=False):
         by_measure = measures.set_index("measure")

@@ -36,17 +36,17 @@ class Entry(NamedTuple):
 
     @property
     def condition(self) -> str:
-        """Return the name of its condition, as a page shows it."""
+        """Return the name of the study's condition that this run is in, without underscores."""
         return in_words(self.card.condition)
 
     @property
     def measured(self) -> Measured:
-        """Return its entry in the frame of measures."""
+        """Return this run's measures by name, with what decides which runs are comparable."""
         return self.card.frame[self.run.name]
 
     @property
     def marginal(self) -> Estimate:
-        """Return its loss without labels, in its own unit."""
+        """Return this run's loss without gold entity labels, as perplexity or bits per word."""
         return self.measured.estimates[self.run.unit.name()]
 
 
@@ -68,9 +68,10 @@ def setting_of(cards: Iterable[Scorecard]) -> str:
 
 
 def loss_columns(entries: Sequence[Entry]) -> dict[str, tuple[str, Style]]:
-    """Return, by heading, the measure and style of each loss that any of the entries has.
+    """Return `{heading: (name of a measure, number style)}` for the losses that these runs have.
 
-    Perplexity and bits per word get columns of their own.
+    They are the loss with gold labels and without, and the bits per repeated name. Perplexity and
+    bits per word get columns of their own.
     """
     columns = {}
     for entry in sorted(entries, key=lambda entry: entry.run.unit == BITS):
