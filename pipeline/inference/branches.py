@@ -56,8 +56,9 @@ def score_branches(
     branches: Sequence[Sequence[Branch]],
     options: BranchOptions,
 ) -> list[list[BranchScores]]:
-    """Return the scores of each document's branches, in the order of `branches`.
+    """Return the log probability of each continuation (branch) of each document, in their order.
 
+    Each `BranchScores` also has the log probability of the branch's referent, if it names one.
     Every document must have at least one branch.
     """
     scores_by_document: list[dict[int, BranchScores]] = [{} for _ in documents]
@@ -99,9 +100,10 @@ def score_branches(
 
 
 def _batchable_groups(branches: Sequence[Branch]) -> list[tuple[tuple[int, bool], list[int]]]:
-    """Return the groups of branches that can be read side by side.
+    """Return the groups of one document's continuations (branches) that can share a batch.
 
-    Each is ((place, whether they lack a referent), their indices with the longest branch first).
+    Each is ((the token index at which they leave the document, whether they lack a referent), their
+    indices with the longest branch first).
     """
 
     def kind(index: int) -> tuple[int, bool]:
@@ -113,7 +115,11 @@ def _batchable_groups(branches: Sequence[Branch]) -> list[tuple[tuple[int, bool]
 
 
 def _label_policy(model: LanguageModel, group: list[EncodedDocument]) -> Policy:
-    """Return the policy that follows the documents' own labels, and has no outputs."""
+    """Return a function that gives each token's annotated referent and mention length.
+
+    It is a policy, which `walk` calls at every token of the documents `group`. It reports no
+    scores.
+    """
     table = torch.zeros(2, len(group[0]), len(group), 1, dtype=torch.long)
     for lane, document in enumerate(group if model.uses_mentions() else ()):
         labels = document.labels()
@@ -136,10 +142,11 @@ def _score_from(
     log_weights: Tensor | None,
     options: BranchOptions,
 ) -> list[BranchScores]:
-    """Return the scores of `branches`, which go on from `text` and `memory`, one in each lane.
+    """Return the log probabilities of continuations (`branches`) that start at the same point.
 
-    The longest comes first. `log_weights` [B, 1, particle] are the filter's at the fork, or None if
-    the trunk was read without one.
+    `text` and `memory` are the model's states there, with a batch row per branch. The longest
+    branch comes first. `log_weights` [branch, 1, particle] are the particle filter's there, or None
+    if the text before was read without one.
     """
     documents = [
         EncodedDocument(
@@ -179,14 +186,18 @@ def _score_from(
 
 
 def states_getter(frozen_states: np.ndarray | None) -> Callable[[], np.ndarray] | None:
-    """Return a function that gives `frozen_states`, as a document holds them, or None for None."""
+    """Return a function that gives `frozen_states`, or None if they are None.
+
+    They are a pretrained network's hidden states, which an `EncodedDocument` holds in this form.
+    """
     return None if frozen_states is None else lambda: frozen_states
 
 
 def _exact_policy(model: LanguageModel, likeliest: bool) -> Policy:
-    """Return the policy that scores words without a filter, as `nll_marginal`.
+    """Return a function for `walk_from` (a policy) that gives each token's exact loss in nats.
 
-    With `likeliest`, it also outputs the model's best guess, as `top_tokens` [B, 1].
+    The loss is its output `nll_marginal`, and takes no particle filter. With `likeliest`, it also
+    outputs the model's likeliest token, as `top_tokens` [batch, 1].
     """
 
     def step(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
@@ -206,10 +217,11 @@ def _exact_policy(model: LanguageModel, likeliest: bool) -> Policy:
 
 
 def _mention_policy(model: LanguageModel, branches: list[Branch], before: Memory) -> Policy:
-    """Return the policy that reads each branch as one whole mention of its referent.
+    """Return a function for `walk_from` (a policy) that scores continuations as whole mentions.
 
-    `before` is the memory at the fork. The outputs are each token's loss given the referent, as
-    `nll_marginal`, and at the first token `log_referent`, which is log p(referent | a mention).
+    Each of `branches` is read as one mention of its referent, and `before` is the entity memory
+    where they start. The outputs are each token's loss given the referent, as `nll_marginal`, and
+    at the first token `log_referent`, which is log p(referent | a mention).
     """
     first = before.known.new_tensor([[branch.referent] for branch in branches])
     # After its first token, a new entity is known by the first slot that was free.

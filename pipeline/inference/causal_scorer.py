@@ -146,7 +146,11 @@ def _batches(samples: Sequence[_GrowingSample], context: int) -> Iterator[list[_
 def _draw_batch(
     network: Pretrained, samples: list[_GrowingSample], advance: Callable[[int], object]
 ) -> None:
-    """Draw each sample to its end, with no special token and none that prolongs the prompt."""
+    """Extend the tokens of all `samples` in place, as one batch, until each is finished.
+
+    No special token is drawn, nor one that prolongs the prompt's last word. `advance` is told how
+    many more samples are finished.
+    """
     tokeniser, cache, cached_from = network.vocabulary, None, 0
     size = prompt_size = len(samples[0].tokens)
     lanes, cached_lanes = list[int](), 0  # each sample's row in the cache, and how many it has
@@ -199,10 +203,11 @@ class CausalScorer:
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        """Return columns of forecasts: a row before each token, and one after each document.
+        """Return each token's loss `nll_marginal` in nats, and a summary of its distribution.
 
-        Without a start token, a document's first row is NaN, or 0 in columns of integers. `runs` is
-        ignored, since there are no decisions to sum out.
+        The summary has the `entropy` and the `top` likeliest tokens. Each column has a row per
+        token, and one more after each document. Without a start token, a document's first row is
+        NaN, or 0 in columns of integers. `runs` is ignored, since there are no entities to sum out.
         """
         texts = [np.append(self._start, document.tokens) for document in documents]
         with progress(sum(map(len, texts))) as bar:
@@ -222,7 +227,10 @@ class CausalScorer:
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
     ) -> list[BranchScores]:
-        """Return the scores of every document's branches in one list, ignoring their referents."""
+        """Return the log probability of each continuation (branch) of all documents, in order.
+
+        Any referents that the branches name are ignored.
+        """
         start = self._start if options.start_token else self._start[:0]
         texts = [np.append(start, document.tokens) for document in documents]
         shifted = [

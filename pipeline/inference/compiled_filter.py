@@ -35,7 +35,11 @@ class SumTerms(NamedTuple):
 
 
 def _attending_terms(model: Any) -> SumTerms:
-    """Return the terms of YangLM or SetLM, whose word layer is tanh(W [h, e] + b)."""
+    """Return YangLM's or SetLM's linear layers, each split into a state's and an entity's part.
+
+    For the hidden state h and an entity's vector e, W [h, e] = W_h h + W_e e. Their word layer is
+    tanh(W [h, e] + b).
+    """
     combine, has_yes_or_no = model.word_layer.combine, model.settings.kind == "yanglm"
     with_state, with_entity = combine.weight.chunk(2, dim=1)
 
@@ -50,7 +54,10 @@ def _attending_terms(model: Any) -> SumTerms:
 
 
 def _entitynlm_terms(model: Any) -> SumTerms:
-    """Return the terms of EntityNLM, whose word layer reads h + W e."""
+    """Return EntityNLM's linear layers, each split into a state's and an entity's part.
+
+    For the hidden state h and an entity's vector e, its word layer reads h + W e.
+    """
     # A softmax over two choices depends only on the difference of their scores.
     yes, for_word = model.mention_query(model.r[1] - model.r[0]), model.entity_to_word.weight
 
@@ -103,16 +110,20 @@ class CompiledFilter:
         )
 
     def _rows(self, vectors: Tensor) -> Tensor:
-        """Return `vectors` [K, H], each followed by its entity terms and padded for the kernel."""
+        """Return each entity vector followed by what it adds to the model's linear layers.
+
+        `vectors` is [vector, hidden unit]. The rows are padded for the compiled kernel.
+        """
         return padded(torch.cat([vectors, vectors @ torch.cat(self._terms.of_entity).T], dim=1))
 
     def read(
         self, tokens: np.ndarray, uniforms: Callable[[int], np.ndarray], with_mixture: bool
     ) -> Iterator[FilterOutputs]:
-        """Yield the filter's outputs for one document's `tokens`, a chunk of tokens at a time.
+        """Yield the particle filter's results for one document's `tokens`, a chunk at a time.
 
-        `uniforms(n)` gives the random numbers for n tokens. With `with_mixture`, the outputs
-        include each next-token distribution.
+        For each token and each independent filter, they are the loss in nats, the probability of
+        being in a mention, and the effective sample size. `uniforms(n)` gives the random numbers
+        for n tokens. `with_mixture` adds each next-token distribution.
         """
         model, words = self._model, torch.from_numpy(tokens).long()
         self._filter.restart()

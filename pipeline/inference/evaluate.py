@@ -63,10 +63,12 @@ def evaluate_texts(
     params: EvaluateParams,
     states: Path | None = None,
 ) -> Evaluation:
-    """Return the model's scores under every protocol that the texts' annotation allows.
+    """Return the model's loss in nats at each word of `texts`, with its entity predictions.
 
-    `texts` are keyed by their documents' numbers. `states` is the folder, if any, in which a
-    frozen pretrained network's states for them are stored.
+    There is a loss for each way to treat the entity labels: given (`nll_gold`), predicted too
+    (`nll_joint`), guessed (`nll_greedy`) or summed out (`nll_marginal`). Unless all texts are
+    annotated, there is only the last. `texts` are keyed by their documents' numbers. `states` is
+    the folder, if any, in which a frozen pretrained network's states for them are stored.
     """
     documents = [encode_text(text, number, trained.vocabulary) for number, text in texts.items()]
     is_labelled = all(text.mentions is not None for text in texts.values())
@@ -79,9 +81,11 @@ def evaluate(
     params: EvaluateParams,
     is_labelled: bool,
 ) -> Evaluation:
-    """Return the model's scores on encoded documents, per word and per run of the filter.
+    """Return the model's losses in nats and its entity predictions, as columns with a row per word.
 
-    Unless `is_labelled`, the only loss is the one that needs no labels, `nll_marginal`.
+    Sentence ends have rows too. A second table has each document's total loss under each run of the
+    particle filter. Unless `is_labelled`, the only loss is `nll_marginal`, which sums the entity
+    labels out.
     """
     rows = _text_columns(model, documents)
     runs: dict[str, list[Any]] = {name: [] for name in FILTER_RUNS.names}
@@ -160,7 +164,11 @@ def _filtered(
     params: EvaluateParams,
     runs: dict[str, list[Any]],
 ) -> dict[str, np.ndarray]:
-    """Return the reported filter run's columns per word, and add all runs' sums to `runs`."""
+    """Return each word's loss with entity labels summed out, as the particle filter estimates it.
+
+    The columns are those of `score_marginal`, for the first filter run that `params` ask for. Every
+    run's totals per document are appended to the columns `runs`.
+    """
     plan = filter_plan(params)
     scores_by_run = score_runs(model, documents, plan)
     for settings, scores in zip(plan, scores_by_run, strict=True):
@@ -169,9 +177,10 @@ def _filtered(
 
 
 def filter_plan(params: EvaluateParams) -> list[FilterSettings]:
-    """Return the runs of the particle filter that `params` ask for.
+    """Return the settings of each independent run of the particle filter that `params` ask for.
 
-    The first is the reported one. The others show its spread over seeds, and its convergence.
+    The first gives the reported scores. The others have other seeds or fewer particles, and show
+    its spread and its convergence.
     """
     pairs = [(params.particles, seed) for seed in params.filter_seeds]
     fewer = [count for count in params.fewer_particles if count < params.particles]
@@ -185,7 +194,10 @@ def _add_sums(
     scores: Mapping[str, np.ndarray],
     runs: dict[str, list[Any]],
 ) -> None:
-    """Append a row per document to `runs` with one filter run's sums, and log its perplexity."""
+    """Append a row per document to `runs` with one filter run's sums, and log its perplexity.
+
+    The sums are of the loss and of the effective sample size, over the per-word `scores`.
+    """
     sizes = [len(document.word_level.word_starts()) for document in documents]
     starts = np.cumsum(sizes) - sizes
     runs["particles"] += [settings.particles] * len(documents)
@@ -199,6 +211,10 @@ def _add_sums(
 
 
 def perplexities(rows: Mapping[str, np.ndarray]) -> str:
-    """Return a line of text with the perplexity of `rows` under each of the four protocols."""
+    """Return a line of text with four perplexities, from the per-word losses in `rows`.
+
+    They differ in whether entity labels are given (gold), guessed (greedy), predicted along with
+    the words (joint) or summed out (marginal).
+    """
     protocols = ("gold", "greedy", "joint", "marginal")
     return "  ".join(f"{name} {perplexity(rows[f'nll_{name}']).value():.2f}" for name in protocols)

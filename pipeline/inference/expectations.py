@@ -19,7 +19,10 @@ _WINDOW = 64
 
 
 def needs_filter(model: LanguageModel) -> bool:
-    """Return whether the model has entity decisions that it cannot sum out exactly."""
+    """Return whether the model needs a particle filter to give the probability of words alone.
+
+    It does if it has entity labels that it cannot sum out exactly.
+    """
     return model.has_entities and not isinstance(model, SumsOutItself)
 
 
@@ -37,11 +40,12 @@ def expectations(
     top: int,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """Return columns with a row per token, each given only the tokens before it.
+    """Return each token's loss and what the model expected there, given only the earlier tokens.
 
-    They are `nll_marginal` and `entropy` in nats, and the `top` likeliest tokens in `top_tokens`
-    and `top_probabilities`. An entity model adds `p_mention_marginal`. If it needs the particle
-    filter, the `runs` of that are pooled, and `nll_runs` has each one's loss.
+    The columns have a row per token. They are `nll_marginal` and `entropy` in nats, and the `top`
+    likeliest tokens in `top_tokens` and `top_probabilities`. An entity model adds
+    `p_mention_marginal`, the probability of being in a mention. If it needs the particle filter,
+    the `runs` of that are pooled, and `nll_runs` has each one's loss.
     """
     if needs_filter(model):
         return _filtered(model, documents, runs, top, advance)
@@ -53,17 +57,18 @@ def expectations(
 
 
 def summariser(model: LanguageModel, top: int) -> Summarise | None:
-    """Return the function by which the filter summarises each next-token distribution.
+    """Return a function from next-token distributions to their entropy and `top` likeliest tokens.
 
-    It keeps the `top` likeliest tokens. The result is None for a model that needs no filter.
+    It is for the particle filter to call. The result is None for a model that needs no filter.
     """
     return partial(_summary, top=top, roles=model.roles) if needs_filter(model) else None
 
 
 def _summary(probs: Tensor, top: int, roles: TokenRoles) -> dict[str, Tensor]:
-    """Return the `entropy`, `top_tokens` and `top_probabilities` of distributions [..., V].
+    """Return the `entropy` in nats, `top_tokens` and `top_probabilities` of each distribution.
 
-    Where tokens carry their own spacing, `nll_blank` is -log p(the token starts with a blank).
+    `probs` is [..., vocabulary]. Where tokens carry their own spacing, `nll_blank` is -log p(the
+    token starts with a blank).
     """
     best = probs.topk(min(top, probs.shape[-1]))
     entropy = -(probs * probs.clamp_min(torch.finfo(probs.dtype).tiny).log_()).sum(-1)
@@ -77,7 +82,10 @@ def _summary(probs: Tensor, top: int, roles: TokenRoles) -> dict[str, Tensor]:
 def _exact(
     model: LanguageModel, documents: Sequence[EncodedDocument], top: int, advance: Advance
 ) -> dict[str, np.ndarray]:
-    """Return the columns of `expectations` for a model whose words need no particle filter."""
+    """Return each token's exact loss, with the entropy and the `top` likeliest tokens there.
+
+    The columns are named as in `expectations`. The model must need no particle filter.
+    """
     window = min(_WINDOW, max(map(len, documents)))
     lanes = max(1, PROBABILITIES_AT_ONCE // (window * model.vocabulary_size))
     loss = model.marginal_nll if isinstance(model, SumsOutItself) else model.word_nll
@@ -102,7 +110,10 @@ def _filtered(
     top: int,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """Return the columns of `expectations`, pooled over these `runs` of the particle filter."""
+    """Return each token's loss and probability of being in a mention, by the particle filter.
+
+    The filter's independent `runs` are pooled. The columns are named as in `expectations`.
+    """
     rows = filtered(model, documents, runs, summariser(model, top), advance)
     nll, p_mention = rows["nll_marginal"], rows["p_mention_marginal"]
     # The mean of the runs' distributions is a distribution too, and reads no later token.

@@ -33,9 +33,11 @@ class WindowSpan(NamedTuple):
 
 
 def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[WindowSpan]]:
-    """Yield for each batch the span that each busy lane reads, of at most `window` tokens.
+    """Yield, batch by batch, which stretch of which document each row of the batch reads.
 
-    `sizes` are the documents' lengths in tokens. Documents start in the order given.
+    A batch has up to `lanes` rows. Each reads one document, at most `window` tokens at a time, and
+    then takes the next that waits. `sizes` are the documents' lengths in tokens. Documents start in
+    the order given.
     """
     waiting = iter(range(len(sizes)))
     positions = {lane: (index, 0) for lane, index in zip(range(lanes), waiting, strict=False)}
@@ -86,7 +88,10 @@ class WindowMaker:
         self._lanes: list[int] = []
 
     def make(self, spans: list[WindowSpan]) -> Window:
-        """Return the batch [B, T] that holds `spans`, one in each row, padded with zeros."""
+        """Return the tokens and entity labels of `spans`, which are stretches of documents.
+
+        The batch's tensors are [span, token], padded with zeros.
+        """
         for span in spans:
             if span.start == 0:
                 document = self._documents[span.document]
@@ -122,7 +127,10 @@ class WindowMaker:
         )
 
     def _frozen_states_of(self, spans: list[WindowSpan]) -> torch.Tensor:
-        """Return a frozen network's states for `spans` as [B, T, width], padded with zeros."""
+        """Return a pretrained network's stored hidden states for these stretches of documents.
+
+        The shape is [span, token, width], padded with zeros.
+        """
         parts = [self._frozen_states[lane][start:stop] for lane, _, start, stop in spans]
         batch = np.zeros((len(parts), self._window, parts[0].shape[1]), parts[0].dtype)
         for row, part in zip(batch, parts, strict=True):
@@ -135,15 +143,16 @@ class SumsOutItself(Protocol):
     """A model that can sum over its entity decisions exactly, without a particle filter."""
 
     def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return each token's exact loss [B, T] in nats, given the earlier tokens alone."""
+        """Return each token's exact loss [batch, token] in nats, with entities summed out."""
 
 
 def read_windows(
     model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
 ) -> Iterator[tuple[list[WindowSpan], Window, WindowScores]]:
-    """Yield the spans, the batch and the model's scores for each batch of `documents`.
+    """Run the model over `documents`, and yield (spans, batch, the model's scores) for each batch.
 
-    The model is put in evaluation mode, and its state carries over from window to window.
+    A batch holds up to `window` tokens of each of up to `lanes` documents, and the spans say which.
+    The model is put in evaluation mode, and its state carries over from batch to batch.
     """
     model.eval()
     maker, carry = WindowMaker(documents, window, model.device), None
@@ -204,10 +213,11 @@ def per_token(
 def score_gold(
     model: LanguageModel, documents: Sequence[EncodedDocument], lanes: int = 32, window: int = 64
 ) -> dict[str, np.ndarray]:
-    """Return the losses and forecasts that the model gives when it is told the annotation.
+    """Return each word's losses in nats and entity predictions, given the annotated mentions.
 
-    Each column has a row per word and per sentence end, in the order of `documents`. `lanes` and
-    `window` set the speed, not the scores.
+    `nll_gold` is the word's loss given its entity labels, and `nll_joint` adds the loss of
+    predicting those. Each column has a row per word and per sentence end, in the order of
+    `documents`. `lanes` (the batch size) and `window` (tokens at a time) set only the speed.
     """
 
     def columns_of(scores: WindowScores, batch: Window) -> dict[str, Tensor]:
@@ -250,11 +260,13 @@ def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 
 def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) -> dict[str, Tensor]:
-    """Return the model's forecasts of its decisions by column name, each [B, T].
+    """Return the model's predictions of mentions and referents by name, each [batch, token].
 
-    `choice` is the likeliest referent. `p_referent` and `referent_rank` are those of the gold one,
-    and the rank counts from 1, or is 0 outside mentions. A model with lengths adds
-    `predicted_length`, and `p_going_on` [B, T, length], whose entry k - 1 is p(L > k | L >= k).
+    `p_mention` and `says_mention` are about whether the token is in a mention. `choice` is the
+    likeliest referent. `p_referent` and `referent_rank` are those of the gold one, and the rank
+    counts from 1, or is 0 outside mentions. A model that predicts a mention's length L adds
+    `predicted_length`, and `p_going_on` [batch, token, length], whose entry k - 1 is p(L > k | L >=
+    k).
     """
     choices = gold.free.referent
     log_true = pick_entries(choices, window.referent)
@@ -292,10 +304,11 @@ def _document_rows(
 
 
 def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> None:
-    """Change `rows` so that, inside a gold mention, the model answers by the length it expected.
+    """Change `rows` so that a gold mention is predicted to go on by the length expected for it.
 
-    `says_mention` is true as far as that length reaches, `predicted_length` is 0 except at a
-    mention's start, and `p_mention` takes in `p_going_on`, which is removed.
+    `says_mention` is true as far as that length reaches, and `predicted_length` is 0 except at a
+    mention's start. `p_mention` takes in the chance that the mention goes on, whose column
+    `p_going_on` is removed.
     """
     later, inside = labels.offset > 0, labels.referent != NONE
     start = np.arange(len(later)) - labels.offset
@@ -310,7 +323,7 @@ def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> No
 
 
 def _settle_later_choices(rows: dict[str, np.ndarray], labels: Labels) -> None:
-    """Change `rows` so that the choice at a mention's later words is right and certain.
+    """Change `rows` so that the referent predicted at a mention's later words is right and sure.
 
     This is for a model that chooses the referent only once, at the mention's start.
     """

@@ -68,10 +68,11 @@ class FilterSettings:
 def score_marginal(
     model: LanguageModel, documents: Sequence[EncodedDocument], settings: FilterSettings
 ) -> dict[str, np.ndarray]:
-    """Return the columns of one run of the filter, with a row per word and per sentence end.
+    """Return each word's loss with entity labels summed out, by one run of the particle filter.
 
-    They are the loss `nll_marginal` in nats, the probability `p_mention_marginal` of being in a
-    mention, and the sample size `effective_particles`. No row depends on later words.
+    The columns have a row per word and per sentence end. They are the loss `nll_marginal` in nats,
+    the probability `p_mention_marginal` of being in a mention, and the sample size
+    `effective_particles`. No row depends on later words.
     """
     return score_runs(model, documents, [settings])[0]
 
@@ -79,7 +80,10 @@ def score_marginal(
 def score_runs(
     model: LanguageModel, documents: Sequence[EncodedDocument], runs: Sequence[FilterSettings]
 ) -> list[dict[str, np.ndarray]]:
-    """Return the columns of `score_marginal` for each of `runs`, from one pass of the filter."""
+    """Return, for each of the particle filter's `runs`, each word's loss with labels summed out.
+
+    Each has the columns of `score_marginal`. All come from one pass over the documents.
+    """
     rows = filtered(model, documents, runs)
     exact, scores = exact_losses(model, documents), []
     for run in range(len(runs)):
@@ -95,11 +99,13 @@ def filtered(
     summarise: Summarise | None = None,
     advance: Advance = int,
 ) -> dict[str, np.ndarray]:
-    """Return the particle filter's columns, with a row per token of all `documents`.
+    """Return each token's loss in nats with entity labels summed out, by the particle filter.
 
-    `nll_marginal`, `p_mention_marginal` and `effective_particles` are [token, run]. `summarise`
-    adds what it makes of the runs' mean next-token distribution. `advance` is told how many more
-    tokens are done. The compiled filter does the work where it can, and else torch.
+    The loss `nll_marginal`, the probability `p_mention_marginal` of being in a mention, and the
+    sample size `effective_particles` are each [token, run], for all `documents` and the independent
+    `runs`. `summarise` adds what it makes of the runs' mean next-token distribution. `advance` is
+    told how many more tokens are done. The compiled filter does the work where it can, and else
+    torch.
     """
     read = _compiled if _can_be_compiled(model.eval()) else _in_torch
     return read(model, documents, runs, summarise, advance)
@@ -112,7 +118,10 @@ def _in_torch(
     summarise: Summarise | None,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """Return the columns of `filtered`, computed through the model's own step view."""
+    """Return the particle filter's per-token losses and other columns, as `filtered` does.
+
+    They are computed in PyTorch, a token at a time, by the model's own methods.
+    """
 
     def policy(group: list[EncodedDocument]) -> ParticleFilter:
         return ParticleFilter(model, group, *runs, summarise=summarise, advance=advance)
@@ -129,7 +138,10 @@ def _compiled(
     summarise: Summarise | None,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """Return the columns of `filtered`, computed by the compiled loop, a document at a time."""
+    """Return the particle filter's per-token losses and other columns, as `filtered` does.
+
+    They are computed by the compiled loop, a document at a time.
+    """
     from pipeline.inference.compiled_filter import CompiledFilter
 
     resampling_thresholds = [run.resample_below * run.particles for run in runs]
@@ -181,10 +193,10 @@ def _can_be_compiled(model: LanguageModel) -> bool:
 
 
 def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
-    """Return the indices [..., K] at which the distributions' cumulative sums pass `uniform`.
+    """Return K indices drawn from each distribution in `log_probs` [..., outcome], as [..., K].
 
-    `log_probs` [..., C] need not be normalised, and `uniform` [..., K] lies in [0, 1). An outcome
-    of probability zero is never drawn.
+    Each is where the cumulative sum passes a number of `uniform` [..., K], which lie in [0, 1). The
+    distributions need not be normalised. An outcome of probability zero is never drawn.
     """
     cumulative = log_probs.exp().cumsum(-1)
     below_one = 1 - torch.finfo(cumulative.dtype).eps
@@ -262,10 +274,11 @@ class ParticleFilter:
         decisions: Decisions,
         words: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return log p(`words`) [B, N, 2], and the summary of the next token's distribution.
+        """Return log p(`words`) outside and inside a mention, and a summary of what was expected.
 
-        `no_and_yes` [B, N, 2] holds NONE and each particle's drawn referent. The summary is empty
-        if none was asked for.
+        The first is [document, particle, 2], as is `no_and_yes`, which holds NONE (no mention) and
+        each particle's drawn referent. The summary is of the next token's distribution, and is
+        empty if none was asked for.
         """
         if not self._summarise:
             return self._model.word_log_probs(text, memory, no_and_yes, words), {}
@@ -281,7 +294,11 @@ class ParticleFilter:
         return word_log_probs, self._summarise(probs)
 
     def _uniforms(self, lanes: int) -> Tensor:
-        """Return the next token's uniform numbers [4, B, N] for the first `lanes` documents."""
+        """Return the next token's uniform random numbers for the first `lanes` documents.
+
+        They are [4, document, particle]. The four are for drawing the referent, the mention's
+        length, whether there is a mention, and the resampling.
+        """
         if not self._drawn:
             steps = max(1, _DRAWS_AT_ONCE // (lanes * len(self._place)))
             drawn = np.stack([draws(steps) for draws in self._draws[:lanes]], axis=2)

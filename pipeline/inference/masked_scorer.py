@@ -142,7 +142,11 @@ class MaskedScorer:
                 yield batch
 
     def _lane(self, document: _MaskedDocument, token: int, row: int) -> _MaskedCopy:
-        """Return the input that predicts one token. Of a long text, it holds the part around it."""
+        """Return a copy of the text that masks the token at `token` and the rest of its word.
+
+        Of a long text, it holds the part around that token. `row` is where its score belongs in the
+        result.
+        """
         start = max(0, min(token - self._room // 2, len(document) - self._room))
         shown = document.tokens[start : start + self._room].copy()
         shown[token - start : document.word_ends[token] - start] = self._mask
@@ -151,7 +155,7 @@ class MaskedScorer:
 
     @torch.inference_mode()
     def _log_probs(self, batch: Sequence[_MaskedCopy]) -> Tensor:
-        """Return the log probabilities [lane, vocabulary] at each hidden token, on the CPU."""
+        """Return log probabilities [copy, vocabulary] at each copy's masked token, on the CPU."""
         tokens = torch.from_numpy(np.stack([lane.tokens for lane in batch])).to(self.device)
         wanted = list(range(len(batch))), [lane.place for lane in batch]
 

@@ -32,9 +32,11 @@ _WINDOW = 64
 def control_losses(
     trained: TrainedModel, texts: Mapping[int, Text], training: Mapping[int, Text]
 ) -> np.ndarray:
-    """Return the control's loss in nats at each token of `texts`, for a plain model of whole words.
+    """Return each token's loss in nats for a model that is told only if the token is in a mention.
 
-    Both `texts` and the `training` split are annotated, and keyed by their documents' numbers.
+    This is a control for entity models. `trained` has no entities and reads whole words, and its
+    distribution is reweighted by how often each word is in a mention in `training`. Both `texts`
+    and `training` are annotated, and keyed by their documents' numbers.
     """
     scored, counted = (
         [encode_text(text, number, trained.vocabulary) for number, text in split.items()]
@@ -56,9 +58,10 @@ def mention_shares(training: Sequence[EncodedDocument], vocabulary_size: int) ->
 def losses_given_the_bit(
     model: LanguageModel, documents: Sequence[EncodedDocument], shares: np.ndarray
 ) -> np.ndarray:
-    """Return -log p(x | h, z) in nats for every token of `documents`.
+    """Return each token's loss in nats, given the earlier text and whether it is in a mention.
 
-    `shares` [V] is p(in a mention | word), as `mention_shares` gives it.
+    The model's distribution is reweighted by Bayes' rule. `shares` [vocabulary] is p(in a mention |
+    word), as `mention_shares` gives it.
     """
 
     def columns_of(scores: WindowScores, batch: Window) -> dict[str, Tensor]:

@@ -72,7 +72,10 @@ class Probe(Section):
 
 
 def make_probe(model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams) -> Probe:
-    """Return the standard story with this model's losses on it, rounded to five decimals."""
+    """Return a fixed short story with this model's losses on it, rounded to five decimals.
+
+    This probe is stored with the model, so that loading can check that it still scores the same.
+    """
     story = Probe(sentences=_SENTENCES, entities=_ENTITIES, losses={})
     losses = _probe_losses(story, model, tokeniser, rules)
     rounded = {name: values.astype(float).round(5).tolist() for name, values in losses.items()}
@@ -82,7 +85,7 @@ def make_probe(model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams)
 def passes_probe(
     probe: Probe, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
 ) -> bool:
-    """Return whether the model gives the scores that it gave when it was stored."""
+    """Return whether the model's losses on the short story in `probe` match those stored there."""
     losses = _probe_losses(probe, model, tokeniser, rules)
     tolerance = _TOLERANCE_IF_PRETRAINED if model.settings.source else _TOLERANCE
     return all(
@@ -95,9 +98,10 @@ def passes_probe(
 def _probe_losses(
     probe: Probe, model: LanguageModel, tokeniser: Tokeniser, rules: MentionParams
 ) -> dict[str, np.ndarray]:
-    """Return the model's losses in nats on the probe's story, by column name.
+    """Return the model's losses in nats on the short test story in `probe`, by column name.
 
-    They are `nll_gold` and `nll_joint`, and `nll_marginal` if the model can give it exactly.
+    They are `nll_gold` (entity labels given) and `nll_joint` (predicted too), and `nll_marginal`
+    (summed out) if the model can give it exactly.
     """
     story = Document(None, 1)
     for sentence in probe.sentences:
@@ -136,7 +140,10 @@ class TrainedModel:
 def save_model(
     folder: Path, trained: TrainedModel, seed: int, history: list[dict[str, float]], best_epoch: int
 ) -> None:
-    """Write the model's folder, replacing it whole. `history` holds the rows of history.csv."""
+    """Write the model's weights, vocabulary and settings to `folder`, replacing it whole.
+
+    `history` has a row of measures per epoch, and goes into history.csv.
+    """
     model = trained.model
     about = {
         "format_version": FORMAT_VERSION,
@@ -202,7 +209,7 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def load_model_folder(folder: Path, device: torch.device) -> TrainedModel:
-    """Return the model stored in `folder`, in evaluation mode, on `for_own_models(device)`.
+    """Return the model stored in `folder`, in evaluation mode, on `device` (the CPU for `mps`).
 
     Raise UserError if the folder is incomplete, damaged, or made by code with other equations.
     """

@@ -33,7 +33,7 @@ class Pretrained(Network):
 
     @cached_property
     def _ends_word(self) -> Tensor:
-        """Return [V]: 1 for tokens that start with a blank or end the text, and 0 for others."""
+        """Return, for each token id, 1 if it starts with a blank or ends the text, and else 0."""
         is_end = np.arange(len(self.vocabulary)) == self.vocabulary.end
         return torch.tensor(self.vocabulary.starts_with_blank | is_end).float().to(self.device)
 
@@ -41,10 +41,11 @@ class Pretrained(Network):
     def forecasts(
         self, texts: Sequence[np.ndarray], top: int, advance: Callable[[float], object]
     ) -> dict[str, np.ndarray]:
-        """Return columns with a row per token of all `texts`, about the token after it.
+        """Return the network's prediction of the next token, with a row per token of all `texts`.
 
         `nll` is the loss in nats of the token that follows, and means nothing at a text's last
-        token. The others are those of `_summary`. `advance` is as for `states`.
+        token. The other columns are those of `_summary`, such as the `entropy` and the `top`
+        likeliest tokens. `advance` is told of the progress.
         """
         following = np.roll(np.concatenate(texts), -1)
         all_columns: dict[str, np.ndarray] = {}
@@ -63,9 +64,10 @@ class Pretrained(Network):
         return all_columns
 
     def _summary(self, log_probs: Tensor, top: int) -> dict[str, Tensor]:
-        """Return the `entropy`, `top_tokens` and `top_probabilities` of `log_probs` [row, V].
+        """Return the `entropy` in nats, `top_tokens` and `top_probabilities` of each distribution.
 
-        `nll_blank` is -log p(the token shows that the word before it has ended).
+        `log_probs` is [position, vocabulary]. `nll_blank` is -log p(the token shows that the word
+        before it has ended).
         """
         probs = log_probs.exp()
         best = probs.topk(min(top, probs.shape[1]))
@@ -78,13 +80,13 @@ class Pretrained(Network):
 
     @cached_property
     def prolongs_a_word(self) -> np.ndarray:
-        """Return [V]: whether the token would add letters or digits to the word before it."""
+        """Return, for each token id, whether it would add letters or digits to the word before."""
         return np.array([spelling[:1].isalnum() for spelling in self.vocabulary.spellings])
 
     @cached_property
     @exact_products()
     def caches_by_lane(self) -> bool:
-        """Return whether a cache stays exact when its lanes are copied and reordered."""
+        """Return whether the key-value cache stays exact if batch rows are copied and reordered."""
         lanes = self._probe.new_tensor([1, 0, 1])
 
         def last_step() -> Tensor:
@@ -102,7 +104,10 @@ _shared_states: ContextVar[dict[str, np.ndarray] | None] = ContextVar("kept", de
 
 @contextmanager
 def sharing_frozen_states() -> Iterator[None]:
-    """Make heads on one frozen network share its states for the same texts, within the block."""
+    """Cache a frozen pretrained network's hidden states within the block.
+
+    Models that are built on the same network then have it read the same texts only once.
+    """
     token = _shared_states.set({})
     try:
         yield
@@ -113,9 +118,10 @@ def sharing_frozen_states() -> Iterator[None]:
 def _branch_windows(
     network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> Iterator[ContextWindow]:
-    """Yield the context windows that give the state before each token of each branch.
+    """Yield the network's inputs that give the state before each token of each continuation.
 
-    `texts` hold any start token, and the branches' places count it.
+    `branches` has each text's continuations. `texts` hold any start token, and a branch's `place`,
+    the number of tokens before it, counts that too.
     """
     for text, of_text in zip(texts, branches, strict=True):
         for place, tokens, _, _ in of_text:
@@ -133,7 +139,7 @@ def _branch_windows(
 def score_causal(
     network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> list[BranchScores]:
-    """Return the scores of all texts' branches in one list, under the network as it is.
+    """Return the network's log probability of each continuation (branch) of each text, in one list.
 
     Raise UserError if a branch has no token before it.
     """
@@ -158,10 +164,11 @@ def score_causal(
 def with_frozen_states(
     model: LanguageModel, documents: Sequence[EncodedDocument], branches: Sequence[Sequence[Branch]]
 ) -> tuple[list[EncodedDocument], list[list[Branch]]]:
-    """Return the documents and their branches, with the pretrained network's states attached.
+    """Return the documents and their continuations (branches), with hidden states attached.
 
-    A document's states reach its last fork. Only the states that predict a branch's tokens get
-    their softmax's normaliser.
+    The states are those of the model's pretrained network. A document's reach as far as the start
+    of its last branch. Only the states that predict a branch's tokens get their softmax's
+    normaliser.
     """
     backbone = cast(Backbone, model.backbone)
     texts = [np.insert(document.tokens, 0, document.roles.start) for document in documents]
@@ -193,9 +200,10 @@ def with_frozen_states(
 def _frozen_states(
     backbone: Backbone, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> np.ndarray:
-    """Return states [row, F + 1]: each text's up to its last fork, and then each branch's.
+    """Return the pretrained network's hidden states for texts and their continuations (branches).
 
-    F is the width of the states. The last column is for the softmax's normaliser.
+    The shape is [token, width + 1]. First come each text's states, up to where its last branch
+    starts, and then each branch's. The last column is for the softmax's normaliser.
     """
     network = backbone.network()
     forks = [np.array([branch.place for branch in of_text]) for of_text in branches]

@@ -39,7 +39,11 @@ class RunScorer:
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        """Return the `expectations` before each token, and after each document's last."""
+        """Return each token's loss `nll_marginal` in nats, and a summary of its distribution.
+
+        The columns are those of `expectations`, such as the `entropy` and the `top` likeliest
+        tokens. They have a row per token, and one more after each document.
+        """
         documents = [
             document.with_one_more()
             for document in self._model.backbone.with_frozen_states(documents)
@@ -53,7 +57,7 @@ class RunScorer:
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
     ) -> list[BranchScores]:
-        """Return the scores of every document's branches, in order, in one list."""
+        """Return the log probability of each continuation (branch) of all documents, in order."""
         if self._model.settings.source:  # only such a run loads transformers
             from pipeline.inference.pretrained import with_frozen_states
 

@@ -12,7 +12,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(setting: str, key: str) -> torch.device:
-    """Return the device that `setting` names. `auto` is CUDA where there is one, else the CPU."""
+    """Return the device that `setting` names. `auto` is CUDA where there is one, else the CPU.
+
+    Raise UserError, which calls the setting `key`, if that device is missing.
+    """
     if setting == "auto":
         setting = "cuda" if torch.cuda.is_available() else "cpu"
     if not torch.get_device_module(setting).is_available():
@@ -26,15 +29,18 @@ def choose_device(setting: str, key: str) -> torch.device:
 
 
 def for_own_models(device: torch.device) -> torch.device:
-    """Return where a model or resolver of ours runs, given the device that was chosen.
+    """Return `device`, or the CPU if it is Apple's `mps`, for a model or resolver of ours.
 
-    They sum in float64, which Apple's `mps` lacks. So it serves only pretrained networks.
+    They sum in float64, which `mps` lacks. So it serves only pretrained networks.
     """
     return torch.device("cpu") if device.type == "mps" else device
 
 
 def own_models_device(setting: str, key: str) -> torch.device:
-    """Return `for_own_models` of the device that `setting` names."""
+    """Return the device that `setting` names, or the CPU for `mps`, which lacks float64.
+
+    `key` is what an error calls the setting.
+    """
     return for_own_models(choose_device(setting, key))
 
 

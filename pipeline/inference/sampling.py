@@ -63,9 +63,9 @@ class Drawn(NamedTuple):
 def continue_prompts(
     model: LanguageModel, prompts: Sequence[EncodedDocument], settings: SamplingSettings
 ) -> list[list[Drawn]]:
-    """Return the words drawn after each prompt, at most `settings.length` of them.
+    """Return the words drawn after each prompt with their entities, at most `settings.length`.
 
-    A prompt's decisions are taken as annotated. It may stop in the middle of a sentence.
+    A prompt's mentions are taken as annotated. It may stop in the middle of a sentence.
     """
     roles = model.roles
     per_word = 1 if roles.unfinished is None and roles.spacing is None else _MOST_PIECES
@@ -151,10 +151,10 @@ class _Sampler:
         self._has_prompt = self._in_prompt[0].clone()
 
     def _without_impossible(self, log_probs: Tensor) -> Tensor:
-        """Return a copy of `log_probs` [B, 1, V] with -inf for tokens that may not come next.
+        """Return a copy of `log_probs` with -inf for tokens that may not come next.
 
-        That rules out a start token, an empty sentence, a word that is cut off or endless, and a
-        token that would prolong the prompt's last word.
+        The shape is [prompt, 1, vocabulary]. It rules out a start token, an empty sentence, a word
+        that is cut off or endless, and a token that would prolong the prompt's last word.
         """
         roles, lanes, log_probs = self._model.roles, len(log_probs), log_probs.clone()
         if roles.start != roles.end:
@@ -170,7 +170,10 @@ class _Sampler:
         return log_probs
 
     def _count(self, tokens: Tensor, drawn: Tensor) -> None:
-        """Count the words and pieces that `tokens` [B] add, in the lanes where `drawn` is true."""
+        """Update each sample's counts of finished words, and of tokens in its unfinished word.
+
+        `tokens` has each sample's latest token, which counts only where `drawn` is true.
+        """
         goes_on = drawn & (False if self._unfinished is None else self._unfinished[tokens])
         ends_word = drawn & ~goes_on & (tokens != self._model.roles.end)
         if self._prolongs is not None:
@@ -179,9 +182,10 @@ class _Sampler:
         self._words_drawn = self._words_drawn[: len(tokens)] + ends_word
 
     def _pick(self, log_probs: Tensor, uniform: Tensor, top_p: float = 1) -> Tensor:
-        """Return indices [B, 1] drawn from `log_probs` [B, 1, C] by the numbers `uniform` [B].
+        """Return an index drawn from each of `log_probs` [prompt, 1, outcome], as [prompt, 1].
 
-        The draw is in proportion to p^(1 / temperature). Temperature 0 takes the likeliest.
+        `uniform` has a random number per prompt. The draw is in proportion to p^(1 / temperature),
+        among the likeliest that make up `top_p`. Temperature 0 takes the likeliest.
         """
         if self._temperature == 0:
             return log_probs.argmax(2)

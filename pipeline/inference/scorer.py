@@ -41,9 +41,11 @@ class Scorer(Protocol):
     def predict(
         self, documents: list[EncodedDocument], runs: Sequence[FilterSettings], top: int
     ) -> ColumnArrays:
-        """Return columns of forecasts: a row before each token, and one after each document.
+        """Return each token's loss `nll_marginal` in nats, and a summary of its distribution.
 
-        The columns, `runs` and `top` are those of `expectations`.
+        The columns are those of `expectations`, such as the `entropy` and the `top` likeliest
+        tokens. They have a row per token, and one more after each document. `runs` set up the
+        particle filter, if the model needs one.
         """
 
     def continuations(
@@ -52,7 +54,7 @@ class Scorer(Protocol):
         branches: Sequence[Sequence[Branch]],
         options: BranchOptions,
     ) -> list[BranchScores]:
-        """Return the scores of every document's branches, in order, in one list."""
+        """Return the log probability of each continuation (branch) of all documents, in order."""
 
     def samples(
         self, requests: Sequence[tuple[Text, SamplingSettings]], advance: Callable[[int], object]
@@ -82,7 +84,7 @@ class ReferentForecast(NamedTuple):
 
 
 def answer_row(entities: list[int], entity: int) -> int:
-    """Return the index of `entity` in a forecast over `entities`, which is 0 if it is new."""
+    """Return the index of `entity` in the list [a new entity, *entities], so 0 if it is new."""
     return entities.index(entity) + 1 if entity in entities else 0
 
 
@@ -95,7 +97,9 @@ class Referents(Protocol):
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[ReferentForecast]:
-        """Yield the questions' forecasts in any order, given the kept mentions before each.
+        """Yield each question's distribution over referents: a new entity or an earlier one.
 
-        With `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
+        A question is a position in one of `texts`, and the model is given the mentions before it
+        that the mention rules keep. The order is arbitrary. With `whole_phrases`, the question at
+        "her dog" is about the dog, and never its owner.
         """

@@ -51,10 +51,12 @@ def walk(
     hypotheses: int,
     make_policy: Callable[[list[EncodedDocument]], Policy],
 ) -> dict[str, np.ndarray]:
-    """Return the policy's outputs by name, with a row per token in the order of `documents`.
+    """Run the model over `documents` token by token, and return what a policy reports at each.
 
-    Documents are read in groups, each with the policy that `make_policy` returns for it. A group
-    has its longest document first. Each document has `hypotheses` versions of the memory.
+    A policy is a function that makes a token's entity decisions and outputs named scores. Each
+    output gets a row per token, in the order of `documents`. Documents are read in groups, each
+    with the policy that `make_policy` returns for it. A group has its longest document first. Each
+    document has `hypotheses` versions of the entity memory.
     """
     model.eval()
     # With the longest first, the lanes that are still busy are always the leading ones.
@@ -81,9 +83,11 @@ def walk_from(
     text: TextState,
     memory: Memory,
 ) -> dict[str, np.ndarray]:
-    """Return each of the policy's outputs as [token, lane, ...], padded with zeros.
+    """Run the model on from the states `text` and `memory`, and return what `policy` reports.
 
-    The documents `longest_first` go on from the states `text` and `memory`, one in each lane.
+    `policy` makes each token's entity decisions and outputs named scores. Each output is returned
+    as [token, document, ...], padded with zeros. The states have a batch row for each of the
+    documents `longest_first`.
     """
     tokens = torch.nn.utils.rnn.pad_sequence(
         [torch.from_numpy(document.tokens).long() for document in longest_first]
@@ -116,10 +120,11 @@ def walk_from(
 
 
 def _frozen_states_at(frozen_states: list[tuple[np.ndarray, int]], place: int) -> Tensor:
-    """Return row `place` of each lane's frozen states, as [B, 1, F] for states of width F.
+    """Return a pretrained network's stored state at index `place` of each document.
 
-    Each lane gives its states and its length in tokens. Past a prompt's states the row is NaN, so
-    that the backbone reads what was drawn. Past the document's end it is zero.
+    The shape is [document, 1, width]. Each document gives its states and its length in tokens. Past
+    a prompt's states the row is NaN, so that the backbone reads what was drawn. Past the document's
+    end it is zero.
     """
     rows = np.zeros((len(frozen_states), 1, frozen_states[0][0].shape[1]), np.float32)
     for row, (stored, size) in zip(rows, frozen_states, strict=True):

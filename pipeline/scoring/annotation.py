@@ -201,7 +201,7 @@ class _RowCells:
 
 
 def _table(rows: list[tuple[Any, ...]], dtypes: dict[str, Any]) -> pd.DataFrame:
-    """Return `rows` as a model-labelled table with the columns of `dtypes`."""
+    """Return `rows` as a table with the columns of `dtypes`, and `model_labelled` set to True."""
     table = pd.DataFrame(rows, columns=list(dtypes))
     table = table.astype({name: dtype for name, dtype in dtypes.items() if dtype})
     return table.round({"confidence": 3}).assign(model_labelled=True)

@@ -40,10 +40,10 @@ NameTable: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 def entity_table(mentions: pd.DataFrame) -> pd.DataFrame:
-    """Return a row per entity in a table of mentions.
+    """Return a row per entity in `mentions`, with its names, type, pronouns and mention count.
 
-    In each document, people come before other entities, and both are sorted by falling number
-    of mentions.
+    In each document, people come before other entities, and both are sorted by falling number of
+    mentions.
     """
     rows = []
     for document, document_mentions in mentions.groupby("document", sort=False):
@@ -89,7 +89,10 @@ def name_for(texts: Sequence[str]) -> str:
 
 
 def _count_wordings(texts: Iterable[str]) -> tuple[Counter[str], Counter[str], Counter[str]]:
-    """Return three counters of the mentions `texts`: of names, of descriptions and of pronouns."""
+    """Return three counters of the mentions `texts`: of names, of descriptions and of pronouns.
+
+    Each counts how often a string occurs. A description is any other phrase, as "the miller".
+    """
     names, descriptions, pronouns = Counter[str](), Counter[str](), Counter[str]()
     single_spaced = (" ".join(text.split()) for text in texts)
     for text, count in Counter(single_spaced).items():
@@ -132,7 +135,7 @@ def _spelling(wording: str) -> str:
 
 
 def _by_frequency(wordings: Counter[str]) -> list[str]:
-    """Return the distinct wordings, commonest first.
+    """Return the distinct mention strings that `wordings` counts, commonest first.
 
     Variants in case or typography count as one. The commonest that is not all capitals stands
     for them.
@@ -148,9 +151,10 @@ def _by_frequency(wordings: Counter[str]) -> list[str]:
 
 
 def rows_by_document(names: NameTable, texts: Sequence[Text]) -> dict[str | int, list[NameRow]]:
-    """Return a map from each text's name to the rows of the user's table that apply to it.
+    """Return a map from each text's name to the user's corrections of its characters' names.
 
-    Raise UserError if the table has a name that the text lacks, or is about other documents.
+    They are the rows of the table `names` that apply to it. Raise UserError if the table has a name
+    that the text lacks, or is about other documents.
     """
     cells = _name_cells(names)
     key_of_text = {str(text.name): wording_key(text.document.words) for text in texts}
@@ -177,9 +181,10 @@ def rows_by_document(names: NameTable, texts: Sequence[Text]) -> dict[str | int,
 
 
 def _name_cells(names: NameTable) -> pd.DataFrame:
-    """Return the columns name, other_names, document, first and last, as stripped strings.
+    """Return the user's table of character names, from a file or a DataFrame, as stripped strings.
 
-    Only `name` is required. Missing cells and columns are empty strings.
+    Its columns are name, other_names, document, first and last. Only `name` is required. Missing
+    cells and columns are empty strings.
     """
     table = names if isinstance(names, pd.DataFrame) else read_user_table(Path(names), ["name"])
     table = table.astype(object).where(table.notna(), "").astype(str)
@@ -208,7 +213,10 @@ def _other_names(cell: str, text_keys: Sequence[str]) -> list[str]:
 
 
 def _occurs_in(name: str, text_keys: Sequence[str]) -> bool:
-    """Return whether `name` is "narrator" or occurs in any text, given as its `wording_key`."""
+    """Return whether `name` is "narrator" or occurs in any of the texts.
+
+    `text_keys` has each text as one string, normalised by `wording_key`.
+    """
     key = wording_key(name.split())
     return key == NARRATOR or any(key in text_key for text_key in text_keys)
 

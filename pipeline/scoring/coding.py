@@ -60,12 +60,16 @@ class _ContinuedPrompt(NamedTuple):
 
     @property
     def words(self) -> list[str]:
-        """Return the words of the mention that is to be coded."""
+        """Return the words of the continuation's first mention, whose referent is to be found."""
         return self.text.document.words[self.first : self.last + 1]
 
 
 def require_codable(model: Predictor, prompts: Sequence[Text]) -> None:
-    """Raise UserError unless the model's continuations of these prompts can be coded."""
+    """Raise UserError unless `coded` can tell whom the continuations of `prompts` mention first.
+
+    That takes English prompts with marked mentions, and a model that predicts referents but does
+    not mark mentions itself.
+    """
     if model.has_entities:
         raise UserError(
             f"{model.name} marks its mentions itself, so it needs no {option('referents', True)}."
@@ -81,11 +85,11 @@ def require_codable(model: Predictor, prompts: Sequence[Text]) -> None:
 def coded(
     model: Predictor, resolver: Annotator, samples: Sequence[tuple[Text, list[Token]]]
 ) -> pd.DataFrame:
-    """Return a row per sample with the `referent`, `wording` and `form` of its first mention.
+    """Return a row per sample that says whom its continuation mentions first, and how.
 
     A sample is a prompt and the words added to it. `referent` is the prompt's number for the
-    entity, "new", or empty in doubt. All three are empty if the sample has no mention or is not
-    in English.
+    entity, "new", or empty in doubt. `wording` is the mention's text, and `form` its kind, such as
+    a pronoun. All three are empty if the sample has no mention or is not in English.
     """
     texts = {number: _joined(*sample) for number, sample in enumerate(samples)}
     # A model may drift into another language, or into no language at all.
@@ -139,10 +143,10 @@ def _joined(prompt: Text, added: Sequence[Token]) -> Text:
 def _with_first_mention(
     prompt: Text, text: Text, clusters: Sequence[Cluster]
 ) -> _ContinuedPrompt | None:
-    """Return `text`, which continues `prompt`, with the mention to code, or None if it has none.
+    """Return `text`, which continues `prompt`, with its first mention located, or None if none.
 
-    That is the pronoun or `[...]?` with which the prompt ends, or else the first mention after
-    the prompt. Of "his dog", the mention is the dog.
+    That is the pronoun or `[...]?` with which the prompt ends, or else the first mention of the
+    resolver's `clusters` after the prompt. Of "his dog", the mention is the dog.
     """
     prompt_length = len(prompt.document.words)
     asked = next((mention for mention in prompt.kept if mention.label == ASKED), None)
@@ -179,9 +183,10 @@ def _as_written(text: Text, first: int, last: int) -> str:
 
 
 def _noun_labels(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
-    """Return the referent's label by story number, for first mentions that are names or nouns.
+    """Return whom each story's first mention, a name or noun, refers to, by the story's number.
 
-    A story is left out if the model is unsure, or if the resolver links another entity.
+    A story is a prompt with its continuation. The answer is the prompt's number for the entity, or
+    "new". A story is left out if the model is unsure, or if the resolver links another entity.
     """
     numbers, labels = list(stories), {}
     texts, questions = _questions(list(stories.values()))
@@ -195,9 +200,10 @@ def _noun_labels(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict
 
 
 def _pronoun_labels(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> dict[int, str]:
-    """Return the referent's label by story number, for first mentions that are pronouns.
+    """Return whom each story's first mention, a pronoun, refers to, by the story's number.
 
-    A story is left out if its referent is in doubt.
+    A story is a prompt with its continuation. The answer is the prompt's number for the entity, or
+    "new". A story is left out if its referent is in doubt.
     """
     referents = cast(WordingReferents, model.referents)
     agreeing = referents.agreeing(*_questions(list(stories.values())))
@@ -223,7 +229,7 @@ def _pronoun_labels(model: Predictor, stories: dict[int, _ContinuedPrompt]) -> d
 
 
 def _is_surely_new(story: _ContinuedPrompt) -> bool:
-    """Return whether the first mention cannot be someone or something in the prompt after all."""
+    """Return whether the continuation's first mention cannot mean anything in the prompt."""
     wording, words = wording_of(story.words), [word.lower() for word in story.words]
     if _person(story) in ("i", "you", "we"):
         return False
@@ -244,21 +250,22 @@ def _label(story: _ContinuedPrompt, entity: int | None) -> str:
 
 
 def _questions(stories: Sequence[_ContinuedPrompt]) -> tuple[list[Text], list[Question]]:
-    """Return the stories' texts, and for each one the question whom its first mention means."""
+    """Return the texts of continued prompts, and a query for the referent of each first mention."""
     questions = [Question(index, story.first, story.words) for index, story in enumerate(stories)]
     return [story.text for story in stories], questions
 
 
 def _person(story: _ContinuedPrompt) -> str:
-    """Return the person of the first mention, such as "she" for "her", or "" if it is a noun."""
+    """Return the continuation's first mention as a base pronoun ("she" for "her"), or else ""."""
     pronoun = wording_of(story.words).pronoun
     return pronoun.person if pronoun else ""
 
 
 def _not_named_in_its_clause(story: _ContinuedPrompt, entities: list[int]) -> list[int]:
-    """Return those `entities` that the clause after the story's pronoun does not go on to name.
+    """Return those `entities` that are not named in the rest of the pronoun's clause.
 
-    If the pronoun is no subject, all of them are returned.
+    The pronoun is the continuation's first mention. In "he knew Mark", Mark is ruled out. If the
+    pronoun is no subject, all of them are returned.
     """
     words, pronoun = story.text.document.words, wording_of(story.words).pronoun
     if not pronoun or pronoun.case != "subject":
@@ -280,10 +287,11 @@ def _is_inside_a_clause(word: str) -> bool:
 def _winners_by_substitution(
     model: Predictor, stories: dict[int, _ContinuedPrompt], contested: dict[int, list[int]]
 ) -> dict[int, int]:
-    """Return, by story number, the entity whose wording best fits in place of the pronoun.
+    """Return, by story number, the entity whose name or phrase best fits in place of the pronoun.
 
-    `contested` maps story numbers to their candidate entities. A story is left out unless the
-    words after its pronoun are clearly likelier with one candidate than with any other.
+    A story is a prompt with a continuation whose first mention is a pronoun. `contested` maps story
+    numbers to their candidate entities. A story is left out unless the words after its pronoun are
+    clearly likelier with one candidate than with any other.
     """
     texts, continuations, rows = list[Text](), list[Continuation](), []
     for number, entities in contested.items():
@@ -308,7 +316,10 @@ def _winners_by_substitution(
 
 
 def _substituted(story: _ContinuedPrompt, mention: RuledMention) -> tuple[Text, int]:
-    """Return the story's text with `mention`'s words for its pronoun, and the next word's index."""
+    """Return the text with `mention`'s words in place of a pronoun, and the next word's index.
+
+    The pronoun is the continuation's first mention. At most `_MOST_WORDS_AFTER` words follow it.
+    """
     words, starts = story.text.document.words, story.text.document.sentence_starts
     first_word, *other_words = words[mention.first : mention.last + 1]
     if first_word.lower() in FUNCTION_WORDS and other_words:

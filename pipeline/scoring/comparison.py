@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 
 
 def shared_rules(models: Mapping[str, TrainedModel], default: MentionParams) -> MentionParams:
-    """Return the mention rules under which all models that use mentions were trained.
+    """Return the rules for which annotated mentions to keep, as all `models` were trained on them.
 
-    Return `default` if no model uses mentions, since each then scores the same under any rules.
-    Raise UserError if two models' rules differ.
+    Only models that use mentions count. Return `default` if there is none, since each then scores
+    the same under any rules. Raise UserError if two models' rules differ.
     """
     rules = {
         name: trained.run.mentions
@@ -45,10 +45,11 @@ def compare_models(
     params: EvaluateParams,
     report: ReportParams,
 ) -> tuple[pd.DataFrame, dict[str, list[Evaluation]]]:
-    """Return a table with a row per genre, model and measure, and the scores behind it.
+    """Score models on `texts`, and return a table that compares them and the scores behind it.
 
-    `seeds` maps each model's name to one trained model per seed. The scores map the same names
-    to one `Evaluation` per seed. Each model is compared with the first.
+    The table has a row per genre, model and measure, such as perplexity. Each model is compared
+    with the first. `seeds` maps each model's name to one trained model per seed. The scores map the
+    same names to one `Evaluation` per seed.
     """
     scores, models = {}, {}
     params = _with_fewest_filter_runs(params)
@@ -79,7 +80,10 @@ def compare_models(
 
 
 def _with_fewest_filter_runs(params: EvaluateParams) -> EvaluateParams:
-    """Return `params` with two runs of the filter: the reported one, and one to bound its bias."""
+    """Return `params` with at most two runs of the particle filter.
+
+    One gives the reported scores, and one with fewer particles bounds its bias.
+    """
     fewer = sorted(count for count in params.fewer_particles if count < params.particles)
     changes = {"filter_seeds": params.filter_seeds[:1], "fewer_particles": fewer[-1:]}
     return params.model_copy(update=changes)

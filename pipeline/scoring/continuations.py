@@ -40,7 +40,7 @@ class Continuation(NamedTuple):
 def continuation_table(
     scorer: Scorer, texts: Sequence[Text], wanted: Sequence[Continuation], options: BranchOptions
 ) -> pd.DataFrame:
-    """Return a row of scores per `wanted` continuation, in the same order.
+    """Return a row per `wanted` continuation, in order, with its log probability after its text.
 
     The columns are `log_probability`, `log_referent`, `is_likeliest` and `unknown`, which
     `Predictor.log_probabilities` explains.
@@ -75,7 +75,10 @@ def continuation_table(
 def _branches(
     text: Text, document: EncodedDocument, wanted: list[Continuation], tokeniser: Tokeniser
 ) -> Iterator[Branch]:
-    """Yield each continuation of `text` as a `Branch` of `document`, which is its encoding."""
+    """Yield each continuation of `text` as a `Branch`: its start, its tokens and any referent.
+
+    `document` is the encoding of `text`, and the start is an index into its tokens.
+    """
     word_starts = document.tokens_before_words()
     first_tokens = document.introductions()
     text_gaps = text.gaps()

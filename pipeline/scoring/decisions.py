@@ -33,9 +33,11 @@ class DecisionReferents:
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[ReferentForecast]:
-        """Return an iterator with a forecast of the referent for each question, in any order.
+        """Return each question's distribution over referents: a new entity or an earlier one.
 
-        `whole_phrases` has no effect, since training settled which phrases the model expects.
+        A question is a position in one of `texts`, and may give the mention's words as evidence.
+        The order is arbitrary. `whole_phrases` has no effect, since training settled which phrases
+        the model expects.
         """
         forecasts = list(self._before_any_wording(texts, questions))
         worded = [forecast for forecast in forecasts if questions[forecast.question].wording]
@@ -59,7 +61,10 @@ class DecisionReferents:
     def _before_any_wording(
         self, texts: Sequence[Text], questions: Sequence[Question]
     ) -> Iterator[ReferentForecast]:
-        """Yield a forecast per question, in any order, that ignores any wording which it gives."""
+        """Yield each question's distribution over referents, before the mention's words are seen.
+
+        A question is a position in one of `texts`. The order is arbitrary.
+        """
         model, tokeniser = self._scorer.trained.model, self._scorer.tokeniser
         documents = [encode_text(text, number, tokeniser) for number, text in enumerate(texts)]
         asked = self._questions_by_token(texts, documents, questions)
@@ -92,7 +97,8 @@ class DecisionReferents:
     ) -> list[dict[int, list[int]]]:
         """Return, for each text, a map from a token's index to the indices of the questions there.
 
-        Raise UserError for a question at the end of a text whose encoding has lost a mention.
+        A question asks who is mentioned from some word on. Raise UserError for one at the end of a
+        text whose encoding has lost a mention.
         """
         word_starts = []
         for text, document in zip(texts, documents, strict=True):

@@ -48,9 +48,11 @@ _DTYPES = {
 
 
 def mention_table(texts: Sequence[Text], forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
-    """Return a row per kept mention, with how well the model foresaw its true referent.
+    """Return a row per mention, with the probability, rank and surprisal of its true referent.
 
-    There is one forecast per mention, whose `question` counts the kept mentions of all `texts`.
+    Only mentions that the mention rules keep have rows. Each has one of `forecasts`, a distribution
+    over referents, whose `question` is its index among the kept mentions of all `texts`. Surprisal
+    and entropy are in bits.
     """
     rows = [row for text in texts for row in _annotation_rows(text)]
     true_entities = [mention.entity for text in texts for mention in text.kept]
@@ -74,9 +76,10 @@ def mention_table(texts: Sequence[Text], forecasts: Iterable[ReferentForecast]) 
 
 
 def _annotation_rows(text: Text) -> Iterator[dict[str, Any]]:
-    """Yield, for each kept mention, the cells of its row that need no model.
+    """Yield each mention's position, words, entity, form and distance from its antecedent.
 
-    An entity's previous mentions are all that have ended, whether they are kept or dropped.
+    Only mentions that the mention rules keep have rows. But an entity's previous mentions are all
+    that have ended, whether they are kept or dropped.
     """
     document, last_words = text.document, dict[int, list[int]]()
     sentences, has_forms = list(document.sentence_numbers()), is_english(document.words)
@@ -107,9 +110,10 @@ def _annotation_rows(text: Text) -> Iterator[dict[str, Any]]:
 
 
 def referent_table(forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
-    """Return a row per forecast and candidate entity, with that entity's `probability`.
+    """Return a table of each candidate entity's `probability` of being mentioned at each position.
 
-    `place` is the index of the forecast's question, and `entity` is empty for a new entity.
+    Each of `forecasts` is about one position, whose index among those asked about is the column
+    `place`. `entity` is empty for a new entity.
     """
     rows = []
     for number, entities, probs, p_mention, p_pronoun in forecasts:
@@ -128,10 +132,11 @@ def referent_table(forecasts: Iterable[ReferentForecast]) -> pd.DataFrame:
 
 
 def named_referents(texts: Sequence[Text], referents: pd.DataFrame) -> pd.DataFrame:
-    """Return a `referent_table` with one `place` per text, in the terms that the user wrote.
+    """Return the referents' probabilities with texts and entities named as the user wrote them.
 
-    `document` is the text's name, `entity` the user's label or "new", and `mention` the wording
-    of the entity's first mention.
+    `referents` is a `referent_table` whose `place` is an index into `texts`. In the result,
+    `document` is the text's name, `entity` the user's label or "new", and `mention` the words of
+    the entity's first mention.
     """
     # In reverse order, an entity's first mention is the last to be stored.
     first_mentions = {
@@ -174,7 +179,7 @@ def question_after(number: int, text: Text) -> tuple[Text, Question]:
 
 
 def with_all_kept(text: Text) -> Text:
-    """Return `text` with every mention kept, except mentions that have no words."""
+    """Return `text` with each mention that the mention rules dropped put back, if it has words."""
     if text.mentions is None:
         return text
     mentions = [

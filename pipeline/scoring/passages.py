@@ -49,9 +49,11 @@ class CutPassage(NamedTuple):
 def write_continuations(
     models: Iterator[tuple[TrainedModel, int]], corpus: Path, params: GenerationParams, out: Path
 ) -> None:
-    """Write to `out` a row per entity model and development passage, with its judged continuation.
+    """Have each entity model continue development passages, and write a table of them to `out`.
 
-    `models` yields each model with its training seed. Those without entities are skipped.
+    A passage is cut just before a mention. Its row has the continuation, and says whether that
+    opens with a mention of the same entity. `models` yields each model with its training seed.
+    Those without entities are skipped.
     """
     rows: list[dict[str, Any]] = []
     for trained, seed in models:
@@ -69,9 +71,10 @@ def write_continuations(
 def choose_passages(
     documents: Sequence[EncodedDocument], params: GenerationParams
 ) -> list[CutPassage]:
-    """Return up to `params.passages` random passages, of `min_words` to `max_words` words.
+    """Return up to `params.passages` random starts of documents, each cut just before a mention.
 
-    Every document that can gives one passage before any gives a second.
+    Each has `min_words` to `max_words` words. Every document that can gives one passage before any
+    gives a second.
     """
     generator = np.random.default_rng(params.seed)
     passages_by_document = []
@@ -94,7 +97,10 @@ def choose_passages(
 def _continuation_rows(
     trained: TrainedModel, passages: list[CutPassage], params: GenerationParams
 ) -> Iterator[dict[str, Any]]:
-    """Yield a row per passage, with a continuation that the model draws and the verdicts on it."""
+    """Yield a row per passage, with a continuation that the model draws and the verdicts on it.
+
+    The verdicts, from `judge_start`, say how well its start matches the mention that was cut off.
+    """
     prompts = [
         replace(document.before(document.token_span(mention)[0]), number=number)
         for number, (document, mention) in enumerate(passages)
@@ -145,7 +151,7 @@ def judge_start(
 
 
 def _annotated_words(document: EncodedDocument, start: int, stop: int) -> list[Drawn]:
-    """Return the words in the tokens `start:stop` with their true labels, in a sample's form."""
+    """Return the words in the tokens `start:stop`, each with its sentence and annotated entity."""
     labels, is_end = document.labels(), document.tokens == document.roles.end
     sentences = np.cumsum(is_end)
     bounds = start + document.roles.word_bounds(

@@ -102,7 +102,7 @@ class Predictor:
 
     @property
     def _filter(self) -> FilterSettings:
-        """Return the run of the particle filter whose figures are reported."""
+        """Return the particle filter's settings for the scores that are reported."""
         return filter_plan(self.params)[0]
 
     # Scoring words
@@ -178,15 +178,16 @@ class Predictor:
     # Predicting referents
 
     def require_referents(self) -> Referents:
-        """Return what predicts the model's referents. Raise CannotDoError if it has none."""
+        """Return the part that predicts who is mentioned next, or raise CannotDoError."""
         if self.referents is None:
             raise CannotDoError(f"{self.name} {self.why_no_referents}: it predicts no referents.")
         return self.referents
 
     def with_readable_mentions(self, texts: Sequence[Text]) -> list[Text]:
-        """Return `texts` with every mention kept that the model can read.
+        """Return `texts` with dropped mentions restored, if the model can read them.
 
-        A pretrained model also reads those that the mention rules drop, such as nested ones.
+        A pretrained model can read those that the mention rules drop, such as nested ones. For an
+        entity model the texts stay as they are.
         """
         if not self.require_referents().reads_nested:
             return list(texts)
@@ -250,7 +251,10 @@ class Predictor:
         return marked_text("text", without_blank(encodable), self.vocabulary, False, what)
 
     def as_prompt(self, text: Text) -> Text:
-        """Return `text` with all its marks kept. Raise UserError if the model cannot read one."""
+        """Return `text` as a prompt, which keeps every mention that is marked as in `[Mary]1`.
+
+        Raise UserError if the model cannot read one.
+        """
         return as_prompt(text, reads_marks=self.has_entities)
 
     def samples(self, requests: Sequence[tuple[Text, SamplingSettings]]) -> list[list[Token]]:
@@ -268,7 +272,10 @@ class Predictor:
         return sample_table(text, self.samples([(text, settings)])[0])
 
     def sample(self, prompt: str = "", **settings: Any) -> str:
-        """Return `prompt` and a continuation as marked text, just as `Model.sample` does."""
+        """Return `prompt` and a random continuation, with any mentions in numbered brackets.
+
+        `settings` are those of `Model.sample`.
+        """
         return to_text(self.generate(prompt, sampling_settings(**settings)))
 
     # Words outside the vocabulary

@@ -41,7 +41,10 @@ class RankedClusterings(NamedTuple):
     counts: np.ndarray  # [clustering, 4, 2, 2]: the `measure_counts` against the annotation.
 
     def chosen(self, weight: float) -> np.ndarray:
-        """Return the `counts` of the clustering with the best combined score at this weight."""
+        """Return the counts, from which CoNLL F1 is computed, of the document's best clustering.
+
+        The best has the highest resolver's log probability plus `weight` times the entity model's.
+        """
         return self.counts[np.argmax(self.resolver + weight * self.model)]
 
 
@@ -53,8 +56,9 @@ def rerank_corpus(
     count: int,
     report: ReportParams,
 ) -> pd.DataFrame:
-    """Return the `reranking_table` of a corpus's `split`, with `count` clusterings per document.
+    """Return the CoNLL F1 on `split` before and after `model` reranks the resolver's clusterings.
 
+    It chooses among the `count` best of each document. The rows are those of `reranking_table`.
     Documents that the model was trained on are left out.
     """
     texts = {name: dict(stored_texts(corpus, name)) for name in ("dev", split)}
@@ -81,9 +85,10 @@ def _score_clusterings(
     count: int,
     advance: Callable[[int], object],
 ) -> RankedClusterings:
-    """Return the scores of the resolver's `count` best clusterings of `document`.
+    """Return the log probabilities of the resolver's `count` best clusterings of `document`.
 
-    `advance` moves the progress bar on by a number of words.
+    Each is scored by the resolver and by `model`, and has its counts for CoNLL F1 against the
+    annotation. `advance` moves the progress bar on by a number of words.
     """
     links = annotator.links(document, advance)
     resolver_scores, clusterings = zip(*links.alternatives(count), strict=True)
@@ -109,9 +114,10 @@ def reranking_table(
 ) -> pd.DataFrame:
     """Return the CoNLL F1 on `scored` in three rows: "resolver", "reranked" and "oracle".
 
-    Reranking uses the `weight` that does best on `dev`. The oracle takes each document's best
-    clustering, by that document's own CoNLL F1. `change` is the gain over the resolver, and
-    `change_low` and `change_high` are the ends of its bootstrap interval.
+    Reranking adds an entity model's log probability of each clustering to the resolver's, times the
+    `weight` that does best on `dev`. The oracle takes each document's best clustering, by that
+    document's own CoNLL F1. `change` is the gain over the resolver, and `change_low` and
+    `change_high` are the ends of its bootstrap interval.
     """
 
     def dev_f1(weight: float) -> Any:

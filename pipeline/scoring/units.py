@@ -26,10 +26,12 @@ def rows_by_unit(
     against: WordScores | None,
     is_masked: bool = False,
 ) -> pd.DataFrame:
-    """Return a row of scores per `unit` of `source`, with the user's columns if it is a table.
+    """Return the words' surprisals in `scores`, summed into a row per `unit` of `source`.
 
-    `against` is another model's scores of the very same words, and adds `against_surprisal` and
-    `difference`. If `is_masked`, the surprisals are named `pseudo_surprisal`.
+    A unit is a "word", a stretch between blanks ("space"), or a cell of text in the user's table
+    ("region"). Such a table's columns are added. `against` is another model's scores of the very
+    same words, and adds `against_surprisal` and `difference`. If `is_masked`, the surprisals are
+    named `pseudo_surprisal`.
     """
     rows, regions = _unit_rows(scores, source, unit)
     if against:
@@ -48,7 +50,11 @@ def rows_by_unit(
 
 
 def _unit_rows(scores: WordScores, source: Input, unit: Unit) -> tuple[pd.DataFrame, np.ndarray]:
-    """Return a row per unit, and the index of each row's region, which is 0 without a table."""
+    """Return the words' scores merged into a row per `unit`, and the index of each row's region.
+
+    A unit is a word, a stretch between blanks or a region, which is a cell of text in the user's
+    table. Without a table, every index is 0.
+    """
     items = source.items
     regions = items.region_of_word if items else np.zeros(len(scores.table), dtype=int)
     if unit == "word":

@@ -21,10 +21,12 @@ from pipeline.wordings.terms import BUILTIN_WEIGHTS, Weights
 
 
 def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
-    """Return a copy of a pretrained `model` that predicts referents, by the weights in `file`.
+    """Return a copy of a pretrained `model` that can predict which entity is mentioned next.
 
-    Without `file`, the shipped weights are used. A model that we trained is returned as it is,
-    and one without single tokens for English pronouns gets no referents.
+    It does so from the words that it expects for the mention, and the fitted weights in `file` say
+    which entity those would mean. Without `file`, the shipped weights are used. A model that we
+    trained is returned as it is, and one without single tokens for English pronouns gets no
+    referents.
     """
     if (network := model.scorer.untouched_network) is None:
         if file:
@@ -43,7 +45,10 @@ def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
 
 
 def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams) -> Weights:
-    """Return referent weights fitted to annotated `texts`, for a model from `with_wordings`."""
+    """Return the weights that turn a pretrained model's expected words into likely referents.
+
+    They are fitted to the annotated `texts`. `model` must come from `with_wordings`.
+    """
     referents, texts = model.referents, [under_rules(text, rules) for text in texts]
     assert isinstance(referents, WordingReferents)
     require_english(texts)
@@ -52,9 +57,10 @@ def fitted_weights(model: Predictor, texts: Sequence[Text], rules: MentionParams
 
 
 def with_refitted_weights(model: Predictor, texts: Sequence[Text]) -> Predictor:
-    """Return a copy of `model` whose referent weights are fitted to the annotation of `texts`.
+    """Return a copy of a pretrained `model` whose referent prediction is fitted to `texts`.
 
-    A model that does not predict referents by wordings is returned as it is.
+    What is fitted to their annotation is the weights that turn expected words into referents. A
+    model that has no such weights is returned as it is.
     """
     if not model.referents:
         return model

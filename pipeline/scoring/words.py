@@ -25,16 +25,17 @@ class WordScores:
 
 
 def standard_error(runs: np.ndarray) -> np.ndarray | float:
-    """Return each row's standard error, or a single NaN if there are fewer than two runs.
+    """Return the standard error of each row's mean over independent runs of the particle filter.
 
-    `runs` has the estimate in its first column, and a run of the particle filter in each other.
+    `runs` has the pooled estimate in its first column, and one run's in each other. With fewer than
+    two runs, the result is a single NaN.
     """
     count = runs.shape[1] - 1
     return runs[:, 1:].std(axis=1, ddof=1) / math.sqrt(count) if count > 1 else np.nan
 
 
 def word_scores(texts: Sequence[Text], words: ColumnArrays, token_names: list[str]) -> WordScores:
-    """Return the scores of the words of `texts` in bits, from the arrays in nats in `words`.
+    """Return a row per word of `texts` with its surprisal in bits, from the nats in `words`.
 
     `token_names` spells each token id, for the columns `top_1`, `top_2` and so on.
     """

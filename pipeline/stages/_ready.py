@@ -19,14 +19,17 @@ _SEAL = "checksum"  # the name of the file beside a result that holds its digest
 
 
 def ready_model(name: str, seed: int) -> Path:
-    """Return the folder in which `side-by-side` puts this run's model. It may not exist yet."""
+    """Return the folder for this run's model if it is trained ahead of its own DVC stage.
+
+    The stage `side-by-side` does that, for several runs at once. The folder may not exist yet.
+    """
     return _ready_folder(f"{name}-{seed}", layout.run_file(name))
 
 
 def ready_scores(model: Path) -> Path:
-    """Return the folder in which `side-by-side` puts the scores of the model in `model`.
+    """Return the folder for the scores of `model` if they are made ahead of their own DVC stage.
 
-    It may not exist yet.
+    The stage `side-by-side` does that, for several models at once. The folder may not exist yet.
     """
     data = sorted([*model.glob("*"), *layout.CORPUS.glob("*.parquet")], key=lambda path: path.name)
     return _ready_folder(model.name, layout.CODE / "evaluate", layout.PARAMS, *data)

@@ -7,7 +7,7 @@ from pipeline.stages._project import project_params
 
 
 def run() -> None:
-    """Write the table of continuations, for every seed of every run that has entities."""
+    """Write a table of how each entity model continues passages that are cut before a mention."""
     params = project_params()
     models = ((project_model(run, seed), seed) for run in params.runs for seed in params.seeds)
     write_continuations(models, layout.CORPUS, params.generation, layout.CONTINUATIONS)

@@ -15,7 +15,7 @@ from pipeline.text.document import MODEL_LABELLED_NOTE
 
 
 def run(name: str) -> None:
-    """Write the entry's texts as one CoNLL-U file, with the mentions that its resolver finds."""
+    """Write the texts of `annotations.NAME` as CoNLL-U, with the mentions its resolver finds."""
     params = project_params()
     entry = entry_of(params.annotations, name, "annotations")
     check_source_location(Path(entry.source), f"annotations.{name}.source")

@@ -18,7 +18,7 @@ from pipeline.tokens.words import build_vocabulary
 
 
 def run(name: str) -> None:
-    """Write the folder of the entry `name`, with its corpus tables or its saved vocabulary.
+    """Convert the entry `name` of params.yaml's `corpora` into corpus tables or a vocabulary.
 
     Raise UserError if text to train or tune on shares a passage with a split it must be kept from.
     """

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def run(name: str) -> None:
-    """Write the table and the report of the task `name`, with means over each run's seeds.
+    """Evaluate every run on the task `name`, and write a table and a report of means over seeds.
 
     A run that cannot do the task is left out, and the log says why.
     """
@@ -67,9 +67,10 @@ def run(name: str) -> None:
 
 
 def task_model(run: str, seed: int, training: list[Text]) -> Predictor:
-    """Return the model that `run` trained with `seed`, ready for a task.
+    """Return the model that `run` trained with `seed`, ready for an evaluation task.
 
-    If there are `training` texts, a pretrained network's referent weights are fitted to them.
+    If there are `training` texts, the weights by which a pretrained network predicts referents are
+    fitted to them.
     """
     predictor = Predictor.of_run(project_model(run, seed), project_params().evaluate)
     return _for_task(predictor, training)
@@ -86,7 +87,11 @@ def _network_model(name: str) -> Predictor:
 
 
 def _for_task(model: Predictor, training: list[Text]) -> Predictor:
-    """Return the model under the project's mention rules, so that all answer the same questions."""
+    """Return the model set to keep the mentions that params.yaml keeps, as all in a task must.
+
+    A pretrained network is also made to predict referents, by weights that are fitted to the
+    `training` texts if there are any.
+    """
     model = with_wordings(replace(model, rules=project_params().mentions))
     return with_refitted_weights(model, training) if training else model
 
@@ -107,7 +112,7 @@ def _sharing_frozen_states(params: Params) -> AbstractContextManager[None]:
 
 
 def _over_seeds(per_seed: list[list[Figure]]) -> list[Figure]:
-    """Return one list of figures, in which each estimate holds the values of all seeds."""
+    """Return a task's results (figures) merged over seeds, so that each holds all seeds' values."""
     merged = []
     for of_all_seeds in zip(*per_seed, strict=True):
         values = np.concatenate([figure.estimate.values for figure in of_all_seeds])

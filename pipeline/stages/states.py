@@ -7,6 +7,9 @@ from pipeline.stages._project import entry_of, project_params
 
 
 def run(name: str) -> None:
-    """Store in data/states the states on the corpus of the entry `name` of `pretrained`."""
+    """Store in data/states a pretrained network's hidden states for every document of the corpus.
+
+    `name` is the network's entry under `pretrained` in params.yaml.
+    """
     entry = entry_of(project_params().pretrained, name, "pretrained")
     store_states(entry, layout.CORPUS, layout.STATES / name, layout.CHECKPOINTS, training_device())

@@ -93,7 +93,7 @@ _PLACEHOLDER_MENTIONS = MentionParams(
 
 
 def configure_runs(params: Params, vectors: Path, out: Path) -> list[RunSettings]:
-    """Write a file for each run to the folder `out`, and return the runs' settings."""
+    """Write each training run's settings to NAME.json in the folder `out`, and return them."""
     runs = planned_runs(params, vectors)
     with atomic_folder(out) as draft:
         for run in runs:
@@ -129,7 +129,7 @@ def planned_runs(params: Params, vectors: Path) -> list[RunSettings]:
 
 
 def run_text(run: RunSettings) -> str:
-    """Return the JSON text of a run's file.
+    """Return a run's settings as the JSON text of its file in data/runs.
 
     Optional settings are left out while they are unset, so that adding one retrains nothing.
     """
@@ -249,7 +249,10 @@ def _values_by_precedence(
 
 
 def _entry_schema(kind_options: type[Section], backbone_options: type[Section]) -> type[Section]:
-    """Return a schema of all keys that a run may have: the shared ones, and these `Options`."""
+    """Return the schema of a run's entry in params.yaml.
+
+    It has the settings that all runs share, and the options of its kind of model and its backbone.
+    """
     # A kind or a backbone without settings of its own has the bare Section as its `Options`.
     options = [schema for schema in (kind_options, backbone_options) if schema is not Section]
     bases: Any = (TrainSettings, ModelParams, *options)
@@ -318,9 +321,9 @@ def _with_corpus_digests(run: RunSettings, corpora: Path) -> RunSettings:
 
 
 def _with_network(run: RunSettings, states: Path) -> RunSettings:
-    """Return `run` with `model.source` set, if it builds on a pretrained network.
+    """Return `run` with the name and revision of any pretrained network in `model.source`.
 
-    That is read from the folder `states`, since only the stage that wrote it knows at which
+    They are read from the folder `states`, since only the stage that wrote it knows at which
     revision it found the network.
     """
     network = network_of(run)

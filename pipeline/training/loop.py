@@ -65,10 +65,10 @@ def train_run(
     checkpoint_root: Path,
     group: ProcessGroup,
 ) -> None:
-    """Train `run` with `seed` through all its phases, and write the model to the folder `out`.
+    """Train `run` with `seed`, after any warm start and pretraining, and write the model to `out`.
 
-    It resumes from its checkpoints under `checkpoint_root`, if there are any, and deletes them
-    at the end. Every process of `group` must call it, and only rank zero writes.
+    It resumes from its checkpoints under `checkpoint_root`, if there are any, and deletes them at
+    the end. Every process of `group` must call it, and only rank zero writes.
     """
     vocabulary = tokeniser_of(run, paths)
     key = _training_key(run, seed, files_read(run, paths), group)
@@ -124,7 +124,7 @@ def train_run(
 
 
 def _phase_settings(run: RunSettings, label: str, epochs: int, kind: str | None) -> RunSettings:
-    """Return the settings for a phase of at most `epochs` that precedes the run's own training.
+    """Return the run's settings for a warm start or for pretraining, of at most `epochs` epochs.
 
     `label` is added to the run's name. If `kind` is given, a model of that simpler kind is trained
     in place of the run's own.
@@ -140,7 +140,10 @@ def _phase_settings(run: RunSettings, label: str, epochs: int, kind: str | None)
 def _history_without_updates(
     model: LanguageModel, train: Sequence[EncodedDocument], dev: Sequence[EncodedDocument]
 ) -> EpochRows:
-    """Return a history of one epoch, with the measures of a model that takes no gradient steps."""
+    """Return one row of training perplexity and dev measures, for a model that takes no updates.
+
+    It stands in for the rows per epoch that training would give.
+    """
     train_ppl = perplexity(score_gold(model, train)["nll_gold"]).value()
     return [_rounded({"epoch": 1, "train_ppl": train_ppl} | _dev_metrics(model, dev))]
 
@@ -199,7 +202,11 @@ def _best_epoch(history: EpochRows) -> int:
 
 
 def _dev_metrics(model: LanguageModel, dev: Sequence[EncodedDocument]) -> dict[str, float]:
-    """Return the paper's measures of `model` on `dev`, under names such as `dev_ppl`, `dev_f1`."""
+    """Return the model's perplexities on `dev`, and how well it predicts mentions and referents.
+
+    The annotated mentions are given. The names are such as `dev_ppl` and `dev_f1`. A model without
+    entities has only perplexities.
+    """
     metrics = paper_metrics(score_gold(model, dev))
     if not model.has_entities:
         # Nothing in a plain model's folder may depend on the mention rules, as these two do.
@@ -320,7 +327,10 @@ def _training_key(run: RunSettings, seed: int, data: list[Path], group: ProcessG
 
 
 def _save_checkpoint(path: Path, trainer: Trainer, progress: _PhaseProgress) -> None:
-    """Write the present weights, the optimiser's state and `progress` to the file `path`."""
+    """Write the present weights, the optimiser's state and `progress` to the file `path`.
+
+    `progress` holds the measures of each epoch so far, and the best epoch's weights.
+    """
     best = {f"best/{name}": value for name, value in progress.best_weights.items()}
     write_checkpoint(path, _live_tensors(trainer) | best, progress.history)
 

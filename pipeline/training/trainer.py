@@ -81,12 +81,16 @@ class Trainer:
             yield tokens, word_loss.detach()
 
     def _loss(self, window: Window, carry: WindowEnd | None) -> tuple[Tensor, Tensor, WindowEnd]:
-        """Return (whole loss, words' part of it, state to carry on) for one batch of windows.
+        """Return (whole loss, words' part of it, state to carry on) for one batch of text.
 
-        Both losses are scalars, summed over tokens. With each term a negative log-likelihood,
+        Both losses are scalars, summed over tokens. The terms are the negative log-likelihoods of
+        the words, of whether each is in a mention, of the choice of referent and of the mention's
+        length:
 
             loss = words + mention_weight * mention + choice_weight * choice
                    + length_weight * length.
+
+        Within the mention term, `yes_weight` and `missed_weight` can reweight tokens in mentions.
         """
         settings = self._settings
         scores = self.model(window, carry)
