@@ -65,7 +65,7 @@ def _rising(bounds: list[int]) -> list[int]:
 
 
 def _plain_name(name: str) -> str:
-    """Return `name` unchanged, or raise ValueError unless it is safe as the name of an entry."""
+    """Return `name` unchanged, or raise ValueError unless it is safe in a path and a command."""
     # The name becomes part of a stage name, a path and a shell command.
     if not re.fullmatch(r"[A-Za-z]\w*(-\w+)*", name, re.ASCII):
         raise ValueError("a name starts with a letter and holds letters, digits, _ and -")

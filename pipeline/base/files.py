@@ -207,7 +207,7 @@ def damaged(path: Path, cause: object) -> UserError:
 
 
 def made_by_other_code(folder: Path, sign: str) -> UserError:
-    """Return the error to raise for a model or resolver that other equations have trained.
+    """Return the error to raise for a model or resolver that another version of the code trained.
 
     `sign` is the evidence, in words that become part of the message.
     """

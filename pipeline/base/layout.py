@@ -55,7 +55,7 @@ def scores_folder(run: str, seed: int) -> Path:
 
 
 def tested_scorecard(name: str) -> Path:
-    """Return the path of the scorecard for this entry of `test_corpora`."""
+    """Return the path of the gzipped JSON of all that was measured on the test corpus `name`."""
     return TESTED / name / SCORECARD
 
 

@@ -18,19 +18,25 @@ _in_use: dict[Path, bytes] = {}  # the snapshot that this process runs on; empty
 
 
 def current_snapshot() -> Snapshot:
-    """Return the snapshot that is in use or, if there is none, the source as it is on disk."""
+    """Return the bytes of each of the package's Python files, by path (a snapshot).
+
+    They are the frozen copies that `use_snapshot` installed, if any, and otherwise read from disk.
+    """
     if _in_use:
         return dict(_in_use)
     return {path: path.read_bytes() for path in PACKAGE.rglob("[!.]*.py")}
 
 
 def read_source(path: Path) -> bytes:
-    """Return a file's bytes: from the snapshot in use if that has the file, else from disk."""
+    """Return a file's bytes: its frozen copy from `use_snapshot` if it has one, else from disk."""
     return _in_use[path] if path in _in_use else path.read_bytes()
 
 
 def use_snapshot(snapshot: Snapshot) -> None:
-    """Make all later imports of the package in this process read `snapshot`."""
+    """Make this process's later imports of the package read `snapshot`, and not the disk.
+
+    `snapshot` maps the path of each source file to a frozen copy of its bytes.
+    """
     _in_use.update(snapshot)
     sys.meta_path.insert(0, _Finder)
 
@@ -50,7 +56,7 @@ class _Loader(SourceFileLoader):
     """A loader that compiles a module from the snapshot's bytes."""
 
     def get_code(self, name: str) -> CodeType | None:
-        """Return the module's compiled code, as its source stands in the snapshot."""
+        """Return the module's code, compiled from its frozen source, whatever is on disk now."""
         path = Path(self.path)
         if read_source(path) == path.read_bytes():
             return super().get_code(name)  # The file is unedited, so cached bytecode will do.

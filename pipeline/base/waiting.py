@@ -44,7 +44,10 @@ def _seconds_waited() -> float:
 
 
 def _watch() -> None:
-    """Watch how long this process waits for cores, and stop the spinning once that is too long."""
+    """Watch how long this process waits for cores, and end OpenMP's busy-waiting if too long.
+
+    It never returns.
+    """
     waited = _seconds_waited()
     while True:
         time.sleep(_SECONDS_BETWEEN_LOOKS)

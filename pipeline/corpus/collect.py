@@ -86,9 +86,10 @@ class Collector:
         self._entries_by_identity: dict[str | bytes, list[Entry]] = {}
 
     def documents(self) -> Iterator[tuple[Entry, Document, list[RuledMention]]]:
-        """Yield each document's entry, the document, and its mentions as the rules judged them.
+        """Yield each document's summary (name, split, counts), the document, and its mentions.
 
-        Raise InputError at the end if nothing usable was read.
+        Each mention says which filtering rule, if any, drops it. Raise InputError at the end if
+        nothing usable was read.
         """
         duplicate_count, has_coreference = 0, False
         for file in self._selection.files:
@@ -145,7 +146,7 @@ class Collector:
     def _make_entry(
         self, file: SourceFile, index: int, document: Document, mentions: list[RuledMention]
     ) -> Entry:
-        """Return the entry for a file's document number `index`, counted from 0.
+        """Return the summary (name, split, counts, hashes) of a file's document `index`, from 0.
 
         A document without a name is named for its file: `a.conll`, `a.conll#2` and so on.
         """
@@ -228,9 +229,10 @@ def read_documents(
 
 
 def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
-    """Yield a text for every document of a corpus file or folder, with the rules applied.
+    """Yield every document of a corpus file or folder as a `Text` with its annotated mentions.
 
-    Duplicates are included. A name that comes again gets a number, as in `story (2)`.
+    Each mention says which of the filtering `rules`, if any, drops it. Duplicates are included. A
+    name that comes again gets a number, as in `story (2)`.
     """
     collector = Collector(select_files(path), rules, skip_broken=False, for_training=False)
     name_counts: Counter[str] = Counter()
@@ -265,7 +267,10 @@ def count_document(document: Document, mentions: list[RuledMention]) -> Counter[
 
 
 def summarise_counts(counts: Counter[str]) -> dict[str, float]:
-    """Return the counts that reports/corpus.json shows, with a kept mention's mean word count."""
+    """Return the counts of documents, words, mentions and so on that reports/corpus.json shows.
+
+    "mean_mention_length" is added: the mean number of words in a mention that no filter drops.
+    """
     mean_length = counts["kept_words"] / max(counts["mentions_kept"], 1)
     return {
         **{name: counts[name] for name in _MAIN_COUNTS},

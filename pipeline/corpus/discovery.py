@@ -62,8 +62,9 @@ class Selection:
         return filter(Path.is_file, (self.root / file.name for file in self.files))
 
     def origin(self) -> str:
-        """Return the mark `MODEL_LABELLED_NOTE` if any file says that a resolver labelled it, or
-        else "".
+        """Return a phrase that says the corpus is model-labelled, or "" if no file says so.
+
+        It is `MODEL_LABELLED_NOTE`, which heads the files that our coreference resolvers annotate.
         """
         for path in self.paths():
             with suppress(InputError):  # The file's reader will say what is wrong with it.

@@ -32,7 +32,10 @@ _ONTONOTES_CREDIT = (
 
 
 def fetch_corpus(source: Path, out: Path) -> Selection:
-    """Write a source's manifest and any fetched files into `out`, and return the corpus's files."""
+    """Fetch a corpus into `out` if need be, and return its files with their splits.
+
+    A JSON manifest in `out` lists them. A user's own files are listed, but not copied.
+    """
     is_copied = needs_fetching(source)
     if not is_copied:
         refuse_if_git_would_take(source, "corpus.source")
@@ -98,7 +101,10 @@ def fill_cache(source: Path) -> None:
 
 
 def needs_fetching(source: Path) -> bool:
-    """Return whether a source is a YAML file or the LDC's archive, and not files to be read."""
+    """Return whether a corpus's files must be downloaded or made before they can be read.
+
+    That is so if `source` is a YAML description of a corpus, or the LDC's OntoNotes archive.
+    """
     return is_source_file(source) or is_ldc_archive(source)
 
 

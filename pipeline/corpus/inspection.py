@@ -81,7 +81,7 @@ class Inspection:
         return count_table(counts), notes
 
     def _counts_by_split(self) -> dict[str, dict[str, float]]:
-        """Return the counts of "train", "dev", "test" and "all", as the splits now stand."""
+        """Return the counts of words, mentions and so on for "train", "dev", "test" and "all"."""
         entries = self.collector.entries
         counts = {split: summarise_counts(splits.total_counts(entries, split)) for split in SPLITS}
         return counts | {"all": summarise_counts(splits.total_counts(entries))}

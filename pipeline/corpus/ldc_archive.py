@@ -52,7 +52,11 @@ def is_ldc_archive(source: Path) -> bool:
 
 
 def write_filled_skeletons(source: Path, out: Path) -> list[SourceFile]:
-    """Write the CoNLL-2012 files with the archive's words into `out`, and return those files."""
+    """Write the CoNLL-2012 files into `out`, and return their names and splits.
+
+    They are the public skeletons (annotation with the words masked), filled with the words of the
+    LDC's OntoNotes archive `source`.
+    """
     # Of a coreference file, it only matters that it exists.
     contents = {
         name: data if name.endswith(".parse") else b"" for name, data in _annotation_files(source)
@@ -114,21 +118,22 @@ def _decode_trees(source: Path, contents: dict[str, bytes], name: str) -> str:
 
 
 def _has_mentions(skeleton: Path) -> bool:
-    """Return whether any row of a skeleton has a bracket in its coreference column."""
+    """Return whether a skeleton (a CoNLL-2012 file with masked words) marks any mention."""
     rows = filter(_is_row, skeleton.read_text(encoding="utf-8").split("\n"))
     return any(row.split()[-1] != "-" for row in rows)
 
 
 def _is_row(line: str) -> bool:
-    """Return whether a skeleton's line stands for a word, and is neither blank nor a comment."""
+    """Return whether a CoNLL-2012 line stands for a word, and is neither blank nor a comment."""
     return bool(line.strip()) and not line.startswith("#")
 
 
 def _fill_skeleton(skeleton: Path, trees: str) -> str:
-    """Return a skeleton's text with each mask replaced by its word from the bracketed `trees`.
+    """Return the text of a CoNLL-2012 file with masked words (a skeleton), with its words put back.
 
-    The nth sentence takes the nth tree, whichever part of the file it is in. InputError is raised
-    if the two differ in their number of words or in a tag.
+    They come from the bracketed parse `trees`. The nth sentence takes the nth tree, whichever part
+    of the file it is in. InputError is raised if the two differ in their number of words or in a
+    tag.
     """
     lines = skeleton.read_text(encoding="utf-8").split("\n")
     leaves_by_tree = tree_leaves(trees)

@@ -36,6 +36,6 @@ def compare_documents(documents_per_split: Mapping[str, int]) -> str:
 
 
 def compare_vocabulary(size: int) -> str:
-    """Return a sentence that compares a vocabulary's size with the paper's."""
+    """Return a sentence that compares a vocabulary's size with that in the EntityNLM paper."""
     difference = size - _PAPER_VOCABULARY_SIZE
     return f"The paper's has {_PAPER_VOCABULARY_SIZE:,} entries ({difference:+,} here)."

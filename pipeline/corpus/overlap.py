@@ -36,7 +36,10 @@ class StoredSplit(NamedTuple):
 
 
 def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
-    """Raise UserError if a training document shares a passage with a held-out document."""
+    """Raise UserError if a training document shares a passage with a held-out document.
+
+    A shared run of 250 letters and digits, about 55 English words, is always found.
+    """
     held_out_digests = split_passage_digests(held_out)
     for _, document in stored_documents(training.corpus, training.split):
         position = first_shared_word(document.words, held_out_digests)
@@ -59,9 +62,10 @@ def refuse_shared_passage(training: StoredSplit, held_out: StoredSplit) -> None:
 
 
 def first_shared_word(words: Sequence[str], known: np.ndarray) -> int | None:
-    """Return the position of the word at which a text's first known passage starts, or None.
+    """Return the position of the word at which a text is first found to repeat others, or None.
 
-    `known` holds the sorted digests of other texts, as `passage_digests` returns them.
+    `known` holds the other texts' fingerprints: the sorted hashes of 200-letter stretches that
+    `passage_digests` returns.
     """
     if not len(known):
         return None
@@ -75,7 +79,10 @@ def first_shared_word(words: Sequence[str], known: np.ndarray) -> int | None:
 
 
 def split_passage_digests(*splits: StoredSplit) -> np.ndarray:
-    """Return the sorted, distinct uint64 digests of the passages in these splits' documents."""
+    """Return fingerprints of these splits' documents, by which to find text that repeats them.
+
+    They are the sorted, distinct uint64 hashes of a sample of 200-letter stretches (passages).
+    """
     return passage_digests(
         document.words
         for split in splits
@@ -84,15 +91,20 @@ def split_passage_digests(*splits: StoredSplit) -> np.ndarray:
 
 
 def passage_digests(texts: Iterable[Sequence[str]]) -> np.ndarray:
-    """Return the sorted, distinct uint64 digests of the passages in texts, each a list of words."""
+    """Return fingerprints of texts, each a list of words, by which to find text that repeats them.
+
+    They are the sorted, distinct uint64 hashes of a sample of 200-letter stretches (passages).
+    """
     digests_by_text = [_kept_passages(words)[0] for words in texts]
     return np.unique(np.concatenate([np.empty(0, np.uint64), *digests_by_text]))
 
 
 def _kept_passages(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the digests of a text's kept passages, and the letter at which each of them starts.
+    """Return the hashes of a sample of a text's 200-letter passages, and each one's first letter.
 
-    A text of under 250 letters counts as one passage, and a text without letters has none.
+    A passage is kept if it has the least hash among 51 successive ones. Its start is an offset
+    among the text's letters and digits. A text of under 250 letters counts as one passage, and a
+    text without letters has none.
     """
     encoded = "".join(map(_letters, words)).encode("utf-32-le")
     codes = np.frombuffer(encoded, "<u4").astype(np.uint64)

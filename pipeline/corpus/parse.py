@@ -103,10 +103,11 @@ def read_part(
 def write_part(
     source: Path, split: str | None, use: str, params: CorpusParams, rules: MentionParams, out: Path
 ) -> CorpusPart:
-    """Write a corpus's tables into `out`, and return the description and credit of one part of it.
+    """Write a corpus's Parquet tables into `out`, and return one split's description and credit.
 
-    The documents of `split`, which is chosen as in `read_part`, get the split `use` in the tables.
-    All others are written without a split.
+    The description is prose on its size and on what was left out. The documents of `split`, which
+    is chosen as in `read_part`, get the split `use` in the tables. All others are written without a
+    split.
     """
     write_rows = partial(_write_tokens_and_mentions, folder=out)
     entries, part = _select_part(source, split, use, params, rules, write_rows)
@@ -115,7 +116,10 @@ def write_part(
 
 
 def write_plain(documents: Iterable[Document], use: str, out: Path) -> CorpusPart:
-    """Write tables of unannotated documents as the split `use`, and return their description."""
+    """Write unannotated documents as the split `use` of Parquet tables in `out`.
+
+    Return a `CorpusPart` whose description is a sentence on their number and their words.
+    """
     entries: list[Entry] = []
 
     def with_no_mentions() -> Iterator[_RuledDocument]:
@@ -138,7 +142,7 @@ def _select_part(
     rules: MentionParams,
     store: Callable[[Iterable[_RuledDocument]], None],
 ) -> tuple[list[Entry], CorpusPart]:
-    """Read a whole corpus, and return an entry for each document and a description of one part.
+    """Read a whole corpus, and return a summary (entry) of each document and prose on one split.
 
     The entries of `split`, which is chosen as in `read_part`, have the split `use`, and all others
     have None. `store` is given every document, because splits are known only once all are read.
@@ -173,7 +177,7 @@ def _select_part(
 
 
 def _ruled_documents(collector: Collector) -> Iterator[_RuledDocument]:
-    """Yield each document that the collector reads, with its mentions and without its entry."""
+    """Yield each document of the collector, with its mentions marked as kept or filtered out."""
     for _, document, mentions in collector.documents():
         yield document, mentions
 
@@ -210,7 +214,7 @@ def _write_tokens_and_mentions(documents: Iterable[_RuledDocument], folder: Path
 
 
 def _write_documents(entries: list[Entry], folder: Path) -> None:
-    """Write documents.parquet into `folder`, with a row for each entry."""
+    """Write documents.parquet into `folder`, with each document's name, split, file and size."""
     columns: dict[str, Any] = {"document": range(len(entries))}
     for name in ("name", "split", "genre", "file", "dropped"):
         columns[name] = [getattr(entry, name) for entry in entries]

@@ -85,9 +85,10 @@ class PublishedSource(Section):
         return _files_of(self.repositories, root)
 
     def split_files(self, root: Path) -> list[SourceFile]:
-        """Return the corpus's files below `root` with their splits, except the lists of splits.
+        """Return the corpus's files below `root`, each with its split, or None if it is in none.
 
-        A list may also name files that are not fetched. A file that no split has gets None.
+        Files that only list a split's members are left out. They may name files that are not
+        fetched.
         """
         split_of_stem: dict[str, str] = {}
         for split, location in self.splits.items():
@@ -283,7 +284,10 @@ def copy_files(files: list[Path], root: Path, target: Path) -> None:
 
 
 def _copy_from_mirror(repository: Repository, target: Path) -> None:
-    """Copy whichever of a repository's files the mirror has into the folder `target`."""
+    """Copy a repository's files from the folder of local copies (the mirror) into `target`.
+
+    Files that the mirror lacks are passed over.
+    """
     folder = mirror_folder() / repository.folder
     copy_files(repository.files_in(folder), folder, target)
 

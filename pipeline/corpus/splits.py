@@ -62,7 +62,11 @@ def drop_unannotated_files(entries: list[Entry], params: CorpusParams) -> list[s
 
 
 def settle_splits(entries: list[Entry], has_named_splits: bool, params: CorpusParams) -> list[str]:
-    """Give each document in use its split, and return notes on what a user would not expect."""
+    """Set the split of each document that is not dropped, and return notes for the user.
+
+    With `has_named_splits`, the files' own splits are used, and a missing dev or test split may be
+    cut from another. Otherwise the documents are divided at random.
+    """
     in_use = [entry for entry in entries if not entry.dropped]
     if has_named_splits:
         notes = _drop_without_split(in_use)
@@ -178,7 +182,7 @@ def drop_repeated_text(
 
 
 def check_splits(source: Path, entries: list[Entry], has_named_splits: bool) -> None:
-    """Raise InputError unless train, dev and test each have a mention that the rules keep."""
+    """Raise InputError unless train, dev and test each have a mention that no filter drops."""
     if not total_counts(entries)["mentions"]:
         cause = "there is no coreference: no document has a mention"
         raise InputError(source, None, cause, "Give a corpus with coreference annotation.")

@@ -29,7 +29,7 @@ _PREDICATES = (
 
 
 def write_stories(recipe: StoryRecipe, folder: Path) -> list[SourceFile]:
-    """Write a CoNLL-2012 file of stories for each split into `folder`, and return those files."""
+    """Write a CoNLL-2012 file of synthetic stories per split into `folder`, and return them."""
     all_names = [onset + ending for ending in _ENDINGS.split() for onset in _ONSETS.split()]
     names = all_names[: recipe.names]
     for split in SPLITS:

@@ -29,16 +29,17 @@ _WAY_OUT_FOR_PROSE = (
 
 
 def holds_prose(source: Path) -> bool:
-    """Return whether an entry's source is plain text, and not an annotated corpus."""
+    """Return whether `source` is or describes plain text, and not an annotated corpus."""
     if needs_fetching(source):
         return bool(_published_prose(source))
     return not holds_corpus(source)
 
 
 def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params) -> Iterator[Text]:
-    """Return an iterator over the entry's texts, for a resolver to label.
+    """Return an iterator over the texts that an entry of params.yaml names, for a resolver.
 
-    Raise InputError if an annotated corpus is given as anything but whole local files.
+    `use` is the split to take of a published collection of prose, if the entry names none. Raise
+    InputError if an annotated corpus is given as anything but whole local files.
     """
     source = Path(entry.source)
     if holds_prose(source):
@@ -50,7 +51,7 @@ def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params
 
 
 def read_entry(entry: SourcePart, style: WordStyle, params: Params) -> dict[int, Text]:
-    """Return the entry's texts to test a model on, keyed by their document numbers."""
+    """Return the test texts that an entry of params.yaml names, keyed by their document numbers."""
     if holds_prose(Path(entry.source)):
         return dict(enumerate(_prose_texts(entry, "test", style)))
     return read_part(Path(entry.source), entry.split, params.corpus, params.mentions)
@@ -59,9 +60,9 @@ def read_entry(entry: SourcePart, style: WordStyle, params: Params) -> dict[int,
 def write_tables(
     entry: SourcePart, use: str, style: WordStyle, params: Params, out: Path
 ) -> CorpusPart:
-    """Write the entry's documents as corpus tables in `out`, and return their size and credit.
+    """Write the documents that an entry of params.yaml names as Parquet corpus tables in `out`.
 
-    All of the documents are stored as the split `use`.
+    They are stored as the split `use`. Return prose on their size, and the corpus's credit.
     """
     source = Path(entry.source)
     if not holds_prose(source):
@@ -77,7 +78,10 @@ def write_tables(
 
 
 def _prose_texts(entry: SourcePart, use: str, style: WordStyle) -> Iterator[Text]:
-    """Yield a text for each of the entry's files that has words. Raise InputError if none has."""
+    """Yield a text for each plain-text file with words that an entry of params.yaml names.
+
+    Raise InputError if there is none.
+    """
     source, names_read = Path(entry.source), set()
     for name, file in _prose_files(entry, use).items():
         try:
@@ -99,7 +103,10 @@ def _prose_texts(entry: SourcePart, use: str, style: WordStyle) -> Iterator[Text
 
 
 def _prose_files(entry: SourcePart, use: str) -> dict[str, Path]:
-    """Return the entry's text files by name. A published collection is fetched if need be."""
+    """Return, by name, the paths of the plain-text files that an entry of params.yaml names.
+
+    A published collection is fetched if need be, and gives the entry's split, or else `use`.
+    """
     source = Path(entry.source)
     collection = _published_prose(source)
     if not collection:

@@ -156,7 +156,7 @@ def _has_minimal_pairs(lines: list[str]) -> bool:
 
 
 def without_labels(lines: list[str]) -> list[str]:
-    """Return the lines with spaces in place of a list's labels, so that offsets still hold."""
+    """Return the lines with spaces in place of list labels such as "1.", so that offsets hold."""
     labels = _labels(lines) or _bare_number_labels(lines)
     if not labels:
         return list(lines)
@@ -170,7 +170,10 @@ def is_label(cell: str) -> bool:
 
 
 def _labels(lines: list[str]) -> list[re.Match[str] | None]:
-    """Return the match of each line's label, or None. Return [] unless most lines have one."""
+    """Return each line's match of a list label such as "1." or "a)", or None where it has none.
+
+    Return [] unless most lines have one.
+    """
     labels = list(map(_LABEL.match, lines))
     filled_lines = sum(bool(line.strip()) for line in lines)
     is_list = sum(map(bool, labels)) > max(1, filled_lines / 2)

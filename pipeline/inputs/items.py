@@ -61,7 +61,7 @@ class Items:
 
     @property
     def has_named_regions(self) -> bool:
-        """Return whether the regions are named after columns or chunks, unlike whole lines."""
+        """Return whether the items' parts (regions) are cells or chunks, not whole lines."""
         return bool(self.regions["region"].ne("").any())
 
 
@@ -69,9 +69,11 @@ class Items:
 
 
 def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a frame with a region per line, and a frame of other columns, which has none.
+    """Return a frame with a row per line of text, and a frame with those rows and no columns.
 
-    Each line is an item, and keeps its line number even if blank lines are skipped.
+    Each line is a text to score by itself (an item) that has one part (a region). The columns are
+    `document` (the line's number from 1, counting skipped lines), `row` (the same from 0), `region`
+    ("") and `text`. The second frame stands in for a table's other columns.
     """
     rows = [row for row, line in enumerate(lines) if line.strip() or not skip_blank]
     texts = pd.Series([lines[row] for row in rows], dtype=str)  # An empty list needs the dtype.
@@ -80,10 +82,12 @@ def regions_of_lines(lines: Sequence[str], skip_blank: bool) -> tuple[pd.DataFra
 
 
 def split_table(table: pd.DataFrame, options: InputOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a frame with a region per text cell, and a frame of the table's other columns.
+    """Return a frame with a row per text cell of a user's table, and a frame of its other columns.
 
-    The second keeps all rows. Its index is the `row` whose regions stand for each: the first with
-    the same item and position.
+    The first has `document` (the number, from 1, of the text or item that the cell is part of),
+    `row` (in the table), `region` (the column's name) and `text`. Of rows with the same item and
+    position, as for several participants, it has only the first. The second frame keeps all rows,
+    each indexed by that first `row`.
     """
     if repeated := list(table.columns[table.columns.duplicated()]):
         raise UserError(f"The table has more than one column {listed(repeated)}. Rename one.")
@@ -139,9 +143,10 @@ def _as_text(column: pd.Series) -> pd.Series:
 def _positions(
     rows: pd.DataFrame, others: pd.DataFrame, table: pd.DataFrame, options: InputOptions
 ) -> pd.Series | pd.Index:
-    """Return a number for each row that orders it within its item. A word's readers share one.
+    """Return a number for each row of a table that orders it within its text (its item).
 
-    Raise UserError if the table has a word in each row, but no item column is named.
+    Rows that hold the same word for different participants share a number. Raise UserError if the
+    table has a word in each row, but no item column is named.
     """
     if options.order_column is not None:
         return _positions_in_column(rows, table[find_column(table, options.order_column)])
@@ -223,7 +228,7 @@ def _inferred_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
 
 
 def _position_columns(others: pd.DataFrame) -> list[Any]:
-    """Return the names of the numeric columns that are called like a position, such as `zone`."""
+    """Return the numeric columns whose names, such as `zone`, suggest a word's place in a text."""
     candidates = [name for name in others if _NAMES_A_POSITION.fullmatch(str(name).strip())]
     return [name for name in candidates if _numbers(others[name]).notna().all()]
 
@@ -253,9 +258,11 @@ def _repeated_share(rows: pd.DataFrame, position: pd.Series) -> float:
 
 
 def split_chunks(cells: pd.DataFrame, mark: str) -> pd.DataFrame:
-    """Return a frame with a region for each chunk of each cell, and its `start` in that cell.
+    """Return a frame with a row for each chunk into which `mark` divides the texts of `cells`.
 
-    A region is named by its number, after its column's name if there are several columns.
+    It has the cell's `document` and `row`, the chunk's `text`, its `start` offset in the cell, and
+    its name as `region`: its number, after its column's name if there are several columns. If
+    `mark` is "_", blanks divide the chunks and "_" joins the words of each.
     """
     if not cells["text"].str.contains(mark, regex=False).any():
         raise UserError(f"No item has the mark {quoted(mark)} that {option('chunk_mark')} names.")
@@ -280,9 +287,10 @@ def split_chunks(cells: pd.DataFrame, mark: str) -> pd.DataFrame:
 
 
 def refuse_chunk_marks(regions: pd.DataFrame, chunk_mark: str | None) -> None:
-    """Raise UserError if a mark stands between words too often to be part of the language.
+    """Raise UserError if a sign such as * or / stands between words too often to be language.
 
-    `chunk_mark` is the mark at which the regions were already divided, if any.
+    It then probably divides chunks for self-paced reading. `regions` has the strings to check in
+    its column `text`, and `chunk_mark` is the sign at which they were already divided, if any.
     """
     for mark in _MARKS_RARE_IN_PROSE + _MARKS_ALSO_IN_PROSE:
         if not regions["text"].str.contains(mark, regex=False).any():
@@ -315,10 +323,11 @@ def refuse_chunk_marks(regions: pd.DataFrame, chunk_mark: str | None) -> None:
 def read_items(
     regions: pd.DataFrame, make_text: Callable[[int, str], Text]
 ) -> tuple[list[Text], np.ndarray]:
-    """Return a text for each item that has words, and the row in `regions` of each of their words.
+    """Return the texts made by joining the rows of `regions`, and the row that each word is from.
 
-    `make_text` is called with an item's number and string. In the result, a word's span is an
-    offset into its own cell.
+    A row is a line, a cell or a chunk. Those with the same `document` number make one text (an
+    item), which is left out if it has no words. `make_text` is called with an item's number and
+    string. In the result, a word's span is an offset into its own cell.
     """
     region_texts, item_numbers = regions["text"].tolist(), regions["document"].to_numpy()
     starts_in_cell = np.asarray(regions.get("start", np.zeros(len(regions), dtype=int)))
@@ -342,7 +351,7 @@ def read_items(
 
 
 def _space_regions(text: Text, regions: list[str], region_of_word: np.ndarray) -> None:
-    """Set, in place, the blanks that a model reads between the regions of one item.
+    """Set, in place, the blanks that a model reads between a text's cells or chunks (`regions`).
 
     A space joins two regions, unless punctuation at the edge of one belongs to the other, or the
     script has no spaces.
@@ -369,9 +378,10 @@ def _space_regions(text: Text, regions: list[str], region_of_word: np.ndarray) -
 def with_user_columns(rows: pd.DataFrame, items: Items, region: np.ndarray) -> pd.DataFrame:
     """Return the result `rows` with the other columns of the user's table in front.
 
-    `region` has each result's row in `items.regions`. A result is repeated for each reader of its
-    word, and an item's readers come one after another. If the user's table has a column with the
-    name of one of ours, ours gets the prefix `scored_`.
+    `region` has, for each result, the row in `items.regions` of the line, cell or chunk that it is
+    about. A result is repeated for each of the user's rows with those words, as for several
+    participants, and a text's participants come one after another. If the user's table has a column
+    with the name of one of ours, ours gets the prefix `scored_`.
     """
     user_rows = pd.DataFrame({"row": items.others.index}).reset_index(names="user_row")
     user_rows = user_rows.assign(reader=user_rows.groupby("row").cumcount())

@@ -73,10 +73,11 @@ class Input:
 def read_input(
     source: Source, style: WordStyle, rules: MentionParams, options: InputOptions
 ) -> Input:
-    """Return the texts of a source, with the layout of its items if it has any.
+    """Return the texts in a user's string, strings, table, file or folder, split into words.
 
-    `style` says how to split words, and `rules` which annotated mentions to keep. Raise UserError
-    if the source is ambiguous or has no words.
+    For lines or a table, the result's `items` says which line or cell each word is from. `style`
+    says how to split words, and `rules` which annotated mentions to keep. Raise UserError if the
+    source is ambiguous or has no words.
     """
     is_file = isinstance(source, PathLike)
     make_text = partial(_make_text, style=style, rules=rules, options=options, is_file=is_file)
@@ -95,7 +96,7 @@ def read_input(
 def _read_source(
     source: Source, make_text: _MakeText, rules: MentionParams, options: InputOptions
 ) -> Input:
-    """Return the source's texts and items, by the reader that fits its type and the options."""
+    """Return a source's texts and, for lines or a table, which line or cell each word is from."""
     if isinstance(source, Path) and options.text_columns:
         source = read_user_table(
             source,
@@ -163,9 +164,10 @@ def _check_size(texts: Iterable[str]) -> None:
 def _input_of_cells(
     cells: pd.DataFrame, others: pd.DataFrame, make_text: _MakeText, options: InputOptions
 ) -> Input:
-    """Return the texts and items that are made of `cells`, cut into chunks if the options say so.
+    """Return the texts made of lines or table cells, and which of those each word is from.
 
-    `cells` is a frame of regions, each a line or a table's cell. `others` has the other columns.
+    `cells` has a row per line or cell, which is cut into chunks if the options say so. `others` has
+    the table's other columns.
     """
     _check_size(cells["text"])
     regions = split_chunks(cells, options.chunk_mark) if options.chunk_mark else cells
@@ -187,7 +189,7 @@ def _make_text(
     options: InputOptions,
     is_file: bool,
 ) -> Text:
-    """Return the string `written` as a text, with mentions if the options say that it is marked."""
+    """Return the string `written` as a text, reading `[Mary]1` as a mention if `options.marked`."""
     description = called(name)
     if options.is_prompt and not options.as_written:
         written = without_blank(written)
@@ -213,7 +215,7 @@ def _make_text(
 
 
 def _refuse_ambiguous(name: str | int, written: str, options: InputOptions) -> None:
-    """Raise UserError if a string looks like marked text or a list, and no option says so."""
+    """Raise UserError if a string has `[Mary]1` marks or seems a list, and no option says so."""
     if not options.marked and looks_marked(written):
         raise UserError(
             f"There are brackets such as [Mary]1 in {called(name)}. Give {option('marked', True)} "

@@ -40,7 +40,7 @@ def with_arguments(section: SectionT, **arguments: object) -> SectionT:
 
 
 def with_default_scoring(params: Params) -> Params:
-    """Return `params` with these defaults as its `evaluate`, `report` and `mentions`.
+    """Return `params` with `evaluate`, `report` and `mentions` reset to the package's defaults.
 
     Its `evaluate.split` is kept, and so are the other sections, such as `corpus`.
     """

@@ -122,12 +122,15 @@ def ensure_git_identity(folder: Path) -> None:
 
 
 def more_runs() -> Entries:
-    """Return the ready-made entries for the section `runs`, by name."""
+    """Return the ready-made model settings that can be added to `runs` in params.yaml, by name."""
     return read_yaml(_PACKAGE / "more_runs.yaml")
 
 
 def more_entries() -> dict[str, Entries]:
-    """Return the ready-made entries for `pretrained` and `resolvers`, by section and then name."""
+    """Return the ready-made settings that can be added to params.yaml, by section and then name.
+
+    The sections are `pretrained` and `resolvers`.
+    """
     return read_yaml(_PACKAGE / "more_entries.yaml")
 
 

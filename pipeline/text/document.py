@@ -101,7 +101,11 @@ class Document:
 
 
 def nodes_of(mention: Mention, trees: Trees | None) -> list[float]:
-    """Return the mention's words and empty nodes in order, without those between its parts."""
+    """Return the sorted positions in the document of a mention's words and empty nodes.
+
+    An empty node, such as a dropped pronoun, has a fractional position. The gaps of a discontinuous
+    mention are left out.
+    """
     parts = mention.parts if mention.parts else [(mention.first, mention.last)]
     nodes: list[float] = []
     for first, last in parts:
@@ -112,10 +116,11 @@ def nodes_of(mention: Mention, trees: Trees | None) -> list[float]:
 
 
 def head_of(mention: Mention, nodes: list[float], trees: Trees | None) -> float | None:
-    """Return the node that is the mention's head, or None if that cannot be told.
+    """Return the position in the document of the mention's head, or None if that cannot be told.
 
-    `nodes` are the mention's, from `nodes_of`. Where no head is annotated, it is the first word
-    whose parent lies outside the mention. Punctuation is chosen only if there is no other.
+    `nodes` are the positions of its words and empty nodes, from `nodes_of`. Where no head is
+    annotated, it is the first word whose parent lies outside the mention. Punctuation is chosen
+    only if there is no other.
     """
     if len(nodes) == 1:
         return nodes[0]

@@ -111,9 +111,11 @@ def is_content(word: str) -> bool:
 
 
 def wording_of(words: Sequence[str]) -> Wording:
-    """Return the pronoun that a mention's words are, or else their opening, core and head.
+    """Return an analysis of a mention's words: which pronoun it is, or a noun phrase's parts.
 
-    The head is taken to be the last word before a preposition, a comma or a relative clause.
+    The parts are its `opening` (the kind of determiner, or else the first word's case), its `core`
+    (the words after any determiner, up to and with the head) and the index of its `head`. The head
+    is taken to be the last word before a preposition, a comma or a relative clause.
     """
     lower = [word.lower() for word in words]
     if len(words) == 1:
@@ -135,9 +137,11 @@ def wording_of(words: Sequence[str]) -> Wording:
 
 
 def _end_of_core(lower: Sequence[str], start: int) -> int:
-    """Return the index after the core that begins at `start` of a mention's lower-case words.
+    """Return the index at which the words after a mention's head begin, or else its length.
 
-    A coordination, such as "Tom, the cook and Ann", runs on to the head of its last part.
+    `lower` has its words in lower case, and `start` is the index after any determiner. A
+    preposition, a comma or a relative clause ends the part with the head (the core). A
+    coordination, such as "Tom, the cook and Ann", runs on to the head of its last part.
     """
     for index in range(start + 1, len(lower)):
         if lower[index] not in _AFTER_A_HEAD or lower[index - 1] == "and":
@@ -153,7 +157,7 @@ def _end_of_core(lower: Sequence[str], start: int) -> int:
 
 
 def is_coordination(wording: Wording) -> bool:
-    """Return whether "and" joins whole phrases in the wording's core.
+    """Return whether "and" joins whole phrases in a mention, between its determiner and its head.
 
     It does so before a capital, a pronoun or a determiner: in "Mary and her dog", but not in "a
     black and white dog".

@@ -101,9 +101,9 @@ def marked_text(
     *,
     as_written: bool = False,
 ) -> Text:
-    """Return a string with marks as a `Text` that keeps every mention in brackets.
+    """Return a string such as `[Mary]1 fed [her]1 cat` as a `Text` with those mentions, all kept.
 
-    Raise UserError for faulty marks. Its message calls the string `what`, as in "item 3". The
+    Raise UserError for faulty brackets. Its message calls the string `what`, as in "item 3". The
     other arguments are those of `plain_text`.
     """
     plain, marks = parse_marks(marked, what)
@@ -126,9 +126,11 @@ def looks_marked(text: str) -> bool:
 
 
 def parse_marks(marked: str, what: str = "the prompt") -> tuple[str, list[MarkedSpan]]:
-    """Return the text without its marks, and its mentions in text order, outer before inner.
+    """Return a text such as `[Mary]1 left` without its brackets and numbers, and its mentions.
 
-    Raise UserError for faulty marks. Its message calls the text `what`.
+    Each is (start, stop, entity) in characters of the returned text, with the entity None for a
+    "?". They are in text order, outer before inner. Raise UserError for faulty marks. Its message
+    calls the text `what`.
     """
     text, spans, position = "", [], 0
     # For each open bracket: its offset in `text`, and how a message says where it is
@@ -158,7 +160,7 @@ def parse_marks(marked: str, what: str = "the prompt") -> tuple[str, list[Marked
 
 
 def _offsets_in_marked(marked: str) -> np.ndarray:
-    """Return, for each character of the text without marks, its offset in `marked`."""
+    """Return the offset in `marked` of each character that remains when `[a]1` becomes `a`."""
     is_text = np.ones(len(marked), dtype=bool)
     for mark in _MARK.finditer(marked):
         if mark[1]:  # of an escaped character, only the backslash goes
@@ -171,10 +173,11 @@ def _offsets_in_marked(marked: str) -> np.ndarray:
 def _mentions_of_marks(
     words: list[str], spans: np.ndarray, marks: list[MarkedSpan], what: str
 ) -> list[RuledMention]:
-    """Return a mention for each of `marks`, made of all the words that it touches.
+    """Return a mention for each bracketed character span in `marks`, of all words that it touches.
 
-    `spans` is [word, (start, end)] in characters. A mention with a "?" gets the entity -1. Raise
-    UserError if a mention has no words, or if two that do not nest share a word.
+    `spans` has each word's start and end in characters. A mention with a "?" for its number gets
+    the entity -1. Raise UserError if a mention has no words, or if two that do not nest share a
+    word.
     """
     mentions: list[RuledMention] = []
     # A stack of the mentions that may enclose the next: each one's end offset and last word

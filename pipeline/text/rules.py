@@ -38,10 +38,12 @@ class RuledMention(NamedTuple):
 def apply_rules(
     document: Document, params: MentionParams, look_ahead: bool = True
 ) -> list[RuledMention]:
-    """Return every mention in text order, outer before inner, with the first rule that drops it.
+    """Return all of a document's mentions, each with the reason why it is filtered out, or None.
 
-    Two of the paper's rules read later text. Without `look_ahead`, singletons stay, and a
-    mention that is reduced to one word has that word chosen by the mentions up to it.
+    The reason is the first that holds of "no_words", "singleton", "cross_sentence", "overlap" and
+    "too_long", under `params`. Mentions come in text order, outer before inner. Two of the paper's
+    rules read later text. Without `look_ahead`, singletons stay, and a mention that is reduced to
+    one word has that word chosen by the mentions up to it.
     """
     mentions = _widened_to_phrases(document) if params.widen_heads else document.mentions
     mentions = sorted(mentions, key=lambda mention: (mention.first, -mention.last))

@@ -50,10 +50,11 @@ class Speech(NamedTuple):
 
 
 def speeches(document: Document) -> list[Speech]:
-    """Return the document's speeches in their order. No two of them overlap.
+    """Return the word spans of the document's direct speech, in order and without overlap.
 
-    A document is taken to have one way of showing speech. That is labels if it is a script, and
-    otherwise dashes or quotation marks, whichever give more speeches.
+    Each span (a speech) is what one speaker says without a break. A document is taken to have one
+    way of showing speech. That is speakers' names before the lines if it is a script, and otherwise
+    dashes or quotation marks, whichever give more speeches.
     """
     starts = paragraph_starts(document)
     paragraphs = list(pairwise([*(starts or ()), len(document.words)]))
@@ -134,7 +135,7 @@ class _Quotations:
             position += 1
 
     def _direction(self, position: int) -> int:
-        """Return 1 if the mark there looks like an opening one, -1 if a closing one, or else 0."""
+        """Return 1 if the quotation mark at `position` seems to open, -1 if to close, or else 0."""
         mark = self._words[position]
         if mark in _ALWAYS_OPENING or position in self._paragraph_starts or position == 0:
             return 1
@@ -238,7 +239,7 @@ _ENDS_A_TAG = DASHES | {".", "?", "!"}
 def _speeches_after_dashes(
     words: Sequence[str], paragraphs: Sequence[_Paragraph]
 ) -> Iterator[Speech]:
-    """Yield the speeches in paragraphs that open with a dash, with any tags cut out of them.
+    """Yield the spans of direct speech in paragraphs that open with a dash, without speech tags.
 
     "-- Come in, said Nora. It is cold." has the speeches "-- Come in," and "It is cold."
     """
@@ -349,7 +350,10 @@ def _script_speeches(document: Document, paragraphs: Sequence[_Paragraph]) -> It
 def _script_labels(
     document: Document, paragraphs: Sequence[_Paragraph]
 ) -> dict[int, _SpeakerLabel]:
-    """Return the labels by the start of their paragraphs, or none if the text is not a script."""
+    """Return the speaker labels, such as "NORA:", by the position of their paragraph's first word.
+
+    The result is empty if the text is not a play or a transcript.
+    """
     words = document.words
     possible, names = {}, {}
     for start, stop in paragraphs:
@@ -378,7 +382,10 @@ def _script_labels(
 
 
 def _label_at(document: Document, start: int, stop: int) -> _SpeakerLabel | None:
-    """Return what looks like a label at the start of this paragraph, or None if nothing does."""
+    """Return the speaker label, such as "NORA:", that seems to open this paragraph, or None.
+
+    It has the name's first and last position, and the position after the whole label.
+    """
     words, line_breaks = document.words, document.line_breaks or {}
     first = start + 1 if words[start] in ("_", "*") else start
     position = _end_of_label_name(document, first, stop)

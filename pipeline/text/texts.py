@@ -45,7 +45,7 @@ class Text:
 
     @property
     def kept(self) -> list[RuledMention]:
-        """Return the mentions that no rule has dropped. A text without marks has none."""
+        """Return the mentions that no filtering rule has dropped, or [] for an unannotated text."""
         if self.mentions is None:
             return []
         return [mention for mention in self.mentions if mention.dropped is None]

@@ -57,7 +57,7 @@ def read_file(
 
 
 def is_model_labelled(path: Path) -> bool:
-    """Return whether the file opens with the mark that our writers give to a resolver's work."""
+    """Return whether the file's header says that one of our coreference resolvers annotated it."""
     return MODEL_LABELLED_NOTE in read_head(path)[:_HEADER_CHARACTERS]
 
 

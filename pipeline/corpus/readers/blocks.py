@@ -72,10 +72,10 @@ def read_blocks(path: Path, opener: re.Pattern[str]) -> Iterator[tuple[int, str]
 
 
 def _without_title(preamble: str) -> str:
-    """Return the text above a file's first opener, with its rows blanked if they are a title.
+    """Return the text above a file's first document header, with any title in it blanked.
 
-    Many rows, or rows that look like those of words, are a document that lacks its opener. The
-    text is then returned as it is.
+    Comments stay. Many other lines, or lines that look like rows of words, are a document that
+    lacks its header. The text is then returned as it is.
     """
     comments, row_count = ROW.subn("", preamble)
     is_title = row_count <= MOST_TITLE_LINES and not _LIKE_A_WORD_ROW.search(preamble)

@@ -85,7 +85,7 @@ class Brackets:
         return self._mentions
 
     def _open_mention(self, label: str, first: int, line: int, node: float, head: int) -> None:
-        """Put a mention that starts at word `first` on its label's stack."""
+        """Record that a mention of the entity `label` starts at word `first`, and is still open."""
         continues = None
         if part := _PART.fullmatch(label):
             awaiting = self._awaiting_part.get((part[1], int(part[2])))

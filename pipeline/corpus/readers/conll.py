@@ -117,7 +117,10 @@ def choose_row_reader(text: str) -> Callable[[str], WordLine | None]:
 
 
 def _read_wide_row(line: str) -> WordLine | None:
-    """Return the columns of `document part number word tag ... coreference`, or None if unfit."""
+    """Return a row's word number, word, tag and coreference, or None if it has another layout.
+
+    The layout is CoNLL-2012's: `document part number word tag ... coreference`.
+    """
     # The usual row is read without splitting the many columns that are not used.
     if "\t" not in line and line.isascii():
         fields = line.split(None, 5)

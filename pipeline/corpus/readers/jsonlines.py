@@ -110,7 +110,10 @@ def _record_documents(record: Any, block: Block) -> list[Document]:
 
 
 def _build_document(record: _JsonRecord, line: int) -> Document:
-    """Return the document in a record of the usual form, which starts at `line` of its file."""
+    """Return the document in a JSON record that has `sentences` and `clusters`.
+
+    The record starts at `line` of its file.
+    """
     sentences: Any = record.get("sentences")
     if not _is_list_of(sentences, list) or not all(_is_list_of(words, str) for words in sentences):
         raise _MalformedRecordError("`sentences` is not a list of lists of strings")
@@ -272,10 +275,10 @@ def _in_usual_form(record: _JsonRecord, prefer_predicted: bool) -> list[_JsonRec
 
 
 def _from_hugging_face_ontonotes(record: _JsonRecord) -> list[_JsonRecord]:
-    """Return a record of the usual form for each part of a Hugging Face OntoNotes record.
+    """Return a record with `sentences` and `clusters` per part of a Hugging Face OntoNotes record.
 
-    There each sentence is an object with `words`, a `part_id`, and `coref_spans` of
-    `[entity, first, last]`. Entities are numbered within a part, so each part is a document.
+    There each sentence is an object with `words`, a `part_id`, and `coref_spans` of `[entity,
+    first, last]`. Entities are numbered within a part, so each part is a document.
     """
     part_records = []
     for part, rows in groupby(record["sentences"], lambda row: row.get("part_id", 0)):
@@ -303,7 +306,10 @@ def _from_hugging_face_ontonotes(record: _JsonRecord) -> list[_JsonRecord]:
 
 
 def _from_preco(record: _JsonRecord) -> _JsonRecord:
-    """Return a PreCo record in the usual form. Its spans `[sentence, first, end]` exclude `end`."""
+    """Return a PreCo record as one with `sentences`, and `clusters` of `[first, last]` spans.
+
+    These count words from the document's start. PreCo's `[sentence, first, end]` exclude `end`.
+    """
     # A sentence of one space marks a paragraph's end, and is no word.
     sentences: list[list[str]] = [
         [] if words == [" "] else words
@@ -326,7 +332,10 @@ def _from_preco(record: _JsonRecord) -> _JsonRecord:
 
 
 def _from_wl_coref(record: _JsonRecord) -> _JsonRecord:
-    """Return a wl-coref record in the usual form. Its spans `[first, end]` exclude `end`."""
+    """Return a wl-coref record as one with `sentences`, and `clusters` of `[first, last]` spans.
+
+    These include `last`, whereas wl-coref's `[first, end]` exclude `end`.
+    """
     words = _require_list(record, "cased_words", str, "words")
     sentence_ids = _require_list(record, "sent_id", int, "numbers")
     if len(words) != len(sentence_ids):

@@ -69,7 +69,10 @@ def parse(block: Block) -> Iterator[Document]:
 
 
 def _chain_columns(block: Block) -> slice:
-    """Return the columns of the chain layer with "coref" in its name, or else of the first one."""
+    """Return the slice of a WebAnno row's columns that holds the coreference chains.
+
+    They are those of the chain layer with "coref" in its name, or else of the first chain layer.
+    """
     chain_layers, coreference_layers = [], []
     start = _COLUMNS_BEFORE_LAYERS
     for kind, name, features in _LAYER.findall(block.text):
