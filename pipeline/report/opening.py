@@ -86,9 +86,8 @@ def mention_bit_finding(card: Scorecard) -> str:
     published_gain = 1 - figures["yanglm"]["ppl_all"] / figures["rnn_small"]["ppl_all"]
     finding = (
         f"The published YangLM has a {published_gain:.0%} lower perplexity than RNN-64. In the "
-        "authors' code, its words see nothing of the entities, only the true answer to whether "
-        f"they are in a mention. Given that one bit and no entities, our {run.title} "
-        f"gains {gain:.0%}."
+        "authors' code, it can use only one bit of each true label: whether the word is in a "
+        f"mention. Given that bit and no entities, our {run.title} gains {gain:.0%}."
     )
     is_sure = not why_no_verdict(card, [run]) and judge([with_bit - without], LOWER) == HOLDS
     if is_sure and gain > published_gain / 2:

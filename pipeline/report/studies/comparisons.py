@@ -219,7 +219,7 @@ def _label(comparison: Comparison, among: list[Comparison], name_other: bool) ->
     """
     entry = comparison.other if name_other else comparison.ours
     if len({ours.condition for ours, _ in among}) > 1:
-        return f"{entry.run.title} in {comparison.ours.condition}"
+        return f"{entry.run.title}, {comparison.ours.condition}"
     return entry.run.title
 
 
