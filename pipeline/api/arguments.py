@@ -18,11 +18,11 @@ _Result = TypeVar("_Result")
 
 
 def exported(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Return `function` as users call it.
+    """Return `function` wrapped for the public API, with clearer errors and a fuller help text.
 
-    A keyword that it lacks raises a TypeError that names the nearest one, and its errors advise
-    only keywords that it has. If it takes `**input_keywords`, then its signature and its docstring
-    list each of those.
+    An unknown keyword raises a TypeError that names the nearest known one, and other errors advise
+    only keywords that it has. If it takes `**input_keywords`, the options for reading an input such
+    as `text_column` and `encoding`, then its signature and its docstring list each of those.
     """
     signature, docstring = inspect.signature(function), inspect.getdoc(function) or ""
     if "input_keywords" in signature.parameters:
@@ -44,7 +44,11 @@ def exported(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 
 
 def _with_input_keywords(signature: inspect.Signature) -> inspect.Signature:
-    """Return `signature` with each input keyword in place of its last parameter."""
+    """Return `signature` with its last parameter, `**input_keywords`, spelled out.
+
+    Each option for reading an input, such as `text_column` or `encoding`, becomes a keyword-only
+    parameter with its type and default.
+    """
     *named, _ = signature.parameters.values()
     spelled_out = [
         inspect.Parameter(
@@ -56,7 +60,7 @@ def _with_input_keywords(signature: inspect.Signature) -> inspect.Signature:
 
 
 def _input_help() -> str:
-    """Return the section of a docstring that explains the input keywords."""
+    """Return a docstring section on the keywords for reading an input, such as `encoding`."""
     entries = (
         textwrap.fill(
             f"{name}: {keyword.help}", 96, initial_indent="    ", subsequent_indent=" " * 8
@@ -68,19 +72,22 @@ def _input_help() -> str:
 
 
 def _unknown_keyword(function: str, keyword: str, known: list[str]) -> TypeError:
-    """Return the error for a keyword that the function of this name does not take."""
+    """Return a TypeError for a `keyword` that the function named `function` does not take.
+
+    Its message suggests the nearest of the `known` keywords, or lists them all if none is near.
+    """
     nearest = difflib.get_close_matches(keyword, known, n=1)
     advice = f"Did you mean {nearest[0]!r}?" if nearest else f"It takes {', '.join(known)}."
     return TypeError(f"{function}() got an unexpected keyword argument {keyword!r}. {advice}")
 
 
 def as_path(value: object, keyword: str) -> Path:
-    """Return the argument `keyword` as a Path. Raise UserError if its `value` cannot be one."""
+    """Return `value` as a Path, or raise a UserError that names the argument `keyword`."""
     if not isinstance(value, str | PathLike):
         raise UserError(f"{option(keyword)} takes a str or a Path, not {quoted(value)}.")
     return Path(value)
 
 
 def as_path_or_none(value: object, keyword: str) -> Path | None:
-    """Return None if the argument `keyword` was left out, and otherwise what `as_path` returns."""
+    """Return `value` as a Path, or None for None. A UserError names the argument `keyword`."""
     return None if value is None else as_path(value, keyword)

@@ -53,7 +53,10 @@ def load_resolver(folder: NameOrFolder = "builtin", device: Device | None = None
 
 
 def lazy_resolver(folder: Path, device: Device | None) -> "Annotator":
-    """Return a resolver that loads its encoder only for a text that it has not read before."""
+    """Return the coreference resolver in `folder`, without yet loading its pretrained encoder.
+
+    The encoder is loaded only when a text comes whose results are not cached.
+    """
     from pipeline.coref.annotator import Annotator
 
     return Annotator(folder, named_device(device), is_lazy=True)
@@ -140,7 +143,10 @@ def quotes(
 def _resolver_and_text(
     resolver: "Annotator | Source | None", text: Source | None
 ) -> "tuple[Annotator, Source]":
-    """Return the resolver and the text of a call. An argument that stands alone is the text."""
+    """Return the (resolver, text) that a call such as `annotate(text)` means.
+
+    If only one argument is given, it is the text, and the resolver is "builtin".
+    """
     from pipeline.scoring.annotation import require_resolver
 
     if resolver is not None and text is not None:
@@ -151,7 +157,10 @@ def _resolver_and_text(
 
 
 def require_book_reader(annotator: "Annotator") -> None:
-    """Raise UserError unless `annotator` finds speakers and takes corrections."""
+    """Raise UserError unless the resolver can find who speaks, and apply a user's table of names.
+
+    The built-in resolvers can. One that only links mentions cannot.
+    """
     if not annotator.resolver.settings.reads_books:
         raise UserError(
             f"{annotator.name} only links mentions. Speakers and a table of names need the "
@@ -160,7 +169,11 @@ def require_book_reader(annotator: "Annotator") -> None:
 
 
 def input_for(style: WordStyle, source: Source, **input_keywords: Unpack[InputKeywords]) -> Input:
-    """Return `source` as `annotate` reads it. `style` says whether words split at hyphens."""
+    """Return the texts of a user's string, table, file or folder, split into words for `annotate`.
+
+    `style` says whether words split at hyphens. `input_keywords` are options for reading the
+    source, such as `text_column` or `encoding`.
+    """
     options = InputOptions(**input_keywords, is_book=True)
     return read_input(source, style, defaults.MENTIONS, options)
 
@@ -203,19 +216,23 @@ class Annotation:
         )
 
     def mentions(self) -> pd.DataFrame:
-        """Return the rows of `annotate`, one for each mention."""
+        """Return a row per mention, with its entity and confidence, as `annotate` does."""
         from pipeline.scoring.annotation import mention_rows
 
         return self._finished(mention_rows(self.found))
 
     def quotations(self) -> pd.DataFrame:
-        """Return the rows of `quotes`, one for each quotation."""
+        """Return a row per quotation, with its speaker and addressee, as `quotes` does."""
         from pipeline.scoring.annotation import quotation_rows
 
         return self._finished(quotation_rows(self.found))
 
     def _finished(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Return `rows` after the user's other columns, with a record of how the text was read."""
+        """Return the mention or quotation `rows`, ready to be given to the user.
+
+        If the input was a table, its columns other than the text come first. `attrs` records the
+        resolver and the options with which the text was read.
+        """
         texts, items = self._input.texts, self._input.items
         if items is not None and items.cells is not None:
             # `region_of_word` counts words through all texts, and `first` within one.
@@ -295,7 +312,11 @@ def replace_pronouns(text: Source, mentions: pd.DataFrame) -> str:
 
 
 def _annotation_columns(mentions: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows of `annotate` without the user's other columns, and each mention once."""
+    """Return the table `mentions` with only the columns that `annotate` made, and no row twice.
+
+    Columns that were copied from the user's input table are dropped. Raise UserError if the table
+    does not come from `annotate`.
+    """
     from pipeline.report.row_files import our_column
     from pipeline.scoring.annotation import MENTION_COLUMNS
 

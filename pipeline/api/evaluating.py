@@ -88,7 +88,10 @@ def compare(
 def _loaded_by_name(
     models: "Sequence[NameOrFolder] | Mapping[str, NameOrFolder | Model]", device: Device | None
 ) -> "dict[str, Model]":
-    """Return the models that `compare` was given, loaded. A folder in a list is its own name."""
+    """Return a map from each model's name to the model, loading those that are given as folders.
+
+    A dict's keys are the names. In a list, each folder's path is its name.
+    """
     if not isinstance(models, Mapping):
         if not all(isinstance(model, str | PathLike) for model in models):
             raise UserError("Loaded models need names: give them as a dict.")

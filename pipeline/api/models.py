@@ -24,7 +24,7 @@ _HUB_PREFIX = "hf:"
 
 
 def is_hub_name(name: str) -> bool:
-    """Return whether `name` stands for a Hugging Face model, and not for a folder of ours."""
+    """Return whether `name` is a Hugging Face model, such as "hf:gpt2", and not our folder."""
     return name.startswith(_HUB_PREFIX)
 
 
@@ -89,7 +89,11 @@ def load_model(
 def _hub_predictor(
     hub_name: str, device: "torch.device", masked: bool, options: dict[str, Any]
 ) -> "Predictor":
-    """Return the predictor, as yet without referents, for a name that starts with `hf:`."""
+    """Load the Hugging Face model "hf:NAME", and return it wrapped as a scorer of words.
+
+    It cannot yet predict which entity is mentioned next. `masked` says that it is a model such as
+    BERT, and `options` are keywords of `load_model` such as `context`.
+    """
     from pipeline.backbones._network import PretrainedOptions
     from pipeline.inference.causal_scorer import CausalScorer
     from pipeline.inference.masked_scorer import MaskedScorer
@@ -105,7 +109,10 @@ def _hub_predictor(
 
 
 def _folder_predictor(name: str, device: "torch.device") -> "Predictor":
-    """Return the predictor for the folder `name`. Its revision is the digest of its weights."""
+    """Load the trained model in the folder `name`, and return it wrapped for scoring and sampling.
+
+    The result's `origin` records that name, and a hash of the weights as the model's revision.
+    """
     from pipeline.inference.model_folder import load_model_folder
     from pipeline.scoring.predictor import Predictor
 
@@ -120,9 +127,10 @@ def _folder_predictor(name: str, device: "torch.device") -> "Predictor":
 def load_models(
     names: list[str], device: Device | None, **hub_options: Any
 ) -> "list[tuple[str, Model]]":
-    """Return a title and the loaded model for each name.
+    """Return a pair (title, loaded model) for each model folder or "hf:NAME" in `names`.
 
-    `hub_options` go to the Hugging Face models alone. If there is none, they go to the folders, so
+    The title is the whole "hf:NAME", or the last part of the folder's path. `hub_options`, such as
+    `context`, go to the Hugging Face models alone. If there is none, they go to the folders, so
     that `load_model` refuses them.
     """
     any_from_hub = any(map(is_hub_name, names))
@@ -135,7 +143,7 @@ def load_models(
 
 
 def named_device(device: Device | None) -> "torch.device":
-    """Return the device that a user named, where None stands for the default."""
+    """Return the torch device for a name such as "cpu". None takes CUDA if there is one."""
     from pipeline.inference.runtime import choose_device
 
     return choose_device(defaults.with_arguments(defaults.EVALUATE, device=device).device, "device")

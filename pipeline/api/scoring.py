@@ -431,31 +431,42 @@ def check_marks(
 
 
 def _predictor(model: "Model") -> "Predictor":
-    """Return the `Predictor` inside a user's model. Raise UserError if it is no model."""
+    """Return the object inside a loaded model that does its scoring and sampling.
+
+    Raise UserError if `model` is not one from `load_model`.
+    """
     from pipeline.scoring.model import predictor_of
 
     return predictor_of(model)
 
 
 def _read_for(predictor: "Predictor", source: Source, options: InputOptions) -> Input:
-    """Return the texts of `source`, split into words and under the mention rules of this model."""
+    """Return the texts of a user's string, table, file or folder, split into words for this model.
+
+    The model's own settings decide whether words split at hyphens, and which annotated mentions are
+    kept.
+    """
     return read_input(source, predictor.vocabulary, predictor.rules, options)
 
 
 def _prompt_options(input_keywords: InputKeywords) -> InputOptions:
-    """Return the options for reading texts that are to be continued. Those are always marked."""
+    """Return the options for reading prompts, given a user's keywords such as `text_column`.
+
+    `marked` is always on, so that brackets as in "[Mary]1 left" are read as mentions.
+    """
     return InputOptions(**(input_keywords | {"marked": True}), is_prompt=True)
 
 
 def _default_resolver(predictor: "Predictor") -> "Annotator":
-    """Return the resolver builtin-gum, on the same kind of device as the model."""
+    """Return the built-in coreference resolver "builtin-gum", on the model's kind of device."""
     return load_resolver("builtin-gum", cast(Device, predictor.scorer.device.type))
 
 
 def _beside_their_items(rows: pd.DataFrame, parsed: Input) -> pd.DataFrame:
-    """Return `rows`, each of which is about a whole text, after the columns of the user's table.
+    """Return the result `rows` with the columns of the user's input table put before their own.
 
-    The text columns are among those, since `rows` do not repeat the words.
+    Each row is about one whole text of `parsed`, such as a prompt, and gets that text's cells,
+    including the text itself. For prose or a corpus, `rows` are returned as they are.
     """
     items = parsed.items
     if items is None:

@@ -54,7 +54,10 @@ _OUT_OF_MEMORY = re.compile("can't allocate memory|not enough memory|out of memo
 
 
 def _memory_advice(command: str, arguments: list[str]) -> str:
-    """Return what would lower the memory that this command needs, for the model it was given."""
+    """Return advice for a command that ran out of memory, such as "Give a smaller input.".
+
+    It depends on the command's name, and on whether its `arguments` name a Hugging Face model.
+    """
     from pipeline.api.models import is_hub_name
 
     if command in ("study", *(stage.name for stage in stages.COMMANDS)):
@@ -71,7 +74,10 @@ def _memory_advice(command: str, arguments: list[str]) -> str:
 
 
 def flags_of(command: click.Command) -> dict[str, str]:
-    """Return the command's flag for each keyword, in the form that `options_spelled_as` takes."""
+    """Return a map from Python keywords to the command's flags, such as {"top_p": "--top-p"}.
+
+    Error messages use it to name an option as the user would type it.
+    """
     flags = {}
     for parameter in command.params:
         if not isinstance(parameter, click.Option):
@@ -84,7 +90,7 @@ def flags_of(command: click.Command) -> dict[str, str]:
 
 
 def _spell_options_as_flags(command: click.Command) -> None:
-    """Make messages name options by flags while `command`, or any subcommand of it, runs."""
+    """Wrap `command`, or each of its subcommands, so that its errors say `--top-p` for `top_p`."""
     if isinstance(command, click.Group):
         for subcommand in command.commands.values():
             _spell_options_as_flags(subcommand)
@@ -102,14 +108,17 @@ class _Commands(click.Group):
     """The top command, which groups its help by job and prints failures without a traceback."""
 
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        """Add a command, with its example, and have its messages name options by their flags."""
+        """Register a subcommand, and end its `--help` with an example of use if there is one.
+
+        Its error messages will name options as flags, such as `--top-p` for `top_p`.
+        """
         if cmd.name in _EXAMPLES:
             cmd.epilog = f"\b\nExample:\n  entitylm {_EXAMPLES[cmd.name]}"
         _spell_options_as_flags(cmd)
         super().add_command(cmd, name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """Write the list of commands for `--help`, with a section for each job."""
+        """Write the list of commands for `--help`, under headings such as "Measure speed"."""
         for job, names in JOBS.items():
             # The names are padded so that the summaries line up across sections.
             rows = [

@@ -23,7 +23,10 @@ class _Benchmarks(click.Group):
     """A group of commands that runs `training` if no other is named."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Return what click leaves of `args`, after putting `training` first if none is named."""
+        """Parse `args` as click does, with `training` as the subcommand if they name none.
+
+        Return the arguments that click leaves unparsed.
+        """
         is_named = args and (not args[0].startswith("-") or args[0] == "--help")
         return super().parse_args(ctx, args if is_named else ["training", *args])
 
@@ -34,7 +37,10 @@ def bench() -> None:
 
 
 def _show(figures: dict[str, dict[str, float]], as_json: bool) -> None:
-    """Print a benchmark's figures, as JSON or with a line for each thing that was timed."""
+    """Print a benchmark's results, as JSON or with a line for each thing that was timed.
+
+    `figures` maps each such thing's name to its measurements by name.
+    """
     lines = (
         f"{name:<28}" + "  ".join(f"{key} {value:,}" for key, value in values.items())
         for name, values in figures.items()

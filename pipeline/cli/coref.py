@@ -105,7 +105,12 @@ def annotate(
 def _write_out(
     annotation: "Annotation", rows: "pd.DataFrame", source: Path, out: Path, provenance: bool
 ) -> None:
-    """Write the annotation to `out`, as its suffix asks. `rows` are its mentions."""
+    """Write the coreference found in the input `source` to `out`, in the format of its suffix.
+
+    That is an annotated corpus, an .html page, a .txt file with names in place of pronouns, or else
+    the table `rows`, which has a row per mention. With `provenance`, that table gets columns that
+    record the resolver and the options.
+    """
     from pipeline.api.coref import replace_pronouns
     from pipeline.base.files import atomic_file
     from pipeline.corpus.writers import SUFFIXES, write_corpus
@@ -124,7 +129,10 @@ def _write_out(
 
 
 def _print_commonest(entities: "pd.DataFrame") -> None:
-    """Print the first entities of each document, and say where to find the others."""
+    """Print each document's top rows of the table `entities`, and which flags give the rest.
+
+    A line has an entity's number of mentions, its type if known, and its names.
+    """
     shown = entities.groupby("document", sort=False).head(_ENTITIES_PRINTED)
     columns = ["mentions", "name", "other_names"]
     if shown["type"].notna().any():

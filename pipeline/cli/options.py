@@ -34,7 +34,11 @@ device = click.option(
 
 
 def for_input(*, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
-    """Return a decorator that gives a command a flag for each input keyword but those `without`."""
+    """Return a decorator that gives a click command the flags that say how to read its input.
+
+    Examples are `--text-column`, `--lines` and `--encoding`. `without` names those to leave out, as
+    keywords such as "text_column".
+    """
 
     def decorate(command: Any) -> Any:
         # click lists first the option that was added last.
@@ -47,7 +51,7 @@ def for_input(*, without: tuple[str, ...] = ()) -> Callable[[Any], Any]:
 
 
 def _input_option(name: str) -> Callable[[Any], Any]:
-    """Return the click option for the input keyword `name`."""
+    """Return a click decorator that adds one flag for reading input, as `--lines` for "lines"."""
     keyword, flag = INPUT_KEYWORDS[name], "--" + name.replace("_", "-")
     if keyword.type is bool:
         return click.option(flag, is_flag=True, help=keyword.help)
@@ -58,7 +62,7 @@ def _input_option(name: str) -> Callable[[Any], Any]:
 
 
 def input_keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of a command's `arguments` that say how to read its input."""
+    """Return those of a command's `arguments` that say how to read its input, such as `sheet`."""
     return {name: value for name, value in arguments.items() if name in INPUT_KEYWORDS}
 
 
@@ -68,7 +72,11 @@ def given_paths(*paths: Path | None) -> list[Path]:
 
 
 def reserve(overwrite: bool, *outputs: Path | None) -> None:
-    """Keep other commands from writing to these outputs until the running command ends."""
+    """Keep other commands from writing to these outputs until the running command ends.
+
+    Raise UserError if one cannot be written, or if another command has reserved it and `overwrite`
+    is false.
+    """
     for path in given_paths(*outputs):
         click.get_current_context().with_resource(reserved(path, overwrite))
 
@@ -79,9 +87,10 @@ def deliver(
     provenance: bool,
     show: Callable[["pd.DataFrame"], None] | None = None,
 ) -> None:
-    """Write `rows` to the file `out`, or print them with `show` if there is no such file.
+    """Write `rows` to the file `out`, or print them with `show` if `out` is None.
 
-    With `provenance`, the record of what made them is added as columns or as a last line.
+    With `provenance`, a record of the model and the options that made them is added: as columns in
+    the file, or as a last printed line of JSON.
     """
     from pipeline.report.row_files import write_frame
     from pipeline.scoring.provenance import with_provenance_columns

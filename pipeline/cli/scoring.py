@@ -24,7 +24,7 @@ _FILE_NAME = re.compile(r"[^\[\]]*\.(csv|tsv|txt|xlsx|parquet)", re.IGNORECASE)
 
 
 def _print_table(rows: "pd.DataFrame") -> None:
-    """Print the columns that are filled. A file has them all, so that it suits any model."""
+    """Print `rows` as a table with three decimals, without the columns that are wholly empty."""
     filled = rows.dropna(axis=1, how="all")
     say(filled.to_string(index=False, float_format="{:.3f}".format))
 
@@ -39,7 +39,7 @@ def _print_colours(words: "pd.DataFrame") -> None:
 
 
 def _print_text(words: "pd.DataFrame") -> None:
-    """Print a sample that has a row per word as running text."""
+    """Print what `generate` wrote, given as a table with a row per word, as running text."""
     from pipeline.api.scoring import to_text
 
     say(to_text(words))

@@ -16,7 +16,11 @@ _CACHE_ONLY = click.Option(
 
 
 def _stage(name: str, params: list[Any], about: str) -> click.Command:
-    """Return the hidden command that calls `run` in the stage's module with these parameters."""
+    """Return a hidden click command that runs the pipeline stage `name`, such as "train".
+
+    It calls `run` in pipeline/stages/<name>.py. `params` are its click arguments and options, and
+    `about` is its help text.
+    """
 
     def run(**arguments: Any) -> None:
         from pipeline.stages._guard import guarded

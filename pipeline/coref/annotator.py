@@ -100,7 +100,7 @@ class Annotator:
 
     @cached_property
     def _int8_encoder(self) -> "Encoder":
-        """Return the encoder with its products in int8, which is made at first use."""
+        """Return a faster copy of the pretrained encoder, quantised to int8 at first use."""
         encoder = self.encoder
         with one_torch_thread():  # The last bit of a sum could tip the rounding of a weight.
             return encoder.rounded_to_int8()
@@ -176,8 +176,9 @@ class Annotator:
     def links(self, document: Document, advance: Callable[[int], object] | None = None) -> Links:
         """Return each candidate mention's best and second best antecedent, as reranking needs them.
 
-        They are decided by linking.py, even if the resolver otherwise uses the steps for books.
-        `advance` is called with the number of the document's words, once they have been read.
+        They come from the network's probabilities, without the rules for speakers in book/, even if
+        the resolver otherwise uses those. `advance` is a progress callback, which gets the number
+        of the document's words once they have been read.
         """
         offers = self.offers(document)
         if advance:
@@ -276,7 +277,7 @@ def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
 
 
 def _resolver_folder(name: Path) -> Path:
-    """Return the folder of the resolver that ships as `name`, or else `name` itself.
+    """Return the package's folder for a resolver's name such as "builtin", or else `name` itself.
 
     If the user has a resolver in a folder that is called "builtin", that one comes first.
     """

@@ -51,7 +51,7 @@ class Bearer:
 
     @property
     def titles(self) -> set[str]:
-        """Return the titles that its names have, such as "mr" and "colonel"."""
+        """Return the titles in this group of one entity's names, such as "mr" and "colonel"."""
         return {name.title for name in self.names if name.title}
 
     @property
@@ -70,14 +70,17 @@ class Bearer:
 
     @property
     def is_person(self) -> bool:
-        """Return whether a title, its mentions' types or its pronouns show it to be a person."""
+        """Return whether these names are a person's, by titles, predicted types and pronouns."""
         if self.titles or self.as_person > self.as_thing:
             return True
         return bool(self.gender) and self.pronouns.total() > self.as_thing / 2
 
     @property
     def is_thing(self) -> bool:
-        """Return whether some mention is typed as a thing, and it is not shown to be a person."""
+        """Return whether these names are a thing's or a place's, and not a person's.
+
+        Some mention must be predicted to have such a type, and `is_person` must be false.
+        """
         return self.as_thing > 0 and not self.is_person
 
     def take_in(self, other: "Bearer") -> None:
@@ -127,7 +130,11 @@ class Bearer:
         )
 
     def _has_met(self, other: "Bearer") -> bool:
-        """Return whether one speaks to or of the other more often than mistakes would explain."""
+        """Return whether the dialogue shows these names and those of `other` to be two people's.
+
+        It does if one speaks right after the other in a play, or speaks to or of the other more
+        often than wrongly attributed speakers would explain.
+        """
         if self.answered_by & set(other.names) or other.answered_by & set(self.names):
             return True
         meetings = sum(self.met[name] for name in other.names)
@@ -135,19 +142,22 @@ class Bearer:
         return meetings > 1 + _STRAY_MEETING_SHARE * (self.speeches + other.speeches)
 
     def _often_shares_sentences_with(self, other: "Bearer") -> bool:
-        """Return whether their names stand in one sentence too often to be one person's."""
+        """Return whether the two groups of names share too many sentences to mean one person."""
         if self._is_first_name_of(other):
             return False  # One sentence may well have both "Tom" and "Tom Weller".
         shared = len(self.sentences & other.sentences)
         return shared > 1 + _SHARED_SENTENCE_SHARE * min(len(self.sentences), len(other.sentences))
 
     def _is_first_name_of(self, other: "Bearer") -> bool:
-        """Return whether all its names are bare first names of `other`, as "Tom" of "Tom Lee"."""
+        """Return whether all these names are bare first names of `other`, as "Tom" of "Tom Lee"."""
         first_names = {Name("", name.words[:1]) for name in other.names if len(name.words) > 1}
         return set(self.names) <= first_names
 
     def _is_wife_of(self, other: "Bearer") -> bool:
-        """Return whether it is a "Mrs. Hale" to a bare "Hale", who is most likely her husband."""
+        """Return whether these names include one like "Mrs. Hale", and `other` has the bare "Hale".
+
+        That "Hale" is most likely her husband.
+        """
         married_names = (name for name in self.names if name.title in ("mrs", "lady"))
         return any(Name("", name.words[-1:]) in other.names for name in married_names)
 

@@ -51,7 +51,11 @@ class _OpenedEncoder(NamedTuple):
 
 
 def _open_network(name: str, depth: int, device: torch.device) -> _OpenedEncoder:
-    """Return the first `depth` layers of the encoder `name`, by roberta.py where that can do it."""
+    """Load the first `depth` layers of the pretrained encoder `name`, and return them.
+
+    The result also has its tokenizer, revision, hidden size, longest input and special token ids. A
+    cached RoBERTa-base is loaded without importing transformers.
+    """
     if cached := roberta.cached_roberta(name, depth, device):
         special_ids = roberta.START_ID, roberta.END_ID, roberta.UNKNOWN_ID
         sizes = roberta.HIDDEN_SIZE, roberta.LONGEST_INPUT

@@ -131,7 +131,11 @@ def counts_against_annotation(
 
 
 def _string_match_clusters(offers: Sequence[Offer], document: Document) -> list[Cluster]:
-    """Return the likely mentions, grouped where their words are the same but for case."""
+    """Return a baseline's entities, which group the mentions that have the same words in any case.
+
+    The mentions are the spans in `offers` whose probability of being one is over 0.5. Each is given
+    as the positions of its first and last word.
+    """
     clusters: dict[str, Cluster] = {}
     for offer in offers:
         if offer.p_mention > 0.5:

@@ -69,7 +69,11 @@ def findings_of(
 
 
 def _book_findings(settings: ResolverSettings, decided: Sequence[DecidedStory]) -> Findings:
-    """Return the entities and quotations of a document's stories, with calibrated confidence."""
+    """Return the entities and quotations of a document's stories, with calibrated confidence.
+
+    `decided` has each story, such as a novel or one tale, with its mentions resolved and with each
+    speech's speaker and addressee.
+    """
     shared_keys = _keys_across_stories(decided)
     mentions_by_key = _mentions_by_entity(decided, shared_keys, settings.singletons)
     index_of_key = {key: index for index, key in enumerate(mentions_by_key)}

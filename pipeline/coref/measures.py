@@ -96,11 +96,11 @@ def measure_counts(key: Clustering, response: Clustering) -> np.ndarray:
 
 
 def best_pairs(pairs: np.ndarray, similarity: np.ndarray) -> np.ndarray:
-    """Return a mask [P] of the pairs in the one-to-one matching with the highest total similarity.
+    """Return a mask [pairs] of those in the one-to-one matching with the highest total similarity.
 
-    `pairs` [2, P] holds each possible pair's index on either side, and `similarity` [P] is
-    positive. The problem stays sparse, so a novel needs no huge matrix even if all its entities
-    connect.
+    `pairs` [2, pairs] holds each possible pair's index on either side, such as a gold and a
+    predicted entity, and `similarity` [pairs] is positive. The problem stays sparse, so a novel
+    needs no huge matrix even if all its entities connect.
     """
     if not len(similarity):
         return np.zeros(0, bool)

@@ -169,9 +169,10 @@ class AntecedentScorer(nn.Module):
         """Return the embedding indices of the features of each span paired with each antecedent.
 
         The features (phi of eq. 3.3) are distances, pronoun classes with speakers, the genre, and
-        optionally the dialogue case. The result is [spans * antecedents, features], and indexes
-        `from_features`. `picked` [spans, antecedents] are indices among the `known` spans.
-        `dialogue_cases` is [spans, known], or None if the resolver ignores quotation marks.
+        optionally how the two stand in quoted dialogue. The result is [spans * antecedents,
+        features], and indexes the table `from_features`. `picked` [spans, antecedents] are indices
+        among the possible antecedents, `known`. `dialogue_cases` [spans, known] has each pair's
+        category of dialogue, or is None if the resolver ignores quotation marks.
         """
         anaphor_indices = torch.arange(len(known) - len(spans), len(known), device=picked.device)
         anaphor_speaker, antecedent_speaker = spans.speaker[:, None], known.speaker[picked]
@@ -292,9 +293,10 @@ class Resolver(nn.Module):
         return split_into_passages(document, chunks, passage_size, self.settings.genres)
 
     def forward(self, passage: Passage, remembered: Spans | None) -> PassageScores:
-        """Return the passage's likely mentions, and the probabilities of their antecedents.
+        """Return the likely mentions in a stretch of text, and their antecedents' probabilities.
 
-        They may also refer back to the `remembered` spans, which are None in the first passage.
+        They may also refer back to the `remembered` spans, which are mentions kept from earlier
+        stretches, or None in the first one.
         """
         spans, mention_logits = self.finder(passage)
         known = spans.preceded_by(remembered)

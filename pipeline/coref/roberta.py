@@ -32,9 +32,9 @@ _FIRST_POSITION = 2  # RoBERTa numbers its positions from after its padding toke
 def cached_roberta(
     name: str, depth: int, device: torch.device
 ) -> "tuple[Roberta, Tokenizer] | None":
-    """Return the first `depth` layers of the encoder `name` on `device`, and its tokenizer.
+    """Return RoBERTa-base's first `depth` layers and its tokenizer, from the Hugging Face cache.
 
-    Return None if it is another model, or if its files are not all in the cache and sound.
+    Return None if `name` is another model, or if its files are not all in the cache and sound.
     """
     if name != NAME or depth > _LAYERS or Path(name).is_dir():
         return None
@@ -66,10 +66,10 @@ class Roberta(nn.Module):
         )
 
     def forward(self, ids: Tensor, output_hidden_states: bool = True) -> SimpleNamespace:
-        """Return an object whose `hidden_states` lists the states [1, T, hidden] for `ids` [1, T].
+        """Return an object whose `hidden_states` lists each layer's vectors [1, subwords, hidden].
 
-        The first are the embeddings, and each layer's follow. The second argument is ignored, and
-        is there so that this is called like transformers' networks.
+        `ids` [1, subwords] are one text's token ids. The list starts with the embeddings. The
+        second argument is ignored, and is there so that this is called like transformers' networks.
         """
         embedded = self.pieces[ids] + self.token_type + self.positions[: ids.shape[1]]
         states = [self.norm(embedded)]
@@ -93,7 +93,7 @@ class _RobertaLayer(nn.Module):
         self.output_norm = _layer_norm(weights, f"{prefix}.output.LayerNorm")
 
     def forward(self, states: Tensor) -> Tensor:
-        """Return this layer's states [1, T, hidden], given those of the layer before."""
+        """Return this transformer layer's output [1, subwords, hidden], given its input."""
         queries, keys, values = (
             linear(states).unflatten(2, (-1, _HEAD_SIZE)).transpose(1, 2)  # [1, heads, T, 64]
             for linear in (self.query, self.key, self.value)

@@ -97,7 +97,7 @@ def _document_counts(key: Document, response: Document, options: CorefOptions) -
 def _paired_documents(
     key: list[Document], response: list[Document]
 ) -> list[tuple[Document, Document]]:
-    """Return each document of the key with the response's: by name if possible, else in order.
+    """Return pairs (gold document, predicted document), by name if possible, else in order.
 
     Raise UserError if either side lacks a document that the other has.
     """
@@ -177,10 +177,11 @@ def _letters(word: str) -> str:
 
 
 def _entities(document: Document, other: Document, options: CorefOptions) -> list[list[Markable]]:
-    """Return the mentions of each entity of `document`, in the form that can be compared.
+    """Return the mentions of each entity of `document`, as word positions and heads for scoring.
 
-    `other` is the same document on the other side. A mention in two entities stays in the one that
-    was mentioned first, with a warning. Singletons are dropped if the options say so.
+    `other` is the same document in the corpus that it is compared with. A mention in two entities
+    stays in the one that was mentioned first, with a warning. Entities with one mention are dropped
+    if the options say so.
     """
     mentions_by_label: dict[str, list[Markable]] = defaultdict(list)
     for mention in sorted(document.mentions):
@@ -241,7 +242,11 @@ def _markable(mention: Mention, document: Document, other: Document, match: str)
 def _matched_mentions(
     key: Iterable[Markable], response: Iterable[Markable]
 ) -> dict[Markable, Markable]:
-    """Return a map from each mention of the response that has a match to its match in the key."""
+    """Return a map from each predicted mention (`response`) to its gold match in `key`, if any.
+
+    Matches are one to one. Zero mentions, such as dropped subjects, pair by their dependencies,
+    then equal mentions pair, and last those that have the same head, if heads are compared.
+    """
     # These dictionaries serve as sets that keep their order.
     unmatched_key, unmatched_response = dict.fromkeys(key), dict.fromkeys(response)
     key_mention_of: dict[Markable, Markable] = {}
@@ -268,9 +273,10 @@ def _pairs_within_groups(
     group_of: Callable[[Markable], Hashable],
     similarity: Callable[[Markable, Markable], float],
 ) -> list[tuple[Markable, Markable]]:
-    """Return the one-to-one pairs (key mention, response mention) of the highest total similarity.
+    """Return the one-to-one pairs (gold mention, predicted one) of the highest total similarity.
 
-    Two mentions can pair only if they have the same group, other than None, and are at all similar.
+    `key` has the gold mentions, and `response` the predicted. Two can pair only if `group_of` gives
+    them the same value, other than None, and their `similarity` is positive.
     """
     response_indices = defaultdict(list)  # by group
     for index, mention in enumerate(response):

@@ -120,7 +120,10 @@ def ship(projects: Path) -> None:
 
 
 def _save_in_half_precision(resolver: Resolver, folder: Path, **settings: object) -> None:
-    """Give `resolver` the `settings` and half precision, in place, and write it into `folder`."""
+    """Convert `resolver` to float16 in place, and write it into `folder`.
+
+    `settings` replace fields of its own settings first, as `reads_books=True` does.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     resolver.settings = resolver.settings.model_copy(update=settings)
     resolver.half().save(folder)

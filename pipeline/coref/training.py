@@ -64,9 +64,10 @@ def train_resolver(
     checkpoint_root: Path,
     device: torch.device,
 ) -> None:
-    """Train and calibrate a resolver on a parsed corpus, and write it into the folder `out`.
+    """Train and calibrate a coreference resolver on a parsed corpus, and write it into `out`.
 
-    A stopped run goes on from its checkpoint under `checkpoint_root`, and gives the same bytes.
+    `features` is the folder of the encoder's stored word vectors. A stopped run goes on from its
+    checkpoint under `checkpoint_root`, and gives the same bytes.
     """
     train, dev = annotated_documents(corpus, "train"), annotated_documents(corpus, "dev")
     torch.manual_seed(params.train.seed)
@@ -97,9 +98,11 @@ def train_resolver(
 def _untrained_resolver(
     params: ResolverParams, train: DocumentsByNumber, features: Path
 ) -> Resolver:
-    """Return a resolver with random weights, whose settings follow the training split.
+    """Return a resolver with random weights, set up for the training documents `train`.
 
-    Raise UserError if no entity of that split has two mentions.
+    They decide its genres, and whether it keeps entities with one mention and splits words at
+    hyphens. Their word vectors in the folder `features` give the mean and spread that standardise
+    its input. Raise UserError if none of their entities has two mentions.
     """
     entity_sizes = [len(cluster) for document in train.values() for cluster in document.clusters()]
     if max(entity_sizes, default=0) < 2:
@@ -298,7 +301,7 @@ def _conll_on_split(resolver: Resolver, split: DocumentsByNumber, features: Path
 
 
 def _checkpoint_key(resolver: Resolver, params: ResolverParams, corpus: Path) -> str:
-    """Return a hash of all that decides the trained bytes, so that only the same run resumes."""
+    """Return a hash of the settings, corpus, code and runtime, so only the same run resumes."""
     settings = resolver.settings.model_dump(), params.train.model_dump()
     corpus_and_code = (
         tree_digest(corpus, corpus.glob("*.parquet")),

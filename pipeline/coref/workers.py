@@ -24,7 +24,10 @@ _TASKS_PER_WORKER = 3
 
 
 def worker_count() -> int:
-    """Return PyTorch's number of threads, or less if the cores or the free memory allow less."""
+    """Return how many worker threads to run at once, which is at least 1.
+
+    That is PyTorch's number of threads, or less if the cores or the free memory allow less.
+    """
     import joblib
 
     room = available_memory() // _BYTES_PER_WORKER

@@ -142,7 +142,10 @@ def _may_be_a_pet_name(pet_name: str, name: str) -> bool:
 
 
 def _take_names(owner: Entity, called: Entity) -> None:
-    """Give `owner` the names of `called`, and its gender and user-given label if it has none."""
+    """Add the names of the entity `called`, such as a pet name, to `owner`, who is the same person.
+
+    `owner` also takes its gender and the user's name for it (`label`), where it has none.
+    """
     assert called.bearer
     owner.gender = owner.gender or called.gender
     owner.label = owner.label or called.label

@@ -141,7 +141,7 @@ def name_in(words: Sequence[str], titles: Collection[str] = ()) -> Name | None:
 
 
 def _unname_capitalised_nouns(candidates: Sequence[Candidate], document: Document) -> None:
-    """Take the name away from candidates that are only capitalised nouns.
+    """Set `name` to None on each mention that looks like a proper name, but is a common noun.
 
     "The American" is a noun if the text often says "an American". "People" is one if it has its
     capital only at the start of a sentence, and "people" also occurs.
@@ -174,7 +174,10 @@ def _unname_capitalised_nouns(candidates: Sequence[Candidate], document: Documen
 
 
 def _name_described_people(candidates: Sequence[Candidate], words: Sequence[str]) -> None:
-    """Give "the unhappy Mr. Hale" and "my friend Ann" the names that the text also uses alone."""
+    """Set `name` on each description that ends in a person's name, such as "my friend Ann".
+
+    The text must also use that name alone.
+    """
     people_names = {
         candidate.name for candidate in candidates if candidate.name and candidate.type == "person"
     }

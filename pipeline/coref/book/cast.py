@@ -203,10 +203,12 @@ def _stated_aliases(story: Story, named: Sequence[Candidate]) -> Iterator[tuple[
 
 
 def _join_on_evidence(story: Story, bearers: dict[Name, Bearer], all_cues: Sequence[Cues]) -> None:
-    """Join names that may be one person's, such as "Mrs. Hale" and "Ann Hale", if the text agrees.
+    """Merge in `bearers` the groups of names such as "Mrs. Hale" and "Ann Hale", given evidence.
 
-    Each such pair may as well be mother and daughter, or two brothers. But two people who are
-    named often will at some time share a sentence, or speak to or of each other.
+    `bearers` maps each name to its group of coreferent names, and `all_cues` has the mentions that
+    hint at each speech's speaker and addressee. Each such pair may as well be mother and daughter,
+    or two brothers. But two people who are named often will at some time share a sentence, or speak
+    to or of each other.
     """
     people = [bearer for bearer in dict.fromkeys(bearers.values()) if bearer.is_person]
     people.sort(key=lambda bearer: -bearer.mentions)
@@ -269,7 +271,10 @@ def _may_be_short_for(short: Bearer, full: Bearer) -> bool:
 
 
 def _possible_first_names(bearer: Bearer) -> set[str]:
-    """Return the first word of each of its names, unless that is a single word after a title."""
+    """Return the words that may be first names in a group of one person's names (`bearer`).
+
+    "Ann Hale" and "Ann" give "ann", but "Mr. Hale" gives nothing.
+    """
     return {
         name.words[0]
         for name in bearer.names
@@ -316,7 +321,11 @@ def _has_a_daughter(married: Bearer, bearers: dict[Name, Bearer]) -> bool:
 
 
 def _may_be_a_sister(miss: Bearer, full: Bearer, people: Sequence[Bearer]) -> bool:
-    """Return whether a frequent woman other than `full` has the surname of this "Miss Hale"."""
+    """Return whether `miss`, a name such as "Miss Hale", could mean a sister of `full`, "Ann Hale".
+
+    It could if `people` has another often mentioned woman with that surname, such as "Eve Hale".
+    Each of them is given as a group of one person's names.
+    """
     surnames = {name.words[-1] for name in miss.names if name.words}
     other_women = (
         person

@@ -34,7 +34,7 @@ class NameRow(NamedTuple):
     last: int | None = None
 
     def wording_keys(self) -> list[str]:
-        """Return the row's name and other names, each normalised as "Mr. Hale" is to "mrhale"."""
+        """Return the user's names for this character, normalised as "Mr. Hale" to "mrhale"."""
         return [wording_key(name.split()) for name in (self.name, *self.other_names)]
 
 

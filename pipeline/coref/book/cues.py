@@ -138,7 +138,10 @@ def _in_paragraph_of(story: Story, positions: range, anchor: int) -> range:
 
 
 def _tag_after(story: Story, speech: Speech, after: range) -> Candidate | None:
-    """Return the speaker in a "said Ann" or "she replied" that opens `after`, or else None."""
+    """Return the speaker's mention in a "said Ann" or "she replied" just after `speech`, or None.
+
+    `after` has the word positions of the narration that follows the speech.
+    """
     position = after.start
     while position < after.stop and story.word(position) in _OPEN_PAUSES | {"(", "_"}:
         position += 1
@@ -232,7 +235,10 @@ def _is_speech_verb(story: Story, position: int) -> bool:
 
 
 def _subjects(story: Story, positions: range) -> list[Candidate]:
-    """Return the subject of each sentence in `positions`, where that seems to be a person."""
+    """Return the mention that is each sentence's subject, where that seems to be a person.
+
+    Only mentions that begin within the word `positions` count.
+    """
     subject_by_sentence: dict[int, Candidate] = {}
     for mention in story.mentions_between(positions.start, positions.stop):
         opens = mention.first == positions.start or story.starts_a_sentence(mention.first)

@@ -67,7 +67,11 @@ def decide(
 
 
 def _decide_story(story: Story, corrections: Sequence[Correction]) -> DecidedStory:
-    """Resolve the mentions of `story` in place, and return it with who speaks to whom."""
+    """Give each mention of `story` its entity in place, and return it with who speaks to whom.
+
+    The result pairs the story with each quoted speech's speaker and addressee. `corrections` are
+    the names and mentions that the user has assigned to characters.
+    """
     all_cues = list(cues_of(story, story.speeches, story.start, story.stop))
     name_the_cast(story, all_cues, corrections)
     _find_narrator(story)

@@ -131,9 +131,10 @@ class _Scene:
         self._chapters = np.array([story.chapters[sign.position] for sign in signs])
 
     def people_at(self, index: int) -> tuple[list[Entity | None], np.ndarray]:
-        """Return who may speak or hear the speech `index`, and each one's prior of joining in.
+        """Return the possible speakers and addressees of the speech `index`, with a prior for each.
 
-        The list ends with None twice, for a speaker and an addressee of whom nothing is known.
+        The priors sum to 1, and say how likely each person is to enter the conversation here. The
+        list ends with None twice, for a speaker and an addressee of whom nothing is known.
         """
         presence = self._presence(index)
         by_presence = sorted(presence, key=lambda entity: -presence[entity])
@@ -250,7 +251,8 @@ _OFF_THE_SCENE_PRIOR = 0.2  # the prior that X is nobody on the scene, where all
 def _turn_odds(story: Story, previous: Speech, speech: Speech) -> _TurnOdds:
     """Return how likely each change of speaker and addressee is from `previous` to `speech`.
 
-    An example is that the addressee answers. The odds depend on what lies between the two.
+    If A has just spoken to B, the field `b_to_a` is for B answering A, and `x_to_a` for someone
+    else speaking to A. The values depend on what lies between the two, such as a paragraph break.
     """
     if speech.goes_on:
         return _GOES_ON
@@ -277,7 +279,8 @@ def _transitions(
     """Return the HMM's transition weights from one speech's speaker and addressee to the next's.
 
     The axes are [previous speaker, previous addressee, speaker, addressee]. The first two run over
-    `previous_people`, and the last two over `people`, who have this `prior` of joining in.
+    `previous_people`, and the last two over `people`, who have this `prior` of joining in. `odds`
+    says how likely each kind of turn is, such as that the addressee answers.
     """
     is_same = np.array([[old is new for new in people] for old in previous_people], float)
     is_same[-2:, -2:] = np.eye(2)  # The two unknown people are both None, but are not one.

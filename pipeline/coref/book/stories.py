@@ -72,7 +72,7 @@ def _section_numbers(starts: Sequence[int], word_count: int) -> list[int]:
 def _unname_words_of_headings(
     all_headings: Sequence[Heading], candidates: Sequence[Candidate]
 ) -> None:
-    """Take the name away from a phrase such as "the Bald Man" if it is one only in a heading."""
+    """Set `name` to None on a mention like "the Bald Man" that is a name only in headings."""
     in_headings = {
         position for heading in all_headings for position in range(heading.first, heading.last + 1)
     }
@@ -147,9 +147,10 @@ def _story_starts(
 
 
 def _part_starts(all_headings: Sequence[Heading], word_count: int) -> list[int]:
-    """Return 0, and the position of each run of headings that has a title of its own.
+    """Return the word positions at which a new tale might start: 0, and each heading with a title.
 
-    A title does not count if it follows a heading such as "Chapter 3", as it is that chapter's.
+    Headings with hardly any text between them count as one. A title does not count if it follows a
+    heading such as "Chapter 3", as it is that chapter's.
     """
     starts = [0]
     run: list[Heading] = []  # headings with hardly any text between them

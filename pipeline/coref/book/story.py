@@ -47,7 +47,7 @@ class Entity:
 
     @property
     def is_known(self) -> bool:
-        """Return whether it has a name, narrates, or is in the user's table of names.
+        """Return whether this entity has a name, narrates, or is in the user's table of names.
 
         Such an entity stays the same through the whole story. Any other is called unnamed.
         """
@@ -111,12 +111,12 @@ class Candidate:
 
     @property
     def is_likely(self) -> bool:
-        """Return whether it is more likely a mention than not."""
+        """Return whether this span is more likely to be a mention than not."""
         return self.p_mention > _LIKELY_MENTION
 
     @property
     def is_certain(self) -> bool:
-        """Return whether its entity is settled by a name, by the narrator's "I", or by the user."""
+        """Return whether a name, the narrator's "I" or the user settles this mention's entity."""
         return self.basis in _CERTAIN_BASES
 
     def entity_probabilities(self) -> dict[Entity, float]:
@@ -129,7 +129,10 @@ class Candidate:
         return self.beliefs
 
     def assign(self, entity: Entity, basis: str, confidence: float) -> None:
-        """Record that it refers to `entity`, how that was decided, and how sure that is."""
+        """Record that this mention refers to `entity`, with the probability `confidence`.
+
+        `basis` is the kind of evidence that decided it, such as "name" or "speaker".
+        """
         self.entity, self.basis, self.confidence = entity, basis, confidence
 
 
@@ -153,11 +156,11 @@ class Story:
 
     @cached_property
     def _candidate_starts(self) -> list[int]:
-        """Return the position of each candidate's first word, in ascending order."""
+        """Return the position of each possible mention's first word, in ascending order."""
         return [candidate.first for candidate in self.candidates]
 
     def mentions_between(self, start: int, stop: int) -> list[Candidate]:
-        """Return the likely mentions that begin at or after `start`, and before `stop`."""
+        """Return the likely mentions whose first word's position is in `range(start, stop)`."""
         low = bisect_left(self._candidate_starts, start)
         high = bisect_left(self._candidate_starts, stop)
         return [candidate for candidate in self.candidates[low:high] if candidate.is_likely]

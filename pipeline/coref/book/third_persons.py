@@ -99,7 +99,11 @@ class _ThirdPersonLinker:
                 candidate.entity = None
 
     def _is_left_to_another_step(self, candidate: Candidate) -> bool:
-        """Return whether it is an "I" or "you" that another step has decided, or will decide."""
+        """Return whether the mention is an "I" or "you" that its antecedents do not decide.
+
+        That is so if other evidence, such as who speaks, has decided it, or if it stands in a
+        speech and the speakers are yet to be found.
+        """
         if candidate.person not in ("i", "you"):
             return False
         awaits_the_speakers = candidate.speech is not None and not self._all_parties
@@ -321,7 +325,10 @@ def _relatives_by_surname(story: Story) -> Iterator[tuple[_Relation, Entity]]:
 
 
 def _office_holders(story: Story) -> dict[str, Entity]:
-    """Return the holder of each office, such as "colonel", if one person clearly holds it."""
+    """Return a map from each title of office, such as "colonel", to the person who holds it.
+
+    A title is left out unless one person clearly has most of the names in which it is used.
+    """
     uses_by_office = defaultdict[str, Counter[Entity]](Counter)
     for candidate in story.candidates:
         if candidate.name and candidate.entity and candidate.name.title in OFFICES:
@@ -367,12 +374,12 @@ class _UnnamedEntities:
         self._mentions = defaultdict[Entity, list[Candidate]](list)
 
     def add(self, mention: Candidate) -> None:
-        """Record `mention` if its entity is unnamed."""
+        """File `mention` under its entity if that has no name, so that it can be merged later."""
         if mention.entity and not mention.entity.is_known:
             self._mentions[mention.entity].append(mention)
 
     def join_antecedents_of(self, name: Candidate) -> None:
-        """Merge any unnamed entity that the mention `name` clearly refers back to into its own.
+        """Merge into the entity of the mention `name` each nameless one that it clearly refers to.
 
         An example is "A woman came in. It was Ann."
         """
@@ -413,9 +420,10 @@ class _UnnamedEntities:
                 self._move_mentions(unnamed, named, share)
 
     def _move_mentions(self, unnamed: Entity, named: Entity, confidence: float) -> None:
-        """Give `named` each mention of `unnamed` that may be its own, with less confidence.
+        """Merge the nameless entity `unnamed` into `named`, by reassigning its mentions.
 
-        Each such mention's confidence is multiplied by the `confidence` in the join.
+        A mention that cannot mean `named` stays as it is. Each other one's confidence is multiplied
+        by the `confidence` in the merge.
         """
         for mention in self._mentions.pop(unnamed):
             if self._is_ruled_out(mention, named):
