@@ -20,9 +20,10 @@ SIZE_STEP = 16
 
 
 def are_on() -> bool:
-    """Return whether kernels may be used, which they may unless `ENTITYLM_KERNELS` is `torch`.
+    """Return whether the numba-compiled CPU routines (kernels) may be used in place of torch.
 
-    Raise UserError if that environment variable has any other value.
+    They may unless the environment variable `ENTITYLM_KERNELS` is `torch`. Raise UserError if it is
+    set to anything else.
     """
     choice = os.environ.get("ENTITYLM_KERNELS", "")
     if choice not in ("", "torch"):
@@ -31,9 +32,10 @@ def are_on() -> bool:
 
 
 def arithmetic() -> str:
-    """Return a name for what decides the rounding: "torch", or one such as "vectors of 16".
+    """Return a name for the arithmetic in use, on which floating-point rounding depends.
 
-    The number is how many float32 values the kernels' vector registers hold on this processor.
+    It is "torch" if the compiled CPU kernels are off, or else one such as "vectors of 16". The
+    number is how many float32 values their vector registers hold on this processor.
     """
     if not are_on():
         return "torch"

@@ -123,8 +123,8 @@ class Filter:
     def _make_room(self, steps: int) -> None:
         """Grow the arrays of entities and their vectors, to hold what `steps` tokens can add.
 
-        A token adds at most one entity to a particle. It writes one vector, or with a gated update
-        one per particle.
+        A token adds at most one entity to a particle (a sampled labelling of the text). It writes
+        one vector, or with a gated update one per particle.
         """
         pool, (slots, counters, *_) = self._pool, self._particles
         if counters[:, KNOWN].max() + steps > slots.shape[1]:
@@ -145,11 +145,11 @@ class Filter:
             self._pool = Pool(vectors, written_at, order, pool.in_use, factors_at)
 
     def _factors_for(self, chunk: Chunk) -> Factors:
-        """Return the cached parts from which the word softmax is multiplied together for `chunk`.
+        """Return the cached factors that multiply into word probabilities for `chunk`'s tokens.
 
-        Where the logits are a state's term plus an entity's, p(word) is proportional to a factor of
-        each. The entities' factors are kept between chunks, and the states' are computed here. If
-        this filter does not use factors, the arrays are empty.
+        Where the logits are a hidden state's term plus an entity's, p(word) is proportional to
+        exp(the one) * exp(the other). The entities' factors are kept between chunks, and the
+        states' are computed here. If this filter does not use factors, the arrays are empty.
         """
         of_states = written = torch.empty(0, 0)
         of_targets = torch.empty(0)

@@ -24,11 +24,12 @@ def updated(vectors: Tensor, states: Tensor, queries: Tensor) -> Tensor:
 
 
 def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tensor) -> Tensor:
-    """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+    """Return the vector of each token's entity just after a gate has blended that token in.
 
-    Each token blends its state into its entity's vector, by a gate that `queries` set. `before`
-    [B, entity, H] holds the vectors as the window begins, and `states` and `queries` are [B, T, H].
-    Where `entity` is 0, nothing is updated, and the result is the state.
+    The result is [document, token, hidden], like the tokens' `states` and the `queries` that set
+    the gates. `entity` [document, token] has the entity ids, and `before`
+    [document, entity, hidden] their starting vectors. Where `entity` is 0 (no mention), the result
+    is just the state.
     """
     width, size = before.shape[1:]
     if not entity.any():
@@ -49,11 +50,12 @@ def through_window(before: Tensor, states: Tensor, queries: Tensor, entity: Tens
 
 
 def _update_rounds(entity: Tensor, width: int) -> tuple[Tensor, Tensor, list[int]]:
-    """Return the order in which a window's updates can run side by side, like a packed sequence.
+    """Return a schedule that runs different entities' updates side by side, like a packed sequence.
 
-    A chain is the tokens of one entity in one document, and round k has the k-th token of every
-    chain. The parts are the flat token indices round by round, each chain's document * `width` +
-    entity with the longest first, and the number of chains in each round.
+    `entity` [document, token] has ids below `width`, with 0 for no mention. A chain is the tokens
+    of one entity in one document, and round k has the k-th token of every chain. The parts are the
+    flat token indices round by round, each chain's document * `width` + entity with the longest
+    first, and the number of chains in each round.
     """
     tokens = entity.flatten().nonzero()[:, 0]
     slots, order = (tokens // entity.shape[1] * width + entity.flatten()[tokens]).sort(stable=True)
@@ -72,7 +74,11 @@ class _Compiled(torch.autograd.Function):
     def forward(
         ctx: Any, before: Tensor, states: Tensor, queries: Tensor, entity: Tensor
     ) -> Tensor:
-        """Return the vector [B, T, H] that `entity` [B, T] has after each token."""
+        """Return the vector of each token's entity just after a gate has blended that token in.
+
+        The result is [document, token, hidden], like `states`. The arguments are
+        `through_window`'s.
+        """
         from pipeline.kernels.compiled import gated_update
 
         check_shape(queries, *states.shape)

@@ -19,10 +19,11 @@ class _Recurrence(torch.autograd.Function):
     def forward(
         ctx: Any, inputs: Tensor, place: Tensor, weight: Tensor, state: Tensor, cell: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the states [T + 1, B, H], of which the first is `state`, and the last cell [B, H].
+        """Run an LSTM from `state` and `cell`, and return all its hidden states and its last cell.
 
-        `inputs` [U, 4H] are the distinct tokens' terms in the gates, and `place` [T, B] picks among
-        them. `weight` [4H, H] is the recurrent weight.
+        They are [step + 1, batch, hidden], starting with `state`, and [batch, hidden]. `inputs`
+        [distinct token, 4 * hidden] are the tokens' terms in the gates, and `place` [step, batch]
+        says which row each step reads. `weight` is the recurrent weight.
         """
         from pipeline.kernels.compiled import lstm
 
@@ -59,10 +60,10 @@ class _Recurrence(torch.autograd.Function):
 def read_tokens(
     lstm: nn.LSTM, embedding: nn.Module, tokens: Tensor, state: Tensor, cell: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return a one-layer LSTM's states [B, T, H] after `tokens` [B, T], and its last cell [B, H].
+    """Return a one-layer LSTM's hidden state after each of `tokens`, and its last cell.
 
-    It starts from `state` and `cell` [B, H]. About half of a window's tokens are repeats, so each
-    distinct one is projected once.
+    They are [document, token, hidden] and [document, hidden]. It starts from `state` and `cell`.
+    About half of the tokens in a batch are repeats, so each distinct one is projected once.
     """
     input_weight, recurrent_weight, *biases = lstm.parameters()
     distinct, place = tokens.T.unique(return_inverse=True)

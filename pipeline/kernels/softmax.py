@@ -51,7 +51,10 @@ class _BlockedLoss(torch.autograd.Function):
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, mask: Tensor
     ) -> Tensor:
-        """Return the sum of -log p(`targets`) over the rows where `mask` [R] is True."""
+        """Return a softmax layer's cross-entropy at `targets`, summed where `mask` is True.
+
+        The logits are `features @ weight.T + bias`, with a row per target.
+        """
         targets, counts = targets[:, None], mask[:, None].float()
         # With a column of ones, one product gives the gradients of both weight and bias.
         counted = torch.cat([features * counts, counts], dim=1).to(features.dtype)
@@ -91,7 +94,7 @@ class _TargetLogProbs(torch.autograd.Function):
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor
     ) -> Tensor:
-        """Return log p(`targets`) for each row, as [R]."""
+        """Return each row's log p(target), where the logits are `features @ weight.T + bias`."""
         probs = linear(features, weight, bias)
         torch.softmax(probs, dim=1, out=probs)
         target_probs = probs.gather(1, targets[:, None])
@@ -114,10 +117,10 @@ class _TargetLogProbs(torch.autograd.Function):
 def _compiled_nll(
     features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, with_grads: bool
 ) -> tuple[Tensor, list[Tensor]]:
-    """Return each row's loss [R] by the kernel, and a list of the gradients of their sum.
+    """Return a softmax layer's -log p(target) for each row, and the gradients of their sum.
 
-    The list has those of the features, the weight and the bias. They have no rows unless
-    `with_grads` is True.
+    Compiled code computes both. The list has the gradients of the features, the weight and the
+    bias. They have no rows unless `with_grads` is True.
     """
     from pipeline.kernels.compiled.softmax import cross_entropy
 
@@ -140,7 +143,7 @@ class _CompiledLoss(torch.autograd.Function):
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor
     ) -> Tensor:
-        """Return the sum of -log p(`targets`) over all rows."""
+        """Return the summed cross-entropy of logits `features @ weight.T + bias` at `targets`."""
         nll, grads = _compiled_nll(features, weight, bias, targets, with_grads=True)
         ctx.save_for_backward(*grads)
         return nll.sum()
@@ -173,9 +176,9 @@ target_log_probs = _TargetLogProbs.apply
 
 @torch.no_grad()
 def log_probs(features: Tensor, weight: Tensor, bias: Tensor, words: Tensor | None) -> Tensor:
-    """Return log p(`words` [R] | `features` [R, H]) as [R], without gradients.
+    """Return each row's log-probability of its id in `words`, by a linear layer and a softmax.
 
-    If `words` is None, return the log-probabilities of the whole vocabulary, as [R, V].
+    If `words` is None, the result is [row, vocabulary], for all words. It has no gradients.
     """
     if words is not None and can_compile(weight.shape[1], features, weight, bias):
         return -_compiled_nll(features, weight, bias, words, with_grads=False)[0]

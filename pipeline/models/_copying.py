@@ -52,7 +52,11 @@ class History:
 
     @classmethod
     def of_nothing(cls, words: Tensor, keys: Tensor, span: int) -> Self:
-        """Return a history with no tokens. `words` [B, 0] and `keys` [B, 0, K] give its shapes."""
+        """Return an empty record of the recent tokens that a model can copy from.
+
+        `words` [document, 0] and their attention `keys` [document, 0, key size] give its shapes.
+        `span` is how many of the latest tokens a prediction will see.
+        """
         return cls(
             words=words,
             old_keys=keys,
@@ -63,7 +67,7 @@ class History:
         )
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the history of the documents that `index` picks."""
+        """Return the recent tokens and their attention keys for the batch rows in `index`."""
         return replace(
             self,
             words=self.words[index],
@@ -89,7 +93,11 @@ class History:
         )
 
     def extended(self, words: Tensor, keys: Tensor) -> Self:
-        """Return the history with `words` [B, T] and their `keys` [B, T, K] at its end."""
+        """Return this record of recent tokens with `words` and their attention `keys` appended.
+
+        They are [document, token] and [document, token, key size]. Old tokens that are too far back
+        to be copied may be dropped.
+        """
         old, recent = self.old_keys, self.recent_keys
         if recent.shape[1] < _RECENT:
             recent = torch.cat([recent, keys], dim=1)
@@ -155,11 +163,14 @@ class TextWithHistory(TextState):
     history: History
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the state and history of the documents that `index` picks."""
+        """Return the hidden states and the copyable recent tokens of the batch rows in `index`."""
         return replace(super().lanes(index), history=self.history.lanes(index))
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the state and history for the next window, emptied where `starts_document` [B]."""
+        """Return the network's state and the copyable recent tokens for the next stretch of text.
+
+        They have no gradients. Batch rows where `starts_document` is True forget their past.
+        """
         return replace(
             super().carried(starts_document), history=self.history.carried(starts_document)
         )
@@ -262,9 +273,10 @@ class CopyingModel(LanguageModel, ABC):
 
     @abstractmethod
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
-        """Return the attention keys [B, T, K] by which `words` [B, T] can later be copied.
+        """Return an attention key for each token of `words`, by which it can later be copied.
 
-        `before` and `after` [B, T, H] are the backbone's states before and after each token.
+        The result is [document, token, key size]. `before` and `after` [document, token, hidden]
+        are the network's states before and after each token.
         """
 
     @abstractmethod
@@ -275,9 +287,10 @@ class CopyingModel(LanguageModel, ABC):
         """
 
     def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
-        """Return the log-probabilities of `words` [B, T] under the softmax alone, as [B * T].
+        """Return the log-probability of each of `words` by the vocabulary softmax, without copying.
 
-        If `words` is None, return those of the whole vocabulary, as [B * T, V].
+        `words` is [document, token], and the result is flat, [document * token]. If `words` is
+        None, a further axis covers the whole vocabulary.
         """
         features = forecast.features.flatten(0, 1)
         if words is None:
@@ -355,7 +368,7 @@ class CopyingModel(LanguageModel, ABC):
         self.offset.fill_(_OFFSETS[best_column])
 
     def _no_text(self, lanes: int) -> TextWithHistory:
-        """Return the state of `lanes` documents of which nothing is read, with an empty history."""
+        """Return the initial state of a batch of `lanes` documents, with no tokens to copy yet."""
         text = super()._no_text(lanes)
         states = text.states[:, :0]
         words = states.new_zeros(lanes, 0, dtype=torch.long)
@@ -363,7 +376,10 @@ class CopyingModel(LanguageModel, ABC):
         return TextWithHistory(**vars(text), history=history)
 
     def read(self, text: TextState, words: Tensor) -> TextWithHistory:
-        """Return the text's state after the tokens `words` [B, T], which join its history."""
+        """Return the network's state after reading the token ids `words` [document, token].
+
+        The tokens and their attention keys join its `history`, from which later words are copied.
+        """
         after = super().read(text, words)
         before = torch.cat([text.states[:, -1:], after.states[:, :-1]], dim=1)
         keys = self.keys(before, words, after.states)
@@ -381,13 +397,16 @@ class CopyingModel(LanguageModel, ABC):
         return CopyScores(forecast.features, None, WindowEnd(text, None), forecast)
 
     def marginal_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return -log p(target | earlier words) in nats, as [B, T]. No label has any part in it."""
+        """Return -log p(target | earlier words) in nats, as [document, token], copies included.
+
+        It is not conditioned on any coreference label.
+        """
         forecast = cast(CopyScores, scores).forecast
         probs = self.word_probs(forecast, WantedWords(self, forecast, window.targets))
         return -safe_log(probs)[..., 0]
 
     def next_token_probs(self, scores: WindowScores) -> Tensor:
-        """Return the distribution [B, T, V] of each next token, copies included."""
+        """Return next-token probabilities [document, token, vocabulary], copies included."""
         forecast = cast(CopyScores, scores).forecast
         return self.word_probs(forecast, WantedWords(self, forecast, None))
 
@@ -402,7 +421,10 @@ class CopyingModel(LanguageModel, ABC):
     # One step
 
     def marginal_log_probs(self, text: TextState, words: Tensor | None) -> Tensor:
-        """Return log p(next token | earlier words): [B, 1] for `words` [B], or [B, V] for None."""
+        """Return log p(next token | earlier words) for each document, copies included.
+
+        It is [document, 1] for the ids `words` [document], or [document, vocabulary] for None.
+        """
         forecast = self.forecast(text)
         wanted = WantedWords(self, forecast, None if words is None else words[:, None])
         return safe_log(self.word_probs(forecast, wanted))[:, 0]
@@ -410,7 +432,7 @@ class CopyingModel(LanguageModel, ABC):
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return the log-probability of each document's next token in `words` [B].
+        """Return the log-probability of each document's next token, whose id is in `words`.
 
         It is repeated to the shape of `referents`, [document, hypothesis, referent], whose values
         are ignored. If `words` is None, a further axis covers the whole vocabulary.

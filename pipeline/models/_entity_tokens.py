@@ -54,7 +54,10 @@ class EntityTokens(Memory):
     # Reading
 
     def current(self) -> Tensor:
-        """Return the referent [B, N] of the latest token, which is NONE if it was in no mention."""
+        """Return the id of the latest token's entity, or NONE if that token was in no mention.
+
+        It is [document, N], for N tokens or N hypotheses (candidate labellings of the text).
+        """
         return self.last
 
     def by_referent(self, weights: Tensor) -> Tensor:
@@ -67,10 +70,11 @@ class EntityTokens(Memory):
         return weights.new_zeros(self.age.shape).scatter_add(2, owners, weights)
 
     def salience(self, dtype: torch.dtype) -> Tensor:
-        """Return seven features [B, N, C, 7] of how often and how lately each entity was mentioned.
+        """Return seven features of how often and how lately each entity was mentioned.
 
-        The first four are log(1 + x) of its mentions, its tokens, its age, and its rank by recency
-        from 0. The others are 1 if it has one mention, has the latest token, or ranks first.
+        They are [document, token or hypothesis, entity, 7]. The first four are log(1 + x) of its
+        mentions, its tokens, the tokens since its latest, and its rank by recency from 0. The
+        others are 1 if it has one mention, has the latest token, or ranks first.
         """
         slot = torch.arange(self.age.shape[2], device=self.age.device)
         is_entity = (slot >= FIRST_ENTITY) & (slot < self.known[..., None])
@@ -83,9 +87,10 @@ class EntityTokens(Memory):
     # Writing
 
     def after_token(self, referent: Tensor, places: int) -> Self:
-        """Return the memory after each hypothesis reads a token that refers to `referent` [B, N].
+        """Return each entity's token count, mention count and recency after one more token.
 
-        `places` is the length of the history, that token included.
+        `referent` [document, hypothesis] is that token's entity id, NEW or NONE in each candidate
+        labelling. The result also keeps the labels of the last `places` tokens, this one included.
         """
         is_new = referent == NEW
         entity = self.known.where(is_new, referent)  # a new entity takes the next free number
@@ -136,6 +141,9 @@ class EntityTokens(Memory):
         )
 
     def carried(self) -> Self:
-        """Return the memory at the window's last token, for the next window."""
+        """Return the entities' counts as of the last token, to start the next stretch of text from.
+
+        The entity labels of the recent tokens are kept too.
+        """
         names = "known", "last", "tokens", "mentions", "age"
         return replace(self, **{name: getattr(self, name)[:, -1:] for name in names})

@@ -64,15 +64,18 @@ class Model(pointer.Model):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        """Return the settings that cannot affect this run, which include `distance_buckets`."""
+        """Return the names of the settings that have no effect on a run with these `values`.
+
+        For this model they always include "distance_buckets".
+        """
         return super().unused_settings(values) | {"distance_buckets"}
 
     def _referents(self, forecast: PointerForecast, memory: EntityTokens) -> ReferentProbabilities:
-        """Return two distributions over what the next word refers to, as [B, N, referent].
+        """Return two distributions over the next word's referent: none, new or a known entity.
 
-        `chosen` is a softmax that scores entities by attention and by how often and how lately they
-        were mentioned. `overall` also allows that the word is copied from an antecedent, and
-        inherits its referent. N counts tokens or hypotheses.
+        Each is [document, token or hypothesis, referent]. `chosen` is a softmax that scores
+        entities by attention and by how often and how lately they were mentioned. `overall` also
+        allows that the word is copied from an antecedent, and inherits its referent.
         """
         controls = forecast.referent_controls
         scalars = controls[..., :-SALIENCE_FEATURES]
@@ -135,9 +138,10 @@ class Model(pointer.Model):
     # Whole windows
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> EntityScores:
-        """Return the losses of a window's gold referents, and what is needed to score its words.
+        """Return the gold entity labels' losses in a stretch of text, and its word predictions.
 
-        That is the pointers' attention and gates, and the entities' counts at each token.
+        The latter are what `word_nll` needs: how likely each word is a copy and from where, and the
+        entities' counts at each token. The result also has the state for the next `window`.
         """
         forecast, lanes = self.forecast(text), len(window.inputs)
         if memory is None:
@@ -151,7 +155,7 @@ class Model(pointer.Model):
         return EntityScores(forecast.features, gold, end, forecast, memory, referent_probs)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return -log p(target | earlier tokens, gold referents) in nats, as [B, T]."""
+        """Return -log p(target | earlier tokens, gold entities) in nats, as [document, token]."""
         scores = cast(EntityScores, scores)
         log_probs = self._given_referents(
             scores.end.text,
@@ -166,16 +170,20 @@ class Model(pointer.Model):
     # One step
 
     def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
-        """Return the text's state and an empty entity memory before a document's first word.
+        """Return the network's state and an empty entity memory before a document's first word.
 
-        They cover `lanes` documents with `hypotheses` memories each.
+        They cover a batch of `lanes` documents, each with a memory for each of its `hypotheses`
+        (candidate labellings of the text).
         """
         text, empty = super().start(lanes, hypotheses)
         # The history has one place so far, which holds the start token.
         return text, EntityTokens.of(empty, places=1)
 
     def next_referent(self, text: TextState, memory: Memory) -> Decisions:
-        """Return the distribution over the next token's referent, which is certain mid-word."""
+        """Return the probabilities that the next token is in a mention, and of which entity.
+
+        A token that continues a word is certain to have the same referent as the token before it.
+        """
         referent_probs = self._referents(self.forecast(text), cast(EntityTokens, memory))
         predicted = _as_decisions(referent_probs.overall)
         if text.mid_word is None:
@@ -199,24 +207,28 @@ class Model(pointer.Model):
         return log_probs if words is None else log_probs[..., 0]
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
-        """Return the memory after a token that refers to `referent` [B, N], ignoring `length`."""
+        """Return `memory`, the entities' counts and recent tokens' labels, after one more token.
+
+        That is the token that `text` has just read. `referent` [document, hypothesis] is its entity
+        id, NEW or NONE in each candidate labelling of the text. `length` is ignored.
+        """
         places = cast(TextWithHistory, text).history.words.shape[1]
         return cast(EntityTokens, memory).after_token(referent, places)
 
 
 def _inheritance_prob(forecast: PointerForecast) -> Tensor:
-    """Return the probability that the next word is copied from an antecedent, as [B, T, 1].
+    """Return the probability that the next word is copied from an antecedent.
 
-    Such a word inherits the referent of the token that it was copied from.
+    It is [document, token, 1]. Such a word inherits the referent of the token that it copies.
     """
     return (-forecast.log_odds).sigmoid() * forecast.antecedent_share
 
 
 def _as_decisions(probs: Tensor) -> Decisions:
-    """Return the distribution `probs` [B, N, referent], split into two decisions.
+    """Return a distribution over referents as two decisions: mention or not, and then of whom.
 
-    The parts are log p(no mention), log p(mention), log p(referent | mention), and whether a
-    mention is the likelier.
+    `probs` is [document, token or hypothesis, referent], with "no entity" first. The parts are log
+    p(no mention), log p(mention), log p(referent | mention), and whether a mention is the likelier.
     """
     mentions = probs[..., NEW:]
     yes = mentions.sum(2)

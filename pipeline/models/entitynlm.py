@@ -76,9 +76,10 @@ class Model(EntityModel):
         nn.init.normal_(self.entity_to_word.weight, std=self.options.entity_weight_std)
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return the vector that words see before any mention, and a new entity's, as [B, 2, H].
+        """Return the entity embedding that words see before any mention, and that of a new entity.
 
-        The new entity's vector has unit length, and is noisy in training only.
+        They are [document, 2, hidden], for a batch of `lanes` documents. The new entity's vector
+        has unit length, and is noisy in training only.
         """
         # Eq. 4.16: a new entity is normalise(u), with u ~ N(r_1, sigma^2 I) drawn once a window.
         u = self.r[1:].expand(lanes, -1, -1)  # [B, 1, H]
@@ -88,7 +89,11 @@ class Model(EntityModel):
         return torch.cat([default, functional.normalize(u, dim=2)], dim=1)  # [B, 2, H]
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
-        """Return p(R), whether a mention starts, and p(E), of whom, for `states` [B, N or 1, H]."""
+        """Return the probabilities that a mention starts at the next word, and of which entity.
+
+        These are the thesis's p(R) and p(E). `states` [document, N or 1, hidden] come before that
+        word, for N tokens or hypotheses. The entity is a new one, or one of those in `memory`.
+        """
         # Eq. 4.14: p(R = r) = softmax(h W_r r). Of its two scores, only the difference matters.
         logit = states @ self.mention_query(self.r[1] - self.r[0])  # [B, N or 1]
         # Eq. 4.17: p(E = e | R = 1) = softmax(h W_ent e + w_dist . f(e)).
@@ -96,10 +101,10 @@ class Model(EntityModel):
         return Decisions.in_two_steps(logit.expand(scores.shape[:2]), scores)
 
     def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
-        """Return log-probabilities of the length of a new mention of `referent` [B, N].
+        """Return log-probabilities of the length of a new mention of the entity id `referent`.
 
-        They are [B, N, length], where entry k is for k + 1 words. With the option `predict_length`
-        off, there is one entry, and it is certain.
+        They are [document, token or hypothesis, length], where entry k is for k + 1 words. With the
+        option `predict_length` off, there is one entry, and it is certain.
         """
         if not self.has_lengths:
             return super().predict_length(states, memory, referent)
@@ -129,7 +134,10 @@ class Model(EntityModel):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        """Return the keys that cannot affect this run, such as those of a part that is off."""
+        """Return the names of the settings that have no effect on a run with these `values`.
+
+        For example, "length_weight" is among them if `predict_length` is off.
+        """
         unused = super().unused_settings(values)
         if not values["predict_length"]:
             unused.add("length_weight")

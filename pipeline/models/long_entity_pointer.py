@@ -36,15 +36,19 @@ class TextWithEntities(LongText):
     attended: Tensor  # [B, 1, V] the words that the next token refers to, if it refers back
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the state of the documents that `index` picks, with their per-word tallies."""
+        """Return the reading state of only the documents (batch rows) that `index` picks.
+
+        It includes their tallies of how much each word has stood for an entity.
+        """
         return replace(
             super().lanes(index), credit=self.credit[index], attended=self.attended[index]
         )
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the state for the next window, emptied where `starts_document` [B] is True.
+        """Return the reading state to start the next stretch of text from, without gradients.
 
-        It keeps the latest tally of how much each word has stood for an entity (its credit).
+        It keeps the latest tally of how much each word has stood for an entity (its credit). Batch
+        rows where `starts_document` is True forget their past.
         """
         same_document = ~starts_document[:, None, None]
         credit = self.credit[:, -1:] * same_document
@@ -68,13 +72,16 @@ class Model(entity_pointer.Model, long_pointer.Model):
             nn.init.zeros_(weights)
 
     def _no_text(self, lanes: int) -> TextWithEntities:
-        """Return the state of `lanes` documents of which nothing is read, with all tallies zero."""
+        """Return the initial state of a batch of `lanes` documents, before any token is read.
+
+        Each word's tally of how much it has stood for an entity is zero.
+        """
         text = super()._no_text(lanes)
         nothing = text.states.new_zeros(lanes, 1, self.vocabulary_size)
         return TextWithEntities(**vars(text), credit=nothing, attended=nothing)
 
     def read(self, text: TextState, words: Tensor) -> TextWithEntities:
-        """Return the text's state after the tokens `words` [B, T], with each word's credit.
+        """Return the network's state after the token ids `words`, with each word's updated credit.
 
         Credit is a running tally of how much a word has stood for an entity. A token credits its
         own word by p(it is in a mention), and its likely antecedents' words by p(it refers back).
@@ -96,19 +103,19 @@ class Model(entity_pointer.Model, long_pointer.Model):
         return TextWithEntities(**vars(after), credit=credit.cumsum_(1), attended=attended[:, -1:])
 
     def logits(self, text: LongText) -> Tensor:
-        """Return next-word logits [B, T, V] that favour the document's words and its entities'.
+        """Return next-word logits that favour words already used, and those used for entities.
 
-        They are the long pointer's, plus a weight times log(1 + credit), where a word's credit is a
-        running tally of how much it has stood for an entity.
+        They are [document, token, vocabulary]. To the logits of long_pointer.py they add a weight
+        times log(1 + credit), where credit tallies how much a word has stood for an entity.
         """
         weight = _CONTROL_SCALE * self.credit_control(text.states)
         return super().logits(text).addcmul(weight, cast(TextWithEntities, text).credit.log1p())
 
     def judgement_loss(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return the loss [B, T] of judging whether each input is in a mention and refers back.
+        """Return the loss of classifying each input token as in a mention, and as referring back.
 
-        It is the sum of two binary cross-entropies, and 0 on padding. It is about the token just
-        read, so it is no part of the likelihood.
+        It is [document, token], the sum of two binary cross-entropies, and 0 on padding. It is
+        about the token just read, so it is no part of the likelihood.
         """
         entity, memory = window.input_entity, cast(entity_pointer.EntityScores, scores).memory
         mentions = pick_entries(memory.mentions, entity)
@@ -124,10 +131,10 @@ class Model(entity_pointer.Model, long_pointer.Model):
     def _score_window(
         self, text: TextState, memory: Memory | None, window: Window
     ) -> entity_pointer.EntityScores:
-        """Return the losses of a window's gold referents, and what is needed to score its words.
+        """Return the gold entity labels' losses in a stretch of text, and its word predictions.
 
-        In training, `mention_nll` also includes the loss of judging whether each token just read is
-        in a mention and refers back.
+        The latter are what `word_nll` needs. In training, `mention_nll` also includes the loss of
+        judging whether each token just read is in a mention and refers back.
         """
         scores = super()._score_window(text, memory, window)
         if not self.training or scores.decisions is None:

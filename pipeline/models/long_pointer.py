@@ -39,28 +39,30 @@ class WordMemory:
     words: Tensor  # [B, L] the tokens, with the latest last and `_NOTHING` before the document
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the memory of the documents that `index` picks."""
+        """Return the record of all tokens read so far, for only the batch rows in `index`."""
         return replace(self, words=self.words[index])
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the memory for the next window, emptied where `starts_document` [B] is True.
+        """Return the record of all tokens read so far, to start the next stretch of text from.
 
-        It is cut to the length of the longest document in progress.
+        It is emptied in batch rows where `starts_document` is True, and cut to the length of the
+        longest document in progress.
         """
         words = self.words.masked_fill(starts_document[:, None], _NOTHING)
         unused_in_all_lanes = int((words == _NOTHING).sum(1).min())
         return replace(self, words=words[:, unused_in_all_lanes:])
 
     def extended(self, words: Tensor) -> Self:
-        """Return the memory with the tokens `words` [B, T] at its end."""
+        """Return the record of all tokens read so far, with `words` [document, token] appended."""
         return replace(self, words=torch.cat([self.words, words.int()], dim=1))
 
     def raise_by_uses(self, logits: Tensor, weights: Tensor, forms: Tensor) -> Tensor:
-        """Return `logits` [B, T, V] plus a gain for each word that the document has used so far.
+        """Return next-word `logits` plus a gain for each word that the document has used so far.
 
-        The T rows are for the last T tokens. A word has two features: whether it has occurred, and
-        the logarithm of how often. It also has K numbers in `forms` [K, V]. Its gain sums the 2K
-        products of a feature and such a number, by the token's `weights` [B, T, 2K].
+        `logits` is [document, token, vocabulary], for the latest tokens. A word has two features:
+        whether it has occurred, and the logarithm of how often. It also has K coefficients in
+        `forms` [K, vocabulary]. Its gain sums the 2K products of a feature and a coefficient,
+        weighted by `weights` [document, token, 2K].
         """
         lanes, steps, vocabulary_size = logits.shape
         earlier_words, new_words = self.words[:, :-steps].long(), self.words[:, -steps:].long()
@@ -106,9 +108,9 @@ class WordMemory:
 
 
 def _use_features(uses: Tensor) -> Tensor:
-    """Return [B, 2, N] for the counts `uses` [B, N]: 1 if used at all, and the count's logarithm.
+    """Return two features of each word count: 1 if it is above 0, and its logarithm.
 
-    Both are 0 for a count of 0.
+    `uses` is [document, word], and the result [document, 2, word]. Both are 0 for a count of 0.
     """
     return torch.stack([uses.clamp_max(1), uses.clamp_min(1).log()], dim=1)
 
@@ -136,11 +138,14 @@ class LongText(TextWithHistory):
     word_memory: WordMemory
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the state and memories of the documents that `index` picks."""
+        """Return the network's state and the tokens read so far, for the batch rows in `index`."""
         return replace(super().lanes(index), word_memory=self.word_memory.lanes(index))
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the state and memory for the next window, emptied where `starts_document` [B]."""
+        """Return the network's state and all tokens read so far, for the next stretch of text.
+
+        They have no gradients. Batch rows where `starts_document` is True forget their past.
+        """
         return replace(
             super().carried(starts_document), word_memory=self.word_memory.carried(starts_document)
         )
@@ -176,28 +181,35 @@ class Model(pointer.Model):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        """Return the settings that cannot affect this run, which include `softmax_precision`."""
+        """Return the names of the settings that have no effect on a run with these `values`.
+
+        For this model they always include "softmax_precision".
+        """
         return super().unused_settings(values) | {"softmax_precision"}
 
     def _no_text(self, lanes: int) -> LongText:
-        """Return the state of `lanes` documents of which nothing is read, with empty memories."""
+        """Return the initial state of `lanes` documents, with no tokens to copy or count yet."""
         text = super()._no_text(lanes)
         return LongText(**vars(text), word_memory=WordMemory(text.history.words.int()))
 
     def read(self, text: TextState, words: Tensor) -> LongText:
-        """Return the text's state after the tokens `words` [B, T], which join its memory."""
+        """Return the network's state after reading the token ids `words` [document, token].
+
+        They also join its record of all the document's tokens, from which words are counted.
+        """
         memory = cast(LongText, text).word_memory.extended(words)
         return LongText(**vars(super().read(text, words)), word_memory=memory)
 
     def forecast(self, text: TextState, hints: Sequence[pointer.Hint] = ()) -> LongForecast:
-        """Return how likely each pointer is to copy the next word, and from which positions.
+        """Return how likely the next word is a copy of an earlier one, and from which positions.
 
-        The result also holds `text`, whose word counts raise the softmax's logits.
+        It has both for each of two attention heads, the copy pointer and the antecedent pointer, to
+        whose scores `hints` are added. It also holds `text`, whose word counts raise the logits.
         """
         return LongForecast(**vars(super().forecast(text, hints)), text=cast(LongText, text))
 
     def logits(self, text: LongText) -> Tensor:
-        """Return next-word logits [B, T, V], with gains from the counts in the document so far.
+        """Return next-word logits [document, token, vocabulary] that favour the words used so far.
 
         A word gains by how often it has occurred, and by how often it has followed the latest token
         or the latest two.
@@ -214,10 +226,10 @@ class Model(pointer.Model):
         return logits.flatten().index_add(0, cells, gains).view(logits.shape)
 
     def softmax_log_probs(self, forecast: WordForecast, words: Tensor | None) -> Tensor:
-        """Return the log-probabilities of `words` [B, T] without the pointers, as [B * T].
+        """Return the log-probability of each of `words` by the vocabulary softmax, without copying.
 
-        They are from the softmax whose logits favour the document's earlier words. If `words` is
-        None, return those of the whole vocabulary, as [B * T, V].
+        Its logits favour the document's earlier words. `words` is [document, token], and the result
+        is flat, [document * token]. If `words` is None, a further axis covers the whole vocabulary.
         """
         logits = self.logits(cast(LongForecast, forecast).text).flatten(0, 1)
         if words is None:

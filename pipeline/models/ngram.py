@@ -114,7 +114,10 @@ class LatestTokens(TokenReader):
         self.register_buffer("nothing", torch.zeros(size, dtype=torch.long), persistent=False)
 
     def empty_past(self, lanes: int) -> Past:
-        """Return the past of `lanes` documents with no tokens: one tensor [B, size] of zeros."""
+        """Return the n-gram context of `lanes` documents before any token is read.
+
+        It is a tuple of one tensor [document, n - 1] of zeros, which stand for "no token".
+        """
         return (self.nothing.expand(lanes, -1),)
 
     def forward(self, tokens: Tensor, past: Past) -> tuple[Tensor, Past]:
@@ -188,7 +191,11 @@ class Model(LanguageModel):
             context_count = ngram_count
 
     def _log_probs(self, states: Tensor, words: Tensor) -> Tensor:
-        """Return log p(`words` [..., W] | the latest tokens `states` [..., n - 1]), as [..., W]."""
+        """Return the Kneser-Ney log-probability of each candidate next token in `words`.
+
+        `states` [..., n - 1] holds the ids of the tokens before it. `words` and the result are
+        [..., candidate].
+        """
         earlier = states[..., None, :]
         probs: Tensor | float = 1 / self.vocabulary_size
         for length, level in enumerate(self._levels):
@@ -200,27 +207,30 @@ class Model(LanguageModel):
         return torch.as_tensor(probs).log()
 
     def _no_text(self, lanes: int) -> TextState:
-        """Return the state of `lanes` documents of which nothing is read: `_UNSEEN` tokens."""
+        """Return the initial state of `lanes` documents: n-gram contexts of all -1 (no token)."""
         past = self.backbone.empty_past(lanes)
         return TextState(past[0][:, None] + _UNSEEN, None, past)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return -log p(target | the n - 1 tokens before it) in nats, as [B, T]."""
+        """Return -log p(target | the n - 1 tokens before it) in nats, as [document, token]."""
         return -self._log_probs(scores.features, window.targets[..., None])[..., 0]
 
     def next_token_probs(self, scores: WindowScores) -> Tensor:
-        """Return the distribution [B, T, V] of each next token, given the n - 1 before it."""
+        """Return p(next token | the n - 1 before it), as [document, token, vocabulary]."""
         every_word = torch.arange(self.vocabulary_size, device=self.device)
         return torch.stack([self._log_probs(lane, every_word).exp() for lane in scores.features])
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return zeros [B, 2, 1] as placeholders, since this model has no entity vectors."""
+        """Return zeros [`lanes`, 2, 1] in place of embeddings for "no entity" and "a new entity".
+
+        An n-gram model has no entity vectors. `lanes` is the number of documents in the batch.
+        """
         return self._levels[0].kept.new_zeros(lanes, FIRST_ENTITY, 1)
 
     def word_log_probs(
         self, text: TextState, memory: Memory, referents: Tensor, words: Tensor | None
     ) -> Tensor:
-        """Return the log-probability of each document's next token in `words` [B].
+        """Return the log-probability of each document's next token, whose id is in `words`.
 
         It is repeated to the shape of `referents`, [document, hypothesis, referent], whose values
         are ignored. If `words` is None, a further axis covers the whole vocabulary.

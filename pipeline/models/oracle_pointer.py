@@ -34,7 +34,7 @@ class GoldPast:
     entity: Tensor  # [B, L] the entity of the token at each place of the history, or NONE
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the labels of the documents that `index` picks."""
+        """Return the recent tokens' gold entity ids, for only the batch rows that `index` picks."""
         return type(self)(self.entity[index])
 
 

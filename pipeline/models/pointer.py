@@ -97,8 +97,9 @@ def _further_matches(history: History, steps: int) -> Tensor:
     """Return how far the tokens before each earlier position match the latest tokens.
 
     The result is [document, step, position], for the last `steps` tokens. It is the length of the
-    match minus one, from 0 to `_LONGEST_MATCH` - 1, and 0 without a match. The first token is left
-    out, since `Model.copy_scores` already rewards it.
+    match minus one, from 0 to `_LONGEST_MATCH` - 1, and 0 without a match. So after "a b c", the
+    position of "x" in an earlier "a b c x" gets 2. The first matching token is left out, since
+    `Model.copy_scores` already rewards it.
     """
     places = history.words.shape[1]
     words = history.words.masked_fill(history.empty, -1)
@@ -162,9 +163,10 @@ class PointerForecast(WordForecast):
 
     @property
     def antecedent_share(self) -> Tensor:
-        """Return the probability [B, T, 1] that the next word is copied from an antecedent.
+        """Return the probability that the next word is copied from an antecedent.
 
-        It is conditional on the copy pointer, which has the first turn, not copying.
+        It is [document, token, 1]. The model has two attention heads that copy, and this is the
+        second's probability given that the first (the copy pointer) does not copy.
         """
         return self.antecedent_log_odds.sigmoid()
 
@@ -202,10 +204,10 @@ class Model(CopyingModel):
             self._start_as_a_cache()
 
     def _start_as_a_cache(self) -> None:
-        """Set the initial weights so that the copy pointer matches states, as a cache does.
+        """Initialise the weights so that copying favours words that followed a similar state.
 
-        The other queries and the gates' layers start at zero, since random scores would drown the
-        cues.
+        That is how a continuous cache works. The other query and gate layers start at zero, since
+        random scores would drown those that come from the pretrained network.
         """
         layers = self.antecedent_query, self.copy_controls, self.antecedent_controls
         for weights in (self.copy_query.bias, *nn.ModuleList(layers).parameters()):
@@ -217,10 +219,11 @@ class Model(CopyingModel):
         return self.settings.options["training_span" if self.training else "span"]
 
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
-        """Return the attention keys [B, T, 3H] by which the tokens `words` can later be copied.
+        """Return an attention key for each token of `words`, by which it can later be copied.
 
-        A key joins the token's state before, its embedding and its state after. The copy pointer
-        reads the first two parts, and the antecedent pointer the last two.
+        The result is [document, token, 3 * hidden]. A key joins the token's state before, its
+        embedding and its state after. The copy pointer reads the first two parts, and the
+        antecedent pointer the last two.
         """
         return torch.cat([before, self.backbone.embedding(words), after], dim=2)
 
@@ -250,10 +253,10 @@ class Model(CopyingModel):
         return scores.add_(self.antecedent_distance(history.distance(states.shape[1])))
 
     def forecast(self, text: TextState, hints: Sequence[Hint] = ()) -> PointerForecast:
-        """Return how likely each pointer is to copy the next word, and from which positions.
+        """Return how likely the next word is a copy of an earlier one, and from which positions.
 
-        Each of `hints` is a pair of bonuses [document, token, position], which are first added to
-        the scores of the copy pointer and of the antecedent pointer.
+        It has both for each of two attention heads, the copy pointer and the antecedent pointer.
+        Each of `hints` is a pair of bonuses [document, token, position], added to their scores.
         """
         states, history = text.states, cast(TextWithHistory, text).history
         if isinstance(self.output, PretrainedSoftmax):
@@ -277,10 +280,10 @@ class Model(CopyingModel):
         )
 
     def uncopied(self, forecast: WordForecast, wanted: WantedWords) -> Tensor:
-        """Return p(word | the copy pointer does not copy), as [document, token, word].
+        """Return p(word | the first of two copy heads does not copy), as [document, token, word].
 
-        It mixes copying from an antecedent with the vocabulary softmax. The `wanted` words are the
-        target, or the whole vocabulary.
+        It mixes the second head, which copies from an antecedent, with the vocabulary softmax. The
+        `wanted` words are the target, or the whole vocabulary.
         """
         pointers = cast(PointerForecast, forecast)
         copied = wanted.copied(pointers.antecedents.weights)

@@ -36,7 +36,7 @@ class Model(CopyingModel):
         return 1 if self.training else self.settings.options["span"]
 
     def keys(self, before: Tensor, words: Tensor, after: Tensor) -> Tensor:
-        """Return the states `before` [B, T, H] that predicted the tokens, which are their keys."""
+        """Return `before` unchanged: a token's attention key is the state that predicted it."""
         return before
 
     def copy_scores(self, states: Tensor, history: History) -> tuple[Tensor, Tensor]:

@@ -32,17 +32,27 @@ class Model(EntityModel):
         self.word_layer = MentionWordLayer(size)  # W_2 of the thesis's eq. 4.11
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return the learned vectors for "no entity" and "a new entity", as [`lanes`, 2, H]."""
+        """Return the learned embeddings of "no entity" and "a new entity".
+
+        They are [document, 2, hidden], for a batch of `lanes` documents.
+        """
         return self.none_and_new.expand(lanes, -1, -1)  # [B, 2, H]
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
-        """Return the distribution over the next word's referent, given `states` [B, N or 1, H]."""
+        """Return the probabilities that the next word is in a mention, and of which entity.
+
+        One softmax covers no entity, a new one and those in `memory`. `states`
+        [document, N or 1, hidden] come before that word, for N tokens or hypotheses.
+        """
         # Eq. 2: p(v) = ATTN(E, h), over no entity, the new one and the known ones.
         scores = memory.attend(self.attention(states), self.distance, with_none=True)  # [B, N, C]
         return Decisions.in_one_softmax(scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return the word softmax's input [..., H]: the state, joined with any entity's vector."""
+        """Return the word softmax's input: a tanh layer over the state and the entity's vector.
+
+        Where `is_none` marks a word outside mentions, it is just the state. It is [..., hidden].
+        """
         # Thesis eq. 4.11, for an entity: p(x) = softmax(W_1 tanh(W_2 [h, e_v])).
         # Thesis eq. 4.12, for none: p(x) = softmax(W_1 h).
         return self.word_layer(states, vectors, is_none)  # [..., H]

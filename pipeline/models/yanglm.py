@@ -34,14 +34,19 @@ class Model(EntityModel):
         self.word_layer = MentionWordLayer(size)  # W_2 of eq. 4.11
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return zeros for "no entity" and the learned vector of a new one, as [`lanes`, 2, H].
+        """Return zeros for "no entity", and the learned embedding of "a new entity".
 
-        YangLM never reads the zeros.
+        They are [document, 2, hidden], for a batch of `lanes` documents. YangLM never reads the
+        zeros.
         """
         return torch.cat([torch.zeros_like(self.new), self.new]).expand(lanes, -1, -1)
 
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
-        """Return p(z), whether a mention comes, and p(v), of whom, for `states` [B, N or 1, H]."""
+        """Return the probabilities that the next word is in a mention, and of which entity.
+
+        These are the thesis's p(z) and p(v). `states` [document, N or 1, hidden] come before that
+        word, for N tokens or hypotheses. The entity is a new one, or one of those in `memory`.
+        """
         # Eq. 4.8: p(v) = ATTN(h^e, h), over the new entity and the known ones.
         scores = memory.attend(self.attention(states), self.distance)  # [B, N, C]
         p_v = scores.softmax(2)
@@ -51,7 +56,10 @@ class Model(EntityModel):
         return Decisions.in_two_steps(from_h + from_d, scores)
 
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return the word softmax's input [..., H]: the state, joined with any entity's vector."""
+        """Return the word softmax's input: a tanh layer over the state and the entity's vector.
+
+        Where `is_none` marks a word outside mentions, it is just the state. It is [..., hidden].
+        """
         # Eq. 4.11, if z = 1: p(x) = softmax(W_1 tanh(W_2 [h, h^e_v])).
         # Eq. 4.12, if z = 0: p(x) = softmax(W_1 h).
         return self.word_layer(states, vectors, is_none)  # [..., H]

@@ -34,10 +34,11 @@ _STEPS_BETWEEN_SWEEPS = 8
 
 @jit_once
 def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Doubles2) -> None:
-    """Fill `odds` [row, 2] with the attention on each stored entity vector, at this `token`.
+    """Fill `odds` [row, 2] with unnormalised attention on each entity vector, at this `token`.
 
-    The vectors are the rows of `pool` that are in use. Column 0 is a row's odds against a new
-    entity. Column 1 is those odds times the row's term in the logit that a mention comes.
+    The vectors are the rows in use of `pool`, which all particles share. Column 0 is exp(a row's
+    score minus a new entity's). Column 1 is that times what the row adds to the logit that the
+    token is in a mention.
     """
     query, buckets = chunk.queries[token], len(model.distance)
     new_score = dot(query, pool.vectors[NEW]) + (model.distance[0] if buckets else 0.0)
@@ -62,8 +63,8 @@ def _attend(model: Equations, chunk: Chunk, token: int, pool: Pool, odds: Double
 def _sums(odds: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
     """Return the sums of column 0 and of column 1 of `odds`, over these `rows`.
 
-    For one particle's entities, the first normalises the attention over them. The second, over the
-    first, is their term in the logit that a mention comes.
+    Column 0 is the unnormalised attention on each entity, so the first sum is its normaliser. The
+    second divided by the first is what these entities add to the logit that a mention comes.
     """
     total_odds, for_yes = 0.0, 0.0
     for slot in range(len(rows)):
@@ -157,8 +158,9 @@ def _write(
 ) -> int:
     """Store an entity's vector as updated by this token, and return its new row in `pool`.
 
-    `old` is the row of its vector so far. Without a gated update, the new vector is just the state
-    that the token stores.
+    `pool` is the table of entity vectors that all particles share, and `old` is the row of the
+    vector so far. If `model.gated`, a gate blends that with the token's hidden state. Otherwise the
+    new vector is just that state.
     """
     new, keep = pool.order[pool.in_use[0]], 0.0
     pool.in_use[0] += 1

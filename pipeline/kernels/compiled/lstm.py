@@ -53,11 +53,11 @@ def _add_product(out: Floats2, left: Floats2, panels: Floats2, step: int) -> Non
 def forward(
     inputs: Floats2, place: Ints2, weight: Floats2, gates: Floats3, states: Floats3, cells: Floats3
 ) -> None:
-    """Run an LSTM for T steps, filling `states` and `cells` [T + 1, B, H] after their first row.
+    """Run an LSTM, filling `states` and `cells` [step + 1, batch, hidden] after their first row.
 
-    `inputs` [U, 4H] are the distinct inputs, already projected, and `place` [T, B] picks among
-    them. `weight` [4H, H] is the recurrent weight. `gates` [T, B, 4H] gets the gates' values after
-    their sigmoid or tanh.
+    `inputs` [distinct input, 4 * hidden] are already multiplied by the input weight, and `place`
+    [step, batch] says which row each step reads. `weight` is the recurrent weight. `gates`
+    [step, batch, 4 * hidden] gets the gates' values after their sigmoid or tanh.
     """
     panels, size = _panels(weight.T), weight.shape[1]
     for step in range(len(gates)):

@@ -69,9 +69,10 @@ class SoftmaxBlock(NamedTuple):
 
 @jit
 def empty_block(weight: Floats2, with_mean: bool) -> SoftmaxBlock:
-    """Return scratch arrays for `ROWS` softmaxes at once, of a layer with `weight` [V, H].
+    """Return uninitialised scratch arrays for computing `ROWS` softmaxes at once.
 
-    There is room for `mean`, which the gradients need, only if `with_mean` is True.
+    They fit an output layer with `weight` [vocabulary, hidden]. Only if `with_mean` is True is
+    there room for `mean`, the weights summed by exp(logit), which the gradients need.
     """
     words, size = weight.shape
     mean = aligned(size if with_mean else 0, ROWS)

@@ -59,7 +59,10 @@ class ClassFactoredSoftmax(WordSoftmax):
         return weight.unflatten(0, (-1, self.class_size)), bias.view(-1, self.class_size)
 
     def _all_scores(self, features: Tensor) -> Tensor:
-        """Return the logits of every word, as [R, class, word], for `features` [R, H]."""
+        """Return every word's logit within its word class, as [row, class, word in the class].
+
+        `features` [row, hidden] has the softmax's input for one prediction in each row.
+        """
         weight, bias = self._by_class()
         return torch.einsum("rh,csh->rcs", features, weight) + bias
 

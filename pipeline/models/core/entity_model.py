@@ -54,45 +54,50 @@ class EntityModel(LanguageModel, ABC):
 
     @abstractmethod
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return the vectors [B, 2, H] for "no entity" and "a new entity", where B is `lanes`."""
+        """Return the embeddings that stand for "no entity" and for "a new entity".
+
+        They are [document, 2, hidden], for a batch of `lanes` documents.
+        """
 
     @abstractmethod
     def predict_referent(self, states: Tensor, memory: Memory) -> Decisions:
-        """Return the distribution over the next word's referent, if no mention is in progress.
+        """Return the probabilities that the next word is in a mention, and of which entity.
 
-        `states` [B, N or 1, H] are the backbone's states before that word.
+        They assume that no mention is in progress. `states` [document, N or 1, hidden] are the
+        network's states before that word, for N tokens or hypotheses (candidate labellings).
         """
 
     @abstractmethod
     def word_features(self, states: Tensor, vectors: Tensor, is_none: Tensor) -> Tensor:
-        """Return the features [..., H] from which the softmax predicts the word.
+        """Return the word softmax's input, made from the hidden state and an entity's vector.
 
-        `states` [..., H] come before the word, and `vectors` [..., H] belong to the referents that
-        `focus` chose. `is_none` [...] is True where that referent is NONE.
+        `states` come before the word, and `vectors` are of the entities that it is conditioned on.
+        Both are [..., hidden], as is the result. `is_none` [...] is True where there is no entity.
         """
 
     # What it may give
 
     def focus(self, memory: Memory, referents: Tensor) -> Tensor:
-        """Return the referents whose vectors are used to predict the next word.
+        """Return the id of the entity whose vector helps predict the word, for each of `referents`.
 
-        By default they are the word's own candidate `referents`
-        [document, hypothesis or token, candidate], unchanged.
+        `referents` [document, hypothesis or token, candidate] are ids of what the next word may
+        refer to. By default they are returned unchanged.
         """
         return referents
 
     def predict_length(self, states: Tensor, memory: Memory, referent: Tensor) -> Tensor:
-        """Return log-probabilities [B, N, L] of the length of a new mention of `referent` [B, N].
+        """Return log-probabilities of the length of a new mention of the entity id `referent`.
 
-        Entry k is for k + 1 words. A model that `has_lengths` overrides this. By default L is 1, so
-        every mention is certain to last one word.
+        They are [document, token or hypothesis, length], with entry k for k + 1 words. A model that
+        `has_lengths` overrides this. By default there is one entry, so a mention lasts one word.
         """
         return states.new_zeros(*referent.shape, 1)
 
     def read(self, text: TextState, words: Tensor) -> TextState:
-        """Return the text's state after the tokens `words` [B, T].
+        """Return the network's state after reading the token ids `words` [document, token].
 
-        If the model stores the state from before a token, the result has those states in `before`.
+        If the option `stored_state` is "before", the result's `before` also holds the hidden state
+        from before each token, to update the entities' vectors with.
         """
         after = super().read(text, words)
         if self.settings.options.get("stored_state") != "before":
@@ -102,17 +107,19 @@ class EntityModel(LanguageModel, ABC):
     # Whole windows
 
     def written_in_window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+        """Return the vector of each token's entity just after that token has updated it.
 
-        `states` [B, T, H] are what the tokens write, and `before` [B, C, H] holds each referent's
-        vector as the window begins.
+        The result is [document, token, hidden], like the hidden `states` that make the updates.
+        `entity` [document, token] has the entity ids, and `before` [document, entity, hidden] their
+        vectors before the first token.
         """
         return self.update.window(states, before, entity)
 
     def _score_window(self, text: TextState, memory: Memory | None, window: Window) -> WindowScores:
-        """Return a window's word features and decision losses, and the state for the next window.
+        """Return the word softmax's inputs and the entity labels' losses for a stretch of text.
 
-        `text` has read the window's inputs. `memory` is from the window before, or None at first.
+        The result also has the state to carry on from. `text` has read the inputs of `window`.
+        `memory` holds the entities' vectors from the window before, or is None at first.
         """
         states, referent = text.states, window.referent
         none_and_new = self.none_and_new_vectors(len(states))
@@ -240,9 +247,10 @@ class EntityModel(LanguageModel, ABC):
         return self.update.step(states, memory, referent)
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
-        """Return the memory after the token that `text` has just read.
+        """Return the entity vectors in `memory`, updated with the token that `text` has just read.
 
-        `referent` [B, N] is whom that token refers to. `length` [B, N] is how many words its
-        mention had to go, its own included.
+        `referent` is that token's entity id, NEW or NONE. `length` is how many words its mention
+        had to go, its own included. Both are [document, hypothesis], an entry per candidate
+        labelling.
         """
         return memory.step(referent, length, *self.written_in_step(text.to_store, memory, referent))

@@ -93,7 +93,11 @@ class LanguageModel(nn.Module):
 
     @classmethod
     def unused_settings(cls, values: Mapping[str, Any]) -> set[str]:
-        """Return the keys of `model` and `train` that cannot affect a run with these `values`."""
+        """Return the names of the model and training settings that have no effect on this run.
+
+        `values` holds the run's settings by name. For example, "length_weight" is unused by a model
+        that predicts no mention lengths.
+        """
         unused = set() if cls.has_lengths else {"length_weight"}
         # GPT-2's logits lie near -100, where bfloat16's steps are half a nat.
         if values["word_classes"] or values["backbone"] == "pretrained":
@@ -134,14 +138,17 @@ class LanguageModel(nn.Module):
         raise NotImplementedError
 
     def calibrate(self, held_out: Iterable[tuple[WindowScores, Window]]) -> None:
-        """Fit, after training, the settings that the training split would misjudge.
+        """Tune on held-out text what training would misjudge, such as how often to copy a word.
 
         `held_out` yields the model's scores for each window of the development split, with that
         window. By default there is nothing to fit.
         """
 
     def read(self, text: TextState, words: Tensor) -> TextState:
-        """Return the text's state after the backbone has read the tokens `words` [B, T]."""
+        """Return the network's state after reading the token ids `words` [document, token].
+
+        It goes on from `text`, and holds the hidden state after each of these tokens.
+        """
         frozen_states = () if text.frozen_states is None else (text.frozen_states,)
         states, past = self.backbone(words, text.past, *frozen_states)
         final = None
@@ -152,7 +159,7 @@ class LanguageModel(nn.Module):
         return TextState(states, mid_word, past, final=final)
 
     def _no_text(self, lanes: int) -> TextState:
-        """Return the state of `lanes` documents before even their start token is read."""
+        """Return the zero state of a batch of `lanes` documents, before even their start token."""
         states = self.output.weight.new_zeros(lanes, 1, self.settings.hidden)
         return TextState(states, None, self.backbone.empty_past(lanes))
 
@@ -186,7 +193,7 @@ class LanguageModel(nn.Module):
         return self.output.loss(scores.features, window.targets, window.mask)
 
     def word_nll(self, scores: WindowScores, window: Window) -> Tensor:
-        """Return -log p(target | earlier tokens, gold entity labels) in nats, as [B, T].
+        """Return -log p(target | earlier tokens, gold entity labels) in nats, as [document, token].
 
         It is for scoring, and carries no gradients. Entries on padding mean nothing.
         """
@@ -194,9 +201,9 @@ class LanguageModel(nn.Module):
         return -log_probs.view(window.targets.shape)
 
     def next_token_probs(self, scores: WindowScores) -> Tensor:
-        """Return the distribution [B, T, V] of each next token, given the earlier tokens alone.
+        """Return p(next token | earlier tokens) at each position, as [document, token, vocabulary].
 
-        It is not called for a model whose decisions must be summed out by the particle filter.
+        It is not called for a model whose entity labels must be summed out by the particle filter.
         """
         log_probs = self.output.log_probs(scores.features.flatten(0, 1), None)
         return log_probs.exp_().unflatten(0, scores.features.shape[:2])
@@ -204,16 +211,20 @@ class LanguageModel(nn.Module):
     # One step
 
     def start(self, lanes: int, hypotheses: int) -> tuple[TextState, Memory]:
-        """Return the text's state and the empty entity memory before a document's first word.
+        """Return the network's state and an empty entity memory before a document's first word.
 
-        They cover `lanes` documents with `hypotheses` memories each. The start token has been read.
+        They cover a batch of `lanes` documents, each with a memory for each of its `hypotheses`
+        (candidate labellings of the text). The start token has been read.
         """
         tokens = torch.full((lanes, 1), self.roles.start, device=self.device)
         text = self.read(self._no_text(lanes), tokens)
         return text, Memory.empty(self.none_and_new_vectors(lanes), hypotheses)
 
     def none_and_new_vectors(self, lanes: int) -> Tensor:
-        """Return the vectors [B, 2, H] for "no entity" and "a new entity", which here are zeros."""
+        """Return zeros as the embeddings of "no entity" and "a new entity", in a plain model.
+
+        They are [document, 2, hidden], for a batch of `lanes` documents.
+        """
         return self.output.weight.new_zeros(lanes, FIRST_ENTITY, self.settings.hidden)
 
     def next_referent(self, text: TextState, memory: Memory) -> Decisions:
@@ -262,9 +273,10 @@ class LanguageModel(nn.Module):
         return self.word_log_probs(text, memory, referents, words), mixture
 
     def remember(self, text: TextState, memory: Memory, referent: Tensor, length: Tensor) -> Memory:
-        """Return the memory after the token that `text` has just read: here, `memory` unchanged.
+        """Return `memory` unchanged, since a plain model keeps no record of entities.
 
-        `referent` [B, N] is whom that token refers to. `length` [B, N] is how many words its
-        mention had to go, its own included.
+        Entity models update it with the token that `text` has just read. `referent` is that token's
+        entity id, and `length` how many words its mention had to go, its own included. Both are
+        [document, hypothesis].
         """
         return memory

@@ -92,9 +92,10 @@ class EntityUpdate:
         return self._vectors_from(states), torch.zeros_like(referent)
 
     def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+        """Return the vector of each token's entity just after that token has updated it.
 
-        Here it depends on `states` [B, T, H] alone, and not on the vectors `before` [B, C, H].
+        It is [document, token, hidden]. Here it is made from the token's hidden state in `states`
+        alone, so the entity ids `entity` and their earlier vectors `before` are ignored.
         """
         return self._vectors_from(states)
 
@@ -130,8 +131,10 @@ class GatedUpdate(EntityUpdate, nn.Module):
         return gated_update.updated(vectors, states, self.gate(states)), places
 
     def window(self, states: Tensor, before: Tensor, entity: Tensor) -> Tensor:
-        """Return the vector [B, T, H] that `entity` [B, T] has after each token of a window.
+        """Return the vector of each token's entity just after a gate has blended that token in.
 
-        Each token blends its state into the entity's vector, starting from `before` [B, C, H].
+        The result is [document, token, hidden], like the tokens' `states`. `entity`
+        [document, token] has the entity ids, and `before` [document, entity, hidden] their starting
+        vectors. A token outside mentions just gets its own state.
         """
         return gated_update.through_window(before, states, self.gate(states), entity)

@@ -103,7 +103,10 @@ class Memory:
         return (weights * self.per_slot(through(self.vectors).transpose(1, 2))).sum(2)
 
     def vector_of(self, referent: Tensor) -> Tensor:
-        """Return the vector [B, N, H] of each `referent` [B, N]."""
+        """Return the current embedding of each entity whose id is in `referent`.
+
+        `referent` is [document, token or hypothesis], and the result adds an axis of hidden size.
+        """
         return take_rows(self.vectors, pick_entries(self.slots, referent))
 
     # Reading the pool itself
@@ -143,7 +146,10 @@ class Memory:
         return self.per_slot(scores).masked_fill(closed, -torch.inf)
 
     def current(self) -> Tensor:
-        """Return the referent [B, N] of the latest token, which is NONE if it was in no mention."""
+        """Return the id of the latest token's entity, or NONE if that token was in no mention.
+
+        It is [document, N], for N tokens or N hypotheses (candidate labellings of the text).
+        """
         # The latest token was in a mention if it wrote the vector of the entity mentioned last.
         is_fresh = self.written_at.gather(1, pick_entries(self.slots, self.last)) == self.now
         return self.last.where(is_fresh, NONE)
@@ -151,7 +157,7 @@ class Memory:
     # Rearranging
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the memories of the documents that `index` picks."""
+        """Return the entity memory of only the documents (batch rows) that `index` picks."""
         return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def hypotheses(self, index: Tensor) -> Self:
@@ -206,9 +212,10 @@ class Memory:
     # A whole window. `self` is then what `carried` returned, with a vector per slot.
 
     def vectors_before(self, window: Window, none_and_new: Tensor) -> Tensor:
-        """Return each referent's vector as the window begins, as [document, referent, H].
+        """Return each entity's vector before a stretch of text, as [document, referent, hidden].
 
-        An entity that is yet to come has the vector of NEW, from `none_and_new` [B, 2, H].
+        The first two are those of "no entity" and "a new entity", from `none_and_new`. An entity
+        that is yet to come, in `window` or later, has the vector of a new one.
         """
         missing = window.referents - self.vectors.shape[1]
         entities = functional.pad(self.vectors, (0, 0, 0, missing))[:, FIRST_ENTITY:]
@@ -251,9 +258,9 @@ class Memory:
         )
 
     def carried(self) -> Self:
-        """Return the memory at the window's last token, without gradients, for the next window.
+        """Return the entities' vectors as of the last token, for the next stretch of text.
 
-        It stores exactly one vector per referent.
+        The result has no gradients, and stores exactly one vector per referent.
         """
         rows = self.slots[:, -1]
         return type(self)(

@@ -57,7 +57,7 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
         return super().loss(self._final(features), targets, mask)
 
     def target_log_probs(self, features: Tensor, words: Tensor) -> Tensor:
-        """Return log p(`words` [R] | `features`) as [R].
+        """Return the log-probability of each word id in `words`, given its row of `features`.
 
         It has gradients only if the network is tuned, or a model on top shifts its logits.
         """
@@ -68,7 +68,10 @@ class PretrainedSoftmax(SoftmaxMethods, nn.Module):
 
     @torch.no_grad()
     def log_probs(self, features: Tensor, words: Tensor | None) -> Tensor:
-        """Return log p(`words` [R] | `features`) as [R], or of all words as [R, V] for None."""
+        """Return the log-probability of each word id in `words`, given its row of `features`.
+
+        If `words` is None, the result is [row, vocabulary], for all words. It has no gradients.
+        """
         if self._is_stored and words is not None:
             return self.target_log_probs(features, words)
         return super().log_probs(self._final(features), words)

@@ -55,17 +55,18 @@ class TextState:
         return features if self.final is None else torch.cat([features, self.final[lanes]], dim=2)
 
     def lanes(self, index: Tensor | slice) -> Self:
-        """Return the state of the documents that `index` picks. `frozen_states` is left as
-        it is.
+        """Return the network's state for only the documents (batch rows) that `index` picks.
+
+        `frozen_states`, a pretrained network's stored outputs for the next tokens, is left whole.
         """
         by_lane = {name: getattr(self, name) for name in ("states", "mid_word", "final", "before")}
         picked = {name: tensor[index] for name, tensor in by_lane.items() if tensor is not None}
         return replace(self, past=pick_lanes(self.past, index), **picked)
 
     def carried(self, starts_document: Tensor) -> Self:
-        """Return the state for the next window, without gradients and with only the last `states`.
+        """Return the network's state after its last token, to start the next stretch of text from.
 
-        The backbone's past is emptied in the lanes where `starts_document` [B] is True.
+        It has no gradients. Batch rows where `starts_document` is True forget their past.
         """
         past = carry_over(self.past, starts_document)
         latest = self.states[:, -1:].detach()
@@ -90,10 +91,10 @@ class Decisions:
 
     @classmethod
     def in_two_steps(cls, mention_logit: Tensor, entity_scores: Tensor) -> Self:
-        """Return the next word's referent distribution, from a yes or no and then a choice.
+        """Return the distribution over whether the next word is in a mention, and then of whom.
 
-        p(it is in a mention) = sigmoid(`mention_logit` [B, N]), and p(referent | mention) is the
-        softmax of `entity_scores` [B, N, referent], which must be -inf at NONE.
+        p(mention) = sigmoid(`mention_logit` [document, token or hypothesis]). p(referent | mention)
+        is the softmax of `entity_scores`, whose further axis must be -inf at NONE (no entity).
         """
         log_no, log_yes = logsigmoid(-mention_logit), logsigmoid(mention_logit)
         return cls(log_no, log_yes, entity_scores.log_softmax(2), mention_logit > 0)
@@ -102,8 +103,8 @@ class Decisions:
     def in_one_softmax(cls, scores: Tensor) -> Self:
         """Return the next word's referent distribution, from one softmax over all referents.
 
-        `scores` [B, N, referent] rate no entity (NONE), a new one, and each known one. The best
-        guess is a mention if any single referent outscores NONE.
+        `scores` [document, token or hypothesis, referent] rate no entity (NONE), a new one, and
+        each known one. The best guess is a mention if any single referent outscores NONE.
         """
         none, entities = scores[..., NONE], scores.clone()
         entities[..., NONE] = -torch.inf
@@ -114,9 +115,10 @@ class Decisions:
         return cls(logsigmoid(-logit), logsigmoid(logit), referent, says_yes)
 
     def settled(self, where: Tensor, referent: Tensor) -> Self:
-        """Return this distribution, but certain of `referent` [B, N] where `where` is True.
+        """Return this distribution over the next word's entity, made certain where `where` is True.
 
-        A referent of NONE makes it certain that the word is in no mention.
+        There all mass goes to the id in `referent` [document, token or hypothesis]. The id NONE
+        makes it certain that the word is in no mention.
         """
         yes, no = where & (referent != NONE), where & (referent == NONE)
         return type(self)(
@@ -128,7 +130,11 @@ class Decisions:
 
 
 def certain_where(condition: Tensor, outcome: Tensor, log_probs: Tensor) -> Tensor:
-    """Return `log_probs` [B, N, C], with all mass on `outcome` [B, N] where `condition` is True."""
+    """Return `log_probs`, but with all mass on the index `outcome` where `condition` is True.
+
+    Each distribution lies along the last of three axes. Such a one becomes 0 at `outcome`, and -inf
+    elsewhere.
+    """
     is_outcome = torch.arange(log_probs.shape[2], device=outcome.device) == outcome[..., None]
     return torch.where(condition[..., None], torch.where(is_outcome, 0, -torch.inf), log_probs)
 
