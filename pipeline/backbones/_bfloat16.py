@@ -79,10 +79,11 @@ class _Widened(nn.Module):
 
 
 def restore_sensitive_weights(network: Any, files: list[Path]) -> None:
-    """Give a network's vectors, embeddings and output layer the precision that `files` have.
+    """Reload the weights that suffer most from rounding, in the precision that `files` have.
 
-    The network must have been loaded from those files in bfloat16. Rounding these few weights too
-    would more than double GPT-2's error.
+    They are the embeddings, the output layer and one-dimensional weights such as biases. The
+    network must have been loaded from those files in bfloat16, and is changed in place. Rounding
+    these few weights too would more than double GPT-2's error.
     """
     output_layer = network.get_output_embeddings()
     sensitive = [

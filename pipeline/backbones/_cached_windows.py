@@ -62,11 +62,12 @@ class CachedText:
     def states(
         self, windows: Sequence[ContextWindow]
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor]]:
-        """Yield the hidden states of each window's last `wanted` tokens, as (places, rows, states).
+        """Yield, in chunks, the hidden states of the last `window.wanted` tokens of each window.
 
-        With those tokens numbered in turn from 0, token `places[i]` has `states[rows[i]]`. They
-        come in parts, as from `Network.states`. The windows are read in one pass, and the last of
-        them stays in the cache.
+        A chunk is (places, rows, states), and is small enough for its logits to fit in memory. With
+        the wanted tokens of all windows numbered in turn from 0, token `places[i]` has the state
+        `states[rows[i]]`. The windows are read in one pass, and the last of them stays in the
+        attention cache.
         """
         states, rows = self.read(windows)
         device, vocabulary = self._network.device, self._network.vocabulary
@@ -154,7 +155,7 @@ class CachedText:
 
 
 def _sliding_size(network: Network) -> int | None:
-    """Return how many tokens a sliding layer attends to, or None if no layer is said to slide."""
+    """Return the size in tokens of the network's sliding attention window, or None for none."""
     if network.network.config.model_type in _WITHOUT_LOCAL_ATTENTION:
         return None  # These ignore the setting, even if a configuration has it.
     config = network.network.config.get_text_config()
@@ -177,15 +178,25 @@ class ContextSharing:
 
     @property
     def tokens_per_pass(self) -> int:
-        """Return the most tokens that one pass should read beyond those that all windows share."""
+        """Return how many tokens one forward pass should add to an attention cache, at most.
+
+        It depends on the device, and is 512 on a CPU.
+        """
         return _TOKENS_PER_PASS[self._network.device.type]
 
     def empty_cache(self) -> CachedText:
-        """Return a reader of windows with an empty attention cache. Ask `can_cache` before use."""
+        """Return a new `CachedText`, which reads token sequences and reuses their shared prefixes.
+
+        Its attention cache starts empty. Ask `can_cache` first whether it suits the network.
+        """
         return CachedText(self._network)
 
     def trial_cost(self, longest: int) -> int:
-        """Return about how many tokens `can_cache(longest)` would still have to read."""
+        """Return about how many tokens it costs to test attention caching on this network.
+
+        The test is `can_cache(longest)`, for inputs of up to `longest` tokens. The cost is 0 if it
+        has been run already.
+        """
         size = self._cache_trial_size(longest)
         return 0 if size in self._caches_by_window_size else 3 * size
 
@@ -210,15 +221,20 @@ class ContextSharing:
         return self._network._can_pad and all(map(self._network._packs_exactly, sizes))
 
     def _rounded_up(self, size: int) -> int:
-        """Return `size` rounded up to a power of two, as the window size for testing a shortcut.
+        """Return the input length on which to test caching or packing, for inputs of `size` tokens.
 
-        It is at least `_LEAST_PACKED_WINDOW`, but never more than the network's context.
+        It is `size` rounded up to a power of two, and at least `_LEAST_PACKED_WINDOW`, but never
+        more than the network's context.
         """
         power_of_two = 1 << (size - 1).bit_length()
         return min(max(_LEAST_PACKED_WINDOW, power_of_two), self._network.context)
 
     def _cache_trial_size(self, longest: int) -> int:
-        """Return how many tokens a test of the cache needs, to hold for windows up to `longest`."""
+        """Return the input length on which to test attention caching, to cover `longest` tokens.
+
+        It is a few tokens for architectures known to have no local attention. Otherwise it is
+        `longest` rounded up to a power of two, within the network's context.
+        """
         if self._network.network.config.model_type in _WITHOUT_LOCAL_ATTENTION:
             return min(_SHORT_TRIAL, self._network.context)
         return self._rounded_up(longest)
@@ -226,9 +242,10 @@ class ContextSharing:
     @torch.inference_mode()
     @exact_products()
     def _caches(self, size: int) -> bool:
-        """Return whether a random window of `size` tokens gets the right states from `CachedText`.
+        """Return whether an attention cache gives the right hidden states on `size` random tokens.
 
-        It is read among other windows with the same prefix, and compared with an ordinary pass.
+        `CachedText` reads them among other inputs with the same prefix, and the result is compared
+        with an ordinary pass. The answer is kept for each size.
         """
         if size in self._caches_by_window_size:
             return self._caches_by_window_size[size]

@@ -104,7 +104,7 @@ class Int8Linear(nn.Module):
 
 
 def _weight_steps(weight: Tensor) -> Tensor:
-    """Return the finest step [out] to which each row of `weight` [out, in] can safely be rounded.
+    """Return the finest safe int8 quantisation step for each row of `weight` [output, input].
 
     AVX2 adds the products of two neighbouring weights in 16 bits, and clips what does not fit. With
     inputs up to 255, the two must therefore sum to at most 128 steps, of which rounding may take

@@ -94,9 +94,9 @@ def _padded(rows: Sequence[np.ndarray]) -> Tensor:
 
 
 def _reading_cost(lanes: Sequence[Lane]) -> float:
-    """Return roughly what reading these batch rows (lanes) costs, in tokens.
+    """Return the estimated time to run the network on these batch rows (lanes), in total.
 
-    Attention adds a quadratic term.
+    The unit is one token's time. A row of n tokens costs n, plus n * n / 4096 for attention.
     """
     lengths = (sum(lane.sizes) for lane in lanes)
     return sum(length * (1 + length / 4096) for length in lengths)
@@ -200,11 +200,12 @@ class Network:
         return logits, seen[0] if seen else logits
 
     def _try_separate_output(self, logits: Tensor, states: Tensor) -> bool:
-        """Find out whether the output layer can run apart, and whether texts can be padded.
+        """Return whether the logits are just a linear layer's output, with no scaling or cap.
 
-        Return whether that layer is linear, and its result is the logits with no further change.
-        `logits` and `states` are those of `_plain_pass`. Each pass reads all the weights, which is
-        much of the time for a short text, so each one here answers two questions.
+        It also tests and records whether that layer can run apart from the rest of the network, and
+        whether inputs can be padded. `logits` and `states` are an ordinary pass's on the fixed test
+        input, from `_plain_pass`. Each pass reads all the weights, which is much of the time for a
+        short text, so each one here answers two questions.
         """
         # `read` and `logits` consult these two, so the trials assume the shortcut that they test.
         self._has_separate_output = True
@@ -233,11 +234,12 @@ class Network:
         return shortcut_agrees(lambda: layer(final * 100), magnified)
 
     def _centre_output(self, probe_states: Tensor, has_rounding: bool) -> None:
-        """Set up a fast copy of the linear output layer, which takes states less their mean.
+        """Set up a fast copy of the linear output layer, which takes hidden states less their mean.
 
-        `probe_states` are [T, D], and `has_rounding` says whether products will be in bfloat16.
-        The states share a large mean m, which would use up bfloat16's eight bits. So we use
-        W h + b = W (h - m) + (W m + b), and take a constant off the second term.
+        The states h share a large mean m, which would use up bfloat16's eight bits. So we use W h +
+        b = W (h - m) + (W m + b), and take a constant off the second term. m is the mean of
+        `probe_states` [token, width], the final states of a test input. If `has_rounding` says that
+        products will be in bfloat16, it comes from an ordinary sentence instead.
         """
         layer = self.network.get_output_embeddings()
         states = probe_states
@@ -321,10 +323,11 @@ class Network:
     def _intercept_output_layer(
         self, tokens: Tensor, replacement: Tensor | None, **options: Any
     ) -> tuple[Any, Any]:
-        """Return the final states [B, T, D] for `tokens` [B, T], and the network's whole result.
+        """Run the network, and return the states that reach its output layer, and its whole result.
 
-        The output layer gets `replacement` [R, D] in place of those states, so the result's logits
-        are [1, R, V]. If that is None, the layer gets no tokens at all, and so costs nothing.
+        `tokens` are [batch, token], and the states [batch, token, width]. The output layer gets
+        `replacement` [row, width] in their place, so the result's logits are [1, row, vocabulary].
+        If that is None, the layer gets no tokens at all, and so costs nothing.
         """
         intercepted = []
 
@@ -340,10 +343,11 @@ class Network:
     # Reading whole texts, in windows.
 
     def with_start(self, text: np.ndarray) -> np.ndarray:
-        """Return the token ids `text` as int32, with the rest of the network's start put before.
+        """Return the token ids `text` as int32, with any missing start tokens put in front.
 
-        A few networks start a document with several tokens, of which a text holds only the last.
-        A text that does not begin with that token gains nothing.
+        A few networks start a document with several tokens, of which a text holds only the last. If
+        those are [a, b], then [b, x] becomes [a, b, x]. A text that does not begin with b gains
+        nothing.
         """
         has_start = len(text) > 0 and text[0] == self.vocabulary.start
         return np.insert(text.astype(np.int32), 0, self._start_ids[:-1] if has_start else [])
@@ -457,11 +461,13 @@ class Network:
         caches: tuple[Caches, Caches] | None,
         inner_layers: Sequence[int] = (),
     ) -> Tensor:
-        """Return the states [new, state size] of a text's last `new` tokens, after `old` others.
+        """Return the hidden states [new, state size] of the `new` tokens just added to a text.
 
-        `tokens` is the end of that text, and must reach back as far as the windows do. An attention
-        cache is taken out of the first of `caches` and left in the second, so a step costs one
-        token. If `caches` is None, each window is read whole, and gradients reach all of it.
+        `old` counts the tokens before them. `tokens` is the end of the text, with the new tokens
+        and as much context as the network reads for them. `caches` are two maps from tokens to
+        attention caches. One is taken out of the first and left, extended, in the second, so only
+        new tokens are read. If `caches` is None, the context is read again, and gradients reach all
+        of it.
         """
         uses_cache = caches is not None and self._caches_exactly
         old_caches, new_caches = caches or ({}, {})

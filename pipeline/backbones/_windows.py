@@ -47,10 +47,11 @@ class Lane(NamedTuple):
     sizes: list[int]  # How many tokens each window adds to the lane.
 
     def lay_out(self, windows: Sequence[ContextWindow]) -> tuple[np.ndarray, ...]:
-        """Return the tokens of this batch row (lane), their positions, and where to read states.
+        """Return the arrays for reading this batch row (lane), which holds some of the `windows`.
 
-        A position counts from the start of the token's own window. The last array gives the index
-        in the lane of each window's last `wanted` tokens, window by window.
+        They are its tokens, each token's position in its own window, and the indices in the row of
+        each window's last `wanted` tokens, whose states are needed. The windows "a b c" and "a b
+        d", with one wanted token each, give "a b c d", [0, 1, 2, 2] and [2, 3].
         """
         tokens, positions, wanted_columns = [], [], []
         columns = np.arange(0)  # Where in the lane each token of the current window stands.

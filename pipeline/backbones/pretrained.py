@@ -48,7 +48,11 @@ _LORA_PACKAGES = ("peft", "accelerate")
 
 
 def _open_network(source: PretrainedSource, device: torch.device, frozen: bool) -> Network:
-    """Return a fresh copy of a run's network. Raise UserError if its output layer has changed."""
+    """Return a fresh copy of the pretrained language model that `source` names, on `device`.
+
+    If `frozen`, it gets faster layers that cannot be trained. Raise UserError if its output layer
+    no longer has the weights whose hash `source` recorded.
+    """
     name = f"{source.name}@{source.revision}" if source.revision else source.name
     options = PretrainedOptions(context=source.context, stride=source.stride, precision="float32")
     network = Network(name, device, options, frozen)
@@ -171,7 +175,10 @@ class Backbone(AnyBackbone):
         return network
 
     def network(self) -> Network:
-        """Return the pretrained network on this module's device: the shared or the tuned one."""
+        """Return the pretrained language model, on this module's device.
+
+        It is this module's own copy if LoRA tunes it, and otherwise a frozen copy that is shared.
+        """
         if self._tuned_network is None:
             return _shared_network(self.source.model_dump_json(), self.mean.device)
         # The network is no submodule, so it did not move when the head did.
@@ -208,11 +215,11 @@ class Backbone(AnyBackbone):
     def prepare(
         self, train: list[EncodedDocument], dev: list[EncodedDocument], states: Path
     ) -> tuple[list[EncodedDocument], list[EncodedDocument]]:
-        """Return `train` and `dev` with the network's stored (frozen) states, from `states`.
+        """Return `train` and `dev` with the pretrained network's stored hidden states attached.
 
-        It also sets `mean` and `spread`, which standardise states, from a sample of the training
-        ones. With LoRA the documents come back without frozen states, since training changes the
-        network.
+        Those come from the folder `states`. It also sets `mean` and `spread`, which standardise
+        them, from a sample of the training ones. With LoRA the documents come back unchanged, since
+        training changes the network.
         """
         stored_train = self.with_frozen_states(train, states)
         stored_dev = self.with_frozen_states(dev, states)
@@ -243,10 +250,11 @@ class Backbone(AnyBackbone):
     ) -> tuple[Tensor, Past]:
         """Return the state after each of `tokens` [document, token], and the updated `past`.
 
-        A state joins a trained projection to the hidden size, the pretrained network's final state,
-        and the log-sum-exp of its logits. `past` is the latest tokens and the count of those read.
-        `frozen_states` [document, token, size] are the network's precomputed states. It reads only
-        the documents in which those end in NaN, or all if none are given.
+        A state is three things end to end: a trained projection of the pretrained network's states
+        to the hidden size, that network's final state, and the log-sum-exp of its logits. `past` is
+        the latest tokens and the count of those read. `frozen_states` [document, token, size] are
+        the network's precomputed states. The network is run only on the documents in which those
+        end in NaN, or on all if none are given.
         """
         earlier_tokens, tokens_read = past
         latest = torch.cat([earlier_tokens, tokens], dim=1)

@@ -21,9 +21,10 @@ _ROTARY_BASE = 10_000  # The base of the rotation frequencies, as in Su et al.
 
 
 def _rotated(vectors: Tensor, rotation: tuple[Tensor, Tensor]) -> Tensor:
-    """Return `vectors` [..., D] with each pair of dimensions (i, i + D / 2) rotated by its angle.
+    """Return queries or keys `vectors` [..., head size] with rotary position encoding applied.
 
-    `rotation` holds the cosines and the sines of the angles, each [..., D / 2].
+    Each dimension in the first half is paired with its like in the second, and the pair is rotated
+    by its angle. `rotation` holds the cosines and the sines, each [..., head size / 2].
     """
     x, y = vectors.chunk(2, dim=-1)
     cos, sin = rotation
@@ -49,11 +50,12 @@ class _TransformerLayer(nn.Module):
     def forward(
         self, states: Tensor, cache: Tensor, rotation: tuple[Tensor, Tensor], visible: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the layer's output [B, T, H] for `states` [B, T, H], and its cache after them.
+        """Return `states` after self-attention and a feed-forward block, and the updated `cache`.
 
-        A cache [B, 2, head, S, D] holds the rotated keys and the values of the latest S tokens.
-        `rotation` holds the cosines and sines for the tokens' positions, each [B, 1, T, D / 2].
-        `visible` [B, 1, T, S + T] says which of the cached and new tokens each token attends to.
+        States are [document, token, hidden]. The cache holds the rotated keys and the values of the
+        latest tokens, as [document, 2, head, cached token, head size]. `rotation` holds the cosines
+        and sines of the rotary positions, each [document, 1, token, head size / 2]. `visible`
+        [document, 1, token, cached + new tokens] says which tokens each one attends to.
         """
         projected = self.to_heads(states).unflatten(2, (3, self.heads, -1))
         queries, keys, values = projected.permute(2, 0, 3, 1, 4)  # Each is [B, head, T, D].

@@ -35,7 +35,10 @@ class AlignedDocument(EncodedDocument):
 
     @property
     def word_level(self) -> EncodedDocument:
-        """Return this document with one placeholder token per word, and one per sentence end."""
+        """Return the same document counted in words, with its mentions as spans of those.
+
+        It has one placeholder token for each word, and an end token after each sentence.
+        """
         return self.words
 
     def word_of_token(self) -> np.ndarray:
@@ -43,20 +46,22 @@ class AlignedDocument(EncodedDocument):
         return self.row
 
     def token_span(self, mention: int) -> tuple[int, int]:
-        """Return the indices of the first and last token of the mention with this index in `words`.
+        """Return the indices of the first and the last token of a mention.
 
-        A mention with no token of its own gets the next token, or the last if none follows.
+        `mention` is its index in `self.words.mentions`, where mentions span words. One with no
+        token of its own gets the next token, or the last if none follows.
         """
         first, last = _token_spans(self.row, self.words.mentions[mention, None])[0]
         first = min(first, len(self) - 1)
         return first, max(first, last)
 
     def to_word_level(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return `columns`, which have a row per token, with a row per word and sentence end.
+        """Return a model's per-token outputs `columns` with a row per word and sentence end.
 
-        Losses are summed over a word's tokens, gold labels become the word-level document's, and
-        the other columns take the first token's value. So a word inside another word's token
-        costs nothing, and shares that token's decisions.
+        Losses, whose names start with `nll_`, are summed over a word's tokens. Gold labels and
+        predicted mention lengths are recounted in words, and the other columns take the first
+        token's value. So a word inside another word's token costs nothing, and shares that token's
+        predictions.
         """
         rows = np.arange(len(self.words))
         labels = self.words.labels()
@@ -88,10 +93,10 @@ class AlignedDocument(EncodedDocument):
         return word_columns
 
     def _word_level_referents(self, word_labels: Labels) -> np.ndarray:
-        """Return an array that maps entity labels as numbered over tokens to those over words.
+        """Return a lookup array from an entity's number in the tokens to its number in the words.
 
-        The two differ after an entity's first mention has no token of its own, since entities
-        are numbered in order of appearance. `word_labels` are the word-level document's labels.
+        Both number the entities in order of appearance. They differ only once an entity's first
+        mention has no token of its own. `word_labels` are the gold labels of the document's words.
         """
         # Greedy decisions may make up an entity at every token. Those keep their numbers.
         table = np.arange(FIRST_ENTITY + len(self) + 1)
@@ -105,9 +110,11 @@ class AlignedTokens(PretrainedTokens):
 
     @cached_property
     def roles(self) -> TokenRoles:
-        """Return which token ids are special, and what each token's spelling says of word bounds.
+        """Return the special token ids, and flags that say where each token lets words be split.
 
-        Each token counts as a word, none means "unknown", and one id is both the start and the end.
+        The flags say whether a token starts or ends with white space, and whether it can continue a
+        word. One id is both the start and the end, none means "unknown", and a model counts each
+        token as a word.
         """
         markers = [token for token in (self.start, self.end) if token is not None]
         # The end of the text also ends a word. Without an end token, the start token stands for it.
@@ -133,10 +140,11 @@ class AlignedTokens(PretrainedTokens):
     def align(
         self, word_level: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
     ) -> AlignedDocument:
-        """Return the text in this model's tokens, each tied to its word in `word_level`.
+        """Return a text as a document in this model's tokens, each with the index of its word.
 
-        The text is each of `words` after the white space in `gaps`. A mention with no token of its
-        own is left out, and one of more than `LONGEST_MENTION` tokens is cut into several.
+        The text is each of `words` after the white space in `gaps`. `word_level` gives its sentence
+        ends and its mentions as spans of words, and the mentions become spans of tokens. One with
+        no token of its own is left out, and one of more than `LONGEST_MENTION` tokens is cut up.
         """
         ids, word_of_token = self.split(words, gaps)
         # The word-level document also has entries for sentence ends, which no token belongs to.

@@ -58,9 +58,9 @@ class EncodedDocument:
 
     @property
     def word_level(self) -> "EncodedDocument":
-        """Return this document itself, since it already marks each word and sentence end.
+        """Return the form of the document whose sentence ends and words are marked: here, itself.
 
-        A document in a pretrained model's tokens does not, and returns a companion that does.
+        A subclass for a pretrained model's tokens, which mark neither, returns another document.
         """
         return self
 
@@ -75,10 +75,10 @@ class EncodedDocument:
         return self.word_of_token().searchsorted(words)
 
     def to_word_level(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Return a model's outputs `columns` with a row per word and sentence end: here, unchanged.
+        """Return a model's named output arrays `columns` unchanged, as they have a row per word.
 
-        They are given with a row for each point at which the model chooses an entity or none, and
-        for this kind of document those are the words and sentence ends.
+        Sentence ends count as words. A subclass for a pretrained model's tokens gets a row per
+        token instead, and merges those into words.
         """
         return columns
 
@@ -181,11 +181,11 @@ def word_level_document(
 def by_decision(
     document: EncodedDocument, columns: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Return `columns`, which have a row per token, with a row per choice of entity (decision).
+    """Return a model's per-token outputs `columns` with the rows of each word's pieces merged.
 
-    A model decides once for each word, or for each token if the tokens are a pretrained model's.
-    Losses, whose names start with `nll_`, are summed over a word's pieces. Every other column
-    takes the first piece's value.
+    Losses, whose names start with `nll_`, are summed, and every other column takes the first
+    piece's value. That leaves a row for each point at which the model chooses an entity (decision).
+    A pretrained model's tokens each count as a word, so their rows stay as they are.
     """
     starts = document.word_starts()
     return {
@@ -197,9 +197,10 @@ def by_decision(
 def by_word(
     documents: Sequence[EncodedDocument], columns: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Return `columns` with a row per word and sentence end of all `documents` in turn.
+    """Return a model's per-token outputs `columns` with a row per word and sentence end.
 
-    They are given with a row per token of those documents. Losses are summed over a word's tokens.
+    The rows run through all `documents` in turn. Losses, whose names start with `nll_`, are summed
+    over a word's tokens, and most other columns take the first token's value.
     """
     stops = np.cumsum(list(map(len, documents)))
     parts = []

@@ -18,7 +18,7 @@ VOCABULARY_FILE = "vocabulary.json"
 
 
 def load_tokeniser(path: Path) -> Tokeniser:
-    """Return the tokeniser saved at `path`: `Pieces` if it has merges, or else a `Vocabulary`."""
+    """Return the tokeniser saved at `path`: BPE `Pieces`, or else a whole-word `Vocabulary`."""
     saved = read_json(path)
     if not (isinstance(saved, dict) and "merges" in saved):
         return Vocabulary.load(path)
@@ -28,9 +28,10 @@ def load_tokeniser(path: Path) -> Tokeniser:
 
 
 def word_vocabulary_from(origin: Path, corpus: Path, params: VocabParams) -> Vocabulary:
-    """Return the vocabulary of whole words that is saved in `origin`, or built from its tables.
+    """Return the whole-word vocabulary saved in the folder `origin`, or else build one.
 
-    If `origin` has saved pieces instead, the vocabulary is built from the tables in `corpus`.
+    If `origin` has no saved vocabulary, one is built from the training split of the corpus there.
+    If it has a saved BPE tokeniser instead, one is built from the corpus in the folder `corpus`.
     """
     if not (origin / VOCABULARY_FILE).exists():
         return build_vocabulary(origin, params)
@@ -39,10 +40,11 @@ def word_vocabulary_from(origin: Path, corpus: Path, params: VocabParams) -> Voc
 
 
 def piece_tokeniser_from(origin: Path, corpus: Path, size: int) -> Tokeniser:
-    """Return the tokeniser of pieces that is saved in `origin`, or learned from its tables.
+    """Return the BPE tokeniser saved in the folder `origin`, or else train one.
 
-    If `origin` has saved whole words instead, the pieces are learned from the tables in `corpus`.
-    There are at most `size` pieces, and UserError is raised if the saved ones are more.
+    If `origin` has no saved vocabulary, one is trained on the corpus there. If it has a whole-word
+    vocabulary instead, one is trained on the corpus in the folder `corpus`. There are at most
+    `size` subword pieces, and UserError is raised if the saved ones are more.
     """
     from pipeline.tokens.pieces import train_pieces
 

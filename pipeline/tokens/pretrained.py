@@ -99,9 +99,10 @@ class PretrainedTokens:
 
     @classmethod
     def of(cls, tokenizer: Any, size: int, start: list[int]) -> Self:
-        """Return this class's copy of a transformers tokeniser, for a softmax of `size` rows.
+        """Return an instance that tokenises as the transformers `tokenizer` does.
 
-        `start` holds the ids that are read before a text. The last becomes the start token.
+        `size` is the model's number of logits, which may exceed the number of tokens. `start` holds
+        the ids that are read before a text, and the last of them becomes the start token.
         """
         special = sorted({*tokenizer.all_special_ids, *start})
         start_token = start[-1] if start else None

@@ -62,9 +62,9 @@ def encode_words(
 ) -> np.ndarray:
     """Return the token ids of `words`, each after its white space in `gaps`, without sentence ends.
 
-    The words are part of `text` or continue it. Their quotes, dashes and brackets are respelled to
-    suit the model only if its own are. `starts_text` says whether the first of them is the text's
-    first word.
+    The words are part of `text` or continue it, and are treated as its words are. So if a user
+    typed `text`, their quotes, dashes and brackets may be rewritten to suit the model.
+    `starts_text` says whether the first of them is the text's first word.
     """
     if isinstance(tokeniser, AlignedTokens):
         if text.is_normalised:

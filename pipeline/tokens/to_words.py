@@ -18,18 +18,18 @@ ColumnArrays = dict[str, np.ndarray]
 def to_words(
     document: EncodedDocument, rows: ColumnArrays, breaks_off: bool, space_correction: bool
 ) -> ColumnArrays:
-    """Return a table with a row per word of the document, made from the forecasts of its tokens.
+    """Return a table with a row per word of the document, from a model's per-token predictions.
 
-    `rows` has T + 1 forecasts: one before each token, and one after the last. `breaks_off` says
-    that the text stops in the middle of a sentence. With `space_correction`, the cost of a
+    Each array in `rows` has a prediction before each token, and one after the last. `breaks_off`
+    says that the text stops in the middle of a sentence. With `space_correction`, the cost of a
     pretrained token's leading space moves to the word before. The table's columns are:
 
-    - `nll` [W, 1 + runs]: the word's loss, summed over its tokens. The first column is the
-      estimate, and any others are the runs of the particle filter behind it.
+    - `nll` [word, 1 + runs]: the word's loss in nats, summed over its tokens. The first column is
+      the estimate, and any others are the runs of the particle filter behind it.
     - `end_nll`, of the same shape: the loss of the sentence's end after the word. It is NaN if no
       sentence ends there, or if the model has no token for that.
     - `unknown`: whether the tokeniser lacks the word.
-    - `p_mention`, `entropy`, `top_tokens` and `top_probabilities`: the forecast before the word's
+    - `p_mention`, `entropy`, `top_tokens` and `top_probabilities`: the prediction before the word's
       first token. All but `top_tokens` are NaN if the word has no token of its own.
     - `p_mention_next`: the probability that the following word is in a mention.
     """
@@ -89,15 +89,15 @@ def _space_correction(
     spacing: Spacing,
     word_count: int,
 ) -> np.ndarray:
-    """Return [W]: what to add to each word's loss, so that it pays for the space after it.
+    """Return what to add to each word's loss in nats, so that it pays for the space after it.
 
     A token's leading space says that the word before has ended, so that word should pay for it.
     This is the correction of Pimentel and Meister (2024) and of Oh and Schuler (2024):
 
         p(word) = p(its tokens) * p(a space after it) / p(a space before it)
 
-    `tokens` and `word_of_token` are [T]. `nll_blank` [T + 1] is the loss of the event that the
-    token at that place starts with white space or ends the text.
+    `word_of_token` gives the word of each of `tokens`. `nll_blank` is, before each token and after
+    the last, the loss of the event that the next token starts with white space or ends the text.
     """
     starts_word = np.diff(word_of_token, prepend=-1) > 0
     spaced_starts = np.flatnonzero(starts_word & spacing.starts_blank[tokens])

@@ -54,10 +54,10 @@ class TokenRoles:
         return starts
 
     def word_bounds(self, tokens: np.ndarray, entity: np.ndarray) -> np.ndarray:
-        """Return the index in `tokens` [T] at which each word starts, as a reader would see words.
+        """Return the indices in `tokens` at which words start, as a human reader would see words.
 
-        A pretrained model's tokens are grouped by their spelling. They are also cut wherever
-        `entity` [T], which is each token's entity, changes.
+        A pretrained model's tokens are grouped by their spelling, so " mill" + "er" is one word.
+        They are also cut wherever `entity`, which gives each token's entity, changes.
         """
         starts = self.starts_word(tokens)
         if self.spacing is not None:
@@ -81,7 +81,7 @@ class Tokeniser(WordStyle, Protocol):
         """Return the number of token ids."""
 
     def names(self) -> list[str]:
-        """Return the text by which a table shows each token, in the order of the ids."""
+        """Return a readable spelling of each token in the vocabulary, in the order of the ids."""
 
     def join(self, tokens: Sequence[int]) -> str:
         """Return the word that `tokens` spell. They must be the tokens of one word."""

@@ -38,7 +38,10 @@ def extract_vectors(source: Path | None, vocabulary: Vocabulary, out: Path) -> i
 
 
 def load_vectors(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Return the token ids [N] and their vectors [N, dimension], from a table that is not empty."""
+    """Return the token ids [word] and the word vectors [word, dimension] stored at `path`.
+
+    The file is a table that `extract_vectors` wrote, and must not be empty.
+    """
     table = tables.read_table(path)
     return table["id"].to_numpy().astype(np.int64), np.stack(table["vector"].to_numpy())
 

@@ -102,7 +102,8 @@ def _may_be_alias(word: str) -> bool:
 def _alias_texts(words: Sequence[str], wording: Wording) -> Iterator[tuple[str, set[str]]]:
     """Yield each word or phrase (alias) by which a mention's entity may be named again.
 
-    Each comes with the ALIAS_FACTS that are true of it, such as "head" for the mention's head.
+    Each comes with the set of ALIAS_FACTS that are true of it. "The old miller" gives "old miller",
+    "old", "miller" and "millers", and "miller" comes with {"core", "head"}.
     """
     core, opening_fact = wording.core, f"was_{wording.opening}"
     if len(core) > 1:
@@ -137,10 +138,11 @@ def _with_spaces(words: Sequence[str]) -> str:
 def wanted_tokens(reader: FormReader, text: Text, places: Sequence[int]) -> WantedTokens:
     """Return the tokens to ask the language model about, to see which entity it would name next.
 
-    `places` are the sorted indices of words at which a mention may start. The tokens spell words of
-    earlier mentions. Each place also gets *branches*: ambiguous prefixes, such as the "old" of "old
-    man" and "old woman", after which the model is asked again. The branches at a place depend only
-    on the mentions before it.
+    They spell words of the text's earlier mentions. The result has those words' first tokens, the
+    tokens that can follow each prefix, and the *branches* at each of `places`, which are the sorted
+    indices of words where a mention may start. A branch is an ambiguous prefix, such as the "old"
+    of "old man" and "old woman", after which the model is asked again. It depends only on the
+    mentions before its place.
     """
     discourse, gaps = Discourse(text), text.gaps()
     # The latest noun wordings of each row. Both the rows and their wordings have the latest last.
@@ -189,7 +191,10 @@ def core_tokens_at(
 
 
 def _with_surnames(wordings: Sequence[Wording]) -> Iterator[Wording]:
-    """Yield each mention's wording, and after a name of two words also its second word alone."""
+    """Yield each of the parsed noun phrases `wordings`, and a surname after each two-word name.
+
+    So "John Smith" and "the miller" give "John Smith", "Smith" and "the miller".
+    """
     for wording in wordings:
         yield wording
         is_name = wording.opening == "capital" and wording.core[-1][:1].isupper()
@@ -352,8 +357,9 @@ def _compare(phrase: Phrase, earlier: Phrase) -> PhraseMatch:
 
 
 def _likeness(match: PhraseMatch) -> tuple[bool, ...]:
-    """Return a sort key that is greatest for the match of the most similar phrases.
+    """Return a sort key for `match`, which is greater the more alike its two noun phrases are.
 
-    The first five fields show likeness and the rest show difference. Earlier fields count more.
+    The key is its five flags of likeness, such as `same_head`, and then its negated flags of
+    difference, such as `words_clash`. Earlier flags count more.
     """
     return *match[:5], *(not differs for differs in match[5:])

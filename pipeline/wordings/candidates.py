@@ -172,7 +172,11 @@ def ask_language_model(
 
 
 def noun_wordings(texts: Iterable[Text]) -> set[Wording]:
-    """Return the distinct noun phrases, pronouns apart, among the mentions in each `text.kept`."""
+    """Return the distinct noun phrases by which the texts mention entities, without pronouns.
+
+    Each is parsed into a `Wording`: its kind of determiner, and its words from there to the head.
+    Only the mentions in `text.kept`, which the mention rules did not drop, count.
+    """
     wordings = set[Wording]()
     for text in texts:
         words = text.plain_words()
@@ -184,11 +188,13 @@ def noun_wordings(texts: Iterable[Text]) -> set[Wording]:
 def candidate_batches(
     texts: Sequence[Text], questions: Sequence[Question], answers: ModelAnswers, whole_phrases: bool
 ) -> Iterator[CandidateBatch]:
-    """Yield, in batches, the features of the entities that may be mentioned at each question.
+    """Yield the features of each question's candidate referents, for many questions at a time.
 
-    A question asks who is mentioned at one word of a text, and they come in the order of texts and
-    words. `answers` must cover these questions and the texts' mentions, and may cover more. With
-    `whole_phrases`, the question at "her dog" is about the dog, and never its owner.
+    A question asks who is mentioned at one word of a text. Each batch has its questions' indices,
+    in the order of texts and words, the known entities at each, and their joined feature arrays.
+    `answers`, from `ask_language_model`, must cover these questions and the texts' mentions, and
+    may cover more. With `whole_phrases`, the question at "her dog" is about the dog, and never its
+    owner.
     """
     questions_at: dict[tuple[int, int], list[int]] = {}
     for number, question in enumerate(questions):
@@ -217,9 +223,10 @@ def candidate_batches(
 
 
 def _concatenated(parts: Sequence[CandidateArrays]) -> CandidateArrays:
-    """Return the feature arrays of single questions joined end to end, as one batch.
+    """Return one batch of candidate referents' features, joined from `parts` of one mention each.
 
-    Indices into the arrays are shifted to match, and all floats become float32.
+    Each array is joined end to end. Indices into the arrays are shifted to match, and all floats
+    become float32.
     """
     offsets_by_suffix: dict[str, Iterable[int]] = {
         "place": range(len(parts)),
@@ -245,10 +252,12 @@ def _candidates(
     probabilities: PlaceProbabilities,
     whole_phrase: bool,
 ) -> CandidateArrays:
-    """Return the feature arrays of the entities that may be mentioned at the question's word.
+    """Return the features from which to predict who is mentioned at the word `question.word`.
 
-    They cover a new entity and each known one, and the ways in which the mention may start.
-    `tracker` is first moved on to that word.
+    They describe each candidate referent (a new entity, then the known ones), and each way in which
+    the mention may start, such as "she" or "the miller", with the language model's probability of
+    it. If the question gives the mention's words, those are compared with each candidate too.
+    `tracker`, which holds the entities so far, is first moved on to that word.
     """
     words, place, reader = tracker.discourse.words, question.word, answers.reader
     tracker.read_to(place)
@@ -301,9 +310,10 @@ def _noun_forms(
 ) -> _NounForms:
     """Return the likely ways (noun forms) to start a mention with words of an earlier one.
 
-    Each is a prefix of such words in tokens, and comes with its probability after each kind of
-    determiner or none (its mass), and with the entities that it may name (its links).
-    `first_tokens` are the sorted tokens that the columns of `probabilities.first_tokens` are for.
+    Each is a prefix of such words in tokens, as " miller" is after an earlier "the miller". It
+    comes with its probability after each kind of determiner or none, and with the entities in
+    `tracker` that it may name. `probabilities` are the language model's at the mention's start, and
+    `first_tokens` are the sorted ids that the columns of `probabilities.first_tokens` are for.
     """
     share_of, links, link_form = _likely_links(tracker, first_tokens, probabilities)
     prefixes = list(share_of)
@@ -334,11 +344,13 @@ def _noun_forms(
 def _likely_links(
     tracker: EntityTracker, first_tokens: np.ndarray, probabilities: PlaceProbabilities
 ) -> tuple[dict[Tokens, float], LinkArrays, np.ndarray]:
-    """Return the token prefixes that may start to name a known entity here, and whom each names.
+    """Return the token prefixes that may start to name a known entity next, and whom each names.
 
-    The results are a map from each prefix to its share of its first token's probability, the pairs
-    of a prefix and an entity (links), and for each link the index of its prefix in that map. Links
-    whose first token is very unlikely here are left out.
+    The first result maps each prefix, such as the tokens of " old man", to the share that it gets
+    of its first token's probability. The second lists the pairs of a prefix and an entity (links),
+    and the third gives each link's prefix as an index into that map. Links whose first token is
+    very unlikely are left out. `first_tokens` are the sorted ids that the columns of
+    `probabilities.first_tokens` are for.
     """
     links = tracker.links()
     bare, after_the = probabilities.first_tokens[:, first_tokens.searchsorted(links.tokens)]
@@ -379,7 +391,10 @@ def _likely_links(
 
 
 def _prefix_read(tokens: Tokens, probabilities: PlaceProbabilities) -> Tokens:
-    """Return the longest prefix of `tokens` whose probability is known: one token at least."""
+    """Return the longest prefix of `tokens` that the language model has scored, one token at least.
+
+    Each token after the first must have its probability in `probabilities.next_tokens`.
+    """
     size = 1
     while size < len(tokens) and tokens[size] in probabilities.next_tokens.get(tokens[:size], ()):
         size += 1
@@ -414,11 +429,11 @@ def _probability_after_first(prefix: Tokens, probabilities: PlaceProbabilities) 
 def _is_alias_and_no_function_word(
     prefix: Tokens, tracker: EntityTracker, reader: FormReader, starts_sentence: bool
 ) -> bool:
-    """Return whether `prefix`, whose first token spells a function word, may name an entity.
+    """Return whether the tokens `prefix`, which start like a function word, may name an entity.
 
-    It may if the model has read on, as from "Me" to "Megan". A single token needs a capital. At a
-    sentence's start, where any word has one, it must also be the whole of a word by which an entity
-    is known, as "Will" may be.
+    Several tokens may, as "Me" + "gan" do. A single token needs a capital. At a sentence's start,
+    where any word has one, it must also be the whole of a word by which an entity in `tracker` is
+    known, as "Will" may be.
     """
     if len(prefix) > 1:
         return True
@@ -432,10 +447,11 @@ def _is_alias_and_no_function_word(
 def _row_features(
     tracker: EntityTracker, salience: np.ndarray, nouns: _NounForms, whole_phrase: bool
 ) -> np.ndarray:
-    """Return the features of each possible referent of a mention, as [referent, ROW_FEATURES].
+    """Return the features of each possible referent of a mention, as [referent, feature].
 
-    Referent 0 is a new entity. The features are the given `salience` [referent, SALIENCE], which
-    pronouns suit the entity, and a few more, such as how much the model expects its name.
+    Referent 0 is a new entity. The columns are ROW_FEATURES: the given `salience`, such as how
+    lately the entity was mentioned, then which pronouns suit it, and a few more, such as how much
+    the language model expects its name.
     """
     is_subject = salience[:, SALIENCE.index("clause_subject")]
     is_beside_subject = is_subject.max() - is_subject
@@ -457,10 +473,12 @@ def _row_features(
 def _form_features(
     nouns: _NounForms, other_mass: np.ndarray, whole_phrase: bool, starts_sentence: bool
 ) -> np.ndarray:
-    """Return the features of each way to start a noun phrase (form), as [form, FORM_FEATURES].
+    """Return the features of each way to start a noun phrase (form), as [form, feature].
 
-    They include its log probability. Form 0 is any word that names no known entity, whose
-    probability by kind of determiner is `other_mass` [OPENINGS]. The others are `nouns.prefixes`.
+    The columns are FORM_FEATURES, such as the form's scaled log probability and the two flags that
+    are given. Form 0 is any word that names no known entity, and `other_mass` is its probability
+    with each kind of determiner or none. The other forms are `nouns.prefixes`, which are the first
+    tokens of words from earlier mentions.
     """
     is_alias = np.arange(1 + len(nouns.prefixes)) > 0
     # The masses are divided by their usual values, which makes their weights easier to fit.
@@ -473,9 +491,9 @@ def _form_features(
 def _link_features(salience: np.ndarray, links: LinkArrays) -> np.ndarray:
     """Return the features of each link, which pairs a token prefix with an entity it may name.
 
-    They are [link, LINK_FEATURES]: how the prefix stood in the entity's mentions, the entity's
-    recency and frequency from `salience` [entity, SALIENCE], and the log of how many of its
-    mentions gave that first token.
+    They are [link, feature], with the columns LINK_FEATURES: flags such as whether the prefix
+    starts a word that headed one of the entity's mentions, the entity's recency and frequency from
+    `salience` [entity, feature], and the log of how many of its mentions gave that first token.
     """
     columns = [SALIENCE.index(name) for name in _SALIENCE_OF_LINKS]
     return np.column_stack([links.facts, salience[:, columns][links.rows], np.log(links.uses)])
@@ -485,9 +503,10 @@ def _link_features(salience: np.ndarray, links: LinkArrays) -> np.ndarray:
 
 
 def pronoun_in_context(wording: Wording | None, following: Sequence[str]) -> Pronoun | None:
-    """Return the pronoun that `wording` is, or None if it is none.
+    """Return a parsed mention's pronoun with its person and case, or None if it is no pronoun.
 
-    "Her" is the possessor if the `following` words start with a content word, else the object.
+    "Him" gives `Pronoun("him", "he", "object")`. "Her" is the possessor if the `following` words
+    start with a content word, and otherwise the object.
     """
     if wording is None or wording.pronoun is None:
         return None
@@ -497,7 +516,10 @@ def pronoun_in_context(wording: Wording | None, following: Sequence[str]) -> Pro
 
 
 def _longest_form(nouns: _NounForms, tokens: Tokens) -> int:
-    """Return the index, from 1, of the longest of `nouns.prefixes` that starts `tokens`, else 0."""
+    """Return which of the token sequences `nouns.prefixes` is the longest prefix of `tokens`.
+
+    They are numbered from 1, and 0 means that none is a prefix.
+    """
     lengths = {
         form: len(prefix)
         for form, prefix in enumerate(nouns.prefixes, 1)
@@ -515,9 +537,10 @@ def _match_features(
 ) -> np.ndarray:
     """Return features of how well a noun phrase matches each entity's earlier noun phrases.
 
-    They are [entity, MATCH_FEATURES], and cover shared words, agreement and signs that someone else
-    is meant. `words`, `wording` and `agreement` are the phrase's, and `salience` is [entity,
-    SALIENCE]. Entity 0 is a new one.
+    They are [entity, feature], and entity 0 is a new one. The columns, MATCH_FEATURES, cover shared
+    words, agreement and signs that someone else is meant. The phrase has the `words`, their parse
+    `wording`, and the gender and fitting pronouns in `agreement`. `salience` [entity, feature] says
+    such things as how lately each entity was mentioned.
     """
     phrase = phrase_of(words, wording)
     matches = tracker.phrases.matches(phrase, len(tracker))

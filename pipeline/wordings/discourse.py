@@ -87,7 +87,8 @@ class Discourse:
     def read_to(self, place: int) -> list[tuple[int, list[str], Wording]]:
         """Take in the unread mentions that end before word index `place`, and return them in order.
 
-        Each is returned as its entity's index (row) from 1, its words, and their `Wording`.
+        Each is a triple: its entity's index, its words, and their parse as a pronoun or a noun
+        phrase. Entities count from 1, in the order in which they are read.
         """
         newly_read = []
         while self._unread and self._unread[0].last < place:
@@ -102,7 +103,11 @@ class Discourse:
         return newly_read
 
     def _record(self, mention: RuledMention, row: int, words: list[str], wording: Wording) -> None:
-        """Update the salience features of the entity with index `row`, given one more mention."""
+        """Update what is known of the entity with index `row`, given one more `mention` of it.
+
+        That is such things as its count of mentions, where the latest stands, and whether that was
+        a pronoun or a subject. The mention may also become its sentence's subject.
+        """
         sentence = self._sentence_of_word[mention.first]
         # With no parser, a sentence's first phrase stands for its subject. A phrase that
         # contains the subject so far takes its place, as "Mary's dog" does that of "Mary".
@@ -148,11 +153,11 @@ class Discourse:
             self._features[name][row] = value
 
     def clause_subject(self, place: int) -> int:
-        """Return the index (row) of the entity whose verb would take an object at word `place`.
+        """Return the index, from 1, of the entity that is the subject if word `place` is an object.
 
-        It is 0 if there is none. With no parser, the subject is the latest mention, if only a verb
-        with its auxiliaries, adverbs and prepositions follows it, as in "John hurt" and "John did
-        not want to talk to".
+        So it is John's after "John hurt" or "John did not want to talk to", and 0 if there is no
+        such subject. With no parser, the subject is the latest mention, if only a verb with its
+        auxiliaries, adverbs and prepositions follows it.
         """
         mention = self._last_read
         if mention is None:
@@ -231,7 +236,11 @@ class Discourse:
 
 
 def _may_be_in_a_verb_group(word: str) -> bool:
-    """Return whether `word` is a clitic, or a lower-case word that opens no clause or mention."""
+    """Return whether `word` could be part of a verb group, such as "did n't want to talk to".
+
+    Clitics can, and so can any lower-case word but a conjunction, question word, pronoun or
+    determiner.
+    """
     is_clitic = word in ("n't", "'d", "'ll", "'ve", "'re", "'m")
     return is_clitic or (word.isalpha() and word.islower() and word not in CLAUSE_OPENERS)
 

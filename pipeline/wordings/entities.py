@@ -141,9 +141,10 @@ def _head_phrase(wording: Wording) -> str:
 
 
 def _modifiers(wording: Wording) -> list[str]:
-    """Return, in lower case, the content words that describe the head. A name has none.
+    """Return, in lower case, the content words that modify a noun phrase's head, before it.
 
-    Words before a possessive 's or an "and" describe something else, and are left out.
+    "The old miller" gives ["old"], and a name gives none. Words before a possessive 's or an "and"
+    describe something else, and are left out.
     """
     modifiers: list[str] = []
     for word in wording.core[:-1]:
@@ -223,7 +224,11 @@ class EntityTracker:
         return 1 + len(self.discourse.rows)
 
     def read_to(self, place: int) -> None:
-        """Record the pronouns and noun phrases of unread mentions ending before word `place`."""
+        """Update the entities with each unread mention that ends before the word at index `place`.
+
+        A pronoun records its person, such as "she". A noun phrase records its gender, the pronouns
+        that fit it, and the words by which its entity may be named again.
+        """
         for row, words, wording in self.discourse.read_to(place):
             if wording.pronoun:
                 is_its_person = np.array(PERSONS) == wording.pronoun.person
@@ -250,9 +255,10 @@ class EntityTracker:
         self.noun_counts[row] += 1
 
     def _add_aliases(self, row: int, aliases: Sequence[Alias]) -> None:
-        """Record the words (aliases) by which one mention lets entity `row` be named again.
+        """Record the words and phrases (`aliases`) that may name the entity with index `row` again.
 
-        The table of pairs of a first token and an entity, which `links` returns, is updated too.
+        They come from one mention, as "old" and "miller" do from "the old miller". The table of
+        pairs of a first token and an entity, which `links` returns, is updated too.
         """
         self.link_uses.update({(alias.tokens[0], row) for alias in aliases})
         for alias in aliases:
@@ -269,18 +275,20 @@ class EntityTracker:
     def links(self) -> LinkArrays:
         """Return each pair (link) of an entity and a token that may start to name it again.
 
-        The tokens are the first of words and phrases from its mentions so far (its aliases). A link
-        has every fact, such as "was the head", that is true of any alias that it pools.
+        After "the old miller", " old" and " miller" are such tokens. The four arrays have an entry
+        per link: the token's id, the entity's index, 0/1 flags such as whether a word with that
+        first token was a mention's head, and how many of the entity's mentions gave the token.
         """
         count = len(self._link_index)
         tokens, rows, uses = self._link_table[:count].T
         return LinkArrays(tokens, rows, self._link_facts[:count], uses)
 
     def agreement(self) -> np.ndarray:
-        """Return features of which pronouns suit each entity, as [1 + known entities, AGREEMENT].
+        """Return features of which pronouns suit each entity, as [1 + known entities, feature].
 
-        Row 0 stands for a new entity. What its noun phrases suggest about a pronoun counts only
-        until it has had that pronoun.
+        Row 0 stands for a new entity. The columns, AGREEMENT, say such things as whether the entity
+        has been called "she", and how surely "it" is ruled out. What its noun phrases suggest about
+        a pronoun counts only until it has had that pronoun.
         """
         size = len(self)
         ever_person, last_person = self._ever_person[:size], self._last_person[:size]

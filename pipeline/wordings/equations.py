@@ -61,11 +61,12 @@ class Prediction(NamedTuple):
 
 
 def predict(candidates: CandidateArrays, weights: Mapping[str, Tensor]) -> Prediction:
-    """Return each candidate entity's probability of being a mention's referent.
+    """Return each candidate entity's probability of being the referent, for a batch of mentions.
 
-    It is given both before and after the mention's words are seen, with an entry for each of
-    `candidates.rows`. `weights` has a vector for each group of `TERMS`. The result is
-    differentiable in them.
+    It is given both before and after the mention's words are seen, along with how likely the entity
+    is to be put as a pronoun, and in the form that was seen. Each field has an entry per pair of a
+    mention and a candidate. `weights` has a vector for each linear score in `TERMS`, such as
+    "pronoun", and the result is differentiable in them.
     """
     rows, row_place = map(torch.from_numpy, (candidates.rows, candidates.row_place))
     forms, form_place = map(torch.from_numpy, (candidates.forms, candidates.form_place))
@@ -134,7 +135,10 @@ def predict(candidates: CandidateArrays, weights: Mapping[str, Tensor]) -> Predi
 
 
 def _group_sums(values: Tensor, group: Tensor, group_count: int) -> Tensor:
-    """Return [group_count, ...]: the sums of the rows of `values` that `group` puts together."""
+    """Return the sum of the rows of `values` in each group, as [group_count, ...].
+
+    `group` gives each row's group. So the values [1, 2, 4] in groups [0, 1, 0] give [5, 2].
+    """
     return values.new_zeros(group_count, *values.shape[1:]).index_add(0, group, values)
 
 
@@ -155,9 +159,10 @@ def fit_wording_weights(
 ) -> dict[str, dict[str, float]]:
     """Return the weights by which a language model's next-token probabilities predict referents.
 
-    They are fitted to annotated texts, and given as {group of `TERMS`: {term's name: weight}}.
-    `nested` and `flat` are the same texts. The first keep mentions inside others too, and the
-    second only those that the mention rules keep, which are asked about as whole phrases.
+    They are fitted to annotated texts, and keyed by linear score and then by name, as in
+    `weights["pronoun"]["log_count"]`. `nested` and `flat` are the same texts. The first keep
+    mentions inside others too, such as the "her" of "her dog". The second have only those that the
+    mention rules keep, which are asked about as whole phrases.
     """
     return _optimised_weights(list(_training_batches(reader, nested, flat)))
 
@@ -185,7 +190,10 @@ def _training_batches(
 
 
 def _questions(texts: Sequence[Text]) -> list[Question]:
-    """Return a query for the referent of each mention in each `text.kept`, with its words."""
+    """Return a `Question` that asks for the referent of each mention in each `text.kept`.
+
+    It holds the text's index, the index of the mention's first word, and the mention's words.
+    """
     questions = []
     for number, text in enumerate(texts):
         words = text.plain_words()
@@ -196,11 +204,14 @@ def _questions(texts: Sequence[Text]) -> list[Question]:
 
 
 def _optimised_weights(training: Sequence[_TrainingBatch]) -> dict[str, dict[str, float]]:
-    """Return the referent predictor's weights as Adam fits them, rounded, by group and name.
+    """Return the referent predictor's weights as Adam fits them to `training`, rounded.
 
-    It maximises, over the true referents e and with a normal prior on the weights, the sum of
+    They are keyed by linear score and then by name, as in `weights["pronoun"]["log_count"]`. With a
+    normal prior on them, the fit maximises the sum over each mention's true referent e of
 
-        log P(e) + log P(e | wording) + _WORDING_WEIGHT log P(form | e)
+        log P(e) + log P(e | the mention's words) + _WORDING_WEIGHT log P(how it starts | e)
+
+    The weights for a clash, such as one of gender, are then lowered by `_CLASH_PENALTY`.
     """
     weights = {
         group: torch.zeros(len(terms.names), requires_grad=True) for group, terms in TERMS.items()

@@ -189,11 +189,12 @@ class FormReader:
         places: Sequence[tuple[int, int]],
         wanted: Mapping[int, WantedTokens],
     ) -> Iterator[PlaceProbabilities]:
-        """Yield the probabilities of the ways in which a mention could start, at each of `places`.
+        """Yield the language model's probabilities of how a mention could start, one per place.
 
-        These are next-token probabilities of pronouns, determiners and content words, and of the
-        `wanted` tokens. The last two are also given after an added "the". `places` are sorted pairs
-        of a text's index and a word's. `wanted` is keyed by the text's.
+        `places` are sorted pairs of a text's index and a word's. Each record has the next-token
+        probability there of each pronoun and determiner, of content words in total, and of the
+        tokens that `wanted` lists under the text's index. The last two are also given after an
+        added "the".
         """
         tokenised = {number: self._tokenised(texts[number]) for number in wanted}
         sizes = [self._place_size(n, tokenised[n], place, wanted[n]) for n, place in places]
@@ -218,16 +219,22 @@ class FormReader:
                 bar.update(step.cost)
 
     def _tokenised(self, text: Text) -> _TokenisedText:
-        """Return the text's words, the white space before each, its token ids and their words."""
+        """Return the text in the language model's tokens.
+
+        The fields are its words, the white space before each, its token ids, and the index of each
+        token's word.
+        """
         words, gaps = text.plain_words(), text.gaps()
         return _TokenisedText(words, gaps, *self._vocabulary.split(words, gaps))
 
     def _place_size(
         self, number: int, text: _TokenisedText, place: int, wanted: WantedTokens
     ) -> PlaceSize:
-        """Return about how many tokens the model must read to be asked at word index `place`.
+        """Return about how many tokens must be read to predict a mention at word index `place`.
 
-        Tokens of context and tokens that we add are counted apart. `number` is the text's index.
+        The text's own tokens of context are counted apart from those that we append, which are
+        "the" and any ambiguous prefixes in `wanted`, such as " old". The result also has the text's
+        index `number`, where the context starts, and how many windows of tokens are to be read.
         """
         before = self._start_size + int(text.word_of_token.searchsorted(place))
         # This is the window of the article, which is nearly always one token.
@@ -241,10 +248,12 @@ class FormReader:
     def _requests(
         self, number: int, text: _TokenisedText, place: int, wanted: WantedTokens
     ) -> tuple[PlaceProbabilities, list[_WindowRequest]]:
-        """Return a zeroed record for the next-token probabilities at word `place`, and requests.
+        """Return an unfilled record of probabilities at word `place`, and the requests to fill it.
 
-        Each request is a window of tokens for the model to read, with where in that record its
-        probabilities are to go. `number` is the text's index.
+        The record is for the next-token probabilities of how a mention could start there. Each
+        request is a window of tokens for the model to read, with where in the record its results
+        go. One appends "the" to the context, and each other an ambiguous prefix from `wanted`, such
+        as " old". `number` is the text's index.
         """
         words, gaps = text.words, text.gaps
         first_tokens, next_tokens, branches = wanted
@@ -308,11 +317,11 @@ class FormReader:
     def _request(
         self, number: int, context: np.ndarray, added: Tokens, slots: Sequence[_Slot]
     ) -> _WindowRequest:
-        """Return a request to read `context` + `added`, and predict after each of its last tokens.
+        """Return a request that the language model read the token ids `context` and then `added`.
 
-        `slots` say, for each of those tokens, where the probabilities are to be stored. The window
-        has as much of the context as the network would read for its last token. `number` is the
-        index of the text.
+        It is to predict the next token after each of the last `len(slots)` tokens, and `slots` say
+        where those probabilities are to be stored. The context is cut to what the network would
+        read for the last token. `number` is the index of the text.
         """
         tokens = self._network.with_start(np.append(context, added))
         ((start, _, _),) = window_spans(
@@ -325,10 +334,11 @@ class FormReader:
     def _read_with_caches(
         self, requests: Sequence[_WindowRequest], caches: dict[_WindowStart, "CachedText"]
     ) -> None:
-        """Read the requests' windows of tokens, and store the next-token probabilities in them.
+        """Run the language model on each request's tokens, and store its next-token probabilities.
 
-        Windows that start at the same token of a text share an attention cache in `caches`, which
-        is left with those that later requests may need.
+        They go into the `PlaceProbabilities` that the request points to. Requests that start at the
+        same token of a text share an attention cache in `caches`, which is left with those that
+        later requests may need.
         """
         for start in sorted({request.start for request in requests}):
             if start not in caches:

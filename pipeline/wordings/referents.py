@@ -49,18 +49,22 @@ class WordingReferents:
 
     @cached_property
     def reader(self) -> FormReader:
-        """Return the `FormReader` that asks the network how mentions start. It is built once."""
+        """Return the network wrapped as a `FormReader`, which is built only once.
+
+        It gives the probabilities of a mention's first tokens, such as "she" or "the miller".
+        """
         return FormReader(self._network)
 
     def at(
         self, texts: Sequence[Text], questions: Sequence[Question], whole_phrases: bool
     ) -> Iterator[ReferentForecast]:
-        """Yield, for each question, the probability that each entity is mentioned at its word.
+        """Yield one distribution per question, over which entity is mentioned at its word.
 
-        They come in the order of texts and words, and cover a new entity too. If a question gives
-        the mention's words, the probabilities are conditional on them. With `whole_phrases`, "her
-        dog" is about the dog, and never its owner. `p_mention` is always NaN, since a likely "the"
-        or "it" need not start a mention.
+        A question names a text and a word in it, and the results come in that order. Each covers a
+        new entity and then the known ones. If a question gives the mention's words, the
+        probabilities are conditional on them. With `whole_phrases`, "her dog" is about the dog, and
+        never its owner. `p_mention`, the chance of any mention there, is always NaN, since a likely
+        "the" or "it" need not start one.
         """
         require_english(texts)
         weights = self._weights.tensors()

@@ -76,17 +76,19 @@ def plan_steps(places: Sequence[PlaceSize], sharing: "ContextSharing") -> list[R
 
 
 def _is_long(stretch: Sequence[PlaceSize]) -> bool:
-    """Return whether a run of queries with shared context (a stretch) is too long for a batch.
+    """Return whether the shared context of some predictions is long enough to be worth caching.
 
-    That goes by the number of tokens of context at its last query.
+    `stretch` has the token counts for successive points of one text at which a language model
+    predicts. It is long if the last has more than `_LONGEST_SHORT_WINDOW` tokens of context.
     """
     return stretch[-1].context > _LONGEST_SHORT_WINDOW
 
 
 def _add_to_batch(steps: list[ReadingStep], size: int, cost: float) -> None:
-    """Add `size` queries of the language model, and their `cost`, to the planned batches `steps`.
+    """Add work to `steps`, the planned batches in which a language model is to read, in place.
 
-    They join the last step if it uses no cache and has room, or else make a new one.
+    The work is to predict at `size` more points of the texts, and `cost` is its estimated time. It
+    joins the last batch if that uses no attention cache and has room, or else starts a new one.
     """
     if steps and not steps[-1].uses_cache and steps[-1].cost < _TOKENS_PER_BATCH:
         last = steps.pop()
@@ -95,10 +97,12 @@ def _add_to_batch(steps: list[ReadingStep], size: int, cost: float) -> None:
 
 
 def _cached_steps(stretch: Sequence[PlaceSize], tokens_per_pass: int) -> Iterator[ReadingStep]:
-    """Split a run of queries with shared context into passes (steps) against an attention cache.
+    """Yield one plan per forward pass, for reading a text with an attention cache.
 
-    Each has at most `tokens_per_pass` tokens if that can be. The context of a step's first query
-    does not count, since all its windows share that.
+    `stretch` has the token counts for successive points of the text at which the language model
+    predicts. A plan says how many of those points its pass covers, and its estimated time. A pass
+    has at most `tokens_per_pass` tokens if that can be. The context of its first point does not
+    count, since all its points share that.
     """
     size, cost, added, first = 0, 0.0, 0, stretch[0]
     for place, place_cost in zip(stretch, _shared_costs(stretch), strict=True):
@@ -110,9 +114,11 @@ def _cached_steps(stretch: Sequence[PlaceSize], tokens_per_pass: int) -> Iterato
 
 
 def _shared_costs(stretch: Sequence[PlaceSize]) -> Iterator[float]:
-    """Yield the estimated time of each query in a run, if it reuses the context read before it.
+    """Yield the language model's estimated time to predict at each of some points in one text.
 
-    The unit is the time that the network takes for one token with no context.
+    `stretch` has the points' token counts, in order. Each point pays only for its appended tokens
+    and for the context since the point before, as earlier context is reused. The unit is the time
+    that the network takes for one token with no context.
     """
     already_read = 0
     for place in stretch:
@@ -122,9 +128,10 @@ def _shared_costs(stretch: Sequence[PlaceSize]) -> Iterator[float]:
 
 
 def _cost_alone(place: PlaceSize) -> float:
-    """Return the estimated time of one query of the model, if no context is shared or cached.
+    """Return the language model's estimated time to predict at one point of a text, from scratch.
 
-    The unit is the time that the network takes for one token with no context.
+    `place` has that point's token counts, and each of its windows reads the whole context anew. The
+    unit is the time that the network takes for one token with no context.
     """
     return place.windows * _text_cost(place.context) + place.added + _COST_PER_PLACE
 

@@ -61,18 +61,20 @@ class TermGroup:
 
 
 def _in_all_columns(features: Sequence[str]) -> dict[str, _Term]:
-    """Return a map that gives each feature one weight (term) of its name, used in every score.
+    """Return definitions that give each of `features` its own weight in a linear score.
 
-    Each item is `name: {name: ()}`, where the empty tuple restricts it to no particular columns.
+    So ["once"] gives `{"once": {"once": ()}}`: the weight's name, the feature that it multiplies,
+    and no limit on the cases (columns) in which it counts, such as kinds of determiner.
     """
     return {name: {name: ()} for name in features}
 
 
 def _by_label(feature: str, label_sets: Sequence[str]) -> dict[str, _Term]:
-    """Return the definitions of separate weights (terms) for `feature`, one per set of labels.
+    """Return definitions that give `feature` a separate weight for each set of cases.
 
-    A set is written with blanks between its labels, and its weight counts only in the scores with
-    one of them. So "new" and "he she" give `{"new: he she": {"new": ["he", "she"]}}`.
+    A set is written as labels with blanks between. So "new" and ["he she"] give `{"new: he she":
+    {"new": ["he", "she"]}}`: a weight named "new: he she", which multiplies the feature "new" only
+    when a pronoun like "he" or "she" is scored.
     """
     return {f"{feature}: {labels}": {feature: labels.split()} for labels in label_sets}
 
@@ -202,9 +204,10 @@ class Weights(Section):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Return the weights in the JSON file at `path`.
+        """Return the fitted weights for predicting referents, from the JSON file at `path`.
 
-        Raise UserError if it is missing, has another format, or has other terms than `TERMS`.
+        Raise UserError if it is missing, has another format, or does not name exactly the weights
+        that this version's `TERMS` defines.
         """
         if not path.is_file():
             raise UserError(f"{path} is not a file. `entitylm fit-referents` writes the weights.")
@@ -229,7 +232,10 @@ class Weights(Section):
         return loaded
 
     def tensors(self) -> dict[str, Tensor]:
-        """Return a weight vector for each linear score in `TERMS`, in the order of its `names`."""
+        """Return the weights as one vector per linear score, keyed by its name, such as "pronoun".
+
+        A vector's entries are in the order of `TERMS[name].names`.
+        """
         return {
             group: torch.tensor([self.weights[group][name] for name in terms.names])
             for group, terms in TERMS.items()
