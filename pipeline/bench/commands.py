@@ -72,7 +72,10 @@ class _Version(NamedTuple):
     entry_point: str  # What its `entitylm` calls, as "module:function".
 
     def command(self, *arguments: object, cores: int = 1) -> _Launch:
-        """Return how to start this version's `entitylm` with these arguments, on the CPU."""
+        """Return the import folder, Python arguments and core count that run `entitylm ARGUMENTS`.
+
+        They start this copy of the package, on the CPU. Nothing is run yet.
+        """
         module, _, function = self.entry_point.partition(":")
         script = f"import sys; from {module} import {function}; sys.exit({function}())"
         return _Launch(self.folder, ["-c", script, *map(str, arguments), "--device", "cpu"], cores)

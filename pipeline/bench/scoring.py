@@ -103,10 +103,11 @@ def _measure_text(name: str, words: int, rounds: int, against_torch: bool) -> di
 
 
 def measure_mentions(name: str, corpus: Path, rounds: int) -> BenchmarkFigures:
-    """Return the words per second in scoring both the words and the mentions of `corpus`.
+    """Return the speed of scoring both the words and the mentions of `corpus` with model `name`.
 
-    The figures stand under the key "mentions", with that time over the time for words alone, and
-    the number of each. It counts CPU time, which other work disturbs least.
+    The result is `{"mentions": figures}`. The figures are `words_per_second`, `time_vs_score` (the
+    time for both over that for words alone), and the counts `words` and `mentions`. It counts CPU
+    time, which other work disturbs least.
     """
     tune_process(None)
     model = load_model(name, "cpu")
@@ -125,11 +126,11 @@ def measure_mentions(name: str, corpus: Path, rounds: int) -> BenchmarkFigures:
 
 
 def measure_resolver(folder: Path, text: str, words: int, rounds: int) -> BenchmarkFigures:
-    """Return the words per second of "annotate" and of its "encoder" alone, under those keys.
+    """Return the speed of the coreference resolver in `folder`, and that of its encoder alone.
 
-    Both read the first `words` of `text`, with the resolver in `folder`. Each also has its speed
-    over the encoder's, and "annotate" has the peak memory. The encoder's time is only that of its
-    forward passes: its windows are prepared beforehand.
+    The keys are "annotate" and "encoder". Each has `words_per_second` on the first `words` of
+    `text`, and that speed over the encoder's as `vs_encoder`. "annotate" also has `peak_memory_mb`.
+    The encoder's time is only that of its forward passes: its inputs are prepared beforehand.
     """
     tune_process(None)
     annotator = coref_api.load_resolver(folder)

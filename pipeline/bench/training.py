@@ -175,9 +175,10 @@ def our_updates(
 
 
 def _products(through_linear: bool, device: torch.device) -> Iterator[int]:
-    """Multiply square float32 matrices without end, and yield the operations in each product.
+    """Multiply square float32 matrices without end, and yield each product's count of operations.
 
-    It uses the word softmax's routine if `through_linear`, and otherwise torch.mm.
+    These are floating-point operations, 2 * size**3. With `through_linear` it uses `linear`, as our
+    models' output layer does, and otherwise torch.mm.
     """
     size = _PRODUCT_SIZE * (4 if device.type == "cuda" else 1)
     left, right, result = torch.randn(3, size, size, device=device)
@@ -207,13 +208,13 @@ def rate(work: Iterator[int], seconds: float, device: torch.device) -> float:
 def measure_run(
     run: RunSettings, vocabulary_size: int, rounds: int, seconds: float
 ) -> dict[str, float]:
-    """Return a run's training speed in tokens per second, four ratios of it, and its peak memory.
+    """Return a run's training speed in `tokens_per_second`, its `peak_memory_mb`, and four ratios.
 
     `vs_stock` and `vs_per_token` divide the speed by that of a textbook LSTM, trained in batches
-    and a token at a time. The shares compare our operations per second with those of a plain matrix
-    product: torch.mm's for `share_of_limit`, and the faster of two routines' for the other. All
-    take turns of `seconds` each, and a figure is the median over `rounds`. Only the per-token loop
-    is timed just once.
+    and a token at a time. `share_of_limit` divides our floating-point operations per second by
+    those of torch.mm, and `share_of_best_product` by those of the faster of torch.mm and `linear`.
+    All take turns of `seconds` each, and a figure is the median over `rounds`. Only the per-token
+    loop is timed just once.
     """
     device = own_models_device(run.train.device, "train.device")
     # The train stage's threads, but not its allocator: the stock model would not be stock.
@@ -272,10 +273,13 @@ def _why_untimed(run: RunSettings) -> str | None:
 def measure(
     params: Params, names: Sequence[str], vocabulary_size: int, rounds: int, seconds: float
 ) -> BenchmarkFigures:
-    """Return by run name its training speed in tokens per second, with ratios and peak memory.
+    """Return how fast each named run's model trains on random text, as `{run: {figure: number}}`.
 
-    `measure_run` measures each in a fresh process. With no `names`, every run that can be timed is.
-    Raise UserError if a named one cannot be.
+    The figures are `tokens_per_second`, `peak_memory_mb`, the speed as a multiple of a textbook
+    LSTM's (`vs_stock`, `vs_per_token`), and the operations per second as a share of a plain matrix
+    product's (`share_of_limit`, `share_of_best_product`). `measure_run` measures each in a fresh
+    process. With no `names`, every run that can be timed is. Raise UserError if a named one cannot
+    be.
     """
     runs = [resolve_run(params, name) for name in names or params.runs]
     for run in runs:

@@ -54,7 +54,7 @@ class Estimate:
 
     @property
     def _value_per_seed(self) -> np.ndarray:
-        """Return the value of each seed that has one."""
+        """Return the measure's value on the whole text for each training seed, leaving out NaN."""
         return self.values[~np.isnan(self.values[:, 0]), 0]
 
     @property
@@ -76,9 +76,11 @@ class Estimate:
         return float(low), float(high)
 
     def cautious_interval(self) -> tuple[float, float] | None:
-        """Return the bootstrap interval, widened by the spread over seeds and by any known bias.
+        """Return the two ends of a confidence interval that allows for the luck of training.
 
-        The result is None if there are too few documents for an interval.
+        It is the bootstrap interval over documents, widened by the spread over training seeds and
+        by any known bias, such as that of too few particles. The result is None if there are too
+        few documents for an interval.
         """
         interval = Estimate.interval(self)
         if interval is None:
@@ -173,7 +175,10 @@ class Bootstrap:
         return np.tensordot(self._weights, by_document, 1)
 
     def _resampled(self, ratio: Ratio) -> np.ndarray:
-        """Return [1 + resample]: the metric on the split as it is, and on each resample."""
+        """Return the metric `ratio` on the whole text, and then on each bootstrap resample of it.
+
+        The result is a vector. Its resamples are NaN if too few documents count towards the metric.
+        """
         numerators = np.bincount(self._document, ratio.numerator, self._count)
         denominators = np.bincount(self._document, ratio.denominator, self._count)
         values = ratio.of_sums(self._weights @ numerators, self._weights @ denominators)

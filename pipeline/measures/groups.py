@@ -25,7 +25,11 @@ BEYOND_SPAN = "beyond the span of"
 
 
 def at_tokens(per_word: pd.Series, rows: TokenRows, at_ends: object = "") -> np.ndarray:
-    """Return `per_word` with an entry per scored token, putting `at_ends` at each sentence end."""
+    """Return the values in `per_word`, one per word, as an array with an entry per scored token.
+
+    The scored tokens in `rows` are the words and an end-of-sentence token after each sentence.
+    Those extra tokens get the value `at_ends`.
+    """
     values = np.full(len(rows["is_end"]), at_ends, dtype=object)
     values[~rows["is_end"]] = per_word.to_numpy()
     return values
@@ -61,11 +65,12 @@ def token_groups(
 
 
 def absences(words: pd.DataFrame, rows: TokenRows, spans: Iterable[int]) -> dict[str, np.ndarray]:
-    """Return masks of the words at which an entity returns, by how many tokens it was away.
+    """Return masks of the tokens that mention an entity again, by the gap to its last mention.
 
-    In text without labels, a name stands for an entity. A name is a capitalised word, other than
-    "I", that the texts never write in lower case. `spans` are the distances up to which models can
-    copy. Each gets a further group of all that lies beyond it, which overlaps the others.
+    The keys are ranges of that gap in tokens, such as "17 to 64". In text without labels, a name
+    stands for an entity. A name is a capitalised word, other than "I", that the texts never write
+    in lower case. `spans` are the distances up to which models can copy earlier words. Each gets a
+    further mask of all longer gaps, which overlaps the others.
     """
     if has_labels(rows):
         distance = _mention_distances(rows)
@@ -80,7 +85,7 @@ def absences(words: pd.DataFrame, rows: TokenRows, spans: Iterable[int]) -> dict
 
 
 def distances(rows: TokenRows) -> np.ndarray:
-    """Return for each token how many tokens ago its entity last had one.
+    """Return for each token of a mention how far back its entity's previous token is, in tokens.
 
     The distance is 0 outside mentions, and at an entity's very first token.
     """

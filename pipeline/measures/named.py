@@ -123,7 +123,10 @@ def perplexity_name(protocol: str, part: str = "all") -> str:
 
 
 def group_name(label: str) -> str:
-    """Return the key of the perplexity of the token group `label`, as "ppl_marginal_in LABEL"."""
+    """Return the measure's name for the perplexity of one group of tokens, without gold labels.
+
+    For the group `label` "17 to 64", it is "ppl_marginal_in 17 to 64".
+    """
     return perplexity_name("marginal", f"in {label}")
 
 
@@ -189,9 +192,10 @@ def estimates_from(
 
 
 def summary(estimates: Mapping[str, Estimate]) -> dict[str, float]:
-    """Return a run's entry in metrics.json: the rounded value of each measure in DECIMALS.
+    """Return a run's entry in metrics.json: the main measures' rounded values, as {"f1": 0.512}.
 
-    A mean over nothing, such as the precision of a model that never says yes, is given as 0.
+    DECIMALS lists those measures. A mean over nothing, such as the precision of a model that never
+    says yes, is given as 0.
     """
     return {
         name: round(float(np.nan_to_num(estimates[name].value)), decimals)
@@ -201,10 +205,11 @@ def summary(estimates: Mapping[str, Estimate]) -> dict[str, float]:
 
 
 def by_particles(seeds: Sequence[SeedScores], unit: LossUnit) -> pd.DataFrame:
-    """Return the particle filter's estimate of the loss, with a row per number of particles.
+    """Return the estimated loss without gold entity labels, with a row per number of particles.
 
-    `loss` and `ess`, the effective sample size, are those of the filter's first random seed. `sd`
-    is the loss's standard deviation over its seeds. Each is a mean over the training seeds.
+    A particle filter sums the labels out by sampling, and is run with several random seeds. `loss`
+    (in `unit`) and `ess`, the effective sample size, are those of its first seed. `sd` is the
+    loss's standard deviation over its seeds. Each is a mean over the training seeds.
     """
     tables = []
     for seed in seeds:
@@ -221,7 +226,11 @@ def by_particles(seeds: Sequence[SeedScores], unit: LossUnit) -> pd.DataFrame:
 
 
 def _ratios(rows: TokenRows, unit: LossUnit, repeated_names: np.ndarray) -> dict[str, Ratio]:
-    """Return by name each token's numerator and denominator for the losses and mention metrics."""
+    """Return a run's losses and mention metrics by name, such as "ppl_marginal" and "f1".
+
+    Each is a Ratio, which has a numerator and a denominator for each token, to be summed later.
+    `repeated_names` is a mask of the proper nouns that occurred earlier in their document.
+    """
     named = ratios.paper_metrics(rows) if has_labels(rows) else {}
     if "f1" in named:
         named |= {name + ALL_TOKENS: named[name] for name in YES_NO}
@@ -240,8 +249,9 @@ def _ratios(rows: TokenRows, unit: LossUnit, repeated_names: np.ndarray) -> dict
 def _perplexities_by_part(rows: TokenRows, protocol: str) -> dict[str, Ratio]:
     """Return by name the perplexities of all tokens, of those in mentions, and of the others.
 
-    The first two also come without <unk>, and the first with a free start token per sentence.
-    `protocol` chooses the column of losses, such as `nll_gold`.
+    The first two also come without <unk>, and the first with a cost-free start token counted for
+    each sentence. `protocol` says how entity labels were treated, such as "gold" (given), for which
+    the names are "ppl_all", "ppl_entity", "ppl_other" and so on.
     """
     losses, inside, known = rows[f"nll_{protocol}"], ratios.in_mention(rows), ~rows["unknown"]
     parts = {

@@ -231,10 +231,11 @@ def judgements(card: Scorecard) -> list[Judgement]:
 def _trials(
     card: Scorecard, claim: Claim, definition: Definition, by_the_text: bool
 ) -> list[Trial]:
-    """Return the difference in `definition`'s measure for each pair of models in a claim.
+    """Return the comparisons that test a claim: a model's measure minus its rival's, per pair.
 
-    The list is empty if a model is missing. With `by_the_text`, the entity models are those that
-    follow the paper's text, and otherwise those that follow the authors' code.
+    `definition` names the measure, such as perplexity with gold labels. The list is empty if a
+    model is missing. With `by_the_text`, the entity models are those that follow the paper's text,
+    and otherwise those that follow the authors' code.
     """
     runs, trials = card.paper_runs(by_the_text), []
     for model, rival_model in product(claim.subjects, claim.rivals):
@@ -356,7 +357,11 @@ def claim_tables(card: Scorecard) -> list[Table]:
 
 
 def _claim_row(card: Scorecard, judgement: Judgement) -> list[str]:
-    """Return a claim's text, its outcome, the outcome by model, and that by other definitions."""
+    """Return four table cells that say whether our runs bear out one claim of the paper.
+
+    They are the claim's text, its outcome (such as HOLDS), the outcome for each model, and the
+    outcomes under other ways of measuring it, such as perplexity without gold labels.
+    """
     claim, others = judgement.claim, dict(judgement.trials)
     by_model: dict[str, list[Trial]] = {}
     trials = others.pop(claim.definitions[0].label, [])

@@ -8,17 +8,21 @@ from pipeline.measures.named import BITS, DECIMALS, PERPLEXITY
 
 
 def figures_by_model(table: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """Return the table of `compare` as `{model: {measure: number}}`, without its rows by genre.
+    """Return a comparison of models on one text as `{model: {measure: number}}`.
 
-    Intervals and differences add a suffix such as `_low`. Rounding is as in reports/metrics.json.
+    `table` comes from `compare`, with a row per genre, model and measure. Only the rows for the
+    whole text are kept. Intervals and differences add a suffix such as `_low`. Rounding is as in
+    reports/metrics.json.
     """
     return figures_by_run(table[table["genre"].isna()].rename(columns={"model": "run"}), DECIMALS)
 
 
 def for_terminal(table: pd.DataFrame) -> str:
-    """Return the table of `compare` as text, with a heading per measure and a line per model.
+    """Return a comparison of models as text, with a heading per measure and a line per model.
 
-    The loss without gold labels comes first, then the other measures, then that loss by genre.
+    `table` comes from `compare`. A line has the value and any difference to the first comparable
+    model, with intervals. The loss without gold labels comes first, then the other measures, then
+    that loss by genre.
     """
     is_fair = table["measure"].isin([PERPLEXITY.name(), BITS.name()])
     is_whole = table["genre"].isna()

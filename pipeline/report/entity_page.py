@@ -61,7 +61,8 @@ def write_entity_page(found: Sequence[ResolvedText], path: Path) -> None:
 def _document(found: ResolvedText) -> PageDocument:
     """Return what the entity page shows of one text: its words, chapters and stories.
 
-    Each entity that recurs or speaks is listed under the story in which it first appears.
+    A story is a part of the text with people of its own, as in a collection of tales. Each entity
+    that recurs or speaks is listed under the story in which it first appears.
     """
     document, mentions = found.text.document, mention_rows([found])
     speakers = {
@@ -84,10 +85,11 @@ def _document(found: ResolvedText) -> PageDocument:
 def _words(
     found: ResolvedText, mentions: pd.DataFrame, listed: set[int], chapters: set[int]
 ) -> Iterator[PageWord]:
-    """Yield each word of the text, with the mentions, speech and paragraph that start there.
+    """Yield each word of the text, with the markup that the HTML page needs around it.
 
-    It also says which mentions and speech end there. An entity that is not in `listed` is given as
-    0. `chapters` has each heading's first word.
+    That is which mentions and quotations start or end at the word, and whether it opens a paragraph
+    or a chapter. An entity whose number is not in `listed` is given as 0. `chapters` has the index
+    of each heading's first word.
     """
     opens, closes = defaultdict(list), Counter(mentions["last"])
     for first, entity in zip(mentions["first"], mentions["entity"], strict=True):

@@ -143,5 +143,8 @@ def _share_foreseen(rows: TokenRows, among: np.ndarray) -> Ratio:
 
 
 def _share_chosen_rightly(rows: TokenRows, among: np.ndarray) -> Ratio:
-    """Return the share of the mentions in `among` whose entity is right at their first token."""
+    """Return the share of gold mentions for which the model predicts the right entity.
+
+    Each is judged at its first token, and counts only if that token is in the mask `among`.
+    """
     return ratios.mean(rows["choice"] == rows["referent"], among & ratios.starts_mention(rows))

@@ -13,9 +13,10 @@ from pipeline.report.table import WHOLE, Style, Table, estimate_cell, number_cel
 
 
 def protocols_table(card: Scorecard, unit: LossUnit) -> Table:
-    """Return a table of each run's loss under four treatments of the entity labels, and its size.
+    """Return a table of each run's parameter count, and its loss in four ways of using entities.
 
-    The labels are summed out (marginal), given (gold), guessed (greedy) or paid for too (joint).
+    The entity labels are summed out (marginal), given (gold), guessed (greedy), or predicted along
+    with the words and counted in the loss (joint). `unit` is perplexity or bits per word.
     """
     # The fair figure comes first, since a phone shows only the first columns.
     columns = _loss_columns(card, unit, ("marginal", "gold", "greedy", "joint"))
@@ -40,7 +41,10 @@ def protocols_table(card: Scorecard, unit: LossUnit) -> Table:
 
 
 def differences_table(card: Scorecard, unit: LossUnit) -> Table:
-    """Return the paired difference in loss between every two runs, with and without labels."""
+    """Return a table with a row per pair of runs: the first one's loss minus the second's.
+
+    The loss is in `unit` (perplexity or bits per word), with gold entity labels and without.
+    """
     columns = _loss_columns(card, unit, ("gold", "marginal"))
     style = Style(unit.decimals, signed=True)
     rows = []
@@ -54,7 +58,12 @@ def differences_table(card: Scorecard, unit: LossUnit) -> Table:
 
 
 def convergence_table(results: Results, unit: LossUnit) -> Table:
-    """Return each entity model's marginal loss for each number of particles that was tried."""
+    """Return a table of how each entity model's estimated loss settles as particles are added.
+
+    The loss is that without gold entity labels, which a particle filter sums out by sampling. A row
+    has a model, a number of particles, the loss, the effective sample size, and the loss's standard
+    deviation over the filter's random seeds.
+    """
     rows = [
         [
             run.title,
@@ -83,8 +92,9 @@ def convergence_table(results: Results, unit: LossUnit) -> Table:
 def _loss_columns(card: Scorecard, unit: LossUnit, protocols: tuple[str, ...]) -> dict[str, str]:
     """Return `{heading: name of a measure}` for a table's columns of losses in `unit`.
 
-    Each of `protocols`, such as "gold", is a heading. The bits per repeated name come last, if they
-    were measured.
+    Each of `protocols`, the ways of treating entity labels, is a heading, as in {"gold": "ppl_all",
+    "marginal": "ppl_marginal"}. The bits per proper noun that occurred before ("Repeated names")
+    come last, if they were measured.
     """
     columns = {protocol: unit.name(protocol) for protocol in protocols}
     if REPEATED_NAMES in card[card.reference(unit).name]:

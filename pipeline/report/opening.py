@@ -56,7 +56,10 @@ def answer(card: Scorecard, unit: LossUnit) -> str:
 
 
 def _range_of(changes: Mapping[str, Estimate], unit: LossUnit) -> str:
-    """Return the lowest and the highest change as text: "-1.8 (YangLM) to +8.7 (EntityNLM)"."""
+    """Return the range of the models' changes in loss, as "-1.8 (YangLM) to +8.7 (EntityNLM)".
+
+    `changes` has the change for each model's title.
+    """
     titles = sorted(changes, key=lambda title: changes[title].value)
     ends = dict.fromkeys((titles[0], titles[-1]))
     return " to ".join(f"{changes[title].value:+.{unit.decimals - 1}f} ({title})" for title in ends)
@@ -169,7 +172,10 @@ def _beside_published(card: Scorecard, run: RunRecord, measure: str) -> Number |
 
 
 def _overview_note(card: Scorecard) -> str:
-    """Return the note that says what was scored, and what the figures in parentheses are."""
+    """Return a table's footnote, such as "OntoGUM, test split, means of 3 seeds."
+
+    If a run is one of the paper's models, it adds that the published figures are in parentheses.
+    """
     seeds = len(card.seeds)
     ours = f"{card.setting}, means of {seeds} seeds." if seeds > 1 else f"{card.setting}, one seed."
     if not any(run.paper_model for run in card.runs.values()):

@@ -65,10 +65,11 @@ def paper_tables(results: Results) -> Iterator[Table]:
 
 
 def table1_rows(card: Scorecard) -> Iterator[tuple[RunRecord, str]]:
-    """Yield the rows of the table of perplexities, each as a run and the labels that it is given.
+    """Yield a (run, way of giving it entity labels) pair for each row of the perplexity table.
 
-    Every run with a perplexity has "gold". SetLM also has "greedy", its own guesses, and the
-    control has "mention_bit", which tells only whether each word is in a mention.
+    Every run with a perplexity comes with "gold", the true labels. The entity model SetLM also
+    comes with "greedy", its own guesses. The small plain LSTM, if it was scored so, also comes with
+    "mention_bit", which tells it only whether each word is in a mention.
     """
     for run in card.runs_in(PERPLEXITY):
         yield run, "gold"
@@ -79,14 +80,23 @@ def table1_rows(card: Scorecard) -> Iterator[tuple[RunRecord, str]]:
 
 
 def _row_heading(run: RunRecord, protocol: str) -> list[Cell]:
-    """Return the first two cells of a row in Tables 1 and 2: the model, and what it is told."""
+    """Return a model's title and the entity labels that it is given, as in ["YangLM", "gold"].
+
+    These open a row of the perplexity tables. The second cell is "gold" (the true labels), "greedy"
+    (its own guesses), "mention bit" (only whether each word is in a mention), or "none" for a model
+    without entities.
+    """
     if protocol == MENTION_BIT:
         return [run.title, "mention bit"]
     return [run.title, protocol if run.has_entities else "none"]
 
 
 def _perplexity_notes(card: Scorecard) -> list[str]:
-    """Return the notes that Tables 1 and 2 share."""
+    """Return the footnotes that the two perplexity tables, Tables 1 and 2, share.
+
+    They explain the intervals, how far the published figures are comparable, and which entity
+    labels the models are given.
+    """
     notes = [
         uncertainty_note(card),
         comparability_note(card, card.runs_in(PERPLEXITY)),
@@ -119,9 +129,11 @@ def _table1(card: Scorecard) -> Table:
 
 
 def _table2(card: Scorecard) -> Table:
-    """Return Table 2: the perplexity of all tokens over that in mentions, counted in three ways.
+    """Return Table 2: each run's perplexity on all tokens, divided by that on tokens in mentions.
 
-    Each ratio is also given over the smallest plain model's, which takes out the corpus's offset.
+    The ratio is given as it is, without <unk> tokens, and with a cost-free start token counted for
+    each sentence. The first is also divided by the smallest plain LSTM's, to take out the effect of
+    the corpus. The published ratios stand beside ours.
     """
     parts = {
         "Ratio": "ratio",
@@ -212,7 +224,11 @@ def _table3_like_for_like(results: Results) -> Table:
 
 
 def _table4(card: Scorecard) -> Table:
-    """Return Table 4: how often the likeliest entity is the right one, counted in three ways."""
+    """Return Table 4: how often each model's likeliest entity for a mention is the right one.
+
+    It is counted in % at all tokens of gold mentions, at those where the model also predicts a
+    mention, and at first tokens only.
+    """
     columns = {
         "Accuracy": ("choice_accuracy", PERCENT),
         "Where it says yes": ("choice_when_yes", PERCENT),
@@ -244,7 +260,11 @@ def _lengths_table(results: Results) -> Table:
 
 
 def generation_table(results: Results) -> Table:
-    """Return how often each entity model continues a passage with a mention, and the right one."""
+    """Return a table of what each entity model samples after passages cut just before a mention.
+
+    It counts the samples that start with a mention, those of them that refer to a known entity, to
+    the same entity as the real text, and in the same words. Published counts stand beside them.
+    """
     card, samples, params = results.card, results.continuations, results.params.generation
     counts = {
         "starts": "A mention starts",

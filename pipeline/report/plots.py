@@ -54,10 +54,11 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
 
 
 def _write_curves(results: Results, folder: Path) -> None:
-    """Write each run's marginal loss, and each seed's figures by epoch, as CSV files.
+    """Write CSV files for DVC's plots: each run's loss without gold labels, and training curves.
 
-    DVC draws all files of a folder with the same columns. Perplexities and decisions therefore get
-    a folder each.
+    The losses go to runs.csv. Each run and seed has a file with a row per epoch in perplexity/ and,
+    for an entity model's mention metrics, in decisions/. These are two folders because DVC draws
+    all files of a folder with the same columns.
     """
     runs, metrics = results.card.runs.values(), results.card.metrics()
     titles = [f"{run.title} (bits per word)" if run.unit == BITS else run.title for run in runs]

@@ -45,7 +45,10 @@ _ENTITYNLM_PARTS = ("predict_length", "gated_update", "entity_outside_mentions")
 
 
 def figure(model: str | None, measure: str) -> float | None:
-    """Return the published value of a measure for a key of MODELS, or None if there is none."""
+    """Return the value that the paper reports for a model and a measure, or None if it has none.
+
+    `model` is a key such as "yanglm", and `measure` a name such as "ppl_all".
+    """
     return FIGURES.get(model or "", {}).get(measure)
 
 
@@ -61,8 +64,9 @@ def has_papers_design(settings: Mapping[str, Any]) -> bool:
 
 
 def model_of(settings: Mapping[str, Any]) -> str | None:
-    """Return the key in MODELS whose kind, size and design a run's `model` settings have,
-    if any.
+    """Return which of the paper's models a run is, as a key such as "yanglm", or else None.
+
+    The run's `model` settings must have that model's kind, hidden size and design.
     """
     if has_papers_design(settings):
         for name, model in MODELS.items():

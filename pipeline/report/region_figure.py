@@ -156,7 +156,11 @@ def draw_regions(means: pd.DataFrame, path: Path) -> Figure:
 
 
 def _draw_panel(axes: Axes, means: pd.DataFrame, columns: list[str]) -> list[Any]:
-    """Draw a line per condition, for the value and the interval in `columns`, and return them."""
+    """Plot a line with error bars for each experimental condition, and return the lines.
+
+    The horizontal axis has the regions of the sentence. `columns` names three columns of `means`:
+    the value, and the low and high ends of its interval.
+    """
     regions, conditions = list(means["region"].unique()), means.groupby("condition", sort=False)
     lines = []
     for number, ((_, condition_means), marker) in enumerate(zip(conditions, cycle("os^Dv"))):

@@ -94,7 +94,7 @@ class Results:
         return read_table(self.project / layout.CONTINUATIONS).to_pandas()
 
     def scores(self, run: RunRecord) -> list[SeedScores]:
-        """Return the run's scores for each training seed."""
+        """Return for each training seed the run's losses and predictions at every scored token."""
         return [seed.scores for seed in self.runs[run.name].seeds]
 
     def estimate(self, run: RunRecord, ratio_of: Callable[[TokenRows], Ratio]) -> Estimate:
@@ -120,14 +120,21 @@ def load_results(params: Params, project: Path = Path()) -> Results:
 
 
 def load_results_on(params: Params, name: str, folder: Path) -> Results:
-    """Return the results on the entry `name` of `test_corpora`, whose scores are in `folder`."""
+    """Return the project's runs with their scores on the test split of a further corpus.
+
+    `name` is that corpus's key in the setting `test_corpora`, and `folder` holds it and the scores.
+    """
     on_test = params.evaluate.model_copy(update={"split": "test"})
     about = {"name": name, "synthetic": False, "is_papers_corpus": False}
     return _load(params.model_copy(update={"evaluate": on_test}), Path(), folder, about)
 
 
 def _load(params: Params, project: Path, scored: Path, about: dict[str, Any]) -> Results:
-    """Return results with the models of `project`, and the corpus and scores of `scored`."""
+    """Return every run in `params` with its training history and its scores, read from disk.
+
+    The models are in the folder `project`, and the corpus and the scores in the folder `scored`.
+    `about` has facts about that corpus, such as its `name`.
+    """
     runs = {name: _load_run(project, scored, name, params.seeds) for name in params.runs}
     identical = {
         name: run.settings["same_as"] for name, run in runs.items() if run.settings.get("same_as")
@@ -166,7 +173,10 @@ def _load_run(project: Path, scored: Path, name: str, seeds: list[int]) -> RunRe
 
 
 def _read_about(path: Path) -> dict[str, Any]:
-    """Return the content of a model.json, or raise UserError if it is damaged."""
+    """Return a model.json as a dict: a trained model's title, size, best epoch, settings and more.
+
+    Raise UserError if the file is damaged.
+    """
     about = read_json(path)
     if not isinstance(about, dict) or not {"title", "parameters", "best_epoch"} <= about.keys():
         raise damaged(path, "it lacks the model's title, size or best epoch")
@@ -186,7 +196,11 @@ def _read_history(path: Path, best_epoch: int) -> pd.DataFrame:
 
 
 def _with_distinct_titles(runs: dict[str, RunResult]) -> dict[str, RunResult]:
-    """Return the runs, with "by the text", the size or the name added where titles are equal."""
+    """Return the runs, with a suffix on any display title that several of them share.
+
+    The suffix is " by the text" for a model that follows the paper's text and not the authors'
+    code. Titles that are still equal get the hidden size, as in "RNN-64", or else the run's name.
+    """
     by_the_text = {name for name, run in runs.items() if published.is_by_the_text(run.model)}
     other_titles = {run.title for name, run in runs.items() if name not in by_the_text}
     titles = {name: run.title for name, run in runs.items()}

@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 10_000  # Only this many rows at a time are turned into Python o
 
 
 def _is_masked(frame: pd.DataFrame) -> bool:
-    """Return whether a masked model made these rows."""
+    """Return whether the metadata in `frame.attrs` says that a masked language model scored it."""
     return bool(frame.attrs.get(PROVENANCE_KEY, {}).get("options", {}).get("masked"))
 
 
@@ -36,10 +36,11 @@ def measure_of(frame: pd.DataFrame) -> str:
 
 
 def our_column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Return our column `name`, even if a user's column of that name made us rename it.
+    """Return the column `name` that scoring added to `frame`, such as "surprisal".
 
-    Ours is then called `scored_NAME`, perhaps with underscores after it, and comes after the
-    user's. For a masked model, its pseudo-surprisal stands for the surprisal.
+    If the user's input had a column of that name too, the added one comes after it and is called
+    `scored_NAME`, perhaps with underscores after it. For a masked language model, its
+    pseudo-surprisal stands for the surprisal.
     """
     if _is_masked(frame):
         name = name.replace("surprisal", "pseudo_surprisal")

@@ -110,7 +110,11 @@ def write_page(rows: pd.DataFrame, models: Sequence[str], path: Path) -> None:
 
 
 def _heading(name: object, user_columns: pd.DataFrame) -> str:
-    """Return an item's heading: the user's columns with one value all through it, or its `name`."""
+    """Return the heading of one scored text on the page, such as "item: 3, condition: active".
+
+    It lists those of the user's input columns that have one value in all the text's rows. If there
+    are none, it is `name`.
+    """
     labels = [
         f"{column}: {values.iloc[0]}"
         for column, values in user_columns.items()

@@ -176,7 +176,10 @@ class Scorecard:
         return runs
 
     def metrics(self) -> dict[str, dict[str, float]]:
-        """Return `{run: {measure: rounded value}}`, with an entry for identical runs too."""
+        """Return each run's results as `{run: {measure: rounded value}}`.
+
+        A run whose settings repeat another's has an entry too, with that run's values.
+        """
         measured_as = {name: name for name in self.runs} | self.identical_runs
         return {name: named.summary(self[run]) for name, run in measured_as.items()}
 

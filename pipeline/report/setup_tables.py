@@ -39,7 +39,10 @@ def corpus_table(results: Results) -> Table:
 
 
 def skipped_table(results: Results) -> Table:
-    """Return a row for each broken document that was left out, with its place and its fault."""
+    """Return a table of the corpus's documents that were left out because they are broken.
+
+    Each row has one cell, which says where the document is and what is wrong with it.
+    """
     rows = [[fault] for fault in results.corpus["skipped"]]
     return Table("skipped", "Broken documents that were left out", ["Place and cause"], rows)
 

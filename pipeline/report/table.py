@@ -35,8 +35,10 @@ class Number:
     published: "Number | None" = None  # the paper's figure, which stands beside ours
 
     def parts(self) -> dict[str, str]:
-        """Return as text the `value` and, if it has them, `low`, `high`, `seed_sd`
-        and `published`.
+        """Return the cell's numbers as text by name, as in {"value": "80.1", "seed_sd": "0.3"}.
+
+        Besides `value`, it may have `low` and `high` (the interval's ends), `seed_sd` (the standard
+        deviation over training seeds) and `published` (the paper's value).
         """
         if not self.style:
             return {"value": str(self.value)}

@@ -40,7 +40,10 @@ def all_tables(results: Results) -> dict[str, Table]:
 
 
 def write_tables(results: Results, reports: Path) -> None:
-    """Write the tables and the metrics into `reports`, and the scorecard into the project."""
+    """Write the report's tables, and JSON files of each run's metrics, into the folder `reports`.
+
+    The scorecard, which has every measure's sums per document, is saved in the project's folder.
+    """
     with atomic_folder(reports / "tables") as draft:
         for table in all_tables(results).values():
             save_table(table, draft)
@@ -58,7 +61,11 @@ def write_tables(results: Results, reports: Path) -> None:
 
 
 def _marginal_losses(metrics: dict[str, dict[str, float]]) -> dict[str, float]:
-    """Return each run's perplexity without gold labels, or its bits per word under `NAME_bits`."""
+    """Return each run's loss without gold entity labels, given `{run: {measure: value}}`.
+
+    It is a perplexity under the run's name or, for a run that has none, bits per word under that
+    name plus "_bits".
+    """
     losses = {}
     for run, figures in metrics.items():
         if PERPLEXITY.name() in figures:

@@ -54,7 +54,13 @@ def first_shown(mention_starts: Sequence[np.ndarray]) -> int:
 
 
 def _run_data(results: Results, run: RunRecord) -> dict[str, Any]:
-    """Return one run's surprisal in bits and its mention predictions, as lists by token."""
+    """Return what the HTML viewer shows of one run's first seed, mostly as lists by token.
+
+    "gold", "greedy" and "marginal" are surprisals in bits, with the entity labels given, guessed
+    and summed out. "unknown" marks unknown words, and "title" and "scale" are strings. An entity
+    model adds "p_mention", the probability of being in a mention, and its predicted mentions and
+    entities.
+    """
     rows = results.scores(run)[0].rows
     data: dict[str, Any] = {"title": run.title, "unknown": rows["unknown"].astype(int).tolist()}
     data["scale"] = run.unit.noun

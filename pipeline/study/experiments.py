@@ -73,7 +73,10 @@ def compares_resolvers(params: Params) -> bool:
 
 
 def is_made_inside(setting: str, params: Params) -> bool:
-    """Return whether this path is an output of the experiment's own stages."""
+    """Return whether the path `setting` is one that an experiment with `params` writes itself.
+
+    That is so for a coreference resolver that it trains, and for text that it annotates.
+    """
     outputs = [layout.RESOLVERS / name for name in params.resolvers]
     if params.annotations:
         outputs.append(layout.ANNOTATED)
@@ -81,7 +84,10 @@ def is_made_inside(setting: str, params: Params) -> bool:
 
 
 def places_in(values: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
-    """Return each setting that names a path, as the dict in `values` that holds it and its key."""
+    """Return a (dict, key) pair for each setting that can name a path, so that it can be replaced.
+
+    `values` is the content of params.yaml. One such pair is `(values["corpus"], "source")`.
+    """
     entries = (values[section].values() for section in ("corpora", "test_corpora", "annotations"))
     return [
         (values["corpus"], "source"),
@@ -139,7 +145,10 @@ def experiment_name(label: str, params: Params, code: Path) -> str:
 
 
 def finished_experiment(name: str) -> Experiment | None:
-    """Return the experiment of this name, or None if git has none."""
+    """Return the git commits of the finished DVC experiment `name`, or None if git has none.
+
+    They are the commit that holds its results, and the one that it started from.
+    """
     for line in git("for-each-ref", "--format=%(objectname) %(refname)", "refs/exps").splitlines():
         revision, reference = line.split()
         *_, start, rest, its_name = reference.split("/")  # refs/exps/COMMIT[:2]/COMMIT[2:]/NAME

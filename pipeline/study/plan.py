@@ -67,7 +67,11 @@ class Study:
 
     @cached_property
     def parts(self) -> list[Condition]:
-        """Return what is run as one experiment each: the conditions, or each seed of each."""
+        """Return the study's conditions (variants of the settings), one per experiment to run.
+
+        With `seed_by_seed` in the study's file, each comes once per training seed, with just that
+        seed.
+        """
         if not self.file.seed_by_seed:
             return list(self.conditions.values())
         return [
@@ -175,7 +179,8 @@ def _set(values: dict[str, Any], dotted_key: str, value: object) -> None:
 def _check_one_subject(study: Study, path: Path) -> None:
     """Raise UserError if a study mixes evaluating coreference resolvers and language models.
 
-    It also does so if seeds are to be kept one by one, but tasks need them all together.
+    It also does so if the study asks for an experiment per seed (`seed_by_seed`), but has tasks or
+    compares resolvers.
     """
     file, conditions = study.file, study.conditions.values()
     if file.seed_by_seed and any(

@@ -128,7 +128,11 @@ def write_report(study: Study, finished: Sequence[tuple[Condition, Path]], out: 
 
 
 def _load(finished: Sequence[tuple[Condition, Path]]) -> StudyResults:
-    """Return the results in the `finished` conditions' folders, with each one's seeds joined."""
+    """Return a study's measurements: each condition's run results, task tables or resolver scores.
+
+    `finished` pairs each condition (a variant of the settings) with the folder to read. Seeds of
+    one condition that ran as separate experiments are joined.
+    """
     cards: dict[str | None, dict[str, list[Scorecard]]] = {}  # by test corpus, then by condition
     tasks: dict[str, list[pd.DataFrame]] = {}
     resolvers = []

@@ -84,5 +84,8 @@ def as_table(figures: Sequence[Figure]) -> pd.DataFrame:
 
 
 def label_of(task: ModuleType, measure: str) -> str:
-    """Return what a page calls a task's measure: its entry in the task's `LABELS`, or its name."""
+    """Return the display name of a task's measure, for a table or a chart.
+
+    It is the entry in the task module's `LABELS`, or else `measure` with blanks for underscores.
+    """
     return getattr(task, "LABELS", {}).get(measure, measure.replace("_", " "))

@@ -43,7 +43,7 @@ class Data(NamedTuple):
     digest: str  # The files' content must have this digest.
 
     def fetch(self) -> Path:
-        """Return the folder in the user's cache that holds the files, fetching them if need be."""
+        """Return the cache folder with this task's data files, downloading them if need be."""
         repository = Repository(
             folder=self.folder,
             origin=self.origin,

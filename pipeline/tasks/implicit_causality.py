@@ -78,7 +78,9 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
 def _subject_odds(model: Subject, frames: pd.DataFrame) -> pd.Series:
     """Return each verb's mean log odds that the subject is mentioned next, and not the object.
 
-    `frames` has the columns `subject`, `phrase`, `object` and `verb`. The result's index is `verb`.
+    Each row of `frames` makes a prompt "SUBJECT PHRASE OBJECT because" from its columns `subject`,
+    `phrase` and `object`, as in "The man admired the woman because". The odds are of the model's
+    next referent. The result is indexed by the column `verb`.
     """
     prompts = ("[{}]1 {} [{}]2 because".format(*slots) for slots in frames[_SLOTS].to_numpy())
     texts = [marked_text(0, prompt, model.vocabulary, False, prompt) for prompt in prompts]

@@ -52,9 +52,12 @@ def stories() -> dict[str, Path]:
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield how often the model's likeliest referent is right, and how well it agrees with people.
+    """Yield four shares that say how well the next entity to be mentioned is guessed in InScript.
 
-    The last figure is the accuracy of people's commonest guess.
+    The first three say how often the model's likeliest entity is the true one (`accuracy`), a
+    person's guess (`agreement`), and people's commonest guess (`with_majority`). The last is how
+    often that commonest guess is right (`people_accuracy`). The baseline always says "a new
+    entity".
     """
     model.require_referents()
     human_answers = json.loads((DATA.fetch() / DATA.files[0]).read_bytes())

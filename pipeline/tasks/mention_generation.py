@@ -41,11 +41,12 @@ class RankedMention(NamedTuple):
 
 
 def run(model: Subject, options: Options) -> Iterator[Figure]:
-    """Yield the mean average precision in picking each true mention from the earlier ones.
+    """Yield how highly the model ranks each true mention among earlier mentions put in its place.
 
-    A candidate is an entity with the words that mention it, and the true one is always among them.
-    The figures are for both together, entities alone, words alone, and only the mentions that
-    repeat an earlier one. The baseline ranks by recency.
+    Each of the four figures is a mean average precision. A candidate is an entity with the words
+    that mention it, and the true one is always among them. The figures rank both together, entities
+    alone, words alone, and both for only the mentions that repeat an earlier one. The baseline
+    ranks by recency.
     """
     texts: list[Text] = []
     candidates: list[RankedMention] = []
@@ -86,10 +87,11 @@ def run(model: Subject, options: Options) -> Iterator[Figure]:
 
 
 def _wordings(model: Subject, texts: list[Text], rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the candidate mentions in `rows`, one per distinct phrase at each place to fill.
+    """Return the rows for ranking candidate mentions by their words alone, whatever their entity.
 
-    In the result, `right` says whether the phrase is the true one, and `model` is its log
-    probability when the model is not told the entity.
+    `rows` has a row per candidate for the place of a true mention in `texts`. One is kept for each
+    distinct phrase at each such place. In the result, `right` says whether the phrase is the true
+    one, and `model` is its log probability when the model is not told the entity.
     """
     spelled = rows.assign(
         words=[tuple(continuation.words) for continuation in rows["continuation"]]

@@ -18,7 +18,8 @@ from pipeline.wordings.salience import salience_baseline
 def run(model: Subject, options: Options) -> Iterator[Figure]:
     """Yield the accuracy and the mean surprisal in bits in predicting each mention's entity.
 
-    Two more figures are each of those minus its baseline, which goes by the entities' salience.
+    The baseline predicts from recency, frequency and the like (salience) alone. Two more figures
+    are the model's accuracy and surprisal minus the baseline's.
     """
     model.require_referents()
     texts = [

@@ -42,7 +42,11 @@ def protocols(card: Scorecard, unit: LossUnit) -> Figure:
 
 
 def convergence(results: Results, unit: LossUnit) -> Figure:
-    """Return a figure of the marginal loss and the effective sample size by number of particles."""
+    """Return a figure of how each entity model's estimated loss settles as particles are added.
+
+    The loss is that without gold entity labels, which a particle filter sums out by sampling. A
+    second panel has the effective sample size, in % of the particles.
+    """
     card = results.card
     looks = looks_of(card.runs.values())
     entity_runs = [run for run in card.runs_in(unit) if run.has_entities]
@@ -107,9 +111,10 @@ def calibration(results: Results) -> Figure:
 
 
 def _forecasts(results: Results, run: RunRecord, among: np.ndarray) -> list[MentionForecast]:
-    """Return for each seed the precision-recall curve and calibration counts of p(mention).
+    """Return for each training seed how well the run predicts that a token is in a mention.
 
-    Only the tokens in the mask `among` count.
+    Each result has a precision-recall curve, and counts for a calibration plot. Only the tokens in
+    the mask `among` count.
     """
     bins = results.params.report.calibration_bins
     return [forecast(seed.rows, among, results.bootstrap, bins) for seed in results.scores(run)]
@@ -118,9 +123,10 @@ def _forecasts(results: Results, run: RunRecord, among: np.ndarray) -> list[Ment
 def _scope_panels(
     results: Results, x_label: str, y_label: str, guide_label: str
 ) -> tuple[Figure, list[tuple[Axes, np.ndarray]]]:
-    """Return an empty figure with its legend, and its two panels, each with a mask of its tokens.
+    """Return an empty figure of two panels, and for each its axes and a mask of the tokens to plot.
 
-    The first is for all tokens, and the second for those that follow no mention's token.
+    The first is for all tokens, and the second for those whose previous token is in no mention. The
+    legend lists the entity models, and a reference line called `guide_label`.
     """
     card, masks = results.card, scopes(results.gold)
     figure, axes = titled_panels(card.setting, 2, height=3.3, sharey=True)

@@ -54,8 +54,9 @@ def table4(card: Scorecard) -> Figure:
 
 
 def _decisions(card: Scorecard, measures: dict[str, str]) -> Figure:
-    """Return a chart in percent with a row per entity model, and a panel per title
-    in `measures`.
+    """Return a dot chart of each entity model's scores in percent, beside any published ones.
+
+    `measures` maps each panel's title to the measure that it shows, as in {"Recall": "recall"}.
     """
     looks = looks_of(card.runs.values())
     panels: dict[str, list[Point]] = {}
@@ -70,7 +71,10 @@ def _decisions(card: Scorecard, measures: dict[str, str]) -> Figure:
 
 
 def _with_published_key(card: Scorecard, panels: dict[str, list[Point]], axis_label: str) -> Figure:
-    """Return the chart of `panels`, with a legend for the published figures if it has any."""
+    """Return a chart of values and their intervals, with a panel for each title in `panels`.
+
+    If some of the points are the paper's published values, a legend explains their marker.
+    """
     figure = interval_figure(card.setting, panels, axis_label)
     if any(point.look is PUBLISHED_LOOK for points in panels.values() for point in points):
         label = (
@@ -83,9 +87,11 @@ def _with_published_key(card: Scorecard, panels: dict[str, list[Point]], axis_la
 
 
 def mention_bit(card: Scorecard) -> Figure:
-    """Return a chart of the change in % from RNN-64's perplexity, for a control and for YangLM.
+    """Return a chart that sets YangLM's gain beside the gain from knowing only where mentions are.
 
-    The control is RNN-64 itself, when it is told only whether each word is in a mention.
+    Both are changes in % from the perplexity of RNN-64, the small LSTM without entities. The first
+    is for the entity model YangLM, and the second for RNN-64 itself, when it is told whether each
+    word is in a mention.
     """
     looks, runs = looks_of(card.runs.values()), card.paper_runs()
     plain = runs["rnn_small"]

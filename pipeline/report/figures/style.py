@@ -71,7 +71,11 @@ def looks_of(runs: Iterable[RunRecord]) -> dict[str, Look]:
 def titled_panels(
     setting: str, columns: int, rows: int = 1, height: float = 2.7, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
-    """Return a new figure and its panels, row by row. `setting` stands small in its corner."""
+    """Return a new figure with a grid of empty panels, and their axes row by row.
+
+    `setting` is a small caption for its corner, such as "OntoGUM, test split". `height` is in
+    inches, and `shared` takes matplotlib's `sharex` and `sharey`.
+    """
     figure = Figure(figsize=(_WIDTH_IN_INCHES, height), layout="constrained")
     figure.suptitle(setting, x=0.995, ha="right", fontsize=7.5, color="#666666")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
@@ -100,10 +104,11 @@ def interval_figure(
     no_effect: float | None = None,
     per_row: int = 3,
 ) -> Figure:
-    """Return a figure with a panel for each title in `panels`, and a dot with a line per point.
+    """Return a chart that shows each point's value as a dot, and its interval as a line.
 
-    `no_effect` is the value that means no difference. If it is given, it is marked by a line, and
-    the panels share their horizontal axis. `per_row` is how many panels may stand side by side.
+    There is a panel for each title in `panels`, and `setting` is a small caption. `no_effect` is
+    the value that means no difference. If it is given, it is marked by a line, and the panels share
+    their horizontal axis. `per_row` is how many panels may stand side by side.
     """
     labels = list(dict.fromkeys(point.row for points in panels.values() for point in points))
     columns, rows = min(len(panels), per_row), math.ceil(len(panels) / per_row)

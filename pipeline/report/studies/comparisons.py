@@ -50,7 +50,11 @@ class Comparison(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """Return "better", "worse", "inconclusive" or "no verdict", by the loss without labels."""
+        """Return whether our run is "better" or "worse" than the other, by loss without labels.
+
+        It is "inconclusive" if the difference's interval includes zero, and "no verdict" if the
+        runs are not comparable or cannot settle it, as with too few seeds.
+        """
         difference = self.difference(self.ours.run.unit.name())
         if difference is None or self.why_no_verdict:
             return claims.NO_VERDICT
@@ -59,7 +63,11 @@ class Comparison(NamedTuple):
 
 
 def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Looks) -> View:
-    """Return a table and a chart of each run's measures minus its own in condition `baseline`."""
+    """Return a table and a chart of how each run's results change from a study's baseline.
+
+    Each of `cards` has the results of one condition, a variant of the settings. From each run's
+    measures, those of the run of the same name in `baseline` are subtracted.
+    """
     comparisons = [
         Comparison(entry, Entry(baseline, baseline.runs[entry.run.name]))
         for entry in entries_of(cards)
@@ -196,7 +204,11 @@ def _table(name: str, title: str, comparisons: list[Comparison], name_other: boo
 
 
 def _tally(comparisons: list[Comparison], name_other: bool) -> str:
-    """Return a clause that counts gains, losses and inconclusive comparisons, and names a few."""
+    """Return a clause that counts the pairs in which our run is better, worse or not told apart.
+
+    It reads like "of 3 fair comparisons, a gain shows in 1 (YangLM), a loss in none, and ...", or
+    else says why there is no verdict. With `name_other`, the brackets name each pair's other run.
+    """
     judged = [comparison for comparison in comparisons if comparison.verdict != claims.NO_VERDICT]
     if not judged:
         reason = comparisons[0].why_no_verdict or "the runs are not comparable"
@@ -213,9 +225,9 @@ def _tally(comparisons: list[Comparison], name_other: bool) -> str:
 
 
 def _label(comparison: Comparison, among: list[Comparison], name_other: bool) -> str:
-    """Return a label such as "YangLM" for our run of a comparison, or with `name_other` the other.
+    """Return the title of a pair's first run, such as "YangLM", or with `name_other` its rival's.
 
-    " in CONDITION" is added if `among` spans several conditions.
+    If `among` spans several of a study's conditions, the first run's condition follows a comma.
     """
     entry = comparison.other if name_other else comparison.ours
     if len({ours.condition for ours, _ in among}) > 1:
@@ -224,7 +236,10 @@ def _label(comparison: Comparison, among: list[Comparison], name_other: bool) ->
 
 
 def _with_ratios(table: Table, heading: str, ratios: list[Estimate | None]) -> Table:
-    """Return the table with one more column, which has a ratio for each row."""
+    """Return the table with one more column, called `heading`, that shows one of `ratios` per row.
+
+    Each is a ratio of two runs' losses, and is shown with its interval.
+    """
     cells = [estimate_cell(ratio, _RATIO, cautious=True) for ratio in ratios]
     rows = [[*row, cell] for row, cell in zip(table.rows, cells, strict=True)]
     note = "The ratio's interval leaves out the filter's bias."

@@ -110,7 +110,11 @@ def _views(request: PageRequest, results: StudyResults) -> Iterator[View]:
 
 
 def _condition_section(card: Scorecard) -> PageSection:
-    """Return a section with the main figures and the claims that a condition's own report has."""
+    """Return the section of a study's page for one condition, a variant of the settings.
+
+    Its tables have each run's perplexities and mention metrics, and whether the paper's claims hold
+    in that condition.
+    """
     _, claims, comparisons_behind = claim_tables(card)
     suffix = "".join(letter if letter.isalnum() else "_" for letter in card.condition)
     shown, folded = (

@@ -113,7 +113,11 @@ def results(cards: Sequence[Scorecard], looks: Looks, by_size: bool) -> View:
 
 
 def _uncertainty_notes(cards: Sequence[Scorecard]) -> list[str]:
-    """Return the note on the intervals. If it differs by condition, each names its conditions."""
+    """Return a table's footnotes on what was scored, and what the intervals in brackets mean.
+
+    There is one if it holds for all of a study's conditions (`cards`). Otherwise each note starts
+    with the conditions that it is for.
+    """
     conditions_by_note: dict[str, list[str]] = {}
     for card in cards:
         conditions_by_note.setdefault(uncertainty_note(card), []).append(in_words(card.condition))
@@ -123,8 +127,10 @@ def _uncertainty_notes(cards: Sequence[Scorecard]) -> list[str]:
 
 
 def _lowest(entries: Sequence[Entry]) -> str:
-    """Return a sentence that names the lowest marginal perplexity, or "" unless all
-    are comparable.
+    """Return a sentence that names the run with the lowest perplexity without gold labels.
+
+    It also gives that perplexity and the study's condition. It is "" unless all runs are
+    comparable.
     """
     if not entries or not all(
         e.measured.minus(entries[0].measured, PERPLEXITY.name()) for e in entries
@@ -166,9 +172,11 @@ def _curves(
     x_of: Callable[[Entry], int],
     looks: Looks,
 ) -> Figure:
-    """Return a figure with a line per run through its conditions, on a logarithmic horizontal axis.
+    """Return a figure of loss against a size, such as the parameter count, with a line per run.
 
-    Each title in `panels` has the entries to draw, and the measure for the vertical axis.
+    An entry is one run in one of a study's conditions, and `x_of` gives its place on the
+    logarithmic horizontal axis. Each title in `panels` has the entries to draw, and the measure for
+    the vertical axis. `setting` is a small caption.
     """
     figure, axes = titled_panels(setting, len(panels), height=3.1, sharex=True)
     legend = {}

@@ -50,7 +50,10 @@ def task(name: str, table: pd.DataFrame) -> View:
 
 
 def _cell(row: dict[str, Any], columns: list[str]) -> Number | None:
-    """Return a cell with the value in the first of `columns`, and its interval in any others."""
+    """Return a table cell with a number from `row` and any interval, or None if the number is NaN.
+
+    `columns` has the number's key in `row`, and may go on with those of its interval's two ends.
+    """
     value, *ends = (row[column] for column in columns)
     if math.isnan(value):
         return None
@@ -60,8 +63,10 @@ def _cell(row: dict[str, Any], columns: list[str]) -> Number | None:
 
 
 def _main_measure(title: str, table: pd.DataFrame) -> str:
-    """Return a sentence per condition with the range of the task's first measure, and
-    its baseline.
+    """Return sentences that name the runs with the lowest and highest value on the task `title`.
+
+    They are about the first measure in `table`, such as accuracy, and give the trivial baseline's
+    value too. There is one for each of the study's conditions.
     """
     label = table["label"].iloc[0]
     conditions = (

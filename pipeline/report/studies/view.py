@@ -41,7 +41,11 @@ class Entry(NamedTuple):
 
     @property
     def measured(self) -> Measured:
-        """Return this run's measures by name, with what decides which runs are comparable."""
+        """Return this run's measures by name, such as "f1", with their bootstrap resamples.
+
+        The result also records the text, vocabulary and mention rules, which decide what it can be
+        compared with.
+        """
         return self.card.frame[self.run.name]
 
     @property
@@ -56,14 +60,17 @@ def in_words(name: str) -> str:
 
 
 def entries_of(cards: Iterable[Scorecard]) -> Iterator[Entry]:
-    """Yield every run of every scorecard."""
+    """Yield a (scorecard, run) pair for each run in each of a study's conditions (`cards`)."""
     for card in cards:
         for run in card.runs.values():
             yield Entry(card, run)
 
 
 def setting_of(cards: Iterable[Scorecard]) -> str:
-    """Return what the scorecards were measured on, for a caption."""
+    """Return the corpus and split that were scored, for a caption, as in "OntoGUM, test split".
+
+    If the scorecards differ in that, the distinct ones are joined by semicolons.
+    """
     return "; ".join(dict.fromkeys(card.setting for card in cards))
 
 
