@@ -115,10 +115,10 @@ def _batchable_groups(branches: Sequence[Branch]) -> list[tuple[tuple[int, bool]
 
 
 def _label_policy(model: LanguageModel, group: list[EncodedDocument]) -> Policy:
-    """Return a function that gives each token's annotated referent and mention length.
+    """Return a function that feeds the model each token's annotated referent and mention length.
 
-    It is a policy, which `walk` calls at every token of the documents `group`. It reports no
-    scores.
+    `walk` calls such a function (a policy) at every token of the documents `group`, to get the
+    entity decisions there. This one reports no scores.
     """
     table = torch.zeros(2, len(group[0]), len(group), 1, dtype=torch.long)
     for lane, document in enumerate(group if model.uses_mentions() else ()):
@@ -194,10 +194,11 @@ def states_getter(frozen_states: np.ndarray | None) -> Callable[[], np.ndarray] 
 
 
 def _exact_policy(model: LanguageModel, likeliest: bool) -> Policy:
-    """Return a function for `walk_from` (a policy) that gives each token's exact loss in nats.
+    """Return a function that gives each token's exact loss in nats, with no particle filter.
 
-    The loss is its output `nll_marginal`, and takes no particle filter. With `likeliest`, it also
-    outputs the model's likeliest token, as `top_tokens` [batch, 1].
+    `walk_from` calls such a function (a policy) at every token. The loss is its output
+    `nll_marginal`. With `likeliest`, it also outputs the id of the model's likeliest token, as
+    `top_tokens` [batch, 1].
     """
 
     def step(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:

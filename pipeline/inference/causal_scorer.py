@@ -56,7 +56,11 @@ class _GrowingSample:
         self.tokens.append(race(weights, self._generator))
 
     def is_finished(self) -> bool:
-        """Return whether it has all its words. Only the next word shows that one has ended."""
+        """Return whether this sampled continuation needs no more tokens.
+
+        That is so once it has `settings.length` words, has ended its sentence if it is to stop
+        there, or has reached a cap on tokens. A word counts as whole only when the next one starts.
+        """
         if len(self.tokens) - self._prompt_size >= _MOST_TOKENS_PER_WORD * (
             self.settings.length + 1
         ):
@@ -72,7 +76,10 @@ class _GrowingSample:
         return self._words(self.tokens)[0][: self.settings.length]
 
     def _words(self, tokens: list[int]) -> tuple[list[Token], bool]:
-        """Return the words after the prompt, and whether they were cut at their sentence's end."""
+        """Return the words that `tokens` spell after the prompt, and whether any were cut off.
+
+        If the settings say to stop at a sentence's end, the words beyond the first end are cut off.
+        """
         first = max(0, self._prompt_size - _TOKENS_OF_CONTEXT)
         text = self._tokeniser.text_of(tokens[first:])
         start = len(self._tokeniser.text_of(tokens[first : self._prompt_size]))
@@ -132,7 +139,10 @@ def sample_words(
 
 
 def _batches(samples: Sequence[_GrowingSample], context: int) -> Iterator[list[_GrowingSample]]:
-    """Yield samples whose prompts are equally long, so that none needs padding."""
+    """Yield `samples`, the continuations to be drawn, in batches of equally long prompts.
+
+    So no batch needs padding. `context` is the most tokens that the network reads at once.
+    """
     ordered = sorted(samples, key=lambda sample: (len(sample.tokens), sample.tokens))
     for size, equally_long in groupby(ordered, lambda sample: len(sample.tokens)):
         group = list(equally_long)

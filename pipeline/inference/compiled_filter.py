@@ -110,9 +110,11 @@ class CompiledFilter:
         )
 
     def _rows(self, vectors: Tensor) -> Tensor:
-        """Return each entity vector followed by what it adds to the model's linear layers.
+        """Return each entity's vector with its precomputed terms for the output layers appended.
 
-        `vectors` is [vector, hidden unit]. The rows are padded for the compiled kernel.
+        The terms are its products with the entity's share of the weights that predict the word,
+        whether a mention comes, and any length. `vectors` is [vector, hidden unit], and the result
+        has a row for each, padded for the compiled kernel.
         """
         return padded(torch.cat([vectors, vectors @ torch.cat(self._terms.of_entity).T], dim=1))
 

@@ -107,9 +107,11 @@ def evaluate(
 def score_greedy(
     model: LanguageModel, documents: Sequence[EncodedDocument]
 ) -> dict[str, np.ndarray]:
-    """Return each word's loss `nll_greedy` in nats, and the model's guess `greedy_referent`.
+    """Return each word's loss in nats when the model follows its own best guesses at mentions.
 
-    The model follows its own best guesses and never sees a label. Sentence ends have rows too.
+    It never sees a label. The columns are the loss `nll_greedy` and the guess `greedy_referent`,
+    which is 0 for no mention, 1 for a new entity, and else an earlier entity's id. Sentence ends
+    have rows too.
     """
 
     def guess(text: TextState, memory: Memory, words: Tensor, token: int) -> Step:
@@ -125,7 +127,11 @@ def score_greedy(
 
 
 def write_scores(scores: Evaluation, out: Path) -> None:
-    """Write tokens.parquet and filter.parquet into the folder `out`, which is replaced whole."""
+    """Write a model's scores as two tables into the folder `out`, which is replaced whole.
+
+    tokens.parquet has the losses and predictions per word. filter.parquet has each document's
+    totals under each run of the particle filter.
+    """
     columns = {name: kind for name, kind in TOKEN_COLUMNS.items() if name in scores.rows}
     with atomic_folder(out) as draft:
         tables.write_table(draft / "tokens.parquet", scores.rows, tables.schema(**columns))
@@ -135,10 +141,12 @@ def write_scores(scores: Evaluation, out: Path) -> None:
 def _text_columns(
     model: LanguageModel, documents: Sequence[EncodedDocument]
 ) -> dict[str, np.ndarray]:
-    """Return the columns that say where each word is, and whether it is unknown or an end.
+    """Return columns that locate and describe each word and sentence end, with a row for each.
 
-    An end-of-sentence token has the sentence and position of the word before it. A model on a
-    pretrained network also gets `pieces`, the word's number of tokens.
+    They are the numbers `document`, `token`, `sentence` and `position` (among the document's
+    words), and the flags `is_end` and `unknown` (out of vocabulary). A sentence end has the
+    sentence and position of the word before it. A model on a pretrained network also gets `pieces`,
+    the word's number of tokens.
     """
     roles = documents[0].word_level.roles
     words = [document.word_level.first_tokens() for document in documents]

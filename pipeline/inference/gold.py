@@ -59,8 +59,9 @@ def schedule(sizes: Sequence[int], lanes: int, window: int) -> Iterator[list[Win
 def _token_table(document: EncodedDocument) -> np.ndarray:
     """Return a document's inputs and labels as [8, token], for `WindowMaker.make` to cut up.
 
-    The rows are the previous token, its entity, the token, its referent, length and offset in its
-    mention, a mask of ones, and the number of memory slots needed so far.
+    The eight rows are the previous token's id and entity, the token's id and referent, the words
+    left in its mention and those before it there, a mask of ones, and the size that the model's
+    memory of entities needs so far.
     """
     labels = document.labels()
     input_entity = np.concatenate([[0], labels.entity[:-1]])
@@ -291,7 +292,11 @@ def _decision_columns(gold: GoldDecisions, window: Window, has_lengths: bool) ->
 def _document_rows(
     model: LanguageModel, document: EncodedDocument, rows: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Return one document's labels and scores with a row per word, from `rows` per token."""
+    """Return one document's entity labels and scores as named columns with a row per word.
+
+    `rows` has the model's losses and predictions with a row per token, and a word may be several
+    tokens. The columns `document` (its number) and `token` (the row's index) are added.
+    """
     rows = by_decision(document, document.labels()._asdict() | rows)
     if "predicted_length" in rows:
         labels = Labels(*(rows[name] for name in Labels._fields))
@@ -304,11 +309,12 @@ def _document_rows(
 
 
 def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> None:
-    """Change `rows` so that a gold mention is predicted to go on by the length expected for it.
+    """Rewrite the predictions of being in a mention, for a model that predicts mention lengths.
 
-    `says_mention` is true as far as that length reaches, and `predicted_length` is 0 except at a
-    mention's start. `p_mention` takes in the chance that the mention goes on, whose column
-    `p_going_on` is removed.
+    `rows` holds one document's columns of predictions, and is changed in place. At a gold mention's
+    later words, `says_mention` becomes whether the length predicted at its start reaches that far.
+    `predicted_length` becomes 0 except at a mention's start. `p_mention` takes in the chance that
+    the mention goes on, whose column `p_going_on` is removed.
     """
     later, inside = labels.offset > 0, labels.referent != NONE
     start = np.arange(len(later)) - labels.offset
@@ -323,9 +329,10 @@ def _follow_predicted_lengths(rows: dict[str, np.ndarray], labels: Labels) -> No
 
 
 def _settle_later_choices(rows: dict[str, np.ndarray], labels: Labels) -> None:
-    """Change `rows` so that the referent predicted at a mention's later words is right and sure.
+    """Mark the predicted referent as correct, with probability 1, after each mention's first word.
 
-    This is for a model that chooses the referent only once, at the mention's start.
+    `rows` holds one document's columns of predictions, and is changed in place. This is for a model
+    that chooses the referent only once, at the mention's start.
     """
     for name, certain in (
         ("choice", labels.referent),

@@ -60,7 +60,10 @@ class FilterSettings:
     seed: int
 
     def repeated(self, count: int) -> "list[FilterSettings]":
-        """Return `count` independent runs with these settings, of which the first is this one."""
+        """Return `count` copies of these particle filter settings, each with its own random seed.
+
+        The first keeps the present seed.
+        """
         # A user's seed has 32 bits, so no two seeds have a run in common.
         return [replace(self, seed=self.seed + (turn << 32)) for turn in range(count)]
 
@@ -118,9 +121,10 @@ def _in_torch(
     summarise: Summarise | None,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """Return the particle filter's per-token losses and other columns, as `filtered` does.
+    """Return each token's loss in nats with entity labels summed out, by a filter in PyTorch.
 
-    They are computed in PyTorch, a token at a time, by the model's own methods.
+    This particle filter goes a token at a time, by the model's own methods. The columns, such as
+    the loss `nll_marginal` [token, independent run], and the arguments are those of `filtered`.
     """
 
     def policy(group: list[EncodedDocument]) -> ParticleFilter:
@@ -138,9 +142,10 @@ def _compiled(
     summarise: Summarise | None,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """Return the particle filter's per-token losses and other columns, as `filtered` does.
+    """Return each token's loss in nats with entity labels summed out, by the compiled filter.
 
-    They are computed by the compiled loop, a document at a time.
+    This particle filter goes a document at a time. The columns, such as the loss `nll_marginal`
+    [token, independent run], and the arguments are those of `filtered`.
     """
     from pipeline.inference.compiled_filter import CompiledFilter
 
@@ -193,10 +198,11 @@ def _can_be_compiled(model: LanguageModel) -> bool:
 
 
 def draw(log_probs: Tensor, uniform: Tensor) -> Tensor:
-    """Return K indices drawn from each distribution in `log_probs` [..., outcome], as [..., K].
+    """Return indices of outcomes sampled from each distribution in `log_probs` [..., outcome].
 
-    Each is where the cumulative sum passes a number of `uniform` [..., K], which lie in [0, 1). The
-    distributions need not be normalised. An outcome of probability zero is never drawn.
+    `uniform` [..., draw] has a random number in [0, 1) per draw, and the result has that shape.
+    Each index is where the cumulative sum passes its number. The distributions need not be
+    normalised. An outcome of probability zero is never drawn.
     """
     cumulative = log_probs.exp().cumsum(-1)
     below_one = 1 - torch.finfo(cumulative.dtype).eps
@@ -274,11 +280,12 @@ class ParticleFilter:
         decisions: Decisions,
         words: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return log p(`words`) outside and inside a mention, and a summary of what was expected.
+        """Return the next token's log probability outside and inside a mention, and a summary.
 
-        The first is [document, particle, 2], as is `no_and_yes`, which holds NONE (no mention) and
-        each particle's drawn referent. The summary is of the next token's distribution, and is
-        empty if none was asked for.
+        `words` has that token's id for each document. The log probabilities are [document,
+        particle, 2], as is `no_and_yes`, which holds NONE (no mention) and each particle's drawn
+        referent. The summary has measures of the whole next-token distribution, such as its
+        entropy, and is empty if none was asked for.
         """
         if not self._summarise:
             return self._model.word_log_probs(text, memory, no_and_yes, words), {}

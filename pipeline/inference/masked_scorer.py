@@ -44,9 +44,11 @@ class _MaskedTokens(AlignedTokens):
     def align(
         self, word_level: EncodedDocument, words: Sequence[str], gaps: Sequence[str]
     ) -> AlignedDocument:
-        """Return the document in this model's tokens, with the end of each token's word.
+        """Return the document split into this model's subword tokens, noting where each word ends.
 
-        The words that are hidden whole are the tokeniser's own, as in Kauf and Ivanova.
+        `gaps` has the spacing before each of `words`. The result's `word_ends` has, for each token,
+        the index just past its word, so that the rest of the word can be masked with it. These
+        words are the tokeniser's own, as in Kauf and Ivanova.
         """
         document = super().align(word_level, words, gaps)
         word_of_token = np.array(self._encode("".join(map(str.__add__, gaps, words))).word_ids)
@@ -127,7 +129,10 @@ class MaskedScorer:
         return rows
 
     def _batches(self, documents: Sequence[_MaskedDocument]) -> Iterator[list[_MaskedCopy]]:
-        """Yield batches with a masked copy per token, of one length so that none needs padding."""
+        """Yield batches of the network's inputs: for each token, a copy of its text with it masked.
+
+        The copies in a batch are equally long, so that none needs padding.
+        """
         first_rows = np.cumsum([0, *(len(document) + 1 for document in documents)])
         order = sorted(range(len(documents)), key=lambda index: len(documents[index]))
         for size, indices in groupby(order, lambda index: min(len(documents[index]), self._room)):

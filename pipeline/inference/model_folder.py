@@ -128,9 +128,10 @@ class TrainedModel:
     def with_states(
         self, documents: list[EncodedDocument], states: Path | None
     ) -> list[EncodedDocument]:
-        """Return `documents` with the frozen pretrained network's states, if the model has one.
+        """Return `documents` with a pretrained network's hidden states, if the model builds on one.
 
-        They come from the folder `states`, unless that is None or training has changed the network.
+        The states are read from the folder `states`. They are computed afresh if that is None, or
+        if training has changed the network.
         """
         backbone = self.model.backbone
         is_tuned = backbone.output_layer and backbone.output_layer.is_tuned
@@ -171,7 +172,10 @@ def save_model(
 
 
 def _title(model: LanguageModel) -> str:
-    """Return the model's name for reports, which leaves the paper's LSTM and whole words unsaid."""
+    """Return the model's name for reports, such as "EntityNLM" or "EntityNLM on Transformer".
+
+    The defaults, an LSTM and whole words, go unsaid. Subword tokens add ", pieces".
+    """
     settings = model.settings
     backbone = backbone_class(settings.backbone).title
     if settings.source:
@@ -184,7 +188,7 @@ def _title(model: LanguageModel) -> str:
 
 
 def _title_on_pretrained(model: LanguageModel, network: str) -> str:
-    """Return the name for reports of a model whose backbone is the pretrained `network`."""
+    """Return the name for reports of a model on a pretrained `network`, as "Pointer on gpt2"."""
     settings, layer = model.settings, model.backbone.output_layer
     names = {"kind": settings.kind, "hidden": settings.hidden, "backbone": network}
     title = model.title.replace("-{hidden}", "").format_map(settings.options | names)
@@ -196,7 +200,11 @@ def _title_on_pretrained(model: LanguageModel, network: str) -> str:
 
 
 def _checksums(folder: Path) -> dict[str, str]:
-    """Return the digests of the folder's vocabulary, weights and training digests, by file name."""
+    """Return a checksum for each of a model folder's data files, by file name.
+
+    The files are the vocabulary and, where present, the weights and the hashes of the training
+    text.
+    """
     # Of the vocabulary's content, not its bytes, since git may change a text file's line ends.
     vocabulary = json.dumps(read_json(folder / "vocabulary.json"), sort_keys=True)
     binary = (

@@ -118,10 +118,12 @@ def sharing_frozen_states() -> Iterator[None]:
 def _branch_windows(
     network: Network, texts: Sequence[np.ndarray], branches: Sequence[Sequence[Branch]]
 ) -> Iterator[ContextWindow]:
-    """Yield the network's inputs that give the state before each token of each continuation.
+    """Yield the stretches of tokens that the network must read to score each continuation.
 
-    `branches` has each text's continuations. `texts` hold any start token, and a branch's `place`,
-    the number of tokens before it, counts that too.
+    Each has token ids that fit the network's context, and says how many of the last need their
+    hidden states. A continuation (branch) gets one or more, which together give the state before
+    each of its tokens. `branches` has each text's continuations. `texts` hold any start token, and
+    a branch's `place`, the number of tokens before it, counts that too.
     """
     for text, of_text in zip(texts, branches, strict=True):
         for place, tokens, _, _ in of_text:
@@ -166,9 +168,9 @@ def with_frozen_states(
 ) -> tuple[list[EncodedDocument], list[list[Branch]]]:
     """Return the documents and their continuations (branches), with hidden states attached.
 
-    The states are those of the model's pretrained network. A document's reach as far as the start
-    of its last branch. Only the states that predict a branch's tokens get their softmax's
-    normaliser.
+    The states are those of the model's pretrained network. A document gets them only up to where
+    its last branch starts. Only the states that predict a branch's tokens are sure to have the
+    softmax's normaliser (the log-sum-exp of the logits) stored with them.
     """
     backbone = cast(Backbone, model.backbone)
     texts = [np.insert(document.tokens, 0, document.roles.start) for document in documents]
@@ -202,8 +204,9 @@ def _frozen_states(
 ) -> np.ndarray:
     """Return the pretrained network's hidden states for texts and their continuations (branches).
 
-    The shape is [token, width + 1]. First come each text's states, up to where its last branch
-    starts, and then each branch's. The last column is for the softmax's normaliser.
+    There is a row per token: first each text's, up to where its last branch starts, and then each
+    branch's. A row holds the states of any chosen inner layers, the final state, and a last column
+    for the softmax's normaliser.
     """
     network = backbone.network()
     forks = [np.array([branch.place for branch in of_text]) for of_text in branches]

@@ -34,9 +34,10 @@ class SamplingSettings:
 
 
 def in_nucleus(weights: np.ndarray, top_p: float) -> np.ndarray:
-    """Return a mask of the fewest largest `weights` [..., V] that have `top_p` of their sum.
+    """Return a mask of the tokens that nucleus (top-p) sampling keeps.
 
-    Weights that tie with the smallest of these are included.
+    They are the fewest largest of `weights` [..., vocabulary] that have `top_p` of their sum, and
+    any that tie with the smallest of these.
     """
     falling = np.sort(weights)[..., ::-1]
     sums = falling.cumsum(-1)
@@ -89,9 +90,11 @@ def _words(
     is_new: np.ndarray,
     is_free: np.ndarray,
 ) -> Iterator[Drawn]:
-    """Yield the words that `tokens` spell after the prompt, without sentence ends.
+    """Yield each sampled word after the prompt, with its sentence number and entity.
 
-    The arrays have an entry per token. `is_free` says that no mention was still in progress there.
+    The arrays have an entry per token, of which the first `prompt_size` are the prompt's. `is_new`
+    says that the token introduces its entity, and `is_free` that no mention was still in progress
+    there. Sentence ends are not yielded.
     """
     sentence, previous = int((tokens[:prompt_size] == model.roles.end).sum()), NONE
     bounds = prompt_size + model.roles.word_bounds(tokens[prompt_size:], entity[prompt_size:])

@@ -135,7 +135,11 @@ def _transfer_clusters(source: Document, target: Document) -> Document:
 
 
 def mention_rows(annotations: Iterable[ResolvedText]) -> pd.DataFrame:
-    """Return a row per mention, in the order of the text, with outer mentions before inner ones."""
+    """Return a table of the mentions that the resolver found, with a row for each.
+
+    A row has the mention's position and `text`, its entity's number, `name` and `type`, and a
+    `confidence`. Rows are in the order of the text, with outer mentions before inner ones.
+    """
     rows = []
     for annotation in annotations:
         cells, findings = _RowCells(annotation), annotation.findings
@@ -153,7 +157,11 @@ def mention_rows(annotations: Iterable[ResolvedText]) -> pd.DataFrame:
 
 
 def quotation_rows(annotations: Iterable[ResolvedText]) -> pd.DataFrame:
-    """Return a row per quotation. Its `entity` is the speaker, which is empty if unknown."""
+    """Return a table of the quotations that the resolver found, with a row for each.
+
+    A row has the position and `text`, the speaker's number (`entity`) and `name`, the addressee's,
+    and the `confidence` in the speaker. An unknown speaker or addressee is empty.
+    """
     rows = []
     for annotation in annotations:
         cells = _RowCells(annotation)

@@ -130,7 +130,7 @@ def _opens_with_a_name(wording: str) -> bool:
 
 
 def _spelling(wording: str) -> str:
-    """Return `wording` without letter case or typography, so that its variants compare equal."""
+    """Return a mention's text in lower case with plain punctuation, so variants compare equal."""
     return as_typed(wording).casefold()
 
 

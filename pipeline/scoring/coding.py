@@ -244,13 +244,20 @@ def _is_surely_new(story: _ContinuedPrompt) -> bool:
 
 
 def _label(story: _ContinuedPrompt, entity: int | None) -> str:
-    """Return the number that the prompt gives `entity`, or "new" if the prompt lacks it."""
+    """Return the prompt's number for `entity`, as "1" for `[Mary]1`, or "new" if it has none.
+
+    `story` is the prompt with its continuation.
+    """
     labels = (mention.label for mention in story.text.kept if mention.entity == entity)
     return next(labels, _NEW_LABEL)
 
 
 def _questions(stories: Sequence[_ContinuedPrompt]) -> tuple[list[Text], list[Question]]:
-    """Return the texts of continued prompts, and a query for the referent of each first mention."""
+    """Return the stories' texts, and for each a `Question` that asks whom a mention refers to.
+
+    A story is a prompt with its continuation, and the mention is the continuation's first. The
+    question holds the text's index, and the mention's position and words.
+    """
     questions = [Question(index, story.first, story.words) for index, story in enumerate(stories)]
     return [story.text for story in stories], questions
 

@@ -42,8 +42,9 @@ def continuation_table(
 ) -> pd.DataFrame:
     """Return a row per `wanted` continuation, in order, with its log probability after its text.
 
-    The columns are `log_probability`, `log_referent`, `is_likeliest` and `unknown`, which
-    `Predictor.log_probabilities` explains.
+    Beside `log_probability`, the columns are `log_referent` (that of the entity which it names, or
+    NaN), `is_likeliest` (whether each token was the best guess, if `options` ask) and `unknown`
+    (whether any word was read as <unk>).
     """
     # Below, `text` is always an index into `texts`, and `index` one into `wanted`.
     indices_by_text: dict[int, list[int]] = {}

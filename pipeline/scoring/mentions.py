@@ -179,7 +179,10 @@ def question_after(number: int, text: Text) -> tuple[Text, Question]:
 
 
 def with_all_kept(text: Text) -> Text:
-    """Return `text` with each mention that the mention rules dropped put back, if it has words."""
+    """Return `text` with the mentions restored that preprocessing dropped, such as nested ones.
+
+    A mention that spans no words stays dropped.
+    """
     if text.mentions is None:
         return text
     mentions = [
@@ -190,7 +193,10 @@ def with_all_kept(text: Text) -> Text:
 
 
 def why_dropped(texts: Sequence[Text], rules: MentionParams) -> str:
-    """Return how many mentions each rule of params.yaml's `mentions` has dropped, in words."""
+    """Return a phrase that says how many mentions of `texts` preprocessing dropped, and why.
+
+    An example is "3 have no words, 2 cross a sentence's end (drop_cross_sentence)".
+    """
     phrases = {
         "no_words": "have no words",
         "singleton": "are their entity's only mention (drop_singletons)",
@@ -217,9 +223,10 @@ def require_answers(texts: Sequence[Text]) -> None:
 
 
 def require_readable(model: str, rules: MentionParams, texts: Sequence[Text]) -> None:
-    """Raise UserError if a mention that the user marked was dropped. Corpora are not checked.
+    """Raise UserError if a mention that the user marked was dropped, as a nested or long one is.
 
-    Such a mention would silently vanish from the candidates. `model` is the name to report.
+    Such a mention would silently vanish from the candidate referents. Corpora are not checked.
+    `model` is the name to report.
     """
     for text in texts:
         if text.spans is None:

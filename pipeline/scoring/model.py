@@ -47,7 +47,10 @@ class Model:
 
     @property
     def about(self) -> dict[str, Any]:
-        """Return what results record of it: its name as `model`, its `revision` and its options."""
+        """Return the facts by which result tables identify the model, as a dict.
+
+        It has the name under `model`, the `revision` (None if it has none), and any options.
+        """
         return self._predictor.about
 
     @property

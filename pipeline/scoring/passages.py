@@ -97,9 +97,11 @@ def choose_passages(
 def _continuation_rows(
     trained: TrainedModel, passages: list[CutPassage], params: GenerationParams
 ) -> Iterator[dict[str, Any]]:
-    """Yield a row per passage, with a continuation that the model draws and the verdicts on it.
+    """Yield a row per passage, with the text that the model samples to continue it.
 
-    The verdicts, from `judge_start`, say how well its start matches the mention that was cut off.
+    Each passage is cut just before a mention. Its row has the `prompt`, that `original` mention,
+    the `continuation`, and the flags of `judge_start`, such as whether the continuation opens with
+    a mention of the same entity.
     """
     prompts = [
         replace(document.before(document.token_span(mention)[0]), number=number)

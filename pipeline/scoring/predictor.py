@@ -96,13 +96,16 @@ class Predictor:
 
     @property
     def about(self) -> dict[str, Any]:
-        """Return what outputs record of it: its name as `model`, its `revision` and its options."""
+        """Return the facts by which result tables identify the model, as a dict.
+
+        It has the name under `model`, the `revision` (None if it has none), and any options.
+        """
         facts = {"model": self.name, "revision": None} | self.scorer.about | dict(self.origin)
         return facts | (self.referents.about if self.referents else {})
 
     @property
     def _filter(self) -> FilterSettings:
-        """Return the particle filter's settings for the scores that are reported."""
+        """Return the settings, such as size and seed, of the particle filter's main run."""
         return filter_plan(self.params)[0]
 
     # Scoring words
@@ -184,10 +187,10 @@ class Predictor:
         return self.referents
 
     def with_readable_mentions(self, texts: Sequence[Text]) -> list[Text]:
-        """Return `texts` with dropped mentions restored, if the model can read them.
+        """Return `texts` with mentions that preprocessing dropped restored, if the model allows.
 
-        A pretrained model can read those that the mention rules drop, such as nested ones. For an
-        entity model the texts stay as they are.
+        A pretrained model can read such mentions, for example nested ones. For an entity model the
+        texts stay as they are.
         """
         if not self.require_referents().reads_nested:
             return list(texts)
@@ -267,7 +270,11 @@ class Predictor:
             return self.scorer.samples(requests, bar.update)
 
     def generate(self, prompt: str, settings: SamplingSettings) -> pd.DataFrame:
-        """Return a row per word of `prompt`, and per word of one continuation drawn for it."""
+        """Sample one continuation of `prompt`, and return a table with a row per word of both.
+
+        The columns are `word`, `sentence`, `entity`, `starts_mention` and `generated`, which is
+        false for the prompt's words.
+        """
         text = self.as_prompt(self.read_marked(prompt, "the prompt"))
         return sample_table(text, self.samples([(text, settings)])[0])
 

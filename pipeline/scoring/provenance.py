@@ -33,8 +33,9 @@ def version() -> str:
 
 
 def with_provenance(rows: pd.DataFrame, model: _TableMaker, **options: object) -> pd.DataFrame:
-    """Return `rows` itself, after recording in `attrs["provenance"]` what made it.
+    """Return the table `rows` itself, after recording what made it in `attrs["provenance"]`.
 
+    The record has the `model`'s name, its `revision`, the `options` and this package's `version`.
     Options that are None or empty lists are left out.
     """
     about = dict(model.about)
@@ -52,7 +53,11 @@ def _as_json(value: Any) -> object:
 
 
 def with_provenance_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return `rows` with their provenance added as `entitylm_...` columns, which CSV can hold."""
+    """Return the table with the record of what made it added as columns, which CSV can hold.
+
+    The record is `attrs["provenance"]`, and gives `entitylm_model`, `entitylm_revision`,
+    `entitylm_options` (as JSON) and `entitylm_version`.
+    """
     facts = rows.attrs[PROVENANCE_KEY] | {
         "options": json.dumps(rows.attrs[PROVENANCE_KEY]["options"])
     }

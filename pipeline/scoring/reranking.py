@@ -41,9 +41,11 @@ class RankedClusterings(NamedTuple):
     counts: np.ndarray  # [clustering, 4, 2, 2]: the `measure_counts` against the annotation.
 
     def chosen(self, weight: float) -> np.ndarray:
-        """Return the counts, from which CoNLL F1 is computed, of the document's best clustering.
+        """Return the coreference metrics' counts for the clustering that wins the reranking.
 
-        The best has the highest resolver's log probability plus `weight` times the entity model's.
+        The winner has the highest resolver's log probability plus `weight` times the entity
+        model's. The counts are the numerators and denominators of each metric's recall and
+        precision against the annotation, from which CoNLL F1 is computed.
         """
         return self.counts[np.argmax(self.resolver + weight * self.model)]
 
@@ -58,8 +60,8 @@ def rerank_corpus(
 ) -> pd.DataFrame:
     """Return the CoNLL F1 on `split` before and after `model` reranks the resolver's clusterings.
 
-    It chooses among the `count` best of each document. The rows are those of `reranking_table`.
-    Documents that the model was trained on are left out.
+    It chooses among the `count` best of each document. The rows are "resolver", "reranked" and
+    "oracle" (the best possible choice). Documents that the model was trained on are left out.
     """
     texts = {name: dict(stored_texts(corpus, name)) for name in ("dev", split)}
     splits = {

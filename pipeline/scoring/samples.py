@@ -52,10 +52,10 @@ def sampling_settings(
 
 
 def as_prompt(text: Text, reads_marks: bool) -> Text:
-    """Return `text` with every marked mention kept, and the user's numbers as its entities.
+    """Return `text` ready to be continued, with each mention marked as in `[Mary]1` kept.
 
-    Raise UserError if it cannot be a prompt. A model that `reads_marks` needs a number on every
-    mention, and no mention inside another.
+    The user's numbers become the entities' ids. Raise UserError if it cannot be a prompt. If the
+    model takes mentions as input (`reads_marks`), each needs a number, and none may nest.
     """
     if text.spans is None:
         raise UserError("A corpus holds no prompts. Give a text, a list of them or a table.")
@@ -86,7 +86,11 @@ def sample_seed(seed: int, prompt: int, sample: int) -> int:
 
 
 def sample_table(prompt: Text, added: list[Token]) -> pd.DataFrame:
-    """Return a row per word of `prompt` and then of `added`, for which `generated` is true."""
+    """Return a table with a row per word of `prompt`, and then per sampled word in `added`.
+
+    The columns are `word`, `sentence`, `entity`, `starts_mention` and `generated`, which is true
+    for the added words.
+    """
     words, sentences = prompt.document.words, prompt.document.sentence_numbers()
     tokens = [
         Token(word, sentence, None, False) for word, sentence in zip(words, sentences, strict=True)
@@ -108,7 +112,10 @@ def as_prose(words: list[Token]) -> str:
 
 
 def to_text(generated: pd.DataFrame) -> str:
-    """Return the rows of `generate` as a line per sentence, with mentions in numbered brackets."""
+    """Return the table of words from `generate` as text, with a line per sentence.
+
+    Mentions are in numbered brackets, as in `[Mary]1`.
+    """
     return format_marks(
         Token(word, sentence, None if pd.isna(entity) else entity, starts_mention)
         for word, sentence, entity, starts_mention in generated[list(Token._fields)].to_numpy()

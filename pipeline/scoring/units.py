@@ -89,10 +89,11 @@ def _spaces_as_written(text: Text) -> np.ndarray:
 
 
 def _merged(scores: WordScores, firsts: np.ndarray, space_after: np.ndarray) -> pd.DataFrame:
-    """Return a row per run of words, where `firsts` has the index of each run's first word.
+    """Return the table of word scores with each group of consecutive words merged into one row.
 
-    Its surprisal is the sum over its words and any sentence ends between them. Forecasts, such
-    as the entropy, are those of its first word.
+    `firsts` has the index of each group's first word, and `space_after` says which words a blank
+    follows. A group's surprisal is the sum over its words and any sentence ends between them.
+    Predictions, such as the entropy, are those at its first word.
     """
     words, stops = scores.table, np.append(firsts[1:], len(scores.table))
     inner_ends = np.nan_to_num(scores.end_runs)

@@ -24,9 +24,11 @@ def with_wordings(model: Predictor, file: Path | None = None) -> Predictor:
     """Return a copy of a pretrained `model` that can predict which entity is mentioned next.
 
     It does so from the words that it expects for the mention, and the fitted weights in `file` say
-    which entity those would mean. Without `file`, the shipped weights are used. A model that we
-    trained is returned as it is, and one without single tokens for English pronouns gets no
-    referents.
+    which entity those would mean. Without `file`, the shipped weights are used. A network without
+    single tokens for English pronouns still cannot predict referents.
+
+    A run of ours that is just an unchanged pretrained network counts as pretrained. Any other is
+    returned as it is, or raises UserError if `file` is given.
     """
     if (network := model.scorer.untouched_network) is None:
         if file:

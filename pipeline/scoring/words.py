@@ -35,9 +35,11 @@ def standard_error(runs: np.ndarray) -> np.ndarray | float:
 
 
 def word_scores(texts: Sequence[Text], words: ColumnArrays, token_names: list[str]) -> WordScores:
-    """Return a row per word of `texts` with its surprisal in bits, from the nats in `words`.
+    """Return a row per word of `texts` with its surprisal and the model's entropy, in bits.
 
-    `token_names` spells each token id, for the columns `top_1`, `top_2` and so on.
+    `words` holds the model's per-word columns, with losses in nats. `token_names` spells each token
+    id, for the columns `top_1`, `top_2` and so on, which name the likeliest tokens. Beside the
+    table, the result keeps the surprisals from each run of the particle filter.
     """
     runs, end_runs = words["nll"] * _BITS_PER_NAT, words["end_nll"] * _BITS_PER_NAT
     columns = {

@@ -64,10 +64,10 @@ def guarded(stage: str, name: str | None) -> Iterator[None]:
 
 
 def _checked_files(stage: str, name: str | None, dependencies: list[str]) -> set[Path]:
-    """Return the package's files that the stage and the runs that it reads consist of.
+    """Return the paths of the source files behind a DVC stage and the training runs it reads.
 
-    Raise UserError if they no longer match the digests that `code` and `configure` wrote.
-    `dependencies` are the stage's `deps` in dvc.yaml.
+    Raise UserError if they have changed since the stages `code` and `configure` hashed them. `name`
+    is the run that the stage is for, if any, and `dependencies` are its `deps` in dvc.yaml.
     """
     if stage in _DIGEST_WRITERS:
         return set()

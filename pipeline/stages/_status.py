@@ -29,9 +29,10 @@ class Status(NamedTuple):
 
 
 def project_status() -> Status:
-    """Return which stages of the project in this folder are due, and which depend on those.
+    """Return the names of the DVC stages that are out of date (`due`), and of those downstream.
 
-    No file changes.
+    The latter (`dependent`) rerun only if a due stage's output changes. The project is the one in
+    the current folder, and no file changes.
     """
     params = project_params()
     if not PACKAGE.samefile(PACKAGE.name):
@@ -64,7 +65,10 @@ def project_status() -> Status:
 
 
 def code_digest_files() -> dict[Path, str]:
-    """Return the text that the stage `code` would now write, by path."""
+    """Return a map from each stage's file in data/code to the present hash of that stage's code.
+
+    That is what the stage `code` would now write there.
+    """
     return {layout.CODE / stage: digest for stage, digest in stage_digests().items()}
 
 

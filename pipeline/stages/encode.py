@@ -7,7 +7,10 @@ from pipeline.stages._project import entry_of, project_params
 
 
 def run(name: str) -> None:
-    """Store in data/features the encoder's states on the corpus, for the resolver `name`."""
+    """Store in data/features the word vectors that the resolver `name` takes as its input.
+
+    Its pretrained encoder computes them once for every document of the corpus.
+    """
     encoder = entry_of(project_params().resolvers, name, "resolvers").encoder
     store_features(
         encoder, layout.CORPUS, layout.FEATURES / name, layout.CHECKPOINTS, training_device()

@@ -9,7 +9,10 @@ from pipeline.stages._project import KEEP_FILE_TEXT, project_params
 
 
 def run() -> None:
-    """Write data/corpus and reports/corpus.json, and print the counts and what was skipped."""
+    """Convert the corpus's source files into tables in data/corpus, and print their counts.
+
+    It also writes a summary to reports/corpus.json, and prints what was skipped.
+    """
     params = project_params()
     summary = parse_corpus(
         layout.SOURCE, params.corpus, params.mentions, layout.CORPUS, layout.CORPUS_REPORT

@@ -87,10 +87,10 @@ def _network_model(name: str) -> Predictor:
 
 
 def _for_task(model: Predictor, training: list[Text]) -> Predictor:
-    """Return the model set to keep the mentions that params.yaml keeps, as all in a task must.
+    """Return a copy of `model` for an evaluation task, with params.yaml's `mentions` settings.
 
-    A pretrained network is also made to predict referents, by weights that are fitted to the
-    `training` texts if there are any.
+    So all models in a task keep and drop the same annotated mentions. A pretrained network is also
+    made to predict referents, by weights that are fitted to the `training` texts if there are any.
     """
     model = with_wordings(replace(model, rules=project_params().mentions))
     return with_refitted_weights(model, training) if training else model
@@ -112,7 +112,10 @@ def _sharing_frozen_states(params: Params) -> AbstractContextManager[None]:
 
 
 def _over_seeds(per_seed: list[list[Figure]]) -> list[Figure]:
-    """Return a task's results (figures) merged over seeds, so that each holds all seeds' values."""
+    """Return a task's results, such as accuracies, each merged to hold the values of all seeds.
+
+    `per_seed` has a list of results (figures) per training seed, all in the same order.
+    """
     merged = []
     for of_all_seeds in zip(*per_seed, strict=True):
         values = np.concatenate([figure.estimate.values for figure in of_all_seeds])

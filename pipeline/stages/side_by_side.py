@@ -66,7 +66,10 @@ class Job:
 
 
 def run() -> None:
-    """Train and score, side by side, each run and seed that is due and that runs on the CPU."""
+    """Train and score, in parallel processes, the out-of-date models that run on the CPU.
+
+    There is a model per run and seed. Their own DVC stages later only copy the results.
+    """
     params = project_params()
     runs = [RunSettings.load(layout.run_file(name)) for name in params.runs]
     runs = [run for run in runs if not run.same_as]  # An identical run only copies a model.
@@ -215,7 +218,11 @@ def run_jobs(jobs: Sequence[Job]) -> None:
 
 
 def _set_up_worker(snapshot: Snapshot) -> None:
-    """Set a worker up like a command, make it run its parent's code, and have it end with it."""
+    """Prepare a worker process: set up its logging and threads, and tie it to its parent.
+
+    It imports the code from `snapshot`, its parent's copy of the source, ignores Ctrl-C, and exits
+    when the parent does.
+    """
     use_snapshot(snapshot)
     spare_imports_from_collection()
     yield_to_other_work()

@@ -7,5 +7,8 @@ from pipeline.stages._project import project_params
 
 
 def run() -> None:
-    """Write the report's tables, the metrics and the scorecard."""
+    """Write the report's tables, the metrics as JSON, and the scorecard.
+
+    The scorecard holds the runs' measurements as sums per document, without any of the text.
+    """
     write_tables(load_results(project_params()), layout.REPORTS)

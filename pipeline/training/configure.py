@@ -137,10 +137,11 @@ def run_text(run: RunSettings) -> str:
 
 
 def with_identical_runs_marked(runs: list[RunSettings], params: Params) -> list[RunSettings]:
-    """Return `runs`, with `same_as` set on each that is identical to an earlier one.
+    """Return `runs`, with each duplicate's `same_as` set to the name of the first run like it.
 
-    A run's epochs were chosen for the size in its own entry. So runs that `model.hidden` has
-    brought to one size are identical whatever their epochs, and all get the largest number.
+    A duplicate has the same settings apart from its name. Runs whose entries in params.yaml differ
+    in hidden size, but which `model.hidden` overrides to one size, are duplicates even if their
+    epochs differ. They all get the largest number of epochs.
     """
 
     def are_identical(one: RunSettings, other: RunSettings) -> bool:
@@ -237,10 +238,11 @@ def resolve_run(params: Params, name: str) -> RunSettings:
 def _values_by_precedence(
     params: Params, entry: dict[str, Any], backbone_name: str
 ) -> dict[str, Any]:
-    """Return one flat, unchecked mapping of all settings for the run whose entry is `entry`.
+    """Return all settings of one training run as a flat dict, such as {"epochs": 10, ...}.
 
-    The entry beats the shared sections. `model.hidden` and `train.epochs` beat the entry, unless
-    they are null.
+    `entry` is the run's own part of params.yaml, and overrides the shared sections `model`, `train`
+    and `backbones`. But `model.hidden` and `train.epochs` override it, unless they are null. The
+    values are not validated.
     """
     shared = params.model.model_dump() | params.train.model_dump()
     shared |= params.backbones.get(backbone_name, {}) | {"backbone": backbone_name}
@@ -261,7 +263,11 @@ def _entry_schema(kind_options: type[Section], backbone_options: type[Section]) 
 
 
 def _corpora_read(params: Params, model: ModelSettings) -> list[CorpusInUse]:
-    """Return the entries of `corpora` that training this model reads, with empty digests."""
+    """Return the extra corpora, from `corpora` in params.yaml, that training this model reads.
+
+    Each has a role: "pretrain", "train", "dev" or "vocabulary". Its `digest`, the hash of its
+    content, is left empty.
+    """
     corpora = [
         CorpusInUse(name=name, role=entry.role, share=entry.share, epochs=entry.epochs, digest="")
         for name, entry in params.corpora_for("pretrain", "train", "dev").items()
@@ -273,7 +279,10 @@ def _corpora_read(params: Params, model: ModelSettings) -> list[CorpusInUse]:
 
 
 def network_of(run: RunSettings) -> str | None:
-    """Return the name of the entry of `pretrained` that the run builds on, or None if none."""
+    """Return the key under `pretrained` in params.yaml of the network that the run builds on.
+
+    It is None for a run without a pretrained network.
+    """
     return run.model.backbone_options["network"] if run.model.backbone == "pretrained" else None
 
 

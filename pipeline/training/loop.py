@@ -124,10 +124,11 @@ def train_run(
 
 
 def _phase_settings(run: RunSettings, label: str, epochs: int, kind: str | None) -> RunSettings:
-    """Return the run's settings for a warm start or for pretraining, of at most `epochs` epochs.
+    """Return a copy of the run's settings for a preliminary phase of at most `epochs` epochs.
 
-    `label` is added to the run's name. If `kind` is given, a model of that simpler kind is trained
-    in place of the run's own.
+    The phase is pretraining, or a warm start, which first trains a plain language model. `label` is
+    added to the run's name. If `kind` is given, such as "rnn", a model of that kind is trained in
+    place of the run's own.
     """
     model = run.model
     if kind:

@@ -56,9 +56,10 @@ class Trainer:
             yield tokens, word_loss
 
     def gradients(self, documents: Sequence[EncodedDocument]) -> Iterator[tuple[int, Tensor]]:
-        """Put each batch's gradients on the model, and yield (tokens, word loss) as `updates` does.
+        """Put each batch's gradients on the model, and yield (token count, word loss) for it.
 
-        The gradients are summed over the group, but not applied.
+        The gradients and the count are summed over all training processes, and no weight changes.
+        The word loss is the summed negative log-likelihood of this process's tokens, in nats.
         """
         settings, group = self._settings, self._group
         self.model.train()
