@@ -133,7 +133,11 @@ class MoreCorpus(SourcePart):
 
     @model_validator(mode="after")
     def _fit_the_role(self) -> Self:
-        """Return this entry, or raise ValueError if it sets a key that its role does not use."""
+        """Return this extra corpus's settings, or raise ValueError if one does not suit its role.
+
+        Only a corpus with the role "pretrain" may set `epochs` or `order`, and only one with
+        "pretrain" or "train" may set `share`.
+        """
         if (self.epochs, self.order) != (1, 1) and self.role != "pretrain":
             raise ValueError("only the role pretrain has epochs and an order of its own")
         if self.share != 1 and self.role not in ("pretrain", "train"):
@@ -142,7 +146,7 @@ class MoreCorpus(SourcePart):
 
 
 def stored_split(role: CorpusRole) -> str:
-    """Return the split, "dev" or "train", under which a corpus with this role is stored."""
+    """Return the split in which an extra corpus is stored: "dev" for that role, else "train"."""
     return "dev" if role == "dev" else "train"
 
 
@@ -377,7 +381,10 @@ class Params(Section):
     report: ReportParams
 
     def corpora_for(self, *roles: CorpusRole) -> dict[str, MoreCorpus]:
-        """Return the entries of `corpora` that have one of `roles`, sorted by `order` and name."""
+        """Return by name the settings of the extra corpora with these `roles`, such as "pretrain".
+
+        They are sorted by their `order` setting, and then by name.
+        """
         entries = sorted(self.corpora.items(), key=lambda item: (item[1].order, item[0]))
         return {name: entry for name, entry in entries if entry.role in roles}
 
@@ -417,7 +424,7 @@ class RunSettings(Section):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Return the checked settings in a run's JSON file."""
+        """Return all settings of one model configuration (a run), read from JSON and validated."""
         return validate(cls, read_json(path), str(path))
 
 
@@ -443,7 +450,11 @@ def checked_params(values: object, file: str) -> Params:
 
 
 def _check_corpora(params: Params, file: str) -> None:
-    """Raise UserError if entries of `corpora` clash with each other or with `vocab.corpus`."""
+    """Raise UserError if the extra corpora in params.yaml have settings that contradict.
+
+    Corpora for pretraining must differ in `order`. `vocab.corpus`, if set, must name one that has
+    the role vocabulary, pretrain or train, and no other may have the role vocabulary.
+    """
     pretraining = params.corpora_for("pretrain")
     if len({entry.order for entry in pretraining.values()}) < len(pretraining):
         raise UserError(f"{file}: give each of {', '.join(pretraining)} an `order` of its own.")
@@ -460,7 +471,10 @@ def _check_corpora(params: Params, file: str) -> None:
 
 
 def check_limits(settings: Mapping[str, Any], prefix: str) -> None:
-    """Raise UserError if a whole number in `settings` is too large. `prefix` leads its key."""
+    """Raise UserError if a whole number in `settings` exceeds its limit, such as 100 for "layers".
+
+    `prefix` goes before the key in the message.
+    """
     for key, value in settings.items():
         limit = LIMITS.get(key, _LARGEST_COUNT)
         if isinstance(value, int) and value > limit:

@@ -60,9 +60,10 @@ class InputError(UserError):
 
 @contextmanager
 def options_spelled_as(flags: Mapping[str, str | None]) -> Iterator[None]:
-    """Make messages inside the block name options by `flags`, which maps keywords to flags.
+    """Make error messages inside the `with` block name options as a command's flags.
 
-    A flag that turns `keyword` off goes under `no_keyword`. None leaves a keyword as it is.
+    `flags` maps Python keywords to flags, as in `{"unit": "--unit"}`. A flag that turns `keyword`
+    off goes under `no_keyword`. None leaves a keyword as it is.
     """
     token = _flags.set(flags)
     try:
@@ -72,10 +73,11 @@ def options_spelled_as(flags: Mapping[str, str | None]) -> Iterator[None]:
 
 
 def offering_keywords(keywords: Iterable[str]) -> AbstractContextManager[None]:
-    """Return a context in which messages advise only these keywords of a Python function.
+    """Return a context in which error messages suggest only these keyword arguments as remedies.
 
-    If a command or another such function made the call, its options stay in force, since those
-    are the ones that the user can change.
+    They are those of the Python function that the user called. If a command or another such
+    function called it instead, the caller's options stay in force, since those are the ones that
+    the user can change.
     """
     if _flags.get() is not None:
         return nullcontext()

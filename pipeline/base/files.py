@@ -33,7 +33,7 @@ _must_be_new: set[Path] = set()
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield the path of a draft, which takes the place of `path` if the block succeeds.
+    """Yield a temporary path to write to, which replaces `path` if the `with` block succeeds.
 
     The block may write a file or a folder there. If it fails, `path` stays as it was.
     """
@@ -92,7 +92,7 @@ def remove(path: Path) -> None:
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """Delete the drafts in `folder` whose processes no longer exist."""
+    """Delete the temporary `.NAME.PID.partial` files in `folder` whose processes have ended."""
     for draft in folder.glob(".*.*.partial"):
         process_id = draft.name.split(".")[-2]
         if process_id.isdecimal() and not psutil.pid_exists(int(process_id)):
@@ -243,7 +243,10 @@ def seal(checksum: Path, files: Iterable[Path]) -> None:
 
 
 def is_sealed(checksum: Path, files: Iterable[Path]) -> bool:
-    """Return whether `files` are exactly those that `seal` was given, with the same bytes."""
+    """Return whether `files` still have the names and bytes whose digest is in `checksum`.
+
+    `seal` writes that file. If it or one of `files` is missing, the result is False.
+    """
     try:
         return checksum.read_bytes() == tree_digest(checksum.parent, files).encode()
     except FileNotFoundError:

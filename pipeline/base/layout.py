@@ -40,17 +40,17 @@ CORPUS_REPORT = REPORTS / "corpus.json"
 
 
 def run_file(run: str) -> Path:
-    """Return the path of the JSON file that holds the settings of the run with this name."""
+    """Return data/runs/RUN.json, the file with all settings of one named model configuration."""
     return RUNS / f"{run}.json"
 
 
 def model_folder(run: str, seed: int) -> Path:
-    """Return the path of the folder that holds the model of this run and seed."""
+    """Return data/models/RUN-SEED, the folder of the model trained with these settings and seed."""
     return MODELS / f"{run}-{seed}"
 
 
 def scores_folder(run: str, seed: int) -> Path:
-    """Return the path of the folder that holds the scores of this run and seed."""
+    """Return data/scores/RUN-SEED, the folder for the evaluation scores of one trained model."""
     return SCORES / f"{run}-{seed}"
 
 
@@ -60,25 +60,28 @@ def tested_scorecard(name: str) -> Path:
 
 
 def task_table(name: str) -> Path:
-    """Return the path of the CSV file with a row per run and measure of this entry of `tasks`."""
+    """Return data/tasks/NAME.csv, the table of results on one evaluation task of params.yaml.
+
+    It has a row per model configuration (run) and measure.
+    """
     return Path("data/tasks") / f"{name}.csv"
 
 
 def resolver_table(name: str) -> Path:
-    """Return the path of the CSV file with a row per measure of this entry of `resolvers`."""
+    """Return data/resolved/NAME.csv, the table of a coreference resolver's scores by measure."""
     return Path("data/resolved") / f"{name}.csv"
 
 
 def resolver_report(name: str) -> Path:
-    """Return the path of the JSON file with the scores of this entry of `resolvers`."""
+    """Return reports/resolvers/NAME.json, the file with a coreference resolver's scores."""
     return REPORTS / "resolvers" / f"{name}.json"
 
 
 def report_on_corpus(name: str) -> Path:
-    """Return the path of the JSON file with all runs' measures on this entry of `test_corpora`."""
+    """Return reports/corpora/NAME.json, the file with all models' results on one test corpus."""
     return REPORTS / "corpora" / f"{name}.json"
 
 
 def task_report(name: str) -> Path:
-    """Return the path of the JSON file with all runs' results on this entry of `tasks`."""
+    """Return reports/tasks/NAME.json, the file with all models' results on one evaluation task."""
     return REPORTS / "tasks" / f"{name}.json"

@@ -20,7 +20,10 @@ _is_ours = False
 
 
 def is_ours() -> bool:
-    """Return whether this process only runs a command of ours, and no program of the user's."""
+    """Return whether this process was started to run one of our commands, by `run_command`.
+
+    It is False where a user's own program has imported the package as a library.
+    """
     return _is_ours
 
 

@@ -43,7 +43,10 @@ def use_snapshot(snapshot: Snapshot) -> None:
 
 @contextmanager
 def ignoring_edits() -> Iterator[None]:
-    """Run the block on a snapshot of the source as it is now, whatever is edited meanwhile."""
+    """Make imports inside the `with` block see the package's source as it was on entering it.
+
+    Edits that are made to the files meanwhile have no effect.
+    """
     use_snapshot(current_snapshot())
     try:
         yield
@@ -70,7 +73,10 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
-        """Return the import spec of a module of this package, or None for any other module."""
+        """Return the import spec of a module of this package, or None for any other module.
+
+        If a frozen copy of the module's source is in use, the spec loads that in place of the file.
+        """
         if not name.startswith(f"{PACKAGE.name}."):
             return None
         spec = PathFinder.find_spec(name, path)

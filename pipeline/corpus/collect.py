@@ -169,8 +169,9 @@ class Collector:
     def _register_if_new(self, entry: Entry, document: Document) -> bool:
         """Remember a document and return True, or return False if it duplicates an earlier one.
 
-        Raise InputError if a namesake is in another split, or if a namesake in another file has
-        the same text with other mentions.
+        It is compared with its namesakes: earlier documents with its name or, if it has none, its
+        text. Raise InputError if one is in another split, or is in another file and has the same
+        text with other mentions.
         """
         namesakes = self._entries_by_identity.setdefault(document.name or entry.text_digest, [])
         compared = namesakes[:_MOST_NAMESAKES_COMPARED]
@@ -247,8 +248,9 @@ def annotated_texts(path: Path, rules: MentionParams) -> Iterator[Text]:
 def count_document(document: Document, mentions: list[RuledMention]) -> Counter[str]:
     """Return a document's counts of words, mentions and so on, which add up over documents.
 
-    A mention without words is counted only under "dropped_no_words". "kept_words" counts the
-    words inside the mentions that the rules keep.
+    Keys include "sentences", "entities", "mentions_kept", and one such as "dropped_singleton" per
+    reason for filtering mentions out. A mention without words is counted only under
+    "dropped_no_words". "kept_words" counts the words inside the mentions that are kept.
     """
     with_words = [mention for mention in mentions if mention.dropped != "no_words"]
     kept = [mention for mention in with_words if mention.dropped is None]

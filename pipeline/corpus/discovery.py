@@ -62,7 +62,7 @@ class Selection:
         return filter(Path.is_file, (self.root / file.name for file in self.files))
 
     def origin(self) -> str:
-        """Return a phrase that says the corpus is model-labelled, or "" if no file says so.
+        """Return a phrase saying that a model annotated the corpus, or "" if no file says so.
 
         It is `MODEL_LABELLED_NOTE`, which heads the files that our coreference resolvers annotate.
         """

@@ -52,7 +52,11 @@ def fetch_corpus(source: Path, out: Path) -> Selection:
 
 
 def read_manifest(source: Path, folder: Path) -> Selection:
-    """Return the files, name and credit that `fetch_corpus` recorded for `source` in `folder`."""
+    """Return the list of a corpus's files and their splits that `fetch_corpus` saved in `folder`.
+
+    The result also has the corpus's name and credit (who made it). `source` is the path that the
+    corpus was fetched from.
+    """
     manifest = read_json(folder / _MANIFEST)
     if manifest["copied"]:
         root = folder
@@ -65,9 +69,11 @@ def read_manifest(source: Path, folder: Path) -> Selection:
 
 
 def gather_files(source: Path, folder: Path) -> Selection:
-    """Return the corpus files of any source, with its name and credit.
+    """Return a corpus's files with their splits, and its name and credit (who made it).
 
-    A user's own files stay where they are. All others are copied or generated into `folder`.
+    `source` is a user's own file or folder, the LDC's OntoNotes archive, or a YAML description of a
+    corpus. A user's own files stay where they are. All others are copied or generated into
+    `folder`.
     """
     if is_ldc_archive(source):
         refuse_if_git_would_take(source, "corpus.source")

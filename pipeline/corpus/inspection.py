@@ -28,7 +28,11 @@ class Inspection:
         self.collector = Collector(select_files(path), params.mentions, skip_broken, role)
 
     def documents(self) -> list[dict[str, Any]]:
-        """Return each document's name, file, split, words, number of sentences and clusters."""
+        """Return a dict per document: "name", "file", "split", "tokens", "sentences", "clusters".
+
+        "tokens" lists its words, and "sentences" is a count. "clusters" has a list per entity of
+        its mentions' `[first, last]` word positions.
+        """
         return [
             {
                 "name": entry.name,
@@ -47,7 +51,11 @@ class Inspection:
         return summarise_counts(splits.total_counts(entries))
 
     def description(self, with_sample: bool) -> Iterator[str]:
-        """Yield lines for a person: the formats, a table of counts, notes, and perhaps a sample."""
+        """Yield the lines of a printable summary of the corpus: file formats, counts and notes.
+
+        The counts, of words, mentions and so on, are a table by split. `with_sample` adds an
+        excerpt with its mentions in brackets.
+        """
         sample = None
         for entry, document, mentions in self.collector.documents():
             if sample is None and mentions:
@@ -62,7 +70,11 @@ class Inspection:
             yield from ("", sample)
 
     def _table_and_notes(self) -> tuple[list[str], list[str]]:
-        """Return the lines of the table of counts, and notes on what the parse stage would do."""
+        """Return the lines of a table of the corpus's size by split, and notes for the user.
+
+        The notes say how the pipeline would divide the documents, which it would leave out, and
+        whether it would refuse the corpus.
+        """
         entries, has_named_splits = self.collector.entries, self.collector.has_named_splits
         notes = []
         if ontonotes.resembles(entry.file for entry in entries):

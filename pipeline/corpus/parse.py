@@ -105,9 +105,10 @@ def write_part(
 ) -> CorpusPart:
     """Write a corpus's Parquet tables into `out`, and return one split's description and credit.
 
-    The description is prose on its size and on what was left out. The documents of `split`, which
-    is chosen as in `read_part`, get the split `use` in the tables. All others are written without a
-    split.
+    The description is prose on its size and on what was left out, and the credit says who made the
+    corpus. The documents of `split`, which may be "all", get the split `use` in the tables, and all
+    others get none. If `split` is None, it is `use` where the files name their splits, and
+    otherwise "all".
     """
     write_rows = partial(_write_tokens_and_mentions, folder=out)
     entries, part = _select_part(source, split, use, params, rules, write_rows)
@@ -144,8 +145,10 @@ def _select_part(
 ) -> tuple[list[Entry], CorpusPart]:
     """Read a whole corpus, and return a summary (entry) of each document and prose on one split.
 
-    The entries of `split`, which is chosen as in `read_part`, have the split `use`, and all others
-    have None. `store` is given every document, because splits are known only once all are read.
+    The prose gives the size of `split` and what was left out. Its entries get the split `use`, and
+    all others None. If `split` is None, it is `use` where the files name their splits, and
+    otherwise "all". `store` is given every document, because splits are known only once all are
+    read.
     """
     with tempfile.TemporaryDirectory() as scratch:
         selection = gather_files(source, Path(scratch))

@@ -106,7 +106,10 @@ class PublishedSource(Section):
         ]
 
     def _names_in_split(self, root: Path, location: str) -> list[str]:
-        """Return the file names, without extensions, in the folder or list at `location`."""
+        """Return the names, without extensions, of the corpus files that make up one split.
+
+        `location`, below `root`, is the split's folder or a text file that lists its members.
+        """
         folder = root / location
         if folder.is_dir():
             return [path.stem for path in self.files_in(root) if path.is_relative_to(folder)]
@@ -143,7 +146,10 @@ class StoryRecipe(Section):
 
     @model_validator(mode="after")
     def _enough_names(self) -> Self:
-        """Return the recipe, or raise ValueError if a story needs more names than there are."""
+        """Return these settings for synthetic stories, or raise ValueError if names are too few.
+
+        There must be at least as many names to draw from as a story has characters.
+        """
         if self.characters > self.names:
             raise ValueError("a story cannot have more characters than there are names")
         return self
@@ -163,7 +169,10 @@ def is_source_file(path: Path) -> bool:
 
 
 def load_source(path: Path) -> PublishedSource | StorySource:
-    """Return the corpus that a YAML file describes. Raise UserError if it is missing or invalid."""
+    """Return a YAML file's description of a corpus: where to fetch it, or how to generate it.
+
+    Raise UserError if the file is missing or invalid.
+    """
     # Outside a project, pipeline/sources/NAME.yaml means the file that ships with the package.
     shipped = KNOWN_SOURCES / path.name
     if not path.exists() and path.parent == Path("pipeline/sources") and shipped.is_file():

@@ -32,7 +32,10 @@ def is_papers_corpus(entries: list[Entry]) -> bool:
 
 
 def total_counts(entries: list[Entry], split: str | None = None) -> Counter[str]:
-    """Return the summed counts of one split's documents, or of all documents if `split` is None."""
+    """Return the numbers of "words", "mentions" and so on, summed over one split's documents.
+
+    `entries` has a summary of each document. If `split` is None, all of them count.
+    """
     counts: Counter[str] = Counter()
     for entry in entries:
         if split is None or entry.split == split:
@@ -41,10 +44,11 @@ def total_counts(entries: list[Entry], split: str | None = None) -> Counter[str]
 
 
 def drop_unannotated_files(entries: list[Entry], params: CorpusParams) -> list[str]:
-    """Drop the documents of files without any mention, and return a note if there were some.
+    """Mark the documents of files without any mention as dropped, in their summaries `entries`.
 
-    Training on a file without a coreference layer would teach that nothing is an entity. The
-    CoNLL-2012 release is left whole, as is any corpus if the setting is off.
+    Return a list with a note for the user, or [] if there were none. Training on a file without a
+    coreference layer would teach that nothing is an entity. The CoNLL-2012 release is left whole,
+    as is any corpus if `params.drop_unannotated_files` is off.
     """
     is_release = is_papers_corpus(entries) or ontonotes.is_release(entry.file for entry in entries)
     if is_release or not params.drop_unannotated_files:

@@ -144,7 +144,10 @@ def _reporting_damage(path: Path) -> Iterator[None]:
 
 
 def stored_documents(corpus: Path, *splits: str) -> Iterator[tuple[int, Document]]:
-    """Yield the number and the document of each document in these splits, without its mentions."""
+    """Yield (index in the corpus, document without mentions) for each document in these splits.
+
+    `corpus` is a folder of Parquet tables.
+    """
     document_rows = read_table(corpus / "documents.parquet").to_pylist()
     wanted = [row["document"] for row in document_rows if row["split"] in splits]
     for group in _read_row_groups(corpus / "tokens.parquet", TOKENS.names):
@@ -166,9 +169,10 @@ def stored_documents(corpus: Path, *splits: str) -> Iterator[tuple[int, Document
 
 
 def stored_texts(corpus: Path, split: str) -> Iterator[tuple[int, Text]]:
-    """Yield the number and the text of each document in a split.
+    """Yield (index in the corpus, `Text`) for each document in a split of the tables in `corpus`.
 
-    A text has every annotated mention, and says of each whether the mention rules dropped it.
+    A `Text` has the words and every annotated mention, and says of each mention whether a filter,
+    such as that for singletons, dropped it.
     """
     groups = _read_row_groups(corpus / "mentions.parquet", ["document", *RuledMention._fields])
     mentions_by_document = (columns for group in groups for columns in _columns_by_document(group))

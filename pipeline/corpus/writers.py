@@ -79,7 +79,11 @@ def _content_hash(document: Document) -> int:
 
 
 def _count_changes(original: Document, written: Document) -> dict[str, int]:
-    """Return how often writing changes a document in each way, keyed by that way's warning."""
+    """Return counts of the joined sentences, lost mentions and filled gaps that writing causes.
+
+    Each key is a warning with `%d` for its count, such as "Left out %d zero mention(s), ...". A
+    filled gap is a discontinuous mention that is written from its first word to its last.
+    """
     joined = len(original.sentence_starts) - len(written.sentence_starts)
     without_words = sum(mention.first > mention.last for mention in original.mentions)
     discontinuous = sum(mention.discontinuous for mention in original.mentions)

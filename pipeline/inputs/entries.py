@@ -36,10 +36,11 @@ def holds_prose(source: Path) -> bool:
 
 
 def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params) -> Iterator[Text]:
-    """Return an iterator over the texts that an entry of params.yaml names, for a resolver.
+    """Return an iterator over the texts at `entry.source`, for a coreference resolver to annotate.
 
-    `use` is the split to take of a published collection of prose, if the entry names none. Raise
-    InputError if an annotated corpus is given as anything but whole local files.
+    `entry` is a setting in params.yaml that names plain text or an annotated corpus. `use` is the
+    split to take of a published collection of prose, if the entry names none. Raise InputError if
+    an annotated corpus is given as anything but whole local files.
     """
     source = Path(entry.source)
     if holds_prose(source):
@@ -51,7 +52,11 @@ def texts_of_entry(entry: SourcePart, use: str, style: WordStyle, params: Params
 
 
 def read_entry(entry: SourcePart, style: WordStyle, params: Params) -> dict[int, Text]:
-    """Return the test texts that an entry of params.yaml names, keyed by their document numbers."""
+    """Return the texts of a test corpus, split into words and keyed by their document numbers.
+
+    `entry` is its setting in params.yaml: the path of plain text or of an annotated corpus, and
+    perhaps a split.
+    """
     if holds_prose(Path(entry.source)):
         return dict(enumerate(_prose_texts(entry, "test", style)))
     return read_part(Path(entry.source), entry.split, params.corpus, params.mentions)

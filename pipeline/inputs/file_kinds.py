@@ -116,7 +116,7 @@ def header_if_table(path: Path) -> list[str] | None:
 
 
 def may_be_a_list(text: str) -> bool:
-    """Return whether the lines of `text` could be separate items.
+    """Return whether the lines of `text` could be separate texts, as an experiment's stimuli are.
 
     It is False for wrapped prose, verse, dialogue and paragraphs, which are one text for certain.
     """

@@ -61,7 +61,10 @@ class Items:
 
     @property
     def has_named_regions(self) -> bool:
-        """Return whether the items' parts (regions) are cells or chunks, not whole lines."""
+        """Return whether the input's texts came in named parts (regions), and not as whole lines.
+
+        Such a part is a table's cell, or a chunk between marks such as the * in "Mary * left".
+        """
         return bool(self.regions["region"].ne("").any())
 
 
@@ -165,9 +168,10 @@ def _positions(
 
 
 def _positions_in_column(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
-    """Return the numbers in `column`, as each row's position within its item.
+    """Return `column` as numbers, which order a table's rows within each text (item) they form.
 
-    Raise UserError if a cell is no number, or if one position of an item has different texts.
+    `rows` has the columns `item` and `text`. Raise UserError if a cell is no number, or if one
+    position of an item has different texts.
     """
     numbers = _numbers(column)
     if numbers.isna().any():
@@ -185,10 +189,11 @@ def _positions_in_column(rows: pd.DataFrame, column: pd.Series) -> pd.Series:
 
 
 def _inferred_positions(rows: pd.DataFrame, others: pd.DataFrame) -> pd.Series:
-    """Return each row's position within its item, where the user has named no order column.
+    """Return a number for each row of a table that orders it within its text (its item).
 
-    It comes from a column with a usual name such as `zone`, or else from the order of the rows.
-    Raise UserError if that would be in doubt.
+    This serves where the user has named no order column. The number comes from a column of `others`
+    with a usual name such as `zone`, or else from the order of the rows. Raise UserError if that
+    would be in doubt.
     """
     items, faults = rows["item"], []
     way_out = f"Name the column that numbers an item's rows in {option('order_column')}"
@@ -239,10 +244,10 @@ def _numbers(column: pd.Series) -> pd.Series:
 
 
 def _repeated_share(rows: pd.DataFrame, position: pd.Series) -> float:
-    """Return the share of rows, from 0 to 1, that repeat earlier text of their item.
+    """Return the share of a table's rows, from 0 to 1, that repeat earlier words of the same text.
 
-    A row counts if it equals the row before, or starts three rows that its item already had.
-    `position` numbers each item's rows from 0.
+    Rows with the same `item` make up one text. A row counts if it equals the row before, or starts
+    three rows that its item already had. `position` numbers each item's rows from 0.
     """
     rows = rows.assign(position=position).sort_values(["item", "position"], ignore_index=True)
     item_size = rows.groupby("item")["item"].transform("size")

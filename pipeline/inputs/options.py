@@ -56,7 +56,7 @@ class InputKeyword(NamedTuple):
 
     @property
     def default(self) -> object:
-        """Return the value that the keyword has when it is left out."""
+        """Return this input option's value when it is not given: False, () for columns, or None."""
         if self.type is bool:
             return False
         return () if self.type == Columns else None

@@ -215,7 +215,11 @@ def _make_text(
 
 
 def _refuse_ambiguous(name: str | int, written: str, options: InputOptions) -> None:
-    """Raise UserError if a string has `[Mary]1` marks or seems a list, and no option says so."""
+    """Raise UserError if the string `written` might not be meant as one plain text.
+
+    That is so if it has mention brackets such as `[Mary]1`, or if its lines look like a list of
+    separate texts, and `options` do not settle how to read it.
+    """
     if not options.marked and looks_marked(written):
         raise UserError(
             f"There are brackets such as [Mary]1 in {called(name)}. Give {option('marked', True)} "
@@ -348,5 +352,8 @@ def _table_error(path: Path, columns: list[str], options: InputOptions) -> Input
 
 
 def _is_numbered_list(path: Path, columns: list[str]) -> bool:
-    """Return whether a seeming table, with the first row `columns`, is labels, tabs and items."""
+    """Return whether a file that looks like a table is just a list, with lines of "1.", tab, text.
+
+    `columns` holds the cells of its first row.
+    """
     return len(columns) == 2 and is_label(columns[0]) and "\t".join(columns)[:8] in read_head(path)

@@ -201,7 +201,7 @@ def _header_index(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int |
 def _fitted_rows(
     path: Path, header: list[str], rows: Iterable[_NumberedRow]
 ) -> Iterator[_NumberedRow]:
-    """Yield the line and cells of each row that is not blank, made as wide as the header.
+    """Yield (line number, cells) for each non-blank row, padded or cut to the header's width.
 
     Raise InputError at a row that repeats the header, or has text beyond its last column.
     """
@@ -221,7 +221,10 @@ def _fitted_rows(
 
 
 def _read_delimited(path: Path, text: str, wanted: Sequence[str]) -> _HeaderAndRows | None:
-    """Return the header in a file's `text` and the rows below it, or None if there is no header."""
+    """Return the column names of a CSV-like `text`, and (line number, cells) for each later row.
+
+    Return None if no row near the top is a header with the `wanted` names.
+    """
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     top_lines = text.split("\n", 2 * _ROWS_ABOVE_A_HEADER)[:-1] if "\n" in text else [text]
     located = _find_header([line[:10_000] + "\n" for line in top_lines], wanted)
@@ -302,9 +305,10 @@ def _dialect(text: str, separator: str, header: list[str], is_from_r: bool) -> d
 def _csv_rows(
     path: Path, text: str, lines_above: int, dialect: dict[str, Any]
 ) -> Iterator[_NumberedRow]:
-    """Yield the line and the cells of each row of `text`, which starts after `lines_above` lines.
+    """Yield (line number in the file, cells) for each row of the CSV-like `text`.
 
-    A malformed row raises InputError. A lenient reader would drop the quotes of `"No," she said`.
+    The file has `lines_above` lines before `text`. A malformed row raises InputError. A lenient
+    reader would drop the quotes of `"No," she said`.
     """
     csv.field_size_limit(max(len(text), csv.field_size_limit()))  # A cell may hold a novel.
     reader = csv.reader((line[0] for line in _LINE.finditer(text)), strict=True, **dialect)
@@ -362,7 +366,7 @@ def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> _Hea
 
 
 def _read_sheets(path: Path) -> dict[str, list[_NumberedRow]]:
-    """Return the number and the cells of each row that is not empty, by the title of its sheet."""
+    """Return an Excel workbook as {sheet title: [(row number, cells)]}, without empty rows."""
     import openpyxl
 
     with _reporting_damage(path, "an Excel workbook"), path.open("rb") as file:

@@ -36,13 +36,16 @@ _IMPORTERS = ("import_module", "__import__")
 
 
 def stage_digests() -> dict[str, str]:
-    """Return the digest of each stage's code, by the stage's name in dvc.yaml."""
+    """Return a hash of the code that each pipeline stage uses, by the stage's name in dvc.yaml."""
     stages = (name.replace("_", "-") for name in names_in("stages"))
     return {stage: code_digest(stage_files(stage)) for stage in stages}
 
 
 def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
-    """Return all files that a stage uses, except the models and backbones that settings choose."""
+    """Return the package's code and data files that a DVC stage, such as "train", depends on.
+
+    The files of models and backbones that only the settings choose are left out.
+    """
     roots = [package / f"stages/{stage.replace('-', '_')}.py"]
     if stage == "run-task":
         roots += package.glob("tasks/*.py")
@@ -50,7 +53,7 @@ def stage_files(stage: str, package: Path = PACKAGE) -> set[Path]:
 
 
 def training_files(run: "RunSettings", package: Path = PACKAGE) -> set[Path]:
-    """Return all files of the package that training this run uses."""
+    """Return the package's code and data files needed to train a model with the settings `run`."""
     roots = [package / f"models/{run.model.kind}.py"]
     # Before the run's own model, training may fit the plain one, or the model's `baseline`.
     if run.corpora:
@@ -77,7 +80,10 @@ def imported_files(roots: Iterable[Path], package: Path = PACKAGE) -> set[Path]:
 
 
 def _baselines_in(path: Path) -> list[str]:
-    """Return the kinds of model that the file's classes name as their `baseline`."""
+    """Return each model name that a Python file assigns to `baseline`, as in `baseline = "rnn"`.
+
+    A model's class names in this way another model that training may fit before it.
+    """
     if path.suffix != ".py":
         return []
     kinds = []
@@ -170,8 +176,9 @@ def _fetched_modules(
 ) -> Iterator[str]:
     """Yield the dotted name of each module that a call such as `model_class("setlm")` loads.
 
-    Where a plugin works the name out as it runs, every file that it could mean counts. Elsewhere
-    such a name comes from a run's settings, and `training_files` adds that file.
+    `tree` is a parsed file. If that defines a model, backbone or task (`is_plugin`) and works the
+    name out as it runs, every module that it could mean is yielded. Elsewhere such a name comes
+    from a run's settings, and `training_files` adds that file.
     """
     for function, arguments in _calls(tree):
         name = None

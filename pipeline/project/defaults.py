@@ -31,7 +31,7 @@ GENERATION = GenerationParams(
 
 
 def with_arguments(section: SectionT, **arguments: object) -> SectionT:
-    """Return a copy of `section` in which each of `arguments` that is not None is set.
+    """Return a copy of the settings `section`, overridden by the `arguments` that are not None.
 
     Raise UserError if one of them is not valid.
     """

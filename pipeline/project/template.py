@@ -66,13 +66,16 @@ def init_project(folder: Path, source: str | None = None) -> None:
 
 
 def params_anywhere() -> Params:
-    """Return the params of the project in this folder or, outside one, those of a new project."""
+    """Return the settings in this folder's params.yaml or, outside a project, a new project's."""
     in_project = layout.PARAMS.exists() and Path("pipeline/sources").is_dir()
     return load_params(layout.PARAMS if in_project else _template_folder() / layout.PARAMS)
 
 
 def _template_folder() -> Path:
-    """Return the folder that holds PROJECT_FILES: the wheel's template, or else the checkout."""
+    """Return the folder from which a new project's files, such as params.yaml, are copied.
+
+    That is the installed package's `template` folder, or else the root of the source checkout.
+    """
     installed = _PACKAGE / "template"
     return installed if installed.is_dir() else _PACKAGE.parent
 
@@ -135,14 +138,18 @@ def more_entries() -> dict[str, Entries]:
 
 
 def networks_of(runs: Entries) -> list[str]:
-    """Return the names of the entries of `pretrained` that `runs` use, once for each run."""
+    """Return the name of the pretrained network of each model configuration in `runs` with one.
+
+    The names are keys of the section `pretrained` in params.yaml, and may repeat.
+    """
     return [entry["network"] for entry in runs.values() if isinstance(entry.get("network"), str)]
 
 
 def add_runs(params_file: Path, names: Sequence[str]) -> list[str]:
-    """Copy ready-made runs and resolvers into `params_file`, and return the names that were new.
+    """Copy the named ready-made model configurations (runs) and resolvers into `params_file`.
 
-    An entry that is there already stays as it is. A run brings its pretrained network along.
+    Return the names that were new. An entry that is there already stays as it is. A run brings its
+    pretrained network along.
     """
     ready_made = {"runs": more_runs()} | more_entries()
     present = load_params(params_file)

@@ -171,8 +171,9 @@ def is_coordination(wording: Wording) -> bool:
 def form_of(words: Sequence[str], tags: Sequence[str]) -> str:
     """Return a mention's form: "pronoun", "name", "bare", or its kind of determiner.
 
-    The kinds are the keys of `DETERMINERS`, and "Mary's dog" is "possessive" too. `tags` has each
-    word's part of speech. Where the head's is "", a capital makes it a name.
+    The kinds are "definite", "demonstrative", "possessive" (also for "Mary's dog"), "indefinite"
+    and "quantified". `tags` has each word's part of speech. Where the head's is "", a capital makes
+    it a name.
     """
     wording = wording_of(words)
     if wording.pronoun:

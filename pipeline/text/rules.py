@@ -130,7 +130,10 @@ def _reduced_to_one_word(
 
 
 def _widened_to_phrases(document: Document) -> list[Mention]:
-    """Return the document's mentions, with each of one word widened to its phrase's start."""
+    """Return the document's mentions, with each one-word mention extended left to its noun phrase.
+
+    So a mention of only "dog" in "the old dog" comes to cover all three words.
+    """
     mentions = []
     for mention in document.mentions:
         if mention.first == mention.last:

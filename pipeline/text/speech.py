@@ -106,7 +106,10 @@ class _Quotations:
         self._paragraph_starts = set(paragraphs or ())
 
     def spoken(self) -> list[Speech]:
-        """Return the outermost quotations, apart from those that only quote a term or a title."""
+        """Return the word spans of the document's outermost quotations that someone speaks.
+
+        Those that only quote a term or a title are left out.
+        """
         return [
             quotation._replace(inner=self.inside(quotation))
             for quotation in self._outermost(0, len(self._words))
@@ -278,10 +281,11 @@ _ENDS_A_GREETING = DASHES | {",", ":", "!"}
 def _letter_paragraphs(
     words: Sequence[str], paragraphs: Sequence[_Paragraph], quoted: Sequence[Speech]
 ) -> Iterator[Speech]:
-    """Yield a speech for each paragraph of each letter, from its "Dear" to its signature.
+    """Yield the word span of each paragraph of a letter in the text, from "Dear" to its signature.
 
-    The first paragraph has the signature as its label. A letter that overlaps one of the `quoted`
-    speeches is left out, since it tells of a conversation and so is a narration of its own.
+    Each counts as direct speech, and a letter's first has the signature's span as its `label`. A
+    letter that overlaps one of the `quoted` spans of speech is left out, since it tells of a
+    conversation and so is a narration of its own.
     """
     greeting_index = None  # of the paragraph that opens the letter which is being read
     for index, (start, stop) in enumerate(paragraphs):
@@ -299,7 +303,10 @@ def _letter_paragraphs(
 
 
 def _signature(words: Sequence[str], start: int, stop: int) -> WordRange | None:
-    """Return where the name is in a paragraph such as "Yours ever, Ann." or "Ann", or else None."""
+    """Return the first and last word position of the name that signs a letter, or else None.
+
+    `words[start:stop]` is the paragraph to judge, such as "Yours ever, Ann." or "Ann".
+    """
     last = stop - 2 if words[stop - 1] == "." else stop - 1
     first = last + 1
     while first > start and words[first - 1][0].isupper() and is_content(words[first - 1]):
@@ -323,7 +330,10 @@ class _SpeakerLabel(NamedTuple):
 
 
 def _script_speeches(document: Document, paragraphs: Sequence[_Paragraph]) -> Iterator[Speech]:
-    """Yield the speeches of a play or a transcript, and nothing for any other text."""
+    """Yield the word span of each spoken paragraph of a play or transcript, and else nothing.
+
+    The first span after a speaker's name, such as "NORA:", has that name's span as its `label`.
+    """
     words, labels = document.words, _script_labels(document, paragraphs)
     has_speaker = False
     unused_name = None  # of the latest label, until a speech has taken it
@@ -432,7 +442,7 @@ def _word_or_empty(words: Sequence[str], position: int) -> str:
 
 
 def _stage_directions(words: Sequence[str], start: int, stop: int) -> tuple[WordRange, ...]:
-    """Return the positions of each pair of round or square brackets from `start` to `stop`."""
+    """Return the (opening, closing) positions of each (...) or [...] in `words[start:stop]`."""
     directions, opening = [], None
     for position in range(start, stop):
         if words[position] in ("(", "["):

@@ -76,7 +76,7 @@ def split_text(text: str, style: WordStyle) -> list[list[Word]]:
 
 
 def lines_of(text: str) -> Iterator[list[Word]]:
-    """Yield the words of each line that has any, for a text that blanks already split."""
+    """Yield the whitespace-separated words of each non-blank line, with their offsets in `text`."""
     for line in re.finditer(r"[^\r\n]+", text):
         stretches = _STRETCH.finditer(text, *line.span())
         words = [Word(sys.intern(stretch[0]), stretch.start()) for stretch in stretches]

@@ -68,8 +68,9 @@ def word_columns(texts: list[Text]) -> dict[str, list[str | int] | list[str] | n
 
 
 def under_rules(text: Text, rules: MentionParams) -> Text:
-    """Return a copy of `text` whose mentions are kept or dropped by `rules`.
+    """Return a copy of `text` with each mention marked as kept or filtered out under `rules`.
 
-    No rule reads later text here, so an entity with only one mention stays.
+    The filters drop, for example, overlapping or overlong mentions. None reads later text here, so
+    an entity with only one mention stays.
     """
     return replace(text, mentions=apply_rules(text.document, rules, look_ahead=False))

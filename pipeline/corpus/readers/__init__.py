@@ -30,8 +30,9 @@ def read_file(
 ) -> Iterator[Document | InputError]:
     """Yield each document of a file that has words, or in its place the error that breaks it.
 
-    `format_name` is a key of `FORMATS`. Errors of single documents are yielded so that the caller
-    can skip them and read on. An error that makes the rest of the file unreadable is raised.
+    `format_name` is a key of `FORMATS`, such as "conllu". Errors of single documents are yielded so
+    that the caller can skip them and read on. An error that makes the rest of the file unreadable
+    is raised. Masked words are an error only if `role` is "corpus", and not in a file to be scored.
     """
     model_labelled = is_model_labelled(path)
     empty_in_a_row = 0

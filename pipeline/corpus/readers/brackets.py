@@ -54,10 +54,12 @@ class Brackets:
         self._awaiting_part: dict[tuple[str, int], list[int]] = {}
 
     def read(self, cell: str, first: int, last: int, line: int, node: float = 0) -> None:
-        """Open and close the mentions whose brackets are in `cell`, the coreference of one row.
+        """Record the mentions that a row's coreference `cell`, such as `(3`, opens or closes.
 
         Mentions that it opens start at word `first`, and those that it closes end at word `last`.
-        On a word's row the two are equal. On an empty node's row, `last` is `first - 1`.
+        On a word's row the two are equal. On the row of an empty node, such as a dropped pronoun,
+        `last` is `first - 1`. `node` is a CoNLL-U row's position in the document, and `line` is for
+        messages.
         """
         position = 0
         while position < len(cell):

@@ -41,7 +41,10 @@ class WordLine(NamedTuple):
 
 
 def parse(block: Block) -> Iterator[Document]:
-    """Yield the one document in a block, or raise DocumentError at its first fault."""
+    """Yield the one document, with its words and mentions, in a piece of a CoNLL file (`block`).
+
+    Raise DocumentError at its first fault.
+    """
     document = Document(None, block.line)
     if opener := BEGIN_DOCUMENT.match(block.text):
         document.header = opener[1].strip()
@@ -101,10 +104,11 @@ def first_rows(text: str) -> list[str]:
 
 
 def choose_row_reader(text: str) -> Callable[[str], WordLine | None]:
-    """Return the function that reads a row in the layout that this text has.
+    """Return a function that parses one line of this CoNLL text, chosen to suit its columns.
 
-    That function returns None for a row of another shape. Several rows are judged, because one can
-    mislead: a word's lemma may be a numeral, and a word may hold a space.
+    That function returns the word's number, spelling, tag and coreference, or None for a row of
+    another shape. Several rows are judged, because one can mislead: a word's lemma may be a
+    numeral, and a word may hold a space.
     """
     lines = first_rows(text)
     rows = [_split_fields(line) for line in lines]
@@ -143,7 +147,11 @@ def _read_wide_row(line: str) -> WordLine | None:
 
 
 def _read_numbered_row(line: str) -> WordLine | None:
-    """Return the columns of `number word ... coreference`, or None if the row does not fit."""
+    """Return a row's word number, word, tag and coreference, or None if it has another layout.
+
+    The layout is `number word ... coreference`. The tag is "" unless the row has four columns, or
+    over twelve as in SemEval-2010.
+    """
     fields = _split_fields(line)
     if len(fields) < 4 or not NODE_ID.fullmatch(fields[0]):
         return None
@@ -157,7 +165,10 @@ def _read_numbered_row(line: str) -> WordLine | None:
 
 
 def _read_narrow_row(line: str) -> WordLine | None:
-    """Return the columns of `number word coreference`, or None if the row does not fit."""
+    """Return the fields of a line `number word coreference`, with "" as the part-of-speech tag.
+
+    Return None if the line has another layout.
+    """
     fields = line.split("\t")
     if len(fields) < 3:
         # Without tabs, the word is all that stands between the first column and the last.

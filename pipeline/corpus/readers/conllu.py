@@ -49,7 +49,10 @@ _REPAIR_IDENTITY = "Repair the IDENTITY column there."
 
 
 def parse(block: Block) -> Iterator[Document]:
-    """Yield the one CorefUD document in a block, or raise DocumentError at its first fault."""
+    """Yield the one document, with its words and mentions, in a piece of a CorefUD file (`block`).
+
+    Raise DocumentError at its first fault.
+    """
     document = Document(_document_name(block), block.line)
     if genre := _GENRE.search(block.text):
         document.genre = genre[1]
@@ -121,7 +124,7 @@ def parse(block: Block) -> Iterator[Document]:
 
 
 def split_columns(line: str) -> list[str] | None:
-    """Return the ten columns of a line, or None if it has another shape."""
+    """Return the ten columns of a CoNLL-U line, or None if it has another shape."""
     fields = line.rstrip(" \t").split("\t")
     if len(fields) == 10:
         return fields
@@ -133,7 +136,10 @@ def split_columns(line: str) -> list[str] | None:
 
 
 def is_node_row(row: list[str]) -> bool:
-    """Return whether ten columns have a valid ID and HEAD, and attributes or `_` in MISC."""
+    """Return whether ten columns look like a real CoNLL-U row, by their ID, HEAD and MISC.
+
+    ID and HEAD must be valid, and MISC must be `_` or hold a `key=value` attribute.
+    """
     node_id, head, misc = (row[column].strip(" ") for column in (_ID, _HEAD, _MISC))
     has_numbers = bool(NODE_ID.fullmatch(node_id) and _HEAD_VALUE.fullmatch(head))
     return has_numbers and (misc == "_" or "=" in misc)
@@ -167,7 +173,11 @@ def _parent_position(head: str, sentence_start: int) -> int | None:
 
 
 def _empty_node_position(node_id: str, next_word: int, in_sentence: bool) -> float:
-    """Return a fraction between `next_word - 1` and `next_word` that puts empty nodes in order."""
+    """Return the fractional word position of a CoNLL-U empty node, such as a dropped pronoun.
+
+    It lies between `next_word - 1` and `next_word`, and rises with the part after the dot in
+    `node_id`, such as "8.1". `in_sentence` is False before the sentence's first word.
+    """
     # A node that opens a sentence must lie after any that closes the sentence before.
     sentence_offset = 0.0 if in_sentence else 0.5
     rank = float(node_id.partition(".")[2])
@@ -234,7 +244,10 @@ def _bad_row_error(line_number: int, line: str) -> DocumentError:
 
 
 def parse_universal_anaphora(block: Block) -> Iterator[Document]:
-    """Yield the one Universal Anaphora document in a block, or raise DocumentError at a fault."""
+    """Yield the one document in a piece (`block`) of a file in the Universal Anaphora format.
+
+    Raise DocumentError at its first fault.
+    """
     document = Document(_document_name(block), block.line)
     column_names = block.declared.split()
     words, in_sentence = document.words, False

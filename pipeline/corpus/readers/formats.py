@@ -91,7 +91,10 @@ _BINARY_DESCRIPTIONS = {
 
 
 def require_format(path: Path) -> str:
-    """Return the file's key in `FORMATS`, or raise an InputError that says what it looks like."""
+    """Return the name of a corpus file's format, such as "conll", "conllu" or "jsonlines".
+
+    For any other file, raise an InputError that says what it looks like.
+    """
     if format_name := detect_format(path):
         return format_name
     head = read_head(path)
@@ -105,7 +108,7 @@ def require_format(path: Path) -> str:
 
 
 def detect_format(path: Path) -> str | None:
-    """Return the file's key in `FORMATS`, or None if it is no coreference corpus."""
+    """Return the name of a file's corpus format, such as "conllu", or None if it is in none."""
     head = read_head(path)
     opening = head.lstrip()[:_SIGNATURE_CHARACTERS]
     for format_name, file_format in reversed(FORMATS.items()):

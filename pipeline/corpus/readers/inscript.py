@@ -19,7 +19,10 @@ _ORDINARY_SPELLINGS = {"-LRB-": "(", "-RRB-": ")", "``": '"', "''": '"'}
 
 
 def parse(block: Block) -> Iterator[Document]:
-    """Yield the story in a block, or nothing if the block stands above the file's first story."""
+    """Yield the one story in a piece of an InScript file, as a document with one-word mentions.
+
+    Yield nothing if that piece (`block`) stands above the file's first story.
+    """
     if not FIRST_SENTENCE.match(block.text):
         return
     document = Document(None, block.line, keeps_singletons=True)

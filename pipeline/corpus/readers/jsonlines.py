@@ -99,7 +99,11 @@ def _load_json(block: Block) -> Any:
 
 
 def _record_documents(record: Any, block: Block) -> list[Document]:
-    """Return the documents in one record, whichever tool wrote it."""
+    """Return the documents in one JSON object of a corpus file, whichever tool's layout it has.
+
+    `block` is the piece of the file that it came from. Predicted clusters are preferred to gold
+    ones if the file is a system's response that is to be scored.
+    """
     if not isinstance(record, dict):
         raise _MalformedRecordError("the record is not a JSON object")
     usual_records = _in_usual_form(record, prefer_predicted=block.role == "response")
@@ -398,7 +402,10 @@ def _require_span(span: Any, length: int) -> list[int]:
 
 
 def _require_piece_map(record: _JsonRecord, key: str, piece_count: int) -> list[int]:
-    """Return `record[key]`, or raise DocumentError unless it has a whole number for each piece."""
+    """Return `record[key]`, a list with a number per subword piece, such as its word's index.
+
+    Raise DocumentError unless it holds exactly `piece_count` whole numbers.
+    """
     values: Any = record.get(key)
     if not _is_list_of(values, int) or len(values) != piece_count:
         raise _MalformedRecordError(f"`{key}` does not hold one whole number per word piece")

@@ -28,7 +28,10 @@ _COLUMNS_BEFORE_LAYERS = 3
 
 
 def parse(block: Block) -> Iterator[Document]:
-    """Yield the one document in a block, or raise DocumentError at its first fault."""
+    """Yield the one document, with its words and mentions, in the WebAnno TSV text of `block`.
+
+    Raise DocumentError at its first fault.
+    """
     document = Document(None, block.line)
     chain_columns = _chain_columns(block)
     words, sentence = document.words, None
