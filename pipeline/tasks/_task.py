@@ -56,7 +56,7 @@ class Data(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Options:
+class TaskOptions:
     """The settings of one run of a task. A task's `OPTIONS` names those it takes beside `limit`."""
 
     params: Params
@@ -79,6 +79,9 @@ class Options:
         `groups` has the group of each row, such as its document.
         """
         return ItemBootstrap(np.asarray(groups), self.params.report)
+
+
+Options = TaskOptions  # This is what a task's file calls them.
 
 
 class ItemBootstrap(Bootstrap):

@@ -14,8 +14,8 @@ from pipeline.report.figures.style import PROTOCOL_TITLES, Point, add_legend, in
 from pipeline.report.scorecard import Scorecard
 from pipeline.report.studies.view import (
     DECISION_COLUMNS,
-    Entry,
     Looks,
+    RunInCondition,
     View,
     entries_of,
     in_words,
@@ -32,8 +32,8 @@ _MOST_NAMED = 4  # A finding lists the runs with one verdict only if they are th
 class Comparison(NamedTuple):
     """A run, and the run that it is set against."""
 
-    ours: Entry
-    other: Entry
+    ours: RunInCondition
+    other: RunInCondition
 
     def difference(self, measure: str) -> Estimate | None:
         """Return our run's `measure` minus the other run's, or None if they are not comparable."""
@@ -69,7 +69,7 @@ def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Loo
     measures, those of the run of the same name in `baseline` are subtracted.
     """
     comparisons = [
-        Comparison(entry, Entry(baseline, baseline.runs[entry.run.name]))
+        Comparison(entry, RunInCondition(baseline, baseline.runs[entry.run.name]))
         for entry in entries_of(cards)
         if entry.card is not baseline and entry.run.name in baseline.runs
     ]
@@ -104,9 +104,11 @@ def contender(cards: Sequence[Scorecard], name: str, looks: Looks) -> View:
     comparisons = []
     for card in cards:
         if run := card.runs.get(name):
-            others = [Entry(card, other) for other in card.runs_in(run.unit) if other is not run]
+            others = [
+                RunInCondition(card, other) for other in card.runs_in(run.unit) if other is not run
+            ]
             others.sort(key=lambda entry: entry.marginal.value)
-            comparisons += [Comparison(Entry(card, run), other) for other in others]
+            comparisons += [Comparison(RunInCondition(card, run), other) for other in others]
     title = comparisons[0].ours.run.title if comparisons else name
     table = _table("contender", f"{title} against each other run", comparisons, name_other=True)
     ratios = [comparison.ratio(comparison.ours.run.unit.name()) for comparison in comparisons]
@@ -164,7 +166,7 @@ def by_absence(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
 def _with_counterparts(cards: Sequence[Scorecard]) -> list[Comparison]:
     """Return each run paired with the most similar run that lacks what it adds, if there is one."""
     return [
-        Comparison(entry, Entry(entry.card, entry.card.runs[entry.run.counterpart]))
+        Comparison(entry, RunInCondition(entry.card, entry.card.runs[entry.run.counterpart]))
         for entry in entries_of(cards)
         if entry.run.counterpart
     ]

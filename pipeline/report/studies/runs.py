@@ -20,8 +20,8 @@ from pipeline.report.notes import counting_note, uncertainty_note
 from pipeline.report.scorecard import Scorecard
 from pipeline.report.studies.view import (
     DECISION_COLUMNS,
-    Entry,
     Looks,
+    RunInCondition,
     View,
     entries_of,
     in_words,
@@ -126,7 +126,7 @@ def _uncertainty_notes(cards: Sequence[Scorecard]) -> list[str]:
     return [f"In {', '.join(names)}: {note}" for note, names in conditions_by_note.items()]
 
 
-def _lowest(entries: Sequence[Entry]) -> str:
+def _lowest(entries: Sequence[RunInCondition]) -> str:
     """Return a sentence that names the run with the lowest perplexity without gold labels.
 
     It also gives that perplexity and the study's condition. It is "" unless all runs are
@@ -167,9 +167,9 @@ def by_training_words(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> Vie
 
 def _curves(
     setting: str,
-    panels: Mapping[str, tuple[Sequence[Entry], str]],
+    panels: Mapping[str, tuple[Sequence[RunInCondition], str]],
     x_label: str,
-    x_of: Callable[[Entry], int],
+    x_of: Callable[[RunInCondition], int],
     looks: Looks,
 ) -> Figure:
     """Return a figure of loss against a size, such as the parameter count, with a line per run.
@@ -243,11 +243,11 @@ def decisions(cards: Sequence[Scorecard], looks: Looks) -> View:
     )
 
 
-def _nearest_to_published(entries: Sequence[Entry], model: str) -> str:
+def _nearest_to_published(entries: Sequence[RunInCondition], model: str) -> str:
     """Return a sentence on which condition is nearest `model`'s published precision and recall."""
     theirs = [published.FIGURES[model][name] for name in ("precision", "recall")]
 
-    def point(entry: Entry) -> list[float]:
+    def point(entry: RunInCondition) -> list[float]:
         """Return the entry's precision and recall."""
         return [entry.measured.estimates[name].value for name in ("precision", "recall")]
 
@@ -264,7 +264,7 @@ def _nearest_to_published(entries: Sequence[Entry], model: str) -> str:
 def best(cards: Sequence[Scorecard]) -> View:
     """Return a table of the condition in which each run has its lowest development perplexity."""
 
-    def dev_perplexity(entry: Entry) -> float:
+    def dev_perplexity(entry: RunInCondition) -> float:
         """Return the mean over seeds of the development perplexity at the best epoch."""
         return sum(seed.dev_perplexity for seed in entry.run.seeds) / len(entry.run.seeds)
 

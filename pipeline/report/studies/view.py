@@ -28,7 +28,7 @@ class View(NamedTuple):
     figure: Figure | None = None
 
 
-class Entry(NamedTuple):
+class RunInCondition(NamedTuple):
     """A run, with the scorecard of the condition and text that it was measured in."""
 
     card: Scorecard
@@ -59,11 +59,11 @@ def in_words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def entries_of(cards: Iterable[Scorecard]) -> Iterator[Entry]:
+def entries_of(cards: Iterable[Scorecard]) -> Iterator[RunInCondition]:
     """Yield a (scorecard, run) pair for each run in each of a study's conditions (`cards`)."""
     for card in cards:
         for run in card.runs.values():
-            yield Entry(card, run)
+            yield RunInCondition(card, run)
 
 
 def setting_of(cards: Iterable[Scorecard]) -> str:
@@ -74,7 +74,7 @@ def setting_of(cards: Iterable[Scorecard]) -> str:
     return "; ".join(dict.fromkeys(card.setting for card in cards))
 
 
-def loss_columns(entries: Sequence[Entry]) -> dict[str, tuple[str, Style]]:
+def loss_columns(entries: Sequence[RunInCondition]) -> dict[str, tuple[str, Style]]:
     """Return `{heading: (name of a measure, number style)}` for the losses that these runs have.
 
     They are the loss with gold labels and without, and the bits per repeated name. Perplexity and
