@@ -53,7 +53,8 @@ print(*(module.__file__ for name, module in sys.modules.items() if name.startswi
     printed = shell(project, sys.executable, "-c", program, PYTHONPATH=str(ROOT)).stdout
     loaded = {Path(file) for file in printed.split() if Path(file).parent.name != "cli"}
     # The schema of settings and the command line's own helpers decide no result.
-    loaded -= {PACKAGE / name for name in ("config.py", "base/terminal.py", "base/waiting.py")}
+    helpers = "base/terminal.py", "base/waiting.py", "inputs/__init__.py", "inputs/options.py"
+    loaded -= {PACKAGE / name for name in ("config.py", *helpers)}
     on_first_call = PACKAGE / "kernels/compiled/gated_update.py"  # which SetLM never makes
     assert loaded | {on_first_call} == training_files(small_run("setlm", changes))
 
