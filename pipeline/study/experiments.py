@@ -24,7 +24,7 @@ from pipeline.project.code_digest import (
     stage_files,
     training_files,
 )
-from pipeline.training.configure import resolve_run
+from pipeline.training.configure import settings_in_force
 
 _SCORING_STAGES = ("fetch", "parse", "vocab", "configure", "train", "evaluate")
 _STAGES_OF_SECTIONS = {
@@ -133,7 +133,7 @@ def experiment_name(label: str, params: Params, code: Path) -> str:
     sources = set().union(
         imported_files([package / "report/results.py"], package),  # It makes the scorecard.
         *(stage_files(stage, package) for stage in stages),
-        *(training_files(resolve_run(params, run), package) for run in runs),
+        *(training_files(settings_in_force(params, run), package) for run in runs),
     )
     facts = (
         params.model_dump(exclude_defaults=True),

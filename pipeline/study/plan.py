@@ -18,7 +18,7 @@ from pipeline.base.validation import read_yaml, validate
 from pipeline.config import Params, PlainName, Section, checked_params
 from pipeline.project.template import more_entries, more_runs, networks_of
 from pipeline.study.experiments import compares_resolvers
-from pipeline.training.configure import network_of, resolve_run
+from pipeline.training.configure import network_of, settings_in_force
 
 # The keys are dotted, as for `dvc exp run -S`. `runs` and `resolvers` list the entries to make.
 Overrides = dict[str, Any]
@@ -158,7 +158,7 @@ def apply_overrides(overrides: Overrides, project_params: dict[str, Any]) -> Par
     # The runs that are left out are checked too, so that a mistyped override of one is noticed.
     params = checked_params(values, str(layout.PARAMS))
     for run in params.runs:
-        resolve_run(params, run)
+        settings_in_force(params, run)
     kept["pretrained"] = {name: values["pretrained"][name] for name in networks_of(kept["runs"])}
     return validate(Params, values | kept, str(layout.PARAMS))
 
@@ -209,7 +209,8 @@ def _check_distinct(study: Study, path: Path) -> None:
     for name, condition in study.conditions.items():
         params = condition.params
         in_force = params.model_dump_json(exclude={"model", "backbones", "train", "runs"})
-        in_force += "".join(resolve_run(params, run).model_dump_json() for run in params.runs)
+        for run in params.runs:
+            in_force += settings_in_force(params, run).model_dump_json()
         if (earlier := condition_with.setdefault(in_force, name)) != name:
             raise UserError(
                 f"{path}: {earlier} and {name} have the same settings in force. The top of "
@@ -239,7 +240,7 @@ def _check_pairing(study: Study, path: Path) -> None:
     spells_words: dict[str, set[bool]] = {}
     for condition in study.conditions.values():
         for run in condition.params.runs:
-            settings = resolve_run(condition.params, run)
+            settings = settings_in_force(condition.params, run)
             spells_words.setdefault(run, set()).add(
                 bool(settings.model.pieces or network_of(settings))
             )

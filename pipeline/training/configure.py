@@ -174,8 +174,17 @@ def _refuse_training_on_dev_text(params: Params) -> None:
 def resolve_run(params: Params, name: str) -> RunSettings:
     """Return the checked settings of the run `name`, with the digest of its code.
 
-    Each setting follows the order of precedence that params.yaml states at its top. No data is
-    read, so the digests of data are left empty. `planned_runs` fills them in.
+    No data is read, so the digests of data are left empty. `planned_runs` fills them in.
+    """
+    run = settings_in_force(params, name)
+    return run.model_copy(update={"code_digest": code_digest(training_files(run))})
+
+
+def settings_in_force(params: Params, name: str) -> RunSettings:
+    """Return the checked settings of the run `name`, with all its digests left empty.
+
+    Each setting follows the order of precedence that params.yaml states at its top. This reads no
+    source files, and so is quick enough to check a grid of hundreds of runs.
     """
     if name not in params.runs:
         raise UserError(f"{quoted(name)} is not a run. Valid: {', '.join(params.runs)}.")
@@ -232,7 +241,7 @@ def resolve_run(params: Params, name: str) -> RunSettings:
             f"params.yaml: runs.{name}.network is {network}, which has no entry under "
             f"`pretrained`.{known} `entitylm add gpt2` writes one."
         )
-    return run.model_copy(update={"code_digest": code_digest(training_files(run))})
+    return run
 
 
 def _values_by_precedence(
