@@ -61,7 +61,8 @@ def speeches(document: Document) -> list[Speech]:
     quotations = _Quotations(document, starts)
     if scripted := list(_script_speeches(document, paragraphs)):
         return [
-            speech._replace(inner=speech.inner + quotations.inside(speech)) for speech in scripted
+            speech._replace(inner=speech.inner + quotations.between(speech.first, speech.last + 1))
+            for speech in scripted
         ]
     quoted = quotations.spoken()
     dashed = list(_speeches_after_dashes(document.words, paragraphs))
@@ -117,12 +118,13 @@ class _Quotations:
         ]
 
     def inside(self, speech: Speech) -> tuple[WordRange, ...]:
-        """Return the first and last position of each quotation that stands inside `speech`."""
-        # The mark or dash that opens the speech is left out, and so is the mark that closes it.
-        start = speech.first if speech.label else speech.first + 1
+        """Return the word range of each quotation inside a speech that a mark or a dash opens."""
         opening = self._words[speech.first]
         is_closed = self._words[speech.last] == _CLOSING_MARK.get(opening, opening)
-        stop = speech.last if is_closed else speech.last + 1
+        return self.between(speech.first + 1, speech.last if is_closed else speech.last + 1)
+
+    def between(self, start: int, stop: int) -> tuple[WordRange, ...]:
+        """Return the first and last position of each outermost quotation from `start` to `stop`."""
         return tuple((inner.first, inner.last) for inner in self._outermost(start, stop))
 
     def _outermost(self, start: int, stop: int) -> Iterator[Speech]:

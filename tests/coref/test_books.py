@@ -97,6 +97,10 @@ def test_i_is_the_speaker_and_you_the_other_in_any_marks(annotate, marks):
         ("Ida: I am here.\nAl: I see.\nAl: I go.\nIda: I stay.", "Ida Al Al Ida"),
         ("IDA\nI am here.\n\nAL\nI see.\n\nIDA\nI go.", "IDA AL IDA"),
         (
+            'IDA. I met [Eve]3.\n\n"I go," said [Eve]3.\n\nAL. I see.\n\nIDA. Yes.\n\nAL. No.',
+            "IDA Eve AL",
+        ),
+        (
             "I read it.\n\nDear [Al]1,\n\nI am gone.\n\nYours, [Ida]2\n\nI wept.",
             "narrator Ida narrator",
         ),
