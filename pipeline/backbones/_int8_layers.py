@@ -11,6 +11,7 @@ y = W x + b takes three steps to lose little:
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import cache
 from itertools import chain
@@ -121,12 +122,6 @@ def in_int8(network: nn.Module, read_sample: Callable[[], object]) -> nn.Module:
     `read_sample` must run `network` once on some ordinary text, which shows each layer's inputs.
     The copy shares all other weights with `network`, and that is left as it was.
     """
-    from pipeline.kernels.compiled.int8_rows import restore_outputs, round_to_levels
-
-    # This is done now, since the copy may get its first calls from several threads at once.
-    round_to_levels.compile()
-    restore_outputs.compile()
-
     # `deepcopy` takes an object's copy from this map, if it finds the object's id there.
     tensors = chain(network.parameters(), network.buffers())
     copies: dict[int, object] = {id(tensor): tensor for tensor in tensors}
@@ -137,8 +132,20 @@ def in_int8(network: nn.Module, read_sample: Callable[[], object]) -> nn.Module:
     layers = [layer for layer in network.modules() if isinstance(layer, FrozenLinear)]
     hooks = [layer.register_forward_pre_hook(round_layer) for layer in layers]
     try:
-        read_sample()
+        # The kernels take about as long to load as the weights to round, so another core does that.
+        with ThreadPoolExecutor(1) as other_core:
+            kernels = other_core.submit(_load_kernels)
+            read_sample()
+            kernels.result()
     finally:
         for hook in hooks:
             hook.remove()
     return deepcopy(network, copies)
+
+
+def _load_kernels() -> None:
+    """Load the kernels of `Int8Linear` now, before several threads can ask for them at once."""
+    from pipeline.kernels.compiled.int8_rows import restore_outputs, round_to_levels
+
+    round_to_levels.compile()
+    restore_outputs.compile()

@@ -48,7 +48,7 @@ def find_parties(
         for index, speech in enumerate(speeches)
     ]
 
-    def transitions_into(index: int) -> np.ndarray:
+    def transitions_into(index: int) -> "_Transitions":
         """Return the weights of moving from each pair of the speech before to each of this one."""
         odds = _turn_odds(story, speeches[index - 1], speeches[index])
         return _transitions(odds, people[index - 1], people[index], priors[index])
@@ -60,7 +60,7 @@ def find_parties(
     #   backward[t - 1](i) = sum_j transitions(i, j) * emissions[t](j) * backward[t](j)
     forward = [_normalised(np.outer(priors[0], priors[0]) * emissions[0])]
     for index in range(1, len(speeches)):
-        predicted = np.tensordot(forward[-1], transitions_into(index), 2)
+        predicted = transitions_into(index).forward(forward[-1])
         forward.append(_normalised(predicted * emissions[index]))
     backward = np.ones_like(forward[-1])
     parties_in_reverse = []
@@ -69,7 +69,7 @@ def find_parties(
         parties_in_reverse.append(_likeliest_parties(people[index], posterior))
         if index > 0:
             evidence = backward * emissions[index]
-            backward = _normalised(np.tensordot(transitions_into(index), evidence, 2))
+            backward = _normalised(transitions_into(index).backward(evidence))
     return parties_in_reverse[::-1]
 
 
@@ -273,14 +273,35 @@ def _turn_odds(story: Story, previous: Speech, speech: Speech) -> _TurnOdds:
     return _AFTER_NARRATION
 
 
+class _Transitions(NamedTuple):
+    """The HMM's weights of moving from A speaking to B, to the next speech's speaker and addressee.
+
+    The next speaker is A, B or X, and so the weight is a sum over these three cases:
+        weight(A, B, s, d) = sum_case speakers[case, A, B, s] * addressees[case, A, B, d]
+    Keeping the two factors apart is several times as fast as making that table of four axes.
+    """
+
+    speakers: np.ndarray
+    addressees: np.ndarray
+
+    def forward(self, previous: np.ndarray) -> np.ndarray:
+        """Return the table [speaker, addressee] that follows from the table `previous` [A, B]."""
+        people = self.speakers.shape[-1]
+        weighted = self.speakers * previous[:, :, None]
+        return weighted.reshape(-1, people).T @ self.addressees.reshape(-1, people)
+
+    def backward(self, evidence: np.ndarray) -> np.ndarray:
+        """Return how well each pair [A, B] explains the `evidence` [speaker, addressee]."""
+        return np.einsum("cabd,cabd->ab", self.speakers @ evidence, self.addressees)
+
+
 def _transitions(
     odds: _TurnOdds, previous_people: _People, people: _People, prior: np.ndarray
-) -> np.ndarray:
+) -> _Transitions:
     """Return the HMM's transition weights from one speech's speaker and addressee to the next's.
 
-    The axes are [previous speaker, previous addressee, speaker, addressee]. The first two run over
-    `previous_people`, and the last two over `people`, who have this `prior` of joining in. `odds`
-    says how likely each kind of turn is, such as that the addressee answers.
+    The first pair is drawn from `previous_people`, and the next from `people`, who have this
+    `prior` of joining in. `odds` says how likely each kind of turn is, such as that B answers A.
     """
     is_same = np.array([[old is new for new in people] for old in previous_people], float)
     is_same[-2:, -2:] = np.eye(2)  # The two unknown people are both None, but are not one.
@@ -289,15 +310,11 @@ def _transitions(
     p_x = prior * (1 - np.maximum(is_a, is_b)) + _EPSILON
     p_x = p_x / (p_x.sum(2, keepdims=True) + _OFF_THE_SCENE_PRIOR)
 
-    def pairs(speaker: np.ndarray, addressee: np.ndarray) -> np.ndarray:
-        """Return the outer product over the last axes, as [A, B, speaker, addressee]."""
-        return speaker[..., :, None] * addressee[..., None, :]
-
-    return (
-        pairs(is_a, odds.a_to_b * is_b + odds.a_to_x * p_x)
-        + pairs(is_b, odds.b_to_a * is_a + odds.b_to_x * p_x)
-        + pairs(p_x, odds.x_to_a * is_a + odds.x_to_b * is_b + odds.x_to_x * p_x)
-    )
+    speakers, addressees = np.empty((2, 3, *p_x.shape))
+    speakers[0], addressees[0] = is_a, odds.a_to_b * is_b + odds.a_to_x * p_x
+    speakers[1], addressees[1] = is_b, odds.b_to_a * is_a + odds.b_to_x * p_x
+    speakers[2], addressees[2] = p_x, odds.x_to_a * is_a + odds.x_to_b * is_b + odds.x_to_x * p_x
+    return _Transitions(speakers, addressees)
 
 
 # The emissions: how well a pair fits the cues
