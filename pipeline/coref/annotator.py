@@ -73,7 +73,7 @@ class Annotator:
         self.digest = file_digest(folder / "resolver.json")
         self.about: dict[str, object] = {"model": self.name, "revision": self.digest}
         self._weights_digest = file_digest(folder / "weights.safetensors")
-        self._is_shipped = folder.parent == SHIPPED_FOLDER
+        self._is_shipped = folder.resolve().parent == SHIPPED_FOLDER.resolve()
         self._device = device
         if not is_lazy:
             _ = self.encoder

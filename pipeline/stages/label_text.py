@@ -24,6 +24,6 @@ def run(name: str) -> None:
     out = layout.ANNOTATED / f"{name}.conllu"
     # Finished work is kept here, so that a stage that was killed goes on where it stopped.
     progress = out.with_name(f".{out.name}.done")
-    documents = (annotation.document() for annotation in annotated(annotator, texts, progress))
-    write_corpus(documents, out, MODEL_LABELLED_NOTE)
+    annotations = annotated(annotator, texts, progress, precision="auto")
+    write_corpus((annotation.document() for annotation in annotations), out, MODEL_LABELLED_NOTE)
     remove(progress)

@@ -1,9 +1,9 @@
 title: The paper's models on as much text as the paper had
 about: >-
   The runs train on the gold training splits of LitBank and OntoGUM, mixed with stretches of
-  LitBank's training novels that a resolver labelled, and are tested on LitBank's gold excerpts.
-  Each run stops at the first epoch that does not lower its development perplexity, or after the
-  paper's number of epochs.
+  LitBank's training novels that our built-in resolver labelled, and are tested on LitBank's gold
+  excerpts. Each run stops at the first epoch that does not lower its development perplexity, or
+  after the paper's number of epochs.
 seed_by_seed: true
 settings:
   runs: [rnn_small, rnn_large, yanglm, entitynlm, setlm]
@@ -15,12 +15,11 @@ settings:
 conditions:
   novels:
     corpus.source: pipeline/sources/litbank.yaml
-    resolvers: [resolver_quick]
     annotations.novels:
       source: pipeline/sources/litbank-novels.yaml
       split: train
       words: [2000, 12000]    # a novel's first 2,000 words or so are its gold excerpt
-      resolver: data/resolvers/resolver_quick
+      resolver: pipeline/coref/shipped/litbank  # `builtin`, which saw only the training split
     corpora.silver: {source: data/annotated, role: train}
     corpora.ontogum: {source: pipeline/sources/ontogum.yaml, role: train}
     vocab.corpus: silver
