@@ -14,8 +14,8 @@ from typing import NamedTuple
 from pipeline.measures.bootstrap import Estimate
 from pipeline.measures.named import ALL_TOKENS, AT_DECISIONS, GOLD_LENGTH
 from pipeline.report import published
-from pipeline.report.notes import comparability_note, difference_note, listed
-from pipeline.report.published import ENTITY_MODELS
+from pipeline.report.notes import comparability_note, difference_note, joined_with_and
+from pipeline.report.published import CHOICE_COUNTED_AS, ENTITY_MODELS
 from pipeline.report.scorecard import RunRecord, Scorecard
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Style, Table, estimate_cell
 
@@ -57,8 +57,6 @@ _PERPLEXITY = (
     Definition("gold perplexity", "ppl_all"),
     Definition("marginal perplexity", "ppl_marginal"),
 )
-# Section 5 of the paper counts SetLM's choices only "in the Entity Yes-case".
-_SETLM_CHOICE = {"setlm": "choice_when_yes"}
 
 CLAIMS = (
     Claim(
@@ -127,7 +125,7 @@ CLAIMS = (
             Definition(
                 "choice, for SetLM where it says yes (%)",
                 "choice_accuracy",
-                exceptions=_SETLM_CHOICE,
+                exceptions=CHOICE_COUNTED_AS,
             ),
             Definition("all mention tokens (%)", "choice_accuracy"),
             Definition("where the model says yes (%)", "choice_when_yes"),
@@ -152,7 +150,7 @@ CLAIMS = (
         (_ITSELF,),
         (
             Definition(
-                "choice against F1 (%)", "choice_accuracy", "f1" + AT_DECISIONS, _SETLM_CHOICE
+                "choice against F1 (%)", "choice_accuracy", "f1" + AT_DECISIONS, CHOICE_COUNTED_AS
             ),
             Definition("choice on first tokens against F1 (%)", "choice_first", "f1" + ALL_TOKENS),
         ),
@@ -204,7 +202,7 @@ def why_no_verdict(card: Scorecard, runs: Iterable[RunRecord]) -> str | None:
     if len(card.seeds) < FEWEST_SEEDS:
         return f"it takes {FEWEST_SEEDS} seeds to rule out the luck of training"
     if cut_short := dict.fromkeys(run.title for run in runs if run.was_cut_short):
-        return f"the training of {listed(cut_short)} was cut short"
+        return f"the training of {joined_with_and(cut_short)} was cut short"
     return None
 
 
@@ -312,7 +310,7 @@ def tally(card: Scorecard) -> str:
         for outcome, (singular, plural) in wordings.items()
         if (count := outcomes.count(outcome))
     ]
-    return f"Of the paper's {len(outcomes)} claims, {listed(counts)}."
+    return f"Of the paper's {len(outcomes)} claims, {joined_with_and(counts)}."
 
 
 def claim_tables(card: Scorecard) -> list[Table]:

@@ -12,7 +12,7 @@ TERMS = (
 )
 
 
-def listed(names: Iterable[str]) -> str:
+def joined_with_and(names: Iterable[str]) -> str:
     """Return the names as they stand in a sentence: "A", "A and B", or "A, B and C"."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last

@@ -6,7 +6,7 @@ from pipeline.measures.bootstrap import Estimate
 from pipeline.measures.named import BITS, PERPLEXITY, LossUnit
 from pipeline.report import published
 from pipeline.report.claims import HOLDS, LOWER, judge, why_no_verdict
-from pipeline.report.notes import comparability_note, counting_note, listed
+from pipeline.report.notes import comparability_note, counting_note, joined_with_and
 from pipeline.report.scorecard import RunRecord, Scorecard
 from pipeline.report.table import PERCENT, TWO_PLACES, WHOLE, Number, Style, Table, number_cell
 
@@ -43,7 +43,8 @@ def answer(card: Scorecard, unit: LossUnit) -> str:
     if reason := why_no_verdict(card, [run for pair in pairs for run in pair]):
         conclusion = f"There is no verdict, since {reason}."
     elif gaining:
-        conclusion = f"{over_seeds}, the gain in the fair test is measurable for {listed(gaining)}."
+        winners = joined_with_and(gaining)
+        conclusion = f"{over_seeds}, the gain in the fair test is measurable for {winners}."
     else:
         conclusion = f"{over_seeds}, no entity model gains measurably in the fair test."
     first_plain, *other_plain = {plain.title for _, plain in pairs}
@@ -124,7 +125,10 @@ def overview_tables(card: Scorecard) -> list[Table]:
     losses = _overview(card, "overview", "Perplexity (Tables 1 and 2)", _LOSSES | _FAIR)
     losses.notes.append(_overview_note(card))
     decisions = _overview(card, "overview_decisions", "Decisions in % (Tables 3 and 4)", _DECISIONS)
-    decisions.notes.append(f"{card.setting}. {counting_note(card)}")
+    decisions.notes.append(
+        f"{card.setting}. {counting_note(card)} Our choice counts all tokens of mentions, but the "
+        "published SetLM's seems to count only those where it says yes."
+    )
     return [losses, decisions]
 
 

@@ -236,9 +236,10 @@ def _table4(card: Scorecard) -> Table:
     }
     note = (
         "The first column counts all tokens of gold mentions. The second counts only those at "
-        "which the model says yes, as the authors seem to count SetLM. Later tokens of a "
-        "mention are nearly free, so judge by first tokens. A model that chooses once a mention is "
-        "counted as right on its later tokens."
+        "which the model says yes. The authors seem to count SetLM so, and its published figure "
+        "should be compared with that column. Later tokens of a mention are nearly free, so judge "
+        "by first tokens. A model that chooses once a mention is counted as right on its later "
+        "tokens."
     )
     return _decision_table(card, "table4", "Table 4: Choice of entity (%)", columns, note)
 

@@ -40,6 +40,10 @@ _ROWS: dict[str, tuple[float, ...]] = {
 }
 FIGURES = {model: dict(zip(_MEASURES, row, strict=False)) for model, row in _ROWS.items()}
 
+# Section 5 of the paper counts SetLM's choices only "in the Entity Yes-case". So its published
+# accuracy corresponds to this measure of ours, and that of the other models to `choice_accuracy`.
+CHOICE_COUNTED_AS = {"setlm": "choice_when_yes"}
+
 _DESIGN = {"layers": 1, "tie_embeddings": False, "backbone": "lstm", "pieces": None}
 _ENTITYNLM_PARTS = ("predict_length", "gated_update", "entity_outside_mentions")
 

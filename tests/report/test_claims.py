@@ -12,6 +12,7 @@ from pipeline.measures.named import PERPLEXITY
 from pipeline.report import opening, published
 from pipeline.report.claims import claim_tables, tally
 from pipeline.report.fair_tables import differences_table
+from pipeline.report.figures.paper import table4
 from pipeline.report.paper_tables import paper_tables
 from pipeline.report.results import load_results
 from pipeline.training.configure import resolve_run
@@ -209,6 +210,20 @@ def test_setlms_choice_counts_where_it_says_yes_as_in_the_paper(results):
     row = claims_of(card).loc["EntityNLM chooses entities best"]
     assert row["By model"] == "against YangLM: holds\nagainst SetLM: contradicted"
     assert "all mention tokens (%): holds" in row["Under other definitions"]
+
+
+def test_the_chart_puts_each_published_choice_beside_the_count_that_matches_it(results):
+    published_by_panel = {
+        axis.get_title(): [
+            line.get_xdata()[0] for line in axis.lines if line.get_markerfacecolor() == "white"
+        ]
+        for axis in table4(as_if_trained_with(results).card).axes
+    }
+    assert published_by_panel == {
+        "All mention tokens": pytest.approx([65.8, 67.8]),
+        "Where it says yes": pytest.approx([65.1]),
+        "First tokens": [],
+    }
 
 
 def test_the_claim_about_size_is_tested_only_where_larger_models_were_trained(results):

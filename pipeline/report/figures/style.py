@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
+from textwrap import fill
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
@@ -48,6 +49,7 @@ _PAPER_LOOKS = {
 _OTHER_COLOURS = ("#E69F00", "#332288", "#999933", "#882255", "#777777", "#000000")
 _OTHER_MARKERS = "PX<>*"
 _WIDTH_IN_INCHES = 6.8
+_TITLE_CHARACTERS = 64  # The titles of one row of panels have room for about this many in a line.
 
 
 def looks_of(runs: Iterable[RunRecord]) -> dict[str, Look]:
@@ -124,7 +126,8 @@ def interval_figure(
             axis.plot([point.low, point.high], [place, place], color=point.look["color"])
             look: Look = {"markersize": 5} | point.look
             axis.plot(point.value, place, **look)
-        axis.set(title=title, xlabel=axis_label if len(axis_label) * columns < 75 else "")
+        axis.set_title(fill(title, _TITLE_CHARACTERS // columns))
+        axis.set(xlabel=axis_label if len(axis_label) * columns < 75 else "")
         axis.margins(x=0.08)
         axis.grid(axis="y", visible=False)
     if not axes[0].get_xlabel() and axis_label:  # It is too long to stand under each panel.
