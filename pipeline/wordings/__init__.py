@@ -24,6 +24,8 @@ They are best read in this order:
     steps.py       how the reader divides that work, and what each part costs
     aliases.py     the entities' aliases, and how two noun phrases compare
     entities.py    each entity's gender, number and aliases, as a text is read
+    noun_forms.py  the likely noun forms at one place, with their masses and links
+    features.py    describes each row, form and link by numbers
     candidates.py  gathers all of that into arrays of rows, forms and links
     terms.py       which weight multiplies which feature, and the file of weights
     equations.py   turns the arrays into probabilities, and fits the weights

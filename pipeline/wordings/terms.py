@@ -20,8 +20,8 @@ from pipeline.base.files import check_format, read_json
 from pipeline.base.validation import validate
 from pipeline.config import Section
 from pipeline.text.forms import DETERMINERS, OPENINGS, PERSONS, PRONOUNS
-from pipeline.wordings.candidates import FORM_FEATURES, LINK_FEATURES, MATCH_FEATURES, ROW_FEATURES
 from pipeline.wordings.discourse import SALIENCE
+from pipeline.wordings.features import FORM_FEATURES, LINK_FEATURES, MATCH_FEATURES, ROW_FEATURES
 from pipeline.wordings.reader import THIRD_PERSONS
 
 BUILTIN_WEIGHTS = Path(__file__).with_name("weights.json")
