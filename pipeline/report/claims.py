@@ -354,6 +354,20 @@ def claim_tables(card: Scorecard) -> list[Table]:
     ]
 
 
+def outcomes_by_model(card: Scorecard, judgement: Judgement) -> dict[str, str]:
+    """Return a claim's outcome for each model that it is about, as the authors measured.
+
+    The keys are titles such as "YangLM". For a claim about one model they name its rivals instead,
+    as in "against YangLM".
+    """
+    claim = judgement.claim
+    by_model: dict[str, list[Trial]] = {}
+    for trial in judgement.trials.get(claim.definitions[0].label, []):
+        key = trial.subject.title if len(claim.subjects) > 1 else f"against {trial.rival.title}"
+        by_model.setdefault(key, []).append(trial)
+    return {key: _outcome(card, claim, trials) for key, trials in by_model.items()}
+
+
 def _claim_row(card: Scorecard, judgement: Judgement) -> list[str]:
     """Return four table cells that say whether our runs bear out one claim of the paper.
 
@@ -361,12 +375,8 @@ def _claim_row(card: Scorecard, judgement: Judgement) -> list[str]:
     outcomes under other ways of measuring it, such as perplexity without gold labels.
     """
     claim, others = judgement.claim, dict(judgement.trials)
-    by_model: dict[str, list[Trial]] = {}
     trials = others.pop(claim.definitions[0].label, [])
-    for trial in trials:
-        key = trial.subject.title if len(claim.subjects) > 1 else f"against {trial.rival.title}"
-        by_model.setdefault(key, []).append(trial)
-    lines = [f"{key}: {_outcome(card, claim, part)}" for key, part in by_model.items()]
+    lines = [f"{key}: {outcome}" for key, outcome in outcomes_by_model(card, judgement).items()]
     improving = dict.fromkeys(t.subject.title for t in trials if t.subject.was_still_improving)
     lines += [f"{title} was still improving at its last epoch." for title in improving]
     other_lines = [f"{label}: {_outcome(card, claim, part)}" for label, part in others.items()]

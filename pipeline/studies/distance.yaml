@@ -4,7 +4,7 @@ about: >-
   authors' code has one weight on the distance itself. That version learns more slowly, so it trains
   until six epochs have brought no gain.
 settings:
-  runs: [entitynlm]
+  runs: [yanglm, entitynlm, setlm]
   seeds: [1, 2, 3]
   evaluate.filter_seeds: [1]
   evaluate.fewer_particles: [16]
@@ -13,4 +13,4 @@ conditions:
   our_feature: {}
   their_feature: {runs.entitynlm.raw_distance: true, runs.entitynlm.patience: 6}
 baseline: our_feature
-show: [decisions]
+show: [verdicts]

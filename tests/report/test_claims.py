@@ -15,6 +15,7 @@ from pipeline.report.fair_tables import differences_table
 from pipeline.report.figures.paper import table4
 from pipeline.report.paper_tables import paper_tables
 from pipeline.report.results import load_results
+from pipeline.report.studies.runs import claim_outcomes
 from pipeline.training.configure import resolve_run
 from tests.helpers import PAPER_RUNS, params_with
 
@@ -210,6 +211,22 @@ def test_setlms_choice_counts_where_it_says_yes_as_in_the_paper(results):
     row = claims_of(card).loc["EntityNLM chooses entities best"]
     assert row["By model"] == "against YangLM: holds\nagainst SetLM: contradicted"
     assert "all mention tokens (%): holds" in row["Under other definitions"]
+
+
+def test_a_study_says_which_outcome_depends_on_the_condition(results):
+    def card_where_entitynlm_leads(by, condition):
+        card = replace(as_if_trained_with(results).card, condition=condition)
+        shift(card, "yanglm", "choice_accuracy", -by, ("entitynlm", "choice_accuracy"))
+        return card
+
+    ahead, level = card_where_entitynlm_leads(0.1, "ours"), card_where_entitynlm_leads(0, "theirs")
+    assert claim_outcomes([ahead, level]).table.finding.startswith(
+        'The claim "EntityNLM chooses entities best" (against YangLM) holds in "ours" and is '
+        'inconclusive in "theirs".'
+    )
+    alike = claim_outcomes([ahead, card_where_entitynlm_leads(0.2, "more")]).table.finding
+    assert alike == f"No outcome depends on the condition. {tally(ahead)}"
+    assert claim_outcomes([ahead]).table.finding == tally(ahead)
 
 
 def test_the_chart_puts_each_published_choice_beside_the_count_that_matches_it(results):

@@ -11,7 +11,7 @@ from pipeline.report.figures.style import (
     interval_figure,
     looks_of,
 )
-from pipeline.report.paper_tables import table1_rows
+from pipeline.report.paper_tables import published_if_counted_alike, table1_rows
 from pipeline.report.scorecard import Scorecard
 
 
@@ -65,17 +65,9 @@ def _decisions(card: Scorecard, measures: dict[str, str]) -> Figure:
         for run in card.entity_runs:
             percentages = (100 * share for share in card[run.name][measure].with_interval())
             points.append(Point(run.title, looks[run.name], *percentages))
-            if theirs := _published_if_counted_alike(run.paper_model, measure):
+            if theirs := published_if_counted_alike(run.paper_model, measure):
                 points.append(Point(run.title, PUBLISHED_LOOK, 100 * theirs))
     return _with_published_key(card, panels, "%")
-
-
-def _published_if_counted_alike(model: str | None, measure: str) -> float | None:
-    """Return the model's published figure that was counted as our `measure` is, or else None."""
-    if not measure.startswith("choice"):
-        return published.figure(model, measure)
-    counted_as = published.CHOICE_COUNTED_AS.get(model or "", "choice_accuracy")
-    return published.figure(model, "choice_accuracy") if measure == counted_as else None
 
 
 def _with_published_key(card: Scorecard, panels: dict[str, list[Point]], axis_label: str) -> Figure:

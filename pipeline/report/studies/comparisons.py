@@ -26,6 +26,11 @@ from pipeline.report.table import WHOLE, Style, Table, estimate_cell, number_cel
 
 _RATIO = Style(3)
 _VERDICTS = {claims.HOLDS: "better", claims.CONTRADICTED: "worse"}
+_ONE_VERDICT = {
+    "better": "a gain",
+    "worse": "a loss",
+    claims.INCONCLUSIVE: "no measurable difference",
+}
 _MOST_NAMED = 4  # A finding lists the runs with one verdict only if they are this few.
 
 
@@ -73,7 +78,7 @@ def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Loo
         for entry in entries_of(cards)
         if entry.card is not baseline and entry.run.name in baseline.runs
     ]
-    other = f"the same run in {in_words(baseline.condition)}"
+    other = f'the same run in "{in_words(baseline.condition)}"'
     table = _table("against_baseline", f"Against {other}", comparisons)
     return View(table, _figure(comparisons, other, looks))
 
@@ -215,6 +220,10 @@ def _tally(comparisons: list[Comparison], name_other: bool) -> str:
     if not judged:
         reason = comparisons[0].why_no_verdict or "the runs are not comparable"
         return f"there is no verdict, since {reason}"
+    if len(judged) == 1:
+        [only] = judged
+        result = _ONE_VERDICT[only.verdict]
+        return f"without labels, {result} shows ({_label(only, judged, name_other)})"
     counts = []
     for verdict in (*_VERDICTS.values(), claims.INCONCLUSIVE):
         names = [_label(c, judged, name_other) for c in judged if c.verdict == verdict]

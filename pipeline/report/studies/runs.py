@@ -16,7 +16,8 @@ from pipeline.report.figures.style import (
     interval_figure,
     titled_panels,
 )
-from pipeline.report.notes import counting_note, uncertainty_note
+from pipeline.report.notes import counting_note, joined_with_and, uncertainty_note
+from pipeline.report.paper_tables import published_if_counted_alike
 from pipeline.report.scorecard import Scorecard
 from pipeline.report.studies.view import (
     DECISION_COLUMNS,
@@ -48,6 +49,11 @@ _ALL_DECISIONS = {
     "Choice (%)": ("choice_accuracy", PERCENT),
     "Choice where it says yes (%)": ("choice_when_yes", PERCENT),
     "Choice, first tokens (%)": ("choice_first", PERCENT),
+}
+_AS_VERB = {
+    claims.HOLDS: "holds",
+    claims.INCONCLUSIVE: "is inconclusive",
+    claims.CONTRADICTED: "is contradicted",
 }
 
 
@@ -139,7 +145,7 @@ def _lowest(entries: Sequence[RunInCondition]) -> str:
     best = min(entries, key=lambda entry: entry.marginal.value)
     return (
         f"The lowest perplexity without labels is {best.marginal.value:.2f}, for {best.run.title} "
-        f"in {best.condition}."
+        f'in the condition "{best.condition}".'
     )
 
 
@@ -228,7 +234,10 @@ def decisions(cards: Sequence[Scorecard], looks: Looks) -> View:
         mark(entry.condition, recall.value, precision.value)
     for model in paper_models:
         theirs, title = published.FIGURES[model], published.MODELS[model].title
-        cells = [number_cell(theirs.get(key), style) for key, style in _ALL_DECISIONS.values()]
+        cells = [
+            number_cell(published_if_counted_alike(model, key), style)
+            for key, style in _ALL_DECISIONS.values()
+        ]
         rows.append(["published, on OntoNotes", title, *cells])
         axis.plot(100 * theirs["recall"], 100 * theirs["precision"], **PUBLISHED_LOOK, markersize=7)
         mark(f"published {title}", theirs["recall"], theirs["precision"])
@@ -256,7 +265,7 @@ def _nearest_to_published(entries: Sequence[RunInCondition], model: str) -> str:
     ours = point(nearest)
     return (
         f"{nearest.run.title} comes nearest to its published precision and recall, {theirs[0]:.0%} "
-        f"and {theirs[1]:.0%}, in the condition {nearest.condition}, with {ours[0]:.0%} "
+        f'and {theirs[1]:.0%}, in the condition "{nearest.condition}", with {ours[0]:.0%} '
         f"and {ours[1]:.0%}."
     )
 
@@ -293,9 +302,35 @@ def claim_outcomes(cards: Sequence[Scorecard]) -> View:
         if any(judgement.trials for judgement in judgements)
     ]
     tallies = {in_words(card.condition): claims.tally(card) for card in cards}
-    if len(cards) == 1:
-        finding = " ".join(tallies.values())
+    if len(set(tallies.values())) == 1:
+        counts = claims.tally(cards[0])
     else:
-        finding = " ".join(f"In {name}: {tally}" for name, tally in tallies.items() if tally)
+        counts = " ".join(f'In "{name}": {tally}' for name, tally in tallies.items() if tally)
+    finding = " ".join(filter(None, [_where_outcomes_differ(cards, per_card), counts]))
     note = "The tables for each condition give the evidence."
     return View(Table("verdicts", "The paper's claims", ["Claim", *tallies], rows, [note], finding))
+
+
+def _where_outcomes_differ(
+    cards: Sequence[Scorecard], per_card: Sequence[Sequence[claims.Judgement]]
+) -> str:
+    """Return a sentence for each part of a claim whose outcome depends on the study's condition.
+
+    `per_card` has each condition's judgements. A part is a claim as it concerns one model. The
+    result is empty unless some part has a verdict in several conditions.
+    """
+    outcomes: dict[tuple[str, str], dict[str, str]] = {}  # by claim and model, then by condition
+    for card, judgements in zip(cards, per_card, strict=True):
+        for judgement in judgements:
+            for model, outcome in claims.outcomes_by_model(card, judgement).items():
+                if outcome != claims.NO_VERDICT:
+                    part = judgement.claim.text, model
+                    outcomes.setdefault(part, {})[in_words(card.condition)] = outcome
+    if all(len(by_condition) < 2 for by_condition in outcomes.values()):
+        return ""
+    sentences = []
+    for (claim, model), by_condition in outcomes.items():
+        if len(set(by_condition.values())) > 1:
+            clauses = (f'{_AS_VERB[outcome]} in "{name}"' for name, outcome in by_condition.items())
+            sentences.append(f'The claim "{claim}" ({model}) {joined_with_and(clauses)}.')
+    return " ".join(sentences) or "No outcome depends on the condition."
