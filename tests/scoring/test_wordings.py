@@ -24,7 +24,7 @@ from pipeline.scoring.wordings import with_refitted_weights
 from pipeline.text.forms import FORM_WORDS, OPENINGS, PRONOUNS, form_of
 from pipeline.text.language import is_english
 from pipeline.text.raw import Token, marked_text, without_blank
-from pipeline.wordings import candidates, equations
+from pipeline.wordings import candidates, equations, noun_forms
 from pipeline.wordings.equations import predict
 from pipeline.wordings.reader import WantedTokens, WordingPrefix
 from pipeline.wordings.terms import BUILTIN_WEIGHTS, ROLE_OF_PRONOUN, TERMS, Weights
@@ -132,7 +132,7 @@ def forms_after(model, prefix):
 def test_a_wording_is_read_until_it_is_told_from_the_others(
     folder, model, monkeypatch, prefix, told_apart_by
 ):
-    monkeypatch.setattr(candidates, "_LEAST_MASS", 0)
+    monkeypatch.setattr(noun_forms, "_LEAST_MASS", 0)
     network = transformers.AutoModelForCausalLM.from_pretrained(folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     given = [0, *tokenizer(re.sub(r"\[|\]\d", "", prefix)).input_ids]
