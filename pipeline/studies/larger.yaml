@@ -12,7 +12,7 @@ settings:
     epochs: 22
     new_entity_noise: 0.01
     entity_weight_std: 0.5
-    distance_buckets: 12
+    raw_distance: true
     predict_length: true
     gated_update: true
     entity_outside_mentions: true
