@@ -52,8 +52,11 @@ _VARIANTS = {
     "yanglm_after": ("yanglm", {"runs.yanglm.stored_state": "after"}),
     "setlm_after": ("setlm", {"runs.setlm.stored_state": "after"}),
     "one_choice": ("entitynlm", {"runs.entitynlm.choose_at_every_word": False}),
-    "no_distance": ("entitynlm", {"runs.entitynlm.distance_buckets": None}),
-    "raw_distance": ("entitynlm", {"runs.entitynlm.raw_distance": True}),
+    "no_distance": (
+        "entitynlm",
+        {"runs.entitynlm.raw_distance": False, "runs.entitynlm.distance_buckets": None},
+    ),
+    "distance_buckets": ("entitynlm", {"runs.entitynlm.raw_distance": False}),
     "no_length": ("entitynlm", {"runs.entitynlm.predict_length": False}),
     "no_gate": ("entitynlm", {"runs.entitynlm.gated_update": False}),
     "no_entity_outside": ("entitynlm", {"runs.entitynlm.entity_outside_mentions": False}),

@@ -27,7 +27,7 @@ OPTIONS = [
     ("setlm", {"runs.setlm.stored_state": "after"}),
     ("yanglm", {"model.distance_buckets": 4}),
     ("setlm", {"model.distance_buckets": 4}),
-    ("entitynlm", {"runs.entitynlm.raw_distance": True}),
+    ("entitynlm", {"runs.entitynlm.raw_distance": False}),
     ("entitynlm", {"runs.entitynlm.predict_length": False}),
     ("entitynlm", {"runs.entitynlm.gated_update": False}),
     ("entitynlm", {"runs.entitynlm.entity_outside_mentions": False}),

@@ -4,6 +4,7 @@ settings:
   runs.yanglm.stored_state: after
   runs.setlm.stored_state: after
   runs.entitynlm.choose_at_every_word: false
+  runs.entitynlm.raw_distance: false
   runs.entitynlm.mention_weight: 1.0
   runs.entitynlm.missed_weight: null
   report.mentions_counted_at: tokens

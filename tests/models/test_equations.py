@@ -57,11 +57,19 @@ def setlm(model, document):
             memory[labels.entity[t]] = stored_state(model, states, t)
 
 
+def distance_scores(model, t, last_seen):
+    """Return EntityNLM's distance feature at token t, for a new entity and then each known one."""
+    distances = [t - seen for seen in last_seen]
+    if model.options.raw_distance:
+        return -model.distance.slope * torch.tensor([t + 1, *distances])
+    weights = model.distance.weight
+    return weights[[0, *(min(int(math.log2(d)) + 1, len(weights) - 1) for d in distances)]]
+
+
 def entitynlm(model, document):
     """Yield for each token EntityNLM's p(word), its p(gold decisions), and whether it says yes."""
     states, labels = states_of(model, document), document.labels()
     memory, last_seen, current = {NEW: normalize(model.r[1], dim=0)}, {}, model.default_entity[0]
-    buckets = model.distance.weight
     for t, word in enumerate(document.tokens):
         h, referent, decided = states[t], labels.referent[t], torch.tensor(1.0)
         if labels.offset[t] == 0:
@@ -70,11 +78,9 @@ def entitynlm(model, document):
         if referent:
             current = memory[referent]
         if referent and labels.offset[t] == 0:
-            bucket = [0]  # that of a new entity
-            for seen in last_seen.values():
-                bucket.append(min(int(math.log2(t - seen)) + 1, len(buckets) - 1))
+            recency = distance_scores(model, t, last_seen.values())
             vectors = torch.stack(list(memory.values()))
-            p_e = (vectors @ model.entity_query(h) + buckets[bucket]).softmax(0)
+            p_e = (vectors @ model.entity_query(h) + recency).softmax(0)
             p_l = (model.length_from_state(h) + model.length_from_entity(current)).softmax(0)
             decided = decided * p_e[referent - NEW] * p_l[labels.length[t] - 1]
             likeliest_length = p_l.argmax() + 1
@@ -96,6 +102,7 @@ def entitynlm(model, document):
         (setlm, "setlm_after"),
         (entitynlm, "entitynlm"),
         (entitynlm, "one_choice"),
+        (entitynlm, "distance_buckets"),
     ],
 )
 @torch.no_grad()
