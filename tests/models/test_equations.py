@@ -121,7 +121,9 @@ def test_a_model_computes_its_equations(equations, name):
 @torch.no_grad()
 def test_a_choice_at_every_word_is_scored_and_trained_on_but_leaves_the_distribution_alone():
     documents = small_documents(120)
-    again, once = (small_model(name) for name in ("entitynlm", "one_choice"))
+    # With a random slope on the raw distance, the latest entity would always be chosen.
+    in_buckets = {"runs.entitynlm.raw_distance": False}
+    again, once = (small_model(name, in_buckets) for name in ("entitynlm", "one_choice"))
     again_rows, once_rows = score_gold(again, documents), score_gold(once, documents)
     later = once_rows["offset"] > 0
     assert (once_rows["choice"] == once_rows["referent"])[later].all()
