@@ -68,7 +68,7 @@ def test_many_particles_reach_the_exact_next_word_probabilities(name):
 @pytest.mark.parametrize(("particles", "resample_below"), [(1, 0.5), (3, 1.0)])
 def test_the_estimate_of_p_words_is_unbiased(name, particles, resample_below):
     model, (document,) = small_model(name), small_documents(4)
-    runs = [FilterSettings(particles, resample_below, seed) for seed in range(400)]
+    runs = [FilterSettings(particles, resample_below, seed) for seed in range(1200 // particles)]
     estimates = [
         np.exp(-each["nll_marginal"].sum()) for each in score_runs(model, [document], runs)
     ]
