@@ -135,7 +135,7 @@ CLAIMS = (
         PERCENT,
     ),
     Claim(
-        "All models make mentions too short",
+        "All entity models make mentions too short",
         ENTITY_MODELS,
         LOWER,
         (_ITSELF,),
@@ -144,7 +144,7 @@ CLAIMS = (
         against_label="gold",
     ),
     Claim(
-        "Yes or no is the hardest decision",
+        "The hardest decision is whether a mention comes",
         ENTITY_MODELS,
         HIGHER,
         (_ITSELF,),
@@ -334,7 +334,7 @@ def claim_tables(card: Scorecard) -> list[Table]:
             "The paper's claims at a glance",
             ["Claim", "Outcome"],
             [[judgement.claim.text, judgement.outcome] for judgement in judged],
-            [f"{card.setting}."],
+            [f"{card.setting}. A claim is contradicted if it clearly fails for even one model."],
             tally(card),
         ),
         Table(

@@ -13,7 +13,7 @@ from pipeline.report.tables import all_tables
 
 _CAPTIONS = {
     "mention_bit": "Left is better. A plain LSTM that is told only whether each word is in a "
-    "mention, beside our YangLM and the published one.",
+    "mention, beside our YangLM and the published one. The lines are bootstrap intervals.",
     "protocols": "Left is better. RNN-n is a plain LSTM of n units. The lines are paired intervals "
     "over documents, and show the luck of training only if there are several seeds.",
     "convergence": "The filter's estimate by number of particles. Dashed lines are plain models.",

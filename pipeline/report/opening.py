@@ -44,9 +44,9 @@ def answer(card: Scorecard, unit: LossUnit) -> str:
         conclusion = f"There is no verdict, since {reason}."
     elif gaining:
         winners = joined_with_and(gaining)
-        conclusion = f"{over_seeds}, the gain in the fair test is measurable for {winners}."
+        conclusion = f"{over_seeds}, the gain without labels is measurable for {winners}."
     else:
-        conclusion = f"{over_seeds}, no entity model gains measurably in the fair test."
+        conclusion = f"{over_seeds}, no entity model gains measurably without labels."
     first_plain, *other_plain = {plain.title for _, plain in pairs}
     against = "their plain counterparts" if other_plain else first_plain
     return (
@@ -95,7 +95,13 @@ def mention_bit_finding(card: Scorecard) -> str:
     )
     is_sure = not why_no_verdict(card, [run]) and judge([with_bit - without], LOWER) == HOLDS
     if is_sure and gain > published_gain / 2:
-        finding += " So we infer that most of the published gain comes from this leaked bit."
+        finding += (
+            " So we infer that this leaked bit is enough to explain most of the published gain."
+        )
+    if yanglm := card.paper_runs().get("yanglm"):
+        change = (card[yanglm.name]["ppl_all"] / without).value - 1
+        verb = "loses" if change > 0 else "gains"
+        finding += f" Our own YangLM, which is told the whole label, {verb} {abs(change):.0%}."
     return finding
 
 

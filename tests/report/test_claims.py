@@ -166,7 +166,7 @@ def test_with_three_seeds_the_opening_names_the_models_that_gain(results):
     card = as_if_trained_with(results).card
     for run, change in {"yanglm": 0, "entitynlm": 1, "setlm": -1}.items():
         shift(card, run, "ppl_marginal", change)
-    assert "fair test is measurable for SetLM. " in opening.answer(card, PERPLEXITY)
+    assert "without labels is measurable for SetLM. " in opening.answer(card, PERPLEXITY)
 
 
 @pytest.mark.parametrize(("factor", "is_inferred"), [(0.9, True), (0.97, False)])
@@ -179,6 +179,8 @@ def test_the_leak_explains_the_published_gain_only_if_it_is_most_of_it(
     finding = opening.mention_bit_finding(card)
     assert f"gains {1 - factor:.0%}." in finding
     assert ("we infer" in finding) == is_inferred
+    card["yanglm"]["ppl_all"] = replace(plain, values=plain.values * 1.04)
+    assert opening.mention_bit_finding(card).endswith("told the whole label, loses 4%.")
 
 
 @pytest.mark.parametrize(
