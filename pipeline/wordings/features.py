@@ -57,7 +57,10 @@ def row_features(
     link_mass = nouns.mass.sum(1)[nouns.link_form] * nouns.links.facts[:, naming_facts].any(1)
     name_mass = np.bincount(nouns.links.rows, link_mass, len(tracker))
     has_nouns = tracker.noun_counts[: len(tracker)] > 0
-    log_share = np.log(name_mass / (name_mass.sum() + 1e-12) + 1e-3) * has_nouns
+    share = name_mass / (name_mass.sum() + 1e-12)  # The sum is zero if no name is expected.
+    # The floor keeps the log finite. An entity that only pronouns have meant has no name to expect,
+    # so it gets a neutral 0.
+    log_share = np.where(has_nouns, np.log(share + 1e-3), 0)
 
     is_new = salience[:, SALIENCE.index("new")]
     new_whole_phrase = is_new if whole_phrase else np.zeros_like(is_new)

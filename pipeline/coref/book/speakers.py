@@ -278,7 +278,7 @@ class _Transitions(NamedTuple):
 
     The next speaker is A, B or X, and so the weight is a sum over these three cases:
         weight(A, B, s, d) = sum_case speakers[case, A, B, s] * addressees[case, A, B, d]
-    Keeping the two factors apart is several times as fast as making that table of four axes.
+    Keeping the two factors apart spares making that table of four axes for every speech.
     """
 
     speakers: np.ndarray

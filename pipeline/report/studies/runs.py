@@ -303,7 +303,7 @@ def claim_outcomes(cards: Sequence[Scorecard]) -> View:
     ]
     tallies = {in_words(card.condition): claims.tally(card) for card in cards}
     if len(set(tallies.values())) == 1:
-        counts = claims.tally(cards[0])
+        [counts] = set(tallies.values())
     else:
         counts = " ".join(f'In "{name}": {tally}' for name, tally in tallies.items() if tally)
     finding = " ".join(filter(None, [_where_outcomes_differ(cards, per_card), counts]))
