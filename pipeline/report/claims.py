@@ -178,6 +178,11 @@ class Judgement(NamedTuple):
     outcome: str
     trials: dict[str, list[Trial]]  # The authors' definition is first.
 
+    @property
+    def runs(self) -> list[RunRecord]:
+        """Return the runs that are compared under the authors' definition, with repeats."""
+        return _runs_of(self.trials.get(self.claim.definitions[0].label, []))
+
 
 def judge(differences: Sequence[Estimate], side: int) -> str:
     """Return HOLDS if all intervals lie on `side` of zero, and CONTRADICTED if any lies opposite.
@@ -207,23 +212,23 @@ def why_no_verdict(card: Scorecard, runs: Iterable[RunRecord]) -> str | None:
 
 
 def judgements(card: Scorecard) -> list[Judgement]:
-    """Return, for each claim of the paper, whether our runs bear it out, and by which comparisons.
+    """Return the judgement of each of the paper's claims, in their order."""
+    return [judgement_of(card, claim) for claim in CLAIMS]
+
+
+def judgement_of(card: Scorecard, claim: Claim) -> Judgement:
+    """Return whether our runs bear out a claim of the paper, and by which comparisons.
 
     A claim whose models were not trained is NOT_TESTED.
     """
-    results = []
-    for claim in CLAIMS:
-        trials: dict[str, list[Trial]] = {}
-        for by_the_text, definition in product((False, True), claim.definitions):
-            if comparisons := _trials(card, claim, definition, by_the_text):
-                label = (
-                    f"{definition.label}, models by the text" if by_the_text else definition.label
-                )
-                trials[label] = comparisons
-        as_authors = trials.get(claim.definitions[0].label)
-        outcome = _outcome(card, claim, as_authors) if as_authors else NOT_TESTED
-        results.append(Judgement(claim, outcome, trials))
-    return results
+    trials: dict[str, list[Trial]] = {}
+    for by_the_text, definition in product((False, True), claim.definitions):
+        if comparisons := _trials(card, claim, definition, by_the_text):
+            label = f"{definition.label}, models by the text" if by_the_text else definition.label
+            trials[label] = comparisons
+    as_authors = trials.get(claim.definitions[0].label)
+    outcome = outcome_of(card, claim, as_authors) if as_authors else NOT_TESTED
+    return Judgement(claim, outcome, trials)
 
 
 def _trials(
@@ -276,7 +281,7 @@ def _runs_of(trials: Iterable[Trial]) -> list[RunRecord]:
     return [run for trial in trials for run in (trial.subject, trial.rival)]
 
 
-def _outcome(card: Scorecard, claim: Claim, trials: Sequence[Trial]) -> str:
+def outcome_of(card: Scorecard, claim: Claim, trials: Sequence[Trial]) -> str:
     """Return whether these comparisons bear out the claim: HOLDS, CONTRADICTED or INCONCLUSIVE.
 
     It is NO_VERDICT if the runs cannot settle a claim, as with too few seeds.
@@ -365,7 +370,7 @@ def outcomes_by_model(card: Scorecard, judgement: Judgement) -> dict[str, str]:
     for trial in judgement.trials.get(claim.definitions[0].label, []):
         key = trial.subject.title if len(claim.subjects) > 1 else f"against {trial.rival.title}"
         by_model.setdefault(key, []).append(trial)
-    return {key: _outcome(card, claim, trials) for key, trials in by_model.items()}
+    return {key: outcome_of(card, claim, trials) for key, trials in by_model.items()}
 
 
 def _claim_row(card: Scorecard, judgement: Judgement) -> list[str]:
@@ -379,7 +384,7 @@ def _claim_row(card: Scorecard, judgement: Judgement) -> list[str]:
     lines = [f"{key}: {outcome}" for key, outcome in outcomes_by_model(card, judgement).items()]
     improving = dict.fromkeys(t.subject.title for t in trials if t.subject.was_still_improving)
     lines += [f"{title} was still improving at its last epoch." for title in improving]
-    other_lines = [f"{label}: {_outcome(card, claim, part)}" for label, part in others.items()]
+    other_lines = [f"{label}: {outcome_of(card, claim, part)}" for label, part in others.items()]
     return [claim.text, judgement.outcome, "\n".join(lines), "\n".join(other_lines)]
 
 
@@ -392,7 +397,7 @@ def _comparison_rows(card: Scorecard, judgement: Judgement) -> Iterator[list[str
     style = claim.style._replace(signed=True)
     for label, trials in judgement.trials.items():
         lines = [f"{t.label}: {estimate_cell(t.difference, style) or 'undefined'}" for t in trials]
-        verdict = _outcome(card, claim, trials)
+        verdict = outcome_of(card, claim, trials)
         yield [claim.text, label, verdict, "\n".join(lines), _published_figures(claim)]
 
 

@@ -12,8 +12,7 @@ from pipeline.report.table import Table
 from pipeline.report.tables import all_tables
 
 _CAPTIONS = {
-    "mention_bit": "Left is better. A plain LSTM that is told only whether each word is in a "
-    "mention, beside our YangLM and the published one. The lines are bootstrap intervals.",
+    "mention_bit": notes.MENTION_BIT_CAPTION,
     "protocols": "Left is better. RNN-n is a plain LSTM of n units. The lines are paired intervals "
     "over documents, and show the luck of training only if there are several seeds.",
     "convergence": "The filter's estimate by number of particles. Dashed lines are plain models.",
@@ -24,7 +23,9 @@ _CAPTIONS = {
     "table3": "Table 3 as a chart.",
     "table4": "Table 4 as a chart.",
     "mention_lengths": "Mention lengths, after figure 6.1 of the thesis.",
-    "precision_recall": "Yes/no precision against recall. Markers show each model's own yes.",
+    "precision_recall": "Yes/no precision against recall, with a curve per seed. Markers show each "
+    "model's own yes. Inside a mention, EntityNLM says yes only as far as the length that it "
+    "expected, and not at a threshold. So on all tokens its markers lie off its curves.",
     "calibration": "Calibration of p(mention). Bins with few tokens are left out.",
     "learning_curves": "Learning curves.",
     "decision_trends": "Decision metrics over epochs, after figure 7.1 of the thesis.",

@@ -10,6 +10,10 @@ TERMS = (
     "is shown the true labels, as in Kunz and Hardmeier (2019). Under marginal they are summed "
     "out, which is the fair test against a plain model."
 )
+MENTION_BIT_CAPTION = (
+    "Left is better. A plain LSTM that is told only whether each word is in a mention, beside our "
+    "YangLM and the published one. The lines are bootstrap intervals."
+)
 
 
 def joined_with_and(names: Iterable[str]) -> str:

@@ -53,15 +53,20 @@ _RATIOS_NOTE = (
 
 def paper_tables(results: Results) -> Iterator[Table]:
     """Yield each of the paper's tables that the runs have figures for."""
-    card = results.card
+    yield from numbered_tables(results.card)
+    if results.card.entity_runs:
+        yield _table3_like_for_like(results)
+        yield _lengths_table(results)
+
+
+def numbered_tables(card: Scorecard) -> Iterator[Table]:
+    """Yield those of the paper's Tables 1 to 4 that the runs have figures for."""
     if PERPLEXITY in card.units:
         yield _table1(card)
         yield _table2(card)
     if card.entity_runs:
         yield _table3(card)
-        yield _table3_like_for_like(results)
         yield _table4(card)
-        yield _lengths_table(results)
 
 
 def table1_rows(card: Scorecard) -> Iterator[tuple[RunRecord, str]]:

@@ -8,7 +8,7 @@ from pipeline.measures.named import BITS, PERPLEXITY, YES_NO
 from pipeline.report import error_tables, fair_tables, setup_tables
 from pipeline.report.claims import claim_tables
 from pipeline.report.formats import save_table
-from pipeline.report.opening import overview_tables
+from pipeline.report.overview import overview_tables
 from pipeline.report.paper_tables import generation_table, paper_tables
 from pipeline.report.results import Results
 from pipeline.report.scorecard import save_scorecard

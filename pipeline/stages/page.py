@@ -4,7 +4,7 @@ from pipeline.base import layout
 from pipeline.base.terminal import say
 from pipeline.report.formats import to_text
 from pipeline.report.main_page import write_main_page
-from pipeline.report.opening import terminal_table
+from pipeline.report.overview import terminal_table
 from pipeline.report.results import load_results
 from pipeline.stages._project import project_params
 

@@ -13,4 +13,5 @@ conditions:
   our_feature: {runs.entitynlm.raw_distance: false}
   their_feature: {runs.entitynlm.patience: 6}
 baseline: our_feature
+claim: EntityNLM chooses entities best
 show: [verdicts]

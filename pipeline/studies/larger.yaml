@@ -25,5 +25,6 @@ settings:
   generation.passages: 1      # The study does not report them.
 conditions:
   ontogum: {}
+claim: Entity models do not gain from size
 show: [verdicts]
 seed_by_seed: true

@@ -17,6 +17,7 @@ from pipeline.base.errors import UserError, quoted
 from pipeline.base.validation import read_yaml, validate
 from pipeline.config import Params, PlainName, Section, checked_params
 from pipeline.project.template import more_entries, more_runs, networks_of
+from pipeline.report.claims import CLAIMS
 from pipeline.study.experiments import compares_resolvers
 from pipeline.training.configure import network_of, settings_in_force
 
@@ -37,6 +38,7 @@ class StudyFile(BaseModel):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     baseline: str | None = None  # the condition that the others are set against
     contender: str | None = None  # the run that is set against all others
+    claim: str | None = None  # the paper's claim that the study is about, in the report's words
     show: list[ViewName] = Field(default_factory=list)
     seed_by_seed: bool = False  # Each seed is an experiment, and is kept as soon as it finishes.
 
@@ -109,6 +111,9 @@ def load_study(name: str) -> Study:
     runs = dict.fromkeys(run for condition in conditions.values() for run in condition.params.runs)
     if file.contender is not None and file.contender not in runs:
         raise UserError(f"{path}: the contender should be one of {', '.join(runs)}.")
+    wordings = [claim.text for claim in CLAIMS]
+    if file.claim is not None and file.claim not in wordings:
+        raise UserError(f"{path}: the claim should be one of these: {'; '.join(wordings)}.")
     return study
 
 

@@ -112,6 +112,7 @@ def write_report(study: Study, finished: Sequence[tuple[Condition, Path]], out: 
         show=study.file.show,
         baseline=study.file.baseline,
         contender=study.file.contender,
+        claim=study.file.claim,
         progress=progress if len(finished) < len(study.parts) else "",
         background=[text for text in (study.file.about, _made_by(list(origins.values()))) if text],
     )

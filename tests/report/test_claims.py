@@ -13,9 +13,13 @@ from pipeline.report import opening, published
 from pipeline.report.claims import claim_tables, tally
 from pipeline.report.fair_tables import differences_table
 from pipeline.report.figures.paper import table4
+from pipeline.report.figures.style import looks_of
+from pipeline.report.overview import overview_tables
 from pipeline.report.paper_tables import paper_tables
 from pipeline.report.results import load_results
-from pipeline.report.studies.runs import claim_outcomes
+from pipeline.report.studies import comparisons
+from pipeline.report.studies.page import PageRequest, StudyResults, write_study_page
+from pipeline.report.studies.verdicts import claim_outcomes, one_claim
 from pipeline.training.configure import resolve_run
 from tests.helpers import PAPER_RUNS, params_with
 
@@ -229,6 +233,59 @@ def test_a_study_says_which_outcome_depends_on_the_condition(results):
     alike = claim_outcomes([ahead, card_where_entitynlm_leads(0.2, "more")]).table.finding
     assert alike == f"No outcome depends on the condition. {tally(ahead)}"
     assert claim_outcomes([ahead]).table.finding == tally(ahead)
+
+
+def test_a_study_of_one_claim_gives_its_outcome_by_model_and_draws_its_differences(results):
+    claim, base = "EntityNLM chooses entities best", ("entitynlm", "choice_accuracy")
+    cards = [replace(as_if_trained_with(results).card, condition=name) for name in "ab"]
+    for card, setlm in zip(cards, (0.25, -0.25), strict=True):
+        shift(card, "yanglm", "choice_accuracy", -0.125, base)
+        shift(card, "setlm", "choice_when_yes", setlm, base)
+    table, figure, _ = one_claim(cards, claim, looks_of(cards[0].runs.values()))
+    assert table.finding == (
+        f'The paper\'s claim is "{claim}". In "a" it holds against YangLM, and is contradicted '
+        'against SetLM. In "b" it holds against YangLM and SetLM.'
+    )
+    dots = [line for line in figure.axes[0].lines if line.get_marker() == "D"]
+    assert [dot.get_xdata()[0] for dot in dots] == pytest.approx([12.5, -25, 12.5, 25])
+
+
+def test_a_studys_page_opens_with_its_claim_or_else_with_the_control(results, tmp_path):
+    def opening_of(name, seeds=3, **request):
+        card = replace(as_if_trained_with(results, seeds=seeds).card, condition="a")
+        (folder := tmp_path / name).mkdir()
+        write_study_page(PageRequest("A", ["verdicts"], **request), StudyResults([card]), folder)
+        return re.split(r"\(figures/(\w+)", (folder / "README.md").read_text())[:2]
+
+    words, picture = opening_of("one", seeds=2, claim="RNN-512 beats all")
+    assert picture == "claim"
+    assert "Here there is no verdict, since it takes 3 seeds" in words
+    assert "lowest perplexity" not in words
+    words, picture = opening_of("all")
+    assert picture == "mention_bit"
+    assert words.index("only one bit") < words.index("Of the paper's 11 claims")
+
+
+def test_a_studys_finding_names_the_runs_that_gain_and_lose(results):
+    card = as_if_trained_with(results).card
+    for run, change in {"rnn_large": -50, "yanglm": 50, "entitynlm": 50, "setlm": 0}.items():
+        shift(card, run, "ppl_marginal", change, ("rnn_small", "ppl_marginal"))
+    looks = looks_of(card.runs.values())
+    assert comparisons.contender([card], "rnn_small", looks).table.finding == (
+        "The loss of RNN-64 without labels is lower than that of YangLM and EntityNLM. It is "
+        "higher than that of RNN-512. It is not measurably different from that of SetLM."
+    )
+
+
+def test_the_overview_has_the_control_and_sets_like_beside_like(results):
+    card = as_if_trained_with(results).card
+    losses, decisions = (frame(table).set_index("Model") for table in overview_tables(card))
+    control = losses.iloc[1]
+    assert control.name == "RNN-64 with the mention bit"
+    assert control["Gold"].value == card["rnn_small"]["ppl_mention_bit"].value
+    assert control["Marginal"] is None
+    assert decisions.loc["YangLM", "Choice"].published.value == 0.658
+    assert decisions.loc["SetLM", "Choice"].published is None
 
 
 def test_the_chart_puts_each_published_choice_beside_the_count_that_matches_it(results):

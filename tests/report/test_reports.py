@@ -16,7 +16,7 @@ from pipeline.config import load_params
 from pipeline.measures.bootstrap import Bootstrap
 from pipeline.measures.named import PERPLEXITY, PROTOCOLS, SeedScores, estimates_from, seed_sums
 from pipeline.report import formats
-from pipeline.report.opening import terminal_table
+from pipeline.report.overview import terminal_table
 from pipeline.report.results import load_results
 from pipeline.report.scorecard import load_scorecard, with_all_seeds
 from pipeline.report.table import Number, Style, Table

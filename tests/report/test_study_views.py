@@ -15,7 +15,7 @@ def task_table(*rows):
 
 
 def test_a_task_leads_with_its_first_measure_and_draws_each_on_its_own_axis():
-    table, figure = task(
+    table, figure, _ = task(
         "cloze",
         task_table(
             ("books", "Plain", "score", 0.25, 0.125),
@@ -38,7 +38,7 @@ def test_a_task_leads_with_its_first_measure_and_draws_each_on_its_own_axis():
 
 def test_long_names_of_measures_stay_apart_and_inside_the_chart():
     labels = ["agreement with people on who is mentioned after because, " + end for end in "ab"]
-    _, figure = task("cloze", task_table(*(("books", "Plain", x, 0.5, 0.1) for x in labels)))
+    _, figure, _ = task("cloze", task_table(*(("books", "Plain", x, 0.5, 0.1) for x in labels)))
     figure.draw_without_rendering()
     left, right = (axis.title.get_window_extent() for axis in figure.axes)
     assert 0 < left.x0 < left.x1 < right.x0 < right.x1 < figure.bbox.width
@@ -46,7 +46,7 @@ def test_long_names_of_measures_stay_apart_and_inside_the_chart():
 
 def test_each_condition_stands_beside_its_own_baseline():
     rows = ("a", "Plain", "score", 0.5, 0.25), ("b", "Plain", "score", 0.125, 0.1)
-    table, _ = task("cloze", task_table(*rows))
+    table, _, _ = task("cloze", task_table(*rows))
     assert "in b: score is 0.125 (Plain), with a baseline of 0.100." in table.finding
 
 

@@ -158,6 +158,7 @@ def test_each_committed_study_has_a_page_with_a_figure_that_the_report_links():
         ("conditions: {a: {model: {hidden: 8}}}", "one by one"),
         ("conditions: {a: {}}\nbaseline: b", "one of a"),
         ("conditions: {a: {runs: [ngram]}}\ncontender: setlm", "one of ngram."),
+        ("conditions: {a: {}}\nclaim: Size helps", "one of these: YangLM is the best"),
         ("conditions: {a: {}, b: {seeds: [2]}}\nbaseline: a", "cannot be compared"),
         (
             "conditions: {a: {}, b: {corpora.v: {source: x, role: dev}}}\nbaseline: a",

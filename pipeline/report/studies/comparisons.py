@@ -11,6 +11,7 @@ from pipeline.measures.groups import BEYOND_SPAN
 from pipeline.measures.named import PER_TOKEN, group_name
 from pipeline.report import claims
 from pipeline.report.figures.style import PROTOCOL_TITLES, Point, add_legend, interval_figure
+from pipeline.report.notes import joined_with_and
 from pipeline.report.scorecard import Scorecard
 from pipeline.report.studies.view import (
     DECISION_COLUMNS,
@@ -26,10 +27,11 @@ from pipeline.report.table import WHOLE, Style, Table, estimate_cell, number_cel
 
 _RATIO = Style(3)
 _VERDICTS = {claims.HOLDS: "better", claims.CONTRADICTED: "worse"}
-_ONE_VERDICT = {
-    "better": "a gain",
-    "worse": "a loss",
-    claims.INCONCLUSIVE: "no measurable difference",
+# By verdict, how our run's loss stands to the other's, and the word that leads to the other
+_RELATIONS = {
+    "better": ("lower", "than"),
+    "worse": ("higher", "than"),
+    claims.INCONCLUSIVE: ("not measurably different", "from"),
 }
 _MOST_NAMED = 4  # A finding lists the runs with one verdict only if they are this few.
 
@@ -79,7 +81,7 @@ def against_baseline(cards: Sequence[Scorecard], baseline: Scorecard, looks: Loo
         if entry.card is not baseline and entry.run.name in baseline.runs
     ]
     other = f'the same run in "{in_words(baseline.condition)}"'
-    table = _table("against_baseline", f"Against {other}", comparisons)
+    table = _table("against_baseline", f"Against {other}", comparisons, other)
     return View(table, _figure(comparisons, other, looks))
 
 
@@ -93,7 +95,11 @@ def against_plain(cards: Sequence[Scorecard], looks: Looks, text_number: int) ->
     name, title = "against_plain", "Against its plain counterpart"
     if text_number:
         name, title = f"{name}_{text_number}", f"{title}, on {setting_of(cards)}"
-    table = _table(name, title, comparisons)
+    counterparts = {comparison.other.run.title for comparison in comparisons}
+    other = counterparts.pop() if len(counterparts) == 1 else "each run's plain counterpart"
+    if text_number:
+        other += f" on {setting_of(cards)}"
+    table = _table(name, title, comparisons, other)
     # Runs on the same pretrained network have the same tokens.
     ratios = [comparison.ratio(PER_TOKEN) for comparison in comparisons]
     if any(ratios):
@@ -115,7 +121,7 @@ def contender(cards: Sequence[Scorecard], name: str, looks: Looks) -> View:
             others.sort(key=lambda entry: entry.marginal.value)
             comparisons += [Comparison(RunInCondition(card, run), other) for other in others]
     title = comparisons[0].ours.run.title if comparisons else name
-    table = _table("contender", f"{title} against each other run", comparisons, name_other=True)
+    table = _table("contender", f"{title} against each other run", comparisons, other=None)
     ratios = [comparison.ratio(comparison.ours.run.unit.name()) for comparison in comparisons]
     figure = _figure(comparisons, "the other run", looks, name_other=True)
     return View(_with_ratios(table, "Ratio, marginal", ratios), figure)
@@ -177,11 +183,10 @@ def _with_counterparts(cards: Sequence[Scorecard]) -> list[Comparison]:
     ]
 
 
-def _table(name: str, title: str, comparisons: list[Comparison], name_other: bool = False) -> Table:
+def _table(name: str, title: str, comparisons: list[Comparison], other: str | None) -> Table:
     """Return a table with a row per pair of runs: a verdict, and their differences in each measure.
 
-    The measures are losses and mention metrics. The sentence that sums up the table names our runs,
-    or with `name_other` the runs that they are set against.
+    The measures are losses and mention metrics. `other` is as for `_finding`.
     """
     columns = loss_columns([comparison.ours for comparison in comparisons])
     for heading, (measure, style) in DECISION_COLUMNS.items():
@@ -189,13 +194,13 @@ def _table(name: str, title: str, comparisons: list[Comparison], name_other: boo
             columns[heading] = measure, style
     rows = []
     for comparison in comparisons:
-        ours, other = comparison
+        ours, rival = comparison
         differences = [
             estimate_cell(comparison.difference(measure), style._replace(signed=True))
             for measure, style in columns.values()
         ]
         rows.append(
-            [ours.condition, ours.run.title, other.run.title, comparison.verdict, *differences]
+            [ours.condition, ours.run.title, rival.run.title, comparison.verdict, *differences]
         )
     notes = [
         f"{setting_of(ours.card for ours, _ in comparisons)}. Brackets: paired bootstrap intervals "
@@ -203,46 +208,45 @@ def _table(name: str, title: str, comparisons: list[Comparison], name_other: boo
         "marginal, by the filter's possible bias.",
         "A difference in perplexity or bits below zero is a gain.",
     ]
-    if any(ours.card.mentions != other.card.mentions for ours, other in comparisons):
+    if any(ours.card.mentions != rival.card.mentions for ours, rival in comparisons):
         notes.append("Where the mention rules differ, only marginal perplexity can be compared.")
     headings = ["Condition", "Model", "Minus", "On marginal", *columns]
-    finding = f"{title}: {_tally(comparisons, name_other)}." if comparisons else ""
+    finding = _finding(comparisons, other) if comparisons else ""
     return Table(name, title, headings, rows, notes, finding)
 
 
-def _tally(comparisons: list[Comparison], name_other: bool) -> str:
-    """Return a clause that counts the pairs in which our run is better, worse or not told apart.
+def _finding(comparisons: list[Comparison], other: str | None) -> str:
+    """Return sentences that say which runs have a lower or a higher loss than their rivals.
 
-    It reads like "of 3 fair comparisons, a gain shows in 1 (YangLM), a loss in none, and ...", or
-    else says why there is no verdict. With `name_other`, the brackets name each pair's other run.
+    `other` says in words what all are set against. It is None where one run is set against many,
+    and the sentences then name those. If no pair can be judged, the result says why.
     """
+    title = comparisons[0].ours.run.title
     judged = [comparison for comparison in comparisons if comparison.verdict != claims.NO_VERDICT]
     if not judged:
         reason = comparisons[0].why_no_verdict or "the runs are not comparable"
-        return f"there is no verdict, since {reason}"
-    if len(judged) == 1:
-        [only] = judged
-        result = _ONE_VERDICT[only.verdict]
-        return f"without labels, {result} shows ({_label(only, judged, name_other)})"
-    counts = []
-    for verdict in (*_VERDICTS.values(), claims.INCONCLUSIVE):
-        names = [_label(c, judged, name_other) for c in judged if c.verdict == verdict]
-        named = f" ({'; '.join(names)})" if 0 < len(names) <= _MOST_NAMED else ""
-        counts.append(f"{len(names) or 'none'}{named}")
-    return (
-        f"of {len(judged)} fair comparisons, a gain shows in {counts[0]}, a loss in {counts[1]}, "
-        f"and no measurable difference in {counts[2]}"
-    )
+        subject = f"the comparison with {other}" if other else title
+        return f"On {subject} there is no verdict, since {reason}."
+    clauses = []
+    for verdict, (relation, link) in _RELATIONS.items():
+        names = [_label(pair, judged, not other) for pair in judged if pair.verdict == verdict]
+        if names:
+            runs = joined_with_and(names) if len(names) <= _MOST_NAMED else f"{len(names)} runs"
+            clauses.append(
+                f"{relation} for {runs}" if other else f"{relation} {link} that of {runs}"
+            )
+    subject = f"Compared with {other}, the loss" if other else f"The loss of {title}"
+    return f"{subject} without labels is {'. It is '.join(clauses)}."
 
 
 def _label(comparison: Comparison, among: list[Comparison], name_other: bool) -> str:
     """Return the title of a pair's first run, such as "YangLM", or with `name_other` its rival's.
 
-    If `among` spans several of a study's conditions, the first run's condition follows a comma.
+    If `among` spans several of a study's conditions, the first run's condition follows in brackets.
     """
     entry = comparison.other if name_other else comparison.ours
     if len({ours.condition for ours, _ in among}) > 1:
-        return f"{entry.run.title}, {comparison.ours.condition}"
+        return f"{entry.run.title} ({comparison.ours.condition})"
     return entry.run.title
 
 

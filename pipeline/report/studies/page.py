@@ -6,14 +6,18 @@ from pathlib import Path
 
 import matplotlib.style
 import pandas as pd
+from matplotlib.figure import Figure
 
 from pipeline.report import notes, opening
 from pipeline.report.claims import claim_tables
+from pipeline.report.figures import paper
 from pipeline.report.figures.style import RC, looks_of, save_figure
 from pipeline.report.formats import save_table
+from pipeline.report.overview import overview_tables
 from pipeline.report.page import Page, PageSection, Picture
+from pipeline.report.paper_tables import numbered_tables
 from pipeline.report.scorecard import Scorecard
-from pipeline.report.studies import comparisons, runs, tasks
+from pipeline.report.studies import comparisons, runs, tasks, verdicts
 from pipeline.report.studies.view import View, entries_of, in_words
 
 
@@ -36,6 +40,7 @@ class PageRequest:
     show: Sequence[str] = ()  # the names of the views
     baseline: str | None = None  # the condition that the others are set against
     contender: str | None = None  # the run that is set against all others
+    claim: str | None = None  # the wording of the paper's claim that the study is about
     progress: str = ""  # a sentence that says how much is finished, if not all is
     background: Sequence[str] = ()
 
@@ -44,23 +49,30 @@ class PageRequest:
 def write_study_page(request: PageRequest, results: StudyResults, folder: Path) -> None:
     """Write a study's page, tables and figures into `folder`.
 
-    The page opens with the findings of its tables, and then the first of their figures.
+    The page opens with the findings of its tables, and then the first of their figures. A study of
+    one claim opens with the finding on that claim alone.
     """
     views = [view for view in _views(request, results) if view.table.rows]
+    of_the_claim = [view for view in views if view.table.name == verdicts.CLAIM_TABLE]
+    findings = [view.table.finding for view in of_the_claim or views]
+
+    def saved(figure: Figure, name: str, caption: str) -> list[Picture]:
+        """Save the figure in the page's folder, and return it as the only picture of a list."""
+        save_figure(figure, folder / "figures", name)
+        return [Picture(folder / f"figures/{name}.png", caption)]
+
     lead: list[Picture] = []
+    if card := _card_with_control(request, results):
+        findings.insert(0, opening.mention_bit_finding(card))
+        lead = saved(paper.mention_bit(card), "mention_bit", notes.MENTION_BIT_CAPTION)
     sections = []
-    for table, figure in views:
-        pictures = []
-        if figure:
-            save_figure(figure, folder / "figures", table.name)
-            pictures = [Picture(folder / f"figures/{table.name}.png", table.title)]
+    for table, figure, caption in views:
+        pictures = saved(figure, table.name, caption or table.title) if figure else []
         if not lead:
             lead, pictures = pictures, []
         sections.append(PageSection(table.title, [table], pictures))
-    findings = [view.table.finding for view in views]
     if "verdicts" in request.show:
         sections += map(_condition_section, results.cards)
-        findings += map(opening.mention_bit_finding, results.cards[:1])
     for section in sections:
         for table in (*section.tables, *section.folded):
             save_table(table, folder / "tables")
@@ -77,6 +89,16 @@ def write_study_page(request: PageRequest, results: StudyResults, folder: Path) 
     ).write(folder)
 
 
+def _card_with_control(request: PageRequest, results: StudyResults) -> Scorecard | None:
+    """Return the first condition's scorecard if the page is to open with its mention-bit control.
+
+    That is so in a study of all the paper's claims that has trained RNN-64.
+    """
+    if request.claim or "verdicts" not in request.show or not results.cards:
+        return None
+    return results.cards[0] if opening.mention_bit_control(results.cards[0]) else None
+
+
 def _views(request: PageRequest, results: StudyResults) -> Iterator[View]:
     """Yield each table of a study's page with its figure, if it has one, in the page's order."""
     if results.resolvers is not None:
@@ -85,6 +107,8 @@ def _views(request: PageRequest, results: StudyResults) -> Iterator[View]:
     cards, show = results.cards, request.show
     texts = [cards, *results.tested.values()]
     looks = looks_of(entry.run for entry in entries_of(cards))
+    if request.claim:
+        yield verdicts.one_claim(cards, request.claim, looks)
     for name, table in results.tasks.items():
         if len(table):
             yield tasks.task(name, table)
@@ -95,7 +119,7 @@ def _views(request: PageRequest, results: StudyResults) -> Iterator[View]:
     if "distance" in show:
         yield comparisons.by_absence(texts, looks)
     if "verdicts" in show:
-        yield runs.claim_outcomes(cards)
+        yield verdicts.claim_outcomes(cards)
     if "best" in show:
         yield runs.best(cards)
     if request.contender:
@@ -113,12 +137,15 @@ def _condition_section(card: Scorecard) -> PageSection:
     """Return the section of a study's page for one condition, a variant of the settings.
 
     Its tables have each run's perplexities and mention metrics, and whether the paper's claims hold
-    in that condition.
+    in that condition. The paper's own tables and the comparisons behind the claims start folded.
     """
     _, claims, comparisons_behind = claim_tables(card)
     suffix = "".join(letter if letter.isalnum() else "_" for letter in card.condition)
     shown, folded = (
         [replace(table, name=f"{table.name}_{suffix}") for table in tables if table.rows]
-        for tables in ([*opening.overview_tables(card), claims], [comparisons_behind])
+        for tables in (
+            [*overview_tables(card), claims],
+            [*numbered_tables(card), comparisons_behind],
+        )
     )
     return PageSection(f"In {in_words(card.condition)}", shown, folded=folded)

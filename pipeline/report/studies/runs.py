@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from pipeline.measures.named import BITS, PERPLEXITY
-from pipeline.report import claims, published
+from pipeline.report import published
 from pipeline.report.figures.style import (
     PROTOCOL_TITLES,
     PUBLISHED_LOOK,
@@ -16,7 +16,7 @@ from pipeline.report.figures.style import (
     interval_figure,
     titled_panels,
 )
-from pipeline.report.notes import counting_note, joined_with_and, uncertainty_note
+from pipeline.report.notes import counting_note, uncertainty_note
 from pipeline.report.paper_tables import published_if_counted_alike
 from pipeline.report.scorecard import Scorecard
 from pipeline.report.studies.view import (
@@ -49,11 +49,6 @@ _ALL_DECISIONS = {
     "Choice (%)": ("choice_accuracy", PERCENT),
     "Choice where it says yes (%)": ("choice_when_yes", PERCENT),
     "Choice, first tokens (%)": ("choice_first", PERCENT),
-}
-_AS_VERB = {
-    claims.HOLDS: "holds",
-    claims.INCONCLUSIVE: "is inconclusive",
-    claims.CONTRADICTED: "is contradicted",
 }
 
 
@@ -108,7 +103,7 @@ def results(cards: Sequence[Scorecard], looks: Looks, by_size: bool) -> View:
         )
     points = [
         Point(
-            f"{entry.condition}: {entry.run.title}",
+            f"{entry.condition}: {entry.run.title}" if len(cards) > 1 else entry.run.title,
             looks[entry.run.name],
             *entry.marginal.with_interval(),
         )
@@ -135,18 +130,18 @@ def _uncertainty_notes(cards: Sequence[Scorecard]) -> list[str]:
 def _lowest(entries: Sequence[RunInCondition]) -> str:
     """Return a sentence that names the run with the lowest perplexity without gold labels.
 
-    It also gives that perplexity and the study's condition. It is "" unless all runs are
-    comparable.
+    It also gives that perplexity and, if the study has several, the condition. It is "" unless all
+    runs are comparable.
     """
     if not entries or not all(
         e.measured.minus(entries[0].measured, PERPLEXITY.name()) for e in entries
     ):
         return ""
     best = min(entries, key=lambda entry: entry.marginal.value)
-    return (
-        f"The lowest perplexity without labels is {best.marginal.value:.2f}, for {best.run.title} "
-        f'in the condition "{best.condition}".'
-    )
+    sentence = f"The lowest perplexity without labels is {best.marginal.value:.2f}, for "
+    if all(entry.condition == best.condition for entry in entries):
+        return f"{sentence}{best.run.title}."
+    return f'{sentence}{best.run.title} in the condition "{best.condition}".'
 
 
 def by_training_words(texts: Sequence[Sequence[Scorecard]], looks: Looks) -> View:
@@ -291,46 +286,3 @@ def best(cards: Sequence[Scorecard]) -> View:
         "before a model calibrates its copying, and so without a cache."
     )
     return View(Table("best", "The best condition for each run", columns, rows, [note]))
-
-
-def claim_outcomes(cards: Sequence[Scorecard]) -> View:
-    """Return a table of the outcome of each tested claim of the paper, in each condition."""
-    per_card = [claims.judgements(card) for card in cards]
-    rows = [
-        [judgements[0].claim.text, *(judgement.outcome for judgement in judgements)]
-        for judgements in zip(*per_card, strict=True)
-        if any(judgement.trials for judgement in judgements)
-    ]
-    tallies = {in_words(card.condition): claims.tally(card) for card in cards}
-    if len(set(tallies.values())) == 1:
-        [counts] = set(tallies.values())
-    else:
-        counts = " ".join(f'In "{name}": {tally}' for name, tally in tallies.items() if tally)
-    finding = " ".join(filter(None, [_where_outcomes_differ(cards, per_card), counts]))
-    note = "The tables for each condition give the evidence."
-    return View(Table("verdicts", "The paper's claims", ["Claim", *tallies], rows, [note], finding))
-
-
-def _where_outcomes_differ(
-    cards: Sequence[Scorecard], per_card: Sequence[Sequence[claims.Judgement]]
-) -> str:
-    """Return a sentence for each part of a claim whose outcome depends on the study's condition.
-
-    `per_card` has each condition's judgements. A part is a claim as it concerns one model. The
-    result is empty unless some part has a verdict in several conditions.
-    """
-    outcomes: dict[tuple[str, str], dict[str, str]] = {}  # by claim and model, then by condition
-    for card, judgements in zip(cards, per_card, strict=True):
-        for judgement in judgements:
-            for model, outcome in claims.outcomes_by_model(card, judgement).items():
-                if outcome != claims.NO_VERDICT:
-                    part = judgement.claim.text, model
-                    outcomes.setdefault(part, {})[in_words(card.condition)] = outcome
-    if all(len(by_condition) < 2 for by_condition in outcomes.values()):
-        return ""
-    sentences = []
-    for (claim, model), by_condition in outcomes.items():
-        if len(set(by_condition.values())) > 1:
-            clauses = (f'{_AS_VERB[outcome]} in "{name}"' for name, outcome in by_condition.items())
-            sentences.append(f'The claim "{claim}" ({model}) {joined_with_and(clauses)}.')
-    return " ".join(sentences) or "No outcome depends on the condition."

@@ -26,6 +26,7 @@ class View(NamedTuple):
 
     table: Table
     figure: Figure | None = None
+    caption: str = ""  # for the figure, if the table's title does not say enough
 
 
 class RunInCondition(NamedTuple):
