@@ -2,13 +2,15 @@ title: The paper's models on as much text as the paper had
 about: >-
   The runs train on the gold training splits of LitBank and OntoGUM, mixed with stretches of
   LitBank's training novels that our built-in resolver labelled, and are tested on LitBank's gold
-  excerpts. Each run stops at the first epoch that does not lower its development perplexity, or
-  after the paper's number of epochs.
+  excerpts. As in the default run, training stops when three epochs have not lowered the
+  development perplexity, or after the paper's number of epochs.
 seed_by_seed: true
 settings:
   runs: [rnn_small, rnn_large, yanglm, entitynlm, setlm]
   seeds: [1, 2, 3]
-  train.patience: 1           # An epoch has seven times the default run's updates.
+  # RNN-512 has only three epochs, which are slow. The others keep the default patience, since their
+  # development perplexity often rises for one epoch and then falls further.
+  runs.rnn_large.patience: 1
   evaluate.filter_seeds: [1]
   evaluate.fewer_particles: [16]
   generation.passages: 1      # the study does not report them
