@@ -3,7 +3,9 @@ about: >-
   The runs train on the gold training splits of LitBank and OntoGUM, mixed with stretches of
   LitBank's training novels that our built-in resolver labelled, and are tested on LitBank's gold
   excerpts. As in the default run, training stops when three epochs have not lowered the
-  development perplexity, or after the paper's number of epochs.
+  development perplexity, or after the paper's number of epochs. EntityNLM has the authors'
+  distance feature, whose weight is unsteady. Its choice of entity therefore swings from epoch to
+  epoch, and its figures for that choice owe much to chance.
 seed_by_seed: true
 settings:
   runs: [rnn_small, rnn_large, yanglm, entitynlm, setlm]
