@@ -35,7 +35,7 @@ _STYLES = {"ppl_ratio": TWO_PLACES} | dict.fromkeys(BITS.names, Style(BITS.decim
 def overview_tables(card: Scorecard) -> list[Table]:
     """Return two small tables with a row per run: its perplexities, and its mention predictions.
 
-    They sum up the paper's Tables 1 to 4, without intervals, and each fits a phone.
+    They sum up the paper's Tables 1 to 4, without intervals.
     """
     losses = _overview(card, "overview", "Perplexity (Tables 1 and 2)", _LOSSES | _FAIR)
     losses.notes.append(_overview_note(card))

@@ -204,6 +204,15 @@ def test_the_pages_need_nothing_from_outside_and_start_with_the_papers_tables(fi
     assert html.count("<img") == len(figures) == 11
 
 
+def test_on_a_phone_rows_become_cards_where_the_first_column_cannot_tell_them_apart(
+    finished_project,
+):
+    html = (finished_project / "reports/index.html").read_text()
+    as_cards = set(re.findall(r'<table id="(\w+)" class="cards"', html))
+    assert {"table1", "table2", "recall_by_group"} <= as_cards
+    assert not {"overview", "table3"} & as_cards
+
+
 def test_scores_of_another_split_are_refused(finished_project, tmp_path):
     project = shutil.copytree(finished_project, tmp_path / "copy")
     tiny_project(project, {"evaluate.split": "dev"})
