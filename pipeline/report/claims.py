@@ -179,9 +179,14 @@ class Judgement(NamedTuple):
     trials: dict[str, list[Trial]]  # The authors' definition is first.
 
     @property
+    def authors_trials(self) -> list[Trial]:
+        """Return the comparisons under the authors' definition, which decide the outcome."""
+        return self.trials.get(self.claim.definitions[0].label, [])
+
+    @property
     def runs(self) -> list[RunRecord]:
         """Return the runs that are compared under the authors' definition, with repeats."""
-        return _runs_of(self.trials.get(self.claim.definitions[0].label, []))
+        return _runs_of(self.authors_trials)
 
 
 def judge(differences: Sequence[Estimate], side: int) -> str:
@@ -367,7 +372,7 @@ def outcomes_by_model(card: Scorecard, judgement: Judgement) -> dict[str, str]:
     """
     claim = judgement.claim
     by_model: dict[str, list[Trial]] = {}
-    for trial in judgement.trials.get(claim.definitions[0].label, []):
+    for trial in judgement.authors_trials:
         key = trial.subject.title if len(claim.subjects) > 1 else f"against {trial.rival.title}"
         by_model.setdefault(key, []).append(trial)
     return {key: outcome_of(card, claim, trials) for key, trials in by_model.items()}

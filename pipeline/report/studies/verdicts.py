@@ -31,7 +31,7 @@ def one_claim(cards: Sequence[Scorecard], text: str, looks: Looks) -> View:
     for card in cards:
         judgement, condition = claims.judgement_of(card, claim), in_words(card.condition)
         place = f'In "{condition}"' if len(cards) > 1 else "Here"
-        sentences.append(_in_sentences(card, judgement, place))
+        sentences.append(_outcome_sentence(card, judgement, place))
         for measure, trials in judgement.trials.items():
             for trial in trials:
                 outcome = claims.outcome_of(card, claim, [trial])
@@ -55,10 +55,10 @@ def one_claim(cards: Sequence[Scorecard], text: str, looks: Looks) -> View:
     return View(table, figure, caption=reading)
 
 
-def _in_sentences(card: Scorecard, judgement: claims.Judgement, place: str) -> str:
-    """Return a claim's outcome in one condition, and its outcome for each model if those differ.
+def _outcome_sentence(card: Scorecard, judgement: claims.Judgement, place: str) -> str:
+    """Return a sentence with a claim's outcome for each model in one condition, or why it has none.
 
-    The first sentence starts with `place`, such as "Here".
+    It starts with `place`, such as "Here".
     """
     if judgement.outcome == claims.NOT_TESTED:
         return f"{place} it is not tested, since a model that it speaks of was not trained."
