@@ -1,7 +1,5 @@
 """The main figures in small tables without intervals, for a page's top and for the terminal."""
 
-from dataclasses import replace
-
 from pipeline.measures.named import BITS, MENTION_BIT, PERPLEXITY, perplexity_name
 from pipeline.report.notes import counting_note
 from pipeline.report.opening import mention_bit_control
@@ -37,10 +35,9 @@ def overview_tables(card: Scorecard) -> list[Table]:
 
     They sum up the paper's Tables 1 to 4, without intervals.
     """
-    losses = _overview(card, "overview", "Perplexity (Tables 1 and 2)", _LOSSES | _FAIR)
+    title, control = "Perplexity (Tables 1 and 2)", mention_bit_control(card)
+    losses = _overview(card, "overview", title, _LOSSES | _FAIR, control)
     losses.notes.append(_overview_note(card))
-    if control := mention_bit_control(card):
-        losses = _with_control(losses, card, control)
     decisions = _overview(card, "overview_decisions", "Decisions in % (Tables 3 and 4)", _DECISIONS)
     decisions.notes.append(
         f"{card.setting}. {counting_note(card)} The choice of entity is counted at all tokens of "
@@ -48,22 +45,6 @@ def overview_tables(card: Scorecard) -> list[Table]:
         "figure stands in the column that the authors seem to have counted."
     )
     return [losses, decisions]
-
-
-def _with_control(losses: Table, card: Scorecard, control: RunRecord) -> Table:
-    """Return the table of losses with a row for the mention-bit control, below its plain model."""
-    cells: list[Cell] = []
-    for heading in losses.columns[1:]:
-        if measure := _LOSSES.get(heading):
-            with_bit = perplexity_name(MENTION_BIT, measure.removeprefix("ppl_"))
-            style = _STYLES.get(measure, _ONE_PLACE)
-            cells.append(number_cell(card[control.name][with_bit].value, style))
-        else:
-            cells.append(None)  # The control has no figure without labels.
-    rows = list(losses.rows)
-    place = [row[0] for row in rows].index(control.title) + 1
-    rows.insert(place, [f"{control.title} with the mention bit", *cells])
-    return replace(losses, rows=rows)
 
 
 def terminal_table(card: Scorecard) -> Table:
@@ -79,22 +60,43 @@ def terminal_table(card: Scorecard) -> Table:
     return table
 
 
-def _overview(card: Scorecard, name: str, title: str, columns: dict[str, str]) -> Table:
+def _overview(
+    card: Scorecard,
+    name: str,
+    title: str,
+    columns: dict[str, str],
+    control: RunRecord | None = None,
+) -> Table:
     """Return a table with a row per run, of values without intervals beside any published ones.
 
-    `columns` maps headings to names of measures. Empty rows and columns are left out.
+    `columns` maps headings to names of measures. Empty rows and columns are left out. The plain
+    run `control` is followed by a row for the same model when it is given the mention bit.
     """
     columns = {
         heading: measure
         for heading, measure in columns.items()
         if any(measure in card[run] for run in card.runs)
     }
-    rows = []
+    rows: list[list[Cell]] = []
     for run in card.runs.values():
         cells = [_beside_published(card, run, measure) for measure in columns.values()]
         if any(cells):
             rows.append([run.title, *cells])
+        if control and run.name == control.name:
+            with_bit = [_given_the_bit(card, run, measure) for measure in columns.values()]
+            rows.append([f"{run.title} with the mention bit", *with_bit])
     return Table(name, title, ["Model", *columns], rows)
+
+
+def _given_the_bit(card: Scorecard, run: RunRecord, measure: str) -> Number | None:
+    """Return a cell with a plain run's value when it is told whether each word is in a mention.
+
+    It is None for a measure without labels, since the bit is a label.
+    """
+    if measure not in _LOSSES.values():
+        return None
+    with_bit = perplexity_name(MENTION_BIT, measure.removeprefix("ppl_"))
+    return number_cell(card[run.name][with_bit].value, _STYLES.get(measure, _ONE_PLACE))
 
 
 def _beside_published(card: Scorecard, run: RunRecord, measure: str) -> Number | None:

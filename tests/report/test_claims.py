@@ -261,6 +261,8 @@ def test_a_studys_page_opens_with_its_claim_or_else_with_the_control(results, tm
     assert picture == "claim"
     assert "Here there is no verdict, since it takes 3 seeds" in words
     assert "lowest perplexity" not in words
+    words, _ = opening_of("untested", claim="Entity models do not gain from size")
+    assert "Here it is not tested, since a model that it speaks of was not trained." in words
     words, picture = opening_of("all")
     assert picture == "mention_bit"
     assert words.index("only one bit") < words.index("Of the paper's 11 claims")

@@ -52,8 +52,10 @@ def write_study_page(request: PageRequest, results: StudyResults, folder: Path) 
     The page opens with the findings of its tables, and then the first of their figures. A study of
     one claim opens with the finding on that claim alone.
     """
-    views = [view for view in _views(request, results) if view.table.rows]
+    views = list(_views(request, results))
+    # A claim that no condition tests has a table without rows, but its finding says why.
     of_the_claim = [view for view in views if view.table.name == verdicts.CLAIM_TABLE]
+    views = [view for view in views if view.table.rows]
     findings = [view.table.finding for view in of_the_claim or views]
 
     def saved(figure: Figure, name: str, caption: str) -> list[Picture]:
