@@ -31,6 +31,7 @@ VIEWER = Path("data/viewer.html")
 # Neither DVC nor git tracks work in progress.
 CHECKPOINTS = Path(".checkpoints")
 READY = CHECKPOINTS / "ready"  # results of `side-by-side` that wait for their own stages
+CHECKED_CODE = CHECKPOINTS / "checked"  # per stage and run, the code that last matched its digest
 STUDY_COPIES = Path(".scratch/studies")  # the copies of the project in which studies run
 
 # reports/ is committed, and holds no corpus text.

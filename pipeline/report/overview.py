@@ -1,9 +1,9 @@
 """The main figures in small tables without intervals, for a page's top and for the terminal."""
 
 from pipeline.measures.named import BITS, MENTION_BIT, PERPLEXITY, perplexity_name
+from pipeline.report import published
 from pipeline.report.notes import counting_note
 from pipeline.report.opening import mention_bit_control
-from pipeline.report.paper_tables import published_if_counted_alike
 from pipeline.report.scorecard import RunRecord, Scorecard
 from pipeline.report.table import (
     PERCENT,
@@ -107,7 +107,7 @@ def _beside_published(card: Scorecard, run: RunRecord, measure: str) -> Number |
         style = published_style = _STYLES.get(measure, PERCENT)
     estimate = card[run.name].get(measure)
     ours = number_cell(estimate.value, style) if estimate else None
-    theirs = number_cell(published_if_counted_alike(run.paper_model, measure), published_style)
+    theirs = number_cell(published.figure_counted_alike(run.paper_model, measure), published_style)
     return Number(ours.value, style, published=theirs) if ours else None
 
 

@@ -228,14 +228,6 @@ def _table3_like_for_like(results: Results) -> Table:
     return _decision_table(results.card, "table3_all_tokens", title, columns, note, rule_rows)
 
 
-def published_if_counted_alike(model: str | None, measure: str) -> float | None:
-    """Return the model's published figure that was counted as our `measure` is, or else None."""
-    if not measure.startswith("choice"):
-        return published.figure(model, measure)
-    counted_as = published.CHOICE_COUNTED_AS.get(model or "", "choice_accuracy")
-    return published.figure(model, "choice_accuracy") if measure == counted_as else None
-
-
 def _table4(card: Scorecard) -> Table:
     """Return Table 4: how often each model's likeliest entity for a mention is the right one.
 

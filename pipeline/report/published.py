@@ -56,6 +56,14 @@ def figure(model: str | None, measure: str) -> float | None:
     return FIGURES.get(model or "", {}).get(measure)
 
 
+def figure_counted_alike(model: str | None, measure: str) -> float | None:
+    """Return the model's published figure that was counted as our `measure` is, or else None."""
+    if not measure.startswith("choice"):
+        return figure(model, measure)
+    counted_as = CHOICE_COUNTED_AS.get(model or "", "choice_accuracy")
+    return figure(model, "choice_accuracy") if measure == counted_as else None
+
+
 def has_papers_design(settings: Mapping[str, Any]) -> bool:
     """Return whether a run's `model` settings are those of the paper, apart from the size."""
     options = settings["options"]

@@ -4,16 +4,18 @@ DVC knows a stage's code only by the digests that `code` and `configure` wrote e
 reads params.yaml after the stage has ended. So a stage fails if either is not what it used.
 """
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pipeline.base import layout
 from pipeline.base.errors import UserError
-from pipeline.base.files import require
-from pipeline.base.snapshot import PACKAGE, current_snapshot, ignoring_edits
+from pipeline.base.files import require, write_text
+from pipeline.base.snapshot import PACKAGE, current_snapshot, ignoring_edits, read_source
 from pipeline.base.validation import read_yaml
 from pipeline.config import RunSettings
 from pipeline.project.code_digest import code_digest, stage_files, training_files
@@ -71,30 +73,56 @@ def _checked_files(stage: str, name: str | None, dependencies: list[str]) -> set
     """
     if stage in _DIGEST_WRITERS:
         return set()
+    package = _package_digest()
     files: set[Path] = set()
     digest_file = layout.CODE / stage
     if digest_file.as_posix() in dependencies:
-        files = stage_files(stage)
-        _require_digest(files, require(digest_file).read_text("ascii"), f"the stage `{stage}`")
+        digest = require(digest_file).read_text("ascii")
+        files = _unchanged_files("stage", stage, partial(stage_files, stage), digest, package)
     run_paths = []
     if stage in ("train", "evaluate"):
         run_paths = [layout.run_file(str(name))]
     elif {layout.RUNS.as_posix(), layout.MODELS.as_posix()} & set(dependencies):
         run_paths = sorted(layout.RUNS.glob("*.json"))
     for run in map(RunSettings.load, run_paths):
-        run_files = training_files(run)
-        _require_digest(run_files, run.code_digest, f"the run {run.name}")
-        files |= run_files
+        find_files = partial(training_files, run)
+        files |= _unchanged_files("run", run.name, find_files, run.code_digest, package)
     return files
 
 
-def _require_digest(files: set[Path], digest: str, owner: str) -> None:
-    """Raise UserError unless `files` have the code digest `digest`. `owner` says whose they are."""
+def _unchanged_files(
+    kind: str, name: str, find_files: Callable[[], set[Path]], digest: str, package: str
+) -> set[Path]:
+    """Return the files that `find_files` finds, or raise UserError unless they have `digest`.
+
+    They are the code of the stage or run `name`, and `kind` is "stage" or "run". `package` is the
+    `_package_digest` of the code as it stands.
+    """
+    # Finding and hashing the files takes a second, which is longer than most stages take. So a
+    # check that has passed is not made again until some byte of the package changes.
+    record, key = layout.CHECKED_CODE / f"{kind}-{name}.txt", f"{package} {digest}"
+    lines = record.read_text("utf-8", "replace").splitlines() if record.exists() else []
+    if lines[:1] == [key]:
+        return {PACKAGE / line for line in lines[1:]}
+    files = find_files()
     if code_digest(files) != digest:
         raise UserError(
-            f"The code of {owner} in {PACKAGE.name}/ has changed since DVC last looked, so its "
-            f"result would be recorded under the old code. {_REMEDY}"
+            f"The code of the {kind} {name} in {PACKAGE.name}/ has changed since DVC last looked, "
+            f"so its result would be recorded under the old code. {_REMEDY}"
         )
+    write_text(record, "\n".join([key, *sorted(str(file.relative_to(PACKAGE)) for file in files)]))
+    return files
+
+
+def _package_digest() -> str:
+    """Return a hash of the names and bytes of all the package's files, as this process sees it."""
+    on_disk = (path for path in PACKAGE.rglob("[!.]*") if path.parent.name != "__pycache__")
+    paths = {*current_snapshot(), *filter(Path.is_file, on_disk)}
+    listing = sorted(
+        (path.relative_to(PACKAGE).as_posix(), hashlib.sha256(read_source(path)).hexdigest())
+        for path in paths
+    )
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
 def _settings_of(definition: dict[str, Any]) -> dict[str, Any]:

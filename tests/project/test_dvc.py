@@ -175,10 +175,18 @@ def test_status_names_what_an_edit_would_run_and_changes_nothing(project):
     assert due <= stages_run(shell(project, "dvc", "repro")) <= due | dependent
 
 
-@pytest.mark.parametrize("file", ["models/setlm.py", "inference/evaluate.py"])
-def test_a_single_stage_does_not_run_on_code_that_dvc_has_not_seen(project, file):
+@pytest.mark.parametrize(
+    ("file", "stage"),
+    [
+        ("models/setlm.py", "evaluate@setlm-1"),
+        ("inference/evaluate.py", "evaluate@setlm-1"),
+        ("sources/gum.yaml", "parse"),
+    ],
+)
+def test_a_single_stage_does_not_run_on_code_that_dvc_has_not_seen(project, file, stage):
+    assert list(project.glob(".checkpoints/checked/*"))  # An earlier check must not vouch for it.
     append(project / "pipeline" / file)
-    result = shell(project, "dvc", "repro", "-f", "-s", "evaluate@setlm-1", fails=True)
+    result = shell(project, "dvc", "repro", "-f", "-s", stage, fails=True)
     assert "has changed since DVC last looked" in result.stderr
 
 

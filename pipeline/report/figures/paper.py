@@ -11,7 +11,7 @@ from pipeline.report.figures.style import (
     interval_figure,
     looks_of,
 )
-from pipeline.report.paper_tables import published_if_counted_alike, table1_rows
+from pipeline.report.paper_tables import table1_rows
 from pipeline.report.scorecard import Scorecard
 
 
@@ -65,7 +65,7 @@ def _decisions(card: Scorecard, measures: dict[str, str]) -> Figure:
         for run in card.entity_runs:
             percentages = (100 * share for share in card[run.name][measure].with_interval())
             points.append(Point(run.title, looks[run.name], *percentages))
-            if theirs := published_if_counted_alike(run.paper_model, measure):
+            if theirs := published.figure_counted_alike(run.paper_model, measure):
                 points.append(Point(run.title, PUBLISHED_LOOK, 100 * theirs))
     return _with_published_key(card, panels, "%")
 

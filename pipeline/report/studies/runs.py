@@ -17,7 +17,6 @@ from pipeline.report.figures.style import (
     titled_panels,
 )
 from pipeline.report.notes import counting_note, uncertainty_note
-from pipeline.report.paper_tables import published_if_counted_alike
 from pipeline.report.scorecard import Scorecard
 from pipeline.report.studies.view import (
     DECISION_COLUMNS,
@@ -230,7 +229,7 @@ def decisions(cards: Sequence[Scorecard], looks: Looks) -> View:
     for model in paper_models:
         theirs, title = published.FIGURES[model], published.MODELS[model].title
         cells = [
-            number_cell(published_if_counted_alike(model, key), style)
+            number_cell(published.figure_counted_alike(model, key), style)
             for key, style in _ALL_DECISIONS.values()
         ]
         rows.append(["published, on OntoNotes", title, *cells])
