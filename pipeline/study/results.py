@@ -21,6 +21,7 @@ from pipeline.base.errors import UserError, quoted
 from pipeline.base.files import atomic_folder, read_json, write_json
 from pipeline.config import Params
 from pipeline.measures.frame import flat_figures
+from pipeline.report.notes import joined_with_and
 from pipeline.report.scorecard import Scorecard, load_scorecard, with_all_seeds
 from pipeline.report.studies.page import PageRequest, StudyResults, write_study_page
 from pipeline.study.experiments import Experiment, compares_resolvers, finished_experiment
@@ -190,6 +191,7 @@ def _made_by(origins: Sequence[dict[str, Any]]) -> str:
     """Return two sentences that say which commits ran the experiments, and where the
     settings are.
     """
-    commits = " and ".join(dict.fromkeys(origin["commit"][:7] for origin in origins))
+    commits = dict.fromkeys(origin["commit"][:7] for origin in origins)
+    named = f"{'commit' if len(commits) == 1 else 'commits'} {joined_with_and(commits)}"
     edits = ", with uncommitted edits" if any(o["uncommitted_code"] for o in origins) else ""
-    return f"The experiments ran at commit {commits}{edits}. Their settings are in settings.json."
+    return f"The experiments ran at {named}{edits}. Their settings are in settings.json."
